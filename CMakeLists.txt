@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(glia VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Trains neural networks and runs them inside native programs")
+
+option(GLIA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GLIA_BUILD_EXAMPLES "Build the examples and glia-bench" ${PROJECT_IS_TOP_LEVEL})
+option(GLIA_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+
+include(GNUInstallDirs)
+include(cmake/settings.cmake)
+
+add_subdirectory(src)
+add_subdirectory(cli)
+if(GLIA_BUILD_EXAMPLES)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+endif()
+if(GLIA_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

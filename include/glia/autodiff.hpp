@@ -1,0 +1,80 @@
+#pragma once
+
+#include <glia/cell.hpp>
+#include <glia/tensor.hpp>
+
+#include <initializer_list>
+#include <vector>
+
+namespace glia {
+
+/// `x`, marked so that later operations record how they depend on it.
+[[nodiscard]] Tensor watch(const Tensor& x);
+/// `x` without its history: no gradient flows through the result.
+[[nodiscard]] Tensor detach(const Tensor& x);
+/// Whether `x` is watched, or comes from a watched tensor or a trainable parameter.
+bool has_history(const Tensor& x);
+
+/// Switches the recording of history on or off on this thread while it lives.
+class GradMode {
+ public:
+  explicit GradMode(bool record);
+  ~GradMode();
+  GradMode(const GradMode&) = delete;
+  GradMode& operator=(const GradMode&) = delete;
+
+  static bool recording();
+
+ private:
+  bool outer_;
+};
+
+struct NoGrad : GradMode {
+  NoGrad() : GradMode(false) {}
+};
+
+/// What a derivative is taken by: a parameter, or a tensor that has history.
+class Target {
+ public:
+  Target(Tensor tensor) : tensor_(std::move(tensor)) {}
+  Target(Parameter parameter) : parameter_(std::move(parameter)) {}
+
+  /// Exactly one of these is defined.
+  const Tensor& tensor() const { return tensor_; }
+  const Parameter& parameter() const { return parameter_; }
+
+ private:
+  Tensor tensor_;
+  Parameter parameter_;
+};
+
+/// A list of targets, from braces or from a vector of tensors or parameters.
+class Targets : public std::vector<Target> {
+ public:
+  Targets() = default;
+  Targets(std::initializer_list<Target> targets) : vector(targets) {}
+  Targets(const std::vector<Tensor>& tensors) : vector(tensors.begin(), tensors.end()) {}
+  Targets(const std::vector<Parameter>& cells) : vector(cells.begin(), cells.end()) {}
+};
+
+/// The gradient of `y`, which has one element. The result can be differentiated again. A target
+/// that `y` does not depend on gets zeros; so does a frozen parameter.
+Tensor grad(const Tensor& y, const Target& x);
+std::vector<Tensor> grad(const Tensor& y, const Targets& xs);
+std::vector<Tensor> grad(const Tensor& y, std::initializer_list<Target> xs);
+
+/// Reverse mode: the gradient of `sum(y * cotangent)` with the cotangent held fixed.
+Tensor vjp(const Tensor& y, const Target& x, const Tensor& cotangent);
+std::vector<Tensor> vjp(const std::vector<Tensor>& ys, const Targets& xs,
+                        const std::vector<Tensor>& cotangents);
+
+/// Forward mode: the change of `y` when `x` moves along `tangent`.
+Tensor jvp(const Tensor& y, const Target& x, const Tensor& tangent);
+std::vector<Tensor> jvp(const std::vector<Tensor>& ys, const Targets& xs,
+                        const std::vector<Tensor>& tangents);
+
+/// Per-sample Jacobians: [samples, outputs..., inputs...] from `y` of [samples, outputs...] and
+/// `x` of [samples, inputs...]. Each sample of `y` must depend on its own sample of `x` alone.
+Tensor jacobian(const Tensor& y, const Tensor& x);
+
+}  // namespace glia

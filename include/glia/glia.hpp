@@ -1,0 +1,11 @@
+#pragma once
+
+#include <glia/autodiff.hpp>
+#include <glia/cell.hpp>
+#include <glia/compile.hpp>
+#include <glia/context.hpp>
+#include <glia/custom.hpp>
+#include <glia/ops.hpp>
+#include <glia/random.hpp>
+#include <glia/tensor.hpp>
+#include <glia/tensor_map.hpp>

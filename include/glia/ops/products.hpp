@@ -1,0 +1,20 @@
+#pragma once
+
+#include <glia/tensor.hpp>
+
+namespace glia {
+
+/// As NumPy's `@`: matrices in the last two axes, broadcast batches before them, and a vector on
+/// either side. A transposed operand costs no copy.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// `x @ transpose(weight) + bias` for a weight of [out, in], applied along one axis of `x`.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
+              std::int64_t axis = -1);
+
+/// Sums over pairs of axes. The first `batch_axes` axes of both are shared; the result has those,
+/// then the remaining axes of `a`, then those of `b`.
+Tensor contract(const Tensor& a, const Tensor& b, const Axes& a_axes, const Axes& b_axes,
+                std::int64_t batch_axes = 0);
+
+}  // namespace glia

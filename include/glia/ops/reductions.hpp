@@ -1,0 +1,46 @@
+#pragma once
+
+#include <glia/tensor.hpp>
+
+namespace glia {
+
+// Without `axes` each reduces over all of them. An empty list reduces over none.
+
+/// Integers and bools sum to int64.
+Tensor sum(const Tensor& x);
+Tensor sum(const Tensor& x, const Axes& axes, bool keep_dims = false);
+Tensor mean(const Tensor& x);
+Tensor mean(const Tensor& x, const Axes& axes, bool keep_dims = false);
+/// Divides by the count less `correction`: 1 is the unbiased estimate, 0 the population's.
+Tensor variance(const Tensor& x);
+Tensor variance(const Tensor& x, const Axes& axes, bool keep_dims = false,
+                std::int64_t correction = 1);
+/// NaN wins, and ties share the gradient. On bools these are "all" and "any".
+Tensor min(const Tensor& x);
+Tensor min(const Tensor& x, const Axes& axes, bool keep_dims = false);
+Tensor max(const Tensor& x);
+Tensor max(const Tensor& x, const Axes& axes, bool keep_dims = false);
+/// The first position of the extreme, as int64, counted in row-major order over the axes.
+Tensor argmin(const Tensor& x);
+Tensor argmin(const Tensor& x, const Axes& axes, bool keep_dims = false);
+Tensor argmax(const Tensor& x);
+Tensor argmax(const Tensor& x, const Axes& axes, bool keep_dims = false);
+/// The Euclidean norm. Its gradient at 0 is 0.
+Tensor norm(const Tensor& x);
+Tensor norm(const Tensor& x, const Axes& axes, bool keep_dims = false);
+Tensor logsumexp(const Tensor& x);
+Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_dims = false);
+
+struct Standardized {
+  Tensor values;
+  /// These keep the reduced axes with size 1. The deviation of a constant is given as 1.
+  Tensor mean;
+  Tensor deviation;
+};
+
+/// Shifts and scales `x` to mean 0 and population deviation 1 over the axes.
+Standardized standardize(const Tensor& x, const Axes& axes);
+/// `values * deviation + mean`
+Tensor unstandardize(const Tensor& values, const Tensor& mean, const Tensor& deviation);
+
+}  // namespace glia

@@ -1,0 +1,27 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET sleef)
+find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+
+glia_sources(sources .)
+add_library(glia SHARED ${sources})
+add_library(glia::glia ALIAS glia)
+set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
+                                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(glia PUBLIC cxx_std_20)
+target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                PRIVATE .)
+target_include_directories(glia SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
+target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
+target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
+
+# Calls inside the library go straight to their targets, not through the dynamic linker's table.
+target_compile_options(glia PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
+
+# For the command and the tests, which use the headers in this folder.
+add_library(glia_internal INTERFACE)
+target_include_directories(glia_internal INTERFACE .)
+target_link_libraries(glia_internal INTERFACE glia fmt::fmt)

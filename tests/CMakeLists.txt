@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+
+# Tests spend their time in the library, so optimising them would only slow the build.
+add_compile_options(-O0)
+
+glia_sources(support_sources support)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC glia_internal GTest::gtest GTest::gtest_main)
+
+# Builds the sources in a folder into the program `<folder>_test`, and runs it from that folder.
+function(glia_test folder)
+  glia_sources(sources ${folder})
+  add_executable(${folder}_test ${sources})
+  set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${folder}_test PRIVATE test_support ${ARGN})
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
+endfunction()
