@@ -4,6 +4,12 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET sleef)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(tomlplusplus REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
+find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
+find_library(CSV_LIBRARY csv REQUIRED)
 
 glia_sources(sources .)
 add_library(glia SHARED ${sources})
@@ -13,8 +19,10 @@ set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
 target_compile_features(glia PUBLIC cxx_std_20)
 target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                 PRIVATE .)
-target_include_directories(glia SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
+target_include_directories(glia SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${CSV_INCLUDE_DIR})
 target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
+target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
+                                   ZLIB::ZLIB PkgConfig::Zip ${CSV_LIBRARY})
 target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.

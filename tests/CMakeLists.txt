@@ -17,3 +17,6 @@ function(glia_test folder)
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
+
+find_package(ZLIB REQUIRED)
+glia_test(io ZLIB::ZLIB)

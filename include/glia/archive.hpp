@@ -1,0 +1,53 @@
+#pragma once
+
+#include <glia/ops/creation.hpp>
+#include <glia/tensor_map.hpp>
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace glia {
+
+/// What a safetensors file holds: named tensors and named texts.
+struct Archive {
+  TensorMap tensors;
+  std::vector<std::pair<std::string, std::string>> texts = {};
+
+  /// Adds or replaces a tensor, a number or a vector of numbers.
+  template <class T>
+  void put(std::string_view name, const T& value) {
+    if constexpr (std::is_convertible_v<T, Tensor>) {
+      tensors.set(name, value);
+    } else if constexpr (std::is_arithmetic_v<T>) {
+      tensors.set(name, scalar(value, dtype_of<T>()));
+    } else {
+      tensors.set(name, tensor(value));
+    }
+  }
+
+  /// A number, or a vector of all elements.
+  template <class T>
+  T get(std::string_view name) const {
+    if constexpr (std::is_arithmetic_v<T>) {
+      return tensors[name].item<T>();
+    } else {
+      return tensors[name].to_vector<typename T::value_type>();
+    }
+  }
+
+  /// Names that start with "glia." are Glia's own.
+  void set_text(std::string_view name, std::string text);
+  /// Null if the name is absent.
+  const std::string* find_text(std::string_view name) const;
+};
+
+/// Writes a safetensors file. Equal contents give equal bytes on any machine.
+void save(const Archive& archive, const std::string& path);
+void save(const TensorMap& tensors, const std::string& path);
+/// Reads any safetensors file, unless a later Glia wrote it in a newer format.
+Archive load_archive(const std::string& path);
+
+}  // namespace glia

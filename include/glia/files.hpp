@@ -1,0 +1,71 @@
+#pragma once
+
+#include <glia/tensor.hpp>
+#include <glia/tensor_map.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Readers tell a format by its content, also under gzip, and throw `InputError` on a bad file.
+// Writers replace a file only when the new one is complete and on disk.
+namespace glia {
+
+namespace io {
+struct TableCells;
+}
+
+/// What is left unset is worked out from the file.
+struct TableOptions {
+  /// A space stands for any run of spaces and tabs.
+  char separator = 0;
+  /// '.' or ','.
+  char decimal = 0;
+  std::optional<bool> header = {};
+  /// Lines to ignore, counted from 1.
+  std::vector<std::int64_t> skip_lines = {};
+};
+
+/// Named columns of a text file. A cell is checked when its column is asked for, and an error
+/// gives the file, line and column. Names match in any letter case and spacing.
+class Table {
+ public:
+  explicit Table(std::shared_ptr<const io::TableCells> cells) : cells_(std::move(cells)) {}
+
+  std::int64_t rows() const;
+  bool has_header() const;
+  /// Without a header these are "column1", "column2" and so on.
+  const std::vector<std::string>& names() const;
+  /// The position of a column. Throws if there is none, and suggests the nearest name.
+  std::size_t index_of(std::string_view name) const;
+  /// Whether numbers are at least half of the cells that hold anything.
+  bool is_numeric(std::string_view name) const;
+
+  /// float64 [rows]. Every cell must be a finite number.
+  Tensor numbers(std::string_view name) const;
+  /// No cell may be empty.
+  std::vector<std::string> text(std::string_view name) const;
+
+ private:
+  std::shared_ptr<const io::TableCells> cells_;
+};
+
+/// Reads CSV, TSV or aligned text.
+Table read_table(const std::string& path, const TableOptions& options = {});
+
+/// All arrays of an NPY, NPZ, IDX or safetensors file, or all columns of a table. The one array of
+/// an NPY or IDX file is named after the file, up to its first dot.
+TensorMap read_arrays(const std::string& path);
+/// The only array of such a file, or the one of that name.
+Tensor read_array(const std::string& path, const std::string& name = "");
+
+/// NPY has no bfloat16, so that is written as float32.
+void write_npy(const std::string& path, const Tensor& array);
+/// A header row, then a row per entry along the first axis. A tensor with further axes takes the
+/// columns `name.0`, `name.1` and so on.
+void write_csv(const std::string& path, const TensorMap& columns);
+
+}  // namespace glia

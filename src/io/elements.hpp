@@ -1,0 +1,45 @@
+#pragma once
+
+#include "io/file.hpp"
+
+#include <glia/tensor.hpp>
+
+#include <bit>
+
+namespace glia::io {
+
+static_assert(std::endian::native == std::endian::little, "the writers copy memory as it is");
+
+/// One way to store a number, and what each format calls it.
+struct Encoding {
+  std::string_view npy;
+  std::string_view safetensors;
+  /// 0 where the format has no such type.
+  std::uint8_t idx;
+  std::size_t size;
+  /// What it is read as.
+  DType dtype;
+  /// Converts stored elements to `dtype`, and says whether they all fit. Null for a plain copy.
+  bool (*convert)(const std::byte* stored, std::byte* out, std::size_t count) = nullptr;
+};
+
+/// Null if no encoding has that name in that format.
+const Encoding* npy_encoding(std::string_view name);
+const Encoding* safetensors_encoding(std::string_view name);
+const Encoding* idx_encoding(std::uint8_t code);
+/// How a dtype is written.
+const Encoding& encoding_of(DType dtype);
+
+/// Throws if the shape is negative, has too many axes, or is too large to count.
+std::uint64_t stored_size(const Source& source, const Shape& shape, const Encoding& encoding);
+
+/// Reads row-major elements.
+Tensor read_elements(Source& source, const Shape& shape, const Encoding& encoding,
+                     std::endian order = std::endian::little);
+
+/// An unsigned integer of up to eight bytes.
+std::uint64_t read_unsigned(Source& source, std::size_t size,
+                            std::endian order = std::endian::little);
+std::string little_endian(std::uint64_t value, std::size_t size);
+
+}  // namespace glia::io

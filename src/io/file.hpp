@@ -1,0 +1,82 @@
+#pragma once
+
+#include "core/fail.hpp"
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct gzFile_s;
+
+namespace glia::io {
+
+/// Bytes that are read once, from front to back.
+class Source {
+ public:
+  explicit Source(std::string name) : name_(std::move(name)) {}
+  virtual ~Source() = default;
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+
+  const std::string& name() const { return name_; }
+
+  /// The next bytes, which stay unread. There are fewer than `count` only at the end.
+  std::string_view peek(std::size_t count);
+  /// Fills `out`, or throws that the source ends inside `what`.
+  void read(std::span<std::byte> out, std::string_view what);
+  /// The same, with memory that grows only as bytes arrive, since `count` comes from the file.
+  std::string read(std::uint64_t count, std::string_view what);
+  std::string read_rest();
+  /// Whether `count` more bytes are sure to follow. Throws if they are sure not to.
+  bool has(std::uint64_t count, std::string_view what) const;
+  /// Throws if bytes are left. This also makes a decompressor compare its checksum.
+  void expect_end();
+
+  /// Throws an `InputError` that starts with the source's name.
+  template <class... Arguments>
+  [[noreturn]] void refuse(fmt::format_string<Arguments...> why, Arguments&&... arguments) const {
+    fail<InputError>("{}: {}", name_, fmt::format(why, std::forward<Arguments>(arguments)...));
+  }
+
+ protected:
+  /// Reads up to `count` bytes, and none only at the end.
+  virtual std::size_t fetch(char* out, std::size_t count) = 0;
+
+  /// The length of the whole source, where that is certain.
+  std::optional<std::uint64_t> size_;
+
+ private:
+  std::size_t read_some(char* out, std::size_t count);
+  std::string read_up_to(std::uint64_t count);
+  [[noreturn]] void refuse_short(std::uint64_t wanted, std::uint64_t found,
+                                 std::string_view what) const;
+
+  std::string name_;
+  std::string peeked_;
+  std::uint64_t position_ = 0;
+};
+
+/// A file or a pipe, unpacked if it is gzip.
+class InputFile final : public Source {
+ public:
+  explicit InputFile(const std::string& path);
+
+ private:
+  std::size_t fetch(char* out, std::size_t count) override;
+
+  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+};
+
+/// Writes the pieces to a temporary file, syncs it and renames it, so that `path` holds either
+/// what it held before or all of the pieces. A pipe or a device is written to directly.
+void write_file(const std::string& path, const std::vector<std::string_view>& pieces);
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace glia::io

@@ -1,0 +1,200 @@
+#include "io/elements.hpp"
+#include "io/formats.hpp"
+
+#include <glia/ops/shaping.hpp>
+
+#include <zip.h>
+
+#include <algorithm>
+#include <charconv>
+
+namespace glia {
+namespace io {
+namespace {
+
+constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::uint64_t max_header_size = 1 << 20;
+constexpr std::size_t data_alignment = 64;
+
+std::string_view skip(std::string_view text, std::string_view characters) {
+  return text.substr(std::min(text.find_first_not_of(characters), text.size()));
+}
+
+/// The Python dictionary that starts the file: {'descr': '<f4', 'fortran_order': False, ...}.
+class Header {
+ public:
+  explicit Header(Source& source) : source_(source) {
+    const std::string start = source.read(magic.size() + 2, "the header");
+    if (!start.starts_with(magic)) source.refuse("this is not an NPY array");
+    const int version = static_cast<std::uint8_t>(start[magic.size()]);
+    if (version < 1 || version > 3) source.refuse("NPY version {} is not known", version);
+    const std::uint64_t size = read_unsigned(source, version == 1 ? 2 : 4);
+    if (size > max_header_size) {
+      source.refuse("the header takes {} bytes; the limit is {}", size, max_header_size);
+    }
+    text_ = source.read(size, "the header");
+    std::ranges::replace(text_, '"', '\'');
+  }
+
+  /// Such as "<f4".
+  std::string_view type() const {
+    if (after("descr").starts_with('[')) source_.refuse("structured arrays are not supported");
+    const std::string_view type = enclosed("descr", '\'', '\'');
+    if (type.size() < 2) damaged("descr");
+    return type;
+  }
+
+  bool fortran_order() const {
+    const std::string_view value = after("fortran_order");
+    if (!value.starts_with("True") && !value.starts_with("False")) damaged("fortran_order");
+    return value.starts_with("True");
+  }
+
+  Shape shape() const {
+    Shape shape;
+    std::string_view sizes = skip(enclosed("shape", '(', ')'), " ");
+    while (!sizes.empty()) {
+      std::int64_t size = 0;
+      const auto [end, error] = std::from_chars(sizes.data(), sizes.data() + sizes.size(), size);
+      if (error != std::errc()) damaged("shape");
+      shape.push_back(size);
+      // Python 2 put an L after each size.
+      sizes = skip(sizes.substr(end - sizes.data()), "L, ");
+    }
+    return shape;
+  }
+
+ private:
+  std::string_view after(std::string_view key) const {
+    const std::string quoted = fmt::format("'{}'", key);
+    const std::size_t position = text_.find(quoted);
+    if (position == std::string::npos) damaged(key);
+    return skip(std::string_view(text_).substr(position + quoted.size()), ": ");
+  }
+
+  std::string_view enclosed(std::string_view key, char open, char close) const {
+    const std::string_view value = after(key);
+    const std::size_t end = value.find(close, 1);
+    if (!value.starts_with(open) || end == std::string_view::npos) damaged(key);
+    return value.substr(1, end - 1);
+  }
+
+  [[noreturn]] void damaged(std::string_view key) const {
+    source_.refuse("the NPY header is damaged: it has no valid '{}'", key);
+  }
+
+  const Source& source_;
+  std::string text_;
+};
+
+std::string_view describe_kind(char kind) {
+  switch (kind) {
+    case 'O':
+      return "Python objects";
+    case 'S':
+    case 'U':
+      return "strings";
+    case 'c':
+      return "complex numbers";
+    case 'M':
+    case 'm':
+      return "dates or times";
+    default:
+      return "this type";
+  }
+}
+
+class ZipMember final : public Source {
+ public:
+  ZipMember(zip_t* archive, zip_uint64_t index, std::string name)
+      : Source(std::move(name)), file_(zip_fopen_index(archive, index, 0), zip_fclose) {
+    if (!file_) refuse("cannot unpack it: {}", zip_strerror(archive));
+  }
+
+ private:
+  std::size_t fetch(char* out, std::size_t count) override {
+    const zip_int64_t found = zip_fread(file_.get(), out, count);
+    if (found < 0) refuse("cannot unpack it: {}", zip_file_strerror(file_.get()));
+    return static_cast<std::size_t>(found);
+  }
+
+  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
+};
+
+auto open_zip(const std::string& path) {
+  int code = 0;
+  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open(path.c_str(), ZIP_RDONLY, &code),
+                                                   zip_discard);
+  if (archive) return archive;
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string reason = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  fail<InputError>("{}: the NPZ file is damaged or cut short: {}", path, reason);
+}
+
+}  // namespace
+
+Tensor read_npy(Source& source) {
+  const Header header(source);
+  const std::string_view type = header.type();
+  const Encoding* encoding = npy_encoding(type.substr(1));
+  if (encoding == nullptr) {
+    source.refuse("arrays of {} ('{}') are not supported; save plain numbers",
+                  describe_kind(type[1]), type);
+  }
+  Shape shape = header.shape();
+  if (header.fortran_order()) std::ranges::reverse(shape);
+  Tensor array = read_elements(source, shape, *encoding,
+                               type[0] == '>' ? std::endian::big : std::endian::little);
+  source.expect_end();
+  if (!header.fortran_order()) return array;
+
+  Shape reversed_axes;
+  for (std::int64_t axis = array.rank(); axis-- > 0;) reversed_axes.push_back(axis);
+  return permute(array, reversed_axes);
+}
+
+TensorMap read_npz(const std::string& path, const std::string& only) {
+  constexpr std::string_view ending = ".npy";
+  const auto archive = open_zip(path);
+  std::vector<std::string> names;
+  TensorMap arrays;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
+    const char* stored_name = zip_get_name(archive.get(), index, 0);
+    const std::string_view file = stored_name != nullptr ? stored_name : "";
+    if (!file.ends_with(ending)) {
+      fail<InputError>(
+          "{}: this ZIP file is not NPZ, as it holds '{}'. Save a workbook as CSV, and PyTorch's "
+          "weights as safetensors",
+          path, file);
+    }
+    names.emplace_back(file.substr(0, file.size() - ending.size()));
+    if (!only.empty() && names.back() != only) continue;
+    ZipMember member(archive.get(), index, fmt::format("{}, array '{}'", path, names.back()));
+    arrays.set(names.back(), read_npy(member));
+  }
+  if (!only.empty() && arrays.empty()) fail_no_array(path, only, names);
+  return arrays;
+}
+
+}  // namespace io
+
+void write_npy(const std::string& path, const Tensor& array) {
+  if (array.dtype() == DType::bfloat16) return write_npy(path, array.to(DType::float32));
+  const io::Encoding& encoding = io::encoding_of(array.dtype());
+  std::string sizes;
+  for (const std::int64_t size : array.shape()) sizes += fmt::format("{}, ", size);
+  if (!sizes.empty()) sizes.resize(sizes.size() - (array.rank() == 1 ? 1 : 2));
+  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                   encoding.size == 1 ? '|' : '<', encoding.npy, sizes);
+  constexpr std::string_view version("\x01\x00", 2);
+  constexpr std::size_t length_size = 2;
+  const std::size_t used = io::magic.size() + version.size() + length_size + header.size();
+  header.append(io::data_alignment - 1 - used % io::data_alignment, ' ') += '\n';
+  const View<const std::byte> elements = array.read<std::byte>();
+  io::write_file(path, {io::magic, version, io::little_endian(header.size(), length_size), header,
+                        io::as_text(elements.span())});
+}
+
+}  // namespace glia

@@ -1,0 +1,168 @@
+#include "io/rows.hpp"
+
+#include "core/fail.hpp"
+
+#include <csv.h>
+
+#include <algorithm>
+
+namespace glia::io {
+namespace {
+
+constexpr std::string_view blanks = " \t";
+constexpr std::size_t sampled_lines = 64;
+
+/// The lines of a text, with Unix, Windows or old Mac endings.
+class Lines {
+ public:
+  Lines(std::string_view text, std::span<const std::int64_t> skipped)
+      : rest_(text), skipped_(skipped) {}
+
+  bool next() {
+    while (!rest_.empty()) {
+      const auto is_ending = [](char character) { return character == '\n' || character == '\r'; };
+      text_ = {rest_.begin(), std::ranges::find_if(rest_, is_ending)};
+      rest_.remove_prefix(text_.size());
+      if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
+      if (std::ranges::find(skipped_, ++number_) == skipped_.end()) return true;
+    }
+    return false;
+  }
+
+  std::int64_t number() const { return number_; }
+  std::string_view text() const { return text_; }
+  std::string_view trimmed() const {
+    const std::size_t first = text_.find_first_not_of(blanks);
+    if (first == std::string_view::npos) return {};
+    return text_.substr(first, text_.find_last_not_of(blanks) + 1 - first);
+  }
+
+  /// A row that starts with a spreadsheet's error value is not a comment, or it would vanish.
+  bool is_comment() const {
+    static constexpr std::string_view errors[] = {"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
+                                                  "#NUM!",   "#REF!", "#VALUE!"};
+    const std::string_view line = trimmed();
+    return line.starts_with('#') &&
+           std::ranges::none_of(errors, [&](auto error) { return line.starts_with(error); });
+  }
+
+ private:
+  std::string_view rest_;
+  std::span<const std::int64_t> skipped_;
+  std::string_view text_;
+  std::int64_t number_ = 0;
+};
+
+bool has_outside_quotes(std::string_view line, char separator) {
+  bool quoted = false;
+  for (const char character : line) {
+    if (character == '"') quoted = !quoted;
+    if (character == separator && !quoted) return true;
+  }
+  return false;
+}
+
+/// The first candidate that most lines have. Commas may be decimal marks and spaces may be
+/// padding, so they come last.
+char find_separator(Lines lines) {
+  std::vector<std::string_view> sample;
+  while (sample.size() < sampled_lines && lines.next()) {
+    if (!lines.is_comment() && !lines.trimmed().empty()) sample.push_back(lines.trimmed());
+  }
+  for (const char candidate : {'\t', ';', '|', ',', ' '}) {
+    const auto has_it = [&](std::string_view line) { return has_outside_quotes(line, candidate); };
+    if (2 * std::ranges::count_if(sample, has_it) > sample.size()) return candidate;
+  }
+  return ',';
+}
+
+/// `line` with one space for each run of blanks outside quotes.
+std::string squeezed(std::string_view line) {
+  std::string result;
+  bool quoted = false;
+  for (const char character : line) {
+    if (character == '"') quoted = !quoted;
+    const bool is_gap = !quoted && blanks.find(character) != std::string_view::npos;
+    if (!is_gap || !result.ends_with(' ')) result += is_gap ? ' ' : character;
+  }
+  return result;
+}
+
+}  // namespace
+
+/// Feeds libcsv one line at a time, so that each row knows its line.
+class Rows::Splitter {
+ public:
+  explicit Splitter(Rows& rows) : rows_(rows) {
+    csv_init(&parser_, 0);
+    csv_set_delim(&parser_, rows.separator_);
+    // The default would grow a long field's buffer 128 bytes at a time.
+    csv_set_blk_size(&parser_, 1 << 16);
+  }
+  ~Splitter() { csv_free(&parser_); }
+  Splitter(const Splitter&) = delete;
+  Splitter& operator=(const Splitter&) = delete;
+
+  /// The first line of a row that is still inside quotes, or 0.
+  std::int64_t open_line() const { return open_line_; }
+
+  void feed(std::string_view line, std::int64_t number) {
+    if (open_line_ == 0) open_line_ = number;
+    for (const std::string_view piece : {line, std::string_view("\n")}) {
+      csv_parse(&parser_, piece.data(), piece.size(), end_field, end_row, this);
+    }
+    if (csv_error(&parser_) != CSV_SUCCESS) throw std::bad_alloc();
+  }
+
+ private:
+  static void end_field(void* field, std::size_t size, void* self) {
+    Rows& rows = static_cast<Splitter*>(self)->rows_;
+    rows.characters_.append(static_cast<const char*>(field), size);
+    rows.field_starts_.push_back(rows.characters_.size());
+  }
+
+  static void end_row(int /*ending*/, void* self) {
+    auto& splitter = *static_cast<Splitter*>(self);
+    Rows& rows = splitter.rows_;
+    const std::size_t first = rows.first_field_.back();
+    if (rows.field_starts_[first] == rows.characters_.size()) {
+      rows.field_starts_.resize(first + 1);
+    } else {
+      rows.first_field_.push_back(rows.field_starts_.size() - 1);
+      rows.lines_.push_back(splitter.open_line_);
+    }
+    splitter.open_line_ = 0;
+  }
+
+  Rows& rows_;
+  csv_parser parser_{};
+  std::int64_t open_line_ = 0;
+};
+
+Rows::Rows(std::string_view text, char separator, std::span<const std::int64_t> skip_lines,
+           const std::string& path)
+    : separator_(separator != 0 ? separator : find_separator({text, skip_lines})) {
+  characters_.reserve(text.size());
+  Splitter splitter(*this);
+  for (Lines lines(text, skip_lines); lines.next();) {
+    if (splitter.open_line() != 0) {
+      splitter.feed(lines.text(), lines.number());
+    } else if (lines.is_comment()) {
+      if (size() == 0) leading_comment_ = lines.trimmed().substr(1);
+    } else if (!lines.trimmed().empty()) {
+      splitter.feed(separator_ == ' ' ? std::string_view(squeezed(lines.trimmed())) : lines.text(),
+                    lines.number());
+    }
+  }
+  if (splitter.open_line() != 0) {
+    fail<InputError>("{}:{}: a quote is never closed", path, splitter.open_line());
+  }
+}
+
+std::size_t Rows::used_width(std::size_t row) const {
+  std::size_t used = width(row);
+  while (field(row, used - 1).empty()) --used;
+  return used;
+}
+
+}  // namespace glia::io

@@ -1,0 +1,150 @@
+#include "io/formats.hpp"
+#include "io/table_layout.hpp"
+#include "io/text.hpp"
+
+#include <glia/ops/creation.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace glia {
+namespace io {
+namespace {
+
+/// `name` in lower case and without what people put between words, or `csv_field` before them.
+std::string loosened(std::string_view name) {
+  std::string loose;
+  for (const char character : name) {
+    if (std::string_view(" _-'").find(character) != std::string_view::npos) continue;
+    loose += character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character;
+  }
+  return loose;
+}
+
+/// Whether `text` is how some program writes a missing value.
+bool is_missing(std::string_view text) {
+  const std::string loose = loosened(text);
+  return text.empty() || loose == "nan" || loose == "#n/a";
+}
+
+}  // namespace
+
+struct TableCells {
+  TableCells(std::string file, std::string_view text, const TableOptions& options)
+      : path(std::move(file)),
+        rows(text, options.separator, options.skip_lines, path),
+        layout(find_layout(rows, options, path)) {
+    for (std::size_t column = 0; column < layout.names.size(); ++column) {
+      columns_by_loose_name[loosened(layout.names[column])].push_back(column);
+    }
+  }
+
+  std::string_view cell(std::size_t row, std::size_t column) const {
+    return rows.field(layout.first_row + row, layout.first_column + column);
+  }
+
+  [[noreturn]] void refuse(std::size_t row, std::size_t column, std::string_view why) const {
+    fail<InputError>("{}:{}: column {} ('{}'): {}", path, rows.line(layout.first_row + row),
+                     layout.first_column + column + 1, layout.names[column], why);
+  }
+
+  std::string why_no_number(std::size_t row, std::size_t column) const {
+    constexpr std::size_t longest_shown = 60;
+    const std::string_view text = cell(row, column);
+    if (text.empty()) return "the cell is empty";
+    const std::string shown = printable(text.substr(0, longest_shown));
+    if (parse_number(text, layout.decimal)) return fmt::format("'{}' is not finite", shown);
+    if (looks_numeric(text)) {
+      return fmt::format(
+          "'{}' is ambiguous, as the table's decimal mark seems to be '{}'; remove marks between "
+          "thousands, or set decimal",
+          shown, layout.decimal);
+    }
+    const bool may_be_header = row == 0 && !layout.has_header;
+    return fmt::format("'{}' is not a number{}", shown,
+                       may_be_header ? "; if this row names the columns, set header" : "");
+  }
+
+  std::string path;
+  Rows rows;
+  TableLayout layout;
+  std::unordered_map<std::string, std::vector<std::size_t>> columns_by_loose_name;
+};
+
+Table read_table(Source& source, const TableOptions& options) {
+  if (options.decimal != 0 && options.decimal != '.' && options.decimal != ',') {
+    source.refuse("the decimal mark must be '.' or ',', not '{}'", options.decimal);
+  }
+  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+  const std::string bytes = source.read_rest();
+  std::string_view text = bytes;
+  if (text.find('\0') != std::string_view::npos) {
+    source.refuse("this is neither UTF-8 text nor NPY, NPZ, IDX or safetensors");
+  }
+  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  return Table(std::make_shared<const TableCells>(source.name(), text, options));
+}
+
+}  // namespace io
+
+std::int64_t Table::rows() const { return cells_->rows.size() - cells_->layout.first_row; }
+bool Table::has_header() const { return cells_->layout.has_header; }
+const std::vector<std::string>& Table::names() const { return cells_->layout.names; }
+
+std::size_t Table::index_of(std::string_view name) const {
+  const auto found = cells_->columns_by_loose_name.find(io::loosened(name));
+  if (found == cells_->columns_by_loose_name.end()) {
+    if (!has_header()) {
+      fail<InputError>("{}: there is no column '{}': the table has no header, so it has {}",
+                       cells_->path, name, quoted_list(names()));
+    }
+    fail<InputError>("{}: there is no column '{}'; {}", cells_->path, name, suggest(name, names()));
+  }
+  const std::vector<std::size_t>& alike = found->second;
+  if (alike.size() == 1) return alike[0];
+  const auto is_exact = [&](std::size_t column) { return names()[column] == name; };
+  if (std::ranges::count_if(alike, is_exact) == 1) return *std::ranges::find_if(alike, is_exact);
+  const std::size_t first = cells_->layout.first_column + 1;
+  fail<InputError>("{}: columns {} and {} are both called '{}'", cells_->path, first + alike[0],
+                   first + alike[1], name);
+}
+
+bool Table::is_numeric(std::string_view name) const {
+  const std::size_t column = index_of(name);
+  std::int64_t lead = 0;
+  for (std::int64_t row = 0; row < rows() && lead < rows() - row; ++row) {
+    const std::string_view cell = cells_->cell(row, column);
+    if (!cell.empty()) lead += io::looks_numeric(cell) ? 1 : -1;
+  }
+  return lead >= 0;
+}
+
+Tensor Table::numbers(std::string_view name) const {
+  const std::size_t column = index_of(name);
+  std::vector<double> values(rows());
+  for (std::size_t row = 0; row < values.size(); ++row) {
+    values[row] = io::parse_number(cells_->cell(row, column), cells_->layout.decimal).value_or(NAN);
+    if (!std::isfinite(values[row]))
+      cells_->refuse(row, column, cells_->why_no_number(row, column));
+  }
+  return tensor(values);
+}
+
+std::vector<std::string> Table::text(std::string_view name) const {
+  const std::size_t column = index_of(name);
+  std::vector<std::string> cells(rows());
+  std::unordered_set<std::string_view> checked;
+  for (std::size_t row = 0; row < cells.size(); ++row) {
+    const std::string_view cell = cells_->cell(row, column);
+    cells[row] = cell;
+    if (!checked.insert(cell).second) continue;
+    if (io::is_missing(cell)) cells_->refuse(row, column, "the value is missing");
+    if (!io::is_utf8(cell))
+      cells_->refuse(row, column, "this is not UTF-8; save the file as UTF-8");
+  }
+  return cells;
+}
+
+}  // namespace glia

@@ -1,0 +1,165 @@
+#include "io/table_layout.hpp"
+
+#include "core/fail.hpp"
+#include "io/text.hpp"
+
+#include <algorithm>
+
+namespace glia::io {
+namespace {
+
+constexpr std::size_t sampled_rows = 200;
+
+std::vector<std::string> used_fields(const Rows& rows, std::size_t row) {
+  std::vector<std::string> fields(rows.used_width(row));
+  for (std::size_t i = 0; i < fields.size(); ++i) fields[i] = rows.field(row, i);
+  return fields;
+}
+
+/// What the top of the file says about the header and the titles above it.
+class Top {
+ public:
+  explicit Top(const Rows& rows) : rows_(rows), size_(std::min(rows.size(), sampled_rows)) {
+    std::vector<std::size_t> widths(size_);
+    for (std::size_t row = 0; row < size_; ++row) widths[row] = rows.used_width(row);
+    usual_width_ = std::ranges::max(widths, {}, [&](std::size_t width) {
+      return std::pair(std::ranges::count(widths, width), width);
+    });
+    while (first_numbers_ < size_ && !(is_full(first_numbers_) && has_number(first_numbers_))) {
+      ++first_numbers_;
+    }
+  }
+
+  std::size_t usual_width() const { return usual_width_; }
+
+  /// The header is the one row of words that is as wide as the numbers below it.
+  std::optional<std::size_t> header_row(std::optional<bool> stated, const std::string& path) const {
+    if (stated == false) return {};
+    const bool takes_first = stated.has_value() || first_numbers_ == size_;
+    std::optional<std::size_t> found;
+    for (std::size_t row = 0; row < (takes_first ? size_ : first_numbers_); ++row) {
+      if (!is_full(row)) continue;
+      if (takes_first) return row;
+      if (rows_.used_width(row) > rows_.width(first_numbers_)) continue;
+      if (found) {
+        fail<InputError>(
+            "{}: lines {} and {} could both be the header; start the other one with '#', or name "
+            "it in skip_lines",
+            path, rows_.line(*found), rows_.line(row));
+      }
+      found = row;
+    }
+    return found;
+  }
+
+  /// How many rows of a table without a header are titles.
+  std::size_t count_titles() const {
+    const auto is_title = [&](std::size_t row) {
+      return !has_number(row, 1) && (rows_.separator() == ' ' || rows_.used_width(row) == 1);
+    };
+    std::size_t row = 0;
+    while (first_numbers_ < size_ && row < first_numbers_ && is_title(row)) ++row;
+    return row;
+  }
+
+ private:
+  bool is_full(std::size_t row) const { return rows_.used_width(row) >= usual_width_; }
+
+  bool has_number(std::size_t row, std::size_t columns = SIZE_MAX) const {
+    // Spaces split a title such as "Run 3 of 7" into fields, so only a row's own width counts.
+    if (columns > 1 && rows_.separator() == ' ' && rows_.width(row) != usual_width_) return false;
+    for (std::size_t column = 0; column < std::min(columns, rows_.width(row)); ++column) {
+      if (looks_numeric(rows_.field(row, column))) return true;
+    }
+    return false;
+  }
+
+  const Rows& rows_;
+  std::size_t size_;
+  std::size_t usual_width_ = 0;
+  /// The first row of full width that holds a number.
+  std::size_t first_numbers_ = 0;
+};
+
+/// `numpy.savetxt` and gnuplot put the header in a comment. Empty if it is something else.
+std::vector<std::string> names_in_comment(const Rows& rows, std::size_t width) {
+  const std::string& text = rows.leading_comment();
+  if (text.find('"') != std::string::npos) return {};
+  const Rows comment(text, rows.separator(), {}, "");
+  if (comment.size() != 1 || comment.used_width(0) != width) return {};
+  std::vector<std::string> names = used_fields(comment, 0);
+  return std::ranges::any_of(names, looks_numeric) ? std::vector<std::string>() : names;
+}
+
+/// Whether a comma could group thousands, as in "12,345".
+bool could_be_thousands(std::string_view number) {
+  number.remove_prefix(number.find_first_not_of("+-"));
+  const std::size_t comma = number.find(',');
+  return comma >= 1 && comma <= 3 && number[0] != '0' && number.size() == comma + 4;
+}
+
+/// A comma is the decimal mark if some number can be read no other way, or if semicolons separate
+/// the fields and no number has a point.
+char find_decimal(const Rows& rows, std::size_t first_row) {
+  if (!rows.any_field_has(',')) return '.';
+  bool has_comma = false;
+  bool has_point = false;
+  for (std::size_t row = first_row; row < rows.size(); ++row) {
+    for (std::size_t column = 0; column < rows.width(row); ++column) {
+      const std::string_view field = rows.field(row, column);
+      const std::size_t mark = field.find_first_of(".,");
+      if (mark == std::string_view::npos || !parse_number(field, field[mark])) continue;
+      if (field[mark] == ',' && !could_be_thousands(field)) return ',';
+      (field[mark] == ',' ? has_comma : has_point) = true;
+    }
+  }
+  return has_comma && !has_point && rows.separator() == ';' ? ',' : '.';
+}
+
+void check_widths(const Rows& rows, std::size_t first_row, std::size_t width,
+                  const std::string& path) {
+  for (std::size_t row = first_row; row < rows.size(); ++row) {
+    const bool is_short = rows.width(row) < width;
+    if (!is_short && rows.used_width(row) <= width) continue;
+    const std::size_t cells = is_short ? rows.width(row) : rows.used_width(row);
+    fail<InputError>("{}:{}: column {} is {}: the row has {} cells, but the table has {} columns",
+                     path, rows.line(row), std::min(cells, width) + 1,
+                     is_short ? "missing" : "one too many", cells, width);
+  }
+}
+
+}  // namespace
+
+bool looks_numeric(std::string_view text) { return parse_number(text) || parse_number(text, ','); }
+
+TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path) {
+  if (rows.size() == 0) fail<InputError>("{}: the file has no rows", path);
+  const Top top(rows);
+  TableLayout layout;
+  if (const std::optional<std::size_t> header = top.header_row(options.header, path)) {
+    layout.names = used_fields(rows, *header);
+    layout.first_row = *header + 1;
+  } else {
+    if (!options.header) layout.names = names_in_comment(rows, top.usual_width());
+    layout.first_row = top.count_titles();
+  }
+  layout.has_header = !layout.names.empty();
+  if (!layout.has_header) layout.names.resize(top.usual_width());
+  check_widths(rows, layout.first_row, layout.names.size(), path);
+
+  // pandas and R write row labels in a first column without a name.
+  layout.first_column = layout.has_header && layout.names[0].empty() ? 1 : 0;
+  for (std::size_t column = 0; column < layout.names.size(); ++column) {
+    std::string& name = layout.names[column];
+    if (name.empty()) name = fmt::format("column{}", column + 1);
+    if (!is_utf8(name)) {
+      fail<InputError>("{}: the name of column {} is not UTF-8; save the file as UTF-8", path,
+                       column + 1);
+    }
+  }
+  layout.names.erase(layout.names.begin(), layout.names.begin() + layout.first_column);
+  layout.decimal = options.decimal != 0 ? options.decimal : find_decimal(rows, layout.first_row);
+  return layout;
+}
+
+}  // namespace glia::io

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "io/rows.hpp"
+
+#include <glia/files.hpp>
+
+namespace glia::io {
+
+/// Which fields are the header, and which are data.
+struct TableLayout {
+  bool has_header = false;
+  /// One for each column from `first_column` on.
+  std::vector<std::string> names;
+  std::size_t first_row = 0;
+  std::size_t first_column = 0;
+  char decimal = '.';
+};
+
+/// Throws where the file allows two readings, or a row does not fit the others.
+TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path);
+
+/// Whether `text` is a number with either decimal mark.
+bool looks_numeric(std::string_view text);
+
+}  // namespace glia::io

@@ -1,0 +1,70 @@
+#include "io/text.hpp"
+
+#include <csv.h>
+#include <fmt/core.h>
+#include <iconv.h>
+
+#include <charconv>
+
+namespace glia::io {
+namespace {
+
+std::optional<double> parse_plain_number(std::string_view text) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return {};
+  return value;
+}
+
+}  // namespace
+
+std::optional<double> parse_number(std::string_view text, char decimal) {
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
+  if (decimal == '.') {
+    if (const std::optional<double> value = parse_plain_number(text)) return value;
+  }
+  std::string plain(text);
+  for (char& character : plain) {
+    if (character == '.' && decimal != '.') return {};
+    if (character == decimal) character = '.';
+    if (character == 'd' || character == 'D') character = 'e';
+  }
+  return parse_plain_number(plain);
+}
+
+bool is_utf8(std::string_view text) {
+  std::u32string decoded(text.size(), 0);
+  auto* in = const_cast<char*>(text.data());
+  auto* out = reinterpret_cast<char*>(decoded.data());
+  std::size_t in_left = text.size();
+  std::size_t out_left = decoded.size() * sizeof(char32_t);
+  iconv_t decoder = iconv_open("UCS-4", "UTF-8");
+  iconv(decoder, &in, &in_left, &out, &out_left);
+  iconv_close(decoder);
+  return in_left == 0;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  for (const unsigned char byte : text) {
+    if (byte < 0x20 || byte == 0x7f) {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else {
+      shown += static_cast<char>(byte);
+    }
+  }
+  return shown;
+}
+
+std::string csv_field(std::string_view text) {
+  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
+  std::string field = (looks_like_formula ? "'" : "") + std::string(text);
+  const bool needs_quotes = field.find_first_of(",;\"\t\r\n") != std::string::npos ||
+                            field.find_first_of(" #") == 0 || field.ends_with(' ');
+  if (!needs_quotes) return field;
+  std::string quoted(csv_write(nullptr, 0, field.data(), field.size()), 0);
+  csv_write(quoted.data(), quoted.size(), field.data(), field.size());
+  return quoted;
+}
+
+}  // namespace glia::io

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace glia::io {
+
+/// Reads "1.25D-02", "+1.5", ".5", "NaN" and the like in any locale. Empty if `text` is no number.
+std::optional<double> parse_number(std::string_view text, char decimal = '.');
+
+bool is_utf8(std::string_view text);
+
+/// `text` with its control characters spelled out, so that a terminal shows them and obeys none.
+std::string printable(std::string_view text);
+
+/// `text` in quotes, as JSON and TOML both read it. Throws if it is not UTF-8.
+std::string json_string(std::string_view text);
+
+/// A CSV field that reads back as this text, also in a spreadsheet: what would be taken for a
+/// formula gets an apostrophe in front.
+std::string csv_field(std::string_view text);
+
+}  // namespace glia::io

@@ -1,0 +1,166 @@
+#include "io/text.hpp"
+#include "support/expect.hpp"
+#include "support/scratch.hpp"
+
+#include <glia/files.hpp>
+#include <glia/ops/creation.hpp>
+
+namespace glia::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+Table table_of(std::string_view text, const TableOptions& options = {}) {
+  const Scratch scratch;
+  return read_table(scratch.write("data.csv", text), options);
+}
+
+::testing::AssertionResult refused(std::string_view text, const Names& parts) {
+  return fails(
+      [&] {
+        const Table table = table_of(text);
+        for (const std::string& name : table.names()) table.numbers(name);
+      },
+      parts);
+}
+
+TEST(Table, ReadsTheSameValuesHoweverItWasSaved) {
+  const std::pair<const char*, const char*> spellings[] = {
+      {"plain", "speed,lift_n\n1.5,-2\n3,4.25\n"},
+      {"byte-order mark", "\xef\xbb\xbfspeed,lift_n\n1.5,-2\n3,4.25\n"},
+      {"CRLF", "speed,lift_n\r\n1.5,-2\r\n3,4.25\r\n"},
+      {"CR, no last ending", "speed,lift_n\r1.5,-2\r3,4.25"},
+      {"quotes", "\"speed\",\"lift_n\"\n\"1.5\",\"-2\"\n\"3\",\"4.25\"\n"},
+      {"blank rows", "\nspeed,lift_n\n\n1.5,-2\n   \n3,4.25\n,\n,\n"},
+      {"comments", "# it's \"open\nspeed,lift_n\n1.5,-2\n  # 7,8\n3,4.25\n"},
+      {"title", "Wind tunnel run 3\nspeed,lift_n\n1.5,-2\n3,4.25\n"},
+      {"padded title", "Wind tunnel,\n,\nspeed,lift_n\n1.5,-2\n3,4.25\n"},
+      {"title with commas", "Lift, drag, and more\nspeed,lift_n\n1.5,-2\n3,4.25\n"},
+      {"tabs", "speed\tlift_n\n1.5\t-2\n3\t4.25\n"},
+      {"semicolons", "speed;lift_n\n1.5;-2\n3;4.25\n"},
+      {"decimal commas", "speed;lift_n\n1,5;-2\n3;4,25\n"},
+      {"three decimals", "speed;lift_n\n1,500;-2,000\n3,000;4,250\n"},
+      {"quoted decimal commas", "speed,lift_n\n\"1,5\",-2\n3,\"4,25\"\n"},
+      {"aligned", "  speed   lift_n\n    1.5       -2\n    3.0     4.25  \n"},
+      {"aligned, title", "Run 3 of 7\n speed  lift_n\n 1.5  -2\n 3  4.25\n"},
+      {"padding", "speed , lift_n \n1.5, -2\n 3, 4.25\n"},
+      {"trailing separator", "speed,lift_n,\n1.5,-2,\n3,4.25,\n"},
+      {"header in other words", "SPEED,Lift N\n1.5,-2\n3,4.25\n"},
+      {"header in a comment", "# from savetxt\n# speed lift_n\n1.5e0 -2e0\n3e0 4.25e0\n"},
+      {"row labels", ",speed,lift_n\n0,1.5,-2\n1,3,4.25\n"},
+      {"Fortran and signs", "speed,lift_n\n+1.5,-2.D0\n.3E1,425d-02\n"},
+  };
+  for (const auto& [spelling, text] : spellings) {
+    SCOPED_TRACE(spelling);
+    const Table table = table_of(text);
+    EXPECT_EQ(table.names().size(), 2);
+    EXPECT_TRUE(holds(table.numbers("speed"), {1.5, 3}));
+    EXPECT_TRUE(holds(table.numbers("lift_n"), {-2, 4.25}));
+  }
+}
+
+TEST(Table, NumbersColumnsWithoutAHeader) {
+  for (const char* text : {"1,2\n3,4\n", "1 2\n3 4\n", "A title here\n1\t2\n3\t4\n"}) {
+    const Table table = table_of(text);
+    EXPECT_FALSE(table.has_header());
+    EXPECT_EQ(table.names(), (Names{"column1", "column2"}));
+    EXPECT_TRUE(holds(table.numbers("column1"), {1, 3}));
+  }
+  EXPECT_EQ(table_of("5.1,setosa\n6.3,virginica\n").text("column2"),
+            (Names{"setosa", "virginica"}));
+}
+
+TEST(Table, ReadsOneColumn) {
+  EXPECT_TRUE(holds(table_of("wind speed\n1\n2\n").numbers("wind speed"), {1, 2}));
+  EXPECT_EQ(table_of("kind\ncat\ndog\n").text("kind"), (Names{"cat", "dog"}));
+  EXPECT_EQ(table_of("a,b\n").rows(), 0);
+}
+
+TEST(Table, KeepsTextAsItIs) {
+  const Table table = table_of("größe,kind\n1,\"a, \"\"b\"\"\"\n2,\"two\n# lines\"\n3,猫\nx,c\n");
+  EXPECT_EQ(table.text("kind"), (Names{"a, \"b\"", "two\n# lines", "猫", "c"}));
+  EXPECT_FALSE(table.is_numeric("kind"));
+  EXPECT_TRUE(table.is_numeric("größe"));
+  EXPECT_TRUE(fails([&] { table.numbers("größe"); }, {"data.csv:6: column 1 ('größe')"}));
+}
+
+TEST(Table, ParsesEveryFormOfNumber) {
+  EXPECT_TRUE(
+      holds(table_of("1.25D-02\n+1.5\n.5\n1E3\n").numbers("column1"), {0.0125, 1.5, 0.5, 1000}));
+  for (const char* text : {"", "+", "+-1", "1-", "1.2.3", "0x10", "1e", "d", "1 2", "1e999"}) {
+    EXPECT_FALSE(io::parse_number(text)) << text;
+  }
+}
+
+TEST(Table, NamesTheFileLineAndColumnOfABadCell) {
+  EXPECT_TRUE(refused("a,b\n1,2\n3,\n4,5\n", {"data.csv:3: column 2 ('b')", "empty"}));
+  EXPECT_TRUE(refused("a,b\n1,2\n\n# c\nNaN,4\n", {"data.csv:5: column 1 ('a')", "'NaN'"}));
+  EXPECT_TRUE(refused("a,b\n1,inf\n", {"data.csv:2: column 2", "not finite"}));
+  EXPECT_TRUE(refused("a,b\n1,2\n3,n/a\n", {"data.csv:3: column 2", "'n/a' is not a number"}));
+  EXPECT_TRUE(refused("a,b\n1,2\n#DIV/0!,4\n", {"data.csv:3: column 1", "'#DIV/0!'"}));
+  EXPECT_TRUE(refused("a,b\n1,2\n3,\x1b[2J\n", {"'\\x1b[2J'"}));
+  EXPECT_TRUE(fails([] { table_of("a,b\n1,x\n2,NaN\n").text("b"); }, {":3: column 2", "missing"}));
+}
+
+TEST(Table, NeverDropsARowOfTheWrongLength) {
+  EXPECT_TRUE(refused("a,b,c\n1,2,3\n4,5\n6,7,8\n", {"data.csv:3: column 3 is missing"}));
+  EXPECT_TRUE(refused("a,b,c\n1,2\n3,4,5\n6,7,8\n", {"data.csv:2: column 3 is missing"}));
+  EXPECT_TRUE(refused("1,2\n3,4,5\n6,7,8\n", {"data.csv:1: column 3 is missing"}));
+  EXPECT_TRUE(refused("1 2\n3 4 5\n6 7 8\n", {"data.csv:1: column 3 is missing"}));
+  EXPECT_TRUE(refused("1 2 3\n4 5\n6 7\n", {"data.csv:1: column 3 is one too many"}));
+  EXPECT_TRUE(refused("a,b\n1,2\n3,4,5\n6,7\n", {"data.csv:3: column 3 is one too many"}));
+  EXPECT_TRUE(refused("1,2,\n3,4,5\n6,7,8\n", {"data.csv:1: column 3", "empty"}));
+  EXPECT_TRUE(refused("a,b\n1,2\n3,\"4\n5,6\n", {"data.csv:3: a quote is never closed"}));
+}
+
+TEST(Table, AsksForASettingWhereTwoReadingsArePossible) {
+  const char* units = "a,b\nm,s\n1,2\n3,4\n";
+  EXPECT_TRUE(refused(units, {"lines 1 and 2", "skip_lines"}));
+  EXPECT_TRUE(holds(table_of(units, {.skip_lines = {2}}).numbers("b"), {2, 4}));
+
+  const char* thousands = "a\tb\n1,250\t2\n3\t4\n";
+  EXPECT_TRUE(refused(thousands, {"data.csv:2", "'1,250' is ambiguous", "decimal"}));
+  EXPECT_TRUE(holds(table_of(thousands, {.decimal = ','}).numbers("a"), {1.25, 3}));
+  EXPECT_TRUE(refused("a;b\n1.250;2,5\n", {"'1.250' is ambiguous"}));
+
+  const char* years = "height,2020\n1,2\n";
+  EXPECT_TRUE(refused(years, {"data.csv:1", "set header"}));
+  EXPECT_TRUE(holds(table_of(years, {.header = true}).numbers("2020"), {2}));
+  EXPECT_EQ(table_of("cat\ndog\n", {.header = false}).rows(), 2);
+}
+
+TEST(Table, ExplainsAMissingOrDoubledColumn) {
+  const Table table = table_of("sound_db,T,t,x,x\n1,2,3,4,5\n");
+  EXPECT_TRUE(fails([&] { table.numbers("sond_db"); }, {"data.csv", "did you mean 'sound_db'"}));
+  EXPECT_TRUE(holds(table.numbers("t"), {3}));
+  EXPECT_TRUE(fails([&] { table.numbers("x"); }, {"columns 4 and 5"}));
+}
+
+TEST(Table, RefusesWhatIsNotUtf8Text) {
+  EXPECT_TRUE(refused("gr\xf6\xdf,b\n1,2\n", {"column 1", "UTF-8"}));
+  EXPECT_TRUE(refused(std::string_view("\xff\xfex\0,\0y\0", 8), {"UTF-8"}));
+  EXPECT_TRUE(refused("", {"empty"}));
+  EXPECT_TRUE(refused("# nothing\n", {"no rows"}));
+}
+
+TEST(Csv, WritesEveryDigitAndReadsItBack) {
+  const Scratch scratch;
+  const std::string path = scratch.path("out.csv");
+  write_csv(path, {{"x", tensor({0.1F, 1e-20F})},
+                   {"a,b", tensor({1.0 / 3, 2.0, 3.0, 4.0}, {2, 2})},
+                   {"n", tensor<std::int64_t>({9007199254740993, -1})}});
+  EXPECT_EQ(contents(path),
+            "x,\"a,b.0\",\"a,b.1\",n\n0.1,0.3333333333333333,2,9007199254740993\n1e-20,3,4,-1\n");
+  EXPECT_TRUE(holds(read_array(path, "a,b.0"), {1.0 / 3, 3}));
+  EXPECT_TRUE(fails([&] { write_csv(path, {{"a", ones({2})}, {"b", ones({3})}}); }, {"3 rows"}));
+}
+
+TEST(Csv, KeepsTextFromBecomingAFormulaOrAComment) {
+  EXPECT_EQ(io::csv_field("=1+2"), "'=1+2");
+  EXPECT_EQ(io::csv_field("@a,\"b\""), "\"'@a,\"\"b\"\"\"");
+  EXPECT_EQ(io::csv_field("-1"), "-1");
+  EXPECT_EQ(io::csv_field("#1"), "\"#1\"");
+}
+
+}  // namespace
+}  // namespace glia::test
