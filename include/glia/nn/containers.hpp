@@ -1,0 +1,66 @@
+#pragma once
+
+#include <glia/nn/module.hpp>
+
+#include <initializer_list>
+#include <vector>
+
+namespace glia::nn {
+
+/// A module whose children are a list, named by position unless they have names. `Sequential`,
+/// `Residual`, `Branches` and `Parallel` differ only in how values flow through the list.
+class Container : public Layer<Container> {
+ public:
+  /// Copies made before this call keep the shorter list.
+  void add(const Module& layer);
+  std::size_t size() const { return layers_.size(); }
+  /// A negative position counts from the end.
+  const Module& operator[](std::int64_t position) const;
+  auto begin() const { return layers_.begin(); }
+  auto end() const { return layers_.end(); }
+
+ protected:
+  using Flow = std::function<std::vector<Tensor>(const Container&, const std::vector<Tensor>&)>;
+  Container(Config config, const std::vector<Module>& layers, Flow flow);
+
+ private:
+  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
+  void members(Members& members) override;
+  void describe(Config& config) const override;
+
+  std::vector<Module> layers_;
+  Flow flow_;
+};
+
+/// Passes all outputs of each layer to the next. `Sequential({inner})` nests one Sequential in
+/// another; without the parentheses, Clang 14 calls the copy constructor.
+struct Sequential : Container {
+  Sequential(std::initializer_list<Module> layers) : Sequential(std::vector(layers)) {}
+  explicit Sequential(const std::vector<Module>& layers = {});
+};
+
+/// Linear layers of these widths, with a clone of `activation` between them.
+Sequential mlp(const Shape& widths, const Module& activation);
+
+/// `x + scale * f(x)`, where `f` is the layers in turn. With no layers, `a + scale * b`.
+struct Residual : Container {
+  explicit Residual(double scale = 1);
+  explicit Residual(const Module& layer, double scale = 1);
+  explicit Residual(const std::vector<Module>& layers, double scale = 1);
+  Residual(std::initializer_list<Module> layers, double scale = 1)
+      : Residual(std::vector(layers), scale) {}
+};
+
+/// Gives all inputs to every branch, and returns all their outputs.
+struct Branches : Container {
+  Branches(std::initializer_list<Module> branches) : Branches(std::vector(branches)) {}
+  explicit Branches(const std::vector<Module>& branches);
+};
+
+/// Gives input `i` to branch `i`, and returns all their outputs.
+struct Parallel : Container {
+  Parallel(std::initializer_list<Module> branches) : Parallel(std::vector(branches)) {}
+  explicit Parallel(const std::vector<Module>& branches);
+};
+
+}  // namespace glia::nn

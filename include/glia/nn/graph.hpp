@@ -1,0 +1,94 @@
+#pragma once
+
+#include <glia/nn/linear.hpp>
+#include <glia/nn/module.hpp>
+
+#include <vector>
+
+namespace glia::nn {
+
+enum class Aggregation : std::uint8_t { sum, mean };
+
+/// Row `s` is the sum or mean of the rows of `values` whose entry in `segments` is `s`, or zeros.
+Tensor aggregate(const Tensor& values, const Tensor& segments, std::int64_t segment_count,
+                 Aggregation aggregation = Aggregation::sum);
+
+/// A directed graph, or several side by side. Attributes that it lacks are undefined.
+struct Graph {
+  /// [nodes, width]
+  Tensor nodes = {};
+  /// The integer ends of each edge: [edges].
+  Tensor senders = {};
+  Tensor receivers = {};
+  /// [edges, width]
+  Tensor edges = {};
+  /// [graphs, width]
+  Tensor globals = {};
+  /// Set by `collate`: the graph of each node, and the number of nodes in each graph.
+  Tensor node_graph = {};
+  Tensor node_counts = {};
+
+  std::int64_t graph_count() const;
+  /// From a row per node, or per edge, to a row per graph.
+  Tensor pool_nodes(const Tensor& values, Aggregation aggregation = Aggregation::sum) const;
+  Tensor pool_edges(const Tensor& values, Aggregation aggregation = Aggregation::sum) const;
+
+  /// The defined tensors under the names above, to pass to a compiled function, and back.
+  Batch to_batch() const;
+  static Graph from_batch(const Batch& batch);
+};
+
+/// One graph that holds all these, which may differ in size, with no edge between them.
+Graph collate(const std::vector<Graph>& graphs);
+
+struct GraphBlockOptions {
+  Aggregation aggregation = Aggregation::sum;
+  /// Adds each network's output to the attribute instead of replacing it.
+  bool residual = false;
+};
+
+/// Updates edges from (edge, sender, receiver, globals), then nodes from (node, incoming edges,
+/// globals), then globals from (nodes, edges, globals). Each network gets those that the graph has,
+/// concatenated; an undefined network leaves its attribute as it is. As a module it takes and
+/// returns the tensors of `Graph` in their order, three at least.
+class GraphBlock : public Layer<GraphBlock> {
+ public:
+  GraphBlock(const Module& edge_network, const Module& node_network,
+             const Module& global_network = {}, const GraphBlockOptions& options = {});
+
+  Graph update(const Graph& graph) const;
+
+ private:
+  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
+  void members(Members& members) override;
+  void describe(Config& config) const override;
+  Graph pass_messages(Graph graph) const;
+
+  Module edge_, node_, global_;
+  GraphBlockOptions options_;
+};
+
+struct GraphConvOptions {
+  bool bias = true;
+  /// Gives each node that has none an edge to itself.
+  bool add_self_loops = true;
+  /// Divides each message by the square root of its two ends' numbers of incoming edges.
+  bool normalize = true;
+};
+
+/// Kipf and Welling's graph convolution: (nodes, senders, receivers) to new nodes.
+class GraphConv : public Layer<GraphConv> {
+ public:
+  GraphConv(std::int64_t in, std::int64_t out, const GraphConvOptions& options = {});
+
+  Linear lin;
+  Parameter bias;
+
+ private:
+  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
+  void members(Members& members) override;
+
+  GraphConvOptions options_;
+};
+
+}  // namespace glia::nn

@@ -1,0 +1,266 @@
+#pragma once
+
+#include <glia/cell.hpp>
+#include <glia/compile.hpp>
+#include <glia/config.hpp>
+#include <glia/context.hpp>
+#include <glia/tensor_map.hpp>
+
+#include <functional>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace glia::nn {
+
+class Module;
+
+template <class T>
+using Named = std::vector<std::pair<std::string, T>>;
+
+/// Collects a module's parameters, buffers and children. Undefined ones are left out.
+class Members {
+ public:
+  void add(std::string name, Parameter& parameter);
+  void add(std::string name, Buffer& buffer);
+  void add(std::string name, Module& child);
+  /// As "name.0", "name.1" and so on.
+  template <class T>
+  void add(const std::string& name, std::vector<T>& list) {
+    for (std::size_t i = 0; i < list.size(); ++i) add(name + '.' + std::to_string(i), list[i]);
+  }
+
+ private:
+  friend class Module;
+  Named<Parameter*> parameters_;
+  Named<Buffer*> buffers_;
+  Named<Module*> children_;
+};
+
+/// The values of a module's parameters and buffers.
+struct State {
+  /// Each cell once, under its first name.
+  TensorMap tensors;
+  /// Each further name of a cell, with its first name.
+  Named<std::string> ties = {};
+};
+
+struct MemoryStats {
+  struct Bytes {
+    std::int64_t parameters = 0;
+    std::int64_t buffers = 0;
+    /// Those of the trainable parameters, in training mode.
+    std::int64_t gradients = 0;
+    /// Intermediate values, scratch and outputs; known only to `build`.
+    std::int64_t workspace = 0;
+
+    std::int64_t total() const { return parameters + buffers + gradients + workspace; }
+  };
+  Bytes host;
+  Bytes device;
+};
+
+struct Flops {
+  double forward = 0;
+  /// What the gradients of the inputs and the trainable parameters add.
+  double backward = 0;
+};
+
+struct Gradients {
+  /// Undefined for an input that is not floating-point.
+  std::vector<Tensor> inputs;
+  /// In the order of `Module::parameters`.
+  std::vector<Tensor> parameters;
+};
+
+/// A forward pass that can be run backward, with the same dropout masks.
+struct Recording {
+  std::vector<Tensor> inputs;
+  std::vector<Parameter> parameters;
+  std::vector<Tensor> outputs;
+
+  Gradients backward(const std::vector<Tensor>& output_gradients) const;
+};
+
+enum class Mode : std::uint8_t { inference, training };
+
+/// A module's passes, planned for one set of input types.
+struct Build {
+  using Tensors = std::vector<Tensor>;
+
+  Compiled<Tensors(Tensors)> forward;
+  /// For training only. From the inputs and the outputs' gradients: the gradients of the
+  /// floating-point inputs, and those of the parameters.
+  Compiled<std::pair<Tensors, Tensors>(Tensors, Tensors)> backward;
+  std::vector<TensorType> outputs;
+  MemoryStats memory;
+};
+
+/// A layer or a whole model. Copies share weights, mode and context, and a `Module` can hold a copy
+/// of a module of any class. Derive a class of your own from `Layer`.
+class Module {
+ public:
+  /// An undefined module, which stands for an absent child.
+  Module() = default;
+  Module(const Module& other);
+  Module& operator=(const Module& other);
+  virtual ~Module() = default;
+
+  bool defined() const { return shared_ != nullptr; }
+  /// The name in the registry, such as "linear".
+  std::string type() const;
+  /// Empty unless given by `named`. A container then uses it in place of the child's position.
+  const std::string& name() const { return name_; }
+  [[nodiscard]] Module named(std::string name) const;
+  /// The type, name, options and given children: all that `make_module` needs.
+  Config config() const;
+  /// This module as its own class. Throws if it has another.
+  template <class T>
+  T as() const {
+    const T* typed = dynamic_cast<const T*>(&self());
+    if (typed == nullptr) refuse("it is not of the class that was asked for");
+    return *typed;
+  }
+
+  /// Runs a module that has one output.
+  template <std::convertible_to<Tensor>... More>
+  Tensor operator()(const Tensor& input, const More&... more) const {
+    return only_output(call({input, more...}));
+  }
+  /// Runs a module that has any number of inputs and outputs.
+  std::vector<Tensor> call(const std::vector<Tensor>& inputs) const;
+  Recording record(const std::vector<Tensor>& inputs) const;
+  /// Runs the module forward and then backward.
+  Gradients backward(const std::vector<Tensor>& inputs,
+                     const std::vector<Tensor>& output_gradients) const;
+
+  // These cover all descendants, under paths such as "2.0.weight". A tied cell appears once.
+  std::vector<Parameter> parameters() const;
+  Named<Parameter> named_parameters() const;
+  Named<Buffer> named_buffers() const;
+  /// This module under "", and then its descendants.
+  Named<Module> named_modules() const;
+  /// The direct children only.
+  Named<Module> children() const;
+  Parameter parameter(std::string_view path) const;
+  Buffer buffer(std::string_view path) const;
+  Module child(std::string_view path) const;
+  /// The number of elements in all parameters.
+  std::int64_t parameter_count() const;
+  Tensor flat_parameters() const;
+  void set_flat_parameters(const Tensor& flat) const;
+
+  State state() const;
+  /// Assigns every cell, converting between floating-point dtypes. If any name is missing, extra or
+  /// misshapen, it throws an `InputError` that lists them all, and changes nothing.
+  void load_state(const State& state) const;
+  /// Makes the cell at `path` the same as the one at `source`, in this handle and later copies.
+  void tie(std::string_view path, std::string_view source);
+  /// A copy that shares nothing with this one. Ties within it are kept.
+  [[nodiscard]] Module clone() const;
+
+  /// For the parameters whose path matches, where `*` stands for any text. None is an error.
+  void freeze(std::string_view pattern = "*") const;
+  void unfreeze(std::string_view pattern = "*") const;
+
+  /// A new module is in training mode.
+  bool training() const;
+  void train(bool training = true) const;
+  void eval() const { train(false); }
+
+  const Context& context() const;
+  /// Moves the cells to the context's device, and runs later calls in it.
+  void set_context(const Context& context) const;
+  Device device() const { return context().device; }
+  void synchronize() const { context().synchronize(); }
+  void to(Device device) const;
+  /// Converts the floating-point cells. Do so before making an optimizer.
+  void to(DType dtype) const;
+
+  // These trace the module and run nothing.
+  std::vector<TensorType> output_types(const std::vector<TensorType>& inputs) const;
+  Flops flops(const std::vector<TensorType>& inputs) const;
+  /// Puts the module in that mode, and plans its passes ahead of the first call.
+  Build build(const std::vector<TensorType>& inputs, Mode mode) const;
+  MemoryStats memory() const;
+  /// A table with a row per module: its path, type, options and parameter count.
+  std::string summary() const;
+
+ protected:
+  /// Override this for one input and one output, and `forward_many` otherwise.
+  virtual Tensor forward(const Tensor& input) const;
+  virtual std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const;
+  /// Lists every data member that is a parameter, a buffer or a child.
+  virtual void members(Members& /*members*/) {}
+  /// Adds to the constructor's config what it does not hold, such as children added later.
+  virtual void describe(Config& /*config*/) const {}
+
+  /// Called when `build` reaches this module, with the inputs that it gets there.
+  virtual void on_build(const std::vector<TensorType>& /*inputs*/, Mode /*mode*/) const {}
+  virtual void on_context_change(const Context& /*context*/) const {}
+  virtual void on_mode_change(bool /*training*/) const {}
+
+  /// Runs a further way into the module as `call` runs `forward`: in the module's context, and
+  /// with its path added to any error.
+  void enter(const std::vector<Tensor>& inputs, const std::function<void()>& action) const;
+  void require_inputs(const std::vector<Tensor>& inputs, std::size_t least, std::size_t most) const;
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+ private:
+  template <class Derived>
+  friend class Layer;
+  struct Shared;
+  struct Walk;
+
+  explicit Module(Config config);
+  /// A copy of the most derived object, or the one that this handle holds.
+  virtual std::shared_ptr<Module> body() const { return body_; }
+  const Module& self() const { return body_ ? *body_ : *this; }
+  Tensor only_output(std::vector<Tensor> outputs) const;
+  void unshare();
+
+  std::shared_ptr<Shared> shared_;
+  /// Set when a derived object was copied into a plain `Module`: the calls go there.
+  std::shared_ptr<Module> body_;
+  std::string name_;
+};
+
+std::ostream& operator<<(std::ostream& out, const Module& module);
+
+/// The base of every module class:
+///
+///     struct Gate : nn::Layer<Gate> {
+///       explicit Gate(int width) : Layer({{"type", "gate"}, {"width", width}}), mix(width, width)
+///       {} Tensor forward(const Tensor& x) const override { return x * sigmoid(mix(x)); } void
+///       members(nn::Members& members) override { members.add("mix", mix); } nn::Linear mix;
+///     };
+template <class Derived>
+class Layer : public Module {
+ public:
+  [[nodiscard]] Derived clone() const {
+    Derived copy = static_cast<const Derived&>(*this);
+    static_cast<Module&>(copy).unshare();
+    return copy;
+  }
+
+ protected:
+  /// The config is the type's name, or a table of "type" and the options.
+  explicit Layer(Config config) : Module(std::move(config)) {}
+  // Module's own copying would make a second copy of the derived object.
+  Layer(const Layer& other) : Module() { *this = other; }  // NOLINT(bugprone-copy-constructor-init)
+  Layer& operator=(const Layer& other) {
+    shared_ = other.shared_;
+    name_ = other.name_;
+    return *this;
+  }
+
+ private:
+  std::shared_ptr<Module> body() const final {
+    return std::make_shared<Derived>(static_cast<const Derived&>(*this));
+  }
+};
+
+}  // namespace glia::nn

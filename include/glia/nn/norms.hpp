@@ -1,0 +1,69 @@
+#pragma once
+
+#include <glia/nn/module.hpp>
+
+#include <optional>
+
+namespace glia::nn {
+
+/// An option that is left out has PyTorch's default for that kind of norm.
+struct NormOptions {
+  /// 1e-5; for `RMSNorm` the machine epsilon of the input's dtype.
+  std::optional<double> eps = {};
+  /// Whether there is a gain, `weight`: true except for `InstanceNorm`.
+  std::optional<bool> affine = {};
+  /// As `affine`; false for `RMSNorm`.
+  std::optional<bool> bias = {};
+  /// For `BatchNorm`: the share of each batch in the running statistics, and whether to keep any.
+  double momentum = 0.1;
+  bool track_running_stats = true;
+};
+
+/// What the norms below have in common.
+class Norm : public Layer<Norm> {
+ public:
+  Parameter weight;
+  Parameter bias;
+  /// These belong to `BatchNorm`.
+  Buffer running_mean;
+  Buffer running_var;
+  Buffer num_batches_tracked;
+
+ protected:
+  using Formula = std::function<Tensor(const Norm&, const Tensor&)>;
+  Norm(const Config& config, const Shape& shape, Formula formula);
+
+ private:
+  Tensor forward(const Tensor& x) const override { return formula_(*this, x); }
+  void members(Members& members) override;
+
+  Formula formula_;
+};
+
+/// Over the last axes, which have `normalized_shape`.
+struct LayerNorm : Norm {
+  explicit LayerNorm(const Axes& normalized_shape, const NormOptions& options = {});
+};
+
+struct RMSNorm : Norm {
+  explicit RMSNorm(const Axes& normalized_shape, const NormOptions& options = {});
+};
+
+// These take [batch, channels, space...], with any number of axes of space.
+
+/// Per channel, over the batch and space. Evaluation uses the running statistics.
+struct BatchNorm : Norm {
+  explicit BatchNorm(std::int64_t num_features, const NormOptions& options = {});
+};
+
+/// Per sample and group of channels.
+struct GroupNorm : Norm {
+  GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const NormOptions& options = {});
+};
+
+/// Per sample and channel, over space.
+struct InstanceNorm : Norm {
+  explicit InstanceNorm(std::int64_t num_features, const NormOptions& options = {});
+};
+
+}  // namespace glia::nn
