@@ -1,0 +1,81 @@
+#include <glia/autodiff.hpp>
+#include <glia/ops/activations.hpp>
+#include <glia/ops/reductions.hpp>
+
+#include "ops/checks.hpp"
+#include "ops/elementwise.hpp"
+
+#include <numbers>
+
+namespace glia {
+
+using ir::elementwise;
+using ir::Op;
+
+namespace {
+
+/// Unlike `clamp`, this has no slope at its bounds, as PyTorch's `hardtanh`.
+Tensor saturate(const Tensor& x, double low, double high) {
+  return where(x <= low, low, where(x >= high, high, x));
+}
+
+/// `beta * x` less its maximum, which leaves a softmax as it is and keeps `exp` in range.
+Tensor shifted(std::string_view operation, const Tensor& x, std::int64_t axis, double beta) {
+  ir::check_floating(operation, x);
+  ir::check_axis(operation, axis, x.shape());
+  const Tensor scaled = beta == 1 ? x : x * beta;
+  return x.numel() == 0 ? scaled : scaled - max(detach(scaled), axis, true);
+}
+
+}  // namespace
+
+Tensor relu(const Tensor& x) { return elementwise(Op::relu, {x}); }
+Tensor relu6(const Tensor& x) { return saturate(x, 0, 6); }
+Tensor relu1(const Tensor& x) { return saturate(x, -1, 1); }
+
+Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  return where(x > 0, x, x * negative_slope);
+}
+
+Tensor elu(const Tensor& x, double alpha) {
+  // The unused branch must stay finite, or its zero gradient becomes NaN.
+  const Tensor positive = x > 0;
+  return where(positive, x, alpha * expm1(where(positive, 0, x)));
+}
+
+Tensor selu(const Tensor& x) { return 1.0507009873554805 * elu(x, 1.6732632423543772); }
+Tensor gelu(const Tensor& x) { return elementwise(Op::gelu, {x}); }
+
+Tensor gelu_tanh(const Tensor& x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which is flat long before the cube could overflow.
+  constexpr double scale = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Tensor bounded = clamp(x, -100, 100);
+  return x * sigmoid(bounded * (scale + scale * 0.044715 * square(bounded)));
+}
+
+Tensor silu(const Tensor& x) { return x * sigmoid(x); }
+Tensor sigmoid(const Tensor& x) { return elementwise(Op::sigmoid, {x}); }
+Tensor log_sigmoid(const Tensor& x) { return -softplus(-x); }
+
+Tensor softplus(const Tensor& x, double beta) {
+  if (beta == 0) fail("softplus: beta must not be 0");
+  // Both branches are the whole function, so every derivative is right at 0 too.
+  const Tensor scaled = beta == 1 ? x : x * beta;
+  const Tensor positive = scaled > 0;
+  const Tensor y = where(positive, scaled, 0) + log1p(exp(where(positive, -scaled, scaled)));
+  return beta == 1 ? y : y / beta;
+}
+
+Tensor softsign(const Tensor& x) { return x / (1 + abs(x)); }
+
+Tensor softmax(const Tensor& x, std::int64_t axis, double beta) {
+  const Tensor weights = exp(shifted("softmax", x, axis, beta));
+  return weights / sum(weights, axis, true);
+}
+
+Tensor log_softmax(const Tensor& x, std::int64_t axis, double beta) {
+  const Tensor logits = shifted("log_softmax", x, axis, beta);
+  return logits - log(sum(exp(logits), axis, true));
+}
+
+}  // namespace glia

@@ -1,0 +1,156 @@
+#include <glia/ops/creation.hpp>
+#include <glia/ops/elementwise.hpp>
+#include <glia/ops/shaping.hpp>
+
+#include "core/backend.hpp"
+#include "core/elements.hpp"
+#include "ops/checks.hpp"
+#include "ops/trace.hpp"
+#include "ops/views.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace glia {
+
+using ir::Value;
+
+namespace {
+
+template <class T>
+T to_element(Scalar value) {
+  if constexpr (std::is_integral_v<T>) {
+    const std::int64_t whole = value.integer();
+    const T element = static_cast<T>(whole);
+    if (element != whole) fail("the number {} does not fit in {}", whole, dtype_of<T>());
+    return element;
+  } else {
+    return convert_element<T>(value.real());
+  }
+}
+
+/// A vector whose entry `i` is `formula(i)`.
+template <class Formula>
+Tensor tabulate(std::int64_t count, DType dtype, Device device, Formula formula) {
+  using T = decltype(formula(0));
+  Tensor result = ir::uninitialized({{count}, dtype_of<T>(), device});
+  auto* elements = reinterpret_cast<T*>(Value::of(result).data());
+  for (std::int64_t i = 0; i < count; ++i) elements[i] = formula(i);
+  return result.to(dtype);
+}
+
+}  // namespace
+
+Tensor ir::constant(Scalar value, const TensorType& type) {
+  check_shape("full", type.shape);
+  Tensor result = uninitialized({{}, type.dtype, type.device});
+  Value& repeated = Value::of(result);
+  with_element_type(type.dtype, [&]<class T>(T) {
+    *reinterpret_cast<T*>(repeated.data()) = to_element<T>(value);
+  });
+  repeated.type.shape = type.shape;
+  repeated.strides = Shape::filled(type.shape.size(), 0);
+  return result;
+}
+
+std::optional<double> ir::constant_value(const Tensor& x) {
+  const Value& value = Value::of(x);
+  if (value.is_traced() || value.has_history || !is_floating(x.dtype()) ||
+      !is_uniform(value.layout())) {
+    return std::nullopt;
+  }
+  return with_element_type(x.dtype(), [&]<class T>(T) {
+    return convert_element<double>(*reinterpret_cast<const T*>(value.data()));
+  });
+}
+
+Tensor ir::or_zeros(const Tensor& gradient, const Tensor& x) {
+  return gradient.defined() ? gradient : constant(0, x.type());
+}
+
+std::int64_t Scalar::integer() const {
+  if (is_integer_) return integer_;
+  if (real_ != std::trunc(real_) || std::abs(real_) >= 0x1p63) {
+    fail("the number {} is not an integer; convert the tensor with `to`", real_);
+  }
+  return static_cast<std::int64_t>(real_);
+}
+
+Tensor full(const Shape& shape, Scalar value, DType dtype, Device device) {
+  Tensor repeated = ir::constant(value, {shape, dtype, device});
+  return ir::Trace::current() != nullptr ? repeated : ir::contiguous(repeated);
+}
+
+Tensor zeros(const Shape& shape, DType dtype, Device device) {
+  return full(shape, 0, dtype, device);
+}
+
+Tensor ones(const Shape& shape, DType dtype, Device device) {
+  return full(shape, 1, dtype, device);
+}
+
+Tensor full_like(const Tensor& x, Scalar value) {
+  return full(x.shape(), value, x.dtype(), x.device());
+}
+
+Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
+
+Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+
+Tensor scalar(Scalar value, DType dtype, Device device) { return full({}, value, dtype, device); }
+
+Tensor arange(std::int64_t stop, DType dtype, Device device) {
+  if (stop < 0) fail("arange: the end must not be negative, but is {}", stop);
+  return tabulate(stop, dtype, device, [](std::int64_t i) { return i; });
+}
+
+Tensor linspace(double first, double last, std::int64_t count, DType dtype, Device device) {
+  if (count < 0) fail("linspace: the count must not be negative, but is {}", count);
+  const double steps = static_cast<double>(std::max<std::int64_t>(count - 1, 1));
+  return tabulate(count, dtype, device, [&](std::int64_t i) {
+    return std::lerp(first, last, static_cast<double>(i) / steps);
+  });
+}
+
+Tensor eye(std::int64_t size, DType dtype, Device device) {
+  ir::check_shape("eye", {size, size});
+  const Tensor index = arange(size, DType::int64, device);
+  return (unsqueeze(index, 1) == index).to(dtype);
+}
+
+Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype) {
+  ir::check_shape("tensor", shape);
+  if (bytes.size() != bytes_of(shape.numel(), dtype)) {
+    fail("tensor: shape {} needs {} elements of {}, but {} were given", shape, shape.numel(), dtype,
+         static_cast<double>(bytes.size()) / static_cast<double>(size_of(dtype)));
+  }
+  if (dtype == DType::boolean) return from_bytes(bytes, shape, DType::uint8).to(dtype);
+  Tensor result = ir::uninitialized({shape, dtype});
+  std::copy(bytes.begin(), bytes.end(), Value::of(result).data());
+  return result;
+}
+
+Shape row_major(const Shape& shape) { return dense(shape).strides; }
+
+Shape column_major(const Shape& shape) {
+  Shape order = identity_order(shape.size());
+  std::reverse(order.begin(), order.end());
+  return dense(shape, order).strides;
+}
+
+Tensor wrap(const void* data, const TensorType& type, const Shape& strides) {
+  ir::check_shape("wrap", type.shape);
+  backend_for(type.device);
+  if (strides.size() != type.shape.size()) {
+    fail("wrap: strides {} do not fit shape {}", strides, type.shape);
+  }
+  if (type.shape.numel() == 0) return ir::uninitialized(type);
+  if (data == nullptr) fail("wrap: the pointer for {} is null", type);
+  if (reinterpret_cast<std::uintptr_t>(data) % size_of(type.dtype) != 0) {
+    fail("wrap: the pointer is not aligned for {}; copy with `from_bytes`", type.dtype);
+  }
+  return Value::tensor(std::make_shared<Value>(Access{type.dtype, {type.shape, strides}},
+                                               type.device, std::make_shared<Storage>(data)));
+}
+
+}  // namespace glia

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <glia/custom.hpp>
+
+#include "ops/primitive.hpp"
+
+#include <memory>
+
+namespace glia::ir {
+
+/// The attributes of `host_call`.
+struct HostCall {
+  TensorFunction function;
+  std::vector<TensorType> result_types;
+
+  /// Calls the function, and checks its results.
+  Tensors operator()(const Tensors& inputs) const;
+  /// Two calls are never the same: each may have effects.
+  friend bool operator==(const HostCall& /*a*/, const HostCall& /*b*/) { return false; }
+};
+
+/// The attributes of `user_forward`, and of `user_backward`, whose inputs are those of the forward
+/// and then the outputs' gradients. All operands are row-major and of one shape.
+struct UserOperator {
+  std::shared_ptr<const ElementwiseOperator> instance;
+  std::vector<DType> result_dtypes;
+
+  friend bool operator==(const UserOperator&, const UserOperator&) = default;
+};
+
+}  // namespace glia::ir

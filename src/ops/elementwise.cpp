@@ -1,0 +1,155 @@
+#include "ops/elementwise.hpp"
+
+#include <glia/autodiff.hpp>
+#include <glia/ops/shaping.hpp>
+
+#include "ops/checks.hpp"
+#include "ops/updates.hpp"
+#include "ops/views.hpp"
+
+#include <limits>
+
+namespace glia {
+
+using ir::elementwise;
+using ir::Op;
+
+namespace {
+
+Tensor logical(std::string_view operation, Op op, const Operand& a, const Operand& b) {
+  for (const Operand* operand : {&a, &b}) {
+    if (!operand->is_number() && operand->tensor().dtype() != DType::boolean) {
+      fail("{}: needs bool tensors, not {}", operation, operand->tensor().type());
+    }
+  }
+  return elementwise(op, {a, b}).to(DType::boolean);
+}
+
+/// An operand in the type of `x`.
+Tensor like(const Operand& operand, const Tensor& x) {
+  return operand.is_number() ? ir::constant(operand.number(), x.type()) : operand.tensor();
+}
+
+}  // namespace
+
+Tensor operator-(const Tensor& x) { return elementwise(Op::negate, {x}); }
+Tensor operator+(const Operand& a, const Operand& b) { return elementwise(Op::add, {a, b}); }
+Tensor operator-(const Operand& a, const Operand& b) { return elementwise(Op::subtract, {a, b}); }
+Tensor operator*(const Operand& a, const Operand& b) { return elementwise(Op::multiply, {a, b}); }
+Tensor operator/(const Operand& a, const Operand& b) { return elementwise(Op::divide, {a, b}); }
+
+Tensor& operator+=(Tensor& a, const Operand& b) { return a = a + b; }
+Tensor& operator-=(Tensor& a, const Operand& b) { return a = a - b; }
+Tensor& operator*=(Tensor& a, const Operand& b) { return a = a * b; }
+Tensor& operator/=(Tensor& a, const Operand& b) { return a = a / b; }
+
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  return elementwise(Op::floor_divide, {a, b});
+}
+Tensor mod(const Operand& a, const Operand& b) { return elementwise(Op::mod, {a, b}); }
+
+Tensor pow(const Operand& base, const Operand& exponent) {
+  if (exponent.is_number() && !base.is_number()) {
+    const double power = exponent.number().real();
+    if (power == 2) return square(base.tensor());
+    if (power == 3) return square(base.tensor()) * base;
+  }
+  return elementwise(Op::pow, {base, exponent});
+}
+
+Tensor squared_difference(const Operand& a, const Operand& b) { return square(a - b); }
+Tensor minimum(const Operand& a, const Operand& b) { return elementwise(Op::minimum, {a, b}); }
+Tensor maximum(const Operand& a, const Operand& b) { return elementwise(Op::maximum, {a, b}); }
+
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
+  // At a bound `x` takes the whole gradient, as in PyTorch. A bound that is NaN wins too.
+  const auto beyond = [&](const Tensor& outside, const Operand& bound) {
+    return bound.is_number() ? outside : logical_or(outside, isnan(bound.tensor()));
+  };
+  const Tensor raised = where(beyond(x < low, low), low, x);
+  return where(beyond(raised > high, high), high, raised);
+}
+
+Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
+  return elementwise(Op::lerp, {start, end, weight});
+}
+
+Tensor safe_divide(const Operand& a, const Operand& b) {
+  // Dividing 0 by 1 in the bad places keeps every derivative finite.
+  const Tensor quotient = a / b;
+  const Tensor finite = isfinite(quotient);
+  return where(finite, like(a, quotient), 0) / where(finite, like(b, quotient), 1);
+}
+
+Tensor safe_reciprocal(const Tensor& x) { return safe_divide(1, x); }
+
+Tensor operator==(const Operand& a, const Operand& b) { return elementwise(Op::equal, {a, b}); }
+Tensor operator!=(const Operand& a, const Operand& b) { return elementwise(Op::not_equal, {a, b}); }
+Tensor operator<(const Operand& a, const Operand& b) { return elementwise(Op::less, {a, b}); }
+Tensor operator<=(const Operand& a, const Operand& b) {
+  return elementwise(Op::less_equal, {a, b});
+}
+Tensor operator>(const Operand& a, const Operand& b) { return b < a; }
+Tensor operator>=(const Operand& a, const Operand& b) { return b <= a; }
+
+Tensor isnan(const Tensor& x) { return elementwise(Op::not_equal, {x, x}); }
+
+Tensor isfinite(const Tensor& x) {
+  if (!is_floating(x.dtype())) return ones(x.shape(), DType::boolean, x.device());
+  return abs(x) < std::numeric_limits<double>::infinity();
+}
+
+Tensor logical_not(const Tensor& x) { return logical("logical_not", Op::equal, x, false); }
+Tensor logical_and(const Operand& a, const Operand& b) {
+  return logical("logical_and", Op::minimum, a, b);
+}
+Tensor logical_or(const Operand& a, const Operand& b) {
+  return logical("logical_or", Op::maximum, a, b);
+}
+Tensor logical_xor(const Operand& a, const Operand& b) {
+  return logical("logical_xor", Op::not_equal, a, b);
+}
+
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  return elementwise(Op::where, {condition, a, b});
+}
+
+Tensor reciprocal(const Tensor& x) { return 1 / x; }
+Tensor square(const Tensor& x) { return x * x; }
+Tensor rsqrt(const Tensor& x) { return 1 / sqrt(x); }
+
+Tensor abs(const Tensor& x) { return elementwise(Op::abs, {x}); }
+Tensor sign(const Tensor& x) { return elementwise(Op::sign, {x}); }
+Tensor round(const Tensor& x) { return elementwise(Op::round, {x}); }
+Tensor ceil(const Tensor& x) { return elementwise(Op::ceil, {x}); }
+Tensor floor(const Tensor& x) { return elementwise(Op::floor, {x}); }
+Tensor sqrt(const Tensor& x) { return elementwise(Op::sqrt, {x}); }
+Tensor exp(const Tensor& x) { return elementwise(Op::exp, {x}); }
+Tensor expm1(const Tensor& x) { return elementwise(Op::expm1, {x}); }
+Tensor log(const Tensor& x) { return elementwise(Op::log, {x}); }
+Tensor log1p(const Tensor& x) { return elementwise(Op::log1p, {x}); }
+Tensor sin(const Tensor& x) { return elementwise(Op::sin, {x}); }
+Tensor cos(const Tensor& x) { return elementwise(Op::cos, {x}); }
+Tensor tan(const Tensor& x) { return elementwise(Op::tan, {x}); }
+Tensor asin(const Tensor& x) { return elementwise(Op::asin, {x}); }
+Tensor acos(const Tensor& x) { return elementwise(Op::acos, {x}); }
+Tensor atan(const Tensor& x) { return elementwise(Op::atan, {x}); }
+Tensor sinh(const Tensor& x) { return elementwise(Op::sinh, {x}); }
+Tensor cosh(const Tensor& x) { return elementwise(Op::cosh, {x}); }
+Tensor tanh(const Tensor& x) { return elementwise(Op::tanh, {x}); }
+Tensor asinh(const Tensor& x) { return elementwise(Op::asinh, {x}); }
+Tensor acosh(const Tensor& x) { return elementwise(Op::acosh, {x}); }
+Tensor atanh(const Tensor& x) { return elementwise(Op::atanh, {x}); }
+Tensor erf(const Tensor& x) { return elementwise(Op::erf, {x}); }
+Tensor erfinv(const Tensor& x) { return elementwise(Op::erfinv, {x}); }
+
+Tensor ir::lerp_square(const Operand& average, const Operand& x, const Operand& weight) {
+  return elementwise(Op::lerp_square, {average, x, weight});
+}
+
+Tensor ir::adaptive_step(const Operand& parameter, const Operand& direction,
+                         const Operand& second_moment, const Operand& rate, const Operand& eps) {
+  return elementwise(Op::adaptive_step, {parameter, direction, second_moment, rate, eps});
+}
+
+}  // namespace glia

@@ -1,0 +1,105 @@
+#include <glia/autodiff.hpp>
+#include <glia/context.hpp>
+
+#include "core/arithmetic.hpp"
+#include "core/backend.hpp"
+#include "ops/checks.hpp"
+#include "ops/lowering.hpp"
+#include "ops/trace.hpp"
+#include "ops/value.hpp"
+#include "ops/views.hpp"
+
+#include <algorithm>
+
+namespace glia::ir {
+namespace {
+
+template <class Predicate>
+bool any_value(const Tensors& tensors, Predicate predicate) {
+  return std::any_of(tensors.begin(), tensors.end(),
+                     [&](const Tensor& tensor) { return predicate(Value::of(tensor)); });
+}
+
+/// Gives the outputs their storage, and fills it.
+void compute(Op op, const Attributes& attributes, const Tensors& inputs,
+             std::vector<Value>& outputs) {
+  Operation operation{op, attributes};
+  std::vector<std::byte*> buffers{nullptr};
+  for (const Tensor& input : inputs) {
+    operation.inputs.push_back(Value::of(input).access());
+    buffers.push_back(Value::of(input).storage->data());
+  }
+  for (Value& output : outputs) {
+    output.storage =
+        std::make_shared<Storage>(bytes_of(extent(output.layout()), output.type.dtype));
+    operation.outputs.push_back(output.access());
+    buffers.push_back(output.storage->data());
+  }
+  if (is_void(operation)) return;
+
+  const Backend& backend = backend_for(outputs[0].type.device);
+  const auto kernel = backend.prepare(kernel_for(flattened(std::move(operation)), thread_count()));
+  const std::int64_t shared_bytes = round_up(kernel->shared_bytes, memory_alignment);
+  const std::int64_t local_bytes = round_up(kernel->local_bytes, memory_alignment);
+  const Storage scratch(shared_bytes + kernel->parts * local_bytes);
+  buffers[0] = scratch.data();
+  std::vector<Launch> launches(kernel->phases);
+  for (int phase = 0; phase < kernel->phases; ++phase) {
+    launches[phase] = {.kernel = kernel.get(), .phase = phase, .waits = phase > 0};
+  }
+  backend.run(
+      {launches, buffers.data(), kernel->parts, scratch.data() + shared_bytes, local_bytes});
+}
+
+}  // namespace
+
+Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
+  const Primitive& rules = primitive(op);
+  const bool shares = rules.form == Form::view || rules.form == Form::alias;
+  const bool is_traced = rules.form == Form::host ||
+                         any_value(inputs, [](const Value& input) { return input.is_traced(); });
+  const bool has_history = GradMode::recording() &&
+                           any_value(inputs, [](const Value& input) { return input.has_history; });
+  if ((is_traced || has_history) && !shares && op != Op::copy) {
+    // The record outlives this call, and the owner of borrowed memory may change it meanwhile.
+    for (Tensor& input : inputs) {
+      if (Value::of(input).is_borrowed()) input = copy(input);
+    }
+  }
+
+  const Device device = inputs.empty() ? Device() : inputs[0].device();
+  const std::vector<Access> results = rules.infer(attributes, inputs);
+  std::vector<Value> outputs;
+  outputs.reserve(results.size());
+  bool needs_node = is_traced;
+  for (const Access& result : results) {
+    check_shape(rules.name, result.layout.shape);
+    Value& output = outputs.emplace_back(result, device);
+    output.has_history = has_history && is_floating(result.dtype);
+    needs_node |= output.has_history;
+    if (shares) {
+      const Tensor& base = base_of(rules.form, inputs, outputs.size() - 1, results.size());
+      output.storage = Value::of(base).storage;
+    }
+  }
+  if (!shares && !is_traced) compute(op, attributes, inputs, outputs);
+
+  if (needs_node) {
+    auto node = std::make_shared<Node>(op, attributes, std::move(inputs), std::move(outputs));
+    if (Trace* trace = Trace::current(); trace != nullptr && rules.form == Form::host) {
+      trace->host_calls.push_back(node);
+    }
+    return outputs_of(node);
+  }
+  Tensors tensors;
+  for (Value& output : outputs) {
+    tensors.push_back(Value::tensor(std::make_shared<Value>(std::move(output))));
+  }
+  return tensors;
+}
+
+Tensor perform(Op op, Tensors inputs, const Attributes& attributes) {
+  return std::move(perform_all(op, std::move(inputs), attributes)[0]);
+}
+
+}  // namespace glia::ir

@@ -1,0 +1,201 @@
+#include "ops/random.hpp"
+
+#include <glia/autodiff.hpp>
+#include <glia/custom.hpp>
+#include <glia/ops/elementwise.hpp>
+#include <glia/ops/shaping.hpp>
+
+#include "core/elements.hpp"
+#include "ops/checks.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+namespace glia {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+Tensor initial_state(std::uint64_t seed) {
+  return tensor<std::int64_t>({static_cast<std::int64_t>(seed), 0, 0});
+}
+
+void check_draw(std::string_view operation, const Shape& shape, DType dtype) {
+  ir::check_shape(operation, shape);
+  if (!is_floating(dtype)) fail("{}: needs a floating-point dtype, not {}", operation, dtype);
+}
+
+struct Fans {
+  double in;
+  double out;
+};
+
+Fans fans_of(std::string_view operation, const Shape& shape) {
+  if (shape.size() < 2) fail("{}: needs a shape of [out, in, ...], not {}", operation, shape);
+  const auto taps = static_cast<double>(shape.range(2, shape.size()).numel());
+  return {static_cast<double>(shape[1]) * taps, static_cast<double>(shape[0]) * taps};
+}
+
+double glorot_deviation(const Shape& shape, double gain) {
+  const Fans fans = fans_of("glorot", shape);
+  return gain * std::sqrt(2 / (fans.in + fans.out));
+}
+
+double kaiming_deviation(const Shape& shape, double gain) {
+  return gain / std::sqrt(fans_of("kaiming", shape).in);
+}
+
+Tensor centred(const Tensor& uniform, double deviation) {
+  return (2 * uniform - 1) * (std::numbers::sqrt3 * deviation);
+}
+
+/// Fisher and Yates's shuffle, with a number in [0, 1) for each step.
+Tensors shuffled(const Tensors& inputs) {
+  const auto draws = inputs[0].read<double>();
+  std::vector<std::int64_t> order(draws.size());
+  for (std::size_t i = 0; i < order.size(); ++i) {
+    order[i] = static_cast<std::int64_t>(i);
+    std::swap(order[i], order[static_cast<std::size_t>(draws[i] * static_cast<double>(i + 1))]);
+  }
+  return {tensor(order)};
+}
+
+/// Looks each draw up in the running sum of its row of weights.
+Tensors weighted_choices(const Tensors& inputs) {
+  std::vector<double> totals = inputs[0].to_vector<double>();
+  const auto draws = inputs[1].read<double>();
+  std::vector<std::int64_t> choices;
+  for (auto row = totals.begin(); row != totals.end(); row += inputs[0].size(-1)) {
+    const auto end = row + inputs[0].size(-1);
+    if (const double least = *std::min_element(row, end); least < 0) {
+      fail("multinomial: the weight {} is negative", least);
+    }
+    const double total = *(std::partial_sum(row, end, row) - 1);
+    if (total == 0 || !std::isfinite(total))
+      fail("multinomial: a row of weights sums to {}", total);
+    for (std::int64_t i = 0; i < inputs[1].size(-1); ++i) {
+      const double point = std::min(draws[choices.size()] * total, std::nextafter(total, 0.0));
+      choices.push_back(std::upper_bound(row, end, point) - row);
+    }
+  }
+  return {tensor(choices, inputs[1].shape())};
+}
+
+}  // namespace
+
+namespace ir {
+
+Primitive describe_uniform() {
+  return {.infer = [](const Attributes& result, const Tensors&) {
+    return std::vector{result.as<Access>()};
+  }};
+}
+
+Tensor next_stream(const Generator& generator) {
+  Tensor stream = generator.state().value();
+  generator.state().assign(stream + tensor<std::int64_t>({0, 1, 0}));
+  return stream;
+}
+
+Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype) {
+  return perform(Op::uniform, {stream}, Attributes::of(Access{dtype, dense(shape)}));
+}
+
+Tensor dropout_from(const Tensor& stream, const Tensor& x, double p) {
+  const Tensor draws = uniform_from(stream, x.shape(), compute_dtype(x.dtype()));
+  return x * ((draws >= p).to(x.dtype()) * (p < 1 ? 1 / (1 - p) : 0));
+}
+
+void check_probability(std::string_view operation, double p) {
+  if (std::isnan(p) || p < 0 || p > 1)
+    fail("{}: the probability {} is not in [0, 1]", operation, p);
+}
+
+}  // namespace ir
+
+Generator::Generator(std::uint64_t seed) : state_(initial_state(seed)) {}
+
+void Generator::seed(std::uint64_t seed) const { state_.assign(initial_state(seed)); }
+
+Tensor Generator::uniform(const Shape& shape, DType dtype) const {
+  check_draw("uniform", shape, dtype);
+  const Tensor draws = ir::uniform_from(ir::next_stream(*this), shape, compute_dtype(dtype));
+  // Rounding to bfloat16 could reach 1.
+  return dtype == DType::bfloat16 ? (floor(draws * 256) / 256).to(dtype) : draws;
+}
+
+Tensor Generator::normal(const Shape& shape, DType dtype) const {
+  check_draw("normal", shape, dtype);
+  const DType wide = compute_dtype(dtype);
+  const Tensor radius = sqrt(-2 * log(1 - uniform(shape, wide)));  // Box and Muller's method.
+  return (radius * cos(2 * std::numbers::pi * uniform(shape, wide))).to(dtype);
+}
+
+Tensor Generator::integers(std::int64_t low, std::int64_t high, const Shape& shape) const {
+  if (low >= high) fail("randint: the range [{}, {}) is empty", low, high);
+  const auto span = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
+  if (span > std::uint64_t{1} << 53)
+    fail("randint: the range [{}, {}) is wider than 2^53", low, high);
+  return (uniform(shape, DType::float64) * span).to(DType::int64) + low;
+}
+
+Tensor Generator::permutation(std::int64_t size) const {
+  ir::check_shape("randperm", {size});
+  return host_call(shuffled, {uniform({size}, DType::float64)}, {{{size}, DType::int64}})[0];
+}
+
+Tensor Generator::multinomial(const Tensor& weights, std::int64_t count) const {
+  if (weights.rank() == 0 || weights.size(-1) == 0 || count < 0) {
+    fail("multinomial: cannot draw {} from weights of {}", count, weights.shape());
+  }
+  Shape shape = weights.shape();
+  shape.back() = count;
+  return host_call(weighted_choices, {detach(weights), uniform(shape, DType::float64)},
+                   {{shape, DType::int64}})[0];
+}
+
+Tensor Generator::glorot_uniform(const Shape& shape, double gain, DType dtype) const {
+  return centred(uniform(shape, dtype), glorot_deviation(shape, gain));
+}
+
+Tensor Generator::glorot_normal(const Shape& shape, double gain, DType dtype) const {
+  return normal(shape, dtype) * glorot_deviation(shape, gain);
+}
+
+Tensor Generator::kaiming_uniform(const Shape& shape, double gain, DType dtype) const {
+  return centred(uniform(shape, dtype), kaiming_deviation(shape, gain));
+}
+
+Tensor Generator::kaiming_normal(const Shape& shape, double gain, DType dtype) const {
+  return normal(shape, dtype) * kaiming_deviation(shape, gain);
+}
+
+const Generator& default_generator() {
+  static const Generator generator;
+  return generator;
+}
+
+void manual_seed(std::uint64_t seed) { default_generator().seed(seed); }
+
+Tensor rand(const Shape& shape, DType dtype) { return default_generator().uniform(shape, dtype); }
+Tensor randn(const Shape& shape, DType dtype) { return default_generator().normal(shape, dtype); }
+
+Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape) {
+  return default_generator().integers(low, high, shape);
+}
+
+Tensor randperm(std::int64_t size) { return default_generator().permutation(size); }
+
+Tensor multinomial(const Tensor& weights, std::int64_t count) {
+  return default_generator().multinomial(weights, count);
+}
+
+Tensor dropout(const Tensor& x, double p) {
+  ir::check_floating("dropout", x);
+  ir::check_probability("dropout", p);
+  return p == 0 ? x : ir::dropout_from(ir::next_stream(default_generator()), x, p);
+}
+
+}  // namespace glia

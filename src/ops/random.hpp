@@ -1,0 +1,26 @@
+#pragma once
+
+#include <glia/random.hpp>
+
+#include "ops/primitive.hpp"
+
+namespace glia::ir {
+
+/// A generator's state: an int64 vector with these entries.
+struct Stream {
+  std::int64_t seed;
+  /// Counts the draws. Each is a stream of its own, with a number for every element.
+  std::int64_t draw;
+  /// Where this process' samples start in a batch that is spread over several.
+  std::int64_t first_sample;
+};
+
+/// The generator's state for one draw, after which it has moved on.
+Tensor next_stream(const Generator& generator);
+/// The numbers in [0, 1) that a stream gives, in float32 or float64.
+Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype);
+/// Dropout with the numbers of a stream.
+Tensor dropout_from(const Tensor& stream, const Tensor& x, double p);
+void check_probability(std::string_view operation, double p);
+
+}  // namespace glia::ir

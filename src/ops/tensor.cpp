@@ -1,0 +1,105 @@
+#include <glia/autodiff.hpp>
+#include <glia/ops/elementwise.hpp>
+#include <glia/ops/shaping.hpp>
+#include <glia/tensor.hpp>
+
+#include "core/backend.hpp"
+#include "core/elements.hpp"
+#include "ops/checks.hpp"
+#include "ops/value.hpp"
+#include "ops/views.hpp"
+
+#include <algorithm>
+
+namespace glia {
+
+using ir::Value;
+
+namespace {
+
+/// What a copy of a tensor points to: the same value, unless a view may still write to that.
+std::shared_ptr<Value> share(const std::shared_ptr<Value>& value) {
+  if (!value || value->writers == 0) return value;
+  const Tensor snapshot = ir::uninitialized(value->type);
+  std::copy_n(value->data(), bytes_of(snapshot.numel(), snapshot.dtype()),
+              Value::of(snapshot).data());
+  return Value::handle(snapshot);
+}
+
+}  // namespace
+
+std::string to_string(const TensorType& type) {
+  const std::string place = type.device == Device::cpu() ? "" : " on " + to_string(type.device);
+  return fmt::format("{} {}{}", type.dtype, type.shape, place);
+}
+
+Tensor::Tensor(const Tensor& other) : value_(share(other.value_)) {}
+
+Tensor& Tensor::operator=(const Tensor& other) {
+  if (this != &other) value_ = share(other.value_);
+  return *this;
+}
+
+const TensorType& Tensor::type() const { return Value::of(*this).type; }
+
+std::int64_t Tensor::size(std::int64_t axis) const {
+  return shape()[ir::check_axis("size", axis, shape())];
+}
+
+Tensor Tensor::to(DType dtype) const {
+  if (dtype == this->dtype()) return *this;
+  return dtype == DType::boolean ? *this != 0 : ir::convert(*this, dtype);
+}
+
+Tensor Tensor::to(Device device) const {
+  backend_for(device);
+  return *this;
+}
+
+Tensor Tensor::operator[](std::int64_t index) const { return select(*this, 0, index); }
+
+void Tensor::copy_out(void* out, DType dtype, std::int64_t count) const {
+  if (count != numel()) fail("cannot read a tensor of {} as {} element(s)", type(), count);
+  const Opened opened = open_for_reading();
+  with_element_type(this->dtype(), [&]<class From>(From) {
+    with_element_type(dtype, [&]<class To>(To) {
+      const auto* elements = static_cast<const From*>(opened.data);
+      std::transform(elements, elements + count, static_cast<To*>(out), convert_element<To, From>);
+    });
+  });
+}
+
+void Tensor::require_dtype(DType dtype) const {
+  if (dtype != this->dtype()) fail("cannot view a tensor of {} as {}", type(), dtype);
+}
+
+Tensor::Opened Tensor::open_for_reading() const {
+  const Value& value = Value::of(*this);
+  std::byte* data = value.data();
+  if (is_dense(value.layout())) return {value.storage, data};
+  return ir::copy(detach(*this)).open_for_reading();
+}
+
+Tensor::Opened Tensor::open_for_writing() {
+  const Value& old = Value::of(*this);
+  old.data();  // A traced tensor throws here, and stays as it is.
+  if (old.writers == 0 && !(ir::is_exclusive(*this) && is_dense(old.layout()))) {
+    *this = ir::copy(detach(*this));
+  }
+  ++value_->writers;
+  const std::shared_ptr<void> lease(nullptr, [value = value_](void*) { --value->writers; });
+  return {lease, value_->data()};
+}
+
+std::size_t detail::checked_offset(const Shape& shape, std::span<const std::int64_t> index) {
+  const auto inside = [](std::int64_t at, std::int64_t size) { return at >= 0 && at < size; };
+  if (!std::equal(index.begin(), index.end(), shape.begin(), shape.end(), inside)) {
+    fail("view: index {} is out of range for shape {}", Shape(index), shape);
+  }
+  std::size_t offset = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    offset = offset * shape[axis] + index[axis];
+  return offset;
+}
+
+}  // namespace glia

@@ -1,0 +1,38 @@
+#include <glia/tensor_map.hpp>
+
+#include "core/fail.hpp"
+
+namespace glia {
+
+TensorMap::TensorMap(std::initializer_list<Entry> entries) {
+  for (const auto& [name, tensor] : entries) set(name, tensor);
+}
+
+const Tensor& TensorMap::operator[](std::string_view name) const {
+  if (const Tensor* tensor = find(name)) return *tensor;
+  fail("there is no tensor named '{}'; the names are [{}]", name, quoted_list(names()));
+}
+
+const Tensor* TensorMap::find(std::string_view name) const {
+  for (const Entry& entry : entries_) {
+    if (entry.first == name) return &entry.second;
+  }
+  return nullptr;
+}
+
+void TensorMap::set(std::string_view name, Tensor tensor) {
+  if (const Tensor* present = find(name)) {
+    *const_cast<Tensor*>(present) = std::move(tensor);
+  } else {
+    entries_.emplace_back(name, std::move(tensor));
+  }
+}
+
+std::vector<std::string> TensorMap::names() const {
+  std::vector<std::string> result;
+  result.reserve(entries_.size());
+  for (const Entry& entry : entries_) result.push_back(entry.first);
+  return result;
+}
+
+}  // namespace glia

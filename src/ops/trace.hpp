@@ -1,0 +1,68 @@
+#pragma once
+
+#include <glia/cell.hpp>
+
+#include "ops/value.hpp"
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+namespace glia::ir {
+
+struct CellState {
+  static const std::shared_ptr<CellState>& of(const Cell& cell);
+
+  /// Row-major, in Glia's own memory, and without history.
+  Tensor contents;
+  Flag trainable;
+};
+
+struct FlagState {
+  std::atomic<bool> value;
+};
+
+/// What a function reads and changes besides its arguments and results. While a trace lives, cells
+/// and flags on its thread report to it and stay as they are.
+class Trace {
+ public:
+  struct CellUse {
+    std::shared_ptr<CellState> cell;
+    /// Stands for the contents at the start of a call.
+    Tensor initial;
+    /// Undefined until the function assigns to the cell.
+    Tensor assigned = {};
+  };
+
+  struct FlagUse {
+    std::shared_ptr<FlagState> flag;
+    /// The setting at the start, if the function depends on it.
+    std::optional<bool> read = {};
+    std::optional<bool> written = {};
+  };
+
+  Trace();
+  ~Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+
+  /// Null outside a trace.
+  static Trace* current();
+
+  CellUse& use(const std::shared_ptr<CellState>& cell);
+  FlagUse& use(const std::shared_ptr<FlagState>& flag);
+
+  std::deque<CellUse> cells;
+  std::deque<FlagUse> flags;
+  std::vector<std::shared_ptr<Node>> host_calls;
+
+ private:
+  /// Places in `cells` and `flags`.
+  std::unordered_map<const void*, std::size_t> places_;
+  Trace* outer_;
+};
+
+}  // namespace glia::ir
