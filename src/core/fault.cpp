@@ -1,0 +1,48 @@
+#include "core/fault.hpp"
+
+#include <fmt/core.h>
+
+namespace glia {
+namespace {
+
+std::string message_of(const Fault& fault) {
+  std::string place = fault.type;
+  if (!fault.path.empty()) {
+    place = fmt::format(fmt::runtime(place.empty() ? "module '{}'" : "module '{}' ({})"),
+                        fault.path, fault.type);
+  }
+  std::string message;
+  if (!fault.origin.empty()) message += fault.origin + ": ";
+  if (!place.empty() && !fault.cause.starts_with(place + ':')) message += place + ": ";
+  return message + fault.cause;
+}
+
+struct Carrier {
+  Fault fault;
+};
+
+template <class Kind>
+struct Raised : Kind, Carrier {
+  explicit Raised(const Fault& raised) : Kind(message_of(raised)), Carrier{raised} {}
+};
+
+}  // namespace
+
+Fault Fault::of(const Error& error) {
+  if (const auto* carrier = dynamic_cast<const Carrier*>(&error)) return carrier->fault;
+  return {.cause = error.what(),
+          .is_input_error = dynamic_cast<const InputError*>(&error) != nullptr};
+}
+
+void Fault::prepend(const std::string& step) { path = join_path(step, path); }
+
+void Fault::raise() const {
+  if (is_input_error) throw Raised<InputError>(*this);
+  throw Raised<Error>(*this);
+}
+
+std::string join_path(const std::string& prefix, const std::string& name) {
+  return prefix.empty() || name.empty() ? prefix + name : prefix + '.' + name;
+}
+
+}  // namespace glia
