@@ -57,6 +57,7 @@ class MultiheadAttention : public Layer<MultiheadAttention> {
  private:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
+  Tensor attend_to(const std::vector<Tensor>& inputs, const AttentionMasks& masks) const;
   std::vector<Tensor> project(const Tensor& x, std::int64_t first, std::int64_t count) const;
   Tensor mix(const std::vector<Tensor>& heads, const Tensor& mask, bool is_causal) const;
 
@@ -69,7 +70,7 @@ Tensor sinusoidal_positions(std::int64_t length, std::int64_t width, DType dtype
                             double base = 10000);
 
 /// Adds `sinusoidal_positions` to a sequence of any length.
-struct SinusoidalPositions : Lambda {
+struct SinusoidalPositions : Layer<SinusoidalPositions, Lambda> {
   explicit SinusoidalPositions(double base = 10000);
 };
 

@@ -34,7 +34,7 @@ class Container : public Layer<Container> {
 
 /// Passes all outputs of each layer to the next. `Sequential({inner})` nests one Sequential in
 /// another; without the parentheses, Clang 14 calls the copy constructor.
-struct Sequential : Container {
+struct Sequential : Layer<Sequential, Container> {
   Sequential(std::initializer_list<Module> layers) : Sequential(std::vector(layers)) {}
   explicit Sequential(const std::vector<Module>& layers = {});
 };
@@ -43,7 +43,7 @@ struct Sequential : Container {
 Sequential mlp(const Shape& widths, const Module& activation);
 
 /// `x + scale * f(x)`, where `f` is the layers in turn. With no layers, `a + scale * b`.
-struct Residual : Container {
+struct Residual : Layer<Residual, Container> {
   explicit Residual(double scale = 1);
   explicit Residual(const Module& layer, double scale = 1);
   explicit Residual(const std::vector<Module>& layers, double scale = 1);
@@ -52,13 +52,13 @@ struct Residual : Container {
 };
 
 /// Gives all inputs to every branch, and returns all their outputs.
-struct Branches : Container {
+struct Branches : Layer<Branches, Container> {
   Branches(std::initializer_list<Module> branches) : Branches(std::vector(branches)) {}
   explicit Branches(const std::vector<Module>& branches);
 };
 
 /// Gives input `i` to branch `i`, and returns all their outputs.
-struct Parallel : Container {
+struct Parallel : Layer<Parallel, Container> {
   Parallel(std::initializer_list<Module> branches) : Parallel(std::vector(branches)) {}
   explicit Parallel(const std::vector<Module>& branches);
 };

@@ -4,6 +4,7 @@
 #include <glia/tensor.hpp>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -99,8 +100,8 @@ class Loss {
   Function losses_;
   /// What each loss adds to the count, if that is not 1.
   Function counts_;
-  /// The axis of the classes, which the losses lack; unset for elementwise losses.
-  std::function<std::int64_t(const Tensor& prediction)> class_axis_;
+  /// The axis of the classes, which the losses lack.
+  std::optional<std::int64_t> class_dim_;
   Config config_;
 };
 

@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <utility>
 #include <vector>
 
@@ -89,13 +90,15 @@ enum class Mode : std::uint8_t { inference, training };
 
 /// A module's passes, planned for one set of input types.
 struct Build {
-  using Tensors = std::vector<Tensor>;
-
-  Compiled<Tensors(Tensors)> forward;
-  /// For training only. From the inputs and the outputs' gradients: the gradients of the
-  /// floating-point inputs, and those of the parameters.
-  Compiled<std::pair<Tensors, Tensors>(Tensors, Tensors)> backward;
+  /// The compiled form of `Module::call`.
+  std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)> forward;
+  /// The compiled form of `Module::backward`; empty in a build for inference.
+  std::function<Gradients(const std::vector<Tensor>& inputs,
+                          const std::vector<Tensor>& output_gradients)>
+      backward;
   std::vector<TensorType> outputs;
+  /// The kernels of `backward` if there is one, and else those of `forward`.
+  PlanReport plan;
   MemoryStats memory;
 };
 
@@ -210,7 +213,8 @@ class Module {
   [[noreturn]] void refuse(const std::string& reason) const;
 
  private:
-  template <class Derived>
+  friend class LayerBase;
+  template <class Derived, class Base>
   friend class Layer;
   struct Shared;
   struct Walk;
@@ -230,37 +234,48 @@ class Module {
 
 std::ostream& operator<<(std::ostream& out, const Module& module);
 
-/// The base of every module class:
+/// The part of `Layer` that does not depend on the derived class.
+class LayerBase : public Module {
+ protected:
+  /// The config is the type's name, or a table of "type" and the options.
+  explicit LayerBase(Config config) : Module(std::move(config)) {}
+  // Module's own copying would make a second copy of the derived object.
+  LayerBase(const LayerBase& other);
+  LayerBase& operator=(const LayerBase& other);
+
+  /// Throws if copying this object as a `named` would cut off a class that derives from it.
+  void require_class(const std::type_info& named) const;
+};
+
+/// The base of every module class. To extend another such class, give it as `Base`.
 ///
 ///     struct Gate : nn::Layer<Gate> {
-///       explicit Gate(int width) : Layer({{"type", "gate"}, {"width", width}}), mix(width, width)
-///       {} Tensor forward(const Tensor& x) const override { return x * sigmoid(mix(x)); } void
-///       members(nn::Members& members) override { members.add("mix", mix); } nn::Linear mix;
+///       explicit Gate(int width) : Layer("gate"), mix(width, width) {}
+///
+///       Tensor forward(const Tensor& x) const override { return x * sigmoid(mix(x)); }
+///
+///       void members(nn::Members& members) override { members.add("mix", mix); }
+///
+///       nn::Linear mix;
 ///     };
-template <class Derived>
-class Layer : public Module {
+template <class Derived, class Base = LayerBase>
+class Layer : public Base {
  public:
   [[nodiscard]] Derived clone() const {
-    Derived copy = static_cast<const Derived&>(*this);
+    Derived copy = whole();
     static_cast<Module&>(copy).unshare();
     return copy;
   }
 
  protected:
-  /// The config is the type's name, or a table of "type" and the options.
-  explicit Layer(Config config) : Module(std::move(config)) {}
-  // Module's own copying would make a second copy of the derived object.
-  Layer(const Layer& other) : Module() { *this = other; }  // NOLINT(bugprone-copy-constructor-init)
-  Layer& operator=(const Layer& other) {
-    shared_ = other.shared_;
-    name_ = other.name_;
-    return *this;
-  }
+  using Base::Base;
 
  private:
-  std::shared_ptr<Module> body() const final {
-    return std::make_shared<Derived>(static_cast<const Derived&>(*this));
+  const Derived& whole() const {
+    this->require_class(typeid(Derived));
+    return static_cast<const Derived&>(*this);
   }
+  std::shared_ptr<Module> body() const override { return std::make_shared<Derived>(whole()); }
 };
 
 }  // namespace glia::nn

@@ -41,28 +41,28 @@ class Norm : public Layer<Norm> {
 };
 
 /// Over the last axes, which have `normalized_shape`.
-struct LayerNorm : Norm {
+struct LayerNorm : Layer<LayerNorm, Norm> {
   explicit LayerNorm(const Axes& normalized_shape, const NormOptions& options = {});
 };
 
-struct RMSNorm : Norm {
+struct RMSNorm : Layer<RMSNorm, Norm> {
   explicit RMSNorm(const Axes& normalized_shape, const NormOptions& options = {});
 };
 
 // These take [batch, channels, space...], with any number of axes of space.
 
 /// Per channel, over the batch and space. Evaluation uses the running statistics.
-struct BatchNorm : Norm {
+struct BatchNorm : Layer<BatchNorm, Norm> {
   explicit BatchNorm(std::int64_t num_features, const NormOptions& options = {});
 };
 
 /// Per sample and group of channels.
-struct GroupNorm : Norm {
+struct GroupNorm : Layer<GroupNorm, Norm> {
   GroupNorm(std::int64_t num_groups, std::int64_t num_channels, const NormOptions& options = {});
 };
 
 /// Per sample and channel, over space.
-struct InstanceNorm : Norm {
+struct InstanceNorm : Layer<InstanceNorm, Norm> {
   explicit InstanceNorm(std::int64_t num_features, const NormOptions& options = {});
 };
 

@@ -50,14 +50,14 @@ class Recurrent : public Layer<Recurrent> {
   std::vector<Weights> weights_;
 };
 
-struct LSTM : Recurrent {
+struct LSTM : Layer<LSTM, Recurrent> {
   LSTM(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options = {})
-      : Recurrent(true, in, hidden, options) {}
+      : Layer(true, in, hidden, options) {}
 };
 
-struct GRU : Recurrent {
+struct GRU : Layer<GRU, Recurrent> {
   GRU(std::int64_t in, std::int64_t hidden, const RecurrentOptions& options = {})
-      : Recurrent(false, in, hidden, options) {}
+      : Layer(false, in, hidden, options) {}
 };
 
 }  // namespace glia::nn

@@ -22,12 +22,13 @@ struct ConvLayerOptions {
 
 class Convolution : public Layer<Convolution> {
  public:
-  Convolution(int dimensions, bool transposed, std::int64_t in, std::int64_t out,
-              const Axes& kernel_size, const ConvLayerOptions& options = {});
-
   /// [out, in / groups, kernel...]; transposed, [in, out / groups, kernel...].
   Parameter weight;
   Parameter bias;
+
+ protected:
+  Convolution(int dimensions, bool transposed, std::int64_t in, std::int64_t out,
+              const Axes& kernel_size, const ConvLayerOptions& options);
 
  private:
   Tensor forward(const Tensor& x) const override;
@@ -38,10 +39,11 @@ class Convolution : public Layer<Convolution> {
 };
 
 template <int Dimensions, bool Transposed>
-struct ConvolutionOf : Convolution {
+struct ConvolutionOf : Layer<ConvolutionOf<Dimensions, Transposed>, Convolution> {
+  static_assert(Dimensions >= 1 && Dimensions <= 3);
   ConvolutionOf(std::int64_t in, std::int64_t out, const Axes& kernel_size,
                 const ConvLayerOptions& options = {})
-      : Convolution(Dimensions, Transposed, in, out, kernel_size, options) {}
+      : ConvolutionOf::Layer(Dimensions, Transposed, in, out, kernel_size, options) {}
 };
 using Conv1d = ConvolutionOf<1, false>;
 using Conv2d = ConvolutionOf<2, false>;
@@ -50,15 +52,18 @@ using ConvTranspose1d = ConvolutionOf<1, true>;
 using ConvTranspose2d = ConvolutionOf<2, true>;
 using ConvTranspose3d = ConvolutionOf<3, true>;
 
-struct Pool : Lambda {
+struct Pool : Layer<Pool, Lambda> {
   enum class Kind : std::uint8_t { max, average };
-  Pool(int dimensions, Kind kind, const Axes& kernel_size, const PoolOptions& options = {});
+
+ protected:
+  Pool(int dimensions, Kind kind, const Axes& kernel_size, const PoolOptions& options);
 };
 
 template <int Dimensions, Pool::Kind Which>
-struct PoolOf : Pool {
+struct PoolOf : Layer<PoolOf<Dimensions, Which>, Pool> {
+  static_assert(Dimensions >= 1 && Dimensions <= 3);
   explicit PoolOf(const Axes& kernel_size, const PoolOptions& options = {})
-      : Pool(Dimensions, Which, kernel_size, options) {}
+      : PoolOf::Layer(Dimensions, Which, kernel_size, options) {}
 };
 using MaxPool1d = PoolOf<1, Pool::Kind::max>;
 using MaxPool2d = PoolOf<2, Pool::Kind::max>;
@@ -68,7 +73,7 @@ using AvgPool2d = PoolOf<2, Pool::Kind::average>;
 using AvgPool3d = PoolOf<3, Pool::Kind::average>;
 
 /// Enlarges space by whole factors.
-struct Upsample : Lambda {
+struct Upsample : Layer<Upsample, Lambda> {
   explicit Upsample(const Axes& scale_factor, const InterpolateOptions& options = {});
 };
 

@@ -55,22 +55,22 @@ class TransformerLayer : public Layer<TransformerLayer> {
 };
 
 /// Called with (x).
-struct TransformerEncoderLayer : TransformerLayer {
+struct TransformerEncoderLayer : Layer<TransformerEncoderLayer, TransformerLayer> {
   TransformerEncoderLayer(std::int64_t d_model, std::int64_t nhead,
                           const TransformerOptions& options = {})
-      : TransformerLayer(false, d_model, nhead, options) {}
+      : Layer(false, d_model, nhead, options) {}
 };
 
 /// Called with (x, memory). As in PyTorch, it is causal only when told so.
-struct TransformerDecoderLayer : TransformerLayer {
+struct TransformerDecoderLayer : Layer<TransformerDecoderLayer, TransformerLayer> {
   TransformerDecoderLayer(std::int64_t d_model, std::int64_t nhead,
                           const TransformerOptions& options = {})
-      : TransformerLayer(true, d_model, nhead, options) {}
+      : Layer(true, d_model, nhead, options) {}
 };
 
 /// The block of a decoder-only model: a causal encoder layer with the norms first, GELU, and a
 /// feed-forward network four times as wide.
-struct DecoderBlock : TransformerEncoderLayer {
+struct DecoderBlock : Layer<DecoderBlock, TransformerEncoderLayer> {
   DecoderBlock(std::int64_t d_model, std::int64_t nhead, double dropout = 0);
 };
 

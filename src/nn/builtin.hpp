@@ -1,0 +1,32 @@
+#pragma once
+
+#include <glia/nn/registry.hpp>
+
+#include <string>
+#include <vector>
+
+namespace glia::nn {
+
+// Each file of layers gives the registry its own types.
+std::vector<ModuleType> attention_types();
+std::vector<ModuleType> container_types();
+std::vector<ModuleType> function_types();
+std::vector<ModuleType> gpt2_types();
+std::vector<ModuleType> graph_types();
+std::vector<ModuleType> linear_types();
+std::vector<ModuleType> norm_types();
+std::vector<ModuleType> recurrent_types();
+std::vector<ModuleType> spatial_types();
+std::vector<ModuleType> transformer_types();
+
+struct Made {
+  Module module;
+  /// Empty if the inputs were not known.
+  std::vector<TensorType> outputs;
+};
+
+/// As `make_module`, for the child that its parent calls `name`.
+Made make_child(const std::string& name, const Config& config,
+                const std::vector<TensorType>& inputs);
+
+}  // namespace glia::nn

@@ -1,0 +1,280 @@
+#include <glia/compile.hpp>
+#include <glia/nn/losses.hpp>
+
+#include "core/fail.hpp"
+#include "core/spec.hpp"
+#include "nn/weights.hpp"
+
+namespace glia {
+namespace nn {
+namespace {
+
+using Integer = std::int64_t;
+
+/// A loss of two tensors of one type. Broadcasting [n] against [n, 1] is too easy a mistake.
+Loss elementwise(const Config& config, Loss::Function formula) {
+  return Loss(
+      [type = config.type(), formula = std::move(formula)](const Tensor& x, const Tensor& target) {
+        if (x.type() != target.type()) {
+          fail("{} loss: the prediction is {} and the target is {}", type, x.type(), target.type());
+        }
+        return formula(x, target);
+      },
+      config);
+}
+
+/// A weight or mask, with axes added at the end so that it broadcasts over `values`.
+Tensor lined_up(const Tensor& factor, const Tensor& values, const char* name) {
+  Shape shape = factor.shape();
+  bool fits = factor.rank() <= values.rank();
+  for (std::size_t i = 0; fits && i < shape.size(); ++i) {
+    fits = shape[i] == 1 || shape[i] == values.shape()[i];
+  }
+  if (!fits)
+    fail("loss: the {} {} does not fit the leading axes of {}", name, shape, values.shape());
+  while (std::ssize(shape) < values.rank()) shape.push_back(1);
+  return reshape(factor, shape);
+}
+
+/// `logarithm(x)`, kept above -100 and with a finite gradient at its pole.
+Tensor floored(Tensor (*logarithm)(const Tensor&), const Tensor& x, double pole) {
+  constexpr double floor = -100;
+  const Tensor at_pole = x == pole;
+  return where(at_pole, floor, maximum(logarithm(where(at_pole, pole + 1, x)), floor));
+}
+
+Integer class_axis(const Tensor& logits, Integer dim) {
+  if (logits.rank() == 1) return 0;
+  if (dim < -logits.rank() || dim >= logits.rank()) {
+    fail("cross_entropy: the logits {} have no axis {}", logits.shape(), dim);
+  }
+  return dim < 0 ? dim + logits.rank() : dim;
+}
+
+/// Cross-entropy for one pair of logits and target.
+class CrossEntropy {
+ public:
+  CrossEntropy(const Tensor& logits, const Tensor& target, const CrossEntropyOptions& options)
+      : logits_(logits),
+        target_(target),
+        axis_(class_axis(logits, options.dim)),
+        smoothing_(options.label_smoothing) {
+    Shape label_shape = logits.shape();
+    label_shape.erase(axis_);
+    if (is_integer(target.dtype()) && target.shape() == label_shape) {
+      const Tensor labels = target.to(DType::int64);
+      ignored_ = labels == options.ignore_index;
+      target_ = where(ignored_, 0, labels);
+    } else if (target.type() != logits.type()) {
+      fail(
+          "cross_entropy: logits of {} need integer labels of shape {}, or probabilities of their "
+          "own type, not {}",
+          logits.type(), label_shape, target.type());
+    }
+    if (!options.weight.defined()) return;
+    if (options.weight.shape() != Shape{logits.size(axis_)}) {
+      fail("cross_entropy: there are {} classes, and the weights are {}", logits.size(axis_),
+           options.weight.shape());
+    }
+    weight_ = options.weight.to(logits.dtype()).to(logits.device());
+  }
+
+  Tensor losses() const {
+    Tensor terms = log_softmax(logits_, axis_);
+    if (weight_.defined()) terms *= along(weight_, axis_, terms.rank());
+    Tensor picked = ignored_.defined()
+                        ? squeeze(gather(terms, axis_, unsqueeze(target_, axis_)), axis_)
+                        : sum(terms * target_, axis_);
+    if (smoothing_ > 0) picked = (1 - smoothing_) * picked + smoothing_ * mean(terms, axis_);
+    return ignored_.defined() ? where(ignored_, 0, -picked) : -picked;
+  }
+
+  /// As in PyTorch, class weights enter the count only with labels.
+  Tensor counts() const {
+    if (!ignored_.defined()) return {};
+    if (!weight_.defined()) return logical_not(ignored_).to(logits_.dtype());
+    return where(ignored_, 0, index_select(weight_, 0, target_));
+  }
+
+ private:
+  Tensor logits_;
+  Tensor target_;
+  Integer axis_;
+  double smoothing_;
+  /// Undefined if the target holds probabilities.
+  Tensor ignored_;
+  Tensor weight_;
+};
+
+Loss make_cross_entropy(const Config& config) {
+  CrossEntropyOptions options;
+  if (config.contains("weight")) options.weight = tensor(config.get<std::vector<double>>("weight"));
+  options.ignore_index = config.get("ignore_index", options.ignore_index);
+  options.label_smoothing = config.get("label_smoothing", options.label_smoothing);
+  options.dim = config.get("dim", options.dim);
+  return Loss::cross_entropy(options);
+}
+
+}  // namespace
+
+Tensor LossTerm::value() const { return count.defined() ? sum / where(count == 0, 1, count) : sum; }
+
+Tensor total_loss(const std::vector<WeightedTerm>& terms) {
+  if (terms.empty()) fail("total_loss: there are no terms");
+  Tensor total;
+  for (const auto& [weight, term] : terms) {
+    const Tensor weighted = weight * term.value();
+    total = total.defined() ? total + weighted : weighted;
+  }
+  return total;
+}
+
+Loss::Loss(Function losses, Config config)
+    : losses_(std::move(losses)), config_(std::move(config)) {}
+
+Loss Loss::mse() {
+  return elementwise(Spec("mse"), [](const Tensor& x, const Tensor& y) { return square(x - y); });
+}
+
+Loss Loss::l1() {
+  return elementwise(Spec("l1"), [](const Tensor& x, const Tensor& y) { return abs(x - y); });
+}
+
+Loss Loss::huber(double delta) {
+  return elementwise(Spec("huber").positive("delta", delta),
+                     [delta](const Tensor& x, const Tensor& y) {
+                       const Tensor error = x - y;
+                       const Tensor size = abs(error);
+                       return where(size < delta, 0.5 * square(error), delta * (size - delta / 2));
+                     });
+}
+
+Loss Loss::binary_cross_entropy() {
+  return elementwise(Spec("binary_cross_entropy"), [](const Tensor& p, const Tensor& y) {
+    return (y - 1) * floored(log1p, -p, -1) - y * floored(log, p, 0);
+  });
+}
+
+Loss Loss::binary_cross_entropy_with_logits() {
+  return elementwise(Spec("binary_cross_entropy_with_logits"),
+                     [](const Tensor& x, const Tensor& y) { return (1 - y) * x - log_sigmoid(x); });
+}
+
+Loss Loss::cross_entropy(const CrossEntropyOptions& options) {
+  Spec spec("cross_entropy");
+  // A trace cannot read the weights, and a loss that is made inside one is never saved.
+  if (options.weight.defined() && !is_tracing()) {
+    const std::vector<double> weights = options.weight.to_vector<double>();
+    for (const double weight : weights) spec.non_negative("weight", weight);
+    spec.set("weight", Config::list({weights.begin(), weights.end()}));
+  }
+  spec.set("ignore_index", options.ignore_index)
+      .fraction("label_smoothing", options.label_smoothing)
+      .set("dim", options.dim);
+  Loss loss([=](const Tensor& x, const Tensor& y) { return CrossEntropy(x, y, options).losses(); },
+            spec);
+  loss.counts_ = [=](const Tensor& x, const Tensor& y) {
+    return CrossEntropy(x, y, options).counts();
+  };
+  loss.class_dim_ = options.dim;
+  return loss;
+}
+
+struct Loss::Parts {
+  Tensor losses;
+  /// What each loss adds to the count, broadcasting over them; undefined for 1.
+  Tensor counts;
+};
+
+Loss::Parts Loss::weigh(const Tensor& prediction, const Tensor& target,
+                        const LossOptions& options) const {
+  Tensor usable = target;
+  if (options.mask.defined()) {
+    if (options.mask.dtype() != DType::boolean) {
+      fail("loss: the mask must be bool, not {}", options.mask.dtype());
+    }
+    // Masking the losses alone would let a NaN in the target reach the gradient.
+    Tensor mask = options.mask;
+    if (class_dim_ && target.rank() == prediction.rank()) {
+      const Integer axis = class_axis(prediction, *class_dim_);
+      if (mask.rank() > axis) mask = unsqueeze(mask, axis);
+    }
+    usable = where(lined_up(mask, target, "mask"), target, 0);
+  }
+  Parts parts{losses_(prediction, usable), counts_ ? counts_(prediction, usable) : Tensor()};
+  const DType dtype = parts.losses.dtype();
+  if (options.sample_weight.defined()) {
+    const Tensor weight = lined_up(options.sample_weight, parts.losses, "sample_weight").to(dtype);
+    parts.losses *= weight;
+    parts.counts = parts.counts.defined() ? parts.counts * weight : weight;
+  }
+  if (options.mask.defined()) {
+    const Tensor mask = lined_up(options.mask, parts.losses, "mask");
+    parts.losses = where(mask, parts.losses, 0);
+    parts.counts = parts.counts.defined() ? where(mask, parts.counts, 0) : mask.to(dtype);
+  }
+  return parts;
+}
+
+LossTerm Loss::term(const Tensor& prediction, const Tensor& target,
+                    const LossOptions& options) const {
+  if (options.reduction == Reduction::none) fail("loss: a term must be a mean or a sum");
+  const auto [losses, counts] = weigh(prediction, target, options);
+  if (options.reduction == Reduction::sum) return {sum(losses)};
+  return {sum(losses), counts.defined() ? sum(broadcast_to(counts, losses.shape()))
+                                        : scalar(losses.numel(), losses.dtype(), losses.device())};
+}
+
+Tensor Loss::operator()(const Tensor& prediction, const Tensor& target,
+                        const LossOptions& options) const {
+  if (options.reduction == Reduction::none) return weigh(prediction, target, options).losses;
+  return term(prediction, target, options).value();
+}
+
+Loss make_loss(const Config& config) {
+  static const std::vector<Recipe<Loss(const Config&)>> recipes{
+      {"mse", {}, [](const Config&) { return Loss::mse(); }},
+      {"l1", {}, [](const Config&) { return Loss::l1(); }},
+      {"huber", {"delta"}, [](const Config& c) { return Loss::huber(c.get("delta", 1.0)); }},
+      {"cross_entropy", {"weight", "ignore_index", "label_smoothing", "dim"}, make_cross_entropy},
+      {"binary_cross_entropy", {}, [](const Config&) { return Loss::binary_cross_entropy(); }},
+      {"binary_cross_entropy_with_logits",
+       {},
+       [](const Config&) { return Loss::binary_cross_entropy_with_logits(); }},
+  };
+  return follow_recipe(config, recipes, "loss", {},
+                       [&](const auto& recipe) { return recipe.make(config); });
+}
+
+}  // namespace nn
+
+Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {
+  return nn::Loss::mse()(prediction, target, options);
+}
+
+Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {
+  return nn::Loss::l1()(prediction, target, options);
+}
+
+Tensor huber_loss(const Tensor& prediction, const Tensor& target, double delta,
+                  const LossOptions& options) {
+  return nn::Loss::huber(delta)(prediction, target, options);
+}
+
+Tensor binary_cross_entropy(const Tensor& probability, const Tensor& target,
+                            const LossOptions& options) {
+  return nn::Loss::binary_cross_entropy()(probability, target, options);
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const LossOptions& options) {
+  return nn::Loss::binary_cross_entropy_with_logits()(logits, target, options);
+}
+
+Tensor cross_entropy(const Tensor& logits, const Tensor& target,
+                     const CrossEntropyOptions& options) {
+  return nn::Loss::cross_entropy(options)(logits, target,
+                                          {options.reduction, options.sample_weight, options.mask});
+}
+
+}  // namespace glia

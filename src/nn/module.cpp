@@ -1,0 +1,259 @@
+#include <glia/nn/module.hpp>
+
+#include "core/fail.hpp"
+#include "core/fault.hpp"
+#include "nn/walk.hpp"
+#include "ops/named_cells.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+// A module's identity, its tree of children, and calls.
+namespace glia::nn {
+
+void Members::add(std::string name, Parameter& parameter) {
+  if (parameter.defined()) parameters_.emplace_back(std::move(name), &parameter);
+}
+
+void Members::add(std::string name, Buffer& buffer) {
+  if (buffer.defined()) buffers_.emplace_back(std::move(name), &buffer);
+}
+
+void Members::add(std::string name, Module& child) {
+  if (child.defined()) children_.emplace_back(std::move(name), &child);
+}
+
+thread_local const Mode* Module::Walk::building = nullptr;
+
+Module::Shared& Module::Walk::shared(const Module& module) {
+  if (!module.defined()) fail("the module is undefined");
+  return *module.shared_;
+}
+
+Members Module::Walk::members_of(const Module& module) {
+  Members members;
+  // One list serves reading and rebinding. Only `edit` writes through it, on bodies of its own.
+  const_cast<Module&>(module.self()).members(members);
+  return members;
+}
+
+void Module::Walk::visit(const Module& module, const Visitor& visitor, const std::string& path) {
+  const Members members = members_of(module);
+  visitor(path, module, members);
+  for (const auto& [name, child] : members.children_) visit(*child, visitor, join_path(path, name));
+}
+
+void Module::Walk::edit(Module& module, const Editor& editor, const std::string& path) {
+  if (module.body_) module.body_ = module.body_->body();
+  const Members members = members_of(module);
+  editor(path, module, members);
+  for (const auto& [name, child] : members.children_) edit(*child, editor, join_path(path, name));
+}
+
+void Module::Walk::each_once(const Module& module,
+                             const std::function<void(const Module&)>& action) {
+  std::unordered_set<const Shared*> seen;
+  visit(module, [&](const std::string&, const Module& each, const Members&) {
+    if (seen.insert(&shared(each)).second) action(each.self());
+  });
+}
+
+Module::Module(Config config) : shared_(std::make_shared<Shared>()) {
+  const std::string type = config.type();
+  shared_->config = config.contains("type") ? std::move(config) : Config{{"type", type}};
+}
+
+Module::Module(const Module& other)
+    : shared_(other.shared_), body_(other.body()), name_(other.name_) {}
+
+Module& Module::operator=(const Module& other) {
+  // `other` may be a child that only the present body keeps alive.
+  Module copy = other;
+  shared_.swap(copy.shared_);
+  body_.swap(copy.body_);
+  name_.swap(copy.name_);
+  return *this;
+}
+
+std::string Module::type() const { return Walk::shared(*this).config.type(); }
+
+Module Module::named(std::string name) const {
+  if (name.empty() || name.find_first_of(".*") != std::string::npos) {
+    Fault{.cause = fmt::format("a name must not be empty or hold '.' or '*', and it is '{}'", name),
+          .type = type(),
+          .key = "name"}
+        .raise();
+  }
+  Module copy = *this;
+  copy.name_ = std::move(name);
+  return copy;
+}
+
+Config Module::config() const {
+  Config config = Walk::shared(*this).config;
+  if (!name_.empty()) config.set("name", name_);
+  self().describe(config);
+  return config;
+}
+
+Named<Module> Module::named_modules() const {
+  Named<Module> modules;
+  Walk::visit(*this, [&](const std::string& path, const Module& module, const Members&) {
+    modules.emplace_back(path, module);
+  });
+  return modules;
+}
+
+Named<Module> Module::children() const {
+  Named<Module> modules;
+  const Members members = Walk::members_of(*this);
+  for (const auto& [name, child] : members.children_) modules.emplace_back(name, *child);
+  return modules;
+}
+
+Module Module::child(std::string_view path) const {
+  return find_named(named_modules(), path, "module");
+}
+
+Module Module::clone() const {
+  Module copy = *this;
+  copy.unshare();
+  return copy;
+}
+
+// The module that this one was copied from keeps the addresses in the maps alive.
+void Module::unshare() {
+  std::unordered_map<const Shared*, std::shared_ptr<Shared>> modules;
+  std::unordered_map<const void*, Parameter> parameters;
+  std::unordered_map<const void*, Buffer> buffers;
+  Walk::edit(*this, [&](const std::string&, Module& module, const Members& members) {
+    const Shared& old = Walk::shared(module);
+    std::shared_ptr<Shared>& fresh = modules[&old];
+    if (!fresh) {
+      fresh = std::make_shared<Shared>(Shared{old.config, Flag(old.training.get()), old.context});
+    }
+    module.shared_ = fresh;
+    if (module.body_) module.body_->shared_ = fresh;
+
+    for (const auto& [name, parameter] : members.parameters_) {
+      Parameter& copy = parameters[parameter->id()];
+      if (!copy.defined()) copy = Parameter(parameter->value());
+      copy.set_trainable(parameter->trainable());
+      *parameter = copy;
+    }
+    for (const auto& [name, buffer] : members.buffers_) {
+      *buffer = buffers.try_emplace(buffer->id(), buffer->value()).first->second;
+    }
+  });
+}
+
+bool Module::training() const { return Walk::shared(*this).training.get(); }
+
+void Module::train(bool training) const {
+  Walk::each_once(*this, [&](const Module& module) {
+    if (module.training() == training) return;
+    module.shared_->training.set(training);
+    module.on_mode_change(training);
+  });
+}
+
+const Context& Module::context() const { return Walk::shared(*this).context; }
+
+void Module::set_context(const Context& context) const {
+  if (context.threads < 0) refuse(fmt::format("a context cannot have {} threads", context.threads));
+  context.synchronize();
+  for (const auto& [path, cell] : Walk::cells(*this)) {
+    if (cell.device() != context.device) cell.reset(cell.value().to(context.device));
+  }
+  Walk::each_once(*this, [&](const Module& module) {
+    if (module.shared_->context == context) return;
+    module.shared_->context = context;
+    module.on_context_change(context);
+  });
+}
+
+void Module::to(Device device) const {
+  Context moved = context();
+  if (moved.device != device) moved.stream = nullptr;
+  moved.device = device;
+  set_context(moved);
+}
+
+std::vector<Tensor> Module::call(const std::vector<Tensor>& inputs) const {
+  std::vector<Tensor> outputs;
+  enter(inputs, [&] { outputs = self().forward_many(inputs); });
+  return outputs;
+}
+
+void Module::enter(const std::vector<Tensor>& inputs, const std::function<void()>& action) const {
+  const ContextScope scope(context());
+  try {
+    if (Walk::building != nullptr) {
+      std::vector<TensorType> types;
+      for (const Tensor& input : inputs) {
+        if (input.defined()) types.push_back(input.type());
+      }
+      self().on_build(types, *Walk::building);
+    }
+    action();
+  } catch (const Error& error) {
+    Fault fault = Fault::of(error);
+    bool is_from_within = false;
+    Walk::visit(*this, [&](const std::string& path, const Module& module, const Members&) {
+      if (is_from_within || module.shared_.get() != fault.root) return;
+      is_from_within = true;
+      fault.prepend(path);
+    });
+    if (!is_from_within) {
+      fault = {.cause = error.what(), .type = type(), .is_input_error = fault.is_input_error};
+    }
+    fault.root = shared_.get();
+    fault.raise();
+  }
+}
+
+Tensor Module::forward(const Tensor& /*input*/) const {
+  refuse("its class overrides neither forward nor forward_many");
+}
+
+std::vector<Tensor> Module::forward_many(const std::vector<Tensor>& inputs) const {
+  require_inputs(inputs, 1, 1);
+  return {forward(inputs[0])};
+}
+
+Tensor Module::only_output(std::vector<Tensor> outputs) const {
+  if (outputs.size() != 1) {
+    refuse(fmt::format("it gives {} outputs; use call() to get them", outputs.size()));
+  }
+  return std::move(outputs[0]);
+}
+
+void Module::require_inputs(const std::vector<Tensor>& inputs, std::size_t least,
+                            std::size_t most) const {
+  if (inputs.size() >= least && inputs.size() <= most) return;
+  const bool too_few = inputs.size() < least;
+  const char* bound = too_few ? "at least " : "at most ";
+  const std::size_t count = too_few ? least : most;
+  refuse(fmt::format("it takes {}{} input{}, not {}", least == most ? "" : bound, count,
+                     count == 1 ? "" : "s", inputs.size()));
+}
+
+void Module::refuse(const std::string& reason) const {
+  Fault{.cause = reason, .type = type(), .root = shared_.get(), .is_input_error = false}.raise();
+}
+
+// NOLINTNEXTLINE(bugprone-copy-constructor-init)
+LayerBase::LayerBase(const LayerBase& other) : Module() { *this = other; }
+
+LayerBase& LayerBase::operator=(const LayerBase& other) {
+  shared_ = other.shared_;
+  name_ = other.name_;
+  return *this;
+}
+
+void LayerBase::require_class(const std::type_info& named) const {
+  if (typeid(*this) == named) return;
+  refuse("a class Mine that extends a module class Base must derive from nn::Layer<Mine, Base>");
+}
+
+}  // namespace glia::nn

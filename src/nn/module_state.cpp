@@ -1,0 +1,196 @@
+#include <glia/autodiff.hpp>
+#include <glia/nn/module.hpp>
+#include <glia/ops/shaping.hpp>
+
+#include "core/fail.hpp"
+#include "core/fault.hpp"
+#include "nn/walk.hpp"
+#include "ops/named_cells.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+// A module's parameters and buffers.
+namespace glia::nn {
+namespace {
+
+template <class Kind, class Result>
+void append(Named<Result>& cells, const std::string& path, const Named<Kind*>& own) {
+  for (const auto& [name, cell] : own) cells.emplace_back(join_path(path, name), *cell);
+}
+
+template <class Kind>
+Named<Kind> without_ties(Named<Kind> cells) {
+  std::unordered_set<const void*> seen;
+  Named<Kind> firsts;
+  for (auto& entry : cells) {
+    if (seen.insert(entry.second.id()).second) firsts.push_back(std::move(entry));
+  }
+  return firsts;
+}
+
+bool matches(std::string_view pattern, std::string_view path) {
+  const std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == path;
+  if (!path.starts_with(pattern.substr(0, star))) return false;
+  path.remove_prefix(star);
+  pattern.remove_prefix(star + 1);
+  // Each piece between two stars may as well stand at its first occurrence.
+  for (std::size_t next; (next = pattern.find('*')) != std::string_view::npos;) {
+    const std::size_t found = path.find(pattern.substr(0, next));
+    if (found == std::string_view::npos) return false;
+    path.remove_prefix(found + next);
+    pattern.remove_prefix(next + 1);
+  }
+  return path.ends_with(pattern);
+}
+
+void set_trainable(const Named<Parameter>& parameters, std::string_view pattern, bool trainable) {
+  std::vector<std::string> others;
+  for (const auto& [path, parameter] : parameters) {
+    if (matches(pattern, path)) {
+      parameter.set_trainable(trainable);
+    } else {
+      others.push_back(path);
+    }
+  }
+  if (others.size() == parameters.size() && pattern != "*") {
+    fail<InputError>("the pattern '{}' matches no parameter among [{}]", pattern,
+                     quoted_list(others));
+  }
+}
+
+template <class Kind>
+void rebind(const Named<Kind*>& own, const std::string& prefix, std::string_view path,
+            const Named<Kind>& all, std::string_view source) {
+  for (const auto& [name, cell] : own) {
+    if (join_path(prefix, name) == path) *cell = find_named(all, source, "cell of that kind");
+  }
+}
+
+}  // namespace
+
+Named<Cell> Module::Walk::cells(const Module& module) {
+  Named<Cell> cells;
+  visit(module, [&](const std::string& path, const Module&, const Members& members) {
+    append(cells, path, members.parameters_);
+    append(cells, path, members.buffers_);
+  });
+  return cells;
+}
+
+Named<Parameter> Module::Walk::parameters(const Module& module) {
+  Named<Parameter> cells;
+  visit(module, [&](const std::string& path, const Module&, const Members& members) {
+    append(cells, path, members.parameters_);
+  });
+  return cells;
+}
+
+Named<Buffer> Module::Walk::buffers(const Module& module) {
+  Named<Buffer> cells;
+  visit(module, [&](const std::string& path, const Module&, const Members& members) {
+    append(cells, path, members.buffers_);
+  });
+  return cells;
+}
+
+Named<Parameter> Module::named_parameters() const { return without_ties(Walk::parameters(*this)); }
+
+Named<Buffer> Module::named_buffers() const { return without_ties(Walk::buffers(*this)); }
+
+std::vector<Parameter> Module::parameters() const {
+  std::vector<Parameter> result;
+  for (auto& [path, parameter] : named_parameters()) result.push_back(std::move(parameter));
+  return result;
+}
+
+Parameter Module::parameter(std::string_view path) const {
+  return find_named(Walk::parameters(*this), path, "parameter");
+}
+
+Buffer Module::buffer(std::string_view path) const {
+  return find_named(Walk::buffers(*this), path, "buffer");
+}
+
+std::int64_t Module::parameter_count() const {
+  std::int64_t count = 0;
+  for (const Parameter& parameter : parameters()) count += parameter.numel();
+  return count;
+}
+
+Tensor Module::flat_parameters() const {
+  const std::vector<Parameter> cells = parameters();
+  return cells.empty() ? zeros({0}) : to_flat({cells.begin(), cells.end()});
+}
+
+void Module::set_flat_parameters(const Tensor& flat) const {
+  if (flat.shape() != Shape{parameter_count()} || !is_floating(flat.dtype())) {
+    refuse(fmt::format("its parameters are a floating-point vector of {}, not {}",
+                       parameter_count(), flat.type()));
+  }
+  std::int64_t offset = 0;
+  for (const Parameter& parameter : parameters()) {
+    const Tensor part = slice(flat, 0, offset, offset + parameter.numel());
+    parameter.assign(reshape(part, parameter.shape()).to(parameter.dtype()).to(parameter.device()));
+    offset += parameter.numel();
+  }
+}
+
+State Module::state() const {
+  const NoGrad no_grad;
+  State state;
+  std::unordered_map<const void*, std::string> first_names;
+  for (const auto& [path, cell] : Walk::cells(*this)) {
+    const auto [first, is_new] = first_names.try_emplace(cell.id(), path);
+    if (!is_new) {
+      state.ties.emplace_back(path, first->second);
+    } else if (state.tensors.contains(path)) {
+      refuse(fmt::format("two of its members are named '{}'", path));
+    } else {
+      state.tensors.set(path, cell.value());
+    }
+  }
+  return state;
+}
+
+void Module::load_state(const State& state) const {
+  TensorMap tensors = state.tensors;
+  for (const auto& [path, source] : state.ties) {
+    const Tensor* tensor = state.tensors.find(source);
+    if (tensor != nullptr && !tensors.contains(path)) tensors.set(path, *tensor);
+  }
+  assign_all(Walk::cells(*this), tensors, "model");
+}
+
+void Module::tie(std::string_view path, std::string_view source) {
+  const Named<Cell> cells = Walk::cells(*this);
+  const TensorType type = find_named(cells, path, "parameter or buffer").type();
+  const TensorType source_type = find_named(cells, source, "parameter or buffer").type();
+  if (type != source_type) {
+    refuse(fmt::format("cannot tie '{}', {}, to '{}', {}", path, type, source, source_type));
+  }
+  const Named<Parameter> parameters = Walk::parameters(*this);
+  const Named<Buffer> buffers = Walk::buffers(*this);
+  Walk::edit(*this, [&](const std::string& prefix, Module&, const Members& members) {
+    rebind(members.parameters_, prefix, path, parameters, source);
+    rebind(members.buffers_, prefix, path, buffers, source);
+  });
+}
+
+void Module::freeze(std::string_view pattern) const {
+  set_trainable(Walk::parameters(*this), pattern, false);
+}
+
+void Module::unfreeze(std::string_view pattern) const {
+  set_trainable(Walk::parameters(*this), pattern, true);
+}
+
+void Module::to(DType dtype) const {
+  if (!is_floating(dtype)) refuse(fmt::format("its parameters cannot be {}", dtype));
+  for (const auto& [path, cell] : Walk::cells(*this)) {
+    if (is_floating(cell.dtype()) && cell.dtype() != dtype) cell.reset(cell.value().to(dtype));
+  }
+}
+
+}  // namespace glia::nn

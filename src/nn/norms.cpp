@@ -1,0 +1,210 @@
+#include <glia/autodiff.hpp>
+#include <glia/nn/norms.hpp>
+
+#include "core/fail.hpp"
+#include "core/spec.hpp"
+#include "nn/builtin.hpp"
+#include "nn/weights.hpp"
+
+#include <limits>
+
+namespace glia::nn {
+namespace {
+
+using Integer = std::int64_t;
+
+constexpr double default_eps = 1e-5;
+
+struct Defaults {
+  const char* affine_key;
+  bool affine;
+  /// Whether a gain brings a bias with it.
+  bool bias;
+};
+constexpr Defaults layer_defaults{"elementwise_affine", true, true};
+constexpr Defaults rms_defaults{"elementwise_affine", true, false};
+constexpr Defaults channel_defaults{"affine", true, true};
+constexpr Defaults instance_defaults{"affine", false, true};
+
+Spec with_options(Spec spec, const NormOptions& options, const Defaults& defaults) {
+  if (options.eps) spec.non_negative("eps", *options.eps);
+  const bool affine = options.affine.value_or(defaults.affine);
+  return spec.set(defaults.affine_key, affine)
+      .set("bias", options.bias.value_or(affine && defaults.bias));
+}
+
+NormOptions read_options(const Config& config) {
+  NormOptions options;
+  if (config.contains("eps")) options.eps = config.get<double>("eps");
+  for (const char* key : {"affine", "elementwise_affine"}) {
+    if (config.contains(key)) options.affine = config.get<bool>(key);
+  }
+  if (config.contains("bias")) options.bias = config.get<bool>("bias");
+  options.momentum = config.get("momentum", options.momentum);
+  options.track_running_stats = config.get("track_running_stats", options.track_running_stats);
+  return options;
+}
+
+/// The number of last axes, after checking their sizes.
+Integer last_axes(const Tensor& x, const Shape& sizes) {
+  const Shape& shape = x.shape();
+  if (shape.size() < sizes.size() ||
+      shape.range(shape.size() - sizes.size(), shape.size()) != sizes) {
+    fail("the input's shape {} must end in {}", shape, sizes);
+  }
+  return std::ssize(sizes);
+}
+
+/// The number of points in space, after checking the channels.
+Integer points_per_channel(const Tensor& x, Integer channels) {
+  if (x.rank() < 2 || x.size(1) != channels) {
+    fail("the input must be [batch, {}, ...], not {}", channels, x.shape());
+  }
+  return x.shape().range(2, x.rank()).numel();
+}
+
+double machine_epsilon(DType dtype) {
+  return dtype == DType::float64 ? std::numeric_limits<double>::epsilon()
+                                 : std::numeric_limits<float>::epsilon();
+}
+
+Tensor group_norm(const Norm& norm, const Tensor& x, Integer groups, Integer channels,
+                  const NormOptions& options) {
+  const Integer group_size = channels / groups * points_per_channel(x, channels);
+  const Tensor grouped = reshape(x, {x.size(0), groups, group_size});
+  const Tensor normalized = layer_norm(grouped, {}, {}, options.eps.value_or(default_eps));
+  return scale_shift(reshape(normalized, x.shape()), norm.weight, norm.bias, 1);
+}
+
+void track(const Norm& norm, const Tensor& mean, const Tensor& variance, double momentum) {
+  const NoGrad no_grad;
+  norm.running_mean.assign(lerp(norm.running_mean, flatten(mean), momentum));
+  norm.running_var.assign(lerp(norm.running_var, flatten(variance), momentum));
+  norm.num_batches_tracked.assign(norm.num_batches_tracked + 1);
+}
+
+Tensor batch_norm(const Norm& norm, const Tensor& x, Integer channels, const NormOptions& options) {
+  const Integer count = points_per_channel(x, channels) * x.size(0);
+  const bool training = norm.training();
+  Tensor centered;
+  Tensor variance;
+  if (options.track_running_stats && (!training || count == 0)) {
+    centered = x - along(norm.running_mean, 1, x.rank());
+    variance = along(norm.running_var, 1, x.rank());
+  } else {
+    if (training && count == 1) {
+      fail("training needs more than one value per channel, and the input is {}", x.shape());
+    }
+    Axes axes = 0;
+    for (Integer axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
+    const Tensor batch_mean = mean(x, axes, true);
+    centered = x - batch_mean;
+    variance = mean(square(centered), axes, true);
+    if (options.track_running_stats) {
+      const double unbiased = static_cast<double>(count) / static_cast<double>(count - 1);
+      track(norm, batch_mean, variance * unbiased, options.momentum);
+    }
+  }
+  const Tensor normalized = centered * rsqrt(variance + options.eps.value_or(default_eps));
+  return scale_shift(normalized, norm.weight, norm.bias, 1);
+}
+
+template <class OverLastAxes>
+ModuleType last_axes_type(const char* name) {
+  return {name, {"normalized_shape", "eps", "elementwise_affine", "bias"}, [](const Blueprint& b) {
+            const char* key = "normalized_shape";
+            return OverLastAxes(b.contains(key) ? b.get<Axes>(key) : b.input_size(key, -1),
+                                read_options(b));
+          }};
+}
+
+}  // namespace
+
+Norm::Norm(const Config& config, const Shape& shape, Formula formula)
+    : Layer(config), formula_(std::move(formula)) {
+  const NormOptions options = read_options(config);
+  if (options.affine.value()) weight = Parameter(ones(shape));
+  if (options.bias.value()) bias = Parameter(zeros(shape));
+}
+
+void Norm::members(Members& members) {
+  members.add("weight", weight);
+  members.add("bias", bias);
+  members.add("running_mean", running_mean);
+  members.add("running_var", running_var);
+  members.add("num_batches_tracked", num_batches_tracked);
+}
+
+LayerNorm::LayerNorm(const Axes& normalized_shape, const NormOptions& options)
+    : Layer(with_options(Spec("layer_norm").each_at_least("normalized_shape", normalized_shape, 1),
+                         options, layer_defaults),
+            normalized_shape, [=](const Norm& norm, const Tensor& x) {
+              return layer_norm(x, if_any(norm.weight), if_any(norm.bias),
+                                options.eps.value_or(default_eps), last_axes(x, normalized_shape));
+            }) {}
+
+RMSNorm::RMSNorm(const Axes& normalized_shape, const NormOptions& options)
+    : Layer(with_options(Spec("rms_norm").each_at_least("normalized_shape", normalized_shape, 1),
+                         options, rms_defaults),
+            normalized_shape, [=](const Norm& norm, const Tensor& x) {
+              return rms_norm(x, if_any(norm.weight), if_any(norm.bias),
+                              options.eps.value_or(machine_epsilon(x.dtype())),
+                              last_axes(x, normalized_shape));
+            }) {}
+
+BatchNorm::BatchNorm(Integer num_features, const NormOptions& options)
+    : Layer(with_options(Spec("batch_norm").at_least("num_features", num_features), options,
+                         channel_defaults)
+                .fraction("momentum", options.momentum)
+                .set("track_running_stats", options.track_running_stats),
+            {num_features}, [=](const Norm& norm, const Tensor& x) {
+              return batch_norm(norm, x, num_features, options);
+            }) {
+  if (!options.track_running_stats) return;
+  running_mean = Buffer(zeros({num_features}));
+  running_var = Buffer(ones({num_features}));
+  num_batches_tracked = Buffer(scalar(0, DType::int64));
+}
+
+GroupNorm::GroupNorm(Integer num_groups, Integer num_channels, const NormOptions& options)
+    : Layer(with_options(Spec("group_norm")
+                             .at_least("num_groups", num_groups)
+                             .at_least("num_channels", num_channels)
+                             .divides("num_groups", "num_channels"),
+                         options, channel_defaults),
+            {num_channels}, [=](const Norm& norm, const Tensor& x) {
+              return group_norm(norm, x, num_groups, num_channels, options);
+            }) {}
+
+InstanceNorm::InstanceNorm(Integer num_features, const NormOptions& options)
+    : Layer(with_options(Spec("instance_norm").at_least("num_features", num_features), options,
+                         instance_defaults),
+            {num_features}, [=](const Norm& norm, const Tensor& x) {
+              if (x.rank() < 3) fail("the input {} has no axis of space", x.shape());
+              return group_norm(norm, x, num_features, num_features, options);
+            }) {}
+
+std::vector<ModuleType> norm_types() {
+  return {
+      last_axes_type<LayerNorm>("layer_norm"),
+      last_axes_type<RMSNorm>("rms_norm"),
+      {"batch_norm",
+       {"num_features", "eps", "momentum", "affine", "bias", "track_running_stats"},
+       [](const Blueprint& b) {
+         return BatchNorm(b.input_size("num_features", 1), read_options(b));
+       }},
+      {"group_norm",
+       {"num_groups", "num_channels", "eps", "affine", "bias"},
+       [](const Blueprint& b) {
+         return GroupNorm(b.get<Integer>("num_groups"), b.input_size("num_channels", 1),
+                          read_options(b));
+       }},
+      {"instance_norm",
+       {"num_features", "eps", "affine", "bias"},
+       [](const Blueprint& b) {
+         return InstanceNorm(b.input_size("num_features", 1), read_options(b));
+       }},
+  };
+}
+
+}  // namespace glia::nn

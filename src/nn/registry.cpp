@@ -1,0 +1,147 @@
+#include <glia/nn/registry.hpp>
+
+#include "core/fail.hpp"
+#include "core/spec.hpp"
+#include "nn/builtin.hpp"
+#include "ops/rewind.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+namespace glia::nn {
+namespace {
+
+class Registry {
+ public:
+  using Types = std::vector<ModuleType>;
+
+  static Registry& instance() {
+    static Registry registry;
+    return registry;
+  }
+
+  /// A snapshot, so that factories run without the lock.
+  std::shared_ptr<const Types> types() {
+    const std::lock_guard lock(mutex_);
+    return types_;
+  }
+
+  void add(ModuleType type) {
+    const std::lock_guard lock(mutex_);
+    Types types = *types_;
+    const auto found = std::find_if(types.begin(), types.end(),
+                                    [&](const ModuleType& old) { return old.name == type.name; });
+    if (found == types.end()) {
+      types.push_back(std::move(type));
+    } else if (found - types.begin() < builtin_count_) {
+      fail("register_module: '{}' is one of Glia's own types", type.name);
+    } else {
+      *found = std::move(type);
+    }
+    types_ = std::make_shared<Types>(std::move(types));
+  }
+
+ private:
+  Registry() {
+    Types types;
+    for (const auto list :
+         {linear_types, function_types, container_types, norm_types, spatial_types, recurrent_types,
+          attention_types, transformer_types, gpt2_types, graph_types}) {
+      for (ModuleType& type : list()) types.push_back(std::move(type));
+    }
+    builtin_count_ = std::ssize(types);
+    types_ = std::make_shared<Types>(std::move(types));
+  }
+
+  std::mutex mutex_;
+  std::shared_ptr<const Types> types_;
+  std::ptrdiff_t builtin_count_;
+};
+
+/// Converts a new module to its inputs' dtype, and traces it on them.
+std::vector<TensorType> fit(const Module& module, const std::vector<TensorType>& inputs) {
+  const auto floating = std::find_if(
+      inputs.begin(), inputs.end(), [](const TensorType& type) { return is_floating(type.dtype); });
+  if (floating != inputs.end()) module.to(floating->dtype);
+  // Training refuses some inputs only for their batch size, which is arbitrary here.
+  module.eval();
+  std::vector<TensorType> outputs = module.output_types(inputs);
+  module.train();
+  return outputs;
+}
+
+Made make(const Config& config, const std::vector<TensorType>& inputs) {
+  const auto types = Registry::instance().types();
+  return follow_recipe(config, *types, "layer", {"name"}, [&](const ModuleType& type) {
+    Made made{type.make(Blueprint(config, inputs)), {}};
+    if (config.contains("name")) made.module = made.module.named(config.get<std::string>("name"));
+    if (!inputs.empty()) made.outputs = fit(made.module, inputs);
+    return made;
+  });
+}
+
+}  // namespace
+
+std::int64_t Blueprint::input_size(std::string_view key, std::int64_t axis) const {
+  if (contains(key) || inputs_.empty()) return get<std::int64_t>(key);
+  const Shape& shape = inputs_[0].shape;
+  const auto rank = static_cast<std::int64_t>(shape.size());
+  const std::int64_t position = axis < 0 ? axis + rank : axis;
+  if (position < 1 || position >= rank) {
+    refuse(fmt::format("'{}' cannot be inferred: an input of {} has no axis {} beside the batch",
+                       key, inputs_[0], axis));
+  }
+  return shape[position];
+}
+
+Made make_child(const std::string& name, const Config& config,
+                const std::vector<TensorType>& inputs) {
+  try {
+    return make(config, inputs);
+  } catch (const Error& error) {
+    Fault fault = Fault::of(error);
+    fault.prepend(name);
+    fault.raise();
+  }
+}
+
+Module make_module(const Config& config, const std::vector<TensorType>& inputs) {
+  return make(config, inputs).module;
+}
+
+Module restore_module(const Config& config, const State& state) {
+  const Rewind rewind(default_generator());
+  Module module = make_module(config);
+  try {
+    for (const auto& [path, source] : state.ties) module.tie(path, source);
+  } catch (const Error& error) {
+    blame(config, error);
+  }
+  const auto take_dtypes = [&](const auto& cells) {
+    for (const auto& [path, cell] : cells) {
+      const Tensor* saved = state.tensors.find(path);
+      if (saved != nullptr && is_floating(saved->dtype()) && is_floating(cell.dtype())) {
+        cell.reset(cell.value().to(saved->dtype()));
+      }
+    }
+  };
+  take_dtypes(module.named_parameters());
+  take_dtypes(module.named_buffers());
+  module.load_state(state);
+  return module;
+}
+
+void register_module(ModuleType type) {
+  if (type.name.empty() || !type.make) fail("register_module: a type needs a name and a factory");
+  Registry::instance().add(std::move(type));
+}
+
+std::vector<std::string> module_types() {
+  const auto types = Registry::instance().types();
+  std::vector<std::string> names;
+  for (const ModuleType& type : *types) names.push_back(type.name);
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+}  // namespace glia::nn
