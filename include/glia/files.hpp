@@ -39,6 +39,7 @@ class Table {
   bool has_header() const;
   /// Without a header these are "column1", "column2" and so on.
   const std::vector<std::string>& names() const;
+  bool contains(std::string_view name) const;
   /// The position of a column. Throws if there is none, and suggests the nearest name.
   std::size_t index_of(std::string_view name) const;
   /// Whether numbers are at least half of the cells that hold anything.

@@ -1,13 +1,18 @@
 #include "io/json.hpp"
 
 #include "core/fail.hpp"
+#include "io/config_json.hpp"
 #include "io/text.hpp"
+
+#include <cmath>
 
 namespace glia::io {
 namespace {
 
 /// Code that walks a document recurses, and real documents nest a few dozen levels at most.
 constexpr int max_depth = 200;
+/// JSON has no infinity or NaN, so these are written as {"glia.real": "inf"}.
+constexpr const char* real_key = "glia.real";
 
 int depth_of(const Json& document) {
   int depth = 0;
@@ -21,6 +26,45 @@ int depth_of(const Json& document) {
     level = std::move(below);
   }
   return depth;
+}
+
+Config to_config(const Json& json, const std::string& origin) {
+  Config config;
+  if (json.is_boolean()) {
+    config = json.get<bool>();
+  } else if (json.is_number_integer()) {
+    config = json.get<std::int64_t>();
+  } else if (json.is_number()) {
+    config = json.get<double>();
+  } else if (json.is_string()) {
+    config = json.get<std::string>();
+  } else if (json.is_array()) {
+    config = Config::list();
+    for (const Json& item : json) config.push_back(to_config(item, origin));
+  } else if (json.contains(real_key) && json[real_key].is_string()) {
+    config = parse_number(json[real_key].get<std::string>()).value_or(NAN);
+  } else if (json.is_object()) {
+    config = Config::table();
+    for (const auto& item : json.items()) config.set(item.key(), to_config(item.value(), origin));
+  }
+  config.set_origin(origin);
+  return config;
+}
+
+std::string real_to_json(double value) {
+  return std::isfinite(value) ? Json(value).dump()
+                              : fmt::format(R"({{"{}":"{}"}})", real_key, value);
+}
+
+/// Not through `Json`, which would sort the keys.
+std::string items_to_json(const Config& config) {
+  std::string json;
+  for (std::size_t i = 0; i < config.items().size(); ++i) {
+    if (i > 0) json += ',';
+    if (config.kind() == Config::Kind::table) json += json_string(config.keys()[i]) + ':';
+    json += to_json(config.items()[i]);
+  }
+  return json;
 }
 
 }  // namespace
@@ -40,6 +84,30 @@ std::string json_string(std::string_view text) {
   } catch (const Json::type_error&) {
     fail<InputError>("the text '{}' is not UTF-8", printable(text));
   }
+}
+
+std::string to_json(const Config& config) {
+  switch (config.kind()) {
+    case Config::Kind::boolean:
+      return config.as<bool>() ? "true" : "false";
+    case Config::Kind::integer:
+      return std::to_string(config.as<std::int64_t>());
+    case Config::Kind::real:
+      return real_to_json(config.as<double>());
+    case Config::Kind::text:
+      return json_string(config.as<std::string>());
+    case Config::Kind::list:
+      return '[' + items_to_json(config) + ']';
+    case Config::Kind::table:
+      return '{' + items_to_json(config) + '}';
+    case Config::Kind::null:
+      break;
+  }
+  return "null";
+}
+
+Config config_from_json(std::string_view text, const std::string& origin) {
+  return to_config(parse_json(text, origin), origin);
 }
 
 }  // namespace glia::io

@@ -93,6 +93,10 @@ std::int64_t Table::rows() const { return cells_->rows.size() - cells_->layout.f
 bool Table::has_header() const { return cells_->layout.has_header; }
 const std::vector<std::string>& Table::names() const { return cells_->layout.names; }
 
+bool Table::contains(std::string_view name) const {
+  return cells_->columns_by_loose_name.contains(io::loosened(name));
+}
+
 std::size_t Table::index_of(std::string_view name) const {
   const auto found = cells_->columns_by_loose_name.find(io::loosened(name));
   if (found == cells_->columns_by_loose_name.end()) {

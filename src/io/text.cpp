@@ -44,10 +44,10 @@ bool is_utf8(std::string_view text) {
   return in_left == 0;
 }
 
-std::string printable(std::string_view text) {
+std::string printable(std::string_view text, bool keep_lines) {
   std::string shown;
   for (const unsigned char byte : text) {
-    if (byte < 0x20 || byte == 0x7f) {
+    if ((byte < 0x20 || byte == 0x7f) && !(keep_lines && byte == '\n')) {
       shown += fmt::format("\\x{:02x}", byte);
     } else {
       shown += static_cast<char>(byte);

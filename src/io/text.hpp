@@ -12,7 +12,7 @@ std::optional<double> parse_number(std::string_view text, char decimal = '.');
 bool is_utf8(std::string_view text);
 
 /// `text` with its control characters spelled out, so that a terminal shows them and obeys none.
-std::string printable(std::string_view text);
+std::string printable(std::string_view text, bool keep_lines = false);
 
 /// `text` in quotes, as JSON and TOML both read it. Throws if it is not UTF-8.
 std::string json_string(std::string_view text);

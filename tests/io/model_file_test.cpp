@@ -1,0 +1,159 @@
+#include "io/config_json.hpp"
+#include "support/expect.hpp"
+#include "support/scratch.hpp"
+
+#include <glia/glia.hpp>
+
+#include <algorithm>
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+nn::Module network(std::int64_t width = 4) {
+  return nn::Sequential{nn::Linear(3, width), nn::BatchNorm(width), nn::LeakyReLU(0.3),
+                        nn::Residual{nn::Linear(width, width), nn::Tanh()}, nn::Linear(width, 2)};
+}
+
+void take_step(const nn::Module& model, const optim::Optimizer& optimizer, const Tensor& x) {
+  optimizer.step(grad(sum(square(model(x))), model.parameters()));
+}
+
+class ModelFile : public ::testing::Test {
+ protected:
+  Scratch scratch;
+  std::string path = scratch.path("model.safetensors");
+  Tensor x = Generator(1).normal({5, 3});
+};
+
+TEST_F(ModelFile, RebuildsTheModelWithItsBuffersAndDtype) {
+  const nn::Module model = network();
+  model(x);
+  model.to(DType::float64);
+  save(model, path);
+
+  const nn::Module loaded = load_model(path);
+  EXPECT_EQ(loaded.config(), model.config());
+  EXPECT_FALSE(loaded.training());
+  EXPECT_TRUE(near(loaded(x.to(DType::float64)), predict(model, x.to(DType::float64))));
+  save(loaded, scratch.path("again"));
+  EXPECT_EQ(contents(scratch.path("again")), contents(path));
+}
+
+TEST_F(ModelFile, WeightsAloneHavePyTorchsNames) {
+  const nn::Sequential model{nn::Linear(3, 4), nn::ReLU(), nn::Linear(4, 2)};
+  save_weights(model, path);
+  EXPECT_EQ(read_arrays(path).names(), (Names{"0.weight", "0.bias", "2.weight", "2.bias"}));
+  EXPECT_TRUE(fails([&] { load_model(path); }, {"model.safetensors", "no architecture"}));
+
+  const nn::Module other = nn::mlp({3, 4, 2}, nn::ReLU());
+  const auto compiled = compile([&](const Tensor& input) { return other(input); });
+  compiled(x);
+  load(other, path);
+  EXPECT_TRUE(near(compiled(x), model(x), 1e-6));
+}
+
+TEST_F(ModelFile, StoresATiedParameterOnceAndTiesItAgain) {
+  const nn::Linear shared(3, 3);
+  save(nn::Sequential{shared, nn::Tanh(), shared}, path);
+  EXPECT_EQ(read_arrays(path).names(), (Names{"0.weight", "0.bias"}));
+  const nn::Module loaded = load_model(path);
+  EXPECT_EQ(loaded.parameter("2.weight").id(), loaded.parameter("0.weight").id());
+  EXPECT_TRUE(near(loaded(x), shared(tanh(shared(x)))));
+}
+
+TEST_F(ModelFile, ReadsTiesAsPythonNotesThem) {
+  const Tensor weight = randn({3, 3});
+  save(Archive{{{"1.weight", weight}}, {{"0.weight", "1.weight"}, {"format", "pt"}}}, path);
+  const nn::Linear shared(3, 3, {.bias = false});
+  load(nn::Sequential{shared, shared}, path);
+  EXPECT_TRUE(near(shared.weight, weight));
+}
+
+TEST_F(ModelFile, WeightsThatDoNotFitAreAllListedAndChangeNothing) {
+  save(TensorMap{{"0.weight", ones({4, 3})}, {"0.bias", ones({5})}, {"9.weight", ones({1})}}, path);
+  const nn::Module model = nn::mlp({3, 4, 2}, nn::ReLU());
+  const Tensor before = model.flat_parameters();
+  EXPECT_TRUE(fails([&] { load(model, path); },
+                    {"model.safetensors", "0.bias", "[5]", "9.weight", "2.weight", "2.bias"}));
+  EXPECT_TRUE(near(model.flat_parameters(), before));
+}
+
+TEST_F(ModelFile, TrainingGoesOnExactlyFromASavedOptimizer) {
+  const nn::Module model = network();
+  const optim::Adam adam(model.parameters(), {.lr = 0.1});
+  take_step(model, adam, x);
+  save(model, adam, path);
+  take_step(model, adam, x);
+
+  const nn::Module resumed = network();
+  const optim::Adam resumed_adam(resumed.parameters());
+  load(resumed, resumed_adam, path);
+  take_step(resumed, resumed_adam, x);
+  EXPECT_TRUE(near(resumed.flat_parameters(), model.flat_parameters()));
+  EXPECT_EQ(load_model(path).config(), model.config());
+}
+
+TEST_F(ModelFile, AnOptimizerThatDoesNotFitChangesNothing) {
+  const nn::Module saved = network();
+  save(saved, optim::Adam(saved.parameters()), path);
+  const nn::Module model = network();
+  const Tensor before = model.flat_parameters();
+  EXPECT_TRUE(fails([&] { load(model, optim::SGD(model.parameters()), path); }, {"adam", "sgd"}));
+  EXPECT_TRUE(fails([&] { load(model, optim::Adam({model.parameters()[0]}), path); }, {"exp_avg"}));
+  EXPECT_TRUE(near(model.flat_parameters(), before));
+  save(saved, path);
+  EXPECT_TRUE(fails([&] { load(model, optim::Adam(model.parameters()), path); }, {"no optimizer"}));
+}
+
+TEST_F(ModelFile, ADamagedArchitectureIsBadInput) {
+  for (const char* architecture : {"{", "7", R"({"type":"liner"})", R"({"type":"linear"})"}) {
+    save(Archive{{}, {{"glia.architecture", architecture}}}, path);
+    EXPECT_THROW(load_model(path), InputError) << architecture;
+  }
+}
+
+TEST(ConfigJson, KeepsKindsAndEveryDigit) {
+  const Config config{{"whole", 2.0},           {"count", 2},       {"third", 1.0 / 3},
+                      {"limit", -HUGE_VAL},     {"flag", true},     {"text", "\"é\"\n"},
+                      {"none", Config::list()}, {"sizes", Shape{3}}};
+  const Config copy = io::config_from_json(io::to_json(config), "here");
+  EXPECT_EQ(copy, config);
+  EXPECT_EQ(copy["whole"].kind(), Config::Kind::real);
+}
+
+Names values_of(const Dataset& data) {
+  Names values;
+  for (std::int64_t i = 0; i < data.size(); ++i) {
+    values.push_back(std::to_string(data.batch(std::vector{i})["i"].item<int>()));
+  }
+  return values;
+}
+
+TEST(Dataset, GathersRowsOfEveryVariable) {
+  const Dataset data(reshape(arange(6), {3, 2}), tensor({0.5, 1.5, 2.5}));
+  const Batch batch = data.subset({2, 0}).batch(std::vector<std::int64_t>{1, 0, 0});
+  EXPECT_TRUE(holds(batch["inputs"], {0, 1, 4, 5, 4, 5}));
+  EXPECT_TRUE(holds(batch["targets"], {0.5, 2.5, 2.5}));
+  EXPECT_TRUE(fails([&] { data.subset({3}); }, {"3", "[0, 3)"}));
+  EXPECT_TRUE(fails([] { Dataset(ones({3}), ones({4})); }, {"'targets' has 4", "'inputs' has 3"}));
+}
+
+TEST(Dataset, ASplitPutsEachSampleOnOneSide) {
+  const Dataset data(TensorMap{{"i", arange(100)}});
+  const DataSplit parts = random_split(data, 0.29, Generator(3));
+  ASSERT_EQ(parts.validation.size(), 29);
+  Names both = values_of(parts.training);
+  for (const std::string& value : values_of(parts.validation)) both.push_back(value);
+  EXPECT_NE(both, values_of(data));
+  EXPECT_TRUE(std::ranges::is_permutation(both, values_of(data)));
+
+  EXPECT_EQ(values_of(tail_split(data, 0.02).validation), (Names{"98", "99"}));
+  EXPECT_EQ(tail_split(data, 1e-9).validation.size(), 1);
+  EXPECT_TRUE(fails([&] { tail_split(data, 1); }, {"between 0 and 1"}));
+}
+
+}  // namespace
+}  // namespace glia::test
