@@ -9,9 +9,12 @@
 #include <glia/custom.hpp>
 #include <glia/data.hpp>
 #include <glia/files.hpp>
+#include <glia/model_file.hpp>
 #include <glia/nn.hpp>
 #include <glia/ops.hpp>
 #include <glia/optim.hpp>
+#include <glia/predictor.hpp>
 #include <glia/random.hpp>
 #include <glia/tensor.hpp>
 #include <glia/tensor_map.hpp>
+#include <glia/train.hpp>

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <glia/data.hpp>
+#include <glia/nn/losses.hpp>
+#include <glia/nn/module.hpp>
+#include <glia/optim/optimizers.hpp>
+
+#include <functional>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace glia {
+
+struct EpochResult {
+  /// The mean over the epoch's samples, each as it was when its batch was trained on.
+  double train_loss = 0;
+  /// Unset without validation data.
+  std::optional<double> val_loss = {};
+  /// The means of `TrainOptions::metrics` over the validation data, in float64.
+  TensorMap metrics = {};
+
+  /// What early stopping and the best model go by.
+  double monitored_loss() const { return val_loss.value_or(train_loss); }
+};
+
+/// Seconds spent, and the work done in them.
+struct Timing {
+  double loading = 0;
+  double compute = 0;
+  /// Between processes, so 0 in a single one.
+  double communication = 0;
+  double validation = 0;
+  std::int64_t samples = 0;
+  /// Scaled from the first batch's count; 0 if the step is not compiled.
+  double flops = 0;
+
+  double gflops() const { return compute > 0 ? flops / compute / 1e9 : 0; }
+};
+
+struct History {
+  /// One for each optimizer step.
+  std::vector<double> batch_losses;
+  std::vector<EpochResult> epochs;
+  Timing timing;
+
+  /// The position in `epochs` of the first with the least monitored loss.
+  std::size_t best_epoch() const;
+};
+
+/// What a callback sees. The history includes the step or epoch that has just ended.
+struct Progress {
+  const nn::Module& model;
+  const History& history;
+  optim::RunLength length;
+  /// Both count from 1.
+  std::int64_t epoch = 0;
+  std::int64_t step = 0;
+  /// Set this to end training. The epoch is still validated and reported.
+  bool stop = false;
+};
+
+struct Callback {
+  using Hook = std::function<void(Progress&)>;
+
+  Hook on_step = {};
+  Hook on_epoch = {};
+  Hook on_end = {};
+};
+
+/// Stops once the monitored loss has not fallen by more than `min_delta` for `patience` epochs.
+Callback early_stopping(std::int64_t patience, double min_delta = 0);
+/// Leaves the model with the weights of its best epoch when training ends.
+Callback keep_best();
+/// Saves the model after each epoch that is the best so far.
+Callback save_best(std::string path);
+/// Prints a line per epoch, and the timing at the end.
+Callback log_epochs(std::ostream& out);
+
+struct TrainOptions {
+  /// Training ends at whichever limit comes first; 0 is none. With neither it takes one epoch.
+  std::int64_t epochs = 0;
+  std::int64_t steps = 0;
+  std::int64_t batch_size = 32;
+  /// Compares `model(batch["inputs"])` with `batch["targets"]`. A batch may also hold
+  /// "sample_weight" and "mask".
+  nn::Loss loss = nn::Loss::mse();
+  /// The mean loss of a batch of any form, in place of `loss`.
+  std::function<Tensor(const Batch&)> objective = {};
+  Dataset validation = {};
+  /// Named means over a validation batch, such as the accuracy.
+  std::function<TensorMap(const Tensor& prediction, const Tensor& target)> metrics = {};
+  /// Replaces the optimizer's schedule. Its time counts optimizer steps.
+  std::optional<optim::Schedule> schedule = {};
+  /// The largest norm of a step's gradients; 0 is no limit.
+  double clip_norm = 0;
+  /// Batches per optimizer step.
+  std::int64_t accumulate = 1;
+  bool shuffle = true;
+  /// For the order of the samples. Unless set, it is drawn from the default generator.
+  std::optional<std::uint64_t> seed = {};
+  /// Switch this off for an objective whose shapes or branches depend on values.
+  bool compile = true;
+  std::vector<Callback> callbacks = {};
+};
+
+/// Trains on every sample in every epoch. Throws, naming the step, if the loss is not finite.
+History train(const nn::Module& model, const Dataset& data, const optim::Optimizer& optimizer,
+              const TrainOptions& options = {});
+
+/// The optimizer steps that `train` would take, for a schedule.
+optim::RunLength run_length(const nn::Module& model, const Dataset& data,
+                            const TrainOptions& options);
+
+/// The outputs for samples along the first axis, in evaluation mode and without history. The
+/// samples pass through the model `batch_size` at a time.
+Tensor predict(const nn::Module& model, const Tensor& samples, std::int64_t batch_size = 256);
+/// The same for one sample without the batch axis.
+Tensor predict_one(const nn::Module& model, const Tensor& sample);
+
+}  // namespace glia

@@ -1,0 +1,173 @@
+#include "train/schema.hpp"
+
+#include "core/fail.hpp"
+#include "train/chunks.hpp"
+
+#include <glia/ops/elementwise.hpp>
+#include <glia/ops/shaping.hpp>
+
+#include <numeric>
+
+namespace glia {
+namespace {
+
+const std::vector<std::string>& output_names() {
+  static const std::vector<std::string> names{"values", "class_logits", "binary_logits",
+                                              "binary_probabilities"};
+  return names;
+}
+
+constexpr std::pair<const char*, std::vector<double> Side::*> statistics[] = {
+    {"shift", &Side::shift}, {"scale", &Side::scale}, {"min", &Side::min}, {"max", &Side::max}};
+
+Config side_to_config(const Side& side) {
+  Config variables;
+  for (const Variable& variable : side.variables) {
+    variables.push_back(
+        {{"name", variable.name},
+         {"shape", variable.shape},
+         {"normalize", normalization_names()[static_cast<int>(variable.normalization)]}});
+  }
+  Config config{
+      {"variables", variables}, {"named", side.named}, {"shape", side.shape}, {"axis", side.axis}};
+  for (const auto& [name, values] : statistics) {
+    config.set(name, Config::list({(side.*values).begin(), (side.*values).end()}));
+  }
+  return config;
+}
+
+Shape positive_shape(const Config& config) {
+  Shape shape = config.as<Axes>();
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) {
+    if (size < 1 || __builtin_mul_overflow(count, size, &count))
+      config.refuse("a shape is damaged");
+  }
+  return shape;
+}
+
+Side side_from_config(const Config& config) {
+  Side side{.named = config.get<bool>("named"),
+            .shape = positive_shape(config["shape"]),
+            .axis = config.get<std::int64_t>("axis")};
+  for (const Config& variable : config["variables"].items()) {
+    side.variables.push_back(
+        {variable.get<std::string>("name"), positive_shape(variable["shape"]),
+         static_cast<Normalization>(variable["normalize"].choice(normalization_names()))});
+  }
+  if (side.axis < 0 || side.axis >= side.shape.size()) config.refuse("an axis is damaged");
+  const Shape channels = side.channels();
+  const std::int64_t total = std::accumulate(channels.begin(), channels.end(), std::int64_t{0});
+  for (const auto& [name, values] : statistics) {
+    side.*values = config.get<std::vector<double>>(name);
+    if ((side.*values).size() != total || total != side.shape[side.axis]) {
+      config.refuse(fmt::format("'{}' does not fit the variables", name));
+    }
+  }
+  return side;
+}
+
+}  // namespace
+
+const std::vector<std::string>& normalization_names() {
+  static const std::vector<std::string> names{"standard", "minmax", "none"};
+  return names;
+}
+
+std::vector<std::string> Side::names() const {
+  std::vector<std::string> all(variables.size());
+  std::ranges::transform(variables, all.begin(), &Variable::name);
+  return all;
+}
+
+Shape Side::channels() const {
+  const std::int64_t channel_size = shape.numel() / shape[axis];
+  Shape counts;
+  for (const Variable& variable : variables)
+    counts.push_back(variable.shape.numel() / channel_size);
+  return counts;
+}
+
+Tensor Side::per_channel(const std::vector<double>& values) const {
+  Shape broadcast = Shape::filled(shape.size(), 1);
+  broadcast[axis] = shape[axis];
+  return tensor(values, broadcast);
+}
+
+Axes Side::other_axes() const {
+  Axes axes;
+  for (std::int64_t other = 0; other <= shape.size(); ++other) {
+    if (other != axis + 1) axes.push_back(other);
+  }
+  return axes;
+}
+
+Tensor Side::join(const std::vector<Tensor>& values) const {
+  const Shape counts = channels();
+  std::vector<Tensor> blocks;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    Shape block = shape;
+    block[axis] = counts[i];
+    blocks.push_back(reshape(values[i], with_batch_axis(block, values[i].size(0))));
+  }
+  if (blocks.size() == 1) return blocks[0];
+  for (Tensor& block : blocks) block = block.to(DType::float64);
+  return concat(blocks, axis + 1);
+}
+
+std::vector<Tensor> Side::separate(const Tensor& joined) const {
+  std::vector<Tensor> values = split(joined, channels(), axis + 1);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    values[i] = reshape(values[i], with_batch_axis(variables[i].shape, joined.size(0)));
+  }
+  return values;
+}
+
+Tensor Side::normalize(const Tensor& joined, DType dtype) const {
+  const Tensor shifts = per_channel(shift);
+  const Tensor scales = per_channel(scale);
+  return map_chunks(joined, rows_per_chunk(shape), [&](const Tensor& chunk) {
+    return ((chunk.to(DType::float64) - shifts) / scales).to(dtype);
+  });
+}
+
+Tensor Side::denormalize(const Tensor& normalized) const {
+  const Tensor joined = reshape(normalized, with_batch_axis(shape, normalized.size(0)));
+  return joined.to(DType::float64) * per_channel(scale) + per_channel(shift);
+}
+
+Config Schema::to_config() const {
+  return {{"inputs", side_to_config(inputs)},
+          {"targets", side_to_config(targets)},
+          {"input_dtype", std::string(to_string(input_dtype))},
+          {"output", output_names()[static_cast<int>(output)]},
+          {"classes", text_list(classes)},
+          {"class_axis", class_axis}};
+}
+
+Schema Schema::from_config(const Config& config) {
+  Schema schema{.inputs = side_from_config(config["inputs"]),
+                .targets = side_from_config(config["targets"]),
+                .input_dtype = parse_dtype(config.get<std::string>("input_dtype")),
+                .output = static_cast<Output>(config["output"].choice(output_names())),
+                .class_axis = config.get<std::int64_t>("class_axis")};
+  for (const Config& name : config["classes"].items()) {
+    schema.classes.push_back(name.as<std::string>());
+  }
+  return schema;
+}
+
+bool same_but_for_unit_axes(const Shape& a, const Shape& b) {
+  const auto without_units = [](const Shape& shape) {
+    std::vector<std::int64_t> sizes(shape.begin(), shape.end());
+    std::erase(sizes, 1);
+    return sizes;
+  };
+  return without_units(a) == without_units(b);
+}
+
+Config text_list(const std::vector<std::string>& texts) {
+  return Config::list({texts.begin(), texts.end()});
+}
+
+}  // namespace glia
