@@ -1,0 +1,285 @@
+#include "train/job/problem.hpp"
+
+#include "io/blame.hpp"
+#include "io/model_archive.hpp"
+#include "train/chunks.hpp"
+#include "train/job/fitting.hpp"
+#include "train/job/job_file.hpp"
+#include "train/job/targets.hpp"
+#include "train/trained_model.hpp"
+
+#include <glia/nn/registry.hpp>
+#include <glia/ops/shaping.hpp>
+
+namespace glia::job {
+namespace {
+
+/// Shapes are inferred for a batch of this size, as batch norm refuses a single sample.
+constexpr std::int64_t probe_batch = 2;
+
+std::vector<std::string> source_keys_and(std::vector<std::string> keys) {
+  for (std::string& key : source_keys()) keys.push_back(std::move(key));
+  return keys;
+}
+
+/// Whether a layer of this type takes [batch, time, features].
+bool takes_sequences(const std::string& type) {
+  return type == "linear" || type == "lstm" || type == "gru" || type == "decoder_block" ||
+         type.starts_with("transformer") || type.ends_with("attention") ||
+         type.ends_with("positions");
+}
+
+/// Whether this is a convolution or a pooling over as many axes as a sample of this rank has.
+bool lacks_channel_axis(const std::string& type, std::size_t rank) {
+  return type.ends_with(fmt::format("{}d", rank));
+}
+
+void choose_normalization(const Config& choice, Schema& schema) {
+  const bool per_variable = choice.kind() == Config::Kind::table;
+  if (per_variable) {
+    std::vector<std::string> names = schema.inputs.names();
+    for (const Variable& target : schema.targets.variables) names.push_back(target.name);
+    choice.check_keys(names);
+  }
+  const auto choose = [&](Side& side, bool is_normalized) {
+    for (Variable& variable : side.variables) {
+      const Config* method = per_variable ? choice.find(variable.name) : &choice;
+      const auto chosen =
+          static_cast<Normalization>(method ? method->choice(normalization_names()) : 0);
+      variable.normalization = is_normalized ? chosen : Normalization::none;
+    }
+  };
+  choose(schema.inputs, is_floating(schema.input_dtype));
+  choose(schema.targets, schema.output == Output::values);
+}
+
+/// A loaded model keeps its normalisation, and learns of the new names and ranges.
+void refresh(Side& side, const std::vector<Column>& columns, const Dataset& training,
+             std::string_view name) {
+  Side measured = side;
+  fit(measured, training, name, /*pooled=*/false);
+  for (std::size_t channel = 0; channel < side.min.size(); ++channel) {
+    side.min[channel] = std::min(side.min[channel], measured.min[channel]);
+    side.max[channel] = std::max(side.max[channel], measured.max[channel]);
+  }
+  if (!std::ranges::all_of(columns, &Column::named)) return;
+  side.named = true;
+  for (std::size_t i = 0; i < columns.size(); ++i) side.variables[i].name = columns[i].name;
+}
+
+class Problem {
+ public:
+  Problem(Job& job, const Config& description, std::optional<DType> dtype)
+      : job_(job),
+        schema_(job.schema),
+        data_(description["data"]),
+        validation_(description.find("validation")),
+        model_(description["model"]),
+        dtype_(dtype) {}
+
+  void set_up() {
+    check_sections();
+    read_model();
+    const bool has_names = has_stored_schema_ && schema_.inputs.named;
+    Samples samples = read_samples(
+        data_, {.inputs = has_names ? schema_.inputs.names() : std::vector<std::string>(),
+                .text_labels = true});
+    encode_labels(samples.targets, schema_);
+    if (!has_stored_schema_) arrange_inputs(samples.inputs);
+    make_model();
+    match_targets(samples.targets);
+
+    const Batch joined = checked_and_joined(samples);
+    normalize_by(split(Dataset(joined)).training, samples);
+    const DataSplit parts = split(normalized(joined));
+    job_.training = parts.training;
+    job_.options.validation = parts.validation;
+    job_.options.metrics = metrics_for(schema_, job_.options.loss);
+
+    job_.resolved.set("data", resolved_sources(data_, samples));
+    if (validation_ != nullptr) job_.resolved.set("validation", set_up_validation());
+    job_.resolved.set("model", resolved_model());
+  }
+
+ private:
+  bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
+
+  void check_sections() const {
+    check_keys(data_, source_keys_and({"normalize"}), planned_source_keys());
+    check_keys(model_, {"layers", "from", "freeze"});
+    if (!model_.contains("layers") && !model_.contains("from")) {
+      model_.refuse("[model] needs 'layers' or 'from'");
+    }
+    if (validation_ == nullptr) return;
+    check_keys(*validation_, source_keys_and({"fraction", "split"}), planned_source_keys());
+    for (const std::string& key : validation_->keys()) {
+      if ((key == "fraction" || key == "split") == splits()) continue;
+      (*validation_)[key].refuse(
+          fmt::format("'{}' {} 'fraction'", key, splits() ? "cannot go with" : "needs"));
+    }
+    if (validation_->keys().empty()) validation_->refuse("[validation] needs 'fraction' or data");
+  }
+
+  void read_model() {
+    if (const Config* from = model_.find("from")) {
+      stored_path_ = resolve_path(*from);
+      stored_ = io::blaming(from->origin(), [&] { return load_archive(stored_path_); });
+      const std::optional<Schema> stored = stored_schema(stored_, stored_path_);
+      has_stored_schema_ = stored.has_value();
+      schema_ = stored.value_or(Schema());
+    }
+    if (const Config* layers = model_.find("layers")) {
+      architecture_ = Config{{"type", "sequential"}, {"layers", *layers}};
+      architecture_.set_origin(layers->origin());
+    } else {
+      job_.model = io::restore_model(stored_, stored_path_);
+      architecture_ = job_.model.config();
+      dtype_ = dtype_.value_or(dtype_of_weights(job_.model));
+    }
+    first_layer_ = first_layer_type(architecture_);
+    schema_.input_dtype = takes_indices(first_layer_) ? DType::int64 : dtype();
+
+    const Output output = output_for(job_.options.loss);
+    if (has_stored_schema_ && output != schema_.output) {
+      model_["from"].refuse(fmt::format("this model was trained with another kind of loss than {}",
+                                        job_.options.loss.type()));
+    }
+    schema_.output = output;
+    schema_.class_axis = job_.options.loss.config().get<std::int64_t>("dim", 1);
+  }
+
+  DType dtype() const { return dtype_.value_or(DType::float32); }
+  Channels usual_channels() const {
+    const bool last = takes_sequences(first_layer_) || takes_indices(first_layer_);
+    return last ? Channels::last : Channels::first;
+  }
+
+  void arrange_inputs(const std::vector<Column>& inputs) {
+    const bool added = lacks_channel_axis(first_layer_, inputs[0].shape().size() - 1);
+    schema_.inputs = arrange(inputs, added ? Channels::added : usual_channels());
+  }
+
+  TensorType input_type() const {
+    return {with_batch_axis(schema_.inputs.shape, probe_batch), schema_.input_dtype};
+  }
+
+  void make_model() {
+    if (!job_.model.defined()) job_.model = nn::make_module(architecture_, {input_type()});
+    job_.model.to(dtype());
+    job_.model.train();
+    if (model_.contains("layers") && model_.contains("from")) {
+      io::load_weights(job_.model, stored_, stored_path_);
+    }
+    if (!model_.contains("freeze")) return;
+    for (const Config& pattern : one_or_many(model_["freeze"])) {
+      io::blaming(pattern.origin(), [&] { job_.model.freeze(pattern.as<std::string>()); });
+    }
+  }
+
+  void match_targets(const std::vector<Column>& targets) {
+    const Config& place = model_[model_.contains("layers") ? "layers" : "from"];
+    const std::vector<TensorType> outputs =
+        io::blaming(place.origin(), [&] { return job_.model.output_types({input_type()}); });
+    if (outputs.size() != 1 || outputs[0].shape.empty() || outputs[0].shape[0] != probe_batch) {
+      place.refuse("the model must give one output, with a row for each sample");
+    }
+    const Shape output = outputs[0].shape.range(1, outputs[0].shape.size());
+    if (!has_stored_schema_) {
+      const Shape target = targets[0].shape();
+      const bool added = schema_.output != Output::class_logits && target.size() > 1 &&
+                         output.size() == target.size() && usual_channels() == Channels::first;
+      schema_.targets = arrange(targets, added ? Channels::added : usual_channels());
+    }
+    target_type_ =
+        io::blaming(place.origin(), [&] { return match_output(schema_, output, dtype()); });
+  }
+
+  Batch checked_and_joined(const Samples& samples) const {
+    for (const Column& input : samples.inputs) {
+      if (is_floating(schema_.input_dtype)) break;
+      io::blaming(input.origin(), [&] { require_numbers(input.values, /*whole=*/true); });
+    }
+    for (const Column& target : samples.targets) {
+      check_range(target, schema_, job_.options.loss, is_integer(target_type_.dtype));
+    }
+    return {{"inputs", join(schema_.inputs, samples.inputs)},
+            {"targets", join(schema_.targets, samples.targets)}};
+  }
+
+  /// The same samples fall on each side in every call.
+  DataSplit split(const Dataset& all) const {
+    if (!splits()) return {all, {}};
+    const Config* order = validation_->find("split");
+    const bool is_tail = order != nullptr && order->choice({"random", "tail"}) == 1;
+    const Config& fraction = (*validation_)["fraction"];
+    return io::blaming(fraction.origin(), [&] {
+      return is_tail ? tail_split(all, fraction.as<double>())
+                     : random_split(all, fraction.as<double>(), Generator(~*job_.options.seed));
+    });
+  }
+
+  void normalize_by(const Dataset& training, const Samples& samples) {
+    if (has_stored_schema_) {
+      refresh(schema_.inputs, samples.inputs, training, "inputs");
+      refresh(schema_.targets, samples.targets, training, "targets");
+      return;
+    }
+    choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
+    const Tensor& first = samples.inputs[0].values;
+    const bool is_grey_image =
+        samples.inputs.size() == 1 && first.dtype() == DType::uint8 && first.rank() == 3;
+    fit(schema_.inputs, training, "inputs", is_grey_image);
+    fit(schema_.targets, training, "targets", /*pooled=*/false);
+  }
+
+  Dataset normalized(const Batch& joined) const {
+    const Tensor targets = schema_.targets.normalize(joined["targets"], target_type_.dtype);
+    return {schema_.inputs.normalize(joined["inputs"], schema_.input_dtype),
+            reshape(targets, with_batch_axis(target_type_.shape, targets.size(0)))};
+  }
+
+  /// Reads the validation data if they have files of their own. Returns the section as resolved.
+  Config set_up_validation() {
+    if (splits()) {
+      return {{"fraction", (*validation_)["fraction"]},
+              {"split", validation_->get<std::string>("split", "random")}};
+    }
+    Samples samples = read_samples(
+        *validation_, {schema_.inputs.names(), schema_.targets.names(), /*text_labels=*/true});
+    encode_labels(samples.targets, schema_);
+    job_.options.validation = normalized(checked_and_joined(samples));
+    return resolved_sources(*validation_, samples);
+  }
+
+  Config resolved_model() const {
+    Config model = model_;
+    if (model.contains("from")) model.set("from", absolute_path(stored_path_));
+    if (model.contains("layers")) model.set("layers", job_.model.config()["layers"]);
+    return model;
+  }
+
+  Job& job_;
+  Schema& schema_;
+  const Config& data_;
+  const Config* validation_;
+  const Config& model_;
+  std::optional<DType> dtype_;
+
+  /// The file that `from` names.
+  std::string stored_path_;
+  Archive stored_;
+  bool has_stored_schema_ = false;
+
+  Config architecture_;
+  std::string first_layer_;
+  /// One sample's targets as the loss takes them.
+  TensorType target_type_;
+};
+
+}  // namespace
+
+void set_up_problem(Job& job, const Config& description, std::optional<DType> dtype) {
+  Problem(job, description, dtype).set_up();
+}
+
+}  // namespace glia::job

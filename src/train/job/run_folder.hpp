@@ -1,0 +1,45 @@
+#pragma once
+
+#include "train/job/job.hpp"
+
+#include <chrono>
+
+namespace glia::job {
+
+/// The files of one run. They always describe an epoch whose losses and weights were finite.
+class RunFolder {
+ public:
+  /// Claims the folder and writes job.toml. Throws if the folder holds another run's files.
+  RunFolder(std::string folder, const Job& job);
+  /// A run that never had a result leaves the folder free for another try.
+  ~RunFolder();
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  /// Notes the epoch that has just ended, and writes the files if they are getting old.
+  void record(const Progress& progress);
+  /// Brings the files up to the last recorded epoch.
+  void flush();
+
+  std::string model_path() const;
+  /// The epoch that the model comes from, counted from 1; 0 before the first has ended.
+  std::int64_t model_epoch() const { return model_epoch_; }
+  /// That epoch's row of metrics.csv, with its header.
+  std::string model_metrics() const;
+
+ private:
+  std::string path(std::string_view file) const;
+
+  std::string folder_;
+  const Job& job_;
+  std::string header_;
+  std::vector<std::string> rows_;
+  std::vector<double> train_losses_;
+  std::vector<double> val_losses_;
+  nn::State weights_;
+  std::int64_t model_epoch_ = 0;
+  std::size_t written_rows_ = 0;
+  std::chrono::steady_clock::time_point next_write_;
+};
+
+}  // namespace glia::job

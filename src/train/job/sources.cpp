@@ -1,0 +1,210 @@
+#include "train/job/sources.hpp"
+
+#include "io/blame.hpp"
+#include "io/formats.hpp"
+#include "train/job/job_file.hpp"
+#include "train/trained_model.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+namespace glia::job {
+namespace {
+
+TableOptions table_options(const Config& section) {
+  const auto mark = [&](const char* key) {
+    const Config* text = section.find(key);
+    if (text == nullptr) return '\0';
+    return io::blaming(text->origin(), [&] { return parse_mark(text->as<std::string>()); });
+  };
+  TableOptions options{.separator = mark("separator"), .decimal = mark("decimal")};
+  if (section.contains("header")) options.header = section.get<bool>("header");
+  const Axes skipped = section.get<Axes>("skip_lines", {});
+  options.skip_lines.assign(skipped.begin(), skipped.end());
+  return options;
+}
+
+/// A file of any format, read once however many variables come from it.
+class DataFile {
+ public:
+  DataFile(std::string path, const TableOptions& options) : path_(std::move(path)) {
+    io::InputFile file(path_);
+    format_ = io::detect_format(file);
+    if (format_ == io::Format::table) {
+      table_ = io::read_table(file, options);
+    } else if (format_ != io::Format::npz) {
+      arrays_ = io::read_arrays(file);
+    }
+  }
+
+  std::vector<std::string> names() {
+    if (format_ == io::Format::npz) arrays_ = read_arrays(path_);
+    return table_ ? table_->names() : arrays_.names();
+  }
+
+  Column column(const std::string& name, bool may_be_text) const {
+    if (!table_) {
+      const bool is_alone = format_ == io::Format::npy || format_ == io::Format::idx;
+      return {.name = name, .path = path_, .variable = is_alone ? "" : name, .values = array(name)};
+    }
+    const std::string& spelling = table_->names()[table_->index_of(name)];
+    Column result{spelling, path_, spelling, table_->has_header()};
+    if (may_be_text && !table_->is_numeric(name)) {
+      result.labels = table_->text(name);
+    } else {
+      result.values = table_->numbers(name);
+    }
+    return result;
+  }
+
+ private:
+  Tensor array(const std::string& name) const {
+    if (arrays_.contains(name)) return arrays_[name];
+    // An NPZ file may also hold arrays that Glia cannot read, so only those in use are unpacked.
+    if (format_ == io::Format::npz) return read_array(path_, name);
+    io::fail_no_array(path_, name, arrays_.names());
+  }
+
+  std::string path_;
+  io::Format format_;
+  std::optional<Table> table_;
+  TensorMap arrays_;
+};
+
+class Reader {
+ public:
+  explicit Reader(const Config& section) : section_(section), options_(table_options(section)) {}
+
+  /// The variables under `key`, or else those of these names in the section's `file`.
+  std::vector<Column> read(const char* key, const std::vector<std::string>& fallback, bool text) {
+    std::vector<Column> columns;
+    if (const Config* entries = section_.find(key)) {
+      for (const Config& entry : one_or_many(*entries)) read_entry(entry, text, columns);
+      if (columns.empty()) entries->refuse(fmt::format("'{}' names no variable", key));
+    } else if (section_.contains("file") && !fallback.empty()) {
+      for (const std::string& name : fallback) columns.push_back(shared_file().column(name, text));
+    } else {
+      section_.refuse(fmt::format("'{}' is missing: it names columns of 'file', or files", key));
+    }
+    return columns;
+  }
+
+  std::vector<std::string> names_other_than(const std::vector<Column>& taken) {
+    std::vector<std::string> names = shared_file().names();
+    const std::string path = resolve_path(section_["file"]);
+    for (const Column& column : taken) {
+      if (column.path == path) std::erase(names, column.name);
+    }
+    return names;
+  }
+
+ private:
+  DataFile& shared_file() { return open(section_["file"]); }
+
+  DataFile& open(const Config& name) {
+    const std::string path = resolve_path(name);
+    std::error_code error;
+    if (!std::filesystem::exists(path, error)) {
+      const bool is_pattern = path.find_first_of("*?[") != std::string::npos;
+      name.refuse(fmt::format("there is no file '{}'{}", path,
+                              is_pattern ? "; this version of Glia takes no patterns" : ""));
+    }
+    return files_.try_emplace(path, path, options_).first->second;
+  }
+
+  void read_entry(const Config& entry, bool text, std::vector<Column>& columns) {
+    const Config* path = &entry;
+    const Config* variable = nullptr;
+    if (entry.kind() == Config::Kind::table) {
+      check_keys(entry, {"file", "variable"}, planned_source_keys());
+      path =
+          entry.contains("file") || !section_.contains("file") ? &entry["file"] : &section_["file"];
+      variable = entry.find("variable");
+    } else if (section_.contains("file")) {
+      path = &section_["file"];
+      variable = &entry;
+    }
+    DataFile& file = open(*path);
+    if (variable == nullptr) {
+      for (const std::string& name : file.names()) columns.push_back(file.column(name, text));
+      return;
+    }
+    columns.push_back(io::blaming(variable->origin(),
+                                  [&] { return file.column(variable->as<std::string>(), text); }));
+  }
+
+  const Config& section_;
+  TableOptions options_;
+  std::map<std::string, DataFile> files_;
+};
+
+void check(const Column& column, const Column& first) {
+  const Shape shape = column.shape();
+  if (shape.empty()) fail<InputError>("{} is one number, not a list of samples", column.origin());
+  if (shape.numel() == 0) fail<InputError>("{} has no samples", column.origin());
+  if (shape[0] != first.shape()[0]) {
+    fail<InputError>("{} has {} samples, but {} has {}", column.origin(), shape[0], first.origin(),
+                     first.shape()[0]);
+  }
+  if (!column.values.defined()) return;
+  io::blaming(column.origin(), [&] { require_numbers(column.values, /*whole=*/false); });
+}
+
+Config resolved(const std::vector<Column>& columns, const std::string& shared_path) {
+  Config entries;
+  for (const Column& column : columns) {
+    Config entry{{"file", absolute_path(column.path)}};
+    if (!column.variable.empty()) entry.set("variable", column.variable);
+    entries.push_back(column.path == shared_path ? Config(column.name) : entry);
+  }
+  return entries;
+}
+
+}  // namespace
+
+Shape Column::shape() const {
+  return values.defined() ? values.shape() : Shape{std::ssize(labels)};
+}
+
+std::string Column::origin() const {
+  return variable.empty() ? path : fmt::format("{}: '{}'", path, variable);
+}
+
+std::vector<std::string> source_keys() {
+  return {"file", "inputs", "targets", "separator", "decimal", "header", "skip_lines"};
+}
+
+std::vector<std::string> planned_source_keys() { return {"sample_dims", "missing"}; }
+
+Samples read_samples(const Config& section, const SourceDefaults& defaults) {
+  Reader reader(section);
+  Samples samples{.targets = reader.read("targets", defaults.targets, defaults.text_labels)};
+  const bool takes_others =
+      defaults.inputs.empty() && section.contains("file") && !section.contains("inputs");
+  samples.inputs = reader.read(
+      "inputs", takes_others ? reader.names_other_than(samples.targets) : defaults.inputs, false);
+  for (const Column& column : samples.inputs) check(column, samples.inputs[0]);
+  for (const Column& column : samples.targets) check(column, samples.inputs[0]);
+  return samples;
+}
+
+Config resolved_sources(const Config& section, const Samples& samples) {
+  Config result;
+  const std::string shared_path = section.contains("file") ? resolve_path(section["file"]) : "";
+  if (!shared_path.empty()) result.set("file", absolute_path(shared_path));
+  result.set("inputs", resolved(samples.inputs, shared_path));
+  result.set("targets", resolved(samples.targets, shared_path));
+  for (const std::string& key : section.keys()) {
+    if (!result.contains(key)) result.set(key, section[key]);
+  }
+  return result;
+}
+
+char parse_mark(const std::string& text) {
+  if (text == "tab") return '\t';
+  if (text.size() != 1) fail<InputError>("expected one character or \"tab\", not '{}'", text);
+  return text[0];
+}
+
+}  // namespace glia::job

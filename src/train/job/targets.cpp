@@ -1,0 +1,165 @@
+#include "train/job/targets.hpp"
+
+#include "io/blame.hpp"
+#include "train/chunks.hpp"
+#include "train/trained_model.hpp"
+
+#include <glia/ops.hpp>
+
+#include <map>
+#include <set>
+
+namespace glia::job {
+namespace {
+
+std::int64_t ignored_label(const nn::Loss& loss) {
+  const std::int64_t usual = CrossEntropyOptions().ignore_index;
+  return loss.config().get<std::int64_t>("ignore_index", usual);
+}
+
+std::vector<std::string> counted_classes(std::int64_t count) {
+  std::vector<std::string> names(count);
+  for (std::int64_t i = 0; i < count; ++i) names[i] = std::to_string(i);
+  return names;
+}
+
+[[noreturn]] void fail_to_match(const Schema& schema, const Shape& output, std::string_view hint) {
+  fail<InputError>("the model gives {} for a sample, but the targets ({}) have the shape {}; {}",
+                   output, quoted_list(schema.targets.names()), schema.targets.shape, hint);
+}
+
+TensorType match_classes(Schema& schema, const Shape& output, DType dtype) {
+  const std::int64_t rank = std::ssize(output) + 1;
+  if (schema.class_axis < 0) schema.class_axis += rank;
+  if (schema.class_axis < 1 || schema.class_axis >= rank) {
+    fail_to_match(schema, output, "the loss's 'dim' must be the axis of the classes");
+  }
+  Shape labels = output;
+  labels.erase(schema.class_axis - 1);
+  const std::int64_t count = output[schema.class_axis - 1];
+  const bool has_labels = same_but_for_unit_axes(labels, schema.targets.shape);
+  if (!has_labels && output != schema.targets.shape) {
+    fail_to_match(schema, output, "it needs an output per class; is a flatten layer missing?");
+  }
+  if (schema.classes.empty()) {
+    const bool has_column_per_class = !has_labels && schema.targets.variables.size() == count;
+    schema.classes = has_column_per_class ? schema.targets.names() : counted_classes(count);
+  }
+  if (schema.classes.size() != count) {
+    fail<InputError>("the model has {} outputs, but there are {} classes: {}", count,
+                     schema.classes.size(), quoted_list(schema.classes));
+  }
+  return has_labels ? TensorType{labels, DType::int64} : TensorType{output, dtype};
+}
+
+}  // namespace
+
+Output output_for(const nn::Loss& loss) {
+  if (loss.type() == "cross_entropy") return Output::class_logits;
+  if (loss.type() == "binary_cross_entropy_with_logits") return Output::binary_logits;
+  return loss.type() == "binary_cross_entropy" ? Output::binary_probabilities : Output::values;
+}
+
+void encode_labels(std::vector<Column>& targets, Schema& schema) {
+  for (Column& target : targets) {
+    if (target.values.defined()) continue;
+    if (schema.output == Output::values || targets.size() > 1) {
+      fail<InputError>(
+          "{} holds text, such as '{}'; only the one target of the loss \"cross_entropy\" can",
+          target.origin(), target.labels[0]);
+    }
+    if (schema.classes.empty()) {
+      const std::set<std::string> distinct(target.labels.begin(), target.labels.end());
+      schema.classes.assign(distinct.begin(), distinct.end());
+    }
+    std::map<std::string_view, std::int64_t> positions;
+    for (const std::string& name : schema.classes) positions.emplace(name, positions.size());
+    std::vector<std::int64_t> indices;
+    for (const std::string& label : target.labels) {
+      const auto found = positions.find(label);
+      if (found == positions.end()) {
+        fail<InputError>("{}: the model has no class '{}'; {}", target.origin(), label,
+                         suggest(label, schema.classes));
+      }
+      indices.push_back(found->second);
+    }
+    target.values = tensor(indices);
+  }
+}
+
+TensorType match_output(Schema& schema, const Shape& output, DType dtype) {
+  if (schema.output == Output::class_logits) return match_classes(schema, output, dtype);
+  if (!same_but_for_unit_axes(output, schema.targets.shape)) {
+    fail_to_match(schema, output, "check the last layer's 'out', and the loss");
+  }
+  if (schema.output != Output::values) {
+    if (schema.classes.empty()) schema.classes = counted_classes(2);
+    if (schema.classes.size() != 2) {
+      fail<InputError>("a binary loss takes 2 classes, but there are {}: {}", schema.classes.size(),
+                       quoted_list(schema.classes));
+    }
+  }
+  return {output, dtype};
+}
+
+void check_range(const Column& target, const Schema& schema, const nn::Loss& loss, bool is_index) {
+  if (schema.output == Output::values) return;
+  Tensor values = target.values.to(DType::float64);
+  if (is_index) {
+    io::blaming(target.origin(), [&] { require_numbers(values, /*whole=*/true); });
+    values = where(values == ignored_label(loss), 0, values);
+  }
+  const double highest = is_index ? schema.classes.size() - 1 : 1;
+  for (const double extreme : {min(values).item<double>(), max(values).item<double>()}) {
+    if (extreme >= 0 && extreme <= highest) continue;
+    fail<InputError>("{} holds {}, but {} must lie in [0, {}]", target.origin(), extreme,
+                     is_index ? fmt::format("labels for {} outputs", highest + 1)
+                              : fmt::format("the targets of {}", loss.type()),
+                     highest);
+  }
+}
+
+std::function<TensorMap(const Tensor&, const Tensor&)> metrics_for(const Schema& schema,
+                                                                   const nn::Loss& loss) {
+  const auto share = [](const Tensor& flags) { return mean(flags.to(DType::float64)); };
+  if (schema.output == Output::values) {
+    return [side = schema.targets](const Tensor& prediction, const Tensor& target) {
+      const Tensor errors =
+          reshape(prediction - target, with_batch_axis(side.shape, target.size(0)));
+      return TensorMap{{"squares", mean(square(errors.to(DType::float64)), side.other_axes())}};
+    };
+  }
+  if (schema.output == Output::class_logits) {
+    return [=, axis = schema.class_axis, ignored = ignored_label(loss)](const Tensor& logits,
+                                                                        const Tensor& target) {
+      const Tensor labels = is_floating(target.dtype()) ? argmax(target, axis) : target;
+      const Tensor counted = labels != ignored;
+      return TensorMap{{"right", share(logical_and(argmax(logits, axis) == labels, counted))},
+                       {"counted", share(counted)}};
+    };
+  }
+  const double threshold = schema.output == Output::binary_logits ? 0 : 0.5;
+  return [=](const Tensor& prediction, const Tensor& target) {
+    return TensorMap{
+        {"right", share(logical_not(logical_xor(prediction > threshold, target > 0.5)))},
+        {"counted", scalar(1, DType::float64)}};
+  };
+}
+
+nn::Named<double> summarize(const Schema& schema, const TensorMap& metrics) {
+  if (metrics.empty()) return {};
+  if (schema.output != Output::values) {
+    return {{"val_accuracy", safe_divide(metrics["right"], metrics["counted"]).item<double>()}};
+  }
+  const Side& side = schema.targets;
+  const std::vector<Tensor> squares =
+      split(metrics["squares"] * square(tensor(side.scale)), side.channels());
+  nn::Named<double> errors;
+  for (std::size_t i = 0; i < squares.size(); ++i) {
+    errors.emplace_back("val_rmse." + side.variables[i].name,
+                        sqrt(mean(squares[i])).item<double>());
+  }
+  return errors;
+}
+
+}  // namespace glia::job

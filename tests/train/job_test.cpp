@@ -1,0 +1,262 @@
+#include "train/job/job.hpp"
+#include "support/expect.hpp"
+#include "support/scratch.hpp"
+#include "train/job/job_file.hpp"
+#include "train/job/loss_plot.hpp"
+#include "train/job/targets.hpp"
+
+#include <glia/glia.hpp>
+
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr const char* table_job = R"([data]
+file = "data.csv"
+targets = ["y"]
+
+[model]
+layers = [
+  { type = "linear", out = 4 },
+  { type = "relu" },
+  { type = "linear", out = 1 },
+]
+
+[train]
+epochs = 1
+)";
+
+class JobTest : public ::testing::Test {
+ protected:
+  JobTest() { scratch.write("data.csv", "a,same,y\n1,7,10\n2,7,30\n3,7,20\n100,7,40\n"); }
+
+  job::Job prepare(const Names& settings = {}, const std::string& text = table_job) const {
+    return job::prepare(job::read_job_file(scratch.write("job.toml", text), settings));
+  }
+
+  /// A job on arrays of these values.
+  job::Job prepare(const Tensor& x, const Tensor& y, const std::string& layers,
+                   Names settings = {}) const {
+    write_npy(scratch.path("x.npy"), x);
+    write_npy(scratch.path("y.npy"), y);
+    return prepare(settings,
+                   "[data]\ninputs = 'x.npy'\ntargets = 'y.npy'\n[train]\nepochs = 1\n"
+                   "[model]\nlayers = [" +
+                       layers + "]\n");
+  }
+
+  ::testing::AssertionResult refused(const Names& settings, const Names& parts) const {
+    EXPECT_THROW(prepare(settings), InputError);
+    return fails([&] { prepare(settings); }, parts);
+  }
+
+  ::testing::AssertionResult refused_with(const std::string& from, const std::string& to,
+                                          const Names& parts) const {
+    std::string text = table_job;
+    text.replace(text.find(from), from.size(), to);
+    EXPECT_THROW(prepare({}, text), InputError);
+    return fails([&] { prepare({}, text); }, parts);
+  }
+
+  static Batch all_of(const Dataset& data) {
+    return data.batch(arange(data.size()).to_vector<std::int64_t>());
+  }
+
+  static History run(const job::Job& job) {
+    return train(job.model, job.training, job.optimizer.value(), job.options);
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(JobTest, NormalisesByTheTrainingRowsAlone) {
+  const job::Job job = prepare({"validation={fraction=0.25, split='tail'}", "train.dtype=float64"});
+  const double z = std::sqrt(1.5);
+  EXPECT_TRUE(holds(all_of(job.training)["inputs"], {-z, 0, 0, 0, z, 0}, 1e-14));
+  EXPECT_TRUE(holds(all_of(job.training)["targets"], {-z, z, 0}, 1e-14));
+  EXPECT_TRUE(holds(all_of(job.options.validation)["inputs"], {98 * z, 0}, 1e-14));
+  EXPECT_EQ(job.schema.inputs.max, (std::vector<double>{3, 7}));
+}
+
+TEST_F(JobTest, NormalisesEachVariableAsTold) {
+  const Batch batch = all_of(prepare({"data.normalize={same='none', y='minmax'}"}).training);
+  EXPECT_TRUE(holds(select(batch["inputs"], 1, 1), {7, 7, 7, 7}));
+  EXPECT_TRUE(holds(batch["targets"], {0, 2.0 / 3, 1.0 / 3, 1}, 1e-7));
+  EXPECT_NEAR(mean(select(batch["inputs"], 1, 0)).item<double>(), 0, 1e-7);
+}
+
+TEST_F(JobTest, ALargeOffsetCostsNoPrecision) {
+  scratch.write("data.csv", "time,y\n1700000000.25,0.1\n1700000000.75,0.1\n");
+  const job::Job job = prepare();
+  const Batch batch = all_of(job.training);
+  EXPECT_TRUE(holds(batch["inputs"], {-1, 1}));
+  EXPECT_TRUE(holds(job.schema.targets.denormalize(batch["targets"]), {0.1, 0.1}));
+}
+
+TEST_F(JobTest, FieldsAreNormalisedPerChannel) {
+  const Tensor fields = randn({6, 2, 4, 4}) * tensor({1.0F, 100.0F}, {2, 1, 1});
+  const job::Job job = prepare(fields, randn({6, 4, 4}), "{type='conv2d', out=1, kernel_size=1}");
+  const Batch batch = all_of(job.training);
+  EXPECT_TRUE(holds(variance(batch["inputs"], {0, 2, 3}, false, 0), {1, 1}, 1e-5));
+  EXPECT_EQ(batch["targets"].shape(), (Shape{6, 1, 4, 4}));
+  EXPECT_EQ(job.schema.targets.scale.size(), 1);
+}
+
+TEST_F(JobTest, GreyImagesHaveOneChannel) {
+  const Tensor images = randint(0, 256, {6, 5, 5}).to(DType::uint8);
+  const Tensor labels = tensor({0, 1, 2, 0, 1, 2});
+  const Tensor expected = standardize(images.to(DType::float32), {0, 1, 2}).values;
+  const std::string head = "{type='flatten'}, {type='linear', out=3}";
+  const Batch dense = all_of(prepare(images, labels, head, {"train.loss=cross_entropy"}).training);
+  EXPECT_TRUE(near(dense["inputs"], expected, 1e-5));
+  EXPECT_TRUE(near(dense["targets"], labels.to(DType::int64)));
+  const job::Job convolved =
+      prepare(images, labels, "{type='conv2d', out=2, kernel_size=3}, " + head,
+              {"train.loss=cross_entropy"});
+  EXPECT_TRUE(near(all_of(convolved.training)["inputs"], unsqueeze(expected, 1), 1e-5));
+}
+
+TEST_F(JobTest, SequencesAreNormalisedPerFeature) {
+  const job::Job job =
+      prepare(randn({6, 5, 2}), randn({6}),
+              "{type='gru', out=4}, {type='select', dim=1, index=-1}, {type='linear', out=1}");
+  EXPECT_EQ(job.schema.inputs.scale.size(), 2);
+  EXPECT_EQ(run(job).epochs.size(), 1);
+}
+
+TEST_F(JobTest, TokensStayIntegers) {
+  const Tensor tokens = randint(0, 5, {8, 3});
+  const job::Job job =
+      prepare(tokens, tokens, "{type='embedding', num_embeddings=5, out=8}, {type='linear', out=5}",
+              {"train.loss={type='cross_entropy', dim=-1}", "validation.fraction=0.25",
+               "train.epochs=40", "train.lr=0.1"});
+  const Batch batch = all_of(job.training);
+  EXPECT_TRUE(near(batch["inputs"], batch["targets"]));
+  EXPECT_EQ(job::summarize(job.schema, run(job).epochs.back().metrics).at(0).second, 1);
+}
+
+TEST_F(JobTest, TakesVariablesFromSeveralFiles) {
+  save(TensorMap{{"u", randn({4, 3})}, {"v", randn({4})}}, scratch.path("more.safetensors"));
+  const job::Job job = prepare({}, R"([data]
+      inputs = ["more.safetensors", { file = "data.csv", variable = "A" }]
+      targets = { file = "data.csv", variable = "y" }
+      [model]
+      layers = [{ type = "linear", out = 1 }]
+      [train]
+      steps = 1)");
+  EXPECT_EQ(job.schema.inputs.names(), (Names{"u", "v", "a"}));
+  EXPECT_EQ(job.schema.inputs.shape, Shape{5});
+}
+
+TEST_F(JobTest, ValidationFileIsReadByName) {
+  scratch.write("test.csv", "y,note,same,a\n25,fine,7,26.5\n");
+  const job::Job job = prepare({}, std::string(table_job) + "[validation]\nfile = 'test.csv'");
+  EXPECT_TRUE(holds(all_of(job.options.validation)["inputs"], {0, 0}));
+  EXPECT_TRUE(holds(all_of(job.options.validation)["targets"], {0}));
+}
+
+TEST_F(JobTest, EveryLossOptimizerAndScheduleRuns) {
+  const Names settings[] = {
+      {"train.loss=l1", "train.optimizer={type='sgd', momentum=0.9}", "train.schedule=cosine"},
+      {"train.loss={type='huber', delta=0.5}", "train.optimizer=adamw",
+       "train.optimizer.weight_decay=0.1"},
+      {"train.optimizer=rmsprop", "train.schedule={type='step', step_size=2, warmup_steps=2}"},
+      {"train.optimizer=adagrad", "train.schedule={type='exponential', gamma=0.9}",
+       "train.clip_norm=1"},
+      {"train.optimizer=lbfgs", "train.batch=2", "train.accumulate=2", "train.early_stopping=9"},
+      {"train.schedule={type='inverse_time', rate=0.1}", "train.shuffle=false"}};
+  for (Names setting : settings) {
+    setting.emplace_back("train.epochs=5");
+    const History history = run(prepare(setting));
+    EXPECT_LT(history.epochs.back().train_loss, history.epochs[0].train_loss) << setting[0];
+  }
+}
+
+TEST_F(JobTest, TheResolvedJobGivesTheSameRun) {
+  scratch.write("data.csv", "\"a \"\"b\"\"\\\",größe,y\n1,5,2\n2,3,4\n4,4,1\n");
+  const job::Job job = prepare({"model.layers.0.out=6", "validation.fraction=0.4", "train.seed=3"});
+  const std::string text = job::to_toml(job.resolved);
+  const job::Job again = prepare({}, text);
+  EXPECT_EQ(job::to_toml(again.resolved), text);
+  EXPECT_EQ(again.model.parameter("0.weight").shape(), (Shape{6, 2}));
+  EXPECT_EQ(run(again).batch_losses, run(job).batch_losses);
+}
+
+TEST_F(JobTest, AMisspeltNameGetsItsLineAndTheNearestValidOne) {
+  EXPECT_TRUE(refused_with("epochs", "epoch", {"job.toml:13", "'epoch'", "mean 'epochs'"}));
+  EXPECT_TRUE(refused_with("[train]", "[trian]", {"job.toml:12", "mean 'train'"}));
+  EXPECT_TRUE(refused_with("relu", "rellu", {"job.toml:8", "'rellu'", "mean 'relu'"}));
+  EXPECT_TRUE(refused_with("out = 4", "outt = 4", {"job.toml:7", "mean 'out'"}));
+  EXPECT_TRUE(refused_with("\"y\"", "\"samme\"", {"job.toml:3", "data.csv", "mean 'same'"}));
+  EXPECT_TRUE(refused_with("data.csv", "date.csv", {"job.toml:2", "date.csv"}));
+  EXPECT_TRUE(refused_with("= 1\n", "= \n", {"job.toml:13"}));
+  EXPECT_TRUE(refused({"train.optimizer=adma"}, {"--set train.optimizer=adma", "mean 'adam'"}));
+  EXPECT_TRUE(refused({"data.normalize=standart"}, {"mean 'standard'"}));
+  EXPECT_TRUE(refused({"data.normalize.sam=none"}, {"mean 'same'"}));
+  EXPECT_TRUE(refused({"validation={fraction=0.5, split='tale'}"}, {"mean 'tail'"}));
+}
+
+TEST_F(JobTest, RefusesImpossibleSettings) {
+  EXPECT_TRUE(refused({"train.batch=0"}, {"'batch' must be at least 1"}));
+  EXPECT_TRUE(refused({"train.epochs=many"}, {"epochs", "many"}));
+  EXPECT_TRUE(refused({"train.lr=-1"}, {"'lr'", "-1"}));
+  EXPECT_TRUE(refused({"train.lr=0.1", "train.optimizer={type='sgd', lr=1}"}, {"keep one"}));
+  EXPECT_TRUE(refused({"train.early_stopping=0"}, {"patience"}));
+  EXPECT_TRUE(refused({"validation.fraction=20"}, {"between 0 and 1"}));
+  EXPECT_TRUE(refused({"validation={fraction=0.5, file='a'}"}, {"'file' cannot go with"}));
+  EXPECT_TRUE(refused({"model.layers.2.out=2"}, {"job.toml:6", "gives [2]", "'y'", "[1]"}));
+  EXPECT_TRUE(refused({"model.layers.3.out=2"}, {"no position in a list of 3"}));
+  EXPECT_TRUE(refused({"model.freeze=*"}, {"no parameters to train"}));
+  EXPECT_TRUE(refused({"model.freeze=7.*"}, {"7.*"}));
+  EXPECT_TRUE(refused({"train=3"}, {"expected a table"}));
+  EXPECT_TRUE(refused({"epochs"}, {"train.epochs=5"}));
+  EXPECT_TRUE(refused({"version=2"}, {"version 2"}));
+}
+
+TEST_F(JobTest, RefusesWhatItCannotDoYet) {
+  for (const char* setting :
+       {"checkpoint.every_epochs=1", "parallel.micro_batches=2", "memory.host_budget=1GiB",
+        "data.sample_dims=['time']", "train.precision=bfloat16"}) {
+    EXPECT_TRUE(refused({setting}, {"not supported by this version"}));
+  }
+  EXPECT_TRUE(refused({"data.file=run*.csv"}, {"no patterns"}));
+}
+
+TEST_F(JobTest, RefusesDataThatDoNotFit) {
+  const std::string layer = "{type='linear', out=3}";
+  const auto classify = [&](const Tensor& x, const Tensor& y) {
+    return [=, this] { prepare(x, y, layer, {"train.loss=cross_entropy"}); };
+  };
+  EXPECT_TRUE(fails(classify(ones({2, 2}), tensor({0, 3})), {"y.npy holds 3", "[0, 2]"}));
+  EXPECT_TRUE(
+      fails(classify(ones({2, 2}), tensor({0.0, 1.5})), {"y.npy: sample 1", "1.5", "whole"}));
+  EXPECT_TRUE(
+      fails(classify(ones({3, 2}), tensor({0, 1})), {"y.npy has 2 samples", "x.npy has 3"}));
+  EXPECT_TRUE(fails(classify(tensor({1.0F, 2.0F, NAN, 4.0F}, {2, 2}), tensor({0, 1})),
+                    {"x.npy: sample 1", "nan"}));
+  EXPECT_TRUE(fails(classify(ones({2, 4, 4}), tensor({0, 1})), {"flatten"}));
+
+  scratch.write("data.csv", "a,y\n1,cat\n2,dog\n");
+  EXPECT_TRUE(refused({}, {"'y' holds text", "cross_entropy"}));
+  EXPECT_TRUE(refused({"train.loss=cross_entropy"}, {"1 outputs", "2 classes: 'cat', 'dog'"}));
+  scratch.write("data.csv", "a,y\n");
+  EXPECT_TRUE(refused({}, {"no samples"}));
+}
+
+TEST(LossPlot, HasAxesAndALegendWhateverTheLosses) {
+  const std::vector<double> cases[] = {{0}, {1, 1}, {1e30, 1e-30}, {0.5, 0.3, 0.31}, {2, 0}};
+  for (const std::vector<double>& losses : cases) {
+    const std::string svg = job::plot_losses({{"training", losses}, {"validation", losses}}, "mse");
+    for (const char* part : {">epoch<", ">loss (mse)<", ">training<", ">validation<", ">2<"}) {
+      EXPECT_NE(svg.find(part), std::string::npos) << part << " in " << svg;
+    }
+    EXPECT_EQ(svg.find("nan"), std::string::npos) << svg;
+    EXPECT_EQ(svg.find("inf"), std::string::npos) << svg;
+  }
+}
+
+}  // namespace
+}  // namespace glia::test
