@@ -11,6 +11,7 @@ include(cmake/settings.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+include(cmake/install.cmake)
 if(GLIA_BUILD_EXAMPLES)
   add_subdirectory(bench)
   add_subdirectory(examples)

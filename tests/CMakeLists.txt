@@ -20,3 +20,15 @@ endfunction()
 
 find_package(ZLIB REQUIRED)
 glia_test(io ZLIB::ZLIB)
+glia_test(train)
+glia_test(cli)
+add_dependencies(cli_test glia_command)
+target_compile_definitions(cli_test PRIVATE GLIA_COMMAND="$<TARGET_FILE:glia_command>")
+
+# A program without the sanitizers' runtime cannot load a library that has it.
+if(NOT GLIA_SANITIZE)
+  add_test(NAME package
+           COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
+                   -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -DGENERATOR=${CMAKE_GENERATOR}
+                   -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/run.cmake)
+endif()

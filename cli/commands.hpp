@@ -1,0 +1,36 @@
+#pragma once
+
+#include <glia/files.hpp>
+
+#include <string>
+#include <vector>
+
+// Each command prints its results on standard output, and throws on failure.
+namespace glia::cli {
+
+struct TrainArguments {
+  std::string job;
+  std::string out;
+  std::vector<std::string> settings;
+};
+void run_train(const TrainArguments& arguments);
+
+struct PredictArguments {
+  std::string model;
+  std::vector<std::string> inputs;
+  std::string out;
+  TableOptions table;
+};
+void run_predict(const PredictArguments& arguments);
+
+struct InspectArguments {
+  std::string file;
+  bool json = false;
+  TableOptions table;
+};
+void run_inspect(const InspectArguments& arguments);
+
+/// Throws if standard output cannot take the text.
+void print_result(std::string_view text);
+
+}  // namespace glia::cli

@@ -1,0 +1,187 @@
+#include "commands.hpp"
+#include "io/blame.hpp"
+#include "io/csv_writer.hpp"
+#include "io/formats.hpp"
+#include "train/chunks.hpp"
+#include "train/trained_model.hpp"
+
+#include <glia/ops.hpp>
+
+#include <filesystem>
+
+namespace glia::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::vector<std::string>;
+
+Names column_names(const Variable& variable) {
+  return io::numbered_names(variable.name, variable.shape.numel());
+}
+
+Names column_names(const Side& side) {
+  Names all;
+  for (const Variable& variable : side.variables) {
+    for (std::string& name : column_names(variable)) all.push_back(std::move(name));
+  }
+  return all;
+}
+
+Tensor read_columns(const Table& table, std::span<const std::string> names) {
+  std::vector<Tensor> columns;
+  for (const std::string& name : names) columns.push_back(table.numbers(name));
+  return stack(columns, 1);
+}
+
+/// By name where the table and the model both have names, and else by position.
+Tensor from_table(const Table& table, const Side& inputs, const std::string& path) {
+  Names names = column_names(inputs);
+  const bool has_all = std::ranges::all_of(names, [&](auto& name) { return table.contains(name); });
+  if (!table.has_header() || (!inputs.named && !has_all)) {
+    if (table.names().size() == names.size()) {
+      names = table.names();
+    } else if (!has_all) {
+      fail<InputError>("{}: the table has {} columns, but the model takes {}: {}", path,
+                       table.names().size(), names.size(), quoted_list(names));
+    }
+  }
+  std::vector<Tensor> variables;
+  std::span<const std::string> rest = names;
+  for (const Variable& variable : inputs.variables) {
+    variables.push_back(read_columns(table, rest.first(variable.shape.numel())));
+    rest = rest.subspan(variable.shape.numel());
+  }
+  return inputs.join(variables);
+}
+
+Tensor from_variables(const std::vector<Tensor>& arrays, const Side& inputs) {
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    const Variable& variable = inputs.variables[i];
+    const Shape expected = with_batch_axis(variable.shape, arrays[0].size(0));
+    if (!same_but_for_unit_axes(arrays[i].shape(), expected) || arrays[i].size(0) != expected[0]) {
+      fail<InputError>("the input '{}' has the shape {}, where the model takes {}", variable.name,
+                       arrays[i].shape(), expected);
+    }
+  }
+  return inputs.join(arrays);
+}
+
+Tensor from_arrays(const TensorMap& arrays, const Side& inputs) {
+  if (arrays.size() == 1) {
+    const Tensor& array = arrays.begin()->second;
+    const bool is_one_sample = array.numel() == inputs.shape.numel() &&
+                               same_but_for_unit_axes(array.shape(), inputs.shape);
+    return is_one_sample ? reshape(array, with_batch_axis(inputs.shape, 1)) : array;
+  }
+  std::vector<Tensor> variables;
+  for (const Variable& variable : inputs.variables) variables.push_back(arrays[variable.name]);
+  return from_variables(variables, inputs);
+}
+
+Tensor read_samples(const std::string& path, const std::optional<Schema>& schema,
+                    const TableOptions& options) {
+  io::InputFile file(path);
+  if (io::detect_format(file) != io::Format::table) {
+    return schema ? from_arrays(io::read_arrays(file), schema->inputs) : io::read_array(file, "");
+  }
+  const Table table = io::read_table(file, options);
+  return schema ? from_table(table, schema->inputs, path) : read_columns(table, table.names());
+}
+
+/// A model of several array variables may get a file for each, in their order.
+bool has_file_per_variable(const Names& paths, const std::optional<Schema>& schema) {
+  if (!schema || paths.size() < 2 || paths.size() != schema->inputs.variables.size()) return false;
+  if (!fs::is_regular_file(paths[0])) return false;
+  io::InputFile file(paths[0]);
+  const io::Format format = io::detect_format(file);
+  if (format != io::Format::npy && format != io::Format::idx) return false;
+  const Tensor first = io::read_array(file, "");
+  return first.rank() > 0 && io::sample_shape(first).numel() != schema->inputs.shape.numel();
+}
+
+Tensor predict_files(const detail::TrainedModel& trained, const PredictArguments& arguments) {
+  const auto predict_checked = [&](const Tensor& samples) {
+    require_numbers(samples, /*whole=*/false);
+    return trained.predict(samples);
+  };
+  std::vector<Tensor> parts;
+  if (has_file_per_variable(arguments.inputs, trained.schema)) {
+    for (const std::string& path : arguments.inputs) parts.push_back(read_array(path));
+    return predict_checked(from_variables(parts, trained.schema->inputs));
+  }
+  for (const std::string& path : arguments.inputs) {
+    parts.push_back(io::blaming(path, [&] {
+      return predict_checked(read_samples(path, trained.schema, arguments.table));
+    }));
+  }
+  return concat(parts);
+}
+
+/// The likeliest class and then each class's probability, for each of a sample's `positions`.
+void add_classes(io::CsvWriter& csv, const Tensor& probabilities, const Names& positions,
+                 const Names& classes) {
+  const Tensor by_position =
+      reshape(probabilities, {probabilities.size(0), std::ssize(positions), std::ssize(classes)});
+  for (std::size_t position = 0; position < positions.size(); ++position) {
+    const std::string suffix = positions.size() == 1 ? "" : '.' + positions[position];
+    const Tensor shares = select(by_position, 1, position);
+    Names likeliest;
+    for (const auto index : argmax(shares, 1).to_vector<std::int64_t>()) {
+      likeliest.push_back(classes[index]);
+    }
+    csv.add_text("class" + suffix, std::move(likeliest));
+    Names headings;
+    for (const std::string& name : classes)
+      headings.push_back(fmt::format("probability{}.{}", suffix, name));
+    csv.add_numbers(headings, shares);
+  }
+}
+
+std::string to_csv(const Tensor& outputs, const std::optional<Schema>& schema) {
+  io::CsvWriter csv;
+  const std::int64_t width = io::sample_shape(outputs).numel();
+  if (!schema) {
+    csv.add_numbers(io::numbered_names("output", width), outputs);
+  } else if (schema->output == Output::values) {
+    const std::vector<Tensor> targets = schema->targets.separate(outputs);
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      csv.add_numbers(column_names(schema->targets.variables[i]), targets[i]);
+    }
+  } else if (schema->output == Output::class_logits) {
+    const std::int64_t positions = width / outputs.size(schema->class_axis);
+    add_classes(csv, move_axis(outputs, schema->class_axis, -1),
+                io::numbered_names(schema->targets.variables[0].name, positions), schema->classes);
+  } else {
+    add_classes(csv, stack({1 - outputs, outputs}, -1), column_names(schema->targets),
+                schema->classes);
+  }
+  return csv.text();
+}
+
+void check_output_path(const PredictArguments& arguments) {
+  const std::string& out = arguments.out;
+  if (!out.ends_with(".csv") && !out.ends_with(".npy")) {
+    fail<InputError>("{}: this version of Glia writes predictions as .csv or .npy", out);
+  }
+  for (const std::string& input : arguments.inputs) {
+    std::error_code error;
+    if (fs::equivalent(input, out, error)) fail<InputError>("{} is also an input", out);
+  }
+}
+
+}  // namespace
+
+void run_predict(const PredictArguments& arguments) {
+  if (!arguments.out.empty()) check_output_path(arguments);
+  const detail::TrainedModel trained(arguments.model);
+  const Tensor outputs = predict_files(trained, arguments);
+  if (arguments.out.empty()) {
+    print_result(to_csv(outputs, trained.schema));
+  } else if (arguments.out.ends_with(".npy")) {
+    write_npy(arguments.out, outputs);
+  } else {
+    io::write_file(arguments.out, {to_csv(outputs, trained.schema)});
+  }
+}
+
+}  // namespace glia::cli

@@ -1,0 +1,84 @@
+#include "progress_bar.hpp"
+
+#include "io/text.hpp"
+#include "train/report.hpp"
+
+#include <fmt/core.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <numeric>
+
+namespace glia::cli {
+namespace {
+
+constexpr std::chrono::milliseconds redraw_interval(100);
+/// A log hears of an epoch that takes long this often.
+constexpr std::chrono::seconds log_interval(30);
+constexpr int widest_bar = 30;
+constexpr int narrowest_bar = 5;
+
+bool stderr_is_terminal() {
+  const char* kind = std::getenv("TERM");
+  return isatty(STDERR_FILENO) == 1 && kind != nullptr && std::string_view(kind) != "dumb";
+}
+
+int terminal_width() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+std::string clock_time(double seconds) {
+  const auto whole = static_cast<std::int64_t>(std::min(seconds, 1e9) + 0.5);
+  if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
+  return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
+}
+
+/// Never as wide as the terminal, since a line that wraps cannot be redrawn.
+std::string with_bar(const std::string& before, double done, const std::string& after) {
+  const int columns = terminal_width() - 1;
+  const int width = std::min<int>(widest_bar, columns - std::ssize(before + " [] " + after));
+  if (width < narrowest_bar) return (before + ' ' + after).substr(0, columns);
+  const std::string filled(static_cast<std::size_t>(done * width), '#');
+  return fmt::format("{} [{:-<{}}] {}", before, filled, width, after);
+}
+
+void write(const std::string& text) { std::fputs(text.c_str(), stderr); }
+
+}  // namespace
+
+ProgressBar::ProgressBar() : is_terminal_(stderr_is_terminal()) {}
+
+void ProgressBar::update(const Progress& progress) {
+  const Clock::time_point now = Clock::now();
+  if (now - last_shown_ < (is_terminal_ ? redraw_interval : log_interval)) return;
+  last_shown_ = now;
+
+  const auto recent = std::span(progress.history.batch_losses).subspan(shown_steps_);
+  shown_steps_ += recent.size();
+  const double seconds = std::chrono::duration<double>(now - start_).count();
+  const double done = static_cast<double>(progress.step) / progress.length.total_steps;
+  const std::string epoch =
+      fmt::format("epoch {}/{}", progress.epoch, count_epochs(progress.length));
+  const std::string figures =
+      fmt::format("{:3}%  loss {:#.4g}  {:.0f} samples/s  {} left", static_cast<int>(100 * done),
+                  std::accumulate(recent.begin(), recent.end(), 0.0) / recent.size(),
+                  progress.history.timing.samples / seconds, clock_time(seconds / done - seconds));
+  if (!is_terminal_) return print(epoch + ' ' + figures);
+  bar_ = with_bar(epoch, done, figures);
+  write('\r' + bar_ + "\x1b[K");
+}
+
+void ProgressBar::print(const std::string& line) {
+  write((bar_.empty() ? "" : "\r\x1b[K") + io::printable(line) + '\n' + bar_);
+  if (!is_terminal_) last_shown_ = Clock::now();
+}
+
+ProgressBar::~ProgressBar() {
+  if (!bar_.empty()) write("\r\x1b[K");
+}
+
+}  // namespace glia::cli

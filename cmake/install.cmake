@@ -1,0 +1,18 @@
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/glia)
+
+# The command finds the library wherever the installation is moved to.
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(glia_command PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+set_target_properties(glia glia_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+
+install(TARGETS glia EXPORT glia INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS glia_command)
+install(DIRECTORY include/glia TYPE INCLUDE)
+install(FILES LICENSE TYPE DOC)
+
+# All dependencies are private to the shared library, so the exported target is the whole package.
+install(EXPORT glia NAMESPACE glia:: FILE glia-config.cmake DESTINATION ${package_folder})
+write_basic_package_version_file(glia-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/glia-config-version.cmake DESTINATION ${package_folder})

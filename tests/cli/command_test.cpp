@@ -1,0 +1,313 @@
+#include "io/config_json.hpp"
+#include "support/expect.hpp"
+#include "support/scratch.hpp"
+
+#include <glia/glia.hpp>
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+
+namespace glia::test {
+namespace {
+
+using Names = std::vector<std::string>;
+
+struct Outcome {
+  int status;
+  std::string out;
+  std::string err;
+};
+
+::testing::AssertionResult has(const std::string& text, const std::string& part) {
+  if (text.find(part) != std::string::npos) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
+}
+
+/// Runs the real program in a folder that holds job.toml and data.csv, in which
+/// pressure = 1000 + 50 a - 20 b and the kind depends on a.
+class Command : public ::testing::Test {
+ protected:
+  Command() {
+    std::string table = "a,b,pressure,kind\n";
+    for (int i = 0; i < 60; ++i) {
+      const int a = i % 10;
+      const int b = i / 10;
+      table += fmt::format("{},{},{},{}\n", a, b, 1000 + 50 * a - 20 * b,
+                           a < 5 ? "=low" : "\"high, \"\"é\"\"\"");
+    }
+    scratch.write("data.csv", table);
+    scratch.write("job.toml", R"(
+        [data]
+        file = "data.csv"
+        inputs = ["a", "b"]
+        targets = ["pressure"]
+        [validation]
+        fraction = 0.2
+        [model]
+        layers = [{ type = "linear", out = 1 }]
+        [train]
+        optimizer = "sgd"
+        lr = 0.2
+        batch = 16
+        epochs = 20)");
+  }
+
+  Outcome glia(const std::string& arguments, const std::string& before = "") const {
+    const int status = std::system(fmt::format("cd '{}' && {} '{}' {} >.out 2>.err", scratch.path(),
+                                               before, GLIA_COMMAND, arguments)
+                                       .c_str());
+    return {WEXITSTATUS(status), contents(scratch.path(".out")), contents(scratch.path(".err"))};
+  }
+
+  std::string output_of(const std::string& arguments) const {
+    const Outcome outcome = glia(arguments);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  }
+
+  Table table_from(const std::string& arguments) const {
+    return read_table(scratch.write("output.csv", output_of(arguments)));
+  }
+
+  ::testing::AssertionResult refused(const std::string& arguments, const std::string& part) const {
+    const Outcome outcome = glia(arguments);
+    if (outcome.status == 2 && outcome.out.empty()) return has(outcome.err, part);
+    return ::testing::AssertionFailure() << "status " << outcome.status << ": " << outcome.err;
+  }
+
+  Table metrics(const std::string& run = "runs/job") const {
+    return read_table(scratch.path(run + "/metrics.csv"));
+  }
+
+  const std::string model = "runs/job/model.safetensors";
+  const std::string as_classifier = " --set data.targets=kind --set train.lr=2";
+  Scratch scratch;
+};
+
+TEST_F(Command, TrainWritesARunAndPlainLines) {
+  const Outcome outcome = glia("train job.toml");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_EQ(scratch.list("runs/job"),
+            (Names{"job.toml", "loss.svg", "metrics.csv", "model.safetensors"}));
+  EXPECT_EQ(metrics().names(), (Names{"epoch", "train_loss", "val_loss", "val_rmse.pressure"}));
+  EXPECT_TRUE(near(metrics().numbers("epoch"), linspace(1, 20, 20, DType::float64), 1e-12));
+  EXPECT_TRUE(has(outcome.out, "val_rmse.pressure\n20,"));
+  EXPECT_TRUE(has(outcome.err, "\nepoch 20/20  train_loss "));
+  EXPECT_EQ(outcome.err.find_first_of("\r\x1b"), std::string::npos);
+
+  output_of("train runs/job/job.toml --out again");
+  EXPECT_EQ(contents(scratch.path("again/model.safetensors")), contents(scratch.path(model)));
+}
+
+TEST_F(Command, TheValidationErrorIsInTheTargetsUnits) {
+  output_of("train job.toml --set train.steps=1 --set 'validation={file=\"data.csv\"}'");
+  const Tensor error = table_from("predict " + model + " data.csv").numbers("pressure") -
+                       read_array(scratch.path("data.csv"), "pressure");
+  EXPECT_TRUE(holds(metrics().numbers("val_rmse.pressure"),
+                    {sqrt(mean(square(error))).item<double>()}, 1e-5));
+}
+
+TEST_F(Command, PredictTakesAndGivesTheUsersUnits) {
+  output_of("train job.toml");
+  scratch.write("named.csv", "note;B;a\nx;1;2,5\ny;0;4\n");
+  scratch.write("bare.txt", "2.5 1\n4 0\n");
+  write_npy(scratch.path("both.npy"), tensor({2.5, 1.0, 4.0, 0.0}, {2, 2}));
+  write_npy(scratch.path("a.npy"), tensor({2.5, 4.0}));
+  write_npy(scratch.path("b.npy"), tensor({1, 0}));
+  save(TensorMap{{"b", tensor({1, 0})}, {"a", tensor({2.5, 4.0})}}, scratch.path("ab.safetensors"));
+  for (const char* input : {"named.csv", "bare.txt", "both.npy", "a.npy b.npy", "ab.safetensors"}) {
+    const Table table = table_from(fmt::format("predict {} {}", model, input));
+    EXPECT_TRUE(holds(table.numbers("pressure"), {1105, 1200}, 1e-5)) << input;
+  }
+  EXPECT_EQ(output_of("predict " + model + " bare.txt both.npy -o out.npy"), "");
+  EXPECT_TRUE(holds(read_array(scratch.path("out.npy")), {1105, 1200, 1105, 1200}, 1e-5));
+  output_of("predict " + model + " a.npy -o one.csv");
+  EXPECT_TRUE(holds(read_array(scratch.path("one.csv")), {1045}, 1e-5));
+
+  const Predictor predictor(scratch.path(model));
+  EXPECT_EQ(predictor.input_names(), (Names{"a", "b"}));
+  EXPECT_TRUE(holds(predictor(tensor({2.5F, 1.0F}, {1, 2})), {1105}, 1e-5));
+}
+
+TEST_F(Command, PredictRefusesWhatDoesNotFit) {
+  output_of("train job.toml --set train.epochs=1");
+  scratch.write("other.csv", "a,c\n1,2\n");
+  scratch.write("wide.csv", "1,2,3\n");
+  write_npy(scratch.path("wide.npy"), ones({2, 3}));
+  write_npy(scratch.path("nan.npy"), full({3, 2}, NAN));
+  const std::string predict = "predict " + model;
+  EXPECT_TRUE(refused(predict + " other.csv", "other.csv: there is no column 'b'"));
+  EXPECT_TRUE(refused(predict + " wide.csv", "3 columns, but the model takes 2"));
+  EXPECT_TRUE(refused(predict + " wide.npy", "shape [2] along the first axis, but got [2, 3]"));
+  EXPECT_TRUE(refused(predict + " nan.npy", "nan.npy: sample 0"));
+  EXPECT_TRUE(refused(predict + " data.csv -o out.h5", ".csv or .npy"));
+  EXPECT_TRUE(refused(predict + " data.csv -o ./data.csv", "also an input"));
+  EXPECT_TRUE(refused("predict data.csv data.csv", "not safetensors"));
+}
+
+TEST_F(Command, AClassifierKeepsItsTextLabels) {
+  for (const std::string loss : {"cross_entropy", "binary_cross_entropy_with_logits"}) {
+    output_of(
+        fmt::format("train job.toml --out {0} --set train.loss={0} --set model.layers.0.out={1}{2}",
+                    loss, loss == "cross_entropy" ? 2 : 1, as_classifier));
+    EXPECT_EQ(metrics(loss).numbers("val_accuracy")[19].item<double>(), 1);
+    scratch.write("new.csv", "a,b\n0,1\n9,1\n");
+    const Table table = table_from("predict " + loss + "/model.safetensors new.csv");
+    EXPECT_EQ(table.names(), (Names{"class", "probability.=low", "probability.high, \"é\""}));
+    EXPECT_EQ(table.text("class"), (Names{"'=low", "high, \"é\""}));
+    EXPECT_TRUE(holds(table.numbers("probability.=low"), {1, 0}, 0.01));
+  }
+}
+
+TEST_F(Command, ALoadedModelKeepsItsNormalisationAndFrozenLayers) {
+  output_of("train job.toml");
+  scratch.write("shifted.csv", "pressure,b,a\n1600,0,10\n1680,1,12\n");
+  scratch.write("tune.toml", R"(
+      data = { file = "shifted.csv", targets = "pressure" }
+      model = { from = "runs/job/model.safetensors", freeze = ["*.weight"] }
+      train = { optimizer = "sgd", lr = 0.4, epochs = 20 })");
+  output_of("train tune.toml");
+  const std::string tuned = "runs/tune/model.safetensors";
+  EXPECT_TRUE(near(read_array(scratch.path(tuned), "0.weight"),
+                   read_array(scratch.path(model), "0.weight")));
+  EXPECT_TRUE(holds(table_from("predict " + tuned + " shifted.csv").numbers("pressure"),
+                    {1600, 1680}, 1e-5));
+  EXPECT_TRUE(refused("train tune.toml --out x --set 'data.inputs=[\"b\",\"a\"]'", "out of order"));
+}
+
+TEST_F(Command, WeightsFromElsewhereLoadIntoLayers) {
+  save(TensorMap{{"0.weight", tensor({50.0F, -20.0F}, {1, 2})}, {"0.bias", tensor({1000.0F})}},
+       scratch.path("torch.safetensors"));
+  output_of("train job.toml --set model.from=torch.safetensors --set data.normalize=none");
+  EXPECT_EQ(max(metrics().numbers("val_loss")).item<double>(), 0);
+}
+
+TEST_F(Command, EarlyStoppingKeepsTheBestWeights) {
+  // The better the model fits the training rows, the further it is from this one.
+  scratch.write("odd.csv", "a,b,pressure\n9,0,500\n");
+  output_of(
+      "train job.toml --set train.lr=0.01 --set train.early_stopping=2 --set "
+      "'validation={file=\"odd.csv\"}'");
+  ASSERT_EQ(metrics().rows(), 3);
+  const Tensor error = table_from("predict " + model + " odd.csv").numbers("pressure") - 500;
+  EXPECT_TRUE(near(error[0], metrics().numbers("val_rmse.pressure")[0], 1e-5));
+}
+
+TEST_F(Command, ARunNeverOverwritesAnother) {
+  output_of("train job.toml --set train.epochs=1");
+  const std::string before = contents(scratch.path(model));
+  EXPECT_TRUE(refused("train job.toml", "runs/job already holds"));
+  EXPECT_EQ(contents(scratch.path(model)), before);
+  EXPECT_TRUE(refused("train job.toml --out .", "job.toml"));
+  EXPECT_TRUE(has(contents(scratch.path("job.toml")), "epochs = 20"));
+}
+
+TEST_F(Command, ALossThatOverflowsKeepsTheLastGoodFiles) {
+  const Outcome outcome = glia("train job.toml --set train.lr=20");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(has(outcome.err, " at step "));
+  EXPECT_TRUE(has(outcome.err, fmt::format("holds the weights of epoch {}", metrics().rows())));
+  EXPECT_GT(metrics().rows(), 1);
+  EXPECT_EQ(table_from("predict " + model + " data.csv").numbers("pressure").numel(), 60);
+
+  EXPECT_EQ(glia("train job.toml --out at-once --set train.lr=1e30").status, 1);
+  EXPECT_EQ(scratch.list("at-once"), Names{});
+}
+
+TEST_F(Command, AnInterruptedRunKeepsItsLastEpoch) {
+  // The command takes the shell's place, and so its process number.
+  const Outcome outcome = glia("train job.toml --set train.epochs=1000000",
+                               "{ (while kill -0 $$ && [ ! -e runs/job/loss.svg ]; do sleep 0.01; "
+                               "done; kill $$) & } && exec");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(has(outcome.err, "interrupted at step "));
+  EXPECT_TRUE(has(outcome.err, fmt::format("holds the weights of epoch {}\n", metrics().rows())));
+  EXPECT_EQ(scratch.list("runs/job").size(), 4);
+}
+
+TEST_F(Command, AFileThatCannotBeWrittenIsAFailure) {
+  const Outcome outcome = glia(
+      "train job.toml --set 'model.layers=[{type=\"linear\",out=9000},{type=\"linear\",out=1}]'"
+      " --set train.lr=0",
+      "ulimit -f 16 &&");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_TRUE(has(outcome.err, "model.safetensors: cannot write the file: File too large"));
+  EXPECT_EQ(scratch.list("runs/job"), Names{});
+}
+
+TEST_F(Command, InspectDescribesData) {
+  const Config report = io::config_from_json(output_of("inspect data.csv --json"), "");
+  const std::vector<Config>& columns = report["arrays"].items();
+  ASSERT_EQ(columns.size(), 4);
+  EXPECT_EQ(columns[0], (Config{{"name", "a"},
+                                {"dtype", "float64"},
+                                {"shape", Shape{60}},
+                                {"min", 0.0},
+                                {"max", 9.0},
+                                {"mean", 4.5}}));
+  EXPECT_EQ(columns[3].get<std::string>("dtype"), "text");
+
+  write_npy(scratch.path("x.npy"), tensor({1.0F, NAN, 2.0F}));
+  EXPECT_EQ(output_of("inspect x.npy --json"),
+            R"({"arrays":[{"name":"x","dtype":"float32","shape":[3],"min":1.0,"max":2.0,)"
+            R"("mean":1.5,"not_finite":1}]})"
+            "\n");
+  scratch.write("units.csv", "\x1b[2Ja,b\nm,s\n1,2\n");
+  EXPECT_TRUE(refused("inspect units.csv", "skip_lines"));
+  EXPECT_TRUE(has(output_of("inspect --skip-lines 2 units.csv"), "\n\\x1b[2Ja  float64"));
+}
+
+/// The fixture was written by `glia train` of version 0.1. It is never to be written again.
+TEST_F(Command, AModelOfFormatVersion1StillOpens) {
+  const std::string fixture = std::filesystem::absolute("fixtures/version1.safetensors");
+  const Table table = table_from("predict '" + fixture + "' data.csv");
+  EXPECT_TRUE(holds(slice(table.numbers("pressure"), 0, 0, 3), {0, 0, 0}, 1e-6));
+  const std::string text = output_of("inspect '" + fixture + "'");
+  for (const char* part : {"\"residual\"", "target  pressure", "2.0.weight"})
+    EXPECT_TRUE(has(text, part));
+}
+
+TEST_F(Command, AModelSavedFromCppPredicts) {
+  const nn::Linear linear(2, 2);
+  save(linear, scratch.path("linear.safetensors"));
+  scratch.write("x.csv", "p,q\n1,0\n");
+  EXPECT_TRUE(holds(table_from("predict linear.safetensors x.csv").numbers("output.1"),
+                    {linear(tensor({1.0F, 0.0F}))[1].item<double>()}, 1e-6));
+}
+
+TEST_F(Command, TheExampleJobsRunInMiniature) {
+  const std::string examples = std::filesystem::absolute("../../examples");
+  write_npy(scratch.path("images.npy"), randint(0, 256, {10, 28, 28}).to(DType::uint8));
+  write_npy(scratch.path("labels.npy"), arange(10));
+  for (const std::string name : {"fashion_mnist", "fashion_cnn"}) {
+    output_of(fmt::format("train '{0}/{1}.toml' --set data={2} --set validation={2}", examples,
+                          name, R"('{inputs="images.npy", targets="labels.npy"}')"));
+    const std::vector<double> losses =
+        metrics("runs/" + name).numbers("val_loss").to_vector<double>();
+    EXPECT_LT(losses.back(), losses.front());
+  }
+  output_of("train '" + examples +
+            "/airfoil.toml' --set train.epochs=20 --set data.file=data.csv"
+            " --set data.targets=pressure --set 'data.inputs=[\"a\",\"b\"]'");
+  EXPECT_LT(metrics("runs/airfoil").numbers("val_loss")[19].item<double>(), 0.05);
+}
+
+TEST_F(Command, WrongArgumentsExitWith2) {
+  EXPECT_TRUE(refused("", "subcommand"));
+  EXPECT_TRUE(refused("trian job.toml", "did you mean 'train'"));
+  EXPECT_TRUE(refused("train", "job"));
+  EXPECT_TRUE(refused("train absent.toml", "absent.toml: cannot open"));
+  EXPECT_TRUE(refused("train job.toml --threads 0", "--threads"));
+  EXPECT_TRUE(refused("train job.toml --device cuda", "--device cuda"));
+  EXPECT_TRUE(refused("train job.toml --resume", "not supported"));
+  EXPECT_TRUE(refused("export m -o m.onnx", "not supported"));
+  EXPECT_FALSE(std::filesystem::exists(scratch.path("runs")));
+  EXPECT_TRUE(has(output_of("--help"), "predict"));
+}
+
+}  // namespace
+}  // namespace glia::test
