@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
+#include "nn/mode_scope.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -51,25 +52,6 @@ Tensor largest(const Tensor& logits, Integer count) {
   return tensor(kept, logits.shape()).to(logits.device());
 }
 
-/// Evaluation mode while it lives, and then each module's own mode again.
-class Evaluating {
- public:
-  explicit Evaluating(const Module& model) {
-    for (const auto& [path, module] : model.named_modules()) {
-      modes_.emplace_back(module, module.training());
-    }
-    model.eval();
-  }
-  ~Evaluating() {
-    for (const auto& [module, training] : modes_) module.train(training);
-  }
-  Evaluating(const Evaluating&) = delete;
-  Evaluating& operator=(const Evaluating&) = delete;
-
- private:
-  std::vector<std::pair<Module, bool>> modes_;
-};
-
 GPT2 make_gpt2(const Blueprint& b) {
   const GPT2Options d;
   return GPT2({b.get("vocab_size", d.vocab_size), b.get("n_positions", d.n_positions),
@@ -84,8 +66,9 @@ Tensor sample(const Tensor& logits, const SamplingOptions& options) {
   Spec("sample")
       .non_negative("temperature", options.temperature)
       .at_least("top_k", options.top_k, 0);
-  if (logits.rank() != 2)
+  if (logits.rank() != 2) {
     fail("sample: logits must be [batch, vocabulary], not {}", logits.shape());
+  }
   if (options.temperature == 0) return argmax(logits, 1, true);
   Tensor scores = detach(logits);
   if (options.top_k > 0 && options.top_k < logits.size(1)) {
@@ -169,7 +152,7 @@ Tensor GPT2::generate(const Tensor& prompt, Integer count, const SamplingOptions
   if (prompt.size(1) == 0) refuse("the prompt must have at least one token");
   if (count < 0) refuse(fmt::format("cannot generate {} tokens", count));
   const NoGrad no_grad;
-  const Evaluating evaluating(*this);
+  const ModeScope evaluating(*this, Mode::inference);
   const ContextScope scope(context());
   const std::vector<KeyValueCache> caches = make_caches(prompt.size(0));
   const auto from_cache =

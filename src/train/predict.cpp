@@ -1,7 +1,7 @@
 #include "core/fail.hpp"
 #include "io/csv_writer.hpp"
+#include "nn/mode_scope.hpp"
 #include "train/chunks.hpp"
-#include "train/mode_scope.hpp"
 
 #include <glia/autodiff.hpp>
 #include <glia/ops/shaping.hpp>

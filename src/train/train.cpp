@@ -1,5 +1,5 @@
 #include "core/fail.hpp"
-#include "train/mode_scope.hpp"
+#include "nn/mode_scope.hpp"
 #include "train/passes.hpp"
 
 #include <glia/autodiff.hpp>
