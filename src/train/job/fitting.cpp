@@ -74,7 +74,7 @@ Tensor join(const Side& side, const std::vector<Column>& columns) {
 void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled) {
   const std::int64_t channels = side.shape[side.axis];
   const Axes axes = side.other_axes();
-  const double count = static_cast<double>(samples.size()) * (side.shape.numel() / channels);
+  const std::int64_t count = samples.size() * (side.shape.numel() / channels);
   const auto per_channel = [&](double value) {
     return side.per_channel(std::vector(channels, value));
   };
