@@ -13,8 +13,10 @@ std::string message_of(const Fault& fault) {
   }
   std::string message;
   if (!fault.origin.empty()) message += fault.origin + ": ";
-  if (!place.empty() && !fault.cause.starts_with(place + ':')) message += place + ": ";
-  return message + fault.cause;
+  if (!place.empty()) message += place + ": ";
+  // A layer often fails in the operation of the same name, which need not be said twice.
+  const std::string repeated = fault.type + ": ";
+  return message + fault.cause.substr(fault.cause.starts_with(repeated) ? repeated.size() : 0);
 }
 
 struct Carrier {

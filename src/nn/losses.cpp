@@ -30,8 +30,9 @@ Tensor lined_up(const Tensor& factor, const Tensor& values, const char* name) {
   for (std::size_t i = 0; fits && i < shape.size(); ++i) {
     fits = shape[i] == 1 || shape[i] == values.shape()[i];
   }
-  if (!fits)
+  if (!fits) {
     fail("loss: the {} {} does not fit the leading axes of {}", name, shape, values.shape());
+  }
   while (std::ssize(shape) < values.rank()) shape.push_back(1);
   return reshape(factor, shape);
 }

@@ -5,6 +5,8 @@
 #include "nn/builtin.hpp"
 #include "nn/weights.hpp"
 
+#include <algorithm>
+
 namespace glia::nn {
 namespace {
 
@@ -48,8 +50,16 @@ Config conv_config(int dimensions, bool transposed, Integer in, Integer out,
       .divides("groups", "out")
       .set("bias", options.bias);
   if (transposed) {
-    return spec.each_at_least("output_padding", options.output_padding, 0, dimensions)
-        .require(!options.same, "padding", "cannot be \"same\" when transposed")
+    spec.each_at_least("output_padding", options.output_padding, 0, dimensions);
+    const Shape extra = per_axis(options.output_padding, dimensions);
+    const Shape stride = per_axis(options.stride, dimensions);
+    const Shape dilation = per_axis(options.dilation, dimensions);
+    for (int axis = 0; axis < dimensions; ++axis) {
+      spec.require(extra[axis] < std::max(stride[axis], dilation[axis]), "output_padding",
+                   fmt::format("must be below the stride {} or the dilation {}, not {}", stride,
+                               dilation, extra));
+    }
+    return spec.require(!options.same, "padding", "cannot be \"same\" when transposed")
         .require(options.padding_mode == PadMode::constant, "padding_mode",
                  "must be zeros when transposed");
   }
@@ -189,7 +199,9 @@ Upsample::Upsample(const Axes& scale_factor, const InterpolateOptions& options)
             Spec("upsample")
                 .each_at_least("scale_factor", scale_factor, 1)
                 .one_of("mode", {"nearest", "linear"}, options.mode)
-                .set("align_corners", options.align_corners)) {}
+                .set("align_corners", options.align_corners)
+                .require(!options.align_corners || options.mode == Interpolation::linear,
+                         "align_corners", "is for linear interpolation only")) {}
 
 std::vector<ModuleType> spatial_types() {
   std::vector<ModuleType> types{

@@ -18,8 +18,9 @@ template <class Kind, class Options>
 Optimizer make_adam(const Config& c, const Parameters& parameters) {
   const Options d;
   const auto betas = c.get<std::vector<double>>("betas", {d.betas.first, d.betas.second});
-  if (betas.size() != 2)
+  if (betas.size() != 2) {
     c["betas"].refuse("'betas' must be two numbers, not " + to_string(c["betas"]));
+  }
   return Kind(parameters, {c.get("lr", d.lr),
                            {betas[0], betas[1]},
                            c.get("eps", d.eps),
