@@ -119,10 +119,7 @@ ir::Primitive ir::describe_scatter_add() {
       .gradient = [](const Backward& backward) -> Tensors {
         return {take_rows(backward.gradients[0], backward.inputs[1])};
       },
-      .flops =
-          [](const Operation& operation) {
-            return static_cast<double>(operation.inputs[0].layout.shape.numel());
-          }};
+      .flops = one_per_input_element};
 }
 
 Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& indices) {

@@ -20,4 +20,8 @@ const Primitive& primitive(Op op) {
   return (*table)[static_cast<std::size_t>(op)];
 }
 
+double one_per_input_element(const Operation& operation) {
+  return static_cast<double>(operation.inputs[0].layout.shape.numel());
+}
+
 }  // namespace glia::ir

@@ -86,6 +86,9 @@ struct Primitive {
 
 const Primitive& primitive(Op op);
 
+/// The `flops` of a primitive that combines the elements of its first input.
+double one_per_input_element(const Operation& operation);
+
 /// Runs a primitive, or records it if an input has no elements yet, and records its history.
 Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes = {});
 /// For a primitive with one output.

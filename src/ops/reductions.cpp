@@ -24,10 +24,7 @@ ir::Primitive ir::describe_reduce() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {broadcast_to(backward.gradients[0], backward.inputs[0].shape())};
           },
-          .flops =
-              [](const Operation& operation) {
-                return static_cast<double>(operation.inputs[0].layout.shape.numel());
-              }};
+          .flops = one_per_input_element};
 }
 
 namespace {

@@ -1,0 +1,239 @@
+#include "cpu/evaluator.hpp"
+
+#include <cstdlib>
+
+namespace glia::cpu {
+namespace {
+
+/// Smaller tiles spend their time in calls; larger ones overlap too little of memory's latency.
+constexpr std::int64_t tile_bytes = 2048;
+
+/// The axes from `first` up to but not including `last`, or one axis of size 1.
+Layout axes_of(const Layout& layout, std::size_t first, std::size_t last, std::int64_t offset) {
+  if (first == last) return {{1}, {0}, offset};
+  return {layout.shape.range(first, last), layout.strides.range(first, last), offset};
+}
+
+std::byte* advanced(const Grid& grid, std::int64_t row, std::int64_t column, std::int64_t bytes) {
+  return grid.data + (row * grid.row_stride + column * grid.column_stride) * bytes;
+}
+
+}  // namespace
+
+Evaluator::Evaluator(const ir::Program& program, std::int64_t row_length)
+    : count_(program.count),
+      lanes_(lanes_for(program.dtype)),
+      element_bytes_(bytes_of(1, program.dtype)),
+      buffer_bytes_(std::min(tile_bytes, round_up(count_ * element_bytes_, memory_alignment))),
+      loads_(static_cast<int>(program.loads.size())),
+      sources_(program.first_instruction_slot()),
+      reduced_(program.reduced) {
+  if (count_ == 0) return;
+  add_operands(program, row_length);
+  add_steps(program);
+}
+
+void Evaluator::add_operands(const ir::Program& program, std::int64_t row_length) {
+  Shape walk = row_length == 0 ? Shape{count_} : Shape{count_ / row_length, row_length};
+  const auto refine = [&](const Access& access) {
+    walk = common_refinement(walk, access.layout.shape).value();
+  };
+  for (const Access& load : program.loads) refine(load);
+  for (const ir::Program::Store& store : program.stores) refine(store.access);
+  row_length_ = row_length == 0 ? walk.back() : row_length;
+  std::size_t row_axes = walk.size();
+  for (std::int64_t inside = 1; inside < row_length_;) inside *= walk[--row_axes];
+  if (row_axes > 0) row_stretch_ = walk[row_axes - 1];
+  if (row_axes < walk.size()) column_stretch_ = walk.back();
+
+  const auto add = [&](const Access& access, int slot, Transfer transfer) {
+    const Layout layout = reshaped(access.layout, walk).value();
+    Operand operand{axes_of(layout, 0, row_axes, layout.offset),
+                    axes_of(layout, row_axes, walk.size(), 0), bytes_of(1, access.dtype), transfer,
+                    slot};
+    const std::int64_t step = operand.columns.strides.back();
+    operand.is_direct = access.dtype == program.dtype && (step == 1 || column_stretch_ == 1);
+    operand.is_uniform = slot < loads_ && is_uniform(access.layout);
+    transposes_ |= std::abs(step) > 1 && operand.rows.strides.back() == 1;
+    operands_.push_back(std::move(operand));
+  };
+  operands_.reserve(sources_ + program.stores.size());
+  for (int slot = 0; slot < loads_; ++slot) {
+    add(program.loads[slot], slot, transfer_for(program.dtype, program.loads[slot].dtype));
+  }
+  if (program.has_product) {
+    add({program.dtype, dense({count_})}, loads_, transfer_for(program.dtype, program.dtype));
+  }
+  for (const ir::Program::Store& store : program.stores) {
+    add(store.access, store.slot, transfer_for(store.access.dtype, program.dtype));
+  }
+}
+
+void Evaluator::add_steps(const ir::Program& program) {
+  const int slots = sources_ + static_cast<int>(program.code.size());
+  std::vector<int> last_reader(slots, -1);
+  for (int slot = sources_; slot < slots; ++slot) {
+    for (const int argument : program.code[slot - sources_].arguments) last_reader[argument] = slot;
+  }
+  for (const ir::Program::Store& store : program.stores) last_reader[store.slot] = slots;
+  if (reduced_ >= 0) last_reader[reduced_] = slots;
+
+  buffers_ = sources_;
+  std::vector<int> idle;
+  for (int slot = sources_; slot < slots; ++slot) {
+    const auto& [op, arguments] = program.code[slot - sources_];
+    for (const int argument : arguments) {
+      if (argument < sources_ || last_reader[argument] != slot) continue;
+      idle.push_back(steps_[argument - sources_].buffer);
+      last_reader[argument] = -1;
+    }
+    if (idle.empty()) idle.push_back(buffers_++);
+    steps_.push_back({instruction_for(op, program.dtype), arguments, idle.back()});
+    idle.pop_back();
+  }
+
+  // The other stores are copied out when the tile is finished.
+  for (std::size_t i = 0; i < program.stores.size(); ++i) {
+    const ir::Program::Store& store = program.stores[i];
+    const bool comes_too_early =
+        store.overwrites >= 0 && last_reader[store.overwrites] > store.slot;
+    if (store.slot >= sources_ && !comes_too_early)
+      steps_[store.slot - sources_].store = sources_ + i;
+  }
+}
+
+std::int64_t Evaluator::local_bytes() const {
+  const auto grids = static_cast<std::int64_t>(sources_ + steps_.size() + operands_.size());
+  return round_up(buffers_ * buffer_bytes_ + grids * sizeof(Grid), memory_alignment);
+}
+
+std::int64_t Evaluator::work() const { return count_ * (operands_.size() + steps_.size()); }
+
+Evaluator::Run::Run(const Evaluator& evaluator, std::byte* const* loads, std::byte* const* stores,
+                    std::byte* local, Consumer* consumer)
+    : evaluator_(evaluator),
+      loads_(loads),
+      stores_(stores),
+      consumer_(consumer),
+      buffers_(local),
+      slots_(reinterpret_cast<Grid*>(buffer(evaluator.buffers_))),
+      corners_(slots_ + evaluator.sources_ + evaluator.steps_.size()) {
+  for (const Operand& load : evaluator.operands_) {
+    if (!load.is_uniform) continue;
+    slots_[load.slot] = {buffer(load.slot)};
+    load.transfer(slots_[load.slot],
+                  {loads[load.slot] + load.rows.offset * load.element_bytes, 0, 0}, 1,
+                  evaluator.buffer_bytes_ / evaluator.element_bytes_);
+  }
+}
+
+void Evaluator::Run::evaluate(Range positions) const {
+  const std::int64_t length = evaluator_.row_length_;
+  for (std::int64_t at = positions.begin; at < positions.end;) {
+    const std::int64_t row = at / length;
+    const std::int64_t column = at % length;
+    const std::int64_t width = std::min(length - column, positions.end - at);
+    const std::int64_t height = width == length ? (positions.end - at) / length : 1;
+    evaluate({{row, row + height}, {column, column + width}});
+    at += height * width;
+  }
+}
+
+/// Cuts the block into stretches, in each of which every operand is a plain matrix.
+void Evaluator::Run::evaluate(const Block& block, const Grid& product) const {
+  const Evaluator& plan = evaluator_;
+  const auto stretch = [](std::int64_t at, std::int64_t end, std::int64_t size) {
+    return Range{at, std::min(end, at - at % size + size)};
+  };
+  for (Range rows{0, block.rows.begin}; rows.end < block.rows.end;) {
+    rows = stretch(rows.end, block.rows.end, plan.row_stretch_);
+    for (Range columns{0, block.columns.begin}; columns.end < block.columns.end;) {
+      columns = stretch(columns.end, block.columns.end, plan.column_stretch_);
+      for (std::size_t i = 0; i < plan.operands_.size(); ++i) {
+        const Operand& operand = plan.operands_[i];
+        if (operand.is_uniform) continue;
+        if (i == plan.loads_ && i < plan.sources_) {
+          corners_[i] = product;
+          corners_[i].data = advanced(product, rows.begin - block.rows.begin,
+                                      columns.begin - block.columns.begin, operand.element_bytes);
+          continue;
+        }
+        const std::int64_t offset =
+            offset_at(operand.rows, rows.begin) + offset_at(operand.columns, columns.begin);
+        std::byte* const base = i < plan.loads_ ? loads_[i] : stores_[i - plan.sources_];
+        corners_[i] = {base + offset * operand.element_bytes, operand.rows.strides.back(),
+                       operand.columns.strides.back()};
+      }
+      // Whole vectors of long rows are used in place; what is left of them is gathered.
+      const bool is_long = columns.size() >= 4 * plan.lanes_;
+      const std::int64_t cut = is_long ? columns.end - columns.size() % plan.lanes_ : columns.end;
+      sweep({rows, {columns.begin, cut}}, 0);
+      if (cut < columns.end) sweep({rows, {cut, columns.end}}, cut - columns.begin);
+    }
+  }
+}
+
+void Evaluator::Run::sweep(const Block& area, std::int64_t skipped_columns) const {
+  const Evaluator& plan = evaluator_;
+  const std::int64_t capacity = plan.buffer_bytes_ / plan.element_bytes_;
+  // A square tile uses whole cache lines of a transposed operand too.
+  const std::int64_t widest = plan.transposes_ && area.rows.size() > 1 ? 16 : capacity;
+  const std::int64_t width = std::min({area.columns.size(), widest, capacity});
+  std::int64_t height = capacity / width;
+  if (width % plan.lanes_ != 0 && height > plan.lanes_) height -= height % plan.lanes_;
+  for (std::int64_t row = area.rows.begin; row < area.rows.end; row += height) {
+    for (std::int64_t column = area.columns.begin; column < area.columns.end; column += width) {
+      evaluate_tile({{row, std::min(row + height, area.rows.end)},
+                     {column, std::min(column + width, area.columns.end)}},
+                    row - area.rows.begin, column - area.columns.begin + skipped_columns);
+    }
+  }
+}
+
+/// `row` and `column` count from the corners.
+void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int64_t column) const {
+  const Evaluator& plan = evaluator_;
+  const std::int64_t height = tile.rows.size();
+  const std::int64_t width = tile.columns.size();
+  // A tile whose rows are not whole vectors is computed as one long row, rounded up.
+  const std::int64_t spare = plan.lanes_ - 1;
+  const bool is_ragged = (width & spare) != 0;
+  const std::int64_t rows = is_ragged ? 1 : height;
+  const std::int64_t columns = is_ragged ? (height * width + spare) & ~spare : width;
+  const auto memory_of = [&](int index) {
+    const Grid& corner = corners_[index];
+    return Grid{advanced(corner, row, column, plan.operands_[index].element_bytes),
+                corner.row_stride, corner.column_stride};
+  };
+  const auto works_in_place = [&](int index) {
+    return plan.operands_[index].is_direct &&
+           (!is_ragged || (corners_[index].row_stride == width && columns == height * width));
+  };
+
+  for (int slot = 0; slot < plan.sources_; ++slot) {
+    const Operand& source = plan.operands_[slot];
+    if (source.is_uniform) continue;
+    if (works_in_place(slot)) {
+      slots_[slot] = memory_of(slot);
+    } else {
+      slots_[slot] = {buffer(slot), width};
+      source.transfer(slots_[slot], memory_of(slot), height, width);
+    }
+  }
+  int slot = plan.sources_;
+  for (const Step& step : plan.steps_) {
+    const bool stores = step.store >= 0 && works_in_place(step.store);
+    slots_[slot] = stores ? memory_of(step.store) : Grid{buffer(step.buffer), width};
+    step.run(slots_, slot++, step.arguments, rows, columns);
+  }
+  for (int index = plan.sources_; index < plan.operands_.size(); ++index) {
+    const Operand& store = plan.operands_[index];
+    const Grid memory = memory_of(index);
+    if (slots_[store.slot].data != memory.data) {
+      store.transfer(memory, slots_[store.slot], height, width);
+    }
+  }
+  if (consumer_ != nullptr) consumer_->consume(tile, slots_[plan.reduced_]);
+}
+
+}  // namespace glia::cpu

@@ -1,0 +1,107 @@
+#include "cpu/team.hpp"
+
+#include <glia/context.hpp>
+
+#include "core/arithmetic.hpp"
+#include "cpu/float_mode.hpp"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <thread>
+
+namespace glia::cpu {
+namespace {
+
+/// Spins, since kernels often take less time than waking a thread does.
+class Barrier {
+ public:
+  /// `round` counts this thread's calls.
+  void wait(std::int64_t& round, int threads) {
+    if (threads == 1) return;
+    const std::int64_t everyone = ++round * threads;
+    arrivals_.fetch_add(1, std::memory_order_acq_rel);
+    for (int spins = 0; arrivals_.load(std::memory_order_acquire) < everyone;) {
+      // After tens of microseconds the missing thread may be waiting for this very core.
+      constexpr int patience = 1000;
+      if (spins == patience) {
+        std::this_thread::yield();
+        continue;
+      }
+      ++spins;
+#ifdef __SSE2__
+      _mm_pause();
+#endif
+    }
+  }
+
+ private:
+  alignas(memory_alignment) std::atomic<std::int64_t> arrivals_ = 0;
+};
+
+class Team {
+ public:
+  explicit Team(const ir::Sequence& sequence) : sequence_(sequence) {}
+
+  /// OpenMP may give fewer threads than the sequence was planned for.
+  void work(int thread, int threads) {
+    using Clock = std::chrono::steady_clock;
+    const FloatMode mode(sequence_.flush_denormals);
+    std::byte* const local = sequence_.local + thread * sequence_.local_bytes;
+    double* seconds = sequence_.seconds;
+    std::int64_t round = 0;
+    for (const ir::Launch& launch : sequence_.launches) {
+      if (launch.waits || seconds != nullptr) barrier_.wait(round, threads);
+      const auto start = seconds != nullptr ? Clock::now() : Clock::time_point();
+      std::byte* const* buffers = sequence_.buffers + launch.first_buffer;
+      const int first_part = (thread + threads - launch.thread % threads) % threads;
+      for (int part = first_part; part < launch.kernel->parts; part += threads) {
+        run(launch, part, {buffers + 1, buffers[0], local});
+      }
+      if (seconds == nullptr) continue;
+      barrier_.wait(round, threads);
+      if (thread == 0) *seconds++ = std::chrono::duration<double>(Clock::now() - start).count();
+    }
+  }
+
+  void pass_on_fault() const {
+    if (fault_) std::rethrow_exception(fault_);
+  }
+
+ private:
+  void run(const ir::Launch& launch, int part, const ir::Frame& frame) {
+    if (has_failed_.load(std::memory_order_relaxed)) return;
+    try {
+      launch.kernel->run(launch.phase, part, frame);
+    } catch (...) {
+      if (!has_failed_.exchange(true)) fault_ = std::current_exception();
+    }
+  }
+
+  const ir::Sequence& sequence_;
+  std::atomic<bool> has_failed_ = false;
+  std::exception_ptr fault_;
+  Barrier barrier_;
+};
+
+}  // namespace
+
+void run_on_team(const ir::Sequence& sequence) {
+  Team team(sequence);
+  if (sequence.threads == 1) {
+    team.work(0, 1);
+  } else {
+    // Always the same size, since libgomp ends the threads that a region leaves out.
+#pragma omp parallel num_threads(std::max(sequence.threads, thread_count()))
+    {
+      const int threads = std::min(sequence.threads, omp_get_num_threads());
+      if (omp_get_thread_num() < threads) team.work(omp_get_thread_num(), threads);
+    }
+  }
+  team.pass_on_fault();
+}
+
+}  // namespace glia::cpu

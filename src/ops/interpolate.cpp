@@ -1,0 +1,55 @@
+#include <glia/ops/elementwise.hpp>
+#include <glia/ops/indexing.hpp>
+#include <glia/ops/spatial.hpp>
+
+#include "ops/checks.hpp"
+
+#include <algorithm>
+
+namespace glia {
+namespace {
+
+Tensor resample(const Tensor& x, std::int64_t axis, std::int64_t count,
+                const InterpolateOptions& options) {
+  const std::int64_t size = x.size(axis);
+  std::vector<std::int64_t> below(count);
+  if (options.mode == Interpolation::nearest) {
+    for (std::int64_t i = 0; i < count; ++i) below[i] = i * size / count;
+    return index_select(x, axis, tensor(below));
+  }
+  std::vector<std::int64_t> above(count);
+  std::vector<double> weights(count);
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double point = options.align_corners ? static_cast<double>(i * (size - 1)) /
+                                                     std::max<std::int64_t>(count - 1, 1)
+                                               : std::max((i + 0.5) * size / count - 0.5, 0.0);
+    below[i] = static_cast<std::int64_t>(point);
+    above[i] = std::min(below[i] + 1, size - 1);
+    weights[i] = point - below[i];
+  }
+  Shape along_axis = Shape::filled(x.rank(), 1);
+  along_axis[axis] = count;
+  return lerp(index_select(x, axis, tensor(below)), index_select(x, axis, tensor(above)),
+              tensor(weights, along_axis).to(x.dtype()));
+}
+
+}  // namespace
+
+Tensor interpolate(const Tensor& x, const Axes& size, const InterpolateOptions& options) {
+  const std::int64_t axes = x.rank() - 2;
+  if (axes < 1 || axes > 3 || (size.size() != 1 && size.size() != axes)) {
+    fail("interpolate: the size {} does not fit [batch, channels, space...] of {}", size,
+         x.shape());
+  }
+  if (options.mode == Interpolation::linear) ir::check_floating("interpolate", x);
+  Tensor y = move_axis(x, 1, -1);  // As convolutions leave it.
+  for (std::int64_t axis = axes; axis > 0; --axis) {
+    const std::int64_t count = size[size.size() == 1 ? 0 : axis - 1];
+    if (count < 1 || y.size(axis) == 0)
+      fail("interpolate: cannot resample {} to {}", x.shape(), size);
+    if (count != y.size(axis)) y = resample(y, axis, count, options);
+  }
+  return move_axis(y, -1, 1);
+}
+
+}  // namespace glia
