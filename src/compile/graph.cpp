@@ -1,0 +1,189 @@
+#include "compile/graph.hpp"
+
+#include "core/fail.hpp"
+#include "ops/lowering.hpp"
+#include "ops/views.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <unordered_map>
+#include <unordered_set>
+
+namespace glia::ir {
+namespace {
+
+/// An array, and how it is read.
+struct Use {
+  int array;
+  Access access;
+};
+
+/// The traced value whose buffer a view or alias shares.
+const Value& owner_of(const Value& traced) {
+  const Value* value = &traced;
+  while (true) {
+    const Node& node = *value->node;
+    const Form form = primitive(node.op).form;
+    if (form != Form::view && form != Form::alias) return *value;
+    value = &Value::of(base_of(form, node.inputs, output_index(*value), node.outputs.size()));
+  }
+}
+
+/// The nodes that compute the roots, and the host calls, oldest first.
+std::vector<const Node*> live_nodes(const Tensors& roots, const Trace& trace) {
+  std::vector<const Node*> nodes;
+  std::unordered_set<const Node*> seen;
+  const auto reach = [&](const Node* node) {
+    if (node->op != Op::input && seen.insert(node).second) nodes.push_back(node);
+  };
+  const auto reach_all = [&](const Tensors& tensors) {
+    for (const Tensor& tensor : tensors) {
+      if (tensor.defined() && Value::of(tensor).is_traced())
+        reach(owner_of(Value::of(tensor)).node);
+    }
+  };
+  for (const auto& call : trace.host_calls) reach(call.get());
+  reach_all(roots);
+  for (std::size_t next = 0; next < nodes.size(); ++next) reach_all(nodes[next]->inputs);
+  std::sort(nodes.begin(), nodes.end(), [](auto* a, auto* b) { return a->serial < b->serial; });
+  return nodes;
+}
+
+class Builder {
+ public:
+  void add_input(const Tensor& stand_in, Home home, std::size_t index) {
+    const Value& value = Value::of(stand_in);
+    arrays_[&value] = add_array({home, index, bytes_of(stand_in.numel(), stand_in.dtype())});
+  }
+
+  void add_node(const Node& node) {
+    Step step{{node.op, node.attributes}};
+    for (const Tensor& input : node.inputs) {
+      Use use = use_of(input);
+      step.inputs.push_back(use.array);
+      step.operation.inputs.push_back(std::move(use.access));
+    }
+    for (const Value& output : node.outputs) step.operation.outputs.push_back(output.access());
+    step.operation = flattened(std::move(step.operation));
+    const Step* twin = find_twin(step);
+    const std::vector<int> outputs = twin != nullptr ? twin->outputs : add_step(std::move(step));
+    for (std::size_t i = 0; i < outputs.size(); ++i) arrays_[&node.outputs[i]] = outputs[i];
+  }
+
+  /// Has `value` computed in a cell or an output, or else copied there.
+  void deliver(const Tensor& value, Home home, std::size_t index) {
+    if (value.numel() == 0) return;
+    Use use = use_of(value);
+    const Array& array = graph.arrays[use.array];
+    const bool is_whole = is_dense(use.access.layout) && use.access.layout.offset == 0 &&
+                          bytes_of(value.numel(), value.dtype()) == array.bytes;
+    if (is_whole && array.home == home && array.index == index) return;
+    if (!is_whole || array.home != Home::arena) {
+      const Access result{value.dtype(), dense(value.shape())};
+      use.array = add_step({flattened({Op::copy, {}, {use.access}, {result}}), {use.array}})[0];
+    }
+    graph.arrays[use.array].home = home;
+    graph.arrays[use.array].index = index;
+  }
+
+  Graph graph;
+
+ private:
+  int add_array(const Array& array) {
+    graph.arrays.push_back(array);
+    return static_cast<int>(graph.arrays.size()) - 1;
+  }
+
+  Use use_of(const Tensor& tensor) {
+    if (!Value::of(tensor).is_traced()) return use_of_constant(owned(tensor));
+    const auto found = arrays_.find(&owner_of(Value::of(tensor)));
+    if (found == arrays_.end()) {
+      fail(
+          "compile: the function uses a {} tensor that is a placeholder or was kept from another "
+          "trace; pass it as an argument, or keep it in a Buffer",
+          tensor.type());
+    }
+    return {found->second, Value::of(tensor).access()};
+  }
+
+  /// Single numbers are told apart by value, so that equal work on them is found to be equal.
+  Use use_of_constant(const Tensor& tensor) {
+    const Value& value = Value::of(tensor);
+    Access access = value.access();
+    access.layout.offset = 0;
+    const bool is_number = is_uniform(access.layout);
+    std::uint64_t bits = 0;
+    if (is_number) std::memcpy(&bits, value.data(), size_of(access.dtype));
+    const auto [entry, is_new] =
+        constants_.try_emplace({is_number ? nullptr : value.data(), bits, access.dtype});
+    if (is_new) {
+      entry->second = add_array({Home::constant, graph.constants.size()});
+      graph.constants.push_back(
+          Value::tensor(std::make_shared<Value>(value.access(), tensor.device(), value.storage)));
+    }
+    return {entry->second, std::move(access)};
+  }
+
+  static std::size_t hash_of(const Step& step) {
+    auto hash = static_cast<std::size_t>(step.operation.op);
+    for (std::size_t i = 0; i < step.inputs.size(); ++i) {
+      hash = (hash * 1000003 + step.inputs[i]) * 1000003 + step.operation.inputs[i].layout.offset;
+    }
+    return hash;
+  }
+
+  const Step* find_twin(const Step& step) const {
+    const Operation& a = step.operation;
+    for (auto [at, end] = steps_by_hash_.equal_range(hash_of(step)); at != end; ++at) {
+      const Step& other = graph.steps[at->second];
+      const Operation& b = other.operation;
+      if (a.op == b.op && step.inputs == other.inputs && a.inputs == b.inputs &&
+          a.outputs == b.outputs && a.attributes == b.attributes) {
+        return &other;
+      }
+    }
+    return nullptr;
+  }
+
+  /// Returns the arrays that it makes.
+  std::vector<int> add_step(Step step) {
+    const bool runs = step.form() == Form::host || !is_void(step.operation);
+    const int place = runs ? static_cast<int>(graph.steps.size()) : -1;
+    for (const Access& output : step.operation.outputs) {
+      step.outputs.push_back(
+          add_array({.bytes = bytes_of(extent(output.layout), output.dtype), .producer = place}));
+    }
+    if (!runs) return step.outputs;
+    steps_by_hash_.emplace(hash_of(step), place);
+    return graph.steps.emplace_back(std::move(step)).outputs;
+  }
+
+  std::unordered_map<const Value*, int> arrays_;
+  std::map<std::tuple<const std::byte*, std::uint64_t, DType>, int> constants_;
+  std::unordered_multimap<std::size_t, int> steps_by_hash_;
+};
+
+}  // namespace
+
+Graph make_graph(const Trace& trace, const Tensors& arguments, const Tensors& results) {
+  Builder builder;
+  Tensors roots = results;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].defined()) builder.add_input(arguments[i], Home::argument, i);
+  }
+  for (std::size_t i = 0; i < trace.cells.size(); ++i) {
+    builder.add_input(trace.cells[i].initial, Home::cell, i);
+    roots.push_back(trace.cells[i].assigned);
+  }
+  for (const Node* node : live_nodes(roots, trace)) builder.add_node(*node);
+  for (std::size_t i = 0; i < trace.cells.size(); ++i) {
+    if (trace.cells[i].assigned.defined()) builder.deliver(trace.cells[i].assigned, Home::cell, i);
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i].defined()) builder.deliver(results[i], Home::output, i);
+  }
+  return std::move(builder.graph);
+}
+
+}  // namespace glia::ir

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <glia/compile.hpp>
+
+#include "compile/fusion.hpp"
+
+namespace glia::ir {
+
+/// A kernel or host call, and the arrays that it runs on.
+struct Task {
+  KernelSpec spec = {};
+  /// Those of the head's inputs and the loads.
+  std::vector<int> reads = {};
+  /// Those of the head's outputs and the stores.
+  std::vector<int> writes = {};
+  /// When the traced function did this work, as a place among the steps.
+  int position = 0;
+  KernelReport report = {};
+
+  const Primitive& head() const { return primitive(spec.head.op); }
+};
+
+/// A task for each group, which stores only the arrays that are needed outside it.
+std::vector<Task> make_tasks(const Graph& graph, const std::vector<Group>& groups);
+
+/// Copies all of one array to another.
+Task copy_task(int from, int to, const Access& access);
+
+}  // namespace glia::ir
