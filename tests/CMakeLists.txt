@@ -32,3 +32,16 @@ if(NOT GLIA_SANITIZE)
                    -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -DGENERATOR=${CMAKE_GENERATOR}
                    -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/run.cmake)
 endif()
+
+# These visit every element of large arrays.
+set_source_files_properties(support/agrees.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_definitions(test_support PUBLIC $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+glia_test(core)
+glia_test(ops)
+glia_test(autodiff)
+glia_test(compile OpenMP::OpenMP_CXX)
+glia_test(allocation)
+glia_test(large)
+set_tests_properties(allocation PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+set_tests_properties(large PROPERTIES LABELS large)

@@ -1,0 +1,79 @@
+// Compiled against eager on random programs: this is what finds a wrong fusion or memory plan.
+#include <glia/context.hpp>
+#include <glia/ops.hpp>
+
+#include "compile/random_program.hpp"
+#include "support/agrees.hpp"
+#include "support/modes.hpp"
+
+namespace glia::test {
+namespace {
+
+::testing::AssertionResult all_agree(const Tensors& actual, const Tensors& expected) {
+  // A whole number that is off by one is far outside this.
+  constexpr double tolerance = 2e-4;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (actual.at(i).dtype() != expected[i].dtype()) {
+      return ::testing::AssertionFailure() << "number " << i << " is " << actual[i].dtype();
+    }
+    if (auto result = agrees(actual[i], expected[i], tolerance); !result) {
+      return result << ", in number " << i;
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+Tensors values_of(const std::vector<Cell>& cells) { return {cells.begin(), cells.end()}; }
+
+void compare(const RandomProgram& program, std::uint32_t seed) {
+  std::vector<Cell> eager_cells = program.make_cells();
+  std::vector<Cell> cells = program.make_cells();
+  const auto compiled = compile([&](const Tensors& x) { return program(x, cells); });
+  std::mt19937 random(seed);
+  Tensors earlier;
+  Tensors earlier_expected;
+  for (int call = 0; call < 4; ++call) {
+    std::mt19937 same = random;
+    const Tensors arguments = program.draw_arguments(random);
+    const Tensors untouched = program.draw_arguments(same);
+    // A cell whose value is held cannot be updated in place, so some calls hold none.
+    if (call == 2) {
+      for (const Cell& cell : cells) earlier.push_back(cell);
+      for (const Cell& cell : eager_cells) earlier_expected.push_back(cell);
+    }
+    const Tensors expected = program(untouched, eager_cells);
+    const Tensors results = compiled(arguments);
+    ASSERT_TRUE(all_agree(results, expected)) << "results of call " << call;
+    ASSERT_TRUE(all_agree(values_of(cells), values_of(eager_cells))) << "cells after call " << call;
+    ASSERT_TRUE(all_agree(arguments, untouched)) << "arguments after call " << call;
+    ASSERT_TRUE(all_agree(earlier, earlier_expected)) << "earlier values after call " << call;
+    earlier = call == 2 ? Tensors() : results;
+    earlier_expected = call == 2 ? Tensors() : expected;
+  }
+}
+
+constexpr std::uint32_t batches = 20;
+constexpr std::uint32_t batch_size = 100;
+using RandomPrograms = ::testing::TestWithParam<std::uint32_t>;
+
+// `--gtest_random_seed=N` gives other programs.
+TEST_P(RandomPrograms, CompiledAgreesWithEager) {
+  const std::uint32_t first = (GTEST_FLAG_GET(random_seed) * batches + GetParam()) * batch_size;
+  const std::vector<std::string_view> sets = cpu::supported_instruction_sets();
+  const InstructionSetScope set(sets[GetParam() % sets.size()]);
+  for (std::uint32_t seed = first; seed < first + batch_size && !HasFailure(); ++seed) {
+    constexpr std::array thread_counts{1, 2, 3, 2, 16};
+    const int threads = thread_counts[seed % thread_counts.size()];
+    const ContextScope scope({.threads = threads});
+    const RandomProgram program = RandomProgram::make(seed);
+    SCOPED_TRACE(::testing::Message()
+                 << "seed " << seed << ", " << threads << " threads, " << instruction_set() << ":\n"
+                 << program.text);
+    EXPECT_NO_THROW(compare(program, seed));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, RandomPrograms, ::testing::Range<std::uint32_t>(0, batches));
+
+}  // namespace
+}  // namespace glia::test

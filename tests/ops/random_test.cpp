@@ -1,0 +1,118 @@
+// The bounds are five standard errors, and the seeds are fixed.
+#include <glia/context.hpp>
+#include <glia/ops.hpp>
+#include <glia/random.hpp>
+
+#include "support/expect.hpp"
+#include "support/modes.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace glia::test {
+namespace {
+
+constexpr std::int64_t count = 100'000;
+
+double average(const Tensor& x) { return mean(x.to(DType::float64)).item<double>(); }
+double bound(double variance) { return 5 * std::sqrt(variance / count); }
+
+void expect_shares(const Tensor& draws, const std::vector<double>& shares) {
+  double total = 0;
+  for (std::size_t i = 0; i < shares.size(); ++i) {
+    const double share = average(draws == i);
+    EXPECT_NEAR(share, shares[i], bound(shares[i])) << "of " << i;
+    total += share;
+  }
+  EXPECT_DOUBLE_EQ(total, 1);
+}
+
+TEST(Random, UniformNumbersAreEvenAndIndependent) {
+  for (const DType dtype : {DType::float32, DType::float64, DType::bfloat16}) {
+    const Generator generator(1);
+    const Tensor x = generator.uniform({count}, dtype);
+    ASSERT_EQ(x.dtype(), dtype);
+    expect_shares(floor(x * 8), std::vector(8, 0.125));
+    std::vector<Tensor> others{generator.uniform({count}, dtype),
+                               Generator(2).uniform({count}, dtype),
+                               Generator(1 + (1ULL << 32)).uniform({count}, dtype)};
+    for (const std::int64_t lag : {1, 2, 4, 16, 256}) {
+      others.push_back(slice(pad(x, 0, lag, 0, PadMode::circular), 0, 0, count));
+    }
+    for (const Tensor& other : others)
+      EXPECT_NEAR(average((x < 0.5) == (other < 0.5)), 0.5, bound(0.25));
+  }
+}
+
+TEST(Random, Float64DrawsHaveMoreDigitsThanFloat32) {
+  const Tensor x = Generator(1).uniform({count}, DType::float64) * 0x1p40;
+  EXPECT_NEAR(average(x - floor(x)), 0.5, bound(1.0 / 12));
+}
+
+TEST(Random, NormalNumbersHaveTheirMoments) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    const Tensor x = Generator(1).normal({count}, dtype);
+    EXPECT_NEAR(average(x), 0, bound(1));
+    EXPECT_NEAR(average(square(x)), 1, bound(2));
+    EXPECT_NEAR(average(square(square(x))), 3, bound(96));
+  }
+}
+
+TEST(Random, InitialWeightsHaveTheirVariance) {
+  const Generator generator(1);
+  const Shape shape{100, 250, 4};
+  const double glorot = 4 * 2.0 / (400 + 1000);
+  const double kaiming = 2.0 / 1000;
+  EXPECT_NEAR(average(square(generator.glorot_uniform(shape, 2))) / glorot, 1, bound(0.8));
+  EXPECT_NEAR(average(square(generator.glorot_normal(shape, 2))) / glorot, 1, bound(2));
+  EXPECT_NEAR(average(square(generator.kaiming_uniform(shape))) / kaiming, 1, bound(0.8));
+  EXPECT_NEAR(average(square(generator.kaiming_normal(shape))) / kaiming, 1, bound(2));
+}
+
+TEST(Random, DiscreteDrawsHaveTheirShares) {
+  manual_seed(1);
+  expect_shares(randint(-2, 3, {count}) + 2, std::vector(5, 0.2));
+  expect_shares(multinomial(tensor({0.0, 1.0, 0.0, 3.0, 0.0}), count), {0, 0.25, 0, 0.75, 0});
+  expect_shares(dropout(full({count}, 1.5), 0.25), {0.25, 0, 0.75});
+  EXPECT_TRUE(holds(dropout(ones({2}), 1), {0, 0}));
+
+  const Tensor shuffled = randperm(count);
+  EXPECT_NEAR(average(shuffled < arange(count)), 0.5, bound(0.25));
+  std::vector<std::int64_t> order = shuffled.to_vector<std::int64_t>();
+  std::sort(order.begin(), order.end());
+  EXPECT_TRUE(near(tensor(order), arange(count)));
+}
+
+TEST(Random, SeedsAndStatesRepeatTheDraws) {
+  const Generator generator(5);
+  const Tensor first = generator.uniform({9});
+  const Tensor state = generator.state();
+  const Tensor second = generator.uniform({9});
+  generator.state().assign(state);
+  EXPECT_TRUE(near(generator.uniform({9}), second));
+  manual_seed(5);
+  EXPECT_TRUE(near(rand({9}), first));
+}
+
+TEST(Random, DrawsDoNotDependOnHowTheyAreRun) {
+  const Generator generator;
+  const auto draw = [&] {
+    return concat({generator.uniform({count + 1}).to(DType::float64),
+                   generator.uniform({count + 1}, DType::float64)});
+  };
+  const Tensor first = draw();
+  const Tensor second = draw();
+  const std::vector<std::string_view> sets = cpu::supported_instruction_sets();
+  for (const int threads : {1, 2, 3}) {
+    const InstructionSetScope set(sets[threads % sets.size()]);
+    const ContextScope scope({.threads = threads});
+    const auto compiled = compile(draw);
+    generator.seed(0);
+    EXPECT_TRUE(near(compiled(), first));
+    EXPECT_TRUE(near(compiled(), second));
+  }
+}
+
+}  // namespace
+}  // namespace glia::test
