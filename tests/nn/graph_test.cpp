@@ -1,0 +1,78 @@
+#include <glia/nn.hpp>
+#include <glia/ops.hpp>
+
+#include "support/expect.hpp"
+
+#include <cmath>
+
+namespace glia::nn {
+namespace {
+
+using test::fails;
+using test::holds;
+using test::near;
+
+Graph random_graph(std::int64_t nodes, std::int64_t edges) {
+  return {randn({nodes, 2}), randint(0, nodes, {edges}), randint(0, nodes, {edges}),
+          randn({edges, 3}), randn({1, 1})};
+}
+
+TEST(Aggregate, GivesZerosForAnEmptySegment) {
+  const Tensor values = tensor({1.f, 2.f, 6.f});
+  const Tensor segments = tensor({2, 0, 2});
+  EXPECT_TRUE(holds(aggregate(values, segments, 3), {2, 0, 7}));
+  EXPECT_TRUE(holds(aggregate(values, segments, 3, Aggregation::mean), {2, 0, 3.5}));
+}
+
+TEST(GraphBlock, GivesEachNetworkItsFeaturesInOrder) {
+  const Graph graph{tensor({1.f, 2.f}, {2, 1}), tensor({0}), tensor({1}), full({1, 1}, 5),
+                    full({1, 1}, 9)};
+  const Graph edges = GraphBlock(Identity(), {}).update(graph);
+  EXPECT_TRUE(holds(edges.edges, {5, 1, 2, 9}));
+  EXPECT_TRUE(near(edges.nodes, graph.nodes));
+  EXPECT_TRUE(holds(GraphBlock({}, Identity()).update(graph).nodes, {1, 0, 9, 2, 5, 9}));
+  EXPECT_TRUE(holds(GraphBlock({}, {}, Identity()).update(graph).globals, {3, 5, 9}));
+}
+
+TEST(GraphBlock, TreatsCollatedGraphsAsItDoesEachAlone) {
+  const std::vector<Graph> graphs{random_graph(3, 5), random_graph(1, 0), random_graph(4, 2)};
+  for (const Aggregation aggregation : {Aggregation::sum, Aggregation::mean}) {
+    const GraphBlock block(mlp({8, 5, 3}, Tanh()), Linear(6, 2), Linear(6, 1), {aggregation, true});
+    const auto update = compile(
+        [&](const Batch& batch) { return block.update(Graph::from_batch(batch)).to_batch(); });
+    const Batch together = update(collate({collate({graphs[0], graphs[1]}), graphs[2]}).to_batch());
+    const Batch apart =
+        collate({block.update(graphs[0]), block.update(graphs[1]), block.update(graphs[2])})
+            .to_batch();
+    ASSERT_EQ(together.names(), apart.names());
+    for (const auto& [name, expected] : apart)
+      EXPECT_TRUE(near(together[name], expected, 1e-5)) << name;
+    EXPECT_TRUE(holds(together["node_counts"], {3, 1, 4}));
+  }
+}
+
+TEST(GraphConv, NormalisesByDegreeAndCountsASelfLoopOnce) {
+  const GraphConv conv(1, 1, {.bias = false});
+  conv.lin.weight.assign(ones({1, 1}));
+  const Tensor y = conv(tensor({1.f, 2.f, 4.f}, {3, 1}), tensor({0, 1}), tensor({1, 1}));
+  EXPECT_TRUE(holds(y, {1, 1 / std::sqrt(2) + 1, 4}, 1e-6));
+}
+
+TEST(Graph, RefusesPartsThatDoNotBelongTogether) {
+  const Graph good = random_graph(3, 2);
+  const auto collate_with = [&](Tensor Graph::*part, const Tensor& value) {
+    Graph bad = good;
+    bad.*part = value;
+    return [=] { collate({good, bad, good}); };
+  };
+  EXPECT_TRUE(fails(collate_with(&Graph::senders, tensor<std::int64_t>({0, 3})),
+                    {"graph 1", "node 3 of 3"}));
+  EXPECT_TRUE(fails(collate_with(&Graph::senders, zeros({2})), {"graph 1", "integer vectors"}));
+  EXPECT_TRUE(fails(collate_with(&Graph::edges, zeros({4, 3})), {"a row per edge", "[4, 3]"}));
+  EXPECT_TRUE(fails(collate_with(&Graph::globals, {}), {"only 2 of 3 graphs have globals"}));
+  EXPECT_TRUE(
+      fails([&] { GraphBlock(Linear(7, 3), {}).update(good); }, {"module 'edge'", "[2, 8]"}));
+}
+
+}  // namespace
+}  // namespace glia::nn

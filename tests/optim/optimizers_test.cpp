@@ -1,0 +1,267 @@
+#include <glia/autodiff.hpp>
+#include <glia/compile.hpp>
+#include <glia/ops.hpp>
+#include <glia/optim.hpp>
+#include <glia/random.hpp>
+
+#include "support/expect.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace glia::optim {
+namespace {
+
+using test::fails;
+using test::holds;
+using test::near;
+using Tensors = std::vector<Tensor>;
+
+/// A small regression that starts from the same weights each time.
+struct Problem {
+  explicit Problem(DType dtype = DType::float64) {
+    const Generator random(1);
+    x = random.normal({9, 19}, dtype);
+    parameters = {Parameter(0.2 * random.normal({5, 19}, dtype)), Parameter(zeros({5}, dtype))};
+  }
+
+  Tensor loss() const { return mean(square(tanh(linear(x, parameters[0], parameters[1])) - 0.3)); }
+  Tensor weights() const { return to_flat({parameters[0], parameters[1]}); }
+  void descend(const Optimizer& optimizer, int steps) const {
+    for (int i = 0; i < steps; ++i) optimizer.minimize([this] { return loss(); });
+  }
+
+  Tensor x;
+  std::vector<Parameter> parameters;
+};
+
+std::vector<Config> first_order_configs() {
+  return {"sgd",
+          {{"type", "sgd"}, {"momentum", 0.9}, {"dampening", 0.2}, {"weight_decay", 0.01}},
+          {{"type", "sgd"}, {"momentum", 0.9}, {"nesterov", true}},
+          {{"type", "adam"}, {"weight_decay", 0.01}, {"betas", Config::list({0.8, 0.9})}},
+          "adamw",
+          "rmsprop",
+          {{"type", "rmsprop"}, {"momentum", 0.5}, {"centered", true}},
+          {{"type", "adagrad"}, {"lr_decay", 0.1}, {"initial_accumulator_value", 0.1}}};
+}
+
+std::vector<Config> all_configs() {
+  std::vector<Config> configs = first_order_configs();
+  configs.push_back({{"type", "lbfgs"}, {"max_iter", 2}, {"history_size", 3}});
+  configs.push_back({{"type", "lbfgs"}, {"max_iter", 2}, {"strong_wolfe", false}});
+  return configs;
+}
+
+TEST(EveryOptimizer, StepsTheSameCompiledAsEagerUnderASchedule) {
+  for (const auto& [dtype, tolerance] :
+       {std::pair(DType::float64, 1e-12), {DType::float32, 1e-5}}) {
+    for (const Config& config : first_order_configs()) {
+      const Problem eager(dtype);
+      const Problem compiled(dtype);
+      const Optimizer a = make_optimizer(config, eager.parameters);
+      const Optimizer b = make_optimizer(config, compiled.parameters);
+      for (const Optimizer& each : {a, b})
+        each.set_schedule(Schedule::warmup(2, Schedule::cosine(4)));
+      const auto step = compile([&] { b.step(grad(compiled.loss(), compiled.parameters)); });
+      eager.descend(a, 5);
+      for (int i = 0; i < 5; ++i) step();
+
+      EXPECT_LT(eager.loss().item<double>(), Problem(dtype).loss().item<double>()) << config;
+      EXPECT_TRUE(near(compiled.weights(), eager.weights(), tolerance)) << config;
+      for (const auto& [name, value] : a.state()) {
+        EXPECT_TRUE(near(b.cell(name), value, tolerance)) << config << ' ' << name;
+      }
+    }
+  }
+}
+
+TEST(EveryOptimizer, ResumesExactlyFromItsConfigAndState) {
+  for (const Config& config : all_configs()) {
+    const Problem first;
+    const Optimizer original = make_optimizer(config, first.parameters);
+    first.descend(original, 3);
+
+    const Problem second;
+    for (int i = 0; i < 2; ++i) second.parameters[i].assign(first.parameters[i]);
+    const Optimizer resumed = make_optimizer(original.config(), second.parameters);
+    resumed.load_state(original.state());
+    first.descend(original, 2);
+    second.descend(resumed, 2);
+    EXPECT_TRUE(near(second.weights(), first.weights())) << config;
+    EXPECT_EQ(resumed.step_count(), 5);
+  }
+}
+
+TEST(EveryOptimizer, LeavesFrozenParametersAlone) {
+  for (const Config& config : all_configs()) {
+    const Problem problem;
+    const Optimizer optimizer = make_optimizer(config, problem.parameters);
+    problem.descend(optimizer, 1);
+    problem.parameters[0].set_trainable(false);
+    const Tensors before{problem.parameters[0], problem.parameters[1]};
+    problem.descend(optimizer, 2);
+    EXPECT_TRUE(near(problem.parameters[0], before[0])) << config;
+    EXPECT_FALSE(near(problem.parameters[1], before[1])) << config;
+  }
+}
+
+TEST(Adam, FirstMovesEachWeightByTheRate) {
+  const Parameter weight(zeros({4}));
+  Adam({weight}, {.lr = 0.25}).step({tensor({1e-2f, -3.f, 1e6f, 0.f})});
+  EXPECT_TRUE(holds(weight, {-0.25, 0.25, -0.25, 0}, 1e-6));
+}
+
+TEST(Adam, IsPartOfTheKernelThatGivesTheGradient) {
+  const Parameter weight(randn({64, 48}));
+  const Adam adam({weight});
+  const auto step = compile(
+      [&](const Tensor& x) { adam.step(grad(sum(square(linear(x, weight))), adam.parameters())); });
+  const PlanReport plan = step.build(placeholder({{32, 48}}));
+  const auto has_weights_size = [](const KernelReport& k) { return k.shape.numel() == 64 * 48; };
+  EXPECT_EQ(std::count_if(plan.kernels.begin(), plan.kernels.end(), has_weights_size), 1) << plan;
+}
+
+TEST(Optimizer, ACompiledStepSeesANewRateScheduleAndState) {
+  const Parameter weight(zeros({}, DType::float64));
+  const SGD sgd({weight}, {.lr = 1});
+  const auto step = compile([&] { sgd.step({full_like(weight, -1)}); });
+  const auto next_move = [&] {
+    const Tensor before = weight;
+    step();
+    return (weight - before).item<double>();
+  };
+  EXPECT_EQ(next_move(), 1);
+  sgd.set_lr(8);
+  EXPECT_EQ(next_move(), 8);
+  sgd.set_schedule(Schedule::exponential(0.5));
+  EXPECT_EQ(sgd.lr(), 2);
+  EXPECT_EQ(next_move(), 2);
+  sgd.set_schedule(Schedule::from_function([](double lr, std::int64_t t) { return lr + t; }));
+  EXPECT_EQ(next_move(), 11);
+  sgd.cell("step").assign(scalar(100, DType::int64));
+  EXPECT_EQ(next_move(), 108);
+}
+
+TEST(Optimizer, GroupsHaveOptionsOfTheirOwnAndMayMixDtypes) {
+  const Parameter a(ones({1}));
+  const Parameter b(ones({1}, DType::float64));
+  const Parameter c(ones({1}));
+  const SGD sgd({a, b, c}, {.lr = 0.5}, {{{c}, {.lr = 2, .momentum = 0.5, .weight_decay = 1}}});
+  sgd.step({ones_like(a), ones_like(b), ones_like(c)});
+  EXPECT_TRUE(holds(a, {0.5}));
+  EXPECT_TRUE(holds(b, {0.5}));
+  EXPECT_TRUE(holds(c, {-3}));
+  EXPECT_EQ(sgd.lr(1), 2);
+  EXPECT_EQ(sgd.state().names(),
+            (std::vector<std::string>{"step", "lr", "lr.1", "2.momentum_buffer"}));
+  EXPECT_TRUE(fails([&] { sgd.lr(2); }, {"no group 2"}));
+  EXPECT_TRUE(fails([&] { SGD({a}, {}, {{{c}, {}}}); }, {"group 1", "not the optimizer's"}));
+  EXPECT_TRUE(fails([&] { SGD({a}, {}, {{{a}, {}}, {{a}, {}}}); }, {"in a group already"}));
+}
+
+TEST(Optimizer, RefusesGradientsAndStateThatDoNotFitAndChangesNothing) {
+  const Problem problem;
+  const Adam adam(problem.parameters);
+  const Tensor good = ones_like(problem.parameters[0]);
+  EXPECT_TRUE(fails([&] { adam.step({good}); }, {"adam", "1 gradients for 2 parameters"}));
+  EXPECT_TRUE(fails([&] { adam.step({good, good}); }, {"gradient 1 is float64 [5, 19]", "[5]"}));
+  const SGD other(problem.parameters, {.lr = 7, .momentum = 0.9});
+  EXPECT_TRUE(
+      fails([&] { adam.load_state(other.state()); },
+            {"missing: '0.exp_avg'", "missing: '1.exp_avg_sq'", "extra: '1.momentum_buffer'"}));
+  EXPECT_TRUE(near(problem.weights(), Problem().weights()));
+  EXPECT_EQ(adam.step_count(), 0);
+  EXPECT_EQ(adam.lr(), 1e-3);
+
+  problem.parameters[1].reset(zeros({5}));
+  EXPECT_TRUE(fails([&] { adam.step({good, zeros({5})}); }, {"before making its optimizer"}));
+}
+
+TEST(Optimizer, RefusesImpossibleOptions) {
+  const Parameter p(ones({1}));
+  const std::vector<std::pair<Config, std::string>> faults{
+      {"adma", "did you mean 'adam'"},
+      {{{"type", "adam"}, {"lr", -1}}, "adam: 'lr' must be at least 0, not -1"},
+      {{{"type", "sgd"}, {"lr", NAN}}, "'lr' must be finite"},
+      {{{"type", "sgd"}, {"momentun", 0.9}}, "did you mean 'momentum'"},
+      {{{"type", "sgd"}, {"nesterov", true}}, "'nesterov' needs a momentum"},
+      {{{"type", "adamw"}, {"betas", Config::list({0.9, 1})}}, "below 1, not 1"},
+      {{{"type", "adamw"}, {"betas", Config::list({0.9})}}, "two numbers"},
+      {{{"type", "rmsprop"}, {"alpha", 1.5}}, "'alpha' must be from 0 to 1"},
+      {{{"type", "lbfgs"}, {"history_size", 0}}, "'history_size' must be at least 1"},
+  };
+  for (auto fault : faults) {
+    fault.first.set_origin("job.toml:4");
+    EXPECT_TRUE(fails([&] { make_optimizer(fault.first, {p}); }, {"job.toml:4: ", fault.second}));
+  }
+  EXPECT_TRUE(fails([] { Adam({}); }, {"no parameters"}));
+  EXPECT_TRUE(fails([&] { Adam({p, p}); }, {"parameter 1 was listed before"}));
+  EXPECT_TRUE(fails([&] { Adam({p}).set_lr(-1); }, {"'lr' must be at least 0"}));
+}
+
+TEST(LBFGS, SolvesRosenbrockWithACompiledObjective) {
+  const Parameter point(tensor({-1.2, 1.0}));
+  const auto objective = compile([&] {
+    const Tensor p = point;
+    const Tensor loss = square(1 - p[0]) + 100 * square(p[1] - square(p[0]));
+    return std::pair(loss, Tensors{grad(loss, point)});
+  });
+  const LBFGS lbfgs({point}, {.max_iter = 60, .tolerance_change = 0});
+  EXPECT_TRUE(holds(lbfgs.step(objective), {24.2}, 1e-14));
+  EXPECT_TRUE(holds(point, {1, 1}, 1e-6));
+}
+
+TEST(LBFGS, BacksAwayFromWhereTheLossIsNaN) {
+  const Parameter x(tensor({0.5}));
+  LBFGS({x}, {.lr = 5, .max_iter = 50}).minimize([&] { return sum(10 * x - log(x)); });
+  EXPECT_TRUE(holds(x, {0.1}, 1e-5));
+}
+
+TEST(LBFGS, PutsTheWeightsBackIfTheObjectiveThrows) {
+  const Problem problem;
+  const LBFGS lbfgs(problem.parameters);
+  int calls = 0;
+  const auto loss = [&] { return ++calls < 4 ? problem.loss() : throw Error("no convergence"); };
+  EXPECT_TRUE(fails([&] { lbfgs.minimize(loss); }, {"no convergence"}));
+  EXPECT_TRUE(near(problem.weights(), Problem().weights()));
+}
+
+TEST(LBFGS, NeedsAnObjectiveOutsideACompiledFunction) {
+  const Problem problem;
+  const LBFGS lbfgs(problem.parameters);
+  EXPECT_TRUE(lbfgs.needs_objective());
+  EXPECT_TRUE(fails([&] { lbfgs.step(grad(problem.loss(), problem.parameters)); }, {"objective"}));
+  EXPECT_TRUE(fails(compile([&] { problem.descend(lbfgs, 1); }), {"compile the objective"}));
+}
+
+TEST(Gradients, AreClippedTogetherAndOnlyAboveTheNorm) {
+  const Tensors gradients{tensor({3.0}), tensor({0.f, -4.f})};
+  EXPECT_TRUE(holds(grad_norm(gradients), {5}));
+  const Tensors clipped = compile([](const Tensors& g) { return clip_grad_norm(g, 1); })(gradients);
+  EXPECT_TRUE(holds(clipped[0], {0.6}, 1e-6));
+  EXPECT_TRUE(holds(clipped[1], {0, -0.8}, 1e-6));
+  EXPECT_TRUE(near(clip_grad_norm(gradients, 6)[1], gradients[1]));
+  EXPECT_TRUE(holds(clip_grad_norm({zeros({1})}, 1)[0], {0}));
+  EXPECT_TRUE(fails([&] { (void)clip_grad_norm(gradients, 0); }, {"'max_norm' must be above 0"}));
+}
+
+TEST(Gradients, AccumulateOverUnequalBatchesToThoseOfTheWhole) {
+  const Problem whole;
+  const GradientAccumulator accumulator(whole.parameters);
+  const auto add = compile([&](const Tensor& x) {
+    Problem part = whole;
+    part.x = x;
+    accumulator.add(grad(part.loss(), part.parameters), x.size(0));
+  });
+  const auto take = compile([&] { return to_flat(accumulator.take()); });
+  for (int round = 0; round < 2; ++round) {
+    for (const Tensor& x : split(whole.x, {4, 4, 1})) add(x);
+    EXPECT_TRUE(near(take(), to_flat(grad(whole.loss(), whole.parameters)), 1e-14));
+  }
+  EXPECT_TRUE(near(take(), zeros_like(whole.weights())));
+  EXPECT_TRUE(fails([&] { accumulator.add({whole.x, whole.x}); }, {"gradient 0", "[9, 19]"}));
+}
+
+}  // namespace
+}  // namespace glia::optim
