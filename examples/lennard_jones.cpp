@@ -1,0 +1,114 @@
+// Learns the energy of periodic cells of Lennard-Jones atoms with a graph network. The forces are
+// the energy's gradient by the positions, so training on them takes second derivatives.
+
+#include <glia/glia.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "command_line.hpp"
+
+using namespace glia;
+
+// In units of sigma. The side is over twice the cutoff, so an atom meets one image of another.
+constexpr float cutoff = 2.5, side = 5.2, closest = 0.95;
+constexpr std::int64_t basis_size = 24, width = 32;
+
+Tensor random_positions(std::int64_t count) {
+  using Point = std::array<float, 3>;
+  std::vector<Point> atoms;
+  while (std::ssize(atoms) < count) {
+    Point a;
+    (side * rand({3})).copy_to<float>(a);
+    const auto overlaps = [&](const Point& b) {
+      const auto gap = [&](int axis) { return std::remainder(a[axis] - b[axis], side); };
+      return std::hypot(gap(0), gap(1), gap(2)) < closest;
+    };
+    if (std::none_of(atoms.begin(), atoms.end(), overlaps)) atoms.push_back(a);
+  }
+  return from_bytes(std::as_bytes(std::span(atoms)), {count, 3}, DType::float32);
+}
+
+/// The distance to the nearest periodic image.
+Tensor distance(const Tensor& a, const Tensor& b) {
+  return norm(a - b - side * round((a - b) / side), -1, /*keep_dims=*/true);
+}
+
+/// A cell of 20 to 60 atoms. The nodes hold positions, and edges join atoms within the cutoff.
+nn::Graph random_cell() {
+  const auto count = randint(20, 61, {}).item<std::int64_t>();
+  const Tensor positions = random_positions(count);
+  const View<const float> r = distance(unsqueeze(positions, 1), positions).read<float>();
+  std::vector<std::int64_t> senders, receivers;
+  for (std::int64_t i = 0; i < count; ++i) {
+    for (std::int64_t j = 0; j < count; ++j) {
+      if (i == j || r(i, j, 0) >= cutoff) continue;
+      senders.push_back(j);
+      receivers.push_back(i);
+    }
+  }
+  return {.nodes = positions, .senders = tensor(senders), .receivers = tensor(receivers)};
+}
+
+nn::Graph random_cells(int count) {
+  std::vector<nn::Graph> cells(count);
+  std::generate(cells.begin(), cells.end(), random_cell);
+  return nn::collate(cells);
+}
+
+struct Response {
+  Tensor energies, forces;
+};
+
+/// `potential` gives each cell's energy from the lengths of the edges.
+template <class Potential>
+Response respond(const nn::Graph& cells, const Potential& potential) {
+  const Tensor positions = watch(cells.nodes);
+  const Tensor r = distance(index_select(positions, 0, cells.senders),
+                            index_select(positions, 0, cells.receivers));
+  const Tensor energies = potential(cells, r);
+  return {energies, -grad(sum(energies), positions)};
+}
+
+/// Shifted to 0 at the cutoff. Each pair has two edges, so each takes half of its energy.
+Tensor lennard_jones(const nn::Graph& cells, const Tensor& r) {
+  const double shift = std::pow(cutoff, -12) - std::pow(cutoff, -6);
+  return cells.pool_edges(2 * (pow(r, -12) - pow(r, -6) - shift));
+}
+
+void example(const Arguments& arguments) {
+  const int steps = arguments.count(0, 3000);
+
+  manual_seed(1);
+  const nn::GraphBlock block(nn::mlp({basis_size + 2, width, width}, nn::SiLU()),
+                             nn::mlp({1 + width, width, 1}, nn::SiLU()));
+  const auto learned = [&](nn::Graph cells, const Tensor& r) {
+    // The network sees distances only, so its energy ignores shifts and rotations.
+    cells.nodes = ones({cells.nodes.size(0), 1});
+    cells.edges = exp(-square((r - linspace(0.8, cutoff, basis_size)) / 0.12));
+    return cells.pool_nodes(block.update(cells).nodes);
+  };
+
+  const optim::Adam adam(block.parameters(), {.lr = 5e-3});
+  adam.set_schedule(optim::Schedule::cosine(steps));
+  // No two batches have the same sizes, so the step runs eagerly.
+  for (int i = 1; i <= steps; ++i) {
+    const nn::Graph cells = random_cells(2);
+    const Response truth = respond(cells, lennard_jones), model = respond(cells, learned);
+    const Tensor loss = mse_loss(model.forces, detach(truth.forces)) +
+                        0.05 * mse_loss(model.energies, detach(truth.energies));
+    adam.step(grad(loss, block.parameters()));
+    if (i % 500 == 0) std::printf("step %d: loss %.4f\n", i, loss.item<double>());
+  }
+
+  const nn::Graph unseen = random_cells(32);
+  const Response truth = respond(unseen, lennard_jones), model = respond(unseen, learned);
+  const Tensor energy_errors =
+      squeeze(model.energies - truth.energies, 1) / unseen.node_counts.to(DType::float32);
+  std::printf("energy error per atom: %.4f\n", mean(abs(energy_errors)).item<double>());
+  std::printf("relative force error: %.4f\n",
+              (norm(model.forces - truth.forces) / norm(truth.forces)).item<double>());
+}
+
+int main(int argc, char** argv) { return run(example, argc, argv, "[STEPS]"); }

@@ -1,0 +1,103 @@
+// Runs each example in miniature, and checks that it learns.
+
+#include <glia/archive.hpp>
+#include <glia/ops.hpp>
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+
+#include "support/scratch.hpp"
+
+namespace glia::test {
+namespace {
+
+class Example : public ::testing::Test {
+ protected:
+  /// Runs a command line in the scratch folder, and tells whether it succeeded.
+  bool run(const std::string& command) {
+    const std::string line = "cd '" + scratch.path() + "' && '" EXAMPLES_DIR "'/" + command;
+    const bool succeeded = std::system((line + " > output 2>&1").c_str()) == 0;
+    output = contents(scratch.path("output"));
+    return succeeded;
+  }
+
+  bool printed(const std::string& text) const { return output.find(text) != std::string::npos; }
+
+  /// The number that the last run printed after the label, or NaN.
+  double figure(const std::string& label) const {
+    if (!printed(label + ": ")) return std::nan("");
+    return std::stod(output.substr(output.find(label + ": ") + label.size() + 2));
+  }
+
+  void TearDown() override {
+    if (HasFailure()) std::puts(output.c_str());
+  }
+
+  Scratch scratch;
+  std::string output;
+};
+
+TEST_F(Example, CharGptLearnsARepeatedLine) {
+  std::string text;
+  for (int i = 0; i < 200; ++i) text += "αβγ δ, ";
+  scratch.write("text.txt", text);
+  ASSERT_TRUE(run("char_gpt text.txt 80 16"));
+  EXPECT_LT(figure("validation loss"), 1.0);  // The characters' frequencies alone give 1.75.
+  EXPECT_TRUE(printed("αβγ"));
+}
+
+TEST_F(Example, CoraSpreadsLabelsAlongEdges) {
+  // Three rings of papers that cite their own class. Only every second paper has a telling word.
+  const Tensor papers = arange(60), labels = mod(papers, 3), next = mod(papers + 3, 60);
+  const Tensor words = where(mod(papers, 2) == 0, labels, 3);
+  save({{"features", one_hot(words, 4, DType::uint8)},
+        {"labels", labels},
+        {"senders", concat({papers, next})},
+        {"receivers", concat({next, papers})},
+        {"train", slice(papers, 0, 0, 30)},
+        {"test", slice(papers, 0, 30, 60)}},
+       scratch.path("graph.safetensors"));
+  ASSERT_TRUE(run("cora graph.safetensors 60"));
+  EXPECT_GT(figure("mean test accuracy"), 0.95);
+}
+
+TEST_F(Example, BurgersApproachesTheExactSolution) {
+  ASSERT_TRUE(run("burgers 150 300"));
+  EXPECT_LT(figure("loss after L-BFGS"), figure("loss after Adam") / 2);
+  EXPECT_LT(figure("relative L2 error"), 0.3);
+}
+
+TEST_F(Example, LennardJonesLearnsForces) {
+  ASSERT_TRUE(run("lennard_jones 100"));
+  EXPECT_LT(figure("relative force error"), 0.7);
+}
+
+TEST_F(Example, UNetBeatsPredictingNoChange) {
+  ASSERT_TRUE(run("unet 60 8"));
+  EXPECT_LT(figure("error relative to predicting no change"), 0.3);
+}
+
+TEST_F(Example, Seq2SeqLearnsShortSequences) {
+  ASSERT_TRUE(run("seq2seq 100 4"));
+  EXPECT_GT(figure("unseen sequences exactly right"), 0.5);
+}
+
+TEST_F(Example, CustomLayerSurvivesCloningAndLoading) {
+  ASSERT_TRUE(run("custom_layer model.safetensors"));
+  EXPECT_LT(figure("mean squared error"), 0.01);
+  EXPECT_TRUE(printed("the loaded model gives the same: ok"));
+}
+
+TEST_F(Example, BadArgumentsAreNamed) {
+  EXPECT_FALSE(run("unet 10x"));
+  EXPECT_TRUE(printed("'10x' is not a positive whole number"));
+  EXPECT_FALSE(run("cora"));
+  EXPECT_TRUE(printed("GRAPH.npz"));
+  EXPECT_FALSE(run("char_gpt absent.txt"));
+  EXPECT_TRUE(printed("cannot open absent.txt"));
+}
+
+}  // namespace
+}  // namespace glia::test
