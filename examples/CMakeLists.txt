@@ -1,5 +1,7 @@
+add_custom_target(examples)
 foreach(example burgers char_gpt cora custom_layer lennard_jones seq2seq unet)
   add_executable(example_${example} ${example}.cpp)
   set_target_properties(example_${example} PROPERTIES OUTPUT_NAME ${example})
   target_link_libraries(example_${example} PRIVATE glia::glia)
+  add_dependencies(examples example_${example})
 endforeach()

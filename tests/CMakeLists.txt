@@ -1,12 +1,17 @@
 find_package(GTest REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(ZLIB REQUIRED)
 
 # Tests spend their time in the library, so optimising them would only slow the build.
 add_compile_options(-O0)
+# These visit every element of large arrays.
+set_source_files_properties(support/agrees.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 glia_sources(support_sources support)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC glia_internal GTest::gtest GTest::gtest_main)
+target_compile_definitions(test_support PUBLIC $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Builds the sources in a folder into the program `<folder>_test`, and runs it from that folder.
 function(glia_test folder)
@@ -18,15 +23,21 @@ function(glia_test folder)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
 
-find_package(ZLIB REQUIRED)
+foreach(folder core ops autodiff allocation nn optim testing reference train cli large)
+  glia_test(${folder})
+endforeach()
+glia_test(compile OpenMP::OpenMP_CXX)
 glia_test(io ZLIB::ZLIB)
-glia_test(nn)
-glia_test(optim)
-glia_test(testing)
-glia_test(train)
-glia_test(cli)
+set_tests_properties(allocation PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+set_tests_properties(large PROPERTIES LABELS large)
 add_dependencies(cli_test glia_command)
 target_compile_definitions(cli_test PRIVATE GLIA_COMMAND="$<TARGET_FILE:glia_command>")
+
+if(GLIA_BUILD_EXAMPLES)
+  glia_test(examples)
+  add_dependencies(examples_test examples)
+  target_compile_definitions(examples_test PRIVATE EXAMPLES_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+endif()
 
 # A program without the sanitizers' runtime cannot load a library that has it.
 if(NOT GLIA_SANITIZE)
@@ -35,16 +46,3 @@ if(NOT GLIA_SANITIZE)
                    -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -DGENERATOR=${CMAKE_GENERATOR}
                    -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/run.cmake)
 endif()
-
-# These visit every element of large arrays.
-set_source_files_properties(support/agrees.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
-target_compile_definitions(test_support PUBLIC $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
-glia_test(core)
-glia_test(ops)
-glia_test(autodiff)
-glia_test(compile OpenMP::OpenMP_CXX)
-glia_test(allocation)
-glia_test(large)
-set_tests_properties(allocation PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
-set_tests_properties(large PROPERTIES LABELS large)
