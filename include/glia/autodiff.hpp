@@ -58,7 +58,8 @@ class Targets : public std::vector<Target> {
 };
 
 /// The gradient of `y`, which has one element. The result can be differentiated again. A target
-/// that `y` does not depend on gets zeros; so does a frozen parameter.
+/// that `y` does not depend on gets zeros; so does a frozen parameter. Throws if `y` has no
+/// history at all, unless every target is frozen.
 Tensor grad(const Tensor& y, const Target& x);
 std::vector<Tensor> grad(const Tensor& y, const Targets& xs);
 std::vector<Tensor> grad(const Tensor& y, std::initializer_list<Target> xs);

@@ -81,7 +81,8 @@ class Compiled;
 ///
 /// Arguments and results are tensors, `TensorMap`s, and vectors, pairs and tuples of them. An
 /// integer or bool argument is part of the trace: each value gets a plan. Cells and flags are read
-/// on every call; all else that the function captures is frozen. Results have no history.
+/// on every call; all else that the function captures is frozen. Results have no history,
+/// except inside another trace: there the function is inlined, and gradients flow through it.
 template <class Result, class... Arguments>
 class Compiled<Result(Arguments...)> {
  public:

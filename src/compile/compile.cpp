@@ -1,5 +1,4 @@
 // A compiled function's plans and workspaces, and one call of it.
-#include <glia/autodiff.hpp>
 #include <glia/compile.hpp>
 
 #include "compile/traced_call.hpp"
@@ -114,12 +113,6 @@ PlanCache& checked(PlanCache* cache) {
   return *cache;
 }
 
-void detach_all(Packed& packed) {
-  for (Tensor& tensor : packed.tensors) {
-    if (tensor.defined()) tensor = detach(tensor);
-  }
-}
-
 void check_elements(const Packed& arguments) {
   for (const Tensor& argument : arguments.tensors) {
     if (argument.defined() && ir::Value::of(argument).is_traced()) {
@@ -148,9 +141,7 @@ Packed& Call::arguments() { return lists_.arguments; }
 
 Unpacker Call::run() {
   if (is_tracing()) {
-    detach_all(lists_.arguments);
     cache_.function(Unpacker(lists_.arguments), lists_.result);
-    detach_all(lists_.result);
   } else {
     check_elements(lists_.arguments);
     cache_.replay(*cache_.traced_for(lists_.arguments), lists_.arguments, lists_.result, nullptr);

@@ -1,5 +1,6 @@
 // Turns the table of elementwise primitives into their checks, shape rules and gradient rules.
 #include <glia/autodiff.hpp>
+#include <glia/ops/activations.hpp>
 #include <glia/ops/shaping.hpp>
 
 #include "ops/checks.hpp"

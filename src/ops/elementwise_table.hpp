@@ -43,22 +43,22 @@
   X(exp,          1, floats,     exp(a),              g * y)                                       \
   X(expm1,        1, floats,     expm1(a),            g * exp(a))                                  \
   X(log,          1, floats,     log(a),              g / a)                                       \
-  X(log1p,        1, floats,     log1p(a),            g / (a + 1))                                 \
+  X(log1p,        1, floats,     linear_at_0(a, log1p(a)), g / (a + 1))                            \
   X(sin,          1, floats,     sin(a),              g * cos(a))                                  \
   X(cos,          1, floats,     cos(a),              -g * sin(a))                                 \
-  X(tan,          1, floats,     tan(a),              g * (1 + y * y))                             \
+  X(tan,          1, floats,     linear_at_0(a, tan(a)), g * (1 + y * y))                          \
   X(asin,         1, floats,     asin(a),             g / sqrt((1 - a) * (1 + a)))                 \
   X(acos,         1, floats,     acos(a),             -g / sqrt((1 - a) * (1 + a)))                \
   X(atan,         1, floats,     atan(a),             g / (1 + a * a))                             \
   X(sinh,         1, floats,     sinh(a),             g * cosh(a))                                 \
   X(cosh,         1, floats,     cosh(a),             g * sinh(a))                                 \
   X(tanh,         1, floats,     tanh(a),             through_tanh(g, y))                          \
-  X(asinh,        1, floats,     asinh(a),            g / cosh(y))                                 \
+  X(asinh,        1, floats,     linear_at_0(a, asinh(a)), g / cosh(y))                            \
   X(acosh,        1, floats,     acosh(a),            g / sinh(y))                                 \
   X(atanh,        1, floats,     atanh(a),            g / ((1 - a) * (1 + a)))                     \
   X(erf,          1, floats,     erf(a),              g * two_by_root_pi * exp(-a * a))            \
   X(erfinv,       1, floats,     erfinv(a),           g / two_by_root_pi * exp(y * y))             \
-  X(sigmoid,      1, floats,     sigmoid(a),          g * y * (1 - y))                             \
+  X(sigmoid,      1, floats,     sigmoid(a),          g * y * sigmoid(-a))                         \
   X(gelu,         1, floats,     a * normal_cdf(a),   through_gelu(g, a))                          \
   X(through_tanh, 2, floats,     a * (V(1) - b * b),  i == 0 ? through_tanh(g, b)                  \
                                                              : -2 * g * a * b)                     \

@@ -76,7 +76,7 @@ class Trainer {
         options_(options),
         progress_{model, history_, run_length(model, data, options)},
         passes_(model, optimizer, options),
-        seed_(options.seed ? *options.seed : randint(0, no_limit, {}).item<std::int64_t>()) {}
+        seed_(options.seed ? *options.seed : randint(0, 1LL << 53, {}).item<std::int64_t>()) {}
 
   History run() {
     while (!finished()) {

@@ -84,7 +84,8 @@ class Command : public ::testing::Test {
   }
 
   const std::string model = "runs/job/model.safetensors";
-  const std::string as_classifier = " --set data.targets=kind --set train.lr=2";
+  const std::string as_classifier = 
+      " --set data.targets=kind --set train.lr=2 --set train.epochs=100";
   Scratch scratch;
 };
 
@@ -154,7 +155,7 @@ TEST_F(Command, AClassifierKeepsItsTextLabels) {
     output_of(
         fmt::format("train job.toml --out {0} --set train.loss={0} --set model.layers.0.out={1}{2}",
                     loss, loss == "cross_entropy" ? 2 : 1, as_classifier));
-    EXPECT_EQ(metrics(loss).numbers("val_accuracy")[19].item<double>(), 1);
+    EXPECT_EQ(metrics(loss).numbers("val_accuracy")[99].item<double>(), 1);
     scratch.write("new.csv", "a,b\n0,1\n9,1\n");
     const Table table = table_from("predict " + loss + "/model.safetensors new.csv");
     EXPECT_EQ(table.names(), (Names{"class", "probability.=low", "probability.high, \"é\""}));
@@ -265,7 +266,9 @@ TEST_F(Command, InspectDescribesData) {
 TEST_F(Command, AModelOfFormatVersion1StillOpens) {
   const std::string fixture = std::filesystem::absolute("fixtures/version1.safetensors");
   const Table table = table_from("predict '" + fixture + "' data.csv");
-  EXPECT_TRUE(holds(slice(table.numbers("pressure"), 0, 0, 3), {0, 0, 0}, 1e-6));
+  // What it predicted when it was saved.
+  EXPECT_TRUE(
+      holds(slice(table.numbers("pressure"), 0, 0, 3), {1001.89427, 1048.46479, 1100.50388}, 1e-6));
   const std::string text = output_of("inspect '" + fixture + "'");
   for (const char* part : {"\"residual\"", "target  pressure", "2.0.weight"})
     EXPECT_TRUE(has(text, part));

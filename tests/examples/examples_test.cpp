@@ -43,7 +43,7 @@ TEST_F(Example, CharGptLearnsARepeatedLine) {
   std::string text;
   for (int i = 0; i < 200; ++i) text += "αβγ δ, ";
   scratch.write("text.txt", text);
-  ASSERT_TRUE(run("char_gpt text.txt 80 16"));
+  ASSERT_TRUE(run("char_gpt text.txt 200 16"));
   EXPECT_LT(figure("validation loss"), 1.0);  // The characters' frequencies alone give 1.75.
   EXPECT_TRUE(printed("αβγ"));
 }

@@ -245,8 +245,10 @@ TEST(Primitives, EachHasACase) {
     const auto trace = [&](Tensors x) {
       Tensors results{row.function(x)};
       if (row.order > 0) {
-        x[0] = watch(x[0]);
-        results.push_back(grad(sum(square(row.function(x))), x[0]));
+        const auto real = std::find_if(x.begin(), x.end(),
+                                       [](const Tensor& in) { return is_floating(in.dtype()); });
+        *real = watch(*real);
+        results.push_back(grad(sum(square(row.function(x))), *real));
       }
       std::set<const ir::Node*> seen;
       collect_primitives(results, seen, reached);

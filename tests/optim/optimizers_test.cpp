@@ -118,8 +118,11 @@ TEST(Adam, IsPartOfTheKernelThatGivesTheGradient) {
   const auto step = compile(
       [&](const Tensor& x) { adam.step(grad(sum(square(linear(x, weight))), adam.parameters())); });
   const PlanReport plan = step.build(placeholder({{32, 48}}));
-  const auto has_weights_size = [](const KernelReport& k) { return k.shape.numel() == 64 * 48; };
-  EXPECT_EQ(std::count_if(plan.kernels.begin(), plan.kernels.end(), has_weights_size), 1) << plan;
+  const auto is_fused = [](const KernelReport& kernel) {
+    return kernel.name == "matmul+lerp+lerp_square+adaptive_step";
+  };
+  EXPECT_EQ(std::count_if(plan.kernels.begin(), plan.kernels.end(), is_fused), 1) << plan;
+  EXPECT_LT(plan.arena_bytes, 64 * 48 * sizeof(float)) << "the gradient is never stored";
 }
 
 TEST(Optimizer, ACompiledStepSeesANewRateScheduleAndState) {

@@ -86,7 +86,9 @@ TensorMap derivatives(int order, const std::function<Tensors(const Tensors&)>& f
   Tensors results = function(inputs);
   for (int taken = 0; taken < order; ++taken) {
     Tensor total = scalar(0, dtype);
-    for (const Tensor& y : results) total += sum(y * (taken == 0 ? probe(y) + y / 2 : probe(y)));
+    for (const Tensor& y : results) {
+      if (is_floating(y.dtype())) total += sum(y * (taken == 0 ? probe(y) + y / 2 : probe(y)));
+    }
     results = grad(total, targets);
   }
 

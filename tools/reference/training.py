@@ -47,7 +47,7 @@ def train(
         losses.append(optimizer.step(objective))
         if schedule:
             schedule.step()
-    record.store(case, "history", {"loss": torch.stack(losses), "lr": torch.tensor(rates)})
+    record.store(case, "history", {"loss": torch.stack(losses), "lr": torch.tensor(rates).double()})
     record.store(case, "final", state_of(model))
 
 

@@ -89,6 +89,12 @@ GLIA_FUNCTION(erfc, u15, true, 1)
 GLIA_FUNCTION(pow, u10, true, 2)
 GLIA_FUNCTION(fmod, , within(a / b, 1e37, 1e299), 2)
 
+/// For a function that is `a` near 0, where SLEEF's steps would pass through flushed denormals.
+template <class T>
+HWY_INLINE Real<T> linear_at_0(Real<T> a, Real<T> result) {
+  return select(abs(a) < Real<T>(1e-20), a, result);
+}
+
 /// NaN passes through.
 template <class T>
 HWY_INLINE Real<T> clamped(Real<T> a, double low, double high) {
@@ -192,13 +198,17 @@ HWY_INLINE Real<double> normal_cdf(Real<double> a) {
 
 HWY_INLINE Real<float> normal_cdf(Real<float> a) {
   using V = Real<float>;
-  // A minimax fit of the tail over the Gaussian, to a relative error of 2e-7 until it underflows.
-  constexpr double coefficients[] = {-0.135798474, 0.140349829, -0.00451540211, 0.105397672,
-                                     0.109673805,  0.12490311,  0.124662362};
-  const V t = V(1) / multiply_add(abs(a), V(0.3125), V(1));
-  V ratio(0.0353272016);
-#pragma GCC unroll 7
-  for (const double coefficient : coefficients) ratio = multiply_add(ratio, t, V(coefficient));
+  // A minimax fit of the tail over the Gaussian, to a relative error of 1e-7 until it underflows.
+  // It is a polynomial in 1 - t, which unlike t keeps its digits where the tail is largest.
+  constexpr double coefficients[] = {-0.00909391206, 0.0759142478, -0.0421343889, -0.113354487,
+                                     -0.00910894266, 0.506922392,  -0.776619906,  0.5};
+  const V scaled = hn::Min((abs(a) * V(0.3125)).v, V(8).v);  // The Gaussian passes NaN on.
+  const V t = V(1) / (scaled + V(1));
+  V ratio(-0.00789625964);
+#pragma GCC unroll 8
+  for (const double coefficient : coefficients) {
+    ratio = multiply_add(ratio, scaled * t, V(coefficient));
+  }
   const V tail = ratio * t * gaussian(a);
   return select(a < V(0), tail, V(1) - tail);
 }
