@@ -28,10 +28,12 @@ struct Archive {
     }
   }
 
-  /// A number, or a vector of all elements.
+  /// A tensor, a number, or a vector of all elements.
   template <class T>
   T get(std::string_view name) const {
-    if constexpr (std::is_arithmetic_v<T>) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return tensors[name];
+    } else if constexpr (std::is_arithmetic_v<T>) {
       return tensors[name].item<T>();
     } else {
       return tensors[name].to_vector<typename T::value_type>();

@@ -7,7 +7,7 @@
 namespace glia {
 
 /// The threads that operations use on this thread. Unless set, it is the least of OpenMP's
-/// setting, the affinity mask and the cgroup's CPU quota.
+/// setting, the affinity mask and the cgroup's CPU quota. Inside a parallel region it is 1.
 int thread_count();
 /// Sets the count for the whole process; 0 restores the default. OpenMP's settings stay untouched.
 void set_thread_count(int threads);

@@ -33,6 +33,7 @@ struct TableOptions {
 /// gives the file, line and column. Names match in any letter case and spacing.
 class Table {
  public:
+  /// Not part of the API: tables come from `read_table`.
   explicit Table(std::shared_ptr<const io::TableCells> cells) : cells_(std::move(cells)) {}
 
   std::int64_t rows() const;

@@ -79,14 +79,15 @@ struct BenchmarkOptions {
 };
 
 /// In seconds per call.
-struct Timing {
+struct BenchmarkResult {
   double mean = 0;
   double deviation = 0;
   double median = 0;
   double min = 0;
 };
-std::ostream& operator<<(std::ostream& out, const Timing& timing);
+std::ostream& operator<<(std::ostream& out, const BenchmarkResult& timing);
 
-Timing benchmark(const std::function<void()>& function, const BenchmarkOptions& options = {});
+BenchmarkResult benchmark(const std::function<void()>& function,
+                          const BenchmarkOptions& options = {});
 
 }  // namespace glia::check

@@ -33,7 +33,7 @@ void Timer::restart() { *this = Timer(clock_); }
 
 double Timer::seconds() const { return running_ ? earlier_ + (clock_() - started_) : earlier_; }
 
-Timing benchmark(const std::function<void()>& function, const BenchmarkOptions& options) {
+BenchmarkResult benchmark(const std::function<void()>& function, const BenchmarkOptions& options) {
   Spec("benchmark").at_least("warmup", options.warmup, 0).at_least("repeats", options.repeats);
   for (std::int64_t i = 0; i < options.warmup; ++i) function();
   std::vector<double> times(options.repeats);
@@ -53,7 +53,7 @@ Timing benchmark(const std::function<void()>& function, const BenchmarkOptions& 
           .min = times.front()};
 }
 
-std::ostream& operator<<(std::ostream& out, const Timing& timing) {
+std::ostream& operator<<(std::ostream& out, const BenchmarkResult& timing) {
   return out << fmt::format(
              "mean {:.4g} ms, deviation {:.2g} ms, median {:.4g} ms, least {:.4g} ms",
              1e3 * timing.mean, 1e3 * timing.deviation, 1e3 * timing.median, 1e3 * timing.min);

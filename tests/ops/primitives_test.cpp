@@ -245,10 +245,12 @@ TEST(Primitives, EachHasACase) {
     const auto trace = [&](Tensors x) {
       Tensors results{row.function(x)};
       if (row.order > 0) {
-        const auto real = std::find_if(x.begin(), x.end(),
-                                       [](const Tensor& in) { return is_floating(in.dtype()); });
-        *real = watch(*real);
-        results.push_back(grad(sum(square(row.function(x))), *real));
+        Tensors watched;
+        for (Tensor& input : x) {
+          if (is_floating(input.dtype())) watched.push_back(input = watch(input));
+        }
+        results = grad(sum(square(row.function(x))), watched);
+        results.push_back(row.function(x));
       }
       std::set<const ir::Node*> seen;
       collect_primitives(results, seen, reached);

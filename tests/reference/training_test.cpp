@@ -81,7 +81,7 @@ const std::vector<TrainingCase> runs = {
                                  .eps = 1e-3})},
     {"LBFGS", lbfgs({.max_iter = 1, .max_eval = 25})},
     {"LBFGS.long_steps", lbfgs({.lr = 8, .max_iter = 1, .max_eval = 25, .history_size = 3})},
-    {"LBFGS.short_steps", lbfgs({.lr = 0.02, .max_iter = 1, .max_eval = 25, .history_size = 3})},
+    {"LBFGS.short_steps", lbfgs({.lr = 0.1, .max_iter = 1, .max_eval = 25, .history_size = 3})},
     {"LBFGS.no_search", lbfgs({.lr = 0.1, .max_iter = 2, .max_eval = 25, .strong_wolfe = false})},
 
     {"Schedule.constant", plain_sgd, Schedule::constant()},

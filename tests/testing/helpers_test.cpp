@@ -114,7 +114,7 @@ TEST(Benchmark, LeavesOutTheWarmUp) {
   const std::vector<double> durations{50, 40, 1, 6, 3, 2};
   auto next = durations.begin();
   double now = 0;
-  const Timing timing =
+  const BenchmarkResult timing =
       benchmark([&] { now += *next++; }, {.warmup = 2, .repeats = 4, .clock = [&] { return now; }});
   EXPECT_EQ(timing.mean, 3);
   EXPECT_DOUBLE_EQ(timing.deviation, std::sqrt(14.0 / 3));

@@ -60,7 +60,7 @@ class Unpacker {
       return take_tuple<T>(std::make_index_sequence<std::tuple_size_v<T>>());
     } else {
       T items(take<std::size_t>());
-      for (auto& item : items) item = take<typename T::value_type>();
+      for (auto&& item : items) item = take<typename T::value_type>();
       return items;
     }
   }

@@ -175,7 +175,8 @@ class Module {
   void eval() const { train(false); }
 
   const Context& context() const;
-  /// Moves the cells to the context's device, and runs later calls in it.
+  /// Moves the cells to the context's device, and runs later calls in it. A compiled function runs
+  /// on its caller's threads, whatever modules it holds.
   void set_context(const Context& context) const;
   Device device() const { return context().device; }
   void synchronize() const { context().synchronize(); }
