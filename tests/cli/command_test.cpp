@@ -84,7 +84,7 @@ class Command : public ::testing::Test {
   }
 
   const std::string model = "runs/job/model.safetensors";
-  const std::string as_classifier = 
+  const std::string as_classifier =
       " --set data.targets=kind --set train.lr=2 --set train.epochs=100";
   Scratch scratch;
 };
