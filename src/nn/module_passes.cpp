@@ -96,7 +96,8 @@ Recording Module::record(const Tensors& inputs) const {
   const GradMode recording(true);
   Tensors watched = inputs;
   for (Tensor& input : watched) {
-    if (is_differentiable(input)) input = watch(input);
+    // An input may come from these same parameters, in a pass that the caller goes back through.
+    if (is_differentiable(input)) input = watch(detach(input));
   }
   return {watched, parameters(), call(watched)};
 }

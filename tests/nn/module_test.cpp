@@ -273,6 +273,19 @@ TEST(Module, BackwardGivesTheGradientOfEveryInputAndParameter) {
   EXPECT_TRUE(fails([&] { model.backward(inputs, {ones({2})}); }, {"[2]", "[2, 1]"}));
 }
 
+TEST(Module, BackwardStopsAtItsInputs) {
+  const Linear layer(1, 1, {.bias = false});
+  layer.weight.assign(full({1, 1}, 3));
+  const Tensor one = ones({1, 1});
+  const Build build = layer.build({one.type()}, Mode::training);
+  for (const Tensor& x : {layer(one), layer.weight.value()}) {
+    for (const Gradients& gradients : {layer.backward({x}, {one}), build.backward({x}, {one})}) {
+      EXPECT_TRUE(holds(gradients.inputs[0], {3}));
+      EXPECT_TRUE(holds(gradients.parameters[0], {3}));
+    }
+  }
+}
+
 TEST(Module, ARecordingKeepsItsDropoutMask) {
   const Recording pass = Dropout(0.5).record({ones({64})});
   EXPECT_TRUE(near(pass.backward({ones({64})}).inputs[0], pass.outputs[0]));

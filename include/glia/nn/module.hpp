@@ -135,6 +135,7 @@ class Module {
   }
   /// Runs a module that has any number of inputs and outputs.
   std::vector<Tensor> call(const std::vector<Tensor>& inputs) const;
+  /// The pass starts at the inputs: gradients do not follow any history that they have.
   Recording record(const std::vector<Tensor>& inputs) const;
   /// Runs the module forward and then backward.
   Gradients backward(const std::vector<Tensor>& inputs,
