@@ -71,6 +71,9 @@ class CrossEntropy {
           "cross_entropy: logits of {} need integer labels of shape {}, or probabilities of their "
           "own type, not {}",
           logits.type(), label_shape, target.type());
+    } else if (options.ignore_index >= 0) {
+      fail("cross_entropy: ignore_index {} needs integer labels, not probabilities",
+           options.ignore_index);
     }
     if (!options.weight.defined()) return;
     if (options.weight.shape() != Shape{logits.size(axis_)}) {
@@ -163,6 +166,10 @@ Loss Loss::binary_cross_entropy_with_logits() {
 
 Loss Loss::cross_entropy(const CrossEntropyOptions& options) {
   Spec spec("cross_entropy");
+  constexpr const char* per_call = "belongs to each call of the loss";
+  spec.require(options.reduction == Reduction::mean, "reduction", per_call)
+      .require(!options.sample_weight.defined(), "sample_weight", per_call)
+      .require(!options.mask.defined(), "mask", per_call);
   // A trace cannot read the weights, and a loss that is made inside one is never saved.
   if (options.weight.defined() && !is_tracing()) {
     const std::vector<double> weights = options.weight.to_vector<double>();
@@ -274,8 +281,9 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target,
                      const CrossEntropyOptions& options) {
-  return nn::Loss::cross_entropy(options)(logits, target,
-                                          {options.reduction, options.sample_weight, options.mask});
+  const nn::Loss loss = nn::Loss::cross_entropy(
+      {options.weight, options.ignore_index, options.label_smoothing, options.dim});
+  return loss(logits, target, {options.reduction, options.sample_weight, options.mask});
 }
 
 }  // namespace glia

@@ -14,23 +14,32 @@ namespace {
 using Integer = std::int64_t;
 
 constexpr double default_eps = 1e-5;
+constexpr double default_momentum = 0.1;
 
 struct Defaults {
   const char* affine_key;
   bool affine;
   /// Whether a gain brings a bias with it.
   bool bias;
+  bool can_track = false;
 };
 constexpr Defaults layer_defaults{"elementwise_affine", true, true};
 constexpr Defaults rms_defaults{"elementwise_affine", true, false};
-constexpr Defaults channel_defaults{"affine", true, true};
+constexpr Defaults batch_defaults{"affine", true, true, true};
+constexpr Defaults group_defaults{"affine", true, true};
 constexpr Defaults instance_defaults{"affine", false, true};
 
 Spec with_options(Spec spec, const NormOptions& options, const Defaults& defaults) {
   if (options.eps) spec.non_negative("eps", *options.eps);
   const bool affine = options.affine.value_or(defaults.affine);
-  return spec.set(defaults.affine_key, affine)
-      .set("bias", options.bias.value_or(affine && defaults.bias));
+  spec.set(defaults.affine_key, affine).set("bias", options.bias.value_or(affine && defaults.bias));
+  const bool tracks = options.track_running_stats.value_or(defaults.can_track);
+  if (defaults.can_track) {
+    return spec.fraction("momentum", options.momentum.value_or(default_momentum))
+        .set("track_running_stats", tracks);
+  }
+  return spec.require(!tracks, "track_running_stats", "is for batch norm only")
+      .require(!options.momentum, "momentum", "is for batch norm only");
 }
 
 NormOptions read_options(const Config& config) {
@@ -40,8 +49,10 @@ NormOptions read_options(const Config& config) {
     if (config.contains(key)) options.affine = config.get<bool>(key);
   }
   if (config.contains("bias")) options.bias = config.get<bool>("bias");
-  options.momentum = config.get("momentum", options.momentum);
-  options.track_running_stats = config.get("track_running_stats", options.track_running_stats);
+  if (config.contains("momentum")) options.momentum = config.get<double>("momentum");
+  if (config.contains("track_running_stats")) {
+    options.track_running_stats = config.get<bool>("track_running_stats");
+  }
   return options;
 }
 
@@ -86,9 +97,10 @@ void track(const Norm& norm, const Tensor& mean, const Tensor& variance, double 
 Tensor batch_norm(const Norm& norm, const Tensor& x, Integer channels, const NormOptions& options) {
   const Integer count = points_per_channel(x, channels) * x.size(0);
   const bool training = norm.training();
+  const bool tracks = norm.running_mean.defined();
   Tensor centered;
   Tensor variance;
-  if (options.track_running_stats && (!training || count == 0)) {
+  if (tracks && (!training || count == 0)) {
     centered = x - along(norm.running_mean, 1, x.rank());
     variance = along(norm.running_var, 1, x.rank());
   } else {
@@ -100,9 +112,9 @@ Tensor batch_norm(const Norm& norm, const Tensor& x, Integer channels, const Nor
     const Tensor batch_mean = mean(x, axes, true);
     centered = x - batch_mean;
     variance = mean(square(centered), axes, true);
-    if (options.track_running_stats) {
+    if (tracks) {
       const double unbiased = static_cast<double>(count) / static_cast<double>(count - 1);
-      track(norm, batch_mean, variance * unbiased, options.momentum);
+      track(norm, batch_mean, variance * unbiased, options.momentum.value_or(default_momentum));
     }
   }
   const Tensor normalized = centered * rsqrt(variance + options.eps.value_or(default_eps));
@@ -154,13 +166,11 @@ RMSNorm::RMSNorm(const Axes& normalized_shape, const NormOptions& options)
 
 BatchNorm::BatchNorm(Integer num_features, const NormOptions& options)
     : Layer(with_options(Spec("batch_norm").at_least("num_features", num_features), options,
-                         channel_defaults)
-                .fraction("momentum", options.momentum)
-                .set("track_running_stats", options.track_running_stats),
+                         batch_defaults),
             {num_features}, [=](const Norm& norm, const Tensor& x) {
               return batch_norm(norm, x, num_features, options);
             }) {
-  if (!options.track_running_stats) return;
+  if (!config().get<bool>("track_running_stats")) return;
   running_mean = Buffer(zeros({num_features}));
   running_var = Buffer(ones({num_features}));
   num_batches_tracked = Buffer(scalar(0, DType::int64));
@@ -171,7 +181,7 @@ GroupNorm::GroupNorm(Integer num_groups, Integer num_channels, const NormOptions
                              .at_least("num_groups", num_groups)
                              .at_least("num_channels", num_channels)
                              .divides("num_groups", "num_channels"),
-                         options, channel_defaults),
+                         options, group_defaults),
             {num_channels}, [=](const Norm& norm, const Tensor& x) {
               return group_norm(norm, x, num_groups, num_channels, options);
             }) {}

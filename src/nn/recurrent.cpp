@@ -53,6 +53,8 @@ Recurrent::Recurrent(bool has_cell, Integer in, Integer hidden, const RecurrentO
                 .at_least("num_layers", options.num_layers)
                 .set("bias", options.bias)
                 .fraction("dropout", options.dropout)
+                .require(options.dropout == 0 || options.num_layers > 1, "dropout",
+                         "acts between layers, so it needs two or more")
                 .set("bidirectional", options.bidirectional)),
       has_cell_(has_cell),
       options_(options) {

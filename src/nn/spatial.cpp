@@ -112,8 +112,9 @@ Config pool_config(int dimensions, Pool::Kind kind, const Axes& kernel_size,
     spec.require(padding[axis] <= window[axis] / 2, "padding",
                  fmt::format("must be at most half of the kernel {}, not {}", window, padding));
   }
-  if (kind == Pool::Kind::average) spec.set("count_include_pad", options.count_include_pad);
-  return spec;
+  if (kind == Pool::Kind::average) return spec.set("count_include_pad", options.count_include_pad);
+  return spec.require(options.count_include_pad, "count_include_pad",
+                      "is for average pooling only");
 }
 
 PoolOptions read_pool_options(const Config& config) {

@@ -75,6 +75,10 @@ Tensor TransformerLayer::apply(const Tensor& x, const Sublayer& self_attention,
                                const Tensor& memory, const AttentionMasks& memory_masks) const {
   require_inputs(memory.defined() ? Tensors{x, memory} : Tensors{x}, attentions_.size(),
                  attentions_.size());
+  if (!memory.defined() && (memory_masks.key_padding_mask.defined() ||
+                            memory_masks.attn_mask.defined() || memory_masks.is_causal)) {
+    fail("it has no cross-attention to take the memory's masks");
+  }
   Tensor y = x;
   auto norm = norms_.begin();
   const auto add = [&](const Sublayer& sublayer) {

@@ -41,7 +41,11 @@ Tensor interpolate(const Tensor& x, const Axes& size, const InterpolateOptions& 
     fail("interpolate: the size {} does not fit [batch, channels, space...] of {}", size,
          x.shape());
   }
-  if (options.mode == Interpolation::linear) ir::check_floating("interpolate", x);
+  if (options.mode == Interpolation::linear) {
+    ir::check_floating("interpolate", x);
+  } else if (options.align_corners) {
+    fail("interpolate: align_corners is for linear interpolation only");
+  }
   Tensor y = move_axis(x, 1, -1);  // As convolutions leave it.
   for (std::int64_t axis = axes; axis > 0; --axis) {
     const std::int64_t count = size[size.size() == 1 ? 0 : axis - 1];

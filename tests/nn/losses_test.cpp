@@ -26,16 +26,17 @@ std::vector<Case> cases() {
   const Generator random(1);
   const Tensor x = random.normal({4, 3}, DType::float64);
   const Tensor y = random.uniform({4, 3}, DType::float64);
-  const Loss weighted = Loss::cross_entropy(
-      {.weight = tensor({1.0, 2.0, 0.5}), .ignore_index = 1, .label_smoothing = 0.1});
+  const auto weighted = [](std::int64_t ignore_index) {
+    return Loss::cross_entropy({tensor({1.0, 2.0, 0.5}), ignore_index, /*label_smoothing=*/0.1});
+  };
   return {{Loss::mse(), x, y},
           {Loss::l1(), x, y},
           {Loss::huber(0.7), x, y},
           {Loss::binary_cross_entropy(), sigmoid(x), y},
           {Loss::binary_cross_entropy_with_logits(), x, y},
           {Loss::cross_entropy(), x, tensor({2, 0, 1, 2})},
-          {weighted, x, tensor({2, 0, 1, 2})},
-          {weighted, x, softmax(y)}};
+          {weighted(1), x, tensor({2, 0, 1, 2})},
+          {weighted(-100), x, softmax(y)}};
 }
 
 TEST(EveryLoss, HasRightDerivativesEagerAndCompiled) {
@@ -150,6 +151,12 @@ TEST(Loss, RefusesWhatDoesNotFit) {
   EXPECT_TRUE(fails([&] { huber_loss(x, x, 0); }, {"'delta' must be above 0"}));
   EXPECT_TRUE(fails([&] { cross_entropy(x, zeros({4})); }, {"integer labels of shape [4]"}));
   EXPECT_TRUE(fails([&] { cross_entropy(x, x, {.weight = ones({4})}); }, {"3 classes", "[4]"}));
+  EXPECT_TRUE(fails([&] { cross_entropy(x, x, {.ignore_index = 0}); }, {"needs integer labels"}));
+  for (const CrossEntropyOptions& options : {CrossEntropyOptions{.reduction = Reduction::sum},
+                                             {.sample_weight = ones({4})},
+                                             {.mask = ones({4}, DType::boolean)}}) {
+    EXPECT_TRUE(fails([&] { Loss::cross_entropy(options); }, {"belongs to each call"}));
+  }
   EXPECT_TRUE(fails([] { make_loss("crossentropy"); }, {"did you mean 'cross_entropy'"}));
   EXPECT_TRUE(fails([] { make_loss({{"type", "mse"}, {"delta", 1}}); }, {"unknown key 'delta'"}));
 

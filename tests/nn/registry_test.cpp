@@ -117,6 +117,10 @@ TEST(Constructors, RefuseImpossibleOptions) {
       {[] { return mlp({4}, ReLU()); }, "two widths or more"},
       {[] { return LayerNorm(4, {.eps = -1}); }, "'eps' must be at least 0"},
       {[] { return BatchNorm(4, {.momentum = 2}); }, "'momentum' must be from 0 to 1"},
+      {[] { return LayerNorm(4, {.momentum = 0.1}); }, "'momentum' is for batch norm only"},
+      {[] { return RMSNorm(4, {.momentum = 0.5}); }, "'momentum' is for batch norm only"},
+      {[] { return GroupNorm(2, 4, {.track_running_stats = true}); }, "for batch norm only"},
+      {[] { return InstanceNorm(4, {.track_running_stats = true}); }, "for batch norm only"},
       {[] { return GroupNorm(3, 4); }, "3 does not divide 4"},
       {[] { return Conv2d(4, 6, 3, {.groups = 4}); }, "'groups' must divide 'out'"},
       {[] {
@@ -133,6 +137,8 @@ TEST(Constructors, RefuseImpossibleOptions) {
       {[] { return ConvTranspose1d(1, 1, 3, {.stride = 2, .output_padding = 2}); },
        "'output_padding' must be below"},
       {[] { return MaxPool1d(2, {.padding = 2}); }, "at most half of the kernel"},
+      {[] { return MaxPool1d(2, {.count_include_pad = false}); }, "for average pooling only"},
+      {[] { return GRU(2, 2, {.dropout = 0.5}); }, "'dropout' acts between layers"},
       {[] { return Upsample(2, {.align_corners = true}); }, "'align_corners' is for linear"},
       {[] { return LSTM(2, 2, {.num_layers = 0}); }, "'num_layers' must be at least 1"},
       {[] { return MultiheadAttention(10, 4); }, "'num_heads' must divide 'embed_dim'"},
@@ -142,6 +148,13 @@ TEST(Constructors, RefuseImpossibleOptions) {
       {[] { return GPT2({.n_head = 5}); }, "gpt2: 'n_head' must divide 'n_embd'"},
   };
   for (const auto& [make, message] : faults) EXPECT_TRUE(fails(make, {message}));
+}
+
+TEST(Calls, RefuseOptionsThatWouldHaveNoEffect) {
+  const Tensor x = ones({1, 3, 4});
+  EXPECT_TRUE(fails([&] { interpolate(x, 8, {.align_corners = true}); }, {"align_corners"}));
+  const TransformerEncoderLayer layer(4, 2, {.dim_feedforward = 4});
+  EXPECT_TRUE(fails([&] { layer.run(x, Tensor(), {}, {.is_causal = true}); }, {"cross-attention"}));
 }
 
 }  // namespace

@@ -81,7 +81,7 @@ class Loss {
   static Loss huber(double delta = 1);
   static Loss binary_cross_entropy();
   static Loss binary_cross_entropy_with_logits();
-  /// It takes the options up to `dim`; the others belong to each call.
+  /// It takes the options up to `dim`; it refuses the others, which belong to each call.
   static Loss cross_entropy(const CrossEntropyOptions& options = {});
 
   std::string type() const { return config_.type(); }

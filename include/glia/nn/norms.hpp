@@ -14,9 +14,10 @@ struct NormOptions {
   std::optional<bool> affine = {};
   /// As `affine`; false for `RMSNorm`.
   std::optional<bool> bias = {};
-  /// For `BatchNorm`: the share of each batch in the running statistics, and whether to keep any.
-  double momentum = 0.1;
-  bool track_running_stats = true;
+  /// The share of each batch in the running statistics: 0.1. Only `BatchNorm` takes it.
+  std::optional<double> momentum = {};
+  /// True for `BatchNorm`. The others keep no statistics, and refuse true.
+  std::optional<bool> track_running_stats = {};
 };
 
 /// What the norms below have in common.

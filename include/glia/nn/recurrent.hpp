@@ -7,7 +7,7 @@ namespace glia::nn {
 struct RecurrentOptions {
   std::int64_t num_layers = 1;
   bool bias = true;
-  /// Between layers, in training mode.
+  /// Between layers, in training mode. A single layer refuses it.
   double dropout = 0;
   bool bidirectional = false;
 };
