@@ -26,6 +26,17 @@ Tensor additive(const Tensor& mask, DType dtype) {
 /// The one mask that `scaled_dot_product_attention` takes, for keys [batch, heads, length, width].
 Tensor merge(const AttentionMasks& masks, const Tensor& keys) {
   Tensor merged = masks.attn_mask;
+  if (merged.defined() && merged.rank() == 3 && merged.size(0) != 1) {
+    // Broadcasting would give a mask per sample to the heads whenever their numbers are equal.
+    const Shape batch_and_heads = keys.shape().range(0, 2);
+    if (merged.size(0) != batch_and_heads.numel()) {
+      fail(
+          "an attn_mask of 3 axes must be [batch * heads, queries, keys] with {} masks, not {}; "
+          "for a mask per sample, use [batch, 1, queries, keys]",
+          batch_and_heads.numel(), merged.shape());
+    }
+    merged = unflatten(merged, 0, batch_and_heads);
+  }
   if (masks.key_padding_mask.defined()) {
     const Shape expected{keys.size(0), keys.size(2)};
     if (masks.key_padding_mask.shape() != expected) {

@@ -61,6 +61,18 @@ TEST(MultiheadAttention, MaskedKeysMightAsWellBeAbsent) {
   EXPECT_TRUE(fails([&] { attention.attend(query, {}, {}, {last}); }, {"[2, 3], not [2, 5]"}));
 }
 
+TEST(MultiheadAttention, AMaskOfThreeAxesCountsSamplesTimesHeads) {
+  const MultiheadAttention attention(4, 2);
+  const Tensor x = randn({2, 3, 4});
+  const auto with = [&](const Tensor& mask) {
+    return attention.attend(x, {}, {}, {.attn_mask = mask});
+  };
+  const Tensor masks = randn({2, 2, 3, 3});
+  EXPECT_TRUE(near(with(flatten(masks, 0, 1)), with(masks), 1e-6));
+  EXPECT_TRUE(near(with(unsqueeze(masks[0][0], 0)), with(masks[0][0]), 1e-6));
+  EXPECT_TRUE(fails([&] { with(masks[0]); }, {"4 masks", "[2, 3, 3]"}));
+}
+
 TEST(MultiheadAttention, ASequenceOfPaddingAloneGivesZerosAndNoGradient) {
   const Tensor x = watch(randn({1, 3, 4}));
   const Tensor y = MultiheadAttention(4, 2).attend(x, {}, {}, {ones({1, 3}, DType::boolean)});

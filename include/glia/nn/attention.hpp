@@ -12,7 +12,7 @@ namespace glia::nn {
 struct AttentionMasks {
   /// [batch, keys]
   Tensor key_padding_mask = {};
-  /// Broadcasts to [batch, heads, queries, keys].
+  /// Broadcasts to [batch, heads, queries, keys]. With 3 axes it is [batch * heads, queries, keys].
   Tensor attn_mask = {};
   bool is_causal = false;
 };
