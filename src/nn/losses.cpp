@@ -161,7 +161,12 @@ Loss Loss::binary_cross_entropy() {
 
 Loss Loss::binary_cross_entropy_with_logits() {
   return elementwise(Spec("binary_cross_entropy_with_logits"),
-                     [](const Tensor& x, const Tensor& y) { return (1 - y) * x - log_sigmoid(x); });
+                     [](const Tensor& x, const Tensor& y) {
+                       // Each side has the form in which the small loss of a sure and right answer
+                       // does not cancel.
+                       const Tensor positive = x > 0;
+                       return where(positive, 1 - y, -y) * x + log1p(exp(where(positive, -x, x)));
+                     });
 }
 
 Loss Loss::cross_entropy(const CrossEntropyOptions& options) {
@@ -211,13 +216,15 @@ Loss::Parts Loss::weigh(const Tensor& prediction, const Tensor& target,
   }
   Parts parts{losses_(prediction, usable), counts_ ? counts_(prediction, usable) : Tensor()};
   const DType dtype = parts.losses.dtype();
+  const Tensor mask =
+      options.mask.defined() ? lined_up(options.mask, parts.losses, "mask") : Tensor();
   if (options.sample_weight.defined()) {
-    const Tensor weight = lined_up(options.sample_weight, parts.losses, "sample_weight").to(dtype);
+    Tensor weight = lined_up(options.sample_weight, parts.losses, "sample_weight").to(dtype);
+    if (mask.defined()) weight = where(mask, weight, 0);
     parts.losses *= weight;
     parts.counts = parts.counts.defined() ? parts.counts * weight : weight;
   }
-  if (options.mask.defined()) {
-    const Tensor mask = lined_up(options.mask, parts.losses, "mask");
+  if (mask.defined()) {
     parts.losses = where(mask, parts.losses, 0);
     parts.counts = parts.counts.defined() ? where(mask, parts.counts, 0) : mask.to(dtype);
   }

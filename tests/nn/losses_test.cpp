@@ -130,6 +130,22 @@ TEST(Loss, StaysFiniteAtTheExtremes) {
   EXPECT_TRUE(holds(grad(loss, logits), {0, 1, -1}));
 }
 
+TEST(Loss, OfASureLogitKeepsItsDigitsOnBothSides) {
+  const Tensor logits = watch(tensor({-20.f, 20.f}));
+  const Tensor losses =
+      binary_cross_entropy_with_logits(logits, tensor({0.f, 1.f}), {.reduction = Reduction::none});
+  EXPECT_TRUE(holds(losses * std::exp(20), {1, 1}, 1e-6));
+  EXPECT_TRUE(holds(grad(sum(losses), logits) * std::exp(20), {1, -1}, 1e-6));
+}
+
+TEST(Loss, AMaskedWeightDoesNotReachTheGradient) {
+  const Tensor x = watch(ones({2}));
+  const Tensor loss =
+      mse_loss(x, zeros({2}), {.sample_weight = tensor({3.f, NAN}), .mask = tensor({true, false})});
+  EXPECT_TRUE(holds(loss, {1}, 1e-6));
+  EXPECT_TRUE(holds(grad(loss, x), {2, 0}, 1e-6));
+}
+
 TEST(CrossEntropy, TakesTheClassesOnAnyAxis) {
   const Tensor logits = randn({2, 5, 3});
   const Tensor labels = randint(0, 3, {2, 5});

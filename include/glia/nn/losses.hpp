@@ -17,7 +17,7 @@ enum class Reduction : std::uint8_t { mean, sum, none };
 struct LossOptions {
   Reduction reduction = Reduction::mean;
   Tensor sample_weight = {};
-  /// Bool, true where an element counts. A target that does not count may hold anything, even NaN.
+  /// Bool, true where an element counts. Elsewhere the target and the weight may even be NaN.
   Tensor mask = {};
 };
 
