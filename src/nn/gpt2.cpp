@@ -74,7 +74,9 @@ Tensor sample(const Tensor& logits, const SamplingOptions& options) {
   if (options.top_k > 0 && options.top_k < logits.size(1)) {
     scores = where(largest(scores, options.top_k), scores, -infinity);
   }
-  return options.generator.multinomial(softmax(scores, 1, 1 / options.temperature));
+  constexpr double largest_beta = 1e38;  // Finite in every floating-point dtype.
+  const double beta = std::min(1 / options.temperature, largest_beta);
+  return options.generator.multinomial(softmax(scores, 1, beta));
 }
 
 GPT2::GPT2(const GPT2Options& options)

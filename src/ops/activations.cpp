@@ -23,8 +23,10 @@ Tensor saturate(const Tensor& x, double low, double high) {
 Tensor shifted(std::string_view operation, const Tensor& x, std::int64_t axis, double beta) {
   ir::check_floating(operation, x);
   ir::check_axis(operation, axis, x.shape());
-  const Tensor scaled = beta == 1 ? x : x * beta;
-  return x.numel() == 0 ? scaled : scaled - max(detach(scaled), axis, true);
+  if (x.numel() == 0) return x;
+  // Scaling first could overflow, and would round away the differences between large values.
+  const Tensor gaps = x - (beta < 0 ? min(detach(x), axis, true) : max(detach(x), axis, true));
+  return beta == 1 ? gaps : gaps * beta;
 }
 
 }  // namespace

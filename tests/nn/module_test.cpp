@@ -403,6 +403,14 @@ TEST(BatchNorm, TracksStatisticsInTrainingOnly) {
   EXPECT_TRUE(holds(norm.num_batches_tracked, {1}));
 }
 
+TEST(Softmax, ScalesDifferencesSoThatNothingOverflowsOrCancels) {
+  EXPECT_TRUE(holds(Softmax(-1, 1e10)(tensor({1e30f, 2e30f})), {0, 1}));
+  EXPECT_TRUE(holds(Softmax(-1, -1e10)(tensor({1e30f, 2e30f})), {1, 0}));
+  const LogSoftmax layer(-1, 0.7);
+  EXPECT_TRUE(near(layer(tensor({40000.f, 40001.f})), layer(tensor({0.f, 1.f}))));
+  EXPECT_TRUE(holds(sample(tensor({1.f, 20.f, 3.f}, {1, 3}), {.temperature = 1e-300}), {1}));
+}
+
 TEST(Embedding, ThePaddingRowStartsAsZerosAndGetsNoGradient) {
   const Embedding table(3, 1, {.padding_idx = -1});
   const Tensor rows = table(tensor({2, 0, 0}));
