@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,7 @@ struct Device {
 
 /// "cpu" or "cuda:0".
 std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& out, Device device);
 /// Takes "cpu", "cuda" or "cuda:N"; throws `InputError` on anything else.
 Device parse_device(std::string_view name);
 

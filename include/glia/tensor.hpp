@@ -33,6 +33,7 @@ struct TensorType {
 
 /// "float32 [32, 5]"
 std::string to_string(const TensorType& type);
+std::ostream& operator<<(std::ostream& out, const TensorType& type);
 
 /// An array of any rank, and a value: copies are cheap and never see later writes.
 class Tensor {

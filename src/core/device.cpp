@@ -3,12 +3,15 @@
 #include "core/fail.hpp"
 
 #include <charconv>
+#include <ostream>
 
 namespace glia {
 
 std::string to_string(Device device) {
   return device.kind == Device::Kind::cpu ? "cpu" : fmt::format("cuda:{}", device.index);
 }
+
+std::ostream& operator<<(std::ostream& out, Device device) { return out << to_string(device); }
 
 Device parse_device(std::string_view name) {
   if (name == "cpu") return Device::cpu();

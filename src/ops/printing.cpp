@@ -62,6 +62,10 @@ std::string to_string(const Tensor& tensor) {
   return Printer(tensor).text(tensor, 0);
 }
 
+std::ostream& operator<<(std::ostream& out, const TensorType& type) {
+  return out << to_string(type);
+}
+
 std::ostream& operator<<(std::ostream& out, const Tensor& tensor) {
   return out << to_string(tensor);
 }

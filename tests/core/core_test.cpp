@@ -8,6 +8,7 @@
 
 #include <bit>
 #include <random>
+#include <sstream>
 #include <thread>
 
 namespace glia::test {
@@ -119,6 +120,13 @@ TEST(Devices, AreParsedAndPrinted) {
   for (const char* name : {"", "gpu", "cuda:", "cuda:-1", "cuda:1x", "cuda:99999999999"}) {
     EXPECT_THROW(parse_device(name), InputError) << name;
   }
+}
+
+TEST(Streams, TakeEveryPartOfATensorsType) {
+  const TensorType type{{32, 5}, DType::int64};
+  std::ostringstream out;
+  out << type << "; " << type.shape << "; " << type.dtype << "; " << Device::cuda(1);
+  EXPECT_EQ(out.str(), "int64 [32, 5]; [32, 5]; int64; cuda:1");
 }
 
 TEST(Contexts, SetTheThreadCountOfOneThreadForAWhile) {
