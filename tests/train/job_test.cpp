@@ -185,6 +185,14 @@ TEST_F(JobTest, TheResolvedJobGivesTheSameRun) {
   EXPECT_EQ(run(again).batch_losses, run(job).batch_losses);
 }
 
+TEST_F(JobTest, TheResolvedJobQuotesNamesThatAreKeys) {
+  scratch.write("data.csv", "speed (m/s),u.x,\"\"\"é\"\"\",y\n1,5,2,1\n2,3,4,2\n");
+  const job::Job job =
+      prepare({R"-(data.normalize={'speed (m/s)'='none', 'u.x'='minmax', '"é"'='none'})-"});
+  const job::Job again = prepare({}, job::to_toml(job.resolved));
+  EXPECT_TRUE(holds(all_of(again.training)["inputs"], {1, 1, 2, 2, 0, 4}));
+}
+
 TEST_F(JobTest, AMisspeltNameGetsItsLineAndTheNearestValidOne) {
   EXPECT_TRUE(refused_with("epochs", "epoch", {"job.toml:13", "'epoch'", "mean 'epochs'"}));
   EXPECT_TRUE(refused_with("[train]", "[trian]", {"job.toml:12", "mean 'train'"}));

@@ -76,6 +76,25 @@ Config with_setting(Config parent, std::string_view path, const Config& value) {
   return parent.set(key, changed(parent.contains(key) ? parent[key] : Config()));
 }
 
+/// A key may be a column's name, which can hold anything.
+std::string toml_key(const std::string& key) {
+  constexpr std::string_view bare = "abcdefghijklmnopqrstuvwxyz0123456789_";
+  return !key.empty() && key.find_first_not_of(bare) == std::string::npos ? key
+                                                                          : to_string(Config(key));
+}
+
+std::string toml_value(const Config& value) {
+  const bool is_table = value.kind() == Config::Kind::table;
+  if (!is_table && value.kind() != Config::Kind::list) return to_string(value);
+  std::string text;
+  for (std::size_t i = 0; i < value.items().size(); ++i) {
+    if (i > 0) text += ", ";
+    if (is_table) text += toml_key(value.keys()[i]) + " = ";
+    text += toml_value(value.items()[i]);
+  }
+  return is_table ? '{' + text + '}' : '[' + text + ']';
+}
+
 }  // namespace
 
 Config read_job_file(const std::string& path, const std::vector<std::string>& settings) {
@@ -132,11 +151,11 @@ std::string to_toml(const Config& job) {
     for (const std::string& key : job[section].keys()) {
       const Config& value = job[section][key];
       if (value.kind() != Config::Kind::list || value.items().size() < 2) {
-        text += fmt::format("{} = {}\n", key, to_string(value));
+        text += fmt::format("{} = {}\n", key, toml_value(value));
         continue;
       }
       text += key + " = [\n";
-      for (const Config& item : value.items()) text += fmt::format("  {},\n", to_string(item));
+      for (const Config& item : value.items()) text += fmt::format("  {},\n", toml_value(item));
       text += "]\n";
     }
   }
