@@ -1,6 +1,7 @@
 #include "io/rows.hpp"
 
 #include "core/fail.hpp"
+#include "io/text.hpp"
 
 #include <csv.h>
 
@@ -11,6 +12,12 @@ namespace {
 
 constexpr std::string_view blanks = " \t";
 constexpr std::size_t sampled_lines = 64;
+
+std::string_view trim(std::string_view text, std::string_view padding) {
+  const std::size_t first = text.find_first_not_of(padding);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(padding) + 1 - first);
+}
 
 /// The lines of a text, with Unix, Windows or old Mac endings.
 class Lines {
@@ -31,11 +38,7 @@ class Lines {
 
   std::int64_t number() const { return number_; }
   std::string_view text() const { return text_; }
-  std::string_view trimmed() const {
-    const std::size_t first = text_.find_first_not_of(blanks);
-    if (first == std::string_view::npos) return {};
-    return text_.substr(first, text_.find_last_not_of(blanks) + 1 - first);
-  }
+  std::string_view trimmed() const { return trim(text_, blanks); }
 
   /// A row that starts with a spreadsheet's error value is not a comment, or it would vanish.
   bool is_comment() const {
@@ -53,27 +56,53 @@ class Lines {
   std::int64_t number_ = 0;
 };
 
-bool has_outside_quotes(std::string_view line, char separator) {
-  bool quoted = false;
-  for (const char character : line) {
-    if (character == '"') quoted = !quoted;
-    if (character == separator && !quoted) return true;
+/// What speaks for a separator: the lines that have it, and the numbers that it sets apart.
+struct Evidence {
+  Evidence(std::span<const std::string_view> sample, char separator) {
+    for (const std::string_view line : sample) {
+      bool quoted = false;
+      std::size_t start = 0;
+      for (std::size_t end = 0; end < line.size(); ++end) {
+        if (line[end] == '"') quoted = !quoted;
+        if (quoted || line[end] != separator) continue;
+        count(line.substr(start, end - start));
+        start = end + 1;
+      }
+      count(line.substr(start));
+      if (start > 0) ++lines;
+    }
   }
-  return false;
-}
+
+  void count(std::string_view field) {
+    field = trim(field, " \t\"");
+    // In "1,\t2" the comma is the separator, though "1," could be a number.
+    if (looks_numeric(field) && !field.ends_with(',')) ++numbers;
+  }
+
+  std::size_t lines = 0;
+  std::size_t numbers = 0;
+};
 
 /// The first candidate that most lines have. Commas may be decimal marks and spaces may be
-/// padding, so they come last.
+/// padding, so they come last. A mark inside a column of text, as in "1,red|blue,2", gives way to
+/// one that is as common and sets more numbers apart.
 char find_separator(Lines lines) {
   std::vector<std::string_view> sample;
   while (sample.size() < sampled_lines && lines.next()) {
     if (!lines.is_comment() && !lines.trimmed().empty()) sample.push_back(lines.trimmed());
   }
+  char chosen = ',';
+  std::optional<Evidence> best;
   for (const char candidate : {'\t', ';', '|', ',', ' '}) {
-    const auto has_it = [&](std::string_view line) { return has_outside_quotes(line, candidate); };
-    if (2 * std::ranges::count_if(sample, has_it) > sample.size()) return candidate;
+    const Evidence found(sample, candidate);
+    if (2 * found.lines <= sample.size()) continue;
+    if (!best ||
+        (candidate != ' ' && found.lines >= best->lines && found.numbers > best->numbers)) {
+      chosen = candidate;
+      best = found;
+    }
   }
-  return ',';
+  return chosen;
 }
 
 /// `line` with one space for each run of blanks outside quotes.

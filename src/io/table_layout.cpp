@@ -130,8 +130,6 @@ void check_widths(const Rows& rows, std::size_t first_row, std::size_t width,
 
 }  // namespace
 
-bool looks_numeric(std::string_view text) { return parse_number(text) || parse_number(text, ','); }
-
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path) {
   if (rows.size() == 0) fail<InputError>("{}: the file has no rows", path);
   const Top top(rows);

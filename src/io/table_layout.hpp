@@ -19,7 +19,4 @@ struct TableLayout {
 /// Throws where the file allows two readings, or a row does not fit the others.
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path);
 
-/// Whether `text` is a number with either decimal mark.
-bool looks_numeric(std::string_view text);
-
 }  // namespace glia::io

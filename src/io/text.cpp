@@ -32,6 +32,8 @@ std::optional<double> parse_number(std::string_view text, char decimal) {
   return parse_plain_number(plain);
 }
 
+bool looks_numeric(std::string_view text) { return parse_number(text) || parse_number(text, ','); }
+
 bool is_utf8(std::string_view text) {
   std::u32string decoded(text.size(), 0);
   auto* in = const_cast<char*>(text.data());

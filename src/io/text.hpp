@@ -9,6 +9,9 @@ namespace glia::io {
 /// Reads "1.25D-02", "+1.5", ".5", "NaN" and the like in any locale. Empty if `text` is no number.
 std::optional<double> parse_number(std::string_view text, char decimal = '.');
 
+/// Whether `text` is a number with either decimal mark.
+bool looks_numeric(std::string_view text);
+
 bool is_utf8(std::string_view text);
 
 /// `text` with its control characters spelled out, so that a terminal shows them and obeys none.

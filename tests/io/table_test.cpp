@@ -44,6 +44,7 @@ TEST(Table, ReadsTheSameValuesHoweverItWasSaved) {
       {"aligned", "  speed   lift_n\n    1.5       -2\n    3.0     4.25  \n"},
       {"aligned, title", "Run 3 of 7\n speed  lift_n\n 1.5  -2\n 3  4.25\n"},
       {"padding", "speed , lift_n \n1.5, -2\n 3, 4.25\n"},
+      {"commas and tabs", "speed,\tlift_n\n1.5,\t-2\n3,\t4.25\n"},
       {"trailing separator", "speed,lift_n,\n1.5,-2,\n3,4.25,\n"},
       {"header in other words", "SPEED,Lift N\n1.5,-2\n3,4.25\n"},
       {"header in a comment", "# from savetxt\n# speed lift_n\n1.5e0 -2e0\n3e0 4.25e0\n"},
@@ -82,6 +83,20 @@ TEST(Table, KeepsTextAsItIs) {
   EXPECT_FALSE(table.is_numeric("kind"));
   EXPECT_TRUE(table.is_numeric("größe"));
   EXPECT_TRUE(fails([&] { table.numbers("größe"); }, {"data.csv:6: column 1 ('größe')"}));
+}
+
+TEST(Table, AMarkInsideTextIsNotTheSeparator) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"x,tags,y\n1,a|b,3\n2,a|b,4\n", "a|b"},
+      {"x,tags,y\n1,a;b,3\n2,a;b,4\n", "a;b"},
+      {"x;tags;y\n1;5,6,7,8,9;3\n2;5,6,7,8,9;4\n", "5,6,7,8,9"},
+      {"x, m;tags;y\n1,5;a,b;3,0\n2,5;a,b;4,0\n", "a,b"},
+      {"run x,tags,y\n1,a 5 6 7 b,3\n2,a 5 6 7 b,4\n", "a 5 6 7 b"}};
+  for (const auto& [text, tags] : cases) {
+    SCOPED_TRACE(text);
+    EXPECT_EQ(table_of(text).text("tags"), (Names{tags, tags}));
+    EXPECT_TRUE(holds(table_of(text).numbers("y"), {3, 4}));
+  }
 }
 
 TEST(Table, ParsesEveryFormOfNumber) {
