@@ -177,7 +177,12 @@ Rows::Rows(std::string_view text, char separator, std::span<const std::int64_t> 
     if (splitter.open_line() != 0) {
       splitter.feed(lines.text(), lines.number());
     } else if (lines.is_comment()) {
-      if (size() == 0) leading_comment_ = lines.trimmed().substr(1);
+      const std::string_view comment = lines.trimmed().substr(1);
+      if (size() == 0) {
+        leading_comment_ = comment;
+      } else if (comment.find_first_not_of(blanks) == 0) {
+        tight_comments_.emplace_back(lines.number(), comment);
+      }
     } else if (!lines.trimmed().empty()) {
       splitter.feed(separator_ == ' ' ? std::string_view(squeezed(lines.trimmed())) : lines.text(),
                     lines.number());

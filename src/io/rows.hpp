@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace glia::io {
@@ -19,6 +20,10 @@ class Rows {
   char separator() const { return separator_; }
   /// The last comment above the first row, without its '#'.
   const std::string& leading_comment() const { return leading_comment_; }
+  /// The line and the text of each later comment that has no blank after its '#'.
+  const std::vector<std::pair<std::int64_t, std::string>>& tight_comments() const {
+    return tight_comments_;
+  }
 
   std::size_t size() const { return lines_.size(); }
   /// Where a row starts in the file, counted from 1.
@@ -40,6 +45,7 @@ class Rows {
 
   char separator_;
   std::string leading_comment_;
+  std::vector<std::pair<std::int64_t, std::string>> tight_comments_;
   std::string characters_;
   std::vector<std::size_t> field_starts_{0};
   std::vector<std::size_t> first_field_{0};

@@ -128,6 +128,23 @@ void check_widths(const Rows& rows, std::size_t first_row, std::size_t width,
   }
 }
 
+/// Where rows start with text, "#ff0000,2" may be one of them, and must not vanish unseen.
+void check_comments(const Rows& rows, std::size_t first_row, std::size_t width,
+                    const std::string& path) {
+  if (first_row < rows.size() && looks_numeric(rows.field(first_row, 0))) return;
+  for (const auto& [line, text] : rows.tight_comments()) {
+    if (std::ranges::count(text, '"') % 2 != 0) continue;
+    // A letter stands in for the '#', so that the line is split as a row would be.
+    const Rows comment('x' + text, rows.separator(), {}, path);
+    if (comment.used_width(0) > width || comment.width(0) < width) continue;
+    if (std::ranges::none_of(used_fields(comment, 0), looks_numeric)) continue;
+    fail<InputError>(
+        "{}:{}: '#{}' could be a comment or a row; put a space after the '#', or the cell in "
+        "quotes",
+        path, line, comment.field(0, 0).substr(1));
+  }
+}
+
 }  // namespace
 
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path) {
@@ -144,6 +161,7 @@ TableLayout find_layout(const Rows& rows, const TableOptions& options, const std
   layout.has_header = !layout.names.empty();
   if (!layout.has_header) layout.names.resize(top.usual_width());
   check_widths(rows, layout.first_row, layout.names.size(), path);
+  check_comments(rows, layout.first_row, layout.names.size(), path);
 
   // pandas and R write row labels in a first column without a name.
   layout.first_column = layout.has_header && layout.names[0].empty() ? 1 : 0;

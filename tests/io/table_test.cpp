@@ -144,6 +144,14 @@ TEST(Table, AsksForASettingWhereTwoReadingsArePossible) {
   EXPECT_EQ(table_of("cat\ndog\n", {.header = false}).rows(), 2);
 }
 
+TEST(Table, NeverTakesARowOfDataForAComment) {
+  EXPECT_TRUE(refused("colour,x\nred,1\n#ff0000,2\n", {"data.csv:3: '#ff0000'", "in quotes"}));
+  EXPECT_TRUE(refused("id,x,note\n#1,1,\"a, b\"\n#2,2,c\n", {"data.csv:2: '#1'"}));
+  EXPECT_EQ(table_of("colour,x\nred,1\n\"#f00\",2\n# tan,3\n#to do, later\n##\n").text("colour"),
+            (Names{"red", "#f00"}));
+  EXPECT_TRUE(holds(table_of("a,b\n1,2\n#3,4\n").numbers("b"), {2}));
+}
+
 TEST(Table, ExplainsAMissingOrDoubledColumn) {
   const Table table = table_of("sound_db,T,t,x,x\n1,2,3,4,5\n");
   EXPECT_TRUE(fails([&] { table.numbers("sond_db"); }, {"data.csv", "did you mean 'sound_db'"}));
