@@ -35,6 +35,13 @@ class Top {
   /// The header is the one row of words that is as wide as the numbers below it.
   std::optional<std::size_t> header_row(std::optional<bool> stated, const std::string& path) const {
     if (stated == false) return {};
+    if (!stated && counts_columns(1) && rows_.field(0, 0).empty()) return 0;
+    if (!stated && counts_columns(0) && has_fractions_below()) {
+      fail<InputError>(
+          "{}:{}: this row could hold data, or the column numbers that pandas writes; set header "
+          "to true or false (--header, --no-header)",
+          path, rows_.line(0));
+    }
     const bool takes_first = stated.has_value() || first_numbers_ == size_;
     std::optional<std::size_t> found;
     for (std::size_t row = 0; row < (takes_first ? size_ : first_numbers_); ++row) {
@@ -63,6 +70,24 @@ class Top {
   }
 
  private:
+  /// Whether the first row reads 0, 1, 2 and so on from the column `first`, as the header of a
+  /// pandas frame without names does.
+  bool counts_columns(std::size_t first) const {
+    for (std::size_t column = first; column < rows_.width(0); ++column) {
+      if (rows_.field(0, column) != std::to_string(column - first)) return false;
+    }
+    return rows_.width(0) > first;
+  }
+
+  /// "0,1" is too likely a first sample to be doubted, and so is any row above whole numbers.
+  bool has_fractions_below() const {
+    if (size_ < 2 || rows_.width(0) < 3) return false;
+    const auto has_mark = [](const std::string& field) {
+      return field.find_first_of(".,") != std::string::npos;
+    };
+    return 2 * std::ranges::count_if(used_fields(rows_, 1), has_mark) > rows_.width(0);
+  }
+
   bool is_full(std::size_t row) const { return rows_.used_width(row) >= usual_width_; }
 
   bool has_number(std::size_t row, std::size_t columns = SIZE_MAX) const {

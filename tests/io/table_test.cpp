@@ -144,6 +144,16 @@ TEST(Table, AsksForASettingWhereTwoReadingsArePossible) {
   EXPECT_EQ(table_of("cat\ndog\n", {.header = false}).rows(), 2);
 }
 
+TEST(Table, KnowsTheColumnNumbersOfPandas) {
+  EXPECT_TRUE(holds(table_of(",0,1\n0,0.5,1.5\n1,2.5,3.5\n").numbers("1"), {1.5, 3.5}));
+  const char* unlabelled = "0,1,2\n0.5,1.5,7\n";
+  EXPECT_TRUE(refused(unlabelled, {"data.csv:1", "pandas", "set header"}));
+  EXPECT_TRUE(holds(table_of(unlabelled, {.header = true}).numbers("2"), {7}));
+  EXPECT_TRUE(holds(table_of(unlabelled, {.header = false}).numbers("column3"), {2, 7}));
+  EXPECT_EQ(table_of("0,1,2\n3,4,5\n").rows(), 2);
+  EXPECT_EQ(table_of("0,1\n0.1,0.995\n").rows(), 2);
+}
+
 TEST(Table, NeverTakesARowOfDataForAComment) {
   EXPECT_TRUE(refused("colour,x\nred,1\n#ff0000,2\n", {"data.csv:3: '#ff0000'", "in quotes"}));
   EXPECT_TRUE(refused("id,x,note\n#1,1,\"a, b\"\n#2,2,c\n", {"data.csv:2: '#1'"}));
