@@ -29,6 +29,13 @@ bool is_missing(std::string_view text) {
   return text.empty() || loose == "nan" || loose == "#n/a";
 }
 
+/// 1 for true and 0 for false, as pandas, R and spreadsheets write them.
+std::optional<double> parse_flag(std::string_view text) {
+  if (text == "True" || text == "TRUE" || text == "true") return 1;
+  if (text == "False" || text == "FALSE" || text == "false") return 0;
+  return {};
+}
+
 }  // namespace
 
 struct TableCells {
@@ -128,10 +135,16 @@ bool Table::is_numeric(std::string_view name) const {
 Tensor Table::numbers(std::string_view name) const {
   const std::size_t column = index_of(name);
   std::vector<double> values(rows());
+  const bool has_flags = rows() > 0 && io::parse_flag(cells_->cell(0, column)) && !is_numeric(name);
   for (std::size_t row = 0; row < values.size(); ++row) {
-    values[row] = io::parse_number(cells_->cell(row, column), cells_->layout.decimal).value_or(NAN);
-    if (!std::isfinite(values[row]))
-      cells_->refuse(row, column, cells_->why_no_number(row, column));
+    const std::string_view cell = cells_->cell(row, column);
+    values[row] =
+        (has_flags ? io::parse_flag(cell) : io::parse_number(cell, cells_->layout.decimal))
+            .value_or(NAN);
+    if (std::isfinite(values[row])) continue;
+    cells_->refuse(
+        row, column,
+        has_flags ? "the cell is neither true nor false" : cells_->why_no_number(row, column));
   }
   return tensor(values);
 }

@@ -24,6 +24,10 @@ std::optional<double> parse_number(std::string_view text, char decimal) {
     if (const std::optional<double> value = parse_plain_number(text)) return value;
   }
   std::string plain(text);
+  constexpr std::string_view minus_sign = "\u2212";
+  for (std::size_t at = 0; (at = plain.find(minus_sign, at)) != std::string::npos;) {
+    plain.replace(at, minus_sign.size(), "-");
+  }
   for (char& character : plain) {
     if (character == '.' && decimal != '.') return {};
     if (character == decimal) character = '.';

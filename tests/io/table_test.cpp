@@ -49,6 +49,7 @@ TEST(Table, ReadsTheSameValuesHoweverItWasSaved) {
       {"header in other words", "SPEED,Lift N\n1.5,-2\n3,4.25\n"},
       {"header in a comment", "# from savetxt\n# speed lift_n\n1.5e0 -2e0\n3e0 4.25e0\n"},
       {"row labels", ",speed,lift_n\n0,1.5,-2\n1,3,4.25\n"},
+      {"minus signs", "speed,lift_n\n1.5,\u22122\n3,425e\u22122\n"},
       {"Fortran and signs", "speed,lift_n\n+1.5,-2.D0\n.3E1,425d-02\n"},
   };
   for (const auto& [spelling, text] : spellings) {
@@ -105,6 +106,14 @@ TEST(Table, ParsesEveryFormOfNumber) {
   for (const char* text : {"", "+", "+-1", "1-", "1.2.3", "0x10", "1e", "d", "1 2", "1e999"}) {
     EXPECT_FALSE(io::parse_number(text)) << text;
   }
+}
+
+TEST(Table, ReadsTrueAndFalseAsNumbersOrAsText) {
+  const Table table = table_of("x,wet\n1,True\n2,FALSE\n3,true\n");
+  EXPECT_TRUE(holds(table.numbers("wet"), {1, 0, 1}));
+  EXPECT_FALSE(table.is_numeric("wet"));
+  EXPECT_TRUE(refused("x,wet\n1,True\n2,\n", {"data.csv:3: column 2", "neither true nor false"}));
+  EXPECT_TRUE(refused("x,y\n1,TRUE\n2,5\n3,6\n", {"data.csv:2: column 2", "'TRUE' is not"}));
 }
 
 TEST(Table, NamesTheFileLineAndColumnOfABadCell) {
