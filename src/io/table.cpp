@@ -84,6 +84,9 @@ Table read_table(Source& source, const TableOptions& options) {
   if (options.decimal != 0 && options.decimal != '.' && options.decimal != ',') {
     source.refuse("the decimal mark must be '.' or ',', not '{}'", options.decimal);
   }
+  for (const std::int64_t line : options.skip_lines) {
+    if (line < 1) source.refuse("skip_lines counts from 1, so there is no line {}", line);
+  }
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   const std::string bytes = source.read_rest();
   std::string_view text = bytes;

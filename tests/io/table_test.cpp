@@ -141,6 +141,7 @@ TEST(Table, AsksForASettingWhereTwoReadingsArePossible) {
   const char* units = "a,b\nm,s\n1,2\n3,4\n";
   EXPECT_TRUE(refused(units, {"lines 1 and 2", "skip_lines"}));
   EXPECT_TRUE(holds(table_of(units, {.skip_lines = {2}}).numbers("b"), {2, 4}));
+  EXPECT_TRUE(fails([&] { table_of(units, {.skip_lines = {0}}); }, {"counts from 1"}));
 
   const char* thousands = "a\tb\n1,250\t2\n3\t4\n";
   EXPECT_TRUE(refused(thousands, {"data.csv:2", "'1,250' is ambiguous", "decimal"}));
