@@ -23,11 +23,6 @@ constexpr std::pair<std::string_view, std::string_view> refused_formats[] = {
     {"\x80\x05", "a Python pickle"},
 };
 
-std::string array_name(const std::string& path) {
-  const std::string file = std::filesystem::path(path).filename();
-  return file.substr(0, file.find('.', 1));
-}
-
 TensorMap read_columns(Source& source, const std::string& only) {
   const Table table = read_table(source, {});
   TensorMap columns;
@@ -38,6 +33,11 @@ TensorMap read_columns(Source& source, const std::string& only) {
 }
 
 }  // namespace
+
+std::string array_name(const std::string& path) {
+  const std::string file = std::filesystem::path(path).filename();
+  return file.substr(0, file.find('.', 1));
+}
 
 Format detect_format(Source& source) {
   const std::string_view start = source.peek(9);

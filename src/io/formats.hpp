@@ -27,4 +27,7 @@ Tensor read_array(Source& source, const std::string& name);
 [[noreturn]] void fail_no_array(const std::string& path, const std::string& name,
                                 const std::vector<std::string>& present);
 
+/// The name of the one array in an NPY or IDX file.
+std::string array_name(const std::string& path);
+
 }  // namespace glia::io

@@ -7,6 +7,8 @@
 
 #include <glia/glia.hpp>
 
+#include <fmt/core.h>
+
 #include <cmath>
 
 namespace glia::test {
@@ -149,6 +151,16 @@ TEST_F(JobTest, TakesVariablesFromSeveralFiles) {
       steps = 1)");
   EXPECT_EQ(job.schema.inputs.names(), (Names{"u", "v", "a"}));
   EXPECT_EQ(job.schema.inputs.shape, Shape{5});
+}
+
+TEST_F(JobTest, VariablesOfOneNameAreKeptApart) {
+  write_npy(scratch.path("a.x.npy"), randn({4}));
+  const std::string inputs =
+      fmt::format("data.inputs=[{{file='{}'}}, 'a']", scratch.path("a.x.npy"));
+  const job::Job job = prepare({inputs});
+  EXPECT_EQ(job.schema.inputs.names(), (Names{"a", "a_2"}));
+  EXPECT_EQ(prepare({}, job::to_toml(job.resolved)).schema.inputs.max, job.schema.inputs.max);
+  EXPECT_TRUE(refused({"data.inputs=['a', 'A']"}, {"'a' is listed twice"}));
 }
 
 TEST_F(JobTest, ValidationFileIsReadByName) {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <set>
 
 namespace glia::job {
 namespace {
@@ -72,6 +73,26 @@ class DataFile {
   TensorMap arrays_;
 };
 
+/// A model finds its variables by name, so a second 'u' from another file becomes 'u_2'.
+void name_apart(std::vector<Column>& columns, const Config& entries) {
+  std::set<std::pair<std::string, std::string>> sources;
+  std::set<std::string> names;
+  for (Column& column : columns) {
+    if (!sources.emplace(column.path, column.variable).second) {
+      entries.refuse(fmt::format("{} is listed twice", column.origin()));
+    }
+    const std::string stem = column.name;
+    for (int copy = 2; !names.insert(column.name).second; ++copy) {
+      column.name = fmt::format("{}_{}", stem, copy);
+    }
+  }
+}
+
+/// What the file calls a column, whatever `name_apart` made of it.
+std::string name_in_file(const Column& column) {
+  return column.variable.empty() ? io::array_name(column.path) : column.variable;
+}
+
 class Reader {
  public:
   explicit Reader(const Config& section) : section_(section), options_(table_options(section)) {}
@@ -82,6 +103,7 @@ class Reader {
     if (const Config* entries = section_.find(key)) {
       for (const Config& entry : one_or_many(*entries)) read_entry(entry, text, columns);
       if (columns.empty()) entries->refuse(fmt::format("'{}' names no variable", key));
+      name_apart(columns, *entries);
     } else if (section_.contains("file") && !fallback.empty()) {
       for (const std::string& name : fallback) columns.push_back(shared_file().column(name, text));
     } else {
@@ -94,7 +116,7 @@ class Reader {
     std::vector<std::string> names = shared_file().names();
     const std::string path = resolve_path(section_["file"]);
     for (const Column& column : taken) {
-      if (column.path == path) std::erase(names, column.name);
+      if (column.path == path) std::erase(names, name_in_file(column));
     }
     return names;
   }
@@ -156,7 +178,7 @@ Config resolved(const std::vector<Column>& columns, const std::string& shared_pa
   for (const Column& column : columns) {
     Config entry{{"file", absolute_path(column.path)}};
     if (!column.variable.empty()) entry.set("variable", column.variable);
-    entries.push_back(column.path == shared_path ? Config(column.name) : entry);
+    entries.push_back(column.path == shared_path ? Config(name_in_file(column)) : entry);
   }
   return entries;
 }
