@@ -262,6 +262,10 @@ TEST_F(JobTest, RefusesDataThatDoNotFit) {
   scratch.write("data.csv", "a,y\n1,cat\n2,dog\n");
   EXPECT_TRUE(refused({}, {"'y' holds text", "cross_entropy"}));
   EXPECT_TRUE(refused({"train.loss=cross_entropy"}, {"1 outputs", "2 classes: 'cat', 'dog'"}));
+  scratch.write("data.csv", "a,y,note\n1,2,fine\n");
+  EXPECT_TRUE(refused({}, {"data.csv:2: column 3 ('note')", "lists them in 'inputs'"}));
+  scratch.write("data.csv", "y\n1\n");
+  EXPECT_TRUE(refused({}, {"job.toml:2", "only targets"}));
   scratch.write("data.csv", "a,y\n");
   EXPECT_TRUE(refused({}, {"no samples"}));
 }

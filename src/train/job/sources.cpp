@@ -112,13 +112,21 @@ class Reader {
     return columns;
   }
 
-  std::vector<std::string> names_other_than(const std::vector<Column>& taken) {
+  /// All variables of the section's `file` but those that are `taken`.
+  std::vector<Column> read_others(const std::vector<Column>& taken) {
     std::vector<std::string> names = shared_file().names();
     const std::string path = resolve_path(section_["file"]);
     for (const Column& column : taken) {
       if (column.path == path) std::erase(names, name_in_file(column));
     }
-    return names;
+    if (names.empty())
+      section_["file"].refuse("the file holds only targets, so 'inputs' is needed");
+    try {
+      return read("inputs", names, /*text=*/false);
+    } catch (const InputError& error) {
+      fail<InputError>("{}\nAll but the targets are inputs, unless [data] lists them in 'inputs'",
+                       error.what());
+    }
   }
 
  private:
@@ -204,8 +212,8 @@ Samples read_samples(const Config& section, const SourceDefaults& defaults) {
   Samples samples{.targets = reader.read("targets", defaults.targets, defaults.text_labels)};
   const bool takes_others =
       defaults.inputs.empty() && section.contains("file") && !section.contains("inputs");
-  samples.inputs = reader.read(
-      "inputs", takes_others ? reader.names_other_than(samples.targets) : defaults.inputs, false);
+  samples.inputs = takes_others ? reader.read_others(samples.targets)
+                                : reader.read("inputs", defaults.inputs, /*text=*/false);
   for (const Column& column : samples.inputs) check(column, samples.inputs[0]);
   for (const Column& column : samples.targets) check(column, samples.inputs[0]);
   return samples;
