@@ -170,6 +170,15 @@ TEST_F(JobTest, ValidationFileIsReadByName) {
   EXPECT_TRUE(holds(all_of(job.options.validation)["targets"], {0}));
 }
 
+TEST_F(JobTest, AClassThatLooksLikeANumberIsFoundByName) {
+  scratch.write("data.csv", "a,y\n1,A\n2,B\n3,A\n4,1\n5,2\n");
+  scratch.write("test.csv", "a,y\n1,1\n2,2\n");
+  const job::Job job = prepare({"train.loss=cross_entropy", "model.layers.2.out=4"},
+                               std::string(table_job) + "[validation]\nfile = 'test.csv'");
+  EXPECT_EQ(job.schema.classes, (Names{"1", "2", "A", "B"}));
+  EXPECT_TRUE(holds(all_of(job.options.validation)["targets"], {0, 1}));
+}
+
 TEST_F(JobTest, EveryLossOptimizerAndScheduleRuns) {
   const Names settings[] = {
       {"train.loss=l1", "train.optimizer={type='sgd', momentum=0.9}", "train.schedule=cosine"},

@@ -83,7 +83,7 @@ class Problem {
     const bool has_names = has_stored_schema_ && schema_.inputs.named;
     Samples samples = read_samples(
         data_, {.inputs = has_names ? schema_.inputs.names() : std::vector<std::string>(),
-                .text_labels = true});
+                .named_classes = has_named_classes(schema_)});
     encode_labels(samples.targets, schema_);
     if (!has_stored_schema_) arrange_inputs(samples.inputs);
     make_model();
@@ -244,8 +244,8 @@ class Problem {
       return {{"fraction", (*validation_)["fraction"]},
               {"split", validation_->get<std::string>("split", "random")}};
     }
-    Samples samples = read_samples(
-        *validation_, {schema_.inputs.names(), schema_.targets.names(), /*text_labels=*/true});
+    Samples samples = read_samples(*validation_, {schema_.inputs.names(), schema_.targets.names(),
+                                                  has_named_classes(schema_)});
     encode_labels(samples.targets, schema_);
     job_.options.validation = normalized(checked_and_joined(samples));
     return resolved_sources(*validation_, samples);

@@ -26,6 +26,9 @@ TableOptions table_options(const Config& section) {
   return options;
 }
 
+/// When a table's column is read as text.
+enum class Text : std::uint8_t { never, unless_numeric, always };
+
 /// A file of any format, read once however many variables come from it.
 class DataFile {
  public:
@@ -44,14 +47,14 @@ class DataFile {
     return table_ ? table_->names() : arrays_.names();
   }
 
-  Column column(const std::string& name, bool may_be_text) const {
+  Column column(const std::string& name, Text text) const {
     if (!table_) {
       const bool is_alone = format_ == io::Format::npy || format_ == io::Format::idx;
       return {.name = name, .path = path_, .variable = is_alone ? "" : name, .values = array(name)};
     }
     const std::string& spelling = table_->names()[table_->index_of(name)];
     Column result{spelling, path_, spelling, table_->has_header()};
-    if (may_be_text && !table_->is_numeric(name)) {
+    if (text == Text::always || (text == Text::unless_numeric && !table_->is_numeric(name))) {
       result.labels = table_->text(name);
     } else {
       result.values = table_->numbers(name);
@@ -98,7 +101,7 @@ class Reader {
   explicit Reader(const Config& section) : section_(section), options_(table_options(section)) {}
 
   /// The variables under `key`, or else those of these names in the section's `file`.
-  std::vector<Column> read(const char* key, const std::vector<std::string>& fallback, bool text) {
+  std::vector<Column> read(const char* key, const std::vector<std::string>& fallback, Text text) {
     std::vector<Column> columns;
     if (const Config* entries = section_.find(key)) {
       for (const Config& entry : one_or_many(*entries)) read_entry(entry, text, columns);
@@ -122,7 +125,7 @@ class Reader {
     if (names.empty())
       section_["file"].refuse("the file holds only targets, so 'inputs' is needed");
     try {
-      return read("inputs", names, /*text=*/false);
+      return read("inputs", names, Text::never);
     } catch (const InputError& error) {
       fail<InputError>("{}\nAll but the targets are inputs, unless [data] lists them in 'inputs'",
                        error.what());
@@ -143,7 +146,7 @@ class Reader {
     return files_.try_emplace(path, path, options_).first->second;
   }
 
-  void read_entry(const Config& entry, bool text, std::vector<Column>& columns) {
+  void read_entry(const Config& entry, Text text, std::vector<Column>& columns) {
     const Config* path = &entry;
     const Config* variable = nullptr;
     if (entry.kind() == Config::Kind::table) {
@@ -209,11 +212,13 @@ std::vector<std::string> planned_source_keys() { return {"sample_dims", "missing
 
 Samples read_samples(const Config& section, const SourceDefaults& defaults) {
   Reader reader(section);
-  Samples samples{.targets = reader.read("targets", defaults.targets, defaults.text_labels)};
+  Samples samples{.targets =
+                      reader.read("targets", defaults.targets,
+                                  defaults.named_classes ? Text::always : Text::unless_numeric)};
   const bool takes_others =
       defaults.inputs.empty() && section.contains("file") && !section.contains("inputs");
   samples.inputs = takes_others ? reader.read_others(samples.targets)
-                                : reader.read("inputs", defaults.inputs, /*text=*/false);
+                                : reader.read("inputs", defaults.inputs, Text::never);
   for (const Column& column : samples.inputs) check(column, samples.inputs[0]);
   for (const Column& column : samples.targets) check(column, samples.inputs[0]);
   return samples;

@@ -38,8 +38,8 @@ struct SourceDefaults {
   /// The variables in `file` when the section names none. Without inputs, all others are taken.
   std::vector<std::string> inputs = {};
   std::vector<std::string> targets = {};
-  /// Whether a column of text may be the target.
-  bool text_labels = false;
+  /// Whether a table's targets are the names of classes even where they look like numbers.
+  bool named_classes = false;
 };
 
 /// Reads what [data] or [validation] names, and checks that it is finite and has one length.

@@ -60,6 +60,11 @@ Output output_for(const nn::Loss& loss) {
   return loss.type() == "binary_cross_entropy" ? Output::binary_probabilities : Output::values;
 }
 
+bool has_named_classes(const Schema& schema) {
+  return schema.targets.variables.size() == 1 &&
+         schema.classes != counted_classes(std::ssize(schema.classes));
+}
+
 void encode_labels(std::vector<Column>& targets, Schema& schema) {
   for (Column& target : targets) {
     if (target.values.defined()) continue;

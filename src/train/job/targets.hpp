@@ -10,6 +10,9 @@ namespace glia::job {
 
 Output output_for(const nn::Loss& loss);
 
+/// Whether the classes came from a column of text.
+bool has_named_classes(const Schema& schema);
+
 /// Replaces text labels by their positions in `schema.classes`, which it fills if that is empty.
 void encode_labels(std::vector<Column>& targets, Schema& schema);
 
