@@ -245,6 +245,28 @@ TEST_F(JobTest, RefusesImpossibleSettings) {
   EXPECT_TRUE(refused({"version=2"}, {"version 2"}));
 }
 
+TEST_F(JobTest, RefusesWhatWouldFailInAStep) {
+  EXPECT_TRUE(refused({"model.layers.1=batch_norm", "train.batch=1"},
+                      {"--set train.batch=1", "module '1' (batch_norm)"}));
+  const auto embed = [&](const std::string& layer, int index) {
+    return [=, this] {
+      prepare(tensor({0, 1, 2, index}, {2, 2}), ones({2}),
+              layer + ", 'flatten', {type='linear', out=1}");
+    };
+  };
+  const std::string embedding = "{type='embedding', num_embeddings=5, out=2}";
+  EXPECT_NO_THROW(embed(embedding, 4)());
+  EXPECT_TRUE(fails(embed(embedding, 5), {"x.npy holds 5", "module '0'", "from 0 to 4"}));
+  EXPECT_TRUE(fails(embed(embedding, -1), {"x.npy holds -1"}));
+  EXPECT_TRUE(
+      fails(embed("{type='gpt2', vocab_size=7, n_positions=2, n_embd=2, n_layer=1, n_head=1}", 7),
+            {"x.npy holds 7", "from 0 to 6"}));
+  scratch.write("data.csv", "a,y\n1,cat\n2,dog\n");
+  EXPECT_TRUE(
+      refused({"train.loss={type='cross_entropy', weight=[1, 2, 3]}", "model.layers.2.out=2"},
+              {"--set train.loss", "2 classes"}));
+}
+
 TEST_F(JobTest, RefusesWhatItCannotDoYet) {
   for (const char* setting :
        {"checkpoint.every_epochs=1", "parallel.micro_batches=2", "memory.host_budget=1GiB",

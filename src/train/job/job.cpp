@@ -2,6 +2,7 @@
 
 #include "io/blame.hpp"
 #include "train/job/job_file.hpp"
+#include "train/job/preflight.hpp"
 #include "train/job/problem.hpp"
 #include "train/trained_model.hpp"
 
@@ -112,6 +113,7 @@ Job prepare(const Config& description) {
   if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable)) {
     description["model"].refuse("the model has no parameters to train");
   }
+  check_step(job, description);
   job.optimizer = read_optimizer(train, job.model);
   if (const Config* schedule = train.find("schedule")) {
     job.options.schedule =

@@ -5,6 +5,7 @@
 #include "train/chunks.hpp"
 #include "train/job/fitting.hpp"
 #include "train/job/job_file.hpp"
+#include "train/job/preflight.hpp"
 #include "train/job/targets.hpp"
 #include "train/trained_model.hpp"
 
@@ -196,8 +197,7 @@ class Problem {
 
   Batch checked_and_joined(const Samples& samples) const {
     for (const Column& input : samples.inputs) {
-      if (is_floating(schema_.input_dtype)) break;
-      io::blaming(input.origin(), [&] { require_numbers(input.values, /*whole=*/true); });
+      if (!is_floating(schema_.input_dtype)) check_indices(input, job_.model);
     }
     for (const Column& target : samples.targets) {
       check_range(target, schema_, job_.options.loss, is_integer(target_type_.dtype));
