@@ -163,8 +163,12 @@ void check_output_path(const PredictArguments& arguments) {
   if (!out.ends_with(".csv") && !out.ends_with(".npy")) {
     fail<InputError>("{}: this version of Glia writes predictions as .csv or .npy", out);
   }
+  std::error_code error;
+  const fs::path folder = fs::path(out).parent_path();
+  if (!folder.empty() && !fs::is_directory(folder, error)) {
+    fail<InputError>("{}: there is no folder '{}'", out, folder.string());
+  }
   for (const std::string& input : arguments.inputs) {
-    std::error_code error;
     if (fs::equivalent(input, out, error)) fail<InputError>("{} is also an input", out);
   }
 }

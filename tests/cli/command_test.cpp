@@ -146,6 +146,7 @@ TEST_F(Command, PredictRefusesWhatDoesNotFit) {
   EXPECT_TRUE(refused(predict + " wide.npy", "shape [2] along the first axis, but got [2, 3]"));
   EXPECT_TRUE(refused(predict + " nan.npy", "nan.npy: sample 0"));
   EXPECT_TRUE(refused(predict + " data.csv -o out.h5", ".csv or .npy"));
+  EXPECT_TRUE(refused(predict + " data.csv -o absent/out.csv", "no folder 'absent'"));
   EXPECT_TRUE(refused(predict + " data.csv -o ./data.csv", "also an input"));
   EXPECT_TRUE(refused("predict data.csv data.csv", "not safetensors"));
 }
