@@ -38,13 +38,36 @@ std::string clock_time(double seconds) {
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
-/// Never as wide as the terminal, since a line that wraps cannot be redrawn.
-std::string with_bar(const std::string& before, double done, const std::string& after) {
+struct Status {
+  std::string epoch;
+  double done;
+  std::string loss;
+  double samples_per_second;
+  std::string time_left;
+
+  std::string figures() const {
+    return fmt::format("{:3}%  {}  {:.0f} samples/s  {}", static_cast<int>(100 * done), loss,
+                       samples_per_second, time_left);
+  }
+  std::string in_full() const { return epoch + ' ' + figures(); }
+};
+
+/// Never as wide as the terminal, since a line that wraps cannot be redrawn. Whole figures give
+/// way, because one that is cut short would read as another number.
+std::string fit_terminal(const Status& status) {
   const int columns = terminal_width() - 1;
-  const int width = std::min<int>(widest_bar, columns - std::ssize(before + " [] " + after));
-  if (width < narrowest_bar) return (before + ' ' + after).substr(0, columns);
-  const std::string filled(static_cast<std::size_t>(done * width), '#');
-  return fmt::format("{} [{:-<{}}] {}", before, filled, width, after);
+  const int width = std::min<int>(widest_bar, columns - std::ssize(status.in_full() + " []"));
+  if (width >= narrowest_bar) {
+    const std::string filled(static_cast<std::size_t>(status.done * width), '#');
+    return fmt::format("{} [{:-<{}}] {}", status.epoch, filled, width, status.figures());
+  }
+  const std::string brief =
+      fmt::format("{}  {:.0f}/s  {}", status.loss, status.samples_per_second, status.time_left);
+  for (const std::string& line : {status.in_full(), status.epoch + "  " + brief, brief,
+                                  status.loss + "  " + status.time_left, status.time_left}) {
+    if (std::ssize(line) <= columns) return line;
+  }
+  return {};
 }
 
 void write(const std::string& text) { std::fputs(text.c_str(), stderr); }
@@ -62,14 +85,15 @@ void ProgressBar::update(const Progress& progress) {
   shown_steps_ += recent.size();
   const double seconds = std::chrono::duration<double>(now - start_).count();
   const double done = static_cast<double>(progress.step) / progress.length.total_steps;
-  const std::string epoch =
-      fmt::format("epoch {}/{}", progress.epoch, count_epochs(progress.length));
-  const std::string figures =
-      fmt::format("{:3}%  loss {:#.4g}  {:.0f} samples/s  {} left", static_cast<int>(100 * done),
-                  std::accumulate(recent.begin(), recent.end(), 0.0) / recent.size(),
-                  progress.history.timing.samples / seconds, clock_time(seconds / done - seconds));
-  if (!is_terminal_) return print(epoch + ' ' + figures);
-  bar_ = with_bar(epoch, done, figures);
+  const double loss = std::accumulate(recent.begin(), recent.end(), 0.0) / recent.size();
+  const Status status{
+      .epoch = fmt::format("epoch {}/{}", progress.epoch, count_epochs(progress.length)),
+      .done = done,
+      .loss = fmt::format("loss {:#.4g}", loss),
+      .samples_per_second = progress.history.timing.samples / seconds,
+      .time_left = clock_time(seconds / done - seconds) + " left"};
+  if (!is_terminal_) return print(status.in_full());
+  bar_ = fit_terminal(status);
   write('\r' + bar_ + "\x1b[K");
 }
 

@@ -4,10 +4,14 @@
 
 #include <glia/glia.hpp>
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/ioctl.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 
@@ -79,6 +83,27 @@ class Command : public ::testing::Test {
     return ::testing::AssertionFailure() << "status " << outcome.status << ": " << outcome.err;
   }
 
+  /// The first progress bar that a long run draws on a terminal of this width.
+  std::string first_bar(unsigned short columns) const {
+    const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
+    const winsize size{.ws_row = 24, .ws_col = columns};
+    if (unlockpt(terminal) != 0 || ioctl(terminal, TIOCSWINSZ, &size) != 0) return "no terminal";
+    const std::string command = fmt::format(
+        "exec 2>{} && cd '{}' && TERM=xterm exec '{}' train job.toml --out {} --set "
+        "train.epochs=1e6",
+        ptsname(terminal), scratch.path(), GLIA_COMMAND, columns);
+    const pid_t run = fork();
+    if (run == 0) _exit(execl("/bin/sh", "sh", "-c", command.c_str(), nullptr));
+    std::string shown;
+    char byte = 0;
+    while (run > 0 && read(terminal, &byte, 1) == 1 && byte != '\x1b') {
+      shown = byte == '\r' ? "" : shown + byte;
+    }
+    if (run > 0 && kill(run, SIGKILL) == 0) waitpid(run, nullptr, 0);
+    close(terminal);
+    return shown;
+  }
+
   Table metrics(const std::string& run = "runs/job") const {
     return read_table(scratch.path(run + "/metrics.csv"));
   }
@@ -102,6 +127,15 @@ TEST_F(Command, TrainWritesARunAndPlainLines) {
 
   output_of("train runs/job/job.toml --out again");
   EXPECT_EQ(contents(scratch.path("again/model.safetensors")), contents(scratch.path(model)));
+}
+
+TEST_F(Command, TheBarFitsTheTerminalAndKeepsItsFigures) {
+  for (const unsigned short columns : {120, 50}) {
+    const std::string bar = first_bar(columns);
+    EXPECT_LT(bar.size(), columns);
+    for (const char* part : {"loss ", "/s", " left"}) EXPECT_TRUE(has(bar, part));
+    EXPECT_EQ(bar.find('[') != std::string::npos, columns == 120) << bar;
+  }
 }
 
 TEST_F(Command, TheValidationErrorIsInTheTargetsUnits) {
