@@ -97,11 +97,11 @@ class Command : public ::testing::Test {
     std::string shown;
     char byte = 0;
     while (run > 0 && read(terminal, &byte, 1) == 1 && byte != '\x1b') {
-      shown = byte == '\r' ? "" : shown + byte;
+      shown += byte;
     }
     if (run > 0 && kill(run, SIGKILL) == 0) waitpid(run, nullptr, 0);
     close(terminal);
-    return shown;
+    return shown.substr(shown.rfind('\r') + 1);
   }
 
   Table metrics(const std::string& run = "runs/job") const {
