@@ -21,6 +21,8 @@ struct KernelReport {
   std::int64_t bytes = 0;
   /// The median time; 0 unless the report comes from `profile`.
   double seconds = 0;
+  /// The threads that share its work.
+  int threads = 1;
 };
 
 /// What a compiled function does for one set of argument types.

@@ -2,6 +2,7 @@
 
 #include <glia/device.hpp>
 
+#include <cstdint>
 #include <string_view>
 
 namespace glia {
@@ -39,5 +40,31 @@ class ContextScope {
  private:
   int outer_threads_;
 };
+
+/// How matrix products and convolutions of float32 tensors multiply.
+enum class Precision : std::uint8_t {
+  full,
+  /// The factors are rounded to bfloat16. Sums, results and weights stay float32.
+  bfloat16,
+};
+
+/// Sets the precision on this thread while it lives. A product's derivatives have the precision
+/// that the product had.
+class PrecisionScope {
+ public:
+  explicit PrecisionScope(Precision precision);
+  ~PrecisionScope();
+  PrecisionScope(const PrecisionScope&) = delete;
+  PrecisionScope& operator=(const PrecisionScope&) = delete;
+
+  static Precision current();
+
+ private:
+  Precision outer_;
+};
+
+/// Whether the processor has instructions for `Precision::bfloat16`. Without them it is slower than
+/// full precision.
+bool has_bfloat16_instructions();
 
 }  // namespace glia

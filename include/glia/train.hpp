@@ -103,6 +103,8 @@ struct TrainOptions {
   /// Switch this off for an objective whose shapes or branches depend on values.
   bool compile = true;
   std::vector<Callback> callbacks = {};
+  /// For training and validation. Unless set, it is that of the caller's `PrecisionScope`.
+  std::optional<Precision> precision = {};
 };
 
 /// Trains on every sample in every epoch. Throws, naming the step, if the loss is not finite.

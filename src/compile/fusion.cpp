@@ -26,8 +26,7 @@ bool streams(const Graph& graph, const Step& step, std::size_t input) {
 std::optional<Shape> refined(std::optional<Shape> walk, const Step& step) {
   const Operation& operation = step.operation;
   if (step.form() == Form::product) {
-    const std::int64_t columns = operation.inputs[1].layout.shape.back();
-    return common_refinement(*walk, {walk->numel() / columns, columns});
+    return common_refinement(*walk, operation.outputs[0].layout.shape);
   }
   if (step.form() == Form::reduction) {
     Shape folded = operation.outputs[0].layout.shape;

@@ -118,6 +118,7 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
     if (tasks[i].head().form == Form::host) continue;
     tasks[i].spec.threads = threads;
     kernels[i] = plan.backend->prepare(tasks[i].spec);
+    tasks[i].report.threads = kernels[i]->parts;
     plan.threads = std::max(plan.threads, kernels[i]->parts);
     plan.local_bytes =
         std::max(plan.local_bytes, round_up(kernels[i]->local_bytes, memory_alignment));

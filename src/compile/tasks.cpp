@@ -46,9 +46,11 @@ KernelReport report_of(const Graph& graph, const Group& group, const KernelSpec&
     if (const auto flops = primitive(operation.op).flops) report.flops += flops(operation);
   }
   const Operation& head = spec.head;
-  if (spec.program.has_product) {
+  if (head.op == Op::matmul) {
     report.shape = head.inputs[0].layout.shape;
     report.shape.push_back(head.inputs[1].layout.shape.back());
+  } else if (spec.program.has_product) {
+    report.shape = graph.steps[group.head].operation.outputs[0].layout.shape;
   } else if (!head.outputs.empty()) {
     report.shape = head.outputs[0].layout.shape;
     if (head.op == Op::reduce) report.shape[1] = head.attributes.as<Reduce>().length;

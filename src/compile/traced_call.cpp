@@ -10,7 +10,10 @@ namespace glia::detail {
 using ir::Value;
 
 TracedCall::TracedCall(const PackedFunction& function, const Packed& arguments)
-    : arguments_(arguments), records_history_(GradMode::recording()), threads_(thread_count()) {
+    : arguments_(arguments),
+      records_history_(GradMode::recording()),
+      precision_(PrecisionScope::current()),
+      threads_(thread_count()) {
   for (Tensor& argument : arguments_.tensors) {
     if (!argument.defined()) continue;
     Access access = Value::of(argument).access();
@@ -32,7 +35,8 @@ bool TracedCall::fits(const Packed& arguments) const {
   return arguments.integers == arguments_.integers && arguments.names == arguments_.names &&
          std::equal(arguments.tensors.begin(), arguments.tensors.end(), arguments_.tensors.begin(),
                     arguments_.tensors.end(), same_layout) &&
-         records_history_ == GradMode::recording() && threads_ == thread_count() &&
+         records_history_ == GradMode::recording() && precision_ == PrecisionScope::current() &&
+         threads_ == thread_count() &&
          std::all_of(flags_.begin(), flags_.end(),
                      [](const auto& use) { return !use.read || *use.read == use.flag->value; }) &&
          std::all_of(plan_.cells.begin(), plan_.cells.end(),

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <glia/context.hpp>
+
 #include "compile/plan.hpp"
 
 namespace glia::detail {
@@ -22,6 +24,7 @@ class TracedCall {
   Packed result_;
   std::vector<ir::Trace::FlagUse> flags_;
   bool records_history_;
+  Precision precision_;
   int threads_;
   bool changes_state_ = false;
   ir::Plan plan_;

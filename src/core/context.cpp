@@ -9,12 +9,14 @@
 #include <atomic>
 #include <cmath>
 #include <fstream>
+#include <utility>
 
 namespace glia {
 namespace {
 
 std::atomic<int> process_threads = 0;
 thread_local int scoped_threads = 0;
+thread_local Precision scoped_precision = Precision::full;
 
 /// The processors that the affinity mask and a container's CPU quota leave to this process.
 int usable_processors() {
@@ -57,5 +59,12 @@ ContextScope::ContextScope(const Context& context) : outer_threads_(scoped_threa
 }
 
 ContextScope::~ContextScope() { scoped_threads = outer_threads_; }
+
+PrecisionScope::PrecisionScope(Precision precision)
+    : outer_(std::exchange(scoped_precision, precision)) {}
+
+PrecisionScope::~PrecisionScope() { scoped_precision = outer_; }
+
+Precision PrecisionScope::current() { return scoped_precision; }
 
 }  // namespace glia

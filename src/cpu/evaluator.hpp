@@ -13,6 +13,9 @@ struct Block {
   Range columns;
 };
 
+/// How much of a product goes to its program at once, so that it is still in the first-level cache.
+constexpr std::int64_t strip_bytes = 8 * 1024;
+
 /// Takes the values of a program's `reduced` slot, a tile at a time.
 class Consumer {
  public:

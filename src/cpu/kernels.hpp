@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/arithmetic.hpp"
+#include "cpu/routines.hpp"
 #include "ops/primitive.hpp"
 
 #include <algorithm>
@@ -25,13 +26,6 @@ inline int parts_for(const KernelSpec& spec, std::int64_t work) {
   constexpr std::int64_t grain = 16384;
   return static_cast<int>(std::clamp<std::int64_t>(work / grain, 1, spec.threads));
 }
-
-struct Range {
-  std::int64_t begin;
-  std::int64_t end;
-
-  std::int64_t size() const { return end - begin; }
-};
 
 /// One part's even share of `count` items, which are cut only at multiples of `unit`.
 inline Range share(std::int64_t count, std::int64_t part, std::int64_t parts,

@@ -1,122 +1,149 @@
-// Blocks the matrix product for the caches and the threads, and runs the elementwise work that
-// follows it on each strip of the result while that is in the first-level cache.
+// Matrix products and convolutions. The elementwise work that follows one runs on each strip of the
+// result while that is in the cache.
+#include "cpu/blocking.hpp"
 #include "cpu/evaluator.hpp"
+#include "cpu/links.hpp"
 #include "cpu/matrices.hpp"
 
 #include <optional>
-#include <tuple>
+#define KNOB(name, value)                                                        \
+  ([] {                                                                          \
+    static const std::int64_t v = getenv(#name) ? atol(getenv(#name)) : (value); \
+    return v;                                                                    \
+  }())
 
 namespace glia::cpu {
 namespace {
 
-/// A strip of the left side stays in the first-level cache, while the packed block of the right
-/// side streams from the second, of which it takes about half.
-constexpr std::int64_t deepest_block = 384;
-constexpr std::int64_t packed_bytes = 192 * 1024;
-/// The unfinished sums that a part keeps if the depth takes several blocks.
-constexpr std::int64_t sum_bytes = 512 * 1024;
-/// The finished sums that are handed to the program together.
-constexpr std::int64_t strip_bytes = 8 * 1024;
+/// One side of a product: matrices in memory, or the patches of an input, made when they are
+/// needed.
+struct Factor {
+  static Factor stored(std::size_t operand, const Layout& layout) {
+    return {operand, Matrices(layout)};
+  }
 
-/// Into how many shares the threads cut each side. Rows run through all matrices of a batch.
-struct Split {
-  std::int64_t rows = 1;
-  std::int64_t depth = 1;
-  std::int64_t columns = 1;
+  static Factor patches(std::size_t operand, const Layout& x, const ir::Windows& windows) {
+    Layout all = dense({x.shape[0] * windows.places(), windows.taps() * x.shape[2]});
+    all.offset = x.offset;
+    return {operand, Matrices(all), Links(windows, x.shape[2], Links::From::places_in_runs)};
+  }
+
+  /// The input that holds it, or its points.
+  std::size_t operand;
+  Matrices matrices;
+  std::optional<Links> links = {};
 };
 
 template <class T>
 class Matmul final : public Kernel {
  public:
-  explicit Matmul(const KernelSpec& spec)
-      : a_(spec.head.inputs[0].layout),
-        b_(spec.head.inputs[1].layout),
-        rows_(a_.rows),
-        depth_(a_.columns),
-        columns_(b_.columns),
+  Matmul(const KernelSpec& spec, Factor a, Factor b, Precision precision)
+      : a_(std::move(a)),
+        b_(std::move(b)),
+        rows_(a_.matrices.rows),
+        depth_(a_.matrices.columns),
+        columns_(b_.matrices.columns),
         all_rows_(spec.program.count / columns_),
-        loads_(spec.program.loads.size()),
-        products_(products_for<T>()),
-        evaluator_(spec.program, columns_) {
-    choose_split(spec.threads);
-    parts = static_cast<int>(split_.rows * split_.depth * split_.columns);
-    const std::int64_t panel = products_.panel_columns;
-    block_depth_ = even_block(ceil_divide(depth_, split_.depth), deepest_block);
-    block_columns_ = even_block(ceil_divide(ceil_divide(columns_, panel), split_.columns) * panel,
-                                std::min(packed_bytes / size / block_depth_, widest_block), panel);
-    strip_rows_ = even_block(rows_, strip_bytes / size / block_columns_, products_.strip_rows);
-
+        first_store_(first_load + spec.program.loads.size()),
+        products_(products_for<T>(precision)),
+        evaluator_(spec.program, columns_),
+        gathers_(a_.matrices.column_stride != 1 &&
+                 (products_.narrow != nullptr ||
+                  (columns_ > KNOB(GMIN, 16) && a_.matrices.column_stride > products_.strip_rows))),
+        blocks_({all_rows_, rows_, depth_, columns_, size, products_.lanes, products_.panel_columns,
+                 static_cast<double>(evaluator_.work()) / spec.program.count, gathers_},
+                spec.threads),
+        method_(choose_method()) {
+    parts = blocks_.split.parts();
     const ir::Program& program = spec.program;
-    if (split_.depth > 1) {
+    if (method_ == Method::dots) blocks_.depth = depth_;
+    if (blocks_.split.depth > 1) {
       phases = 2;
-      partial_stride_ = round_up(columns_, panel);
-      shared_bytes = split_.depth * all_rows_ * partial_stride_ * size;
+      partial_stride_ = round_up(columns_, products_.panel_columns);
+      shared_bytes = blocks_.split.depth * all_rows_ * partial_stride_ * size;
     } else if (program.code.empty() && program.stores.size() == 1 &&
                is_dense(program.stores[0].access.layout) && columns_ % products_.lanes == 0) {
       plain_result_ = program.stores[0].access;
-    } else if (block_depth_ < depth_) {
-      block_rows_ = even_block(std::min(rows_, ceil_divide(all_rows_, split_.rows)),
-                               sum_bytes / size / block_columns_, strip_rows_);
+    } else {
+      keeps_sums_ = blocks_.depth < depth_;
+      if (KNOB(UPCOMING, 1)) find_upcoming(program);
     }
-    packed_offset_ = evaluator_.local_bytes();
-    sums_offset_ =
-        packed_offset_ + round_up(block_depth_ * block_columns_ * size, memory_alignment);
-    local_bytes = sums_offset_ + std::max(block_rows_, strip_rows_) * block_columns_ * size;
+
+    local_bytes = evaluator_.local_bytes();
+    if (method_ == Method::packed) packed_ = reserve(blocks_.depth * blocks_.columns);
+    sums_ = reserve((keeps_sums_ ? blocks_.rows : blocks_.strip) * blocks_.columns);
+    if (gathers_ || products_.narrow != nullptr) gathered_ = reserve(blocks_.strip * blocks_.depth);
+    if (a_.links) unfolded_ = reserve(blocks_.strip * blocks_.depth);
+    if (b_.links) unfolded_ = reserve(unfolded_band * blocks_.columns);
   }
 
   void run(int phase, int part, const Frame& frame) const override {
-    const Evaluator::Run epilogue(evaluator_, frame.operands + 2, frame.operands + 2 + loads_,
-                                  frame.local);
+    const Evaluator::Run epilogue(evaluator_, frame.operands + first_load,
+                                  frame.operands + first_store_, frame.local);
     if (phase == 1) return add_partials(share(all_rows_, part, parts), frame, epilogue);
-    const std::int64_t layer = part / (split_.rows * split_.columns);
-    const Range rows = share(all_rows_, part / split_.columns % split_.rows, split_.rows);
-    const Range depth = share(depth_, layer, split_.depth);
+    const Split& split = blocks_.split;
+    const std::int64_t layer = part / (split.rows * split.columns);
+    const Range rows = share(all_rows_, part / split.columns % split.rows, split.rows);
+    const Range depth = share(depth_, layer, split.depth);
     const Range columns =
-        share(columns_, part % split_.columns, split_.columns, products_.panel_columns);
+        share(columns_, part % split.columns, split.columns, products_.panel_columns);
     Matrix<T> result;
     if (phases == 2) result = partials(frame, layer);
-    if (plain_result_) result = {elements<T>(frame, 2 + loads_, *plain_result_), columns_};
+    if (plain_result_) result = {elements<T>(frame, first_store_, *plain_result_), columns_};
     for (std::int64_t row = rows.begin, end = 0; row < rows.end; row = end) {
       end = std::min(rows.end, row - row % rows_ + rows_);
-      if (block_rows_ > 0) end = std::min(end, row + block_rows_);
-      for (std::int64_t column = columns.begin; column < columns.end; column += block_columns_) {
-        const Block block{{row, end}, {column, std::min(column + block_columns_, columns.end)}};
+      if (keeps_sums_) end = std::min(end, row + blocks_.rows);
+      for (std::int64_t column = columns.begin; column < columns.end; column += blocks_.columns) {
+        const Block block{{row, end}, {column, std::min(column + blocks_.columns, columns.end)}};
         multiply_block(block, depth, result, frame, epilogue);
       }
     }
   }
 
  private:
-  static constexpr std::int64_t size = sizeof(T);
-  /// Wider blocks of a shallow product would push its strips out of the first-level cache.
-  static constexpr std::int64_t widest_block = 2048 / size;
+  /// How the right side is read.
+  enum class Method : std::uint8_t { packed, in_place, dots };
 
-  /// Takes the split whose slowest part has the least to do, by a rough count of cycles.
-  void choose_split(std::int64_t threads) {
-    const auto lanes = static_cast<double>(products_.lanes);
-    const std::int64_t panels = ceil_divide(columns_, products_.panel_columns);
-    const double epilogue = static_cast<double>(evaluator_.work()) / (all_rows_ * columns_);
-    const auto cycles = [&](const Split& split) {
-      const auto m = static_cast<double>(ceil_divide(all_rows_, split.rows));
-      const auto k = static_cast<double>(ceil_divide(depth_, split.depth));
-      const auto n =
-          static_cast<double>(ceil_divide(panels, split.columns) * products_.panel_columns);
-      const double matrices = std::max(m / rows_, 1.0);
-      constexpr double move = 0.25;  // Per element that comes from beyond the core.
-      constexpr double meeting = 2000;
-      const bool is_shared = split.rows * split.depth * split.columns > 1;
-      return m * k * n / (2 * lanes) + (m * k + matrices * k * n) * move +
-             m * n * epilogue / lanes / split.depth + (is_shared ? meeting : 0) +
-             (split.depth > 1 ? meeting + 2 * m * n * move : 0);
+  static constexpr std::int64_t size = sizeof(T);
+  static constexpr std::size_t first_load = 2;
+  static constexpr std::size_t most_upcoming = 6;
+  /// The patches that are made and then packed, while they are in the first-level cache.
+  static constexpr std::int64_t unfolded_band = 8;
+
+  Method choose_method() const {
+    const Matrices& b = b_.matrices;
+    if (b_.links || products_.narrow != nullptr) return Method::packed;
+    const std::int64_t own_rows = std::min(rows_, ceil_divide(all_rows_, blocks_.split.rows));
+    const bool has_long_runs = !a_.links && a_.matrices.column_stride == 1 && b.row_stride == 1 &&
+                               depth_ / blocks_.split.depth >= 2 * products_.lanes;
+    if (has_long_runs && std::min(own_rows, columns_) <= KNOB(DOTS, 3)) return Method::dots;
+    const bool has_vectors = b.column_stride == 1 && columns_ % products_.lanes == 0;
+    return has_vectors && (own_rows <= KNOB(INPLACE, 12) ||
+                           (own_rows <= KNOB(INROWS, 64) && b.row_stride <= KNOB(INSTRIDE, 128)))
+               ? Method::in_place
+               : Method::packed;
+  }
+
+  /// Notes the program's operands that lie as the result does.
+  void find_upcoming(const ir::Program& program) {
+    const auto add = [&](std::size_t operand, const Access& access) {
+      if (upcoming_.size() < most_upcoming && access.dtype == program.dtype &&
+          is_dense(access.layout))
+        upcoming_.emplace_back(operand, access);
     };
-    double least = cycles(split_);
-    for (std::int64_t deep = 1; deep <= std::min(threads, depth_ / 64 + 1); ++deep) {
-      for (std::int64_t wide = 1; wide <= std::min(threads / deep, panels); ++wide) {
-        const Split split{std::min(threads / deep / wide, all_rows_), deep, wide};
-        if (const double cost = cycles(split); cost < least)
-          std::tie(least, split_) = std::pair(cost, split);
-      }
+    for (std::size_t i = 0; i < program.loads.size(); ++i) add(first_load + i, program.loads[i]);
+    for (std::size_t i = 0; i < program.stores.size(); ++i) {
+      if (program.stores[i].overwrites < 0) add(first_store_ + i, program.stores[i].access);
     }
+  }
+
+  /// Returns the offset in a part's scratch.
+  std::int64_t reserve(std::int64_t count) {
+    return std::exchange(local_bytes, local_bytes + round_up(count * size, memory_alignment));
+  }
+
+  static T* scratch(const Frame& frame, std::int64_t offset) {
+    return offset < 0 ? nullptr : reinterpret_cast<T*>(frame.local + offset);
   }
 
   Matrix<T> partials(const Frame& frame, std::int64_t layer) const {
@@ -124,31 +151,70 @@ class Matmul final : public Kernel {
             partial_stride_};
   }
 
-  /// Sums go to `result` if there is one, and otherwise through scratch to the epilogue.
-  void multiply_block(const Block& block, Range depth, Matrix<T> result, const Frame& frame,
-                      const Evaluator::Run& epilogue) const {
-    const std::int64_t index = block.rows.begin / rows_;
-    const Matrix<const T> a = a_.at<const T>(frame.operands[0], index);
-    const Matrix<const T> b = b_.at<const T>(frame.operands[1], index);
-    const Matrix<T> scratch{reinterpret_cast<T*>(frame.local + sums_offset_), block_columns_};
-    std::int64_t k = depth.begin;
-    do {
-      const typename Products<T>::Packed packed{reinterpret_cast<T*>(frame.local + packed_offset_),
-                                                std::min(block_depth_, depth.end - k)};
-      products_.pack(packed, b.from(k, block.columns.begin), block.columns.size());
-      for (std::int64_t row = block.rows.begin; row < block.rows.end; row += strip_rows_) {
-        const Range strip{row, std::min(row + strip_rows_, block.rows.end)};
-        const Matrix<T> sums = result.data != nullptr
-                                   ? result.from(row, block.columns.begin)
-                                   : scratch.from(block_rows_ > 0 ? row - block.rows.begin : 0, 0);
-        products_.multiply(sums, a.from(row - index * rows_, k), packed, strip.size(), packed.depth,
-                           block.columns.size(), k > depth.begin);
-        if (result.data == nullptr && k + packed.depth == depth.end) {
-          epilogue.evaluate({strip, block.columns}, sums.untyped());
-        }
+  Matrix<const T> left(Matrix<T> a, Range rows, Range depth, const Frame& frame) const {
+    if (!a_.links) return a.from(rows.begin, depth.begin);
+    const Matrix<T> unfolded{scratch(frame, unfolded_), depth.size()};
+    loops_.unfold(*a_.links, unfolded, a.data, rows, depth);
+    return unfolded;
+  }
+
+  Panels<T> right(Matrix<T> b, Range depth, Range columns, const Frame& frame) const {
+    const Matrix<T> corner = b_.links ? b : b.from(depth.begin, columns.begin);
+    if (method_ != Method::packed) return {corner.data, b.row_stride, products_.panel_columns};
+    const Panels<T> packed = products_.packed_at(scratch(frame, packed_), depth.size());
+    if (b_.links) {
+      const Matrix<T> unfolded{scratch(frame, unfolded_), blocks_.columns};
+      Panels<T> band = packed;
+      for (std::int64_t k = depth.begin; k < depth.end; k += unfolded_band) {
+        const Range places{k, std::min(k + unfolded_band, depth.end)};
+        loops_.unfold(*b_.links, unfolded, b.data, places, columns);
+        products_.pack(band, unfolded, places.size(), columns.size());
+        band.data += unfolded_band * band.row_stride;
       }
-      k += packed.depth;
-    } while (k < depth.end);
+    } else {
+      products_.pack(packed, corner, depth.size(), columns.size());
+    }
+    if (products_.narrow != nullptr) products_.narrow(packed, depth.size(), columns.size());
+    return packed;
+  }
+
+  /// Sums go to `result` if there is one, and otherwise through scratch to the epilogue.
+  void multiply_block(const Block& block, Range own_depth, Matrix<T> result, const Frame& frame,
+                      const Evaluator::Run& epilogue) const {
+    const auto& [rows, columns] = block;
+    const std::int64_t index = rows.begin / rows_;
+    const Matrix<T> a = a_.matrices.at<T>(frame.operands[a_.operand], index);
+    const Matrix<T> b = b_.matrices.at<T>(frame.operands[b_.operand], index);
+    const Matrix<T> kept{scratch(frame, sums_), blocks_.columns};
+    std::array<Matrix<const T>, most_upcoming> upcoming;
+    Range depth{0, own_depth.begin};
+    do {
+      depth = {depth.end, std::min(depth.end + blocks_.depth, own_depth.end)};
+      const bool finishes = result.data == nullptr && depth.end == own_depth.end;
+      const std::size_t fetched = finishes ? upcoming_.size() : 0;
+      const Panels<T> panels = right(b, depth, columns, frame);
+      for (std::int64_t row = rows.begin; row < rows.end; row += blocks_.strip) {
+        const Range strip{row, std::min(row + blocks_.strip, rows.end)};
+        const Matrix<T> sums = result.data != nullptr
+                                   ? result.from(row, columns.begin)
+                                   : kept.from(keeps_sums_ ? row - rows.begin : 0, 0);
+        const Matrix<const T> factor =
+            left(a, {row - index * rows_, strip.end - index * rows_}, depth, frame);
+        for (std::size_t i = 0; i < fetched; ++i) {
+          const T* const first = elements<T>(frame, upcoming_[i].first, upcoming_[i].second);
+          upcoming[i] = {first + row * columns_ + columns.begin, columns_};
+        }
+        if (method_ == Method::dots) {
+          products_.dots(sums, factor, b.from(depth.begin, columns.begin), strip.size(),
+                         depth.size(), columns.size());
+        } else {
+          products_.multiply({sums, factor, panels, strip.size(), depth.size(), columns.size(),
+                              depth.begin > own_depth.begin, scratch(frame, gathered_),
+                              std::span(upcoming).first(fetched)});
+        }
+        if (finishes) epilogue.evaluate({strip, columns}, sums.untyped());
+      }
+    } while (depth.end < own_depth.end);
   }
 
   void add_partials(Range rows, const Frame& frame, const Evaluator::Run& epilogue) const {
@@ -156,7 +222,7 @@ class Matmul final : public Kernel {
     for (std::int64_t row = rows.begin; row < rows.end; row += height) {
       const Range strip{row, std::min(row + height, rows.end)};
       const Matrix<T> sums = partials(frame, 0).from(row, 0);
-      for (std::int64_t layer = 1; layer < split_.depth; ++layer) {
+      for (std::int64_t layer = 1; layer < blocks_.split.depth; ++layer) {
         const T* const terms = &partials(frame, layer)(row, 0);
 #pragma omp simd
         for (std::int64_t i = 0; i < strip.size() * partial_stride_; ++i) sums.data[i] += terms[i];
@@ -165,33 +231,56 @@ class Matmul final : public Kernel {
     }
   }
 
-  Matrices a_;
-  Matrices b_;
+  Factor a_;
+  Factor b_;
   std::int64_t rows_;
   std::int64_t depth_;
   std::int64_t columns_;
   std::int64_t all_rows_;
-  std::size_t loads_;
+  std::size_t first_store_;
   Products<T> products_;
+  WindowLoops<T> loops_ = window_loops_for<T>();
   Evaluator evaluator_;
-  Split split_;
+  bool gathers_;
+  Blocking blocks_;
+  Method method_;
   /// The result, if the program only stores it.
   std::optional<Access> plain_result_;
-  /// 0 unless unfinished sums are kept in scratch.
-  std::int64_t block_rows_ = 0;
-  std::int64_t block_depth_ = 0;
-  std::int64_t block_columns_ = 0;
-  std::int64_t strip_rows_ = 0;
+  /// Whether unfinished sums wait in scratch for the next block of the depth.
+  bool keeps_sums_ = false;
+  std::vector<std::pair<std::size_t, Access>> upcoming_;
   std::int64_t partial_stride_ = 0;
-  std::int64_t packed_offset_ = 0;
-  std::int64_t sums_offset_ = 0;
+  /// Offsets in scratch, or -1.
+  std::int64_t packed_ = -1, sums_ = -1, gathered_ = -1, unfolded_ = -1;
 };
+
+std::unique_ptr<Kernel> prepare_product(const KernelSpec& spec, Factor a, Factor b,
+                                        Precision precision) {
+  return with_real_type(spec.program.dtype, [&]<class T>(T) {
+    return std::make_unique<Matmul<T>>(spec, std::move(a), std::move(b), precision);
+  });
+}
 
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_matmul(const KernelSpec& spec) {
-  return with_real_type(spec.program.dtype,
-                        [&]<class T>(T) { return std::make_unique<Matmul<T>>(spec); });
+  const std::vector<Access>& inputs = spec.head.inputs;
+  return prepare_product(spec, Factor::stored(0, inputs[0].layout),
+                         Factor::stored(1, inputs[1].layout), spec.head.attributes.as<Precision>());
+}
+
+std::unique_ptr<Kernel> prepare_convolve(const KernelSpec& spec) {
+  const auto& [windows, precision] = spec.head.attributes.as<ir::Convolution>();
+  const std::vector<Access>& inputs = spec.head.inputs;
+  return prepare_product(spec, Factor::patches(0, inputs[0].layout, windows),
+                         Factor::stored(1, permuted(inputs[1].layout, {1, 0})), precision);
+}
+
+std::unique_ptr<Kernel> prepare_convolve_weights(const KernelSpec& spec) {
+  const auto& [windows, precision] = spec.head.attributes.as<ir::Convolution>();
+  const std::vector<Access>& inputs = spec.head.inputs;
+  return prepare_product(spec, Factor::stored(0, inputs[0].layout),
+                         Factor::patches(1, inputs[1].layout, windows), precision);
 }
 
 }  // namespace glia::cpu

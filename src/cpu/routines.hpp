@@ -1,14 +1,24 @@
 #pragma once
 
+#include <glia/context.hpp>
+
 #include "core/kernel.hpp"
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 // The inner loops. "cpu/simd/" compiles them once for each instruction set, and a kernel looks its
 // own up when it is prepared. Strides count elements.
 namespace glia::cpu {
+
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+
+  std::int64_t size() const { return end - begin; }
+};
 
 template <class T>
 struct Matrix;
@@ -72,28 +82,85 @@ struct Folds {
 template <class T>
 Folds<T> folds_for(ir::Op combine);
 
-/// The matrix product, in two steps so that a packed right side can serve many rows.
+/// The right side of a product, as groups of columns that are a few vectors wide.
+template <class T>
+struct Panels {
+  T* data;
+  std::int64_t row_stride;
+  std::int64_t panel_stride;
+};
+
+/// `c = a b`. Rows of `c` are contiguous, and are written up to a whole vector.
+template <class T>
+struct Multiplication {
+  Matrix<T> c;
+  Matrix<const T> a;
+  Panels<T> b;
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t columns;
+  bool accumulates = false;
+  /// If not null, `a` is first copied here in the order of its use. It has room for whole strips.
+  T* gathered = nullptr;
+  /// Matrices in the shape of `c` that the caller needs next. They are fetched meanwhile.
+  std::span<const Matrix<const T>> upcoming = {};
+};
+
+/// The matrix product, in steps, so that a packed right side can serve many rows.
 template <class T>
 struct Products {
   /// The rows that are multiplied together.
   static constexpr std::int64_t strip_rows = 6;
 
-  /// A right side in panels of `panel_columns`, each of `depth` contiguous rows.
-  struct Packed {
-    T* data;
-    std::int64_t depth;
-  };
+  Panels<T> packed_at(T* data, std::int64_t depth) const {
+    return {data, panel_columns, depth * panel_columns};
+  }
 
   std::int64_t lanes;
   std::int64_t panel_columns;
-  void (*pack)(Packed to, Matrix<const T> b, std::int64_t columns);
-  /// Sets `c` to `a` times the leading part of `b`, or adds that to it. Rows of `c` are contiguous,
-  /// and are written up to a whole vector.
-  void (*multiply)(Matrix<T> c, Matrix<const T> a, Packed b, std::int64_t rows, std::int64_t depth,
-                   std::int64_t columns, bool accumulate);
+  void (*pack)(Panels<T> to, Matrix<const T> b, std::int64_t depth, std::int64_t columns);
+  /// Null at full precision. Otherwise it must follow packing, and `a` must be gathered.
+  void (*narrow)(Panels<T> packed, std::int64_t depth, std::int64_t columns);
+  void (*multiply)(const Multiplication<T>& product);
+  /// `c = a b` for contiguous rows of `a` and columns of `b`, at least one vector deep. It packs
+  /// nothing, and so suits a result with very few rows or columns.
+  void (*dots)(Matrix<T> c, Matrix<const T> a, Matrix<const T> b, std::int64_t rows,
+               std::int64_t depth, std::int64_t columns);
 };
 template <class T>
-Products<T> products_for();
+Products<T> products_for(Precision precision = Precision::full);
+
+class Links;
+
+/// The primitives of "ops/windows.hpp", for some rows of the result.
+template <class T>
+struct WindowLoops {
+  void (*unfold)(const Links& links, Matrix<T> to, const T* x, Range places, Range columns);
+  void (*fold)(const Links& links, T* to, const T* patches, Range points);
+  void (*max_pool)(const Links& links, T* maxima, std::int32_t* winners, const T* x, Range places);
+  void (*unpool)(const Links& links, T* to, const T* values, const std::int32_t* winners,
+                 Range points);
+};
+template <class T>
+WindowLoops<T> window_loops_for();
+
+/// The primitives of "ops/norms.hpp", for one row that is at least a vector long.
+template <class T>
+struct Norms {
+  struct Row {
+    const T* x;
+    const T* weight;
+    std::int64_t width;
+    T eps;
+    bool centres;
+  };
+
+  void (*forward)(const Row& row, const T* bias, T* y);
+  /// Adds to `by_weight` and `by_bias`.
+  void (*backward)(const Row& row, const T* gradient, T* by_x, T* by_weight, T* by_bias);
+};
+template <class T>
+Norms<T> norms_for();
 
 /// These work in place on a row of whole vectors.
 template <class T>

@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
+#include "nn/features.hpp"
 #include "nn/weights.hpp"
 
 #include <algorithm>
@@ -76,11 +77,6 @@ Graph shifted(Graph graph, Integer nodes_before, Integer graphs_before) {
     graph.node_counts = full({1}, node_count, DType::int64, graph.nodes.device());
   }
   return graph;
-}
-
-Tensor concat_defined(Tensors parts) {
-  std::erase_if(parts, [](const Tensor& part) { return !part.defined(); });
-  return concat(parts, 1);
 }
 
 GraphBlock make_block(const Blueprint& b) {
@@ -181,8 +177,8 @@ void GraphBlock::describe(Config& config) const {
 
 Graph GraphBlock::pass_messages(Graph graph) const {
   validate(graph);
-  const auto renew = [&](Tensor& attribute, const Module& network, Tensors features) {
-    const Tensor output = network(concat_defined(std::move(features)));
+  const auto renew = [&](Tensor& attribute, const Module& network, std::vector<Feature> features) {
+    const Tensor output = apply_to_features(network, std::move(features));
     if (!options_.residual || !attribute.defined()) {
       attribute = output;
     } else if (output.shape() == attribute.shape()) {
@@ -192,7 +188,7 @@ Graph GraphBlock::pass_messages(Graph graph) const {
     }
   };
   const auto globals_for = [&](Tensor (*graph_of)(const Graph&)) {
-    return graph.globals.defined() ? index_select(graph.globals, 0, graph_of(graph)) : Tensor();
+    return graph.globals.defined() ? Feature{graph.globals, graph_of(graph)} : Feature{};
   };
   const auto edges_by = [&](const Tensor& segments, Integer count) {
     return graph.edges.defined() ? aggregate(graph.edges, segments, count, options_.aggregation)
@@ -201,18 +197,22 @@ Graph GraphBlock::pass_messages(Graph graph) const {
 
   if (edge_.defined()) {
     renew(graph.edges, edge_,
-          {graph.edges, index_select(graph.nodes, 0, graph.senders),
-           index_select(graph.nodes, 0, graph.receivers), globals_for(graph_of_edges)});
+          {{graph.edges},
+           {graph.nodes, graph.senders},
+           {graph.nodes, graph.receivers},
+           globals_for(graph_of_edges)});
   }
   if (node_.defined()) {
-    renew(
-        graph.nodes, node_,
-        {graph.nodes, edges_by(graph.receivers, graph.nodes.size(0)), globals_for(graph_of_nodes)});
+    renew(graph.nodes, node_,
+          {{graph.nodes},
+           {edges_by(graph.receivers, graph.nodes.size(0))},
+           globals_for(graph_of_nodes)});
   }
   if (global_.defined()) {
     renew(graph.globals, global_,
-          {graph.pool_nodes(graph.nodes, options_.aggregation),
-           edges_by(graph_of_edges(graph), graph.graph_count()), graph.globals});
+          {{graph.pool_nodes(graph.nodes, options_.aggregation)},
+           {edges_by(graph_of_edges(graph), graph.graph_count())},
+           {graph.globals}});
   }
   return graph;
 }

@@ -74,11 +74,6 @@ Integer points_per_channel(const Tensor& x, Integer channels) {
   return x.shape().range(2, x.rank()).numel();
 }
 
-double machine_epsilon(DType dtype) {
-  return dtype == DType::float64 ? std::numeric_limits<double>::epsilon()
-                                 : std::numeric_limits<float>::epsilon();
-}
-
 Tensor group_norm(const Norm& norm, const Tensor& x, Integer groups, Integer channels,
                   const NormOptions& options) {
   const Integer group_size = channels / groups * points_per_channel(x, channels);
@@ -159,8 +154,7 @@ RMSNorm::RMSNorm(const Axes& normalized_shape, const NormOptions& options)
     : Layer(with_options(Spec("rms_norm").each_at_least("normalized_shape", normalized_shape, 1),
                          options, rms_defaults),
             normalized_shape, [=](const Norm& norm, const Tensor& x) {
-              return rms_norm(x, if_any(norm.weight), if_any(norm.bias),
-                              options.eps.value_or(machine_epsilon(x.dtype())),
+              return rms_norm(x, if_any(norm.weight), if_any(norm.bias), options.eps,
                               last_axes(x, normalized_shape));
             }) {}
 

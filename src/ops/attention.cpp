@@ -1,6 +1,7 @@
 #include "ops/attention.hpp"
 
 #include <glia/autodiff.hpp>
+#include <glia/context.hpp>
 #include <glia/ops/attention.hpp>
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/products.hpp>
@@ -42,11 +43,13 @@ Tensor dropped(const Attention& settings, const Tensors& inputs, const Tensor& x
 
 Tensors decompose_forward(const Attributes& attributes, const Tensors& inputs) {
   const auto& settings = attributes.as<Attention>();
+  const PrecisionScope as_in_kernels(Precision::full);
   return {matmul(dropped(settings, inputs, weights_of(settings, inputs)), inputs[2])};
 }
 
 Tensors decompose_backward(const Attributes& attributes, const Tensors& inputs) {
   const auto& settings = attributes.as<Attention>();
+  const PrecisionScope as_in_kernels(Precision::full);
   const Tensor& g = inputs.back();
   const Tensor weights = weights_of(settings, inputs);
   const Tensor by_weights = dropped(settings, inputs, matmul(g, transpose(inputs[2])));

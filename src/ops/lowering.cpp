@@ -10,7 +10,10 @@ namespace glia::ir {
 
 Operation flattened(Operation operation) {
   const Form form = primitive(operation.op).form;
-  if (form == Form::product) operation.outputs[0].layout = coalesced(operation.outputs[0].layout);
+  if (form == Form::product) {
+    const Shape& shape = operation.outputs[0].layout.shape;
+    operation.outputs[0].layout = dense({shape.range(0, shape.size() - 1).numel(), shape.back()});
+  }
   if (form == Form::reduction) operation.inputs[0].layout = coalesced(operation.inputs[0].layout);
   if (form != Form::elementwise) return operation;
 

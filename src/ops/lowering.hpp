@@ -8,8 +8,8 @@
 namespace glia::ir {
 
 /// Gives the elementwise side of an operation as walks over its positions, which follow the result
-/// through memory: all operands of an elementwise primitive, a product's output, a reduction's
-/// input.
+/// through memory: all operands of an elementwise primitive, a reduction's input, and as rows a
+/// product's output.
 Operation flattened(Operation operation);
 
 /// The dtype that the elementwise side computes in; none if it has only bools, which suit any.

@@ -1,12 +1,40 @@
+#include "ops/norms.hpp"
+
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/norms.hpp>
 #include <glia/ops/reductions.hpp>
+#include <glia/ops/shaping.hpp>
 
-#include "core/layout.hpp"
+#include "core/elements.hpp"
 #include "ops/checks.hpp"
+#include "ops/value.hpp"
+#include "ops/views.hpp"
+
+#include <cfloat>
 
 namespace glia {
+
+using ir::Normalize;
+
 namespace {
+
+/// Without the weight and the bias.
+struct Normalized {
+  Normalized(const Tensor& x, const Axes& over, const Normalize& settings) {
+    const Tensor centred = settings.centres ? x - mean(x, over, true) : x;
+    scale = rsqrt(mean(square(centred), over, true) + settings.eps);
+    values = centred * scale;
+  }
+
+  Tensor scale;
+  Tensor values;
+};
+
+/// The kernel holds a row in the first-level cache, and gives it to one thread.
+bool suits_kernel(const Tensor& x, std::int64_t width) {
+  return width >= 16 && width <= 4096 && x.numel() > 0 && x.dtype() == compute_dtype(x.dtype()) &&
+         is_dense(ir::layout_of(x));
+}
 
 Tensor normalize(std::string_view operation, bool centres, const Tensor& x, const Tensor& weight,
                  const Tensor& bias, double eps, std::int64_t axes) {
@@ -14,7 +42,7 @@ Tensor normalize(std::string_view operation, bool centres, const Tensor& x, cons
   if (axes < 1 || axes > x.rank()) {
     fail("{}: cannot normalise the last {} axes of shape {}", operation, axes, x.shape());
   }
-  if (eps < 0) fail("{}: eps must not be negative, but is {}", operation, eps);
+  if (!(eps >= 0)) fail("{}: eps must not be negative, but is {}", operation, eps);
   for (const Tensor* term : {&weight, &bias}) {
     if (!term->defined()) continue;
     ir::check_same_dtype(operation, x, *term);
@@ -23,23 +51,76 @@ Tensor normalize(std::string_view operation, bool centres, const Tensor& x, cons
            term->shape(), axes, x.shape());
     }
   }
+  const Normalize settings{eps, centres};
+  const std::int64_t width = x.shape().range(x.rank() - axes, x.rank()).numel();
+  if (suits_kernel(x, width)) {
+    const auto as_row = [&](const Tensor& term, double otherwise) {
+      return ir::contiguous(term.defined()
+                                ? flatten(term)
+                                : ir::constant(otherwise, {{width}, x.dtype(), x.device()}));
+    };
+    const Tensor y = ir::perform(ir::Op::normalize,
+                                 {reshape(x, {-1, width}), as_row(weight, 1), as_row(bias, 0)},
+                                 ir::Attributes::of(settings));
+    return reshape(y, x.shape());
+  }
   const Axes over = identity_order(x.rank()).range(x.rank() - axes, x.rank());
-  const Tensor centred = centres ? x - mean(x, over, true) : x;
-  Tensor y = centred * rsqrt(mean(square(centred), over, true) + eps);
+  Tensor y = Normalized(x, over, settings).values;
   if (weight.defined()) y *= weight;
   return bias.defined() ? y + bias : y;
 }
 
+template <int per_element>
+double count_flops(const ir::Operation& operation) {
+  return per_element * ir::one_per_input_element(operation);
+}
+
 }  // namespace
+
+ir::Primitive ir::describe_normalize() {
+  return {
+      .infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
+        return {{inputs[0].dtype(), dense(inputs[0].shape())}};
+      },
+      .gradient =
+          [](const Backward& backward) {
+            return perform_all(
+                Op::normalize_backward,
+                {backward.inputs[0], backward.inputs[1], contiguous(backward.gradients[0])},
+                backward.attributes);
+          },
+      .decompose = [](const Attributes& settings, const Tensors& inputs) -> Tensors {
+        return {Normalized(inputs[0], 1, settings.as<Normalize>()).values * inputs[1] + inputs[2]};
+      },
+      .flops = count_flops<7>};
+}
+
+ir::Primitive ir::describe_normalize_backward() {
+  return {.infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
+            const Access row{inputs[0].dtype(), dense(inputs[1].shape())};
+            return {{row.dtype, dense(inputs[0].shape())}, row, row};
+          },
+          .decompose = [](const Attributes& attributes, const Tensors& inputs) -> Tensors {
+            const auto& settings = attributes.as<Normalize>();
+            const auto [scale, unit] = Normalized(inputs[0], 1, settings);
+            const Tensor& g = inputs[2];
+            const Tensor by_unit = g * inputs[1];
+            Tensor by_x = by_unit - unit * mean(by_unit * unit, 1, true);
+            if (settings.centres) by_x -= mean(by_unit, 1, true);
+            return {by_x * scale, sum(g * unit, 0), sum(g, 0)};
+          },
+          .flops = count_flops<12>};
+}
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
                   std::int64_t axes) {
   return normalize("layer_norm", true, x, weight, bias, eps, axes);
 }
 
-Tensor rms_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,
-                std::int64_t axes) {
-  return normalize("rms_norm", false, x, weight, bias, eps, axes);
+Tensor rms_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                std::optional<double> eps, std::int64_t axes) {
+  const double epsilon = x.dtype() == DType::float64 ? DBL_EPSILON : FLT_EPSILON;
+  return normalize("rms_norm", false, x, weight, bias, eps.value_or(epsilon), axes);
 }
 
 }  // namespace glia

@@ -19,8 +19,9 @@
   X(host_call)
 
 #define GLIA_STRUCTURED_PRIMITIVES(X) \
-  X(matmul) X(reduce) X(place) X(check_indices) X(take) X(scatter_add) X(uniform) X(patches) \
-  X(fold) X(max_pool) X(attention) X(attention_backward) X(user_forward) X(user_backward)
+  X(matmul) X(convolve) X(convolve_weights) X(reduce) X(place) X(check_indices) X(take) \
+  X(scatter_add) X(uniform) X(patches) X(fold) X(max_pool) X(unpool) X(normalize) \
+  X(normalize_backward) X(attention) X(attention_backward) X(user_forward) X(user_backward)
 
 // clang-format on
 
@@ -47,7 +48,7 @@ enum class Form : std::uint8_t {
   /// The last inputs as they are, under a new history.
   alias,
   elementwise,
-  /// Can run elementwise work on its result.
+  /// Makes one row-major result in blocks of rows, and can run elementwise work on each block.
   product,
   /// Can run the elementwise work that makes its input.
   reduction,

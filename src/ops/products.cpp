@@ -1,3 +1,5 @@
+#include "ops/products.hpp"
+
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/products.hpp>
 #include <glia/ops/shaping.hpp>
@@ -42,7 +44,11 @@ std::pair<Tensor, Shape> as_matrices(const Tensor& x, const Shape& summed,
 
 }  // namespace
 
-/// [batch..., rows, depth] by [batch..., depth, columns], in float32 or float64.
+Precision ir::precision_for(DType dtype) {
+  return dtype == DType::float32 ? PrecisionScope::current() : Precision::full;
+}
+
+/// [batch..., rows, depth] by [batch..., depth, columns], in float32 or float64, at a `Precision`.
 ir::Primitive ir::describe_matmul() {
   return {.form = Form::product,
           .infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
@@ -54,6 +60,7 @@ ir::Primitive ir::describe_matmul() {
             const Tensor& a = backward.inputs[0];
             const Tensor& b = backward.inputs[1];
             const Tensor& g = backward.gradients[0];
+            const PrecisionScope precision(backward.attributes.as<Precision>());
             return {backward.needs[0] ? product_like(a, g, transpose(b)) : Tensor(),
                     backward.needs[1] ? product_like(b, transpose(a), g) : Tensor()};
           },
@@ -87,8 +94,10 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   } catch (const Error&) {
     fail("matmul: batch sizes do not broadcast: {} x {}", a.shape(), b.shape());
   }
-  return ir::perform(ir::Op::matmul, {broadcast_to(a, joined(batch, {a.size(-2), a.size(-1)})),
-                                      broadcast_to(b, joined(batch, {b.size(-2), b.size(-1)}))});
+  return ir::perform(ir::Op::matmul,
+                     {broadcast_to(a, joined(batch, {a.size(-2), a.size(-1)})),
+                      broadcast_to(b, joined(batch, {b.size(-2), b.size(-1)}))},
+                     ir::Attributes::of(ir::precision_for(a.dtype())));
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, std::int64_t axis) {

@@ -239,6 +239,8 @@ Tensor pad(const Tensor& x, std::int64_t axis, std::int64_t before, std::int64_t
            PadMode mode, Scalar value) {
   axis = check_axis("pad", axis, x.shape());
   if (before < 0 || after < 0) fail("pad: amounts must not be negative: {} and {}", before, after);
+  if (mode != PadMode::constant && value.real() != 0)
+    fail("pad: only the constant mode takes a value");
   if (before == 0 && after == 0) return x;
   const std::int64_t size = x.size(axis);
   const bool too_short = mode == PadMode::reflect ? std::max(before, after) >= size : size == 0;

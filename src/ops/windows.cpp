@@ -1,154 +1,83 @@
-// Convolution and pooling. Their results keep the channels last in memory, where a window's points
-// are long contiguous runs, and the operations that follow keep that layout.
+// The primitives that slide windows over points, and their rules.
 #include "ops/windows.hpp"
 
-#include <glia/autodiff.hpp>
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/products.hpp>
 #include <glia/ops/reductions.hpp>
-#include <glia/ops/spatial.hpp>
+#include <glia/ops/shaping.hpp>
 
-#include "core/arithmetic.hpp"
 #include "core/elements.hpp"
-#include "ops/checks.hpp"
+#include "ops/products.hpp"
 #include "ops/views.hpp"
 
 #include <algorithm>
 
-namespace glia {
-
-using ir::Op;
-using ir::Slide;
-using ir::Windows;
-
+namespace glia::ir {
 namespace {
 
-ir::Tensors slide_over(Op op, const Tensor& x, const Windows& windows) {
-  const Tensor wide = ir::contiguous(x.to(compute_dtype(x.dtype())));
-  ir::Tensors results = ir::perform_all(op, {wide}, ir::Attributes::of(windows));
-  results[0] = results[0].to(x.dtype());
-  return results;
+Tensor wide(const Tensor& x) { return x.to(compute_dtype(x.dtype())); }
+
+Tensor slide_over(Op op, const Tensor& x, const Windows& windows) {
+  return perform_all(op, {contiguous(wide(x))}, Attributes::of(windows))[0].to(x.dtype());
 }
 
-Tensor patches(const Tensor& x, const Windows& windows) {
-  return slide_over(Op::patches, x, windows)[0];
-}
-Tensor fold(const Tensor& x, const Windows& windows) { return slide_over(Op::fold, x, windows)[0]; }
-
-/// From [batch, channels, space...] to [batch, points, channels].
-Tensor by_points(const Tensor& x) { return transpose(flatten(x, 2)); }
-/// And back, in the shape `space`.
-Tensor by_channels(const Tensor& x, const Shape& space) {
-  return unflatten(transpose(x), 2, space);
+Tensor convolution(Op op, Tensors factors, const Windows& windows) {
+  const Precision precision = precision_for(factors[0].dtype());
+  return perform(op, std::move(factors), Attributes::of(Convolution{windows, precision}));
 }
 
-Shape space_of(const Tensor& x) { return x.shape().range(2, x.rank()); }
+bool has_unit_strides(const Windows& windows) { return windows.each(&Slide::stride).numel() == 1; }
 
-/// Checks an input and the options that go with its spatial axes.
-class Geometry {
- public:
-  Geometry(std::string_view operation, const Tensor& x) : operation_(operation), x_(x) {
-    ir::check_floating(operation, x);
-    if (x.rank() < 3 || x.rank() > 5) {
-      fail("{}: needs [batch, channels] and one to three axes of space, not {}", operation,
-           x.shape());
-    }
+/// Windows whose places are the points of `windows`, with the same taps. Needs unit strides.
+Windows reversed(Windows windows) {
+  for (Slide& axis : windows.axes) {
+    axis = {axis.places, axis.taps, 1, -axis.dilation, -axis.before, axis.size};
   }
-
-  Shape option(std::string_view name, const Shape& given, std::int64_t least) const {
-    const std::size_t axes = x_.rank() - 2;
-    if (given.size() != 1 && given.size() != axes) {
-      fail("{}: {} {} does not fit the {} spatial axes of {}", operation_, name, given, axes,
-           x_.shape());
-    }
-    for (const std::int64_t value : given) {
-      if (value < least || value > INT32_MAX) {
-        fail("{}: {} must be from {} to 2^31, not {}", operation_, name, least, given);
-      }
-    }
-    return given.size() == 1 ? Shape::filled(axes, given[0]) : given;
-  }
-
-  /// Without their sizes and places.
-  Windows windows(const Shape& kernel, const Shape& stride, const Shape& dilation,
-                  const Shape& padding) const {
-    const std::array options{option("the kernel size", kernel, 1), option("the stride", stride, 1),
-                             option("the dilation", dilation, 1),
-                             option("the padding", padding, 0)};
-    Windows result;
-    for (std::size_t i = 0; i < options[0].size(); ++i) {
-      result.axes.push_back({0, options[0][i], options[1][i], options[2][i], options[3][i]});
-    }
-    return result;
-  }
-
-  /// Slides the windows over the input, and returns the padding at the end of each axis.
-  Shape fit(Windows& windows, bool same = false) const {
-    Shape after;
-    for (Slide& axis : windows.axes) {
-      axis.size = x_.size(2 + std::ssize(after));
-      const std::int64_t reach = (axis.taps - 1) * axis.dilation + 1;
-      std::int64_t padding = 2 * axis.before;
-      if (same) {
-        const std::int64_t last_start = (ceil_divide(axis.size, axis.stride) - 1) * axis.stride;
-        padding = std::max<std::int64_t>(last_start + reach - axis.size, 0);
-        axis.before = padding / 2;
-      }
-      if (axis.size == 0 || axis.size + padding < reach) {
-        fail("{}: a kernel of {} is larger than the input of {} with its padding", operation_,
-             windows.each(&Slide::taps), x_.shape());
-      }
-      axis.places = (axis.size + padding - reach) / axis.stride + 1;
-      after.push_back(padding - axis.before);
-    }
-    return after;
-  }
-
-  void check_weight(const Tensor& weight, const Tensor& bias, std::int64_t groups,
-                    bool transposed) const {
-    ir::check_same_dtype(operation_, x_, weight);
-    if (groups < 1) fail("{}: groups must be at least 1, not {}", operation_, groups);
-    if (weight.rank() != x_.rank() || weight.size(0) % groups != 0 ||
-        x_.size(1) != (transposed ? weight.size(0) : weight.size(1) * groups)) {
-      fail("{}: a weight of {} does not fit an input of {} in {} group(s)", operation_,
-           weight.shape(), x_.shape(), groups);
-    }
-    if (!bias.defined()) return;
-    ir::check_same_dtype(operation_, weight, bias);
-    if (bias.shape() != Shape{transposed ? weight.size(1) * groups : weight.size(0)}) {
-      fail("{}: a bias of {} does not fit a weight of {}", operation_, bias.shape(),
-           weight.shape());
-    }
-  }
-
- private:
-  std::string_view operation_;
-  const Tensor& x_;
-};
-
-/// [groups, rows of a group, taps * columns of a group] from [rows, columns of a group, kernel...].
-Tensor as_matrices(const Tensor& weight, std::int64_t groups) {
-  return unflatten(flatten(by_points(weight), 1), 0, {groups, weight.size(0) / groups});
-}
-
-Windows pooling_windows(std::string_view operation, const Tensor& x, const Axes& kernel_size,
-                        const PoolOptions& options) {
-  const Geometry geometry(operation, x);
-  Windows windows = geometry.windows(
-      kernel_size, options.stride.empty() ? kernel_size : options.stride, {1}, options.padding);
-  for (const Slide& axis : windows.axes) {
-    if (2 * axis.before > axis.taps) {
-      fail("{}: the padding {} is more than half the kernel size {}", operation, options.padding,
-           kernel_size);
-    }
-  }
-  geometry.fit(windows);
   return windows;
+}
+
+/// The type of [batch, points, channels] for an input with the batch first and the channels last.
+std::vector<Access> infer_points(const Attributes& attributes, const Tensors& inputs) {
+  const Tensor& x = inputs[0];
+  return {{x.dtype(), dense({x.size(0), attributes.as<Windows>().points(), x.size(-1)})}};
+}
+
+/// Where a place's `winners` name the tap: [batch, places, taps, channels].
+Tensor is_winner(const Tensor& winners, const Windows& windows, DType dtype) {
+  return unsqueeze(winners, 2).to(dtype) ==
+         unsqueeze(arange(windows.taps(), dtype, winners.device()), 1);
 }
 
 }  // namespace
 
-ir::Primitive ir::describe_patches() {
+Tensor patches(const Tensor& x, const Windows& windows) {
+  return slide_over(Op::patches, x, windows);
+}
+
+Tensor fold(const Tensor& x, const Windows& windows) { return slide_over(Op::fold, x, windows); }
+
+Tensor max_pool(const Tensor& x, const Windows& windows) {
+  return slide_over(Op::max_pool, x, windows);
+}
+
+Tensor convolve(const Tensor& x, const Tensor& w, const Windows& windows) {
+  if (windows.taps() == 1 && has_unit_strides(windows) && windows.points() == windows.places()) {
+    return matmul(x, transpose(w));
+  }
+  return convolution(Op::convolve, {contiguous(wide(x)), wide(w)}, windows).to(x.dtype());
+}
+
+Tensor convolve_adjoint(const Tensor& y, const Tensor& w, const Windows& windows) {
+  const Shape window{windows.taps(), w.size(1) / windows.taps()};
+  // The reversed convolution stores no patches. But it multiplies for every point, even one that
+  // few windows reach, and its result is only as wide as the channels.
+  if (has_unit_strides(windows) && 2 * windows.points() <= 3 * windows.places() && window[1] >= 8) {
+    return convolve(y, flatten(transpose(unflatten(w, 1, window), 0, 2), 1), reversed(windows));
+  }
+  return fold(unflatten(matmul(y, w), 2, window), windows);
+}
+
+Primitive describe_patches() {
   return {.infer = [](const Attributes& attributes, const Tensors& inputs) -> std::vector<Access> {
             const auto& windows = attributes.as<Windows>();
             const Tensor& x = inputs[0];
@@ -159,106 +88,84 @@ ir::Primitive ir::describe_patches() {
           }};
 }
 
-ir::Primitive ir::describe_fold() {
-  return {.infer = [](const Attributes& attributes, const Tensors& inputs) -> std::vector<Access> {
-            const Tensor& x = inputs[0];
-            return {{x.dtype(), dense({x.size(0), attributes.as<Windows>().points(), x.size(3)})}};
-          },
+Primitive describe_fold() {
+  return {.form = Form::product,
+          .infer = infer_points,
           .gradient = [](const Backward& backward) -> Tensors {
             return {patches(backward.gradients[0], backward.attributes.as<Windows>())};
           },
           .flops = one_per_input_element};
 }
 
-ir::Primitive ir::describe_max_pool() {
+Primitive describe_max_pool() {
   return {.infer = [](const Attributes& attributes, const Tensors& inputs) -> std::vector<Access> {
             const Tensor& x = inputs[0];
             const Layout pooled = dense({x.size(0), attributes.as<Windows>().places(), x.size(2)});
             return {{x.dtype(), pooled}, {DType::int32, pooled}};
           },
           .gradient = [](const Backward& backward) -> Tensors {
-            const auto& windows = backward.attributes.as<Windows>();
-            const Tensor g = unsqueeze(backward.gradients[0], 2);
-            const Tensor taps = unsqueeze(arange(windows.taps(), g.dtype(), g.device()), 1);
-            return {fold(where(unsqueeze(backward.outputs[1], 2).to(g.dtype()) == taps, g, 0),
-                         windows)};
+            return {perform(Op::unpool, {contiguous(backward.gradients[0]), backward.outputs[1]},
+                            backward.attributes)};
           },
           .flops = one_per_input_element};
 }
 
-Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  const Geometry geometry("conv", x);
-  const std::int64_t groups = options.groups;
-  geometry.check_weight(weight, bias, groups, false);
-  Windows windows =
-      geometry.windows(space_of(weight), options.stride, options.dilation, options.padding);
-  const Shape after = geometry.fit(windows, options.same);
-  Tensor padded = x;
-  for (std::size_t i = 0; i < after.size() && options.padding_mode != PadMode::constant; ++i) {
-    Slide& axis = windows.axes[i];
-    padded = pad(padded, 2 + i, std::exchange(axis.before, 0), after[i], options.padding_mode);
-    axis.size = padded.size(2 + i);
-  }
-
-  const Tensor all = patches(by_points(padded), windows);
-  const Shape result{x.size(0), windows.places(), weight.size(0)};
-  Tensor y;
-  if (groups == x.size(1) && groups == weight.size(0)) {  // Products of one column would be slow.
-    y = sum(all * ir::contiguous(transpose(flatten(weight, 1))), 2);
-  } else {
-    const Tensor grouped = unflatten(flatten(all, 0, 1), 2, {groups, weight.size(1)});
-    const Tensor rows = flatten(move_axis(grouped, 2, 0), 2);
-    y = transpose(matmul(rows, transpose(as_matrices(weight, groups))), 0, 1);
-  }
-  y = reshape(y, result);
-  return by_channels(bias.defined() ? y + bias : y, windows.each(&Slide::places));
+Primitive describe_unpool() {
+  return {.form = Form::product,
+          .infer = infer_points,
+          .gradient = [](const Backward& backward) -> Tensors {
+            const auto& windows = backward.attributes.as<Windows>();
+            const Tensor& g = backward.gradients[0];
+            const Tensor wins = is_winner(backward.inputs[1], windows, g.dtype());
+            return {sum(where(wins, patches(g, windows), 0), 2)};
+          },
+          .flops = one_per_input_element};
 }
 
-Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                      const ConvTransposeOptions& options) {
-  const Geometry geometry("conv_transpose", x);
-  const std::int64_t groups = options.groups;
-  geometry.check_weight(weight, bias, groups, true);
-  Windows windows =
-      geometry.windows(space_of(weight), options.stride, options.dilation, options.padding);
-  const Shape extra = geometry.option("the output padding", options.output_padding, 0);
-  for (std::size_t i = 0; i < extra.size(); ++i) {
-    Slide& axis = windows.axes[i];
-    if (extra[i] >= std::max(axis.stride, axis.dilation)) {
-      fail("conv_transpose: the output padding {} must be less than the stride or the dilation",
-           extra);
-    }
-    axis.places = x.size(2 + i);
-    axis.size = axis.point(axis.places - 1, axis.taps - 1) + 1 - axis.before + extra[i];
-    if (axis.places == 0 || axis.size < 1) {
-      fail("conv_transpose: an input of {} with the padding {} leaves no output", x.shape(),
-           options.padding);
-    }
-  }
-
-  const Tensor rows = unflatten(flatten(by_points(x), 0, 1), 1, {groups, x.size(1) / groups});
-  const Tensor spread = unflatten(matmul(transpose(rows, 0, 1), as_matrices(weight, groups)), 2,
-                                  {windows.taps(), weight.size(1)});
-  const Tensor y = fold(reshape(move_axis(spread, 0, 2), {x.size(0), windows.places(),
-                                                          windows.taps(), groups * weight.size(1)}),
-                        windows);
-  return by_channels(bias.defined() ? y + bias : y, windows.each(&Slide::size));
+Primitive describe_convolve() {
+  return {.form = Form::product,
+          .infer = [](const Attributes& attributes, const Tensors& inputs) -> std::vector<Access> {
+            const std::int64_t places = attributes.as<Convolution>().windows.places();
+            return {{inputs[0].dtype(), dense({inputs[0].size(0), places, inputs[1].size(0)})}};
+          },
+          .gradient = [](const Backward& backward) -> Tensors {
+            const auto& [windows, precision] = backward.attributes.as<Convolution>();
+            const PrecisionScope scope(precision);
+            const Tensor& x = backward.inputs[0];
+            const Tensor& g = backward.gradients[0];
+            return {backward.needs[0] ? convolve_adjoint(g, backward.inputs[1], windows) : Tensor(),
+                    backward.needs[1] ? convolution(Op::convolve_weights,
+                                                    {transpose(flatten(g, 0, 1)), x}, windows)
+                                      : Tensor()};
+          },
+          .flops =
+              [](const Operation& operation) {
+                return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
+                       static_cast<double>(operation.inputs[1].layout.shape[1]);
+              }};
 }
 
-Tensor max_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& options) {
-  const Windows windows = pooling_windows("max_pool", x, kernel_size, options);
-  return by_channels(slide_over(Op::max_pool, by_points(x), windows)[0],
-                     windows.each(&Slide::places));
+Primitive describe_convolve_weights() {
+  return {
+      .form = Form::product,
+      .infer = [](const Attributes& attributes, const Tensors& inputs) -> std::vector<Access> {
+        const std::int64_t taps = attributes.as<Convolution>().windows.taps();
+        return {{inputs[0].dtype(), dense({inputs[0].size(0), taps * inputs[1].size(2)})}};
+      },
+      .gradient = [](const Backward& backward) -> Tensors {
+        const auto& [windows, precision] = backward.attributes.as<Convolution>();
+        const PrecisionScope scope(precision);
+        const Tensor& x = backward.inputs[1];
+        const Tensor& w = backward.gradients[0];
+        const Tensor y = unflatten(transpose(backward.inputs[0]), 0, {x.size(0), windows.places()});
+        return {backward.needs[0] ? transpose(flatten(convolve(x, w, windows), 0, 1)) : Tensor(),
+                backward.needs[1] ? convolve_adjoint(y, w, windows) : Tensor()};
+      },
+      .flops =
+          [](const Operation& operation) {
+            return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
+                   static_cast<double>(operation.inputs[0].layout.shape[1]);
+          }};
 }
 
-Tensor avg_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& options) {
-  const Windows windows = pooling_windows("avg_pool", x, kernel_size, options);
-  const auto totals = [&](const Tensor& points) { return sum(patches(points, windows), 2); };
-  const Tensor y =
-      options.count_include_pad
-          ? totals(by_points(x)) / windows.taps()
-          : totals(by_points(x)) / totals(ones({1, windows.points(), 1}, x.dtype(), x.device()));
-  return by_channels(y, windows.each(&Slide::places));
-}
-
-}  // namespace glia
+}  // namespace glia::ir

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <glia/shape.hpp>
+#include <glia/context.hpp>
+#include <glia/tensor.hpp>
 
 #include <cstdint>
 #include <vector>
@@ -22,10 +23,11 @@ struct Slide {
   friend bool operator==(const Slide&, const Slide&) = default;
 };
 
-/// The attributes of three primitives, whose operands are row-major with the channels last:
+/// The attributes of four primitives, whose operands are row-major with the channels last:
 /// - `patches` takes [batch, points, channels] to [batch, places, taps, channels], padded with 0;
 /// - `fold` is its adjoint;
-/// - `max_pool` gives each window's maximum and that one's tap, both [batch, places, channels].
+/// - `max_pool` gives each window's maximum and that one's tap, both [batch, places, channels];
+/// - `unpool` takes values and taps of that shape, and adds each value to its tap's point.
 struct Windows {
   /// One to three.
   std::vector<Slide> axes;
@@ -40,5 +42,24 @@ struct Windows {
   std::int64_t taps() const { return each(&Slide::taps).numel(); }
   friend bool operator==(const Windows&, const Windows&) = default;
 };
+
+/// The attributes of two products with patches, which are never stored:
+/// - `convolve` takes x [batch, points, channels] and w [outputs, taps * channels] to
+///   [batch, places, outputs];
+/// - `convolve_weights` takes the transposed gradient [outputs, batch * places] and x to that of w.
+struct Convolution {
+  Windows windows;
+  Precision precision;
+
+  friend bool operator==(const Convolution&, const Convolution&) = default;
+};
+
+// These take any layout and any floating-point dtype.
+Tensor patches(const Tensor& x, const Windows& windows);
+Tensor fold(const Tensor& x, const Windows& windows);
+Tensor max_pool(const Tensor& x, const Windows& windows);
+Tensor convolve(const Tensor& x, const Tensor& w, const Windows& windows);
+/// The adjoint of `convolve` in x: from [batch, places, outputs] to [batch, points, channels].
+Tensor convolve_adjoint(const Tensor& y, const Tensor& w, const Windows& windows);
 
 }  // namespace glia::ir

@@ -208,6 +208,7 @@ History train(const nn::Module& model, const Dataset& data, const optim::Optimiz
   const ContextScope context(model.context());
   const ModeScope mode(model, nn::Mode::training);
   const GradMode history(true);
+  const PrecisionScope precision(options.precision.value_or(PrecisionScope::current()));
   return trainer.run();
 }
 

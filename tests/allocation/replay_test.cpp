@@ -108,6 +108,19 @@ TEST_P(Replay, OfATransformerWithDropoutAllocatesNothing) {
   expect_no_allocation(model, randint(0, 11, {8, 40}), 4);
 }
 
+TEST_P(Replay, OfOneSampleInTheCallersMemoryAllocatesNothing) {
+  const ContextScope scope({.threads = GetParam()});
+  const nn::Module model = nn::mlp({32, 128, 128, 32}, nn::ReLU());
+  const auto predict = compile([&](const Tensor& x) { return model(x); });
+  std::array<float, 32> input{}, output{};
+  const Tensor sample = wrap(input.data(), {1, 32});
+  const std::function<void()> call = [&] { predict(sample).copy_to<float>(output); };
+  call();
+  input.fill(1);
+  EXPECT_EQ(allocations_in(call), 0);
+  EXPECT_NEAR(output[0], model(ones({1, 32})).to_vector<float>()[0], 1e-6);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Replay, ::testing::Values(1, 2));
 
 }  // namespace

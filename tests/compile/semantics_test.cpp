@@ -7,8 +7,6 @@
 
 #include "support/expect.hpp"
 
-#include <sstream>
-
 namespace glia::test {
 namespace {
 
@@ -335,55 +333,6 @@ TEST(HostCalls, MayCallCompiledFunctions) {
     return host_call(inner, {twice}, {x.type()})[0] * twice;
   });
   for (int call = 0; call < 2; ++call) EXPECT_TRUE(holds(outer(counting({3})), {0, 6, 20}));
-}
-
-TEST(Plans, DropDeadAndRepeatedWorkAndFuseTheRest) {
-  const auto layer = compile([](const Tensor& x, const Tensor& weight, const Tensor& bias) {
-    exp(matmul(x, transpose(x)));
-    return relu(linear(x, weight, bias)) * linear(x, weight, bias);
-  });
-  const PlanReport report =
-      layer.build(placeholder({{8, 16}}), placeholder({{32, 16}}), placeholder({{32}}));
-  EXPECT_EQ(report.kernels.size(), 1) << report;
-  EXPECT_EQ(report.arena_bytes, 0);
-  EXPECT_EQ(report.output_bytes, 8 * 32 * 4);
-  EXPECT_GE(report.flops(), 2 * 8 * 16 * 32);
-  EXPECT_LT(report.flops(), 3 * 8 * 16 * 32);
-}
-
-TEST(Plans, ReuseTheMemoryOfDeadValues) {
-#ifdef GLIA_SANITIZE
-  GTEST_SKIP() << "a sanitized build gives each value memory of its own";
-#endif
-  const auto chain = compile([](Tensor x) {
-    for (int i = 0; i < 20; ++i) x = matmul(x, x);
-    return x;
-  });
-  EXPECT_LE(chain.build(placeholder({{64, 64}})).arena_bytes, 2 * 64 * 64 * 4);
-}
-
-TEST(Plans, AttentionTakesMemoryInProportionToItsLength) {
-  const auto passes = compile([](const Tensor& input) {
-    const Tensor x = watch(input);
-    return grad(sum(square(scaled_dot_product_attention(x, x, x, {.is_causal = true}))), x);
-  });
-  const auto bytes = [&](std::int64_t length) {
-    const PlanReport report = passes.build(placeholder({{2, length, 16}}));
-    return report.arena_bytes + report.scratch_bytes;
-  };
-  EXPECT_LE(bytes(8192), 8 * bytes(1024));
-}
-
-TEST(Plans, ProfilingRunsTheFunctionAndNamesItsKernels) {
-  const Buffer calls(scalar(0));
-  const auto function = compile([&](const Tensor& x) {
-    calls.assign(calls + 1);
-    return matmul(x, x);
-  });
-  std::ostringstream table;
-  table << function.profile(3, ones({8, 8}));
-  EXPECT_TRUE(holds(calls, {3}));
-  EXPECT_NE(table.str().find("matmul"), std::string::npos) << table.str();
 }
 
 }  // namespace

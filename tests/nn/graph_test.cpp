@@ -1,6 +1,8 @@
+#include <glia/autodiff.hpp>
 #include <glia/nn.hpp>
 #include <glia/ops.hpp>
 
+#include "support/agrees.hpp"
 #include "support/expect.hpp"
 
 #include <cmath>
@@ -49,6 +51,31 @@ TEST(GraphBlock, TreatsCollatedGraphsAsItDoesEachAlone) {
       EXPECT_TRUE(near(together[name], expected, 1e-5)) << name;
     EXPECT_TRUE(holds(together["node_counts"], {3, 1, 4}));
   }
+}
+
+TEST(GraphBlock, MultipliesANodeOnceForAllItsEdges) {
+  const Graph graph = random_graph(4, 400);
+  const Module network = mlp({8, 5, 3}, Tanh());
+  const auto passes = [&](const Module& edge_network) {
+    return compile([&, block = GraphBlock(edge_network, {})](const Batch& batch) {
+      Graph input = Graph::from_batch(batch);
+      input.nodes = watch(input.nodes);
+      const Tensor loss = sum(square(block.update(input).edges));
+      return to_flat({loss, grad(loss, input.nodes), to_flat(grad(loss, network.parameters()))});
+    });
+  };
+  const auto distributed = passes(network), concatenated = passes(Sequential{Identity(), network});
+  const Batch batch = graph.to_batch();
+  EXPECT_TRUE(test::agrees(distributed(batch), concatenated(batch), 1e-6));
+  EXPECT_LT(distributed.build(batch).flops(), 0.85 * concatenated.build(batch).flops());
+}
+
+TEST(GraphBlock, HonoursAClassThatExtendsLinear) {
+  struct Silent : Layer<Silent, Linear> {
+    Silent() : Layer(8, 2) {}
+    Tensor forward(const Tensor& x) const override { return zeros({x.size(0), 1}); }
+  };
+  EXPECT_TRUE(near(GraphBlock(Silent(), {}).update(random_graph(2, 9)).edges, zeros({9, 1})));
 }
 
 TEST(GraphConv, NormalisesByDegreeAndCountsASelfLoopOnce) {

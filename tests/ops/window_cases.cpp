@@ -108,6 +108,10 @@ Cases spatial_cases() {
       conv_case({2, 2, 4, 5, 6}, {3, 2, 2, 3, 2}, {.stride = {1, 2, 1}, .padding = 1}),
       conv_case({0, 2, 5, 5}, {3, 2, 3, 3}),
       conv_case({7, 9, 21, 19}, {10, 9, 3, 3}, {.padding = 1}),
+      conv_case({1, 8, 9, 7}, {3, 8, 2, 3}, {.padding = {2, 1}, .dilation = {3, 1}}),
+      conv_case({1, 8, 3, 4, 5}, {2, 8, 3, 2, 3}, {.same = true}),
+      conv_case({2, 67, 4, 5}, {19, 67, 3, 3}, {.padding = 1}),
+      conv_transpose_case({2, 3, 9}, {3, 8, 3}, {.padding = 1}),
       conv_transpose_case({2, 3, 9}, {3, 5, 4}, {.stride = 3, .padding = 1, .output_padding = 2}),
       conv_transpose_case({2, 17, 4, 5}, {17, 3, 2, 2}, {.stride = 2}),
       conv_transpose_case({2, 4, 4, 5}, {4, 3, 3, 2},
@@ -129,11 +133,11 @@ Cases spatial_cases() {
       {{1, 2, 4, 5, 6}, {2, 3, 2}, {.stride = {1, 2, 3}}},
       {{7, 19, 21, 22}, 2}};
   for (const Pooling& p : poolings) {
-    rows.push_back(
-        {"max_pool",
-         {{p.shape}},
-         [=](const Tensors& x) { return max_pool(x[0], p.kernel, p.options); },
-         [=](const Arrays& x) { return reference::max_pool(x[0], p.kernel, p.options); }});
+    const PoolOptions steps{.stride = p.options.stride, .padding = p.options.padding};
+    rows.push_back({"max_pool",
+                    {{p.shape}},
+                    [=](const Tensors& x) { return max_pool(x[0], p.kernel, steps); },
+                    [=](const Arrays& x) { return reference::max_pool(x[0], p.kernel, steps); }});
     rows.push_back(
         {"avg_pool",
          {{p.shape}},
@@ -159,6 +163,7 @@ Cases attention_cases() {
            Setting{{2}, 0, 3, 4, 4},
            Setting{{}, 3, 530, 8, 8, false, bools({530})},
            Setting{{}, 261, 261, 9, 5, true},
+           Setting{{2}, 200, 130, 8, 17},
            Setting{{5}, 67, 65, 33, 32},
        }) {
     rows.push_back(setting.row());

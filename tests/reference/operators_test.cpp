@@ -284,8 +284,8 @@ const FunctionTable operators = {
     {"layer_norm", [](X x, X w, X b) { return layer_norm(x, w, b); }},
     {"layer_norm.plain", [](X x) { return layer_norm(x); }},
     {"layer_norm.axes", [](X x, X w) { return layer_norm(x, w, {}, 0.1, 2); }},
-    {"rms_norm", [](X x, X w, X b) { return rms_norm(x, w, b); }},
-    {"rms_norm.plain", [](X x) { return rms_norm(x); }},
+    {"rms_norm", [](X x, X w, X b) { return rms_norm(x, w, b, 1e-5); }},
+    {"rms_norm.plain", [](X x) { return rms_norm(x, {}, {}, 1e-5); }},
     {"rms_norm.axes", [](X x, X w) { return rms_norm(x, w, {}, 0.1, 2); }},
 
     {"attention", [](X q, X k, X v) { return attend(q, k, v); }},

@@ -267,10 +267,19 @@ TEST_F(JobTest, RefusesWhatWouldFailInAStep) {
               {"--set train.loss", "2 classes"}));
 }
 
+TEST_F(JobTest, MixedPrecisionMovesTheLossALittleAndKeepsFloat32Weights) {
+  const job::Job mixed = prepare({"train.precision=bfloat16"});
+  const double change = std::abs(run(mixed).batch_losses[0] / run(prepare()).batch_losses[0] - 1);
+  EXPECT_GT(change, 1e-6);
+  EXPECT_LT(change, 1e-2);
+  EXPECT_EQ(mixed.model.flat_parameters().dtype(), DType::float32);
+  EXPECT_TRUE(refused({"train.precision=bfloat16", "train.dtype=float64"}, {"float32 weights"}));
+  EXPECT_TRUE(refused({"train.precision=bfloat"}, {"mean 'bfloat16'"}));
+}
+
 TEST_F(JobTest, RefusesWhatItCannotDoYet) {
-  for (const char* setting :
-       {"checkpoint.every_epochs=1", "parallel.micro_batches=2", "memory.host_budget=1GiB",
-        "data.sample_dims=['time']", "train.precision=bfloat16"}) {
+  for (const char* setting : {"checkpoint.every_epochs=1", "parallel.micro_batches=2",
+                              "memory.host_budget=1GiB", "data.sample_dims=['time']"}) {
     EXPECT_TRUE(refused({setting}, {"not supported by this version"}));
   }
   EXPECT_TRUE(refused({"data.file=run*.csv"}, {"no patterns"}));

@@ -120,6 +120,11 @@ class Module {
   [[nodiscard]] Module named(std::string name) const;
   /// The type, name, options and given children: all that `make_module` needs.
   Config config() const;
+  /// Whether its class is exactly `T`.
+  template <class T>
+  bool is() const {
+    return typeid(self()) == typeid(T);
+  }
   /// This module as its own class. Throws if it has another.
   template <class T>
   T as() const {

@@ -2,14 +2,17 @@
 
 #include <glia/tensor.hpp>
 
+#include <optional>
+
 namespace glia {
 
 /// Normalises over the last `axes` axes. `weight` and `bias` have their shape, or are undefined.
 Tensor layer_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
                   double eps = 1e-5, std::int64_t axes = 1);
 
-/// As `layer_norm`, but divides by the root mean square and subtracts no mean.
+/// As `layer_norm`, but divides by the root mean square and subtracts no mean. Unless given, `eps`
+/// is the machine epsilon of float64 or float32.
 Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {},
-                double eps = 1e-5, std::int64_t axes = 1);
+                std::optional<double> eps = {}, std::int64_t axes = 1);
 
 }  // namespace glia

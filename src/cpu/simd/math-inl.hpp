@@ -183,7 +183,13 @@ HWY_INLINE Real<T> sigmoid(Real<T> a) {
 
 template <class T>
 HWY_INLINE Real<T> gaussian(Real<T> a) {
-  return exp(Real<T>(-0.5) * a * a);
+  using V = Real<T>;
+  const V power = V(-0.5) * a * a;
+  const V least(by_precision<T>(-110, -750));
+  const Exponential<T> e(select(power < least, least, power));
+  // It cannot overflow, so a fixed second factor reaches the denormal numbers.
+  const V scale = two_to_the(e.exponent + V(64));
+  return multiply_add(scale, e.rest, scale) * V(0x1p-64);
 }
 
 template <class T>

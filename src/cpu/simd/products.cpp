@@ -1,180 +1,199 @@
-// The matrix product's register tile, and the packing that feeds it.
+// The matrix product's register tile, and the loops around it.
+#include "core/arithmetic.hpp"
 #include "cpu/routines.hpp"
 #include "cpu/simd/targets.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/products.cpp"
 #include <hwy/foreach_target.h>
 
-#include "cpu/simd/vector-inl.hpp"
+#include "cpu/simd/packing-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace glia::cpu::HWY_NAMESPACE {
 
-constexpr int strip_rows = Products<float>::strip_rows;
-/// Six rows of sums, a row of the right side and one broadcast fill 16 or 32 registers.
-constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-template <class T>
-constexpr std::int64_t panel_columns = panel_vectors* Real<T>::lanes;
+/// What a lane of a factor holds.
+enum class Lane : std::uint8_t { number, pair, native_pair };
 
-template <class T, int rows, int vectors>
-void multiply_tile(const Matrix<T>& c, const Matrix<const T>& a, const T* b, std::int64_t depth,
-                   bool accumulate) {
+template <Lane lane, class V>
+HWY_INLINE V add_product(V a, V b, V sum) {
+  if constexpr (lane == Lane::number) {
+    return multiply_add(a, b, sum);
+  } else if constexpr (lane == Lane::pair) {
+    const typename V::Tag tag;
+    const hn::RebindToUnsigned<typename V::Tag> words;
+    const auto lower = [&](V x) HWY_ATTR -> V {
+      return hn::BitCast(tag, hn::ShiftLeft<16>(hn::BitCast(words, x.v)));
+    };
+    const auto upper = [&](V x) HWY_ATTR -> V {
+      return hn::And(x.v, hn::BitCast(tag, hn::Set(words, 0xffff0000)));
+    };
+    return multiply_add(lower(a), lower(b), multiply_add(upper(a), upper(b), sum));
+  } else {
+    // The intrinsic would need a fourth build of everything around it.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.v.raw) : "v"(a.v.raw), "v"(b.v.raw));
+    return sum;
+  }
+}
+
+/// One strip of the left side by one panel of the right.
+template <class T>
+struct Tile {
+  Matrix<T> c;
+  Matrix<const T> a;
+  Matrix<const T> b;
+  std::int64_t depth;
+  bool accumulates;
+};
+
+template <class T, Lane lane, int rows, int vectors>
+void multiply_tile(const Tile<T>& tile) {
   using V = Real<T>;
   V sums[rows][vectors];
-  const T* left = a.data;
-  const std::int64_t row_stride = a.row_stride;
-  const std::int64_t depth_stride = a.column_stride;
+  const T* left = tile.a.data;
+  const T* right = tile.b.data;
+  const std::int64_t row_stride = tile.a.row_stride;
+  const std::int64_t left_step = tile.a.column_stride;
+  const std::int64_t right_step = tile.b.row_stride;
 #pragma GCC unroll 2
-  for (; depth > 0; --depth, left += depth_stride, b += panel_columns<T>) {
+  for (std::int64_t k = tile.depth; k > 0; --k, left += left_step, right += right_step) {
 #pragma GCC unroll 6
     for (int row = 0; row < rows; ++row) {
       const V factor = hn::Set(typename V::Tag(), left[row * row_stride]);
 #pragma GCC unroll 4
       for (int i = 0; i < vectors; ++i) {
-        sums[row][i] = multiply_add(factor, V::load(b + i * V::lanes), sums[row][i]);
+        sums[row][i] = add_product<lane>(factor, V::load(right + i * V::lanes), sums[row][i]);
       }
     }
   }
-  T* out = c.data;
-  const std::int64_t out_stride = c.row_stride;
+  T* const out = tile.c.data;
+  const std::int64_t out_stride = tile.c.row_stride;
+  const bool accumulates = tile.accumulates;
 #pragma GCC unroll 6
   for (int row = 0; row < rows; ++row) {
 #pragma GCC unroll 4
     for (int i = 0; i < vectors; ++i) {
       T* const place = out + row * out_stride + i * V::lanes;
-      (accumulate ? V::load(place) + sums[row][i] : sums[row][i]).store(place);
+      (accumulates ? V::load(place) + sums[row][i] : sums[row][i]).store(place);
     }
   }
 }
 
 /// By `(rows - 1) * panel_vectors + vectors - 1`.
-template <class T, int... index>
+template <class T, Lane lane, int... index>
 constexpr auto make_tiles(std::integer_sequence<int, index...> /*indices*/) {
-  return std::array{multiply_tile<T, index / panel_vectors + 1, index % panel_vectors + 1>...};
+  return std::array{
+      multiply_tile<T, lane, index / panel_vectors + 1, index % panel_vectors + 1>...};
 }
 
+/// Asks for the cache lines of a strip's columns.
 template <class T>
-void multiply(Matrix<T> c, Matrix<const T> a, typename Products<T>::Packed b, std::int64_t rows,
-              std::int64_t depth, std::int64_t columns, bool accumulate) {
-  constexpr std::int64_t lanes = Real<T>::lanes;
+HWY_INLINE void prefetch(Matrix<const T> strip, std::int64_t columns) {
+  for (std::int64_t column = 0; column < columns; column += memory_alignment / sizeof(T)) {
+#pragma GCC unroll 6
+    for (int row = 0; row < strip_rows; ++row) __builtin_prefetch(&strip(row, 0) + column);
+  }
+}
+
+template <class T, Lane lane>
+void multiply(const Multiplication<T>& product) {
   static constexpr auto tiles =
-      make_tiles<T>(std::make_integer_sequence<int, strip_rows * panel_vectors>());
-  // A transposed strip touches a cache line for every step, so it is gathered if it is used often.
-  constexpr std::int64_t deepest_gather = 512;
-  T gathered[deepest_gather * strip_rows];
-  const bool gathers = a.row_stride == 1 && a.column_stride > strip_rows &&
-                       depth <= deepest_gather && columns > panel_columns<T>;
+      make_tiles<T, lane>(std::make_integer_sequence<int, strip_rows * panel_vectors>());
+  const auto& [c, a, b, rows, depth, columns, accumulates, room, upcoming] = product;
+  constexpr bool is_paired = lane != Lane::number;
+  const bool has_rows = a.column_stride == 1;
+  const bool gathers = room != nullptr && !has_rows;
+  if (gathers) gather_strips(room, a, rows, depth);
+  // Each tile fetches its share of the next strip, so that no burst of requests has to wait.
+  const std::int64_t fetched =
+      has_rows ? round_up(ceil_divide(depth, ceil_divide(columns, panel_columns<T>)),
+                          memory_alignment / sizeof(T))
+               : 0;
+
+  Tile<T> tile{.depth = is_paired ? (depth + 1) / 2 : depth, .accumulates = accumulates};
+  T* gathered = room;
   for (std::int64_t row = 0, height = 0; row < rows; row += height) {
-    // Fewer than three rows have too few sums to hide the latency of the multiply-add.
-    const std::int64_t remaining = rows - row;
-    height = remaining == 7 || remaining == 8 ? 4 : std::min<std::int64_t>(remaining, strip_rows);
-    Matrix<const T> strip = a.from(row, 0);
-    if (gathers) {
-      for (std::int64_t k = 0; k < depth; ++k) {
-        T* const to = gathered + k * strip_rows;
-        if (remaining >= strip_rows) {
-          std::memcpy(to, &strip(0, k), strip_rows * sizeof(T));
-        } else {
-          for (std::int64_t i = 0; i < strip_rows; ++i) to[i] = strip(std::min(i, height - 1), k);
-        }
+    height = next_height(rows - row);
+    tile.a = gathers ? Matrix<const T>{gathered, 1, strip_rows} : a.from(row, 0);
+    if constexpr (is_paired) {
+      if (gathers) {
+        pair_rows(gathered, gathered, depth, strip_rows);
+      } else {
+        for (int i = 0; i < height; ++i) pair_rows(room + i * tile.depth, &a(row + i, 0), depth, 1);
+        tile.a = {room, tile.depth};
       }
-      strip = {gathered, 1, strip_rows};
     }
-    for (std::int64_t column = 0; column < columns; column += panel_columns<T>) {
+    if (gathers) gathered += depth * strip_rows;
+    tile.b = {b.data, b.row_stride};
+    for (std::int64_t column = 0, k = 0; column < columns; column += panel_columns<T>) {
       const std::int64_t width = std::min(columns - column, panel_columns<T>);
-      tiles[(height - 1) * panel_vectors + (width - 1) / lanes](
-          c.from(row, column), strip, b.data + column * b.depth, depth, accumulate);
+      prefetch(a.from(row + height, k), std::min(fetched, depth - k));
+      k += fetched;
+      for (const Matrix<const T>& operand : upcoming) prefetch(operand.from(row, column), width);
+      tile.c = c.from(row, column);
+      tiles[(height - 1) * panel_vectors + (width - 1) / Real<T>::lanes](tile);
+      tile.b.data += b.panel_stride;
     }
   }
 }
 
-/// Transposes a square whose side is one 128-bit vector.
-template <class T>
-HWY_INLINE void transpose_square(T* to, const T* from, std::int64_t from_stride) {
-#if HWY_TARGET == HWY_SCALAR
-  for (std::size_t i = 0; i < 16 / sizeof(T); ++i) {
-    for (std::size_t j = 0; j < 16 / sizeof(T); ++j) {
-      to[i * panel_columns<T> + j] = from[j * from_stride + i];
-    }
-  }
-#else
-  const hn::Full128<T> tag;
-  auto first = hn::LoadU(tag, from);
-  auto second = hn::LoadU(tag, from + from_stride);
-  if constexpr (sizeof(T) == sizeof(double)) {
-    hn::StoreU(hn::InterleaveLower(tag, first, second), tag, to);
-    hn::StoreU(hn::InterleaveUpper(tag, first, second), tag, to + panel_columns<T>);
-  } else {
-    const auto third = hn::LoadU(tag, from + 2 * from_stride);
-    const auto fourth = hn::LoadU(tag, from + 3 * from_stride);
-    const auto low_even = hn::InterleaveLower(tag, first, third);
-    const auto low_odd = hn::InterleaveLower(tag, second, fourth);
-    const auto high_even = hn::InterleaveUpper(tag, first, third);
-    const auto high_odd = hn::InterleaveUpper(tag, second, fourth);
-    hn::StoreU(hn::InterleaveLower(tag, low_even, low_odd), tag, to);
-    hn::StoreU(hn::InterleaveUpper(tag, low_even, low_odd), tag, to + panel_columns<T>);
-    hn::StoreU(hn::InterleaveLower(tag, high_even, high_odd), tag, to + 2 * panel_columns<T>);
-    hn::StoreU(hn::InterleaveUpper(tag, high_even, high_odd), tag, to + 3 * panel_columns<T>);
-  }
-#endif
-}
-
-/// One panel of any strides, with zeros to the right of `width`.
-template <class T>
-void pack_panel(T* panel, Matrix<const T> b, std::int64_t depth, std::int64_t width) {
-  constexpr std::int64_t side = 16 / sizeof(T);
-  if (width < panel_columns<T>) std::fill_n(panel, depth * panel_columns<T>, T{});
-  const bool is_transposed = b.row_stride == 1 && b.column_stride != 1;
-  const std::int64_t square_depth = is_transposed ? depth / side * side : 0;
-  const std::int64_t square_width = width / side * side;
-  // Eight columns at a time: more of them, a power of two apart, would evict each other.
-  for (std::int64_t first = 0; first < square_width; first += 8) {
-    const std::int64_t last = std::min(first + 8, square_width);
-    for (std::int64_t k = 0; k < square_depth; k += side) {
-      for (std::int64_t column = first; column < last; column += side) {
-        transpose_square(panel + k * panel_columns<T> + column, &b(k, column), b.column_stride);
-      }
-    }
-  }
-  for (std::int64_t k = square_width == width ? square_depth : 0; k < depth; ++k) {
-    for (std::int64_t column = k < square_depth ? square_width : 0; column < width; ++column) {
-      panel[k * panel_columns<T> + column] = b(k, column);
-    }
-  }
-}
-
-template <class T>
-void pack(typename Products<T>::Packed to, Matrix<const T> b, std::int64_t columns) {
+/// One row of `a` by a few columns of `b`.
+template <class T, int columns>
+HWY_INLINE void dot_columns(Matrix<T> c, const T* a, Matrix<const T> b, std::int64_t depth) {
   using V = Real<T>;
-  constexpr std::int64_t width = panel_columns<T>;
-  const std::int64_t copied = b.column_stride == 1 ? columns / width * width : 0;
-  // Bands of rows are read in order, and fill several cache lines of each panel at once.
-  constexpr std::int64_t band = 8;
-  for (std::int64_t first = 0; first < to.depth; first += band) {
-    const std::int64_t last = std::min(first + band, to.depth);
-    for (std::int64_t column = 0; column < copied; column += width) {
-      for (std::int64_t k = first; k < last; ++k) {
-#pragma GCC unroll 4
-        for (std::int64_t i = 0; i < width; i += V::lanes) {
-          V::load(&b(k, 0) + column + i).store(to.data + column * to.depth + k * width + i);
-        }
-      }
+  V sums[columns];
+  const std::int64_t last = depth - V::lanes;
+  for (std::int64_t k = 0; k <= last; k += V::lanes) {
+#pragma GCC unroll 8
+    for (int i = 0; i < columns; ++i) {
+      sums[i] = multiply_add(V::load(a + k), V::load(&b(0, i) + k), sums[i]);
     }
   }
-  for (std::int64_t column = copied; column < columns; column += width) {
-    pack_panel(to.data + column * to.depth, b.from(0, column), to.depth,
-               std::min(columns - column, width));
+  const std::int64_t rest = depth % V::lanes;
+#pragma GCC unroll 8
+  for (int i = 0; i < columns; ++i) {
+    if (rest > 0)
+      sums[i] = sums[i] + last_lanes(rest, V::load(a + last) * V::load(&b(0, i) + last));
+    c(0, i) = hn::GetLane(sum_of_lanes(sums[i]).v);
   }
 }
 
 template <class T>
-Products<T> find_products() {
-  return {Real<T>::lanes, panel_columns<T>, pack<T>, multiply<T>};
+void dots(Matrix<T> c, Matrix<const T> a, Matrix<const T> b, std::int64_t rows, std::int64_t depth,
+          std::int64_t columns) {
+  if (rows > columns)
+    return dots(c.transposed(), b.transposed(), a.transposed(), columns, depth, rows);
+  constexpr int together = 8;  // Enough sums to hide the latency of the multiply-add.
+  for (std::int64_t column = 0; column < columns;) {
+    const bool is_full = column + together <= columns;
+    for (std::int64_t row = 0; row < rows; ++row) {
+      if (is_full) {
+        dot_columns<T, together>(c.from(row, column), &a(row, 0), b.from(0, column), depth);
+      } else {
+        dot_columns<T, 1>(c.from(row, column), &a(row, 0), b.from(0, column), depth);
+      }
+    }
+    column += is_full ? together : 1;
+  }
+}
+
+template <class T>
+Products<T> find_products(Precision precision) {
+  Products<T> products{Real<T>::lanes, panel_columns<T>,          pack<T>,
+                       nullptr,        multiply<T, Lane::number>, dots<T>};
+  if constexpr (std::is_same_v<T, float>) {
+    if (precision == Precision::bfloat16) {
+      products.narrow = narrow;
+      products.multiply = multiply<T, Lane::pair>;
+#if HWY_TARGET == HWY_AVX3
+      if (has_bfloat16_instructions()) products.multiply = multiply<T, Lane::native_pair>;
+#endif
+    }
+  }
+  return products;
 }
 
 }  // namespace glia::cpu::HWY_NAMESPACE
@@ -184,11 +203,11 @@ HWY_AFTER_NAMESPACE();
 namespace glia::cpu {
 
 template <class T>
-Products<T> products_for() {
-  return GLIA_DISPATCH(find_products<T>)();
+Products<T> products_for(Precision precision) {
+  return GLIA_DISPATCH(find_products<T>)(precision);
 }
-template Products<float> products_for();
-template Products<double> products_for();
+template Products<float> products_for(Precision precision);
+template Products<double> products_for(Precision precision);
 
 }  // namespace glia::cpu
 #endif

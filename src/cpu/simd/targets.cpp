@@ -54,3 +54,11 @@ void use_instruction_set(std::string_view name) {
 }  // namespace glia::cpu
 
 std::string_view glia::instruction_set() { return cpu::name_of(cpu::current_target()); }
+
+bool glia::has_bfloat16_instructions() {
+#if HWY_ARCH_X86
+  return cpu::current_target() == cpu::Target::avx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}

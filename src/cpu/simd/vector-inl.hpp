@@ -77,6 +77,18 @@ HWY_INLINE bool any(typename Real<T>::Mask mask) {
   return !hn::AllFalse(typename Real<T>::Tag(), mask);
 }
 
+/// `a` with zeros in all but its last lanes.
+template <class T>
+HWY_INLINE Real<T> last_lanes(std::int64_t count, Real<T> a) {
+  return hn::IfThenZeroElse(hn::FirstN(typename Real<T>::Tag(), Real<T>::lanes - count), a.v);
+}
+
+/// In every lane.
+template <class T>
+HWY_INLINE Real<T> sum_of_lanes(Real<T> a) {
+  return hn::SumOfLanes(typename Real<T>::Tag(), a.v);
+}
+
 /// One int64, with the same interface. Its arithmetic wraps, and dividing by 0 gives 0.
 struct Whole {
   using Element = std::int64_t;

@@ -45,6 +45,15 @@ std::optional<DType> read_dtype(const Config& train) {
   return train["dtype"].choice({"float32", "float64"}) == 0 ? DType::float32 : DType::float64;
 }
 
+Precision read_precision(const Config& train, DType weights) {
+  const Config* precision = train.find("precision");
+  if (precision == nullptr || precision->choice({"full", "bfloat16"}) == 0) return Precision::full;
+  if (weights != DType::float32) {
+    precision->refuse(fmt::format("bfloat16 products need float32 weights, not {}", weights));
+  }
+  return Precision::bfloat16;
+}
+
 optim::Optimizer read_optimizer(const Config& train, const nn::Module& model) {
   Config config = value_or(train, "optimizer", "adam");
   if (config.kind() == Config::Kind::text) {
@@ -102,10 +111,8 @@ Job prepare(const Config& description) {
     if (!description.contains(section)) description.refuse(fmt::format("[{}] is missing", section));
   }
   const Config& train = description["train"];
-  check_keys(train,
-             {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed", "dtype",
-              "accumulate", "clip_norm", "shuffle", "early_stopping"},
-             {"precision"});
+  check_keys(train, {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed",
+                     "dtype", "accumulate", "clip_norm", "shuffle", "early_stopping", "precision"});
 
   Job job{.options = read_options(train)};
   manual_seed(*job.options.seed);
@@ -114,6 +121,7 @@ Job prepare(const Config& description) {
     description["model"].refuse("the model has no parameters to train");
   }
   check_step(job, description);
+  job.options.precision = read_precision(train, dtype_of_weights(job.model));
   job.optimizer = read_optimizer(train, job.model);
   if (const Config* schedule = train.find("schedule")) {
     job.options.schedule =

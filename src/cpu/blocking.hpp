@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cpu/kernels.hpp"
+
+// How a matrix product is cut up for the threads and the caches.
+namespace glia::cpu {
+
+/// All that the cuts depend on.
+struct ProductShape {
+  /// The rows of all matrices of a batch, and of one.
+  std::int64_t all_rows;
+  std::int64_t rows;
+  std::int64_t depth;
+  std::int64_t columns;
+  std::int64_t element_bytes;
+  std::int64_t lanes;
+  std::int64_t panel_columns;
+  /// The work of the program that follows, for each element of the result.
+  double epilogue;
+  /// Whether the left side has to be gathered, which is done again for each block of columns.
+  bool gathers;
+};
+
+/// Into how many shares the threads cut each side. Rows run through all matrices of a batch.
+struct Split {
+  std::int64_t rows = 1;
+  std::int64_t depth = 1;
+  std::int64_t columns = 1;
+
+  int parts() const { return static_cast<int>(rows * depth * columns); }
+};
+
+struct Blocking {
+  Blocking(const ProductShape& shape, int threads);
+
+  Split split;
+  /// The block of the right side that is packed at once.
+  std::int64_t depth;
+  std::int64_t columns;
+  /// The rows that are multiplied, and handed to the program, at once.
+  std::int64_t strip;
+  /// The rows whose unfinished sums fit in scratch, should the depth take several blocks.
+  std::int64_t rows;
+};
+
+}  // namespace glia::cpu

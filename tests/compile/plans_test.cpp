@@ -1,0 +1,129 @@
+// What makes a step fast and small: few kernels, a tight arena, and work for every thread.
+#include <glia/glia.hpp>
+
+#include "support/expect.hpp"
+
+#include <sstream>
+
+namespace glia::test {
+namespace {
+
+TEST(Plans, DropDeadAndRepeatedWorkAndFuseTheRest) {
+  const auto layer = compile([](const Tensor& x, const Tensor& weight, const Tensor& bias) {
+    exp(matmul(x, transpose(x)));
+    return relu(linear(x, weight, bias)) * linear(x, weight, bias);
+  });
+  const PlanReport report =
+      layer.build(placeholder({{8, 16}}), placeholder({{32, 16}}), placeholder({{32}}));
+  EXPECT_EQ(report.kernels.size(), 1) << report;
+  EXPECT_EQ(report.arena_bytes, 0);
+  EXPECT_EQ(report.output_bytes, 8 * 32 * 4);
+  EXPECT_GE(report.flops(), 2 * 8 * 16 * 32);
+  EXPECT_LT(report.flops(), 3 * 8 * 16 * 32);
+}
+
+TEST(Plans, ReuseTheMemoryOfDeadValues) {
+#ifdef GLIA_SANITIZE
+  GTEST_SKIP() << "a sanitized build gives each value memory of its own";
+#endif
+  const auto chain = compile([](Tensor x) {
+    for (int i = 0; i < 20; ++i) x = matmul(x, x);
+    return x;
+  });
+  EXPECT_LE(chain.build(placeholder({{64, 64}})).arena_bytes, 2 * 64 * 64 * 4);
+}
+
+TEST(Plans, AttentionTakesMemoryInProportionToItsLength) {
+  const auto passes = compile([](const Tensor& input) {
+    const Tensor x = watch(input);
+    return grad(sum(square(scaled_dot_product_attention(x, x, x, {.is_causal = true}))), x);
+  });
+  const auto bytes = [&](std::int64_t length) {
+    const PlanReport report = passes.build(placeholder({{2, length, 16}}));
+    return report.arena_bytes + report.scratch_bytes;
+  };
+  EXPECT_LE(bytes(8192), 8 * bytes(1024));
+}
+
+TEST(Plans, ProfilingRunsTheFunctionAndNamesItsKernels) {
+  const Buffer calls(scalar(0));
+  const auto function = compile([&](const Tensor& x) {
+    calls.assign(calls + 1);
+    return matmul(x, x);
+  });
+  std::ostringstream table;
+  table << function.profile(3, ones({8, 8}));
+  EXPECT_TRUE(holds(calls, {3}));
+  EXPECT_NE(table.str().find("matmul"), std::string::npos) << table.str();
+}
+
+/// Plans a training step with Adam, and runs nothing.
+PlanReport plan_step(const nn::Module& model, const std::vector<TensorType>& inputs,
+                     int threads = 1) {
+  const ContextScope scope({.threads = threads});
+  const optim::Adam adam(model.parameters());
+  const auto step = compile([&](const std::vector<Tensor>& batch) {
+    Tensor loss = mean(square(model.call(batch)[0]));
+    adam.step(grad(loss, model.parameters()));
+    return loss;
+  });
+  std::vector<Tensor> batch;
+  batch.reserve(inputs.size());
+  for (const TensorType& type : inputs) batch.push_back(placeholder(type));
+  return step.build(batch);
+}
+
+void expect_at_most(const PlanReport& plan, std::size_t kernels, std::int64_t arena_bytes) {
+  EXPECT_LE(plan.kernels.size(), kernels) << plan;
+#ifdef GLIA_SANITIZE
+  arena_bytes = INT64_MAX;  // Each value has memory of its own.
+#endif
+  EXPECT_LE(plan.arena_bytes, arena_bytes) << plan;
+}
+
+nn::Module convolutions() {
+  return nn::Sequential{nn::Conv2d(16, 32, 3, {.padding = 1}), nn::ReLU(), nn::MaxPool2d(2),
+                        nn::Conv2d(32, 64, 3, {.padding = 1})};
+}
+
+nn::Module graph_block() {
+  return nn::GraphBlock(nn::mlp({192, 64, 64}, nn::ReLU()), nn::mlp({128, 64, 64}, nn::ReLU()));
+}
+
+std::vector<TensorType> graph(std::int64_t nodes, std::int64_t edges) {
+  return {{{nodes, 64}}, {{edges}, DType::int64}, {{edges}, DType::int64}, {{edges, 64}}};
+}
+
+TEST(Steps, OfAnMlpTakeFiveKernelsALayerAndStoreNoWeightGradient) {
+  expect_at_most(plan_step(nn::mlp({256, 256, 256, 256}, nn::ReLU()), {{{8, 256}}}), 0, 0);
+}
+
+TEST(Steps, OfACnnStoreNoPatches) {
+  expect_at_most(plan_step(convolutions(), {{{8, 16, 32, 32}}}), 0, 0);
+}
+
+TEST(Steps, OfATransformerStoreNoScores) {
+  expect_at_most(plan_step(nn::DecoderBlock(64, 4), {{{2, 512, 64}}}), 0, 0);
+}
+
+TEST(Steps, OfAGraphBlockStoreNoConcatenatedEdges) {
+  expect_at_most(plan_step(graph_block(), graph(100, 1000)), 0, 0);
+}
+
+TEST(Steps, GiveWorkToSixtyFourThreads) {
+  const std::vector<PlanReport> plans{
+      plan_step(nn::mlp({784, 512, 256}, nn::ReLU()), {{{128, 784}}}, 64),
+      plan_step(convolutions(), {{{16, 16, 32, 32}}}, 64),
+      plan_step(nn::DecoderBlock(384, 6), {{{4, 256, 384}}}, 64),
+      plan_step(nn::DecoderBlock(64, 1), {{{1, 8192, 64}}}, 64),
+      plan_step(graph_block(), graph(8192, 65536), 64)};
+  for (const PlanReport& plan : plans) {
+    for (const KernelReport& kernel : plan.kernels) {
+      if (kernel.flops < 0.01 * plan.flops()) continue;
+      EXPECT_GE(kernel.threads, 56) << kernel.name << ' ' << kernel.shape;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace glia::test
