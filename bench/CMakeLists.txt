@@ -1,5 +1,5 @@
 find_package(CLI11 REQUIRED)
-find_package(fmt REQUIRED)
 
-add_executable(glia-bench main.cpp workloads.cpp)
-target_link_libraries(glia-bench PRIVATE glia::glia CLI11::CLI11 fmt::fmt)
+# The workloads use the public API alone. Choosing an instruction set is internal.
+add_executable(glia-bench main.cpp measure.cpp products.cpp workloads.cpp)
+target_link_libraries(glia-bench PRIVATE glia_internal CLI11::CLI11 ${CMAKE_DL_LIBS})

@@ -1,71 +1,90 @@
 #include "workloads.hpp"
 
+#include <algorithm>
 #include <numbers>
 
 namespace bench {
 namespace {
 
 using namespace glia;
-using Tensors = std::vector<Tensor>;
 
-Problem classification(const nn::Module& model, const Tensor& x, const Tensor& labels) {
-  return {model, {x, labels}, [=](const Tensors& batch) {
-            return cross_entropy(flatten(model(batch[0]), 0, -2), flatten(batch[1]));
-          }};
+nn::Module mlp(std::int64_t in, const Size& hidden, std::int64_t out,
+               const nn::Module& activation) {
+  Shape widths = Shape::filled(hidden.depth + 2, hidden.width);
+  widths[0] = in;
+  widths.back() = out;
+  return nn::mlp(widths, activation);
 }
 
-Problem surrogate() {
-  const nn::Module model = nn::mlp({32, 128, 128, 128, 128, 32}, nn::ReLU());
-  return {model, {randn({32, 32}), randn({32, 32})}, [=](const Tensors& batch) {
-            return mse_loss(model(batch[0]), batch[1]);
-          }};
+/// For a batch of inputs and labels.
+auto cross_entropy_of(const nn::Module& model) {
+  return [=](const Tensors& batch) {
+    return cross_entropy(flatten(model(batch[0]), 0, -2), flatten(batch[1]));
+  };
 }
 
-Problem classifier() {
-  const nn::Module model = nn::mlp({784, 512, 256, 10}, nn::ReLU());
-  return classification(model, randn({128, 784}), randint(0, 10, {128}));
+Problem surrogate(const Size& size) {
+  const nn::Module model = mlp(32, size, 32, nn::ReLU());
+  return {model,
+          [](std::int64_t samples) {
+            return Tensors{randn({samples, 32}), randn({samples, 32})};
+          },
+          [=](const Tensors& batch) { return mse_loss(model(batch[0]), batch[1]); }};
 }
 
-Problem cnn() {
-  const nn::Sequential model{nn::Conv2d(1, 32, 3, {.padding = 1}),
-                             nn::ReLU(),
-                             nn::MaxPool2d(2),
-                             nn::Conv2d(32, 64, 3, {.padding = 1}),
-                             nn::ReLU(),
-                             nn::MaxPool2d(2),
-                             nn::Flatten(),
-                             nn::mlp({3136, 128, 10}, nn::ReLU())};
-  return classification(model, randn({64, 1, 28, 28}), randint(0, 10, {64}));
+Problem classifier(const Size& size) {
+  Shape widths{784};
+  for (int i = 0; i < size.depth; ++i) widths.push_back(std::max<std::int64_t>(size.width >> i, 1));
+  widths.push_back(10);
+  const nn::Module model = nn::mlp(widths, nn::ReLU());
+  return {model,
+          [](std::int64_t samples) {
+            return Tensors{randn({samples, 784}), randint(0, 10, {samples})};
+          },
+          cross_entropy_of(model)};
 }
 
-struct GptSize {
-  std::int64_t batch, context, width, heads, depth;
-};
+Problem cnn(const Size& size) {
+  nn::Sequential model;
+  std::int64_t channels = 1, side = 28;
+  for (int i = 0; i < size.depth; ++i, side /= 2) {
+    const std::int64_t in = std::exchange(channels, size.width << i);
+    model.add(nn::Conv2d(in, channels, 3, {.padding = 1}));
+    model.add(nn::ReLU());
+    model.add(nn::MaxPool2d(2));
+  }
+  model.add(nn::Flatten());
+  model.add(nn::mlp({channels * side * side, 128, 10}, nn::ReLU()));
+  return {model,
+          [](std::int64_t samples) {
+            return Tensors{randn({samples, 1, 28, 28}), randint(0, 10, {samples})};
+          },
+          cross_entropy_of(model)};
+}
 
-Problem gpt(const GptSize& size) {
+Problem gpt(const Size& size) {
   constexpr std::int64_t vocabulary = 65;
   nn::Sequential model{nn::Embedding(vocabulary, size.width),
                        nn::LearnedPositions(size.context, size.width)};
   for (int i = 0; i < size.depth; ++i) model.add(nn::DecoderBlock(size.width, size.heads));
   model.add(nn::LayerNorm(size.width));
   model.add(nn::Linear(size.width, vocabulary, {.bias = false}));
-  const Shape tokens{size.batch, size.context};
-  return classification(model, randint(0, vocabulary, tokens), randint(0, vocabulary, tokens));
-}
-
-Problem gpt_small() {
-  return gpt({.batch = 12, .context = 64, .width = 128, .heads = 4, .depth = 4});
-}
-
-Problem gpt_medium() {
-  return gpt({.batch = 4, .context = 256, .width = 384, .heads = 6, .depth = 6});
+  const auto make_batch = [=](std::int64_t sequences) {
+    const Shape tokens{sequences, size.context};
+    return Tensors{randint(0, vocabulary, tokens), randint(0, vocabulary, tokens)};
+  };
+  return {model, make_batch, cross_entropy_of(model)};
 }
 
 /// The residual of Burgers' equation at points (t, x).
-Problem pinn() {
+Problem pinn(const Size& size) {
   constexpr double viscosity = 0.01 / std::numbers::pi;
-  const nn::Module model = nn::mlp({2, 64, 64, 64, 64, 1}, nn::Tanh());
-  return {model, {rand({2048, 2})}, [=](const Tensors& batch) {
+  const nn::Module model = mlp(2, size, 1, nn::Tanh());
+  return {model,
+          [](std::int64_t points) {
+            return Tensors{rand({points, 2})};
+          },
+          [=](const Tensors& batch) {
             const Tensor points = watch(batch[0]);
             const Tensor u = select(model(points), 1, 0);
             const Tensor slopes = grad(sum(u), points);
@@ -76,17 +95,19 @@ Problem pinn() {
           }};
 }
 
-Problem graphnet() {
-  constexpr std::int64_t nodes = 1024, edges = 8192, width = 64, depth = 3;
+Problem graphnet(const Size& size) {
+  const std::int64_t width = size.width;
   nn::Sequential model;
-  for (int i = 0; i < depth; ++i) {
+  for (int i = 0; i < size.depth; ++i) {
     model.add(nn::GraphBlock(nn::mlp({3 * width, width, width}, nn::ReLU()),
                              nn::mlp({2 * width, width, width}, nn::ReLU()), {},
                              {.residual = true}));
   }
-  const Tensors graph_and_target{randn({nodes, width}), randint(0, nodes, {edges}),
-                                 randint(0, nodes, {edges}), randn({edges, width}),
-                                 randn({nodes, width})};
+  const auto graph_and_target = [=](std::int64_t nodes) {
+    const std::int64_t edges = 8 * nodes;
+    return Tensors{randn({nodes, width}), randint(0, nodes, {edges}), randint(0, nodes, {edges}),
+                   randn({edges, width}), randn({nodes, width})};
+  };
   return {model, graph_and_target, [=](const Tensors& batch) {
             return mse_loss(model.call({batch[0], batch[1], batch[2], batch[3]})[0], batch[4]);
           }};
@@ -96,9 +117,13 @@ Problem graphnet() {
 
 std::span<const Workload> workloads() {
   static constexpr Workload all[] = {
-      {"surrogate", surrogate}, {"classifier", classifier}, {"cnn", cnn},
-      {"gpt-small", gpt_small}, {"gpt-medium", gpt_medium}, {"pinn", pinn},
-      {"graphnet", graphnet},
+      {"surrogate", surrogate, {.width = 128, .depth = 4, .batch = 32}},
+      {"classifier", classifier, {.width = 512, .depth = 2, .batch = 128}},
+      {"cnn", cnn, {.width = 32, .depth = 2, .batch = 64}},
+      {"gpt-small", gpt, {.width = 128, .depth = 4, .batch = 12, .heads = 4, .context = 64}},
+      {"gpt-medium", gpt, {.width = 384, .depth = 6, .batch = 4, .heads = 6, .context = 256}},
+      {"pinn", pinn, {.width = 64, .depth = 4, .batch = 2048}},
+      {"graphnet", graphnet, {.width = 64, .depth = 3, .batch = 1024}},
   };
   return all;
 }

@@ -8,16 +8,29 @@
 
 namespace bench {
 
-/// A model, one batch of random data, and the loss of the model on such a batch.
+using Tensors = std::vector<glia::Tensor>;
+
+/// What these count differs by workload; "docs/performance.md" has the table.
+struct Size {
+  std::int64_t width = 0;
+  std::int64_t depth = 0;
+  std::int64_t batch = 0;
+  std::int64_t heads = 0;
+  std::int64_t context = 0;
+};
+
 struct Problem {
   glia::nn::Module model;
-  std::vector<glia::Tensor> batch;
-  std::function<glia::Tensor(const std::vector<glia::Tensor>&)> loss;
+  /// Random data in float32.
+  std::function<Tensors(std::int64_t size)> make_batch;
+  std::function<glia::Tensor(const Tensors&)> loss;
 };
 
 struct Workload {
   std::string_view name;
-  Problem (*make)();
+  Problem (*make)(const Size&);
+  /// 0 for a size that it lacks.
+  Size usual;
 };
 
 std::span<const Workload> workloads();

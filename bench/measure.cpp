@@ -1,0 +1,156 @@
+#include "measure.hpp"
+
+#include <glia/testing.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <iostream>
+#include <limits>
+
+namespace bench {
+
+using namespace glia;
+
+namespace {
+
+double megabytes(std::int64_t bytes) { return static_cast<double>(bytes) / 1e6; }
+
+/// Of this process so far. `getrusage` would also count the process that started it.
+std::int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+    status.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
+  }
+  std::int64_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
+}
+
+Size size_for(const Workload& workload, Size size) {
+  for (const auto field :
+       {&Size::width, &Size::depth, &Size::batch, &Size::heads, &Size::context}) {
+    if (size.*field == 0) size.*field = workload.usual.*field;
+  }
+  return size;
+}
+
+/// Sizes within an eighth of `usual`, alternately above and below it. They come round again only
+/// after 256 calls, by when their plans are forgotten, if `usual` is at least 1,024.
+std::int64_t changed(std::int64_t usual, std::int64_t call) {
+  const std::int64_t distance = call / 2 * 37 % std::max<std::int64_t>(usual / 8, 1) + 1;
+  return std::max<std::int64_t>(call % 2 == 0 ? usual + distance : usual - distance, 1);
+}
+
+/// The share of the arithmetic that is in kernels which use at least nine tenths of the threads.
+double parallel_share(const PlanReport& plan) {
+  double flops = 0;
+  for (const KernelReport& kernel : plan.kernels) {
+    if (10 * kernel.threads >= 9 * thread_count()) flops += kernel.flops;
+  }
+  return flops / plan.flops();
+}
+
+}  // namespace
+
+std::vector<double> time_calls(const std::function<void()>& call, double seconds,
+                               const std::function<void()>& prepare) {
+  constexpr std::size_t warm_up = 3, least_calls = 5;
+  std::vector<double> times;
+  for (double total = 0; total < seconds || times.size() < warm_up + least_calls;) {
+    prepare();
+    const double start = check::steady_seconds();
+    call();
+    times.push_back(check::steady_seconds() - start);
+    if (times.size() > warm_up) total += times.back();
+  }
+  times.erase(times.begin(), times.begin() + warm_up);
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+void time_workload(const Workload& workload, const Options& options) {
+  manual_seed(0);
+  const Size size = size_for(workload, options.size);
+  const Problem problem = workload.make(size);
+  problem.model.to(options.dtype);
+  const std::vector<Parameter> parameters = problem.model.parameters();
+  const optim::Adam adam(parameters, {.lr = 1e-4});
+  const auto step = compile([&](const Tensors& batch) {
+    Tensor loss = problem.loss(batch);
+    adam.step(grad(loss, parameters));
+    return loss;
+  });
+  const auto predict = compile([&](const Tensors& batch) {
+    return problem.model.call({batch.begin(), batch.end() - (batch.size() > 1 ? 1 : 0)})[0];
+  });
+  const auto& function = options.inference ? predict : step;
+
+  Tensors batch;
+  const auto draw = [&](std::int64_t samples) {
+    batch = problem.make_batch(samples);
+    for (Tensor& part : batch) {
+      if (is_floating(part.dtype())) part = part.to(options.dtype);
+    }
+  };
+  draw(size.batch);
+  const double start = check::steady_seconds();
+  const PlanReport plan = function.build(batch);
+  const double planning = check::steady_seconds() - start;
+  std::int64_t calls = 0;
+  const std::vector<double> times = time_calls([&] { function(batch); }, options.seconds,
+                                               [&] {
+                                                 if (options.changing_batch)
+                                                   draw(changed(size.batch, calls++));
+                                               });
+
+  const double gflops = plan.flops() / median(times) / 1e9;
+  if (options.json) {
+    fmt::print(R"({{"workload": "{}", "threads": {}, "step_ms": {:.5f}, "steps": {}, )"
+               R"("gflops": {:.1f}, "plan_ms": {:.2f}, "kernels": {}, "parallel_share": {:.3f}, )"
+               R"("arena_bytes": {}, "peak_resident_bytes": {}, "instruction_set": "{}", )"
+               R"("bfloat16_instructions": {}}})"
+               "\n",
+               workload.name, thread_count(), median(times) * 1e3, times.size(), gflops,
+               planning * 1e3, plan.kernels.size(), parallel_share(plan), plan.arena_bytes,
+               peak_resident_bytes(), instruction_set(), has_bfloat16_instructions());
+  } else {
+    fmt::print(
+        "{:<11}{:9.3f} ms{:7.1f} GFLOP/s{:5} kernels  plan{:6.1f} ms  arena{:7.1f} MB  peak{:7.1f} "
+        "MB\n",
+        workload.name, median(times) * 1e3, gflops, plan.kernels.size(), planning * 1e3,
+        megabytes(plan.arena_bytes), megabytes(peak_resident_bytes()));
+  }
+  if (options.profile) {
+    constexpr std::size_t most_repeats = 200;
+    const int repeats = static_cast<int>(std::min(times.size(), most_repeats));
+    (options.json ? std::cerr : std::cout) << function.profile(repeats, batch) << '\n';
+  }
+}
+
+void report_attention_memory(const Options& options) {
+  constexpr std::int64_t heads = 8, width = 64;
+  const auto passes = compile([](const Tensors& inputs) {
+    const Tensors qkv{watch(inputs[0]), watch(inputs[1]), watch(inputs[2])};
+    const Tensor mixed = scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], {.is_causal = true});
+    return grad(sum(square(mixed)), qkv);
+  });
+  for (const std::int64_t length : {1024, 8192}) {
+    const PlanReport plan = passes.build(Tensors(3, placeholder({{1, heads, length, width}})));
+    const std::int64_t total = plan.arena_bytes + plan.scratch_bytes + plan.output_bytes;
+    const std::int64_t scores = heads * length * length * std::int64_t{sizeof(float)};
+    if (options.json) {
+      fmt::print(
+          R"({{"workload": "attention-memory", "threads": {}, "length": {}, "arena_bytes": {}, )"
+          R"("scratch_bytes": {}, "output_bytes": {}, "score_matrix_bytes": {}}})"
+          "\n",
+          thread_count(), length, plan.arena_bytes, plan.scratch_bytes, plan.output_bytes, scores);
+    } else {
+      fmt::print("attention at length {}: {:.1f} MB planned; the scores alone would be {:.1f} MB\n",
+                 length, megabytes(total), megabytes(scores));
+    }
+  }
+}
+
+}  // namespace bench

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "workloads.hpp"
+
+#include <string>
+
+// The measurements that glia-bench can take. Each prints a line per result.
+namespace bench {
+
+struct Options {
+  /// A size of 0 is the workload's own.
+  Size size;
+  glia::DType dtype = glia::DType::float32;
+  double seconds = 2;
+  bool inference = false;
+  bool changing_batch = false;
+  bool json = false;
+  bool profile = false;
+};
+
+/// The time of each call after the warm-up, in ascending order. `prepare` runs untimed before each.
+std::vector<double> time_calls(
+    const std::function<void()>& call, double seconds,
+    const std::function<void()>& prepare = [] {});
+inline double median(const std::vector<double>& sorted) { return sorted[sorted.size() / 2]; }
+
+void time_workload(const Workload& workload, const Options& options);
+/// Plans causal attention and its first derivatives, and runs nothing.
+void report_attention_memory(const Options& options);
+/// Times the products of training steps by themselves, in turn with OpenBLAS.
+void time_products(const Options& options);
+
+}  // namespace bench
