@@ -2,6 +2,7 @@
 // the energy's gradient by the positions, so training on them takes second derivatives.
 
 #include <glia/glia.hpp>
+#include <glia/testing.hpp>
 
 #include <algorithm>
 #include <array>
@@ -13,7 +14,7 @@ using namespace glia;
 
 // In units of sigma. The side is over twice the cutoff, so an atom meets one image of another.
 constexpr float cutoff = 2.5, side = 5.2, closest = 0.95;
-constexpr std::int64_t basis_size = 24, width = 32;
+constexpr std::int64_t basis_size = 24, width = 32, batch_size = 2;
 
 Tensor random_positions(std::int64_t count) {
   using Point = std::array<float, 3>;
@@ -92,13 +93,26 @@ void example(const Arguments& arguments) {
 
   const optim::Adam adam(block.parameters(), {.lr = 5e-3});
   adam.set_schedule(optim::Schedule::cosine(steps));
-  // No two batches have the same sizes, so the step runs eagerly.
-  for (int i = 1; i <= steps; ++i) {
-    const nn::Graph cells = random_cells(2);
+  const auto step = compile([&](const Batch& batch) {
+    const nn::Graph cells = nn::Graph::from_batch(batch);
     const Response truth = respond(cells, lennard_jones), model = respond(cells, learned);
-    const Tensor loss = mse_loss(model.forces, detach(truth.forces)) +
-                        0.05 * mse_loss(model.energies, detach(truth.energies));
+    // Any cell after the batch's own is padding.
+    const Tensor is_atom = unsqueeze(cells.node_graph < batch_size, 1);
+    const Tensor force_errors = where(is_atom, model.forces - detach(truth.forces), 0);
+    const Tensor energy_errors = slice(model.energies - detach(truth.energies), 0, 0, batch_size);
+    Tensor loss = sum(square(force_errors)) / (3 * sum(is_atom.to(DType::float32))) +
+                  0.05 * mean(square(energy_errors));
     adam.step(grad(loss, block.parameters()));
+    return loss;
+  });
+
+  double training_seconds = 0;
+  for (int i = 1; i <= steps; ++i) {
+    const nn::Graph cells = random_cells(batch_size);
+    const check::Timer timer;
+    // No two batches have the same sizes. Padded, they share a few plans.
+    const Tensor loss = step(cells.padded().to_batch());
+    training_seconds += timer.seconds();
     if (i % 500 == 0) std::printf("step %d: loss %.4f\n", i, loss.item<double>());
   }
 
@@ -109,6 +123,15 @@ void example(const Arguments& arguments) {
   std::printf("energy error per atom: %.4f\n", mean(abs(energy_errors)).item<double>());
   std::printf("relative force error: %.4f\n",
               (norm(model.forces - truth.forces) / norm(truth.forces)).item<double>());
+
+  const int trials = steps / 10 + 1;
+  double replay_seconds = 0;
+  for (int i = 0; i < trials; ++i) {
+    const Batch batch = random_cells(batch_size).to_batch();
+    replay_seconds += check::benchmark([&] { step(batch); }, {.warmup = 1, .repeats = 1}).mean;
+  }
+  std::printf("ms a step: %.3f with padding and tracing, %.3f at a fixed shape\n",
+              1e3 * training_seconds / steps, 1e3 * replay_seconds / trials);
 }
 
 int main(int argc, char** argv) { return run(example, argc, argv, "[STEPS]"); }

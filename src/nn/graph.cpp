@@ -1,5 +1,6 @@
 #include <glia/nn/graph.hpp>
 
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
@@ -7,6 +8,7 @@
 #include "nn/weights.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace glia::nn {
 namespace {
@@ -79,6 +81,11 @@ Graph shifted(Graph graph, Integer nodes_before, Integer graphs_before) {
   return graph;
 }
 
+/// The least number from `count` on that has at most three significant bits.
+Integer bucket_of(Integer count) {
+  return round_up(count, std::max<Integer>(std::bit_floor<std::uint64_t>(count) / 4, 1));
+}
+
 GraphBlock make_block(const Blueprint& b) {
   const auto network = [&](const char* key) {
     return b.contains(key) ? make_child(key, b[key], {}).module : Module();
@@ -108,6 +115,21 @@ Tensor Graph::pool_nodes(const Tensor& values, Aggregation aggregation) const {
 
 Tensor Graph::pool_edges(const Tensor& values, Aggregation aggregation) const {
   return aggregate(values, graph_of_edges(*this), graph_count(), aggregation);
+}
+
+Graph Graph::padded() const {
+  validate(*this);
+  const auto blank = [](const Tensor& like, Integer rows) {
+    if (!like.defined()) return Tensor();
+    Shape shape = like.shape();
+    shape[0] = rows;
+    return zeros(shape, like.dtype(), like.device());
+  };
+  const Integer more_nodes = bucket_of(nodes.size(0) + 1) - nodes.size(0);
+  const Integer more_edges = bucket_of(senders.size(0)) - senders.size(0);
+  const Tensor ends = blank(senders, more_edges);
+  return collate(
+      {*this, {blank(nodes, more_nodes), ends, ends, blank(edges, more_edges), blank(globals, 1)}});
 }
 
 Batch Graph::to_batch() const {

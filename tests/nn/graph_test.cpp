@@ -6,6 +6,7 @@
 #include "support/expect.hpp"
 
 #include <cmath>
+#include <set>
 
 namespace glia::nn {
 namespace {
@@ -51,6 +52,22 @@ TEST(GraphBlock, TreatsCollatedGraphsAsItDoesEachAlone) {
       EXPECT_TRUE(near(together[name], expected, 1e-5)) << name;
     EXPECT_TRUE(holds(together["node_counts"], {3, 1, 4}));
   }
+}
+
+TEST(Graph, PaddingLeavesFewSizesAndTheSameResults) {
+  const GraphBlock block(mlp({8, 5, 3}, Tanh()), Linear(6, 2), Linear(6, 1));
+  std::set<std::pair<std::int64_t, std::int64_t>> sizes;
+  for (std::int64_t nodes = 1; nodes < 64; ++nodes) {
+    const Graph graph = random_graph(nodes, 7 * (nodes - 1));
+    const Graph plain = block.update(graph), padded = block.update(graph.padded());
+    sizes.emplace(padded.nodes.size(0), padded.edges.size(0));
+    EXPECT_LE(padded.nodes.size(0), 1.25 * (nodes + 1));
+    EXPECT_LE(padded.edges.size(0), 1.25 * plain.edges.size(0));
+    EXPECT_TRUE(holds(padded.node_counts[0], {static_cast<double>(nodes)}));
+    EXPECT_TRUE(near(slice(padded.nodes, 0, 0, nodes), plain.nodes, 1e-5));
+    EXPECT_TRUE(near(padded.globals[0], plain.globals[0], 1e-5));
+  }
+  EXPECT_LE(sizes.size(), 32);
 }
 
 TEST(GraphBlock, MultipliesANodeOnceForAllItsEdges) {

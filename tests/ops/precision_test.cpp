@@ -1,6 +1,7 @@
 #include <glia/autodiff.hpp>
 #include <glia/context.hpp>
 #include <glia/ops.hpp>
+#include <glia/random.hpp>
 
 #include "ops/views.hpp"
 #include "support/agrees.hpp"

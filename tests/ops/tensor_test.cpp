@@ -5,6 +5,8 @@
 
 #include "support/expect.hpp"
 
+#include <cmath>
+
 namespace glia::test {
 namespace {
 
@@ -172,7 +174,7 @@ TEST(Errors, NameTheOperationAndTheRealValues) {
   EXPECT_REFUSED(sum(x, 2), "sum", "axis 2", "[32, 5]");
   EXPECT_REFUSED(sum(x, {1, -1}), "sum", "twice");
   EXPECT_REFUSED(max(zeros({0})), "max", "empty");
-  EXPECT_REFUSED(layer_norm(x, {}, {}, NAN), "layer_norm", "eps");
+  EXPECT_REFUSED(layer_norm(x, {}, {}, std::nan("")), "layer_norm", "eps");
   EXPECT_REFUSED(pad(x, 0, 1, 1, PadMode::reflect, 7), "pad", "constant mode");
   EXPECT_REFUSED(max_pool(image, 2, {.count_include_pad = false}), "max_pool", "average");
   EXPECT_REFUSED(conv(image, zeros({1, 4, 3, 3}), {}, {.padding = 1, .same = true}), "conv",

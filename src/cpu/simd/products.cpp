@@ -106,6 +106,7 @@ void multiply(const Multiplication<T>& product) {
   constexpr bool is_paired = lane != Lane::number;
   const bool has_rows = a.column_stride == 1;
   const bool gathers = room != nullptr && !has_rows;
+  if (columns == 0) return;
   if (gathers) gather_strips(room, a, rows, depth);
   // Each tile fetches its share of the next strip, so that no burst of requests has to wait.
   const std::int64_t fetched =
