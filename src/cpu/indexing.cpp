@@ -6,6 +6,34 @@
 #include "cpu/kernels.hpp"
 
 namespace glia::cpu {
+namespace {
+
+/// Adds row `i` of `terms` to row `indices[i]` of `totals`, if that is among `own`.
+template <class T>
+void add_own_rows(T* totals, Range own, const T* terms, std::span<const std::int64_t> indices,
+                  std::int64_t width) {
+  // Rows are picked ahead and without a branch, which random indices would mispredict.
+  constexpr std::int64_t chunk = 256, lead = 8;
+  std::array<std::int64_t, chunk> picked{};
+  for (std::int64_t first = 0; first < std::ssize(indices); first += chunk) {
+    std::int64_t count = 0;
+    for (std::int64_t i = first; i < std::min(first + chunk, std::ssize(indices)); ++i) {
+      picked[count] = i;
+      count += (indices[i] >= own.begin) & (indices[i] < own.end);
+    }
+    for (std::int64_t n = 0; n < count; ++n) {
+      const T* const upcoming = terms + picked[std::min(n + lead, count - 1)] * width;
+      for (std::int64_t j = 0; j < width; j += memory_alignment / sizeof(T))
+        __builtin_prefetch(upcoming + j);
+      T* const total = totals + indices[picked[n]] * width;
+      const T* const term = terms + picked[n] * width;
+#pragma omp simd
+      for (std::int64_t j = 0; j < width; ++j) total[j] = Combine<ir::Op::add>()(total[j], term[j]);
+    }
+  }
+}
+
+}  // namespace
 
 std::unique_ptr<Kernel> prepare_check_indices(const KernelSpec& spec) {
   // One part, so that the error always names the first bad index.
@@ -66,15 +94,9 @@ std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
           T* out = output<T>(frame, head);
           std::fill(out + rows.begin * inner, out + rows.end * inner, T{});
           for (std::int64_t outer = rows.begin / size; outer * size < rows.end; ++outer) {
-            for (std::int64_t i = 0; i < count; ++i) {
-              const std::int64_t row = outer * size + indices[i];
-              if (row < rows.begin || row >= rows.end) continue;
-              T* const total = out + row * inner;
-              const T* const term = values + (outer * count + i) * inner;
-#pragma omp simd
-              for (std::int64_t j = 0; j < inner; ++j)
-                total[j] = Combine<ir::Op::add>()(total[j], term[j]);
-            }
+            const Range own{rows.begin - outer * size, rows.end - outer * size};
+            add_own_rows(out + outer * size * inner, own, values + outer * count * inner,
+                         {indices, static_cast<std::size_t>(count)}, inner);
           }
         });
   });

@@ -3,7 +3,6 @@
 #include "cpu/simd/targets.hpp"
 
 #include <algorithm>
-#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/windows.cpp"
@@ -16,85 +15,81 @@ namespace glia::cpu::HWY_NAMESPACE {
 
 using Link = Links::Link;
 
-// Runs of channels are too short for calls of memcpy and memset to pay.
-
-template <class T>
-HWY_INLINE void copy_run(T* to, const T* from, std::int64_t count) {
-  using V = Real<T>;
-  if (count < V::lanes) {
-#pragma GCC unroll 16
-    for (std::int64_t i = 0; i < V::lanes - 1; ++i) {
-      if (i >= count) return;
-      to[i] = from[i];
-    }
-    return;
+/// Copies `count` elements of each row, or zeros. Runs are too short for calls of memcpy to pay, so
+/// they go in the largest pieces that fit, of which the last overlaps the one before.
+template <bool zeros, class T, std::int64_t piece = Real<T>::lanes>
+HWY_INLINE void copy_runs(Matrix<T> to, Matrix<const T> from, std::int64_t rows,
+                          std::int64_t count) {
+  if constexpr (piece > 1) {
+    if (count < piece) return copy_runs<zeros, T, piece / 2>(to, from, rows, count);
   }
-  const std::int64_t last = count - V::lanes;
-  for (std::int64_t i = 0; i < last; i += V::lanes) V::load(from + i).store(to + i);
-  V::load(from + last).store(to + last);
+  const hn::CappedTag<T, piece> tag;
+  const std::int64_t last = count - piece;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto copy = [&](std::int64_t i) HWY_ATTR {
+      hn::StoreU(zeros ? hn::Zero(tag) : hn::LoadU(tag, &from(row, 0) + i), tag, &to(row, 0) + i);
+    };
+    for (std::int64_t i = 0; i < last; i += piece) copy(i);
+    copy(last);
+  }
 }
 
 template <class T>
 HWY_FLATTEN void unfold(const Links& links, Matrix<T> to, const T* x, Range places, Range columns) {
   const std::int64_t channels = links.channels;
-  T* row = nullptr;
-  links.walk(
-      places,
-      [&](std::int64_t place, bool is_padded) HWY_ATTR {
-        row = &to(place - places.begin, 0);
-        if (is_padded) std::fill_n(row, columns.size(), 0);
-      },
-      [&](std::int64_t, const Link& link) HWY_ATTR {
-        const std::int64_t first = std::max(link.tap * channels, columns.begin);
-        const std::int64_t last = std::min((link.tap + link.taps) * channels, columns.end);
-        if (first >= last) return;
-        copy_run(row + (first - columns.begin), x + ((link.other - link.tap) * channels + first),
-                 last - first);
-      });
+  links.walk(places, [&](const Link& link) HWY_ATTR {
+    const std::int64_t first = std::max(link.tap * channels, columns.begin);
+    const std::int64_t last = std::min((link.tap + link.taps) * channels, columns.end);
+    if (first >= last) return;
+    const Matrix<T> target = to.from(link.item - places.begin, first - columns.begin);
+    if (link.is_padding) return copy_runs<true, T>(target, {}, link.count, last - first);
+    copy_runs<false, T>(
+        target, {x + ((link.other - link.tap) * channels + first), links.other_step * channels},
+        link.count, last - first);
+  });
 }
 
 template <class T>
 HWY_FLATTEN void fold(const Links& links, T* to, const T* patches, Range points) {
   const std::int64_t channels = links.channels;
   std::fill_n(to, points.size() * channels, 0);
-  links.walk(
-      points, [](std::int64_t, bool) {},
-      [=, taps = links.taps](std::int64_t point, const Link& link) HWY_ATTR {
-        T* const total = to + (point - points.begin) * channels;
-        const T* const term = patches + (link.other * taps + link.tap) * channels;
+  links.walk(points, [&](const Link& link) HWY_ATTR {
+    for (std::int64_t n = 0; n < link.count; ++n) {
+      T* const total = to + (link.item + n * links.item_step - points.begin) * channels;
+      const T* const term = patches + ((link.other + n) * links.taps + link.tap) * channels;
 #pragma omp simd
-        for (std::int64_t i = 0; i < channels; ++i) total[i] += term[i];
-      });
+      for (std::int64_t i = 0; i < channels; ++i) total[i] += term[i];
+    }
+  });
 }
 
 template <class T>
 HWY_FLATTEN void max_pool(const Links& links, T* maxima, std::int32_t* winners, const T* x,
                           Range places) {
   const std::int64_t channels = links.channels;
-  bool is_first = true;
-  links.walk(
-      places, [&](std::int64_t, bool) { is_first = true; },
-      [=, &is_first](std::int64_t place, const Link& link) HWY_ATTR {
-        T* const best = maxima + place * channels;
-        std::int32_t* const taps = winners + place * channels;
-        const T* const values = x + link.other * channels;
-        const auto tap = static_cast<std::int32_t>(link.tap);
-        if (std::exchange(is_first, false)) {
-          copy_run(best, values, channels);
+  links.walk(places, [&](const Link& link) HWY_ATTR {
+    const Matrix<T> best{maxima + link.item * channels, channels};
+    const Matrix<const T> values{x + link.other * channels, links.other_step * channels};
+    std::int32_t* taps = winners + link.item * channels;
+    const auto tap = static_cast<std::int32_t>(link.tap);
+    if (link.is_first) {
+      copy_runs<false>(best, values, link.count, channels);
 #pragma omp simd
-          for (std::int64_t i = 0; i < channels; ++i) taps[i] = tap;
-          return;
-        }
+      for (std::int64_t i = 0; i < link.count * channels; ++i) taps[i] = tap;
+      return;
+    }
+    for (std::int64_t n = 0; n < link.count; ++n, taps += channels) {
 #pragma omp simd
-        for (std::int64_t i = 0; i < channels; ++i) {
-          const T value = values[i];
-          const T old = best[i];
-          const std::int32_t old_tap = taps[i];
-          const bool wins = (value > old) | (value != value);  // NOLINT(misc-redundant-expression)
-          best[i] = wins ? value : old;
-          taps[i] = old_tap + ((tap - old_tap) & -static_cast<std::int32_t>(wins));
-        }
-      });
+      for (std::int64_t i = 0; i < channels; ++i) {
+        const T value = values(n, i);
+        const T old = best(n, i);
+        const std::int32_t old_tap = taps[i];
+        const bool wins = (value > old) | (value != value);  // NOLINT(misc-redundant-expression)
+        best(n, i) = wins ? value : old;
+        taps[i] = old_tap + ((tap - old_tap) & -static_cast<std::int32_t>(wins));
+      }
+    }
+  });
 }
 
 template <class T>
@@ -102,19 +97,19 @@ HWY_FLATTEN void unpool(const Links& links, T* to, const T* values, const std::i
                         Range points) {
   const std::int64_t channels = links.channels;
   std::fill_n(to, points.size() * channels, 0);
-  links.walk(
-      points, [](std::int64_t, bool) {},
-      [=](std::int64_t point, const Link& link) HWY_ATTR {
-        T* const total = to + (point - points.begin) * channels;
-        const T* const terms = values + link.other * channels;
-        const std::int32_t* const taps = winners + link.other * channels;
-        const auto tap = static_cast<std::int32_t>(link.tap);
+  links.walk(points, [&](const Link& link) HWY_ATTR {
+    const auto tap = static_cast<std::int32_t>(link.tap);
+    for (std::int64_t n = 0; n < link.count; ++n) {
+      T* const total = to + (link.item + n * links.item_step - points.begin) * channels;
+      const T* const terms = values + (link.other + n) * channels;
+      const std::int32_t* const taps = winners + (link.other + n) * channels;
 #pragma omp simd
-        for (std::int64_t i = 0; i < channels; ++i) {
-          const T term = terms[i];
-          total[i] += taps[i] == tap ? term : T{};
-        }
-      });
+      for (std::int64_t i = 0; i < channels; ++i) {
+        const T term = terms[i];
+        total[i] += taps[i] == tap ? term : T{};
+      }
+    }
+  });
 }
 
 template <class T>
