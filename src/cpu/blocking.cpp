@@ -3,11 +3,6 @@
 #include "cpu/evaluator.hpp"
 
 #include <tuple>
-#define KNOB(name, value)                                                        \
-  ([] {                                                                          \
-    static const std::int64_t v = getenv(#name) ? atol(getenv(#name)) : (value); \
-    return v;                                                                    \
-  }())
 
 namespace glia::cpu {
 namespace {
@@ -22,8 +17,8 @@ double cycles(const ProductShape& shape, const Split& split) {
       static_cast<double>(std::min(ceil_divide(panels, split.columns) * shape.panel_columns,
                                    round_up(shape.columns, shape.lanes)));
   const double matrices = std::max(m / shape.rows, 1.0);
-  constexpr double move = 0.25;  // Per element that comes from beyond the core.
-  const double meeting = KNOB(MEET, 2000);
+  constexpr double move = 0.25;     // Per element that comes from beyond the core.
+  constexpr double meeting = 2000;  // For a barrier, and the cache lines that then change hands.
   return m * k * n / (2 * lanes) + (m * k + matrices * k * n) * move +
          m * n * shape.epilogue / lanes / split.depth + (split.parts() > 1 ? meeting : 0) +
          (split.depth > 1 ? meeting + 2 * m * n * move : 0);
@@ -47,14 +42,14 @@ Split fastest_split(const ProductShape& shape, std::int64_t threads) {
 
 Blocking::Blocking(const ProductShape& shape, int threads) : split(fastest_split(shape, threads)) {
   // A strip of the left side stays in the first-level cache, while the packed block of the right
-  // side streams from the second, of which it takes about half.
-  const std::int64_t deepest = shape.gathers ? KNOB(GDEPTH, 256) : KNOB(DEPTH, 384);
-  const std::int64_t packed_bytes = (shape.gathers ? KNOB(GPACKED, 192) : KNOB(PACKED, 192)) * 1024;
+  // side streams from the second. A gathered left side takes eight strips at once, and so is kept
+  // shallower.
+  const std::int64_t deepest = shape.gathers ? 256 : 512;
+  constexpr std::int64_t packed_bytes = 384 * 1024, sum_bytes = 512 * 1024;
   // Wider blocks of a shallow product would push its strips out of the first-level cache.
-  const std::int64_t widest_bytes = KNOB(WIDEST, 2048);
-  const std::int64_t sum_bytes = KNOB(SUMS, 512) * 1024;
+  constexpr std::int64_t widest_bytes = 2048;
   // Eight strips of a transposed left side use whole cache lines.
-  const std::int64_t gathered_rows = KNOB(GROWS, 48);
+  constexpr std::int64_t gathered_rows = 48;
 
   const std::int64_t size = shape.element_bytes;
   const std::int64_t panel = shape.panel_columns;
@@ -63,8 +58,7 @@ Blocking::Blocking(const ProductShape& shape, int threads) : split(fastest_split
                        std::min(packed_bytes / depth, widest_bytes) / size, panel);
   const std::int64_t own_rows = std::min(shape.rows, ceil_divide(shape.all_rows, split.rows));
   constexpr std::int64_t unit = Products<float>::strip_rows;
-  strip = even_block(
-      own_rows, shape.gathers ? gathered_rows : KNOB(STRIP, strip_bytes) / size / columns, unit);
+  strip = even_block(own_rows, shape.gathers ? gathered_rows : strip_bytes / size / columns, unit);
   rows = even_block(own_rows, sum_bytes / size / columns, strip);
 }
 

@@ -6,11 +6,6 @@
 #include "cpu/matrices.hpp"
 
 #include <optional>
-#define KNOB(name, value)                                                        \
-  ([] {                                                                          \
-    static const std::int64_t v = getenv(#name) ? atol(getenv(#name)) : (value); \
-    return v;                                                                    \
-  }())
 
 namespace glia::cpu {
 namespace {
@@ -47,9 +42,7 @@ class Matmul final : public Kernel {
         first_store_(first_load + spec.program.loads.size()),
         products_(products_for<T>(precision)),
         evaluator_(spec.program, columns_),
-        gathers_(a_.matrices.column_stride != 1 &&
-                 (products_.narrow != nullptr ||
-                  (columns_ > KNOB(GMIN, 16) && a_.matrices.column_stride > products_.strip_rows))),
+        gathers_(is_worth_gathering()),
         blocks_({all_rows_, rows_, depth_, columns_, size, products_.lanes, products_.panel_columns,
                  static_cast<double>(evaluator_.work()) / spec.program.count, gathers_},
                 spec.threads),
@@ -66,7 +59,7 @@ class Matmul final : public Kernel {
       plain_result_ = program.stores[0].access;
     } else {
       keeps_sums_ = blocks_.depth < depth_;
-      if (KNOB(UPCOMING, 1)) find_upcoming(program);
+      find_upcoming(program);
     }
 
     local_bytes = evaluator_.local_bytes();
@@ -110,18 +103,26 @@ class Matmul final : public Kernel {
   /// The patches that are made and then packed, while they are in the first-level cache.
   static constexpr std::int64_t unfolded_band = 8;
 
+  /// A transposed left side wastes most of each cache line, unless it is narrow or is read for only
+  /// a few columns.
+  bool is_worth_gathering() const {
+    const std::int64_t stride = a_.matrices.column_stride;
+    if (stride == 1) return false;
+    return products_.narrow != nullptr || (columns_ > 16 && stride > products_.strip_rows);
+  }
+
+  /// Packing pays only if enough rows share the packed block.
   Method choose_method() const {
     const Matrices& b = b_.matrices;
     if (b_.links || products_.narrow != nullptr) return Method::packed;
     const std::int64_t own_rows = std::min(rows_, ceil_divide(all_rows_, blocks_.split.rows));
     const bool has_long_runs = !a_.links && a_.matrices.column_stride == 1 && b.row_stride == 1 &&
                                depth_ / blocks_.split.depth >= 2 * products_.lanes;
-    if (has_long_runs && std::min(own_rows, columns_) <= KNOB(DOTS, 3)) return Method::dots;
+    if (has_long_runs && std::min(own_rows, columns_) <= 3) return Method::dots;
     const bool has_vectors = b.column_stride == 1 && columns_ % products_.lanes == 0;
-    return has_vectors && (own_rows <= KNOB(INPLACE, 12) ||
-                           (own_rows <= KNOB(INROWS, 64) && b.row_stride <= KNOB(INSTRIDE, 128)))
-               ? Method::in_place
-               : Method::packed;
+    // Short rows lie nearly as close together as packed ones.
+    const std::int64_t most_rows = b.row_stride <= 128 ? 64 : 12;
+    return has_vectors && own_rows <= most_rows ? Method::in_place : Method::packed;
   }
 
   /// Notes the program's operands that lie as the result does.

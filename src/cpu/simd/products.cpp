@@ -52,7 +52,10 @@ struct Tile {
 template <class T, Lane lane, int rows, int vectors>
 void multiply_tile(const Tile<T>& tile) {
   using V = Real<T>;
-  V sums[rows][vectors];
+  // Constructors would be run by a loop, and so through memory.
+  hn::Vec<typename V::Tag> sums[rows][vectors];
+#pragma GCC unroll 24
+  for (int i = 0; i < rows * vectors; ++i) sums[i / vectors][i % vectors] = V().v;
   const T* left = tile.a.data;
   const T* right = tile.b.data;
   const std::int64_t row_stride = tile.a.row_stride;
@@ -65,7 +68,7 @@ void multiply_tile(const Tile<T>& tile) {
       const V factor = hn::Set(typename V::Tag(), left[row * row_stride]);
 #pragma GCC unroll 4
       for (int i = 0; i < vectors; ++i) {
-        sums[row][i] = add_product<lane>(factor, V::load(right + i * V::lanes), sums[row][i]);
+        sums[row][i] = add_product<lane, V>(factor, V::load(right + i * V::lanes), sums[row][i]).v;
       }
     }
   }
@@ -77,7 +80,8 @@ void multiply_tile(const Tile<T>& tile) {
 #pragma GCC unroll 4
     for (int i = 0; i < vectors; ++i) {
       T* const place = out + row * out_stride + i * V::lanes;
-      (accumulates ? V::load(place) + sums[row][i] : sums[row][i]).store(place);
+      const V sum = sums[row][i];
+      (accumulates ? V::load(place) + sum : sum).store(place);
     }
   }
 }
