@@ -65,6 +65,7 @@ void example(const Arguments& arguments) {
   const Tensor& training = parts[0];
 
   manual_seed(1);
+  const PrecisionScope scope(arguments.has(3, "bfloat16") ? Precision::bfloat16 : Precision::full);
   const nn::GPT2 model({.vocab_size = std::ssize(corpus.alphabet),
                         .n_positions = context,
                         .n_embd = arguments.count(2, 128),
@@ -102,4 +103,6 @@ void example(const Arguments& arguments) {
   std::printf("\n");
 }
 
-int main(int argc, char** argv) { return run(example, argc, argv, "TEXT [STEPS] [WIDTH]"); }
+int main(int argc, char** argv) {
+  return run(example, argc, argv, "TEXT [STEPS] [WIDTH] [bfloat16]");
+}

@@ -25,6 +25,15 @@ struct Arguments {
     }
     return value;
   }
+
+  /// Whether the optional word `name` is there.
+  bool has(std::size_t position, const std::string& name) const {
+    if (position >= words.size()) return false;
+    if (words[position] != name) {
+      throw std::invalid_argument("'" + words[position] + "' is not '" + name + "'");
+    }
+    return true;
+  }
 };
 
 /// Runs an example, and turns an exception into a message and an exit status.

@@ -46,6 +46,9 @@ TEST_F(Example, CharGptLearnsARepeatedLine) {
   ASSERT_TRUE(run("char_gpt text.txt 200 16"));
   EXPECT_LT(figure("validation loss"), 1.0);  // The characters' frequencies alone give 1.75.
   EXPECT_TRUE(printed("αβγ"));
+  const double in_float32 = figure("validation loss");
+  ASSERT_TRUE(run("char_gpt text.txt 200 16 bfloat16"));
+  EXPECT_NEAR(figure("validation loss"), in_float32, 0.02);
 }
 
 TEST_F(Example, CoraSpreadsLabelsAlongEdges) {
