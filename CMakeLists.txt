@@ -6,6 +6,13 @@ option(GLIA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GLIA_BUILD_EXAMPLES "Build the examples and glia-bench" ${PROJECT_IS_TOP_LEVEL})
 option(GLIA_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+option(GLIA_WITH_MPI "Build glia::mpi, and let the programs run as several ranks" ${MPI_FOUND})
+if(GLIA_WITH_MPI)
+  find_package(MPI REQUIRED COMPONENTS CXX)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/settings.cmake)
 

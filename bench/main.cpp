@@ -1,4 +1,5 @@
 #include "cpu/backend.hpp"
+#include "dist/launched.hpp"
 #include "measure.hpp"
 
 #include <CLI/CLI.hpp>
@@ -12,7 +13,9 @@ void run(const std::string& name, const bench::Options& options) {
   if (name == "attention-memory") bench::report_attention_memory(options);
   if (name == "products") bench::time_products(options);
   for (const bench::Workload& workload : bench::workloads()) {
-    if (name == workload.name) bench::time_workload(workload, options);
+    if (name != workload.name) continue;
+    const bool is_pipeline = options.stages > 1 || options.micro_batches > 0;
+    (is_pipeline ? bench::time_pipeline : bench::time_workload)(workload, options);
   }
   std::fflush(stdout);
 }
@@ -51,6 +54,9 @@ int main(int argc, char** argv) {
   app.add_option("--seconds", options.seconds, "How long to time each workload")
       ->check(CLI::Range(0.0, 3600.0))
       ->capture_default_str();
+  app.add_option("--stages", options.stages, "Of each pipeline, under mpirun")->check(size);
+  app.add_option("--micro-batches", options.micro_batches, "By default four for each stage")
+      ->check(size);
   app.add_flag("--inference", options.inference, "Time the model alone");
   app.add_flag("--changing-batch", options.changing_batch,
                "Give each step another batch size, so that it is traced anew");
@@ -60,6 +66,7 @@ int main(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    options.ranks = glia::dist::launched_ranks();
     options.dtype = glia::parse_dtype(dtype);
     glia::set_thread_count(threads);
     glia::cpu::use_instruction_set(instruction_set);

@@ -52,22 +52,57 @@ double parallel_share(const PlanReport& plan) {
   return flops / plan.flops();
 }
 
+/// Collects the times of calls until there are enough.
+class Stopwatch {
+ public:
+  explicit Stopwatch(double seconds) : seconds_(seconds) {}
+
+  void start() { start_ = check::steady_seconds(); }
+  void stop() {
+    const double taken = check::steady_seconds() - start_;
+    if (++calls_ <= warm_up) return;
+    times_.push_back(taken);
+    seconds_ -= taken;
+  }
+  bool has_enough() const { return seconds_ <= 0 && times_.size() >= least_calls; }
+  std::vector<double> sorted() {
+    std::sort(times_.begin(), times_.end());
+    return times_;
+  }
+
+ private:
+  static constexpr std::size_t warm_up = 3, least_calls = 5;
+
+  double seconds_;
+  double start_ = 0;
+  std::size_t calls_ = 0;
+  std::vector<double> times_;
+};
+
+template <class T>
+T largest(const dist::Communicator& ranks, T own) {
+  return ranks.size() == 1 ? own : ranks.max(tensor<T>({own})).template item<T>();
+}
+
+void convert(Tensors& batch, DType dtype) {
+  for (Tensor& part : batch) {
+    if (is_floating(part.dtype())) part = part.to(dtype);
+  }
+}
+
 }  // namespace
 
 std::vector<double> time_calls(const std::function<void()>& call, double seconds,
-                               const std::function<void()>& prepare) {
-  constexpr std::size_t warm_up = 3, least_calls = 5;
-  std::vector<double> times;
-  for (double total = 0; total < seconds || times.size() < warm_up + least_calls;) {
+                               const std::function<void()>& prepare,
+                               const dist::Communicator& ranks) {
+  Stopwatch watch(seconds);
+  while (largest(ranks, !watch.has_enough())) {
     prepare();
-    const double start = check::steady_seconds();
+    watch.start();
     call();
-    times.push_back(check::steady_seconds() - start);
-    if (times.size() > warm_up) total += times.back();
+    watch.stop();
   }
-  times.erase(times.begin(), times.begin() + warm_up);
-  std::sort(times.begin(), times.end());
-  return times;
+  return watch.sorted();
 }
 
 void time_workload(const Workload& workload, const Options& options) {
@@ -77,6 +112,7 @@ void time_workload(const Workload& workload, const Options& options) {
   problem.model.to(options.dtype);
   const std::vector<Parameter> parameters = problem.model.parameters();
   const optim::Adam adam(parameters, {.lr = 1e-4});
+  const dist::DataParallel together(problem.model, options.ranks);
   const auto step = compile([&](const Tensors& batch) {
     Tensor loss = problem.loss(batch);
     adam.step(grad(loss, parameters));
@@ -90,42 +126,83 @@ void time_workload(const Workload& workload, const Options& options) {
   Tensors batch;
   const auto draw = [&](std::int64_t samples) {
     batch = problem.make_batch(samples);
-    for (Tensor& part : batch) {
-      if (is_floating(part.dtype())) part = part.to(options.dtype);
-    }
+    convert(batch, options.dtype);
   };
   draw(size.batch);
   const double start = check::steady_seconds();
   const PlanReport plan = function.build(batch);
   const double planning = check::steady_seconds() - start;
   std::int64_t calls = 0;
-  const std::vector<double> times = time_calls([&] { function(batch); }, options.seconds,
-                                               [&] {
-                                                 if (options.changing_batch)
-                                                   draw(changed(size.batch, calls++));
-                                               });
+  const auto change_batch = [&] {
+    if (options.changing_batch) draw(changed(size.batch, calls++));
+  };
+  const std::vector<double> times =
+      time_calls([&] { function(batch); }, options.seconds, change_batch, options.ranks);
+  const std::int64_t peak = largest(options.ranks, peak_resident_bytes());
+  constexpr std::size_t most_repeats = 200;
+  const int repeats = static_cast<int>(std::min(times.size(), most_repeats));
+  const PlanReport profile = options.profile ? function.profile(repeats, batch) : PlanReport();
+  if (!options.ranks.is_root()) return;
 
   const double gflops = plan.flops() / median(times) / 1e9;
   if (options.json) {
-    fmt::print(R"({{"workload": "{}", "threads": {}, "step_ms": {:.5f}, "steps": {}, )"
+    fmt::print(R"({{"workload": "{}", "ranks": {}, "threads": {}, "step_ms": {:.5f}, "steps": {}, )"
                R"("gflops": {:.1f}, "plan_ms": {:.2f}, "kernels": {}, "parallel_share": {:.3f}, )"
-               R"("arena_bytes": {}, "peak_resident_bytes": {}, "instruction_set": "{}", )"
-               R"("bfloat16_instructions": {}}})"
+               R"("parameters": {}, "arena_bytes": {}, "peak_resident_bytes": {}, )"
+               R"("instruction_set": "{}", "bfloat16_instructions": {}}})"
                "\n",
-               workload.name, thread_count(), median(times) * 1e3, times.size(), gflops,
-               planning * 1e3, plan.kernels.size(), parallel_share(plan), plan.arena_bytes,
-               peak_resident_bytes(), instruction_set(), has_bfloat16_instructions());
+               workload.name, options.ranks.size(), thread_count(), median(times) * 1e3,
+               times.size(), gflops, planning * 1e3, plan.kernels.size(), parallel_share(plan),
+               problem.model.parameter_count(), plan.arena_bytes, peak, instruction_set(),
+               has_bfloat16_instructions());
   } else {
     fmt::print(
         "{:<11}{:9.3f} ms{:7.1f} GFLOP/s{:5} kernels  plan{:6.1f} ms  arena{:7.1f} MB  peak{:7.1f} "
         "MB\n",
         workload.name, median(times) * 1e3, gflops, plan.kernels.size(), planning * 1e3,
-        megabytes(plan.arena_bytes), megabytes(peak_resident_bytes()));
+        megabytes(plan.arena_bytes), megabytes(peak));
   }
-  if (options.profile) {
-    constexpr std::size_t most_repeats = 200;
-    const int repeats = static_cast<int>(std::min(times.size(), most_repeats));
-    (options.json ? std::cerr : std::cout) << function.profile(repeats, batch) << '\n';
+  if (options.profile) (options.json ? std::cerr : std::cout) << profile << '\n';
+}
+
+void time_pipeline(const Workload& workload, const Options& options) {
+  manual_seed(0);
+  const Size size = size_for(workload, options.size);
+  const dist::Grid grid(options.ranks, options.stages);
+  const std::int64_t samples = size.batch * grid.data().size();
+  Stopwatch watch(options.seconds);
+  const auto lap = [&](Progress& progress) {
+    watch.stop();
+    progress.stop = watch.has_enough();
+    watch.start();
+  };
+  TrainOptions settings{.steps = 1 << 30, .batch_size = samples, .callbacks = {{.on_step = lap}}};
+  Tensors batch;
+  const dist::Pipeline pipeline = [&] {
+    const Problem problem = workload.make(size);
+    if (!problem.comparison) throw InputError(std::string(workload.name) + " has no pipeline");
+    problem.model.to(options.dtype);
+    settings.loss = *problem.comparison;
+    batch = problem.make_batch(samples);
+    convert(batch, options.dtype);
+    return dist::Pipeline(problem.model.as<nn::Sequential>(), grid,
+                          {.micro_batches = options.micro_batches, .input = batch[0].type()});
+  }();
+  const History history = train(pipeline, Dataset(batch[0], batch[1]),
+                                optim::Adam(pipeline.parameters(), {.lr = 1e-4}), settings);
+  const std::int64_t peak = largest(options.ranks, peak_resident_bytes());
+  if (!options.ranks.is_root()) return;
+
+  const double step_ms = median(watch.sorted()) * 1e3;
+  if (options.json) {
+    fmt::print(R"({{"workload": "{}", "ranks": {}, "threads": {}, "step_ms": {:.5f}, "steps": {}, )"
+               R"("stages": {}, "micro_batches": {}, "peak_resident_bytes": {}}})"
+               "\n",
+               workload.name, options.ranks.size(), thread_count(), step_ms,
+               history.batch_losses.size(), options.stages, pipeline.micro_batches(), peak);
+  } else {
+    fmt::print("{:<11}{:9.3f} ms  {} stages  {} micro-batches  peak{:7.1f} MB\n", workload.name,
+               step_ms, options.stages, pipeline.micro_batches(), megabytes(peak));
   }
 }
 

@@ -16,15 +16,22 @@ struct Options {
   bool changing_batch = false;
   bool json = false;
   bool profile = false;
+  /// Each takes a batch of the workload's size, unless they are the stages of one pipeline.
+  glia::dist::Communicator ranks;
+  int stages = 1;
+  std::int64_t micro_batches = 0;
 };
 
 /// The time of each call after the warm-up, in ascending order. `prepare` runs untimed before each.
+/// All `ranks` make equally many calls.
 std::vector<double> time_calls(
-    const std::function<void()>& call, double seconds,
-    const std::function<void()>& prepare = [] {});
+    const std::function<void()>& call, double seconds, const std::function<void()>& prepare = [] {},
+    const glia::dist::Communicator& ranks = {});
 inline double median(const std::vector<double>& sorted) { return sorted[sorted.size() / 2]; }
 
 void time_workload(const Workload& workload, const Options& options);
+/// The same through `train`, with the model split over stages.
+void time_pipeline(const Workload& workload, const Options& options);
 /// Plans causal attention and its first derivatives, and runs nothing.
 void report_attention_memory(const Options& options);
 /// Times the products of training steps by themselves, in turn with OpenBLAS.

@@ -29,7 +29,8 @@ Problem surrogate(const Size& size) {
           [](std::int64_t samples) {
             return Tensors{randn({samples, 32}), randn({samples, 32})};
           },
-          [=](const Tensors& batch) { return mse_loss(model(batch[0]), batch[1]); }};
+          [=](const Tensors& batch) { return mse_loss(model(batch[0]), batch[1]); },
+          nn::Loss::mse()};
 }
 
 Problem classifier(const Size& size) {
@@ -41,7 +42,7 @@ Problem classifier(const Size& size) {
           [](std::int64_t samples) {
             return Tensors{randn({samples, 784}), randint(0, 10, {samples})};
           },
-          cross_entropy_of(model)};
+          cross_entropy_of(model), nn::Loss::cross_entropy({.dim = -1})};
 }
 
 Problem cnn(const Size& size) {
@@ -59,7 +60,7 @@ Problem cnn(const Size& size) {
           [](std::int64_t samples) {
             return Tensors{randn({samples, 1, 28, 28}), randint(0, 10, {samples})};
           },
-          cross_entropy_of(model)};
+          cross_entropy_of(model), nn::Loss::cross_entropy({.dim = -1})};
 }
 
 Problem gpt(const Size& size) {
@@ -73,7 +74,7 @@ Problem gpt(const Size& size) {
     const Shape tokens{sequences, size.context};
     return Tensors{randint(0, vocabulary, tokens), randint(0, vocabulary, tokens)};
   };
-  return {model, make_batch, cross_entropy_of(model)};
+  return {model, make_batch, cross_entropy_of(model), nn::Loss::cross_entropy({.dim = -1})};
 }
 
 /// The residual of Burgers' equation at points (t, x).

@@ -24,6 +24,8 @@ struct Problem {
   /// Random data in float32.
   std::function<Tensors(std::int64_t size)> make_batch;
   std::function<glia::Tensor(const Tensors&)> loss;
+  /// If the loss compares a list of layers' output with the batch's second tensor: how.
+  std::optional<glia::nn::Loss> comparison = {};
 };
 
 struct Workload {

@@ -1,5 +1,6 @@
 #include "commands.hpp"
 #include "core/fail.hpp"
+#include "dist/launched.hpp"
 #include "interruption.hpp"
 #include "io/text.hpp"
 #include "progress_bar.hpp"
@@ -9,6 +10,8 @@
 #include "train/report.hpp"
 
 #include <filesystem>
+#include <sstream>
+#include <thread>
 
 namespace glia::cli {
 namespace {
@@ -22,8 +25,14 @@ void introduce(const job::Job& job, ProgressBar& bar) {
   bar.print(
       fmt::format("targets {}: {}", schema.targets.shape, quoted_list(schema.targets.names())));
   bar.print(fmt::format("{} training and {} validation samples, {} parameters, {} threads ({})",
-                        job.training.size(), job.options.validation.size(),
-                        job.model.parameter_count(), thread_count(), instruction_set()));
+                        job.training.size(), job.options.validation.size(), job.parameter_count,
+                        thread_count(), instruction_set()));
+  if (job.grid.world().size() == 1) return;
+  std::stringstream layout;
+  layout << job.grid;
+  for (std::string line; std::getline(layout, line);) bar.print(line);
+  if (job.grid.pipeline().size() == 1) return;
+  bar.print(fmt::format("the stages are cut before the layers {}", Shape(job.pipeline->cuts())));
 }
 
 std::string describe_epoch(const job::Job& job, const Progress& progress) {
@@ -38,11 +47,15 @@ std::string describe_model(const job::RunFolder& folder) {
   return fmt::format("{} holds the weights of epoch {}", folder.model_path(), folder.model_epoch());
 }
 
+void stop_if_interrupted(const Progress& progress) {
+  if (interrupted()) fail("interrupted at step {}, in epoch {}", progress.step, progress.epoch);
+}
+
 void train_into(job::RunFolder& folder, job::Job& job) {
   ProgressBar bar;
   introduce(job, bar);
   const auto after_step = [&](Progress& progress) {
-    if (interrupted()) fail("interrupted at step {}, in epoch {}", progress.step, progress.epoch);
+    stop_if_interrupted(progress);
     bar.update(progress);
   };
   const auto after_epoch = [&](Progress& progress) {
@@ -50,20 +63,16 @@ void train_into(job::RunFolder& folder, job::Job& job) {
     folder.record(progress);
   };
   job.options.callbacks.push_back({.on_step = after_step, .on_epoch = after_epoch});
-  const History history = train(job.model, job.training, *job.optimizer, job.options);
+  const History history = job.train();
   folder.flush();
   bar.print(describe_timing(history.timing));
   bar.print(describe_model(folder));
 }
 
-}  // namespace
-
-void run_train(const TrainArguments& arguments) {
+/// The part of the rank that prints and writes.
+void lead(job::Job& job, const TrainArguments& arguments) {
   namespace fs = std::filesystem;
-  const Config description = job::read_job_file(arguments.job, arguments.settings);
-  job::Job job = job::prepare(description);
   const fs::path usual_folder = "runs" / fs::path(arguments.job).stem();
-  defer_interruptions();
   job::RunFolder folder(arguments.out.empty() ? usual_folder.string() : arguments.out, job);
   try {
     train_into(folder, job);
@@ -73,6 +82,34 @@ void run_train(const TrainArguments& arguments) {
     fail("{}\n{}", error.what(), describe_model(folder));
   }
   print_result(io::printable(folder.model_metrics(), /*keep_lines=*/true));
+}
+
+void follow(job::Job& job) {
+  const auto hand_in_weights = [&](const Progress& progress) {
+    if (job.keeps(progress)) job.gather_state();
+  };
+  job.options.callbacks.push_back({.on_step = stop_if_interrupted, .on_epoch = hand_in_weights});
+  job.train();
+}
+
+}  // namespace
+
+void run_train(const TrainArguments& arguments) {
+  const dist::Communicator world = dist::launched_ranks();
+  try {
+    job::Job job = job::prepare(job::read_job_file(arguments.job, arguments.settings), world);
+    defer_interruptions();
+    world.is_root() ? lead(job, arguments) : follow(job);
+    world.barrier();
+  } catch (const std::exception& error) {
+    if (world.is_root()) throw;
+    // The root saves what it can, reports the cause once, and ends all ranks. Only if it never
+    // hears of this does the error go on from here.
+    world.announce_failure(error);
+    constexpr std::chrono::seconds patience(20);
+    std::this_thread::sleep_for(patience);
+    throw;
+  }
 }
 
 }  // namespace glia::cli

@@ -12,7 +12,13 @@ install(TARGETS glia_command)
 install(DIRECTORY include/glia TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 
-# All dependencies are private to the shared library, so the exported target is the whole package.
-install(EXPORT glia NAMESPACE glia:: FILE glia-config.cmake DESTINATION ${package_folder})
+if(GLIA_WITH_MPI)
+  set_target_properties(glia_mpi PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS glia_mpi EXPORT glia-mpi)
+  install(EXPORT glia-mpi NAMESPACE glia:: DESTINATION ${package_folder})
+endif()
+
+install(EXPORT glia NAMESPACE glia:: FILE glia-core.cmake DESTINATION ${package_folder})
+install(FILES cmake/glia-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(glia-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/glia-config-version.cmake DESTINATION ${package_folder})

@@ -23,9 +23,12 @@ if(GLIA_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# Sets `result` to the C++ sources in the given folders and below them.
-function(glia_sources result)
-  list(TRANSFORM ARGN APPEND /*.cpp)
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
-  set(${result} ${found} PARENT_SCOPE)
+# Adds the C++ sources in a folder to a target. With CMAKE_UNITY_BUILD they are one translation unit,
+# which builds from scratch, and lints, several times as fast.
+function(glia_sources target folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(${target} PRIVATE ${sources})
+  string(MAKE_C_IDENTIFIER ${folder} group)
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
 endfunction()

@@ -11,8 +11,17 @@ pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
-glia_sources(sources .)
-add_library(glia SHARED ${sources})
+# Highway includes these again by name, once for each instruction set, so each stands alone.
+file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
+add_library(glia SHARED backends.cpp ${vector_sources})
+foreach(folder core memory ops autodiff compile cpu dist nn optim testing io train train/pipeline
+               train/job)
+  glia_sources(glia ${folder})
+endforeach()
+if(GLIA_SANITIZE)
+  # UBSan's checks of the vector library's every step would triple the time to build and run these.
+  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=undefined")
+endif()
 add_library(glia::glia ALIAS glia)
 set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
@@ -33,3 +42,12 @@ target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
 add_library(glia_internal INTERFACE)
 target_include_directories(glia_internal INTERFACE .)
 target_link_libraries(glia_internal INTERFACE glia fmt::fmt)
+
+# The same, for programs that can run as several ranks.
+add_library(glia_program INTERFACE)
+target_link_libraries(glia_program INTERFACE glia_internal)
+if(GLIA_WITH_MPI)
+  add_subdirectory(dist/mpi)
+  target_link_libraries(glia_program INTERFACE glia_mpi)
+  target_compile_definitions(glia_program INTERFACE GLIA_WITH_MPI)
+endif()

@@ -7,23 +7,23 @@ add_compile_options(-O0)
 # These visit every element of large arrays.
 set_source_files_properties(support/agrees.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
-glia_sources(support_sources support)
-add_library(test_support STATIC ${support_sources})
+add_library(test_support STATIC)
+glia_sources(test_support support)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC glia_internal GTest::gtest GTest::gtest_main)
 target_compile_definitions(test_support PUBLIC $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Builds the sources in a folder into the program `<folder>_test`, and runs it from that folder.
 function(glia_test folder)
-  glia_sources(sources ${folder})
-  add_executable(${folder}_test ${sources})
+  add_executable(${folder}_test)
+  glia_sources(${folder}_test ${folder})
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${folder}_test PRIVATE test_support ${ARGN})
   add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
 
-foreach(folder core ops autodiff allocation nn optim testing reference train cli large)
+foreach(folder core ops cpu autodiff allocation nn optim testing reference train cli large)
   glia_test(${folder})
 endforeach()
 glia_test(compile OpenMP::OpenMP_CXX)
@@ -37,6 +37,10 @@ if(GLIA_BUILD_EXAMPLES)
   glia_test(examples)
   add_dependencies(examples_test examples)
   target_compile_definitions(examples_test PRIVATE EXAMPLES_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+endif()
+
+if(GLIA_WITH_MPI)
+  include(ranks.cmake)
 endif()
 
 # A program without the sanitizers' runtime cannot load a library that has it.

@@ -3,10 +3,12 @@
 
 This file is the exact definition of the workloads in docs/performance.md.
 A step is forward + loss + backward + Adam update, on random data already in memory.
+Under torchrun each rank takes such a batch, through DistributedDataParallel on gloo.
 """
 
 import argparse
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -19,6 +21,11 @@ from torch import Tensor, nn
 
 # A model, and its loss on one batch.
 Problem = tuple[nn.Module, Callable[[], Tensor]]
+
+
+def replicated(model: nn.Module) -> nn.Module:
+    in_group = torch.distributed.is_initialized()
+    return nn.parallel.DistributedDataParallel(model) if in_group else model
 
 
 def mlp(widths: list[int], activation: Callable[[], nn.Module]) -> nn.Module:
@@ -74,7 +81,7 @@ class GraphNet(nn.Module):
 
 def surrogate() -> Problem:
     model, x, y = (
-        mlp([32, 128, 128, 128, 128, 32], nn.ReLU),
+        replicated(mlp([32, 128, 128, 128, 128, 32], nn.ReLU)),
         torch.randn(32, 32),
         torch.randn(32, 32),
     )
@@ -109,7 +116,7 @@ def cnn() -> Problem:
 
 
 def gpt(batch: int, context: int, width: int, heads: int, depth: int) -> Problem:
-    model = Gpt(65, context, width, heads, depth)
+    model = replicated(Gpt(65, context, width, heads, depth))
     ids, following = torch.randint(65, (2, batch, context))
     return model, lambda: F.cross_entropy(model(ids).flatten(0, 1), following.flatten())
 
@@ -165,12 +172,20 @@ def one_sample() -> Callable[[], object]:
     return lambda: model(sample)
 
 
+def on_any_rank(condition: bool) -> bool:
+    if not torch.distributed.is_initialized():
+        return condition
+    votes = torch.tensor(int(condition))
+    torch.distributed.all_reduce(votes)
+    return bool(votes)
+
+
 def median_seconds(call: Callable[[], object], seconds: float) -> float:
     for _ in range(3):
         call()
     times: list[float] = []
     total = 0.0
-    while total < seconds or len(times) < 5:
+    while on_any_rank(total < seconds or len(times) < 5):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -199,6 +214,10 @@ def main() -> None:
     args = parser.parse_args()
     if args.device != "cpu":  # a default device slows every call, so the CPU runs without one
         torch.set_default_device(args.device)
+    if "RANK" in os.environ:
+        if not set(args.workloads) <= {"surrogate", "gpt-small", "gpt-medium"}:
+            parser.error("under torchrun, the workloads are surrogate, gpt-small and gpt-medium")
+        torch.distributed.init_process_group("gloo")
     torch.set_default_dtype(getattr(torch, args.dtype))
     torch.set_flush_denormal(True)
     torch.set_num_threads(args.threads)
@@ -214,7 +233,8 @@ def main() -> None:
             "step_ms": round(seconds * 1e3, 4),
             "peak_resident_bytes": peak_resident_bytes(),
         }
-        print(json.dumps(row), flush=True)
+        if os.environ.get("RANK", "0") == "0":
+            print(json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@
 namespace glia {
 
 /// The threads that operations use on this thread. Unless set, it is the least of OpenMP's
-/// setting, the affinity mask and the cgroup's CPU quota. Inside a parallel region it is 1.
+/// setting, the affinity mask and the cgroup's CPU quota, of which the ranks on a node each take a
+/// share. Inside a parallel region it is 1.
 int thread_count();
 /// Sets the count for the whole process; 0 restores the default. OpenMP's settings stay untouched.
 void set_thread_count(int threads);

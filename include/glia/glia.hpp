@@ -8,11 +8,13 @@
 #include <glia/context.hpp>
 #include <glia/custom.hpp>
 #include <glia/data.hpp>
+#include <glia/dist.hpp>
 #include <glia/files.hpp>
 #include <glia/model_file.hpp>
 #include <glia/nn.hpp>
 #include <glia/ops.hpp>
 #include <glia/optim.hpp>
+#include <glia/parallel_for.hpp>
 #include <glia/predictor.hpp>
 #include <glia/random.hpp>
 #include <glia/tensor.hpp>

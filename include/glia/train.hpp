@@ -1,6 +1,7 @@
 #pragma once
 
 #include <glia/data.hpp>
+#include <glia/dist/communicator.hpp>
 #include <glia/nn/losses.hpp>
 #include <glia/nn/module.hpp>
 #include <glia/optim/optimizers.hpp>
@@ -12,6 +13,10 @@
 #include <vector>
 
 namespace glia {
+
+namespace dist {
+class Pipeline;
+}
 
 struct EpochResult {
   /// The mean over the epoch's samples, each as it was when its batch was trained on.
@@ -29,11 +34,12 @@ struct EpochResult {
 struct Timing {
   double loading = 0;
   double compute = 0;
-  /// Between processes, so 0 in a single one.
+  /// Waiting for other ranks.
   double communication = 0;
   double validation = 0;
+  /// On all ranks together.
   std::int64_t samples = 0;
-  /// Scaled from the first batch's count; 0 if the step is not compiled.
+  /// On this rank. Scaled from the first batch's count; 0 if the step is not compiled.
   double flops = 0;
 
   double gflops() const { return compute > 0 ? flops / compute / 1e9 : 0; }
@@ -57,8 +63,12 @@ struct Progress {
   /// Both count from 1.
   std::int64_t epoch = 0;
   std::int64_t step = 0;
-  /// Set this to end training. The epoch is still validated and reported.
+  /// Set this, on any rank, to end training. The epoch is still validated and reported.
   bool stop = false;
+  /// All that take part. Each runs its own callbacks, and has the same losses in its history.
+  dist::Communicator ranks = {};
+  /// Null unless `model` is a stage of this.
+  const dist::Pipeline* pipeline = nullptr;
 };
 
 struct Callback {
@@ -73,9 +83,9 @@ struct Callback {
 Callback early_stopping(std::int64_t patience, double min_delta = 0);
 /// Leaves the model with the weights of its best epoch when training ends.
 Callback keep_best();
-/// Saves the model after each epoch that is the best so far.
+/// Saves the model after each epoch that is the best so far. Of several ranks, the root writes.
 Callback save_best(std::string path);
-/// Prints a line per epoch, and the timing at the end.
+/// Prints a line per epoch, and the timing at the end. Of several ranks, only the root does.
 Callback log_epochs(std::ostream& out);
 
 struct TrainOptions {
@@ -105,6 +115,9 @@ struct TrainOptions {
   std::vector<Callback> callbacks = {};
   /// For training and validation. Unless set, it is that of the caller's `PrecisionScope`.
   std::optional<Precision> precision = {};
+  /// With several ranks: whether each has samples of its own, or all have the same data sets.
+  /// Either way `batch_size` counts the samples of all.
+  bool local_data = false;
 };
 
 /// Trains on every sample in every epoch. Throws, naming the step, if the loss is not finite.

@@ -3,6 +3,7 @@
 #include <glia/ops/elementwise.hpp>
 
 #include "core/fail.hpp"
+#include "ops/collectives.hpp"
 #include "ops/history.hpp"
 
 #include <algorithm>
@@ -14,6 +15,10 @@ namespace {
 
 void accumulate(Tensor& total, const Tensor& term) {
   total = total.defined() ? total + term : term;
+}
+
+bool is_always_live(const Node& node) {
+  return node.op == Op::collective && node.attributes.as<Collective>().is_always_live;
 }
 
 /// Differentiates a primitive's decomposition in its place.
@@ -97,7 +102,7 @@ class Sweep {
   void mark_live() {
     for (const auto& node : nodes_) {
       const auto live = [&](const Tensor& input) { return is_live(input); };
-      if (parameter_result(*node) == nullptr &&
+      if (parameter_result(*node) == nullptr && !is_always_live(*node) &&
           std::none_of(node->inputs.begin(), node->inputs.end(), live)) {
         continue;
       }
@@ -122,7 +127,7 @@ class Sweep {
 
     std::vector<bool> needs;
     for (const Tensor& input : node->inputs) needs.push_back(is_live(input));
-    if (std::find(needs.begin(), needs.end(), true) == needs.end()) return;
+    if (std::ranges::count(needs, true) == 0 && !is_always_live(*node)) return;
     const Primitive& rules = primitive(node->op);
     if (rules.gradient == nullptr && rules.decompose == nullptr) {
       fail("grad: {} has no gradient rule", rules.name);

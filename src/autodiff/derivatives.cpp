@@ -3,6 +3,7 @@
 
 #include "autodiff/backward.hpp"
 #include "core/fail.hpp"
+#include "ops/replicas.hpp"
 #include "ops/views.hpp"
 
 #include <algorithm>
@@ -61,6 +62,18 @@ Tensors pull_back(std::string_view operation, const Tensors& ys, const Targets& 
   return gradients;
 }
 
+void average_parameters(Tensors& gradients, const Targets& xs) {
+  std::vector<std::size_t> places;
+  Tensors shared;
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    if (!xs[i].parameter().defined() || !xs[i].parameter().trainable()) continue;
+    places.push_back(i);
+    shared.push_back(gradients[i]);
+  }
+  shared = ir::average_over_replicas(std::move(shared));
+  for (std::size_t i = 0; i < places.size(); ++i) gradients[places[i]] = shared[i];
+}
+
 }  // namespace
 
 Tensor grad(const Tensor& y, const Target& x) { return grad(y, Targets{x})[0]; }
@@ -71,7 +84,9 @@ Tensors grad(const Tensor& y, const Targets& xs) {
   if (y.numel() != 1 || !is_floating(y.dtype())) {
     fail("grad: needs one floating-point number, not {}; reduce it, or use `vjp`", y.type());
   }
-  return pull_back("grad", {y}, xs, {ir::constant(1, y.type())});
+  Tensors gradients = pull_back("grad", {y}, xs, {ir::constant(1, y.type())});
+  if (ir::replicas()) average_parameters(gradients, xs);
+  return gradients;
 }
 
 Tensor vjp(const Tensor& y, const Target& x, const Tensor& cotangent) {

@@ -7,7 +7,8 @@ namespace glia::ir {
 void Barriers::place(Launch& launch, const std::vector<Touch>& touches) {
   if (loads_.size() == 1) return;
   const bool is_small = launch.kernel != nullptr && launch.kernel->parts == 1;
-  int bound_to = all_threads;  // The one thread whose work this launch follows, if there is one.
+  const int required = is_small && launch.kernel->communicates ? 0 : all_threads;
+  int bound_to = required;  // The one thread whose work this launch follows, if there is one.
   constexpr std::size_t longest_search = 512;  // One more barrier keeps planning linear.
   launch.waits = launch.kernel == nullptr || open_.size() > longest_search;
   for (const auto& [earlier, thread] : open_) {
@@ -21,7 +22,7 @@ void Barriers::place(Launch& launch, const std::vector<Touch>& touches) {
   }
   if (launch.waits) {
     open_.clear();
-    bound_to = all_threads;
+    bound_to = required;
     std::fill(loads_.begin(), loads_.end(), 0);
   }
   if (launch.kernel == nullptr) return;  // A host call runs between parallel regions.

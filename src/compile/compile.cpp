@@ -1,96 +1,15 @@
-// A compiled function's plans and workspaces, and one call of it.
+// One call of a compiled function.
 #include <glia/compile.hpp>
 
-#include "compile/traced_call.hpp"
-#include "compile/workspace.hpp"
+#include "compile/plan_cache.hpp"
 #include "core/backend.hpp"
 #include "ops/checks.hpp"
 
 #include <algorithm>
 #include <list>
-#include <mutex>
 
 namespace glia {
 namespace detail {
-
-class PlanCache {
- public:
-  explicit PlanCache(PackedFunction packed) : function(std::move(packed)) {}
-
-  std::shared_ptr<const TracedCall> traced_for(const Packed& arguments) {
-    if (auto found = find(arguments)) return found;
-    // The user's function need not be safe to run on two threads.
-    const std::lock_guard tracing(tracing_);
-    if (auto found = find(arguments)) return found;
-    auto traced = std::make_shared<const TracedCall>(function, arguments);
-    const std::lock_guard lock(mutex_);
-    if (traced_.size() == capacity) traced_.pop_back();
-    return traced_.emplace_front(std::move(traced));
-  }
-
-  void replay(const TracedCall& traced, const Packed& arguments, Packed& result, double* seconds) {
-    Lease lease(*this, traced.changes_state());
-    lease.workspace().replay(traced.plan(), arguments.tensors, result.tensors, seconds);
-    traced.finish(result);
-  }
-
-  const PackedFunction function;
-
- private:
-  /// The plans that are kept. Graphs and atom counts can make every call a new one.
-  static constexpr std::size_t capacity = 64;
-
-  class Lease {
-   public:
-    Lease(PlanCache& cache, bool changes_state) : cache_(cache), changes_state_(changes_state) {
-      const std::lock_guard lock(cache.mutex_);
-      if (cache.is_changing_state_ || (changes_state && cache.calls_ > 0)) {
-        fail("compile: a function that assigns to cells cannot run in two calls at once");
-      }
-      if (cache.idle_.empty()) cache.idle_.emplace_back();
-      held_.splice(held_.end(), cache.idle_, cache.idle_.begin());
-      cache.is_changing_state_ = changes_state;
-      ++cache.calls_;
-    }
-    ~Lease() {
-      const std::lock_guard lock(cache_.mutex_);
-      cache_.idle_.splice(cache_.idle_.begin(), held_);
-      if (changes_state_) cache_.is_changing_state_ = false;
-      --cache_.calls_;
-    }
-    Lease(const Lease&) = delete;
-    Lease& operator=(const Lease&) = delete;
-
-    ir::Workspace& workspace() { return held_.front(); }
-
-   private:
-    PlanCache& cache_;
-    bool changes_state_;
-    std::list<ir::Workspace> held_;
-  };
-
-  std::shared_ptr<const TracedCall> find(const Packed& arguments) {
-    const std::lock_guard lock(mutex_);
-    const auto found = std::find_if(traced_.begin(), traced_.end(),
-                                    [&](const auto& traced) { return traced->fits(arguments); });
-    if (found == traced_.end()) return nullptr;
-    traced_.splice(traced_.begin(), traced_, found);
-    return traced_.front();
-  }
-
-  std::recursive_mutex tracing_;
-  /// Guards all below.
-  std::mutex mutex_;
-  /// The most recently used first.
-  std::list<std::shared_ptr<const TracedCall>> traced_;
-  std::list<ir::Workspace> idle_;
-  int calls_ = 0;
-  bool is_changing_state_ = false;
-};
-
-std::shared_ptr<PlanCache> make_plan_cache(PackedFunction function) {
-  return std::make_shared<PlanCache>(std::move(function));
-}
 
 struct Call::Lists {
   Packed arguments;
@@ -164,7 +83,7 @@ PlanReport Call::profile(int repeats) {
     lists_.result.tensors.clear();
     cache_.replay(*traced, lists_.arguments, lists_.result, seconds.data());
     for (std::size_t i = 0, kernels = 0; i < launches.size(); ++i) {
-      if (launches[i].phase == 0) ++kernels;
+      if (launches[i].phase == 0 || launches[i].kernel->communicates) ++kernels;
       times[kernels - 1][repeat] += seconds[i];
     }
   }

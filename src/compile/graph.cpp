@@ -30,7 +30,7 @@ const Value& owner_of(const Value& traced) {
   }
 }
 
-/// The nodes that compute the roots, and the host calls, oldest first.
+/// The nodes that compute the roots, and those with effects, oldest first.
 std::vector<const Node*> live_nodes(const Tensors& roots, const Trace& trace) {
   std::vector<const Node*> nodes;
   std::unordered_set<const Node*> seen;
@@ -43,7 +43,7 @@ std::vector<const Node*> live_nodes(const Tensors& roots, const Trace& trace) {
         reach(owner_of(Value::of(tensor)).node);
     }
   };
-  for (const auto& call : trace.host_calls) reach(call.get());
+  for (const auto& effect : trace.effects) reach(effect.get());
   reach_all(roots);
   for (std::size_t next = 0; next < nodes.size(); ++next) reach_all(nodes[next]->inputs);
   std::sort(nodes.begin(), nodes.end(), [](auto* a, auto* b) { return a->serial < b->serial; });

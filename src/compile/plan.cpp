@@ -4,8 +4,10 @@
 #include "compile/barriers.hpp"
 #include "compile/schedule.hpp"
 #include "core/arithmetic.hpp"
+#include "ops/collectives.hpp"
 
 #include <algorithm>
+#include <deque>
 
 namespace glia::ir {
 namespace {
@@ -31,6 +33,7 @@ class Assembler {
       for (const int array : operands_of(task)) ++uses_left_[array];
     }
     for (std::size_t i = 0; i < tasks.size(); ++i) add(tasks[i], kernels[i].get());
+    finish_transfers(under_way_.size());
     plan_.kernels = std::move(kernels);
     plan_.report.arena_bytes = arena_.size();
   }
@@ -42,7 +45,17 @@ class Assembler {
     return operands;
   }
 
+  /// A task that has begun, and the memory that it holds.
+  struct Running {
+    const Task* task;
+    Launch launch;
+    std::vector<Touch> touches;
+    std::int64_t shared;
+    std::int64_t shared_bytes;
+  };
+
   void add(Task& task, const Kernel* kernel) {
+    finish_transfers(transfers_before(task));
     for (const int array : task.writes) {
       const Array& written = arrays_[array];
       if (written.home == Home::arena) offsets_[array] = arena_.take(written.bytes);
@@ -50,22 +63,63 @@ class Assembler {
     }
     const std::int64_t shared_bytes = kernel != nullptr ? kernel->shared_bytes : 0;
     const std::int64_t shared = arena_.take(shared_bytes);
-    std::vector<Touch> touches = touches_of(task);
-    if (shared_bytes > 0) touches.push_back({shared, shared + shared_bytes, true});
-    for (int phase = 0; phase < (kernel != nullptr ? kernel->phases : 1); ++phase) {
-      barriers_.place(plan_.launches.emplace_back(Launch{kernel, phase, plan_.places.size()}),
-                      touches);
-    }
-
+    Running running{
+        &task, {kernel, 0, plan_.places.size()}, touches_of(task), shared, shared_bytes};
+    if (shared_bytes > 0) running.touches.push_back({shared, shared + shared_bytes, true});
     plan_.places.push_back({Home::arena, static_cast<std::size_t>(shared)});
-    arena_.give_back(shared, shared_bytes);
     for (const int array : operands_of(task)) {
       const auto& [home, index, bytes, producer] = arrays_[array];
       plan_.places.push_back({home, home == Home::arena ? offsets_[array] : index});
-      if (--uses_left_[array] == 0 && home == Home::arena) arena_.give_back(offsets_[array], bytes);
     }
-    if (kernel == nullptr) plan_.host_calls.push_back(std::move(task.spec.head));
+
+    launch_phase(running);
     plan_.report.kernels.push_back(std::move(task.report));
+    if (task.head().communicates) {
+      plan_.transports.insert(task.spec.head.attributes.as<Collective>().ranks);
+      under_way_.push_back(std::move(running));
+      return;
+    }
+    finish(running);
+    if (kernel == nullptr) plan_.host_calls.push_back(std::move(task.spec.head));
+  }
+
+  void launch_phase(Running& running) {
+    barriers_.place(plan_.launches.emplace_back(running.launch), running.touches);
+    ++running.launch.phase;
+  }
+
+  void finish(Running& running) {
+    const Kernel* kernel = running.launch.kernel;
+    while (kernel != nullptr && running.launch.phase < kernel->phases) launch_phase(running);
+    arena_.give_back(running.shared, running.shared_bytes);
+    for (const int array : operands_of(*running.task)) {
+      if (--uses_left_[array] == 0 && arrays_[array].home == Home::arena) {
+        arena_.give_back(offsets_[array], arrays_[array].bytes);
+      }
+    }
+  }
+
+  /// How many of the transfers under way must end before the task begins. All must before a cell
+  /// changes, since any may fail.
+  std::size_t transfers_before(const Task& task) const {
+    constexpr std::size_t most_under_way = 8;  // Each holds on to its input.
+    const auto is_cell = [&](int array) { return arrays_[array].home == Home::cell; };
+    std::size_t count = under_way_.size();
+    if (task.head().form == Form::host || std::ranges::any_of(task.writes, is_cell)) return count;
+    const std::size_t least = task.head().communicates && count == most_under_way ? 1 : 0;
+    while (count > least &&
+           std::ranges::count(task.reads, under_way_[count - 1].task->writes[0]) == 0) {
+      --count;
+    }
+    return count;
+  }
+
+  void finish_transfers(std::size_t count) {
+    for (; count > 0; --count) {
+      finish(under_way_.front());
+      under_way_.pop_front();
+      plan_.report.kernels.push_back({.name = "wait"});
+    }
   }
 
   /// The arena has the offsets from 0 on. Below lie the record of faults, the cells and the
@@ -96,6 +150,7 @@ class Assembler {
   std::vector<int> uses_left_;
   Arena arena_{reuses_memory};
   Barriers barriers_;
+  std::deque<Running> under_way_;
 };
 
 }  // namespace

@@ -4,9 +4,11 @@
 
 #include "compile/graph.hpp"
 #include "core/backend.hpp"
+#include "core/transport.hpp"
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 namespace glia::ir {
@@ -30,6 +32,8 @@ struct Plan {
   /// One without a kernel is the next of the host calls.
   std::vector<Launch> launches;
   std::vector<Operation> host_calls;
+  /// Those of its collectives.
+  std::set<std::shared_ptr<Transport>> transports;
   /// The launches' table of buffers.
   std::vector<Place> places;
   Tensors constants;
@@ -39,7 +43,7 @@ struct Plan {
   int threads = 1;
   /// For each thread.
   std::int64_t local_bytes = 0;
-  /// Has a kernel for each launch of a first phase.
+  /// Has a kernel for each launch of a first phase, and for each wait for a transfer.
   PlanReport report;
 };
 

@@ -15,6 +15,7 @@ class Scheduler {
         followers_(tasks_.size()),
         missing_(tasks_.size()) {
     link();
+    hasten_transfers();
     for (Task& task : tasks_) {
       for (std::size_t i = 0; i < task.writes.size(); ++i) {
         if (arrays_[task.writes[i]].home == Home::cell && !overwrite_in_place(task, i))
@@ -52,7 +53,7 @@ class Scheduler {
  private:
   void link() {
     std::vector<int> writers(arrays_.size(), -1);
-    int last_host_call = -1;
+    int last_effect = -1;
     for (int i = 0; i < std::ssize(tasks_); ++i) {
       const auto follow = [&](int earlier) {
         if (earlier < 0) return;
@@ -61,7 +62,7 @@ class Scheduler {
       };
       for (const int array : tasks_[i].reads) follow(writers[array]);
       for (const int array : tasks_[i].writes) writers[array] = i;
-      if (tasks_[i].head().form == Form::host) follow(std::exchange(last_host_call, i));
+      if (tasks_[i].head().has_effects()) follow(std::exchange(last_effect, i));
     }
     // A task is as urgent as any that needs it. So an optimizer's rate is ready early, and each
     // weight is updated while the operands of its gradient are still in the cache.
@@ -69,6 +70,20 @@ class Scheduler {
       for (const int follower : followers_[i]) {
         tasks_[i].position = std::min(tasks_[i].position, tasks_[follower].position);
       }
+    }
+  }
+
+  /// A transfer starts as soon as it can, to go on beside the work that remains. So does light work
+  /// that only transfers need.
+  void hasten_transfers() {
+    constexpr int at_once = -1;
+    const auto is_hastened = [&](int task) { return tasks_[task].position == at_once; };
+    for (std::size_t i = tasks_.size(); i-- > 0;) {
+      const Primitive& head = tasks_[i].head();
+      const bool feeds_transfers = head.form != Form::product && head.form != Form::host &&
+                                   !followers_[i].empty() &&
+                                   std::ranges::all_of(followers_[i], is_hastened);
+      if (head.communicates || feeds_transfers) tasks_[i].position = at_once;
     }
   }
 

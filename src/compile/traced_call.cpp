@@ -13,6 +13,7 @@ TracedCall::TracedCall(const PackedFunction& function, const Packed& arguments)
     : arguments_(arguments),
       records_history_(GradMode::recording()),
       precision_(PrecisionScope::current()),
+      replicas_(ir::replicas()),
       threads_(thread_count()) {
   for (Tensor& argument : arguments_.tensors) {
     if (!argument.defined()) continue;
@@ -36,7 +37,7 @@ bool TracedCall::fits(const Packed& arguments) const {
          std::equal(arguments.tensors.begin(), arguments.tensors.end(), arguments_.tensors.begin(),
                     arguments_.tensors.end(), same_layout) &&
          records_history_ == GradMode::recording() && precision_ == PrecisionScope::current() &&
-         threads_ == thread_count() &&
+         replicas_ == ir::replicas() && threads_ == thread_count() &&
          std::all_of(flags_.begin(), flags_.end(),
                      [](const auto& use) { return !use.read || *use.read == use.flag->value; }) &&
          std::all_of(plan_.cells.begin(), plan_.cells.end(),

@@ -3,6 +3,7 @@
 #include <glia/context.hpp>
 
 #include "compile/plan.hpp"
+#include "ops/replicas.hpp"
 
 namespace glia::detail {
 
@@ -25,6 +26,7 @@ class TracedCall {
   std::vector<ir::Trace::FlagUse> flags_;
   bool records_history_;
   Precision precision_;
+  ir::Ranks replicas_;
   int threads_;
   bool changes_state_ = false;
   ir::Plan plan_;

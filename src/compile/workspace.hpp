@@ -6,13 +6,26 @@
 
 namespace glia::ir {
 
+/// One call of a plan.
+struct Replay {
+  const Plan& plan;
+  const Tensors& arguments;
+  /// Gets the plan's outputs.
+  Tensors& results;
+  /// If not null, gets each launch's time.
+  double* seconds = nullptr;
+};
+
 /// The memory that one call at a time replays plans in. It grows to suit the largest, and then a
 /// replay allocates nothing.
 class Workspace {
  public:
-  /// Appends the plan's outputs to `results`. If not null, `seconds` gets each launch's time.
-  void replay(const Plan& plan, const Tensors& arguments, Tensors& results,
-              double* seconds = nullptr);
+  /// Runs the plan to its end, or to its pause if it has one.
+  void replay(const Replay& call);
+  /// Copies of the inputs of the pause or host call that has been reached.
+  Tensors handed_out(const Replay& call) const;
+  /// Goes on after the pause, with these as its outputs.
+  void resume(const Replay& call, const Tensors& reply);
 
  private:
   /// Outputs that were handed out, and are used again once the caller has dropped them. Two serve a
@@ -20,12 +33,17 @@ class Workspace {
   using Recycled = std::array<Tensor, 2>;
 
   static Tensor recycle(Recycled& earlier, const TensorType& type);
-  void bind(const Plan& plan, const Tensors& arguments, const Tensors& results);
-  void call_host(const Operation& call, std::size_t first_buffer) const;
+  void run(const Replay& call);
+  void run_kernels(const Replay& call);
+  void take_reply(const Replay& call, const Tensors& reply);
+  void abandon_transfers(const Replay& call, const std::exception& cause);
 
-  Storage memory_;
+  std::shared_ptr<Storage> memory_ = std::make_shared<Storage>();
   std::vector<std::byte*> buffers_;
   std::vector<Recycled> outputs_;
+  /// How far the call has come.
+  std::size_t next_launch_ = 0;
+  std::size_t next_host_call_ = 0;
 };
 
 }  // namespace glia::ir

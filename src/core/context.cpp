@@ -2,13 +2,16 @@
 
 #include "core/backend.hpp"
 #include "core/fail.hpp"
+#include "core/launch.hpp"
 
 #include <omp.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <cstdlib>
 #include <fstream>
+#include <limits>
 #include <utility>
 
 namespace glia {
@@ -18,17 +21,26 @@ std::atomic<int> process_threads = 0;
 thread_local int scoped_threads = 0;
 thread_local Precision scoped_precision = Precision::full;
 
-/// The processors that the affinity mask and a container's CPU quota leave to this process.
-int usable_processors() {
+std::atomic<int> processor_sharers = 1;
+std::atomic<int> node_sharers = 1;
+
+/// A container's CPU quota, in processors.
+int read_quota() {
   double quota = 0;
   double period = 0;
   if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
     std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
     std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
   }
-  const int processors = omp_get_num_procs();
-  if (quota <= 0 || period <= 0) return processors;
-  return std::min(processors, static_cast<int>(std::ceil(quota / period)));
+  if (quota <= 0 || period <= 0) return std::numeric_limits<int>::max();
+  return static_cast<int>(std::ceil(quota / period));
+}
+
+/// What the affinity mask, the quota and the other ranks leave to this process.
+int usable_processors() {
+  static const int in_mask = omp_get_num_procs();
+  static const int quota = read_quota();
+  return std::max(std::min(in_mask / processor_sharers, quota / node_sharers), 1);
 }
 
 int checked_threads(int threads) {
@@ -46,8 +58,19 @@ int thread_count() {
   if (omp_in_parallel() != 0) return 1;
   if (scoped_threads > 0) return scoped_threads;
   if (const int threads = process_threads; threads > 0) return threads;
-  static const int processors = usable_processors();
-  return std::min(processors, omp_get_max_threads());
+  return std::min(usable_processors(), omp_get_max_threads());
+}
+
+bool is_launched_as_rank() {
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  return std::ranges::any_of(
+      std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PALS_RANKID"}, is_set);
+}
+
+void share_processors(int ranks_on_processors, int ranks_on_node) {
+  // A later communicator may span only some of the node's ranks.
+  processor_sharers = std::max<int>(processor_sharers, ranks_on_processors);
+  node_sharers = std::max<int>(node_sharers, ranks_on_node);
 }
 
 void set_thread_count(int threads) { process_threads = checked_threads(threads); }

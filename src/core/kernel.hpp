@@ -106,6 +106,9 @@ class Kernel {
 
   int phases = 1;
   int parts = 1;
+  /// Its first phase starts a transfer and its second waits for that, both on the calling thread.
+  /// Other kernels may run between them.
+  bool communicates = false;
   std::int64_t shared_bytes = 0;
   std::int64_t local_bytes = 0;
 };

@@ -3,6 +3,7 @@
 #include <glia/context.hpp>
 
 #include "core/arithmetic.hpp"
+#include "core/transport.hpp"
 #include "cpu/float_mode.hpp"
 
 #include <omp.h>
@@ -61,6 +62,7 @@ class Team {
       for (int part = first_part; part < launch.kernel->parts; part += threads) {
         run(launch, part, {buffers + 1, buffers[0], local});
       }
+      if (thread == 0) ir::keep_transfers_moving();
       if (seconds == nullptr) continue;
       barrier_.wait(round, threads);
       if (thread == 0) *seconds++ = std::chrono::duration<double>(Clock::now() - start).count();

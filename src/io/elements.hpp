@@ -5,6 +5,7 @@
 #include <glia/tensor.hpp>
 
 #include <bit>
+#include <functional>
 
 namespace glia::io {
 
@@ -36,6 +37,9 @@ std::uint64_t stored_size(const Source& source, const Shape& shape, const Encodi
 /// Reads row-major elements.
 Tensor read_elements(Source& source, const Shape& shape, const Encoding& encoding,
                      std::endian order = std::endian::little);
+
+/// What a reader of a format does with an array's elements: `read_elements`, or less.
+using ElementReader = std::function<Tensor(Source&, const Shape&, const Encoding&, std::endian)>;
 
 /// An unsigned integer of up to eight bytes.
 std::uint64_t read_unsigned(Source& source, std::size_t size,

@@ -80,6 +80,11 @@ void Source::expect_end() {
   if (!peek(1).empty()) refuse("it holds more data than its header describes");
 }
 
+void Source::go_on_at(std::uint64_t position) {
+  peeked_.clear();
+  position_ = position;
+}
+
 void Source::refuse_short(std::uint64_t wanted, std::uint64_t found, std::string_view what) const {
   refuse("the file is cut short: {} takes {} bytes, but only {} are left", what, wanted, found);
 }
@@ -89,6 +94,14 @@ InputFile::InputFile(const std::string& path)
   if (!file_) refuse("cannot open the file: {}", std::strerror(errno));
   gzbuffer(file_.get(), first_chunk);
   if (gzdirect(file_.get()) && fs::is_regular_file(path)) size_ = fs::file_size(path);
+}
+
+void InputFile::skip(std::uint64_t count, std::string_view what) {
+  has(count, what);
+  go_on_at(position() + count);
+  if (gzseek(file_.get(), static_cast<z_off_t>(position()), SEEK_SET) < 0) {
+    refuse("cannot read the file: {}", std::strerror(errno));
+  }
 }
 
 std::size_t InputFile::fetch(char* out, std::size_t count) {

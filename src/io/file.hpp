@@ -33,6 +33,7 @@ class Source {
   std::string read_rest();
   /// Whether `count` more bytes are sure to follow. Throws if they are sure not to.
   bool has(std::uint64_t count, std::string_view what) const;
+  std::uint64_t position() const { return position_; }
   /// Throws if bytes are left. This also makes a decompressor compare its checksum.
   void expect_end();
 
@@ -48,6 +49,8 @@ class Source {
 
   /// The length of the whole source, where that is certain.
   std::optional<std::uint64_t> size_;
+  /// For a source that has moved to this position by itself.
+  void go_on_at(std::uint64_t position);
 
  private:
   std::size_t read_some(char* out, std::size_t count);
@@ -64,6 +67,10 @@ class Source {
 class InputFile final : public Source {
  public:
   explicit InputFile(const std::string& path);
+
+  /// Whether it is neither packed nor a pipe. Only then can bytes be skipped.
+  bool is_plain() const { return size_.has_value(); }
+  void skip(std::uint64_t count, std::string_view what);
 
  private:
   std::size_t fetch(char* out, std::size_t count) override;

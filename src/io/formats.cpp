@@ -61,25 +61,25 @@ Format detect_format(Source& source) {
   return Format::table;
 }
 
-Tensor read_idx(Source& source) {
+Tensor read_idx(Source& source, const ElementReader& elements) {
   const std::string magic = source.read(4, "the header");
   Shape shape = Shape::filled(static_cast<std::uint8_t>(magic[3]), 0);
   for (std::int64_t& size : shape) size = read_unsigned(source, 4, std::endian::big);
-  Tensor array = read_elements(source, shape, *idx_encoding(magic[2]), std::endian::big);
+  Tensor array = elements(source, shape, *idx_encoding(magic[2]), std::endian::big);
   source.expect_end();
   return array;
 }
 
-TensorMap read_arrays(Source& source, const std::string& only) {
+TensorMap read_arrays(Source& source, const std::string& only, const ElementReader& elements) {
   switch (detect_format(source)) {
     case Format::npy:
-      return {{array_name(source.name()), read_npy(source)}};
+      return {{array_name(source.name()), read_npy(source, elements)}};
     case Format::idx:
-      return {{array_name(source.name()), read_idx(source)}};
+      return {{array_name(source.name()), read_idx(source, elements)}};
     case Format::npz:
       return read_npz(source.name(), only);
     case Format::safetensors:
-      return read_safetensors(source).tensors;
+      return read_safetensors(source, elements).tensors;
     case Format::table:
       break;
   }

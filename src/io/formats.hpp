@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/file.hpp"
+#include "io/elements.hpp"
 
 #include <glia/archive.hpp>
 #include <glia/files.hpp>
@@ -13,14 +13,15 @@ enum class Format : std::uint8_t { table, npy, npz, idx, safetensors };
 Format detect_format(Source& source);
 
 Table read_table(Source& source, const TableOptions& options);
-Tensor read_npy(Source& source);
-Tensor read_idx(Source& source);
+Tensor read_npy(Source& source, const ElementReader& elements = read_elements);
+Tensor read_idx(Source& source, const ElementReader& elements = read_elements);
 /// Reads only the array called `only`, unless that is empty.
 TensorMap read_npz(const std::string& path, const std::string& only);
-Archive read_safetensors(Source& source);
+Archive read_safetensors(Source& source, const ElementReader& elements = read_elements);
 
 /// As the public functions, from a source that is open already.
-TensorMap read_arrays(Source& source, const std::string& only = "");
+TensorMap read_arrays(Source& source, const std::string& only = "",
+                      const ElementReader& elements = read_elements);
 Tensor read_array(Source& source, const std::string& name);
 
 /// Throws that `path` has no array of that name.

@@ -135,7 +135,7 @@ auto open_zip(const std::string& path) {
 
 }  // namespace
 
-Tensor read_npy(Source& source) {
+Tensor read_npy(Source& source, const ElementReader& elements) {
   const Header header(source);
   const std::string_view type = header.type();
   const Encoding* encoding = npy_encoding(type.substr(1));
@@ -145,8 +145,8 @@ Tensor read_npy(Source& source) {
   }
   Shape shape = header.shape();
   if (header.fortran_order()) std::ranges::reverse(shape);
-  Tensor array = read_elements(source, shape, *encoding,
-                               type[0] == '>' ? std::endian::big : std::endian::little);
+  Tensor array =
+      elements(source, shape, *encoding, type[0] == '>' ? std::endian::big : std::endian::little);
   source.expect_end();
   if (!header.fortran_order()) return array;
 

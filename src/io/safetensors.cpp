@@ -73,7 +73,7 @@ std::string describe_texts(const Archive& archive) {
 
 }  // namespace
 
-Archive io::read_safetensors(Source& source) {
+Archive io::read_safetensors(Source& source, const ElementReader& elements) {
   const std::uint64_t header_size = read_unsigned(source, length_size);
   if (header_size > max_header_size) {
     source.refuse("the header takes {} bytes; the limit is {}", header_size, max_header_size);
@@ -99,7 +99,8 @@ Archive io::read_safetensors(Source& source) {
           "the header is damaged: '{}' starts at byte {}, not where the data go on, at {}",
           entry.name, entry.offsets[0], position);
     }
-    archive.tensors.set(entry.name, read_elements(source, entry.shape, *entry.encoding));
+    archive.tensors.set(entry.name,
+                        elements(source, entry.shape, *entry.encoding, std::endian::little));
     position = entry.offsets[1];
   }
   source.expect_end();

@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "nn/weights.hpp"
+#include "ops/replicas.hpp"
 
 namespace glia {
 namespace nn {
@@ -121,7 +122,12 @@ Loss make_cross_entropy(const Config& config) {
 
 }  // namespace
 
-Tensor LossTerm::value() const { return count.defined() ? sum / where(count == 0, 1, count) : sum; }
+Tensor LossTerm::value() const {
+  std::vector<Tensor> parts{sum};
+  if (count.defined()) parts.push_back(count);
+  if (ir::replicas()) parts = ir::sum_losses(ir::replicas(), parts);
+  return count.defined() ? parts[0] / where(parts[1] == 0, 1, parts[1]) : parts[0];
+}
 
 Tensor total_loss(const std::vector<WeightedTerm>& terms) {
   if (terms.empty()) fail("total_loss: there are no terms");

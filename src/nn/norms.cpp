@@ -5,6 +5,7 @@
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
 #include "nn/weights.hpp"
+#include "ops/replicas.hpp"
 
 #include <limits>
 
@@ -89,31 +90,54 @@ void track(const Norm& norm, const Tensor& mean, const Tensor& variance, double 
   norm.num_batches_tracked.assign(norm.num_batches_tracked + 1);
 }
 
+struct Moments {
+  Tensor mean;
+  Tensor centered;
+  Tensor variance;
+  /// What turns that variance into the unbiased one.
+  Operand correction;
+};
+
+/// Over all axes but the channels', of which this rank has `count` values each.
+Moments batch_moments(const Tensor& x, Integer count) {
+  Axes axes = 0;
+  for (Integer axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
+  const ir::Ranks& ranks = ir::replicas();
+  if (!ranks) {
+    const Tensor batch_mean = mean(x, axes, true);
+    const Tensor centered = x - batch_mean;
+    return {batch_mean, centered, mean(square(centered), axes, true), count / (count - 1.0)};
+  }
+  const Tensor total = ir::all_reduce(ranks, scalar(count, DType::int64)).to(x.dtype());
+  const auto mean_of_all = [&](const Tensor& values) {
+    return ir::all_reduce(ranks, sum(values, axes, true)) / maximum(total, 1);
+  };
+  const Tensor batch_mean = mean_of_all(x);
+  const Tensor centered = x - batch_mean;
+  return {batch_mean, centered, mean_of_all(square(centered)), total / maximum(total - 1, 1)};
+}
+
 Tensor batch_norm(const Norm& norm, const Tensor& x, Integer channels, const NormOptions& options) {
   const Integer count = points_per_channel(x, channels) * x.size(0);
   const bool training = norm.training();
   const bool tracks = norm.running_mean.defined();
-  Tensor centered;
-  Tensor variance;
-  if (tracks && (!training || count == 0)) {
-    centered = x - along(norm.running_mean, 1, x.rank());
-    variance = along(norm.running_var, 1, x.rank());
-  } else {
-    if (training && count == 1) {
-      fail("training needs more than one value per channel, and the input is {}", x.shape());
-    }
-    Axes axes = 0;
-    for (Integer axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
-    const Tensor batch_mean = mean(x, axes, true);
-    centered = x - batch_mean;
-    variance = mean(square(centered), axes, true);
-    if (tracks) {
-      const double unbiased = static_cast<double>(count) / static_cast<double>(count - 1);
-      track(norm, batch_mean, variance * unbiased, options.momentum.value_or(default_momentum));
-    }
+  const bool has_whole_batch = !ir::replicas();
+  const auto normalize = [&](const Tensor& centered, const Tensor& variance) {
+    const Tensor normalized = centered * rsqrt(variance + options.eps.value_or(default_eps));
+    return scale_shift(normalized, norm.weight, norm.bias, 1);
+  };
+  if (tracks && (!training || (has_whole_batch && count == 0))) {
+    return normalize(x - along(norm.running_mean, 1, x.rank()),
+                     along(norm.running_var, 1, x.rank()));
   }
-  const Tensor normalized = centered * rsqrt(variance + options.eps.value_or(default_eps));
-  return scale_shift(normalized, norm.weight, norm.bias, 1);
+  if (training && has_whole_batch && count == 1) {
+    fail("training needs more than one value per channel, and the input is {}", x.shape());
+  }
+  const auto [batch_mean, centered, variance, correction] = batch_moments(x, count);
+  if (tracks) {
+    track(norm, batch_mean, variance * correction, options.momentum.value_or(default_momentum));
+  }
+  return normalize(centered, variance);
 }
 
 template <class OverLastAxes>

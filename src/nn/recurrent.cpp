@@ -113,7 +113,8 @@ RecurrentOutput Recurrent::run_layers(const Tensor& x, const RecurrentState& sta
   Tensor sequence = transpose(x, 0, 1);
   for (std::size_t first = 0; first < weights_.size(); first += directions) {
     if (first > 0 && options_.dropout > 0 && training()) {
-      sequence = dropout(sequence, options_.dropout);
+      // With the samples first, the mask does not depend on how ranks share them.
+      sequence = transpose(dropout(transpose(sequence, 0, 1), options_.dropout), 0, 1);
     }
     Tensors outputs;
     for (std::size_t i = first; i < first + directions; ++i) {

@@ -41,12 +41,12 @@ Tensors custom_gradient(const Backward& at) {
   return gradients;
 }
 
+}  // namespace
+
 Tensors detached(Tensors tensors) {
   for (Tensor& tensor : tensors) tensor = detach(tensor);
   return tensors;
 }
-
-}  // namespace
 
 Tensors HostCall::operator()(const Tensors& inputs) const {
   Tensors results = function(inputs);

@@ -8,11 +8,15 @@
 
 namespace glia::ir {
 
+Tensors detached(Tensors tensors);
+
 /// The attributes of `host_call`.
 struct HostCall {
   TensorFunction function;
   std::vector<TensorType> result_types;
 
+  /// Without a function, the replay stops here until it is given the results.
+  bool is_pause() const { return !function; }
   /// Calls the function, and checks its results.
   Tensors operator()(const Tensors& inputs) const;
   /// Two calls are never the same: each may have effects.

@@ -71,7 +71,7 @@ Tensor normalize(std::string_view operation, bool centres, const Tensor& x, cons
 }
 
 template <int per_element>
-double count_flops(const ir::Operation& operation) {
+double flops_per_element(const ir::Operation& operation) {
   return per_element * ir::one_per_input_element(operation);
 }
 
@@ -92,7 +92,7 @@ ir::Primitive ir::describe_normalize() {
       .decompose = [](const Attributes& settings, const Tensors& inputs) -> Tensors {
         return {Normalized(inputs[0], 1, settings.as<Normalize>()).values * inputs[1] + inputs[2]};
       },
-      .flops = count_flops<7>};
+      .flops = flops_per_element<7>};
 }
 
 ir::Primitive ir::describe_normalize_backward() {
@@ -109,7 +109,7 @@ ir::Primitive ir::describe_normalize_backward() {
             if (settings.centres) by_x -= mean(by_unit, 1, true);
             return {by_x * scale, sum(g * unit, 0), sum(g, 0)};
           },
-          .flops = count_flops<12>};
+          .flops = flops_per_element<12>};
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,

@@ -3,6 +3,7 @@
 
 #include "core/arithmetic.hpp"
 #include "core/backend.hpp"
+#include "core/transport.hpp"
 #include "ops/checks.hpp"
 #include "ops/lowering.hpp"
 #include "ops/trace.hpp"
@@ -47,8 +48,15 @@ void compute(Op op, const Attributes& attributes, const Tensors& inputs,
   for (int phase = 0; phase < kernel->phases; ++phase) {
     launches[phase] = {.kernel = kernel.get(), .phase = phase, .waits = phase > 0};
   }
-  backend.run(
-      {launches, buffers.data(), kernel->parts, scratch.data() + shared_bytes, local_bytes});
+  try {
+    backend.run(
+        {launches, buffers.data(), kernel->parts, scratch.data() + shared_bytes, local_bytes});
+  } catch (...) {
+    if (!kernel->communicates) throw;
+    keep_forever(Value::of(inputs[0]).storage);
+    keep_forever(outputs[0].storage);
+    throw;
+  }
 }
 
 }  // namespace
@@ -56,7 +64,8 @@ void compute(Op op, const Attributes& attributes, const Tensors& inputs,
 Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
   const Primitive& rules = primitive(op);
   const bool shares = rules.form == Form::view || rules.form == Form::alias;
-  const bool is_traced = rules.form == Form::host ||
+  Trace* const trace = rules.has_effects() ? Trace::current() : nullptr;
+  const bool is_traced = trace != nullptr || rules.form == Form::host ||
                          any_value(inputs, [](const Value& input) { return input.is_traced(); });
   const bool has_history = GradMode::recording() &&
                            any_value(inputs, [](const Value& input) { return input.has_history; });
@@ -86,9 +95,7 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
 
   if (needs_node) {
     auto node = std::make_shared<Node>(op, attributes, std::move(inputs), std::move(outputs));
-    if (Trace* trace = Trace::current(); trace != nullptr && rules.form == Form::host) {
-      trace->host_calls.push_back(node);
-    }
+    if (trace != nullptr) trace->effects.push_back(node);
     return outputs_of(node);
   }
   Tensors tensors;

@@ -21,7 +21,8 @@
 #define GLIA_STRUCTURED_PRIMITIVES(X) \
   X(matmul) X(convolve) X(convolve_weights) X(reduce) X(place) X(check_indices) X(take) \
   X(scatter_add) X(uniform) X(patches) X(fold) X(max_pool) X(unpool) X(normalize) \
-  X(normalize_backward) X(attention) X(attention_backward) X(user_forward) X(user_backward)
+  X(normalize_backward) X(attention) X(attention_backward) X(user_forward) X(user_backward) \
+  X(collective)
 
 // clang-format on
 
@@ -83,6 +84,11 @@ struct Primitive {
   double (*flops)(const Operation&) = nullptr;
   /// Whether its kernel can throw. A plan runs these before it changes any cell.
   bool may_fail = false;
+  /// Whether other ranks take part in it.
+  bool communicates = false;
+
+  /// Whether a plan must do it on every call, in the traced order, even if its results go unused.
+  bool has_effects() const { return form == Form::host || communicates; }
 };
 
 const Primitive& primitive(Op op);

@@ -7,6 +7,7 @@
 
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
+#include "ops/replicas.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -93,10 +94,20 @@ Primitive describe_uniform() {
   }};
 }
 
+Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples) {
+  return stream + tensor<std::int64_t>({0, draws, samples});
+}
+
 Tensor next_stream(const Generator& generator) {
   Tensor stream = generator.state().value();
-  generator.state().assign(stream + tensor<std::int64_t>({0, 1, 0}));
+  generator.state().assign(advanced(stream, 1, 0));
   return stream;
+}
+
+Tensor dropout_stream(const Shape& shape) {
+  Tensor stream = next_stream(default_generator());
+  if (!replicas() || shape.empty()) return stream;
+  return concat({slice(stream, 0, 0, 2), reshape(rows_before(replicas(), shape[0]), {1})});
 }
 
 Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype) {
@@ -195,7 +206,7 @@ Tensor multinomial(const Tensor& weights, std::int64_t count) {
 Tensor dropout(const Tensor& x, double p) {
   ir::check_floating("dropout", x);
   ir::check_probability("dropout", p);
-  return p == 0 ? x : ir::dropout_from(ir::next_stream(default_generator()), x, p);
+  return p == 0 ? x : ir::dropout_from(ir::dropout_stream(x.shape()), x, p);
 }
 
 }  // namespace glia

@@ -15,8 +15,12 @@ struct Stream {
   std::int64_t first_sample;
 };
 
+/// The stream so many draws and samples further on.
+Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples);
 /// The generator's state for one draw, after which it has moved on.
 Tensor next_stream(const Generator& generator);
+/// The default generator's next stream, for a tensor whose first axis the replicas share.
+Tensor dropout_stream(const Shape& shape);
 /// The numbers in [0, 1) that a stream gives, in float32 or float64.
 Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype);
 /// Dropout with the numbers of a stream.

@@ -57,7 +57,8 @@ class Trace {
 
   std::deque<CellUse> cells;
   std::deque<FlagUse> flags;
-  std::vector<std::shared_ptr<Node>> host_calls;
+  /// Host calls and collectives.
+  std::vector<std::shared_ptr<Node>> effects;
 
  private:
   /// Places in `cells` and `flags`.

@@ -3,7 +3,9 @@
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "ops/updates.hpp"
+#include "ops/views.hpp"
 #include "optim/method.hpp"
+#include "optim/shards.hpp"
 
 #include <algorithm>
 #include <map>
@@ -185,13 +187,26 @@ class FirstOrder : public Method {
   void update(const std::vector<Tensor>& gradients) override {
     const Tensor t = steps_done() + 1;
     std::map<std::pair<std::size_t, DType>, Rule::Update> updates;
+    const auto updated = [&](std::size_t i, const Tensor& value, const Tensor& gradient) {
+      const auto& [group, state] = entries_[i];
+      Rule::Update& apply = updates[{group, value.dtype()}];
+      if (!apply) apply = rules_[group].prepare(rate(group), t, value.dtype());
+      return apply(value, gradient, state);
+    };
+    if (shards_) return shards_->update(gradients, updated);
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       const Parameter& parameter = parameters()[i];
-      if (!parameter.trainable()) continue;
-      const auto& [group, state] = entries_[i];
-      Rule::Update& apply = updates[{group, parameter.dtype()}];
-      if (!apply) apply = rules_[group].prepare(rate(group), t, parameter.dtype());
-      parameter.assign(apply(parameter, gradients[i], state));
+      if (parameter.trainable()) parameter.assign(updated(i, parameter, gradients[i]));
+    }
+  }
+
+  void shard(const dist::Communicator& ranks) override {
+    if (shards_) refuse("its state is sharded already");
+    const auto has_state = [](const Entry& entry) { return !entry.state.empty(); };
+    if (ranks.size() == 1 || std::ranges::none_of(entries_, has_state)) return;
+    shards_.emplace(parameters(), ranks);
+    for (std::size_t i = 0; i < entries_.size(); ++i) {
+      for (const Buffer& cell : entries_[i].state) cell.reset(ir::copy(shards_->own_part(i, cell)));
     }
   }
 
@@ -203,6 +218,7 @@ class FirstOrder : public Method {
 
   std::vector<Rule> rules_;
   std::vector<Entry> entries_;
+  std::optional<Shards> shards_;
 };
 
 template <class Options>

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/spec.hpp"
+#include "optim/clipping.hpp"
 
 namespace glia::optim {
 
@@ -17,10 +18,13 @@ Tensor grad_norm(const std::vector<Tensor>& gradients) {
 
 std::vector<Tensor> clip_grad_norm(const std::vector<Tensor>& gradients, double max_norm) {
   Spec("clip_grad_norm").positive("max_norm", max_norm);
-  const Tensor scale = minimum(max_norm / (grad_norm(gradients) + 1e-6), 1);
-  std::vector<Tensor> clipped = gradients;
-  for (Tensor& gradient : clipped) gradient *= scale.to(gradient.dtype());
-  return clipped;
+  return clip_to(gradients, grad_norm(gradients), max_norm);
+}
+
+std::vector<Tensor> clip_to(std::vector<Tensor> gradients, const Tensor& norm, double max_norm) {
+  const Tensor scale = minimum(max_norm / (norm + 1e-6), 1);
+  for (Tensor& gradient : gradients) gradient *= scale.to(gradient.dtype());
+  return gradients;
 }
 
 GradientAccumulator::GradientAccumulator(const std::vector<Parameter>& parameters) {

@@ -21,6 +21,7 @@ class Method {
   /// Neither of these counts the step. The gradients were checked.
   virtual void update(const std::vector<Tensor>& gradients) = 0;
   virtual Tensor descend(const Objective& objective);
+  virtual void shard(const dist::Communicator& ranks);
 
  protected:
   Buffer add_cell(std::string name, const Tensor& initial);

@@ -80,6 +80,8 @@ Tensor Method::descend(const Objective& objective) {
   return loss;
 }
 
+void Method::shard(const dist::Communicator& /*ranks*/) { refuse("its state cannot be sharded"); }
+
 void Method::refuse(const std::string& reason) const {
   Fault{.cause = reason, .type = config_.type(), .is_input_error = false}.raise();
 }
@@ -138,5 +140,7 @@ void Optimizer::load_state(const TensorMap& state) const {
 Buffer Optimizer::cell(std::string_view name) const {
   return find_named(method_->cells_, name, "optimizer state");
 }
+
+void Optimizer::shard(const dist::Communicator& ranks) const { method_->shard(ranks); }
 
 }  // namespace glia::optim

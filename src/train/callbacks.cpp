@@ -1,6 +1,7 @@
 #include "core/fail.hpp"
 #include "train/report.hpp"
 
+#include <glia/dist/pipeline.hpp>
 #include <glia/model_file.hpp>
 
 #include <algorithm>
@@ -61,12 +62,15 @@ Callback keep_best() {
 
 Callback save_best(std::string path) {
   return {.on_epoch = [path = std::move(path)](Progress& progress) {
-    if (is_best_epoch(progress)) save(progress.model, path);
+    if (!is_best_epoch(progress)) return;
+    if (progress.pipeline != nullptr) return save(*progress.pipeline, path);
+    if (progress.ranks.is_root()) save(progress.model, path);
   }};
 }
 
 Callback log_epochs(std::ostream& out) {
   const auto log_epoch = [&out](Progress& progress) {
+    if (!progress.ranks.is_root()) return;
     out << describe_losses(progress);
     for (const auto& [name, value] : progress.history.epochs.back().metrics) {
       out << "  " << name << ' '
@@ -75,7 +79,8 @@ Callback log_epochs(std::ostream& out) {
     out << std::endl;
   };
   return {.on_epoch = log_epoch, .on_end = [&out](Progress& progress) {
-            out << describe_timing(progress.history.timing) << std::endl;
+            if (progress.ranks.is_root())
+              out << describe_timing(progress.history.timing) << std::endl;
           }};
 }
 

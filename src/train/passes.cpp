@@ -1,106 +1,190 @@
 #include "train/passes.hpp"
 
 #include <glia/autodiff.hpp>
+#include <glia/ops.hpp>
+#include <glia/optim/gradients.hpp>
+
+#include "ops/random.hpp"
+#include "ops/replicas.hpp"
 
 namespace glia {
 namespace {
 
-Tensor optional_variable(const Batch& batch, std::string_view name) {
-  const Tensor* found = batch.find(name);
-  return found != nullptr ? *found : Tensor();
-}
+/// Makes the default generator's draws those of the samples from `first` on, while it lives.
+class SampleOffset {
+ public:
+  explicit SampleOffset(std::int64_t first) : first_(first) { move(first_); }
+  ~SampleOffset() { move(-first_); }
+  SampleOffset(const SampleOffset&) = delete;
+  SampleOffset& operator=(const SampleOffset&) = delete;
+
+ private:
+  static void move(std::int64_t samples) {
+    const Buffer& state = default_generator().state();
+    if (samples != 0) state.assign(ir::advanced(state, 0, samples));
+  }
+
+  std::int64_t first_;
+};
+
+class ModelPasses final : public Passes {
+ public:
+  ModelPasses(const nn::Module& model, const dist::Communicator& replicas,
+              const optim::Optimizer& optimizer, const TrainOptions& options)
+      : model_(model),
+        replicas_(replicas),
+        optimizer_(optimizer),
+        options_(options),
+        compiled_learn_([this](const Batch& batch, std::int64_t n) { return learn(batch, n); }),
+        compiled_test_([this](const Batch& batch, std::int64_t n) { return test(batch, n); }),
+        update_from_accumulator_([this] { update(take_accumulated()); }) {
+    if (options.accumulate > 1 || optimizer.needs_objective()) {
+      accumulator_.emplace(optimizer.parameters());
+    }
+    if (options.compile) update_from_accumulator_ = compile(update_from_accumulator_);
+  }
+
+  WeightedMean step(const std::vector<SizedBatch>& batches) override {
+    const ir::ReplicaScope together(replicas_.transport());
+    if (!optimizer_.needs_objective()) {
+      const WeightedMean loss = learn_all(batches);
+      if (accumulator_) update_from_accumulator_();
+      return loss;
+    }
+    std::optional<WeightedMean> first;
+    optimizer_.step([&] {
+      const WeightedMean loss = learn_all(batches);
+      if (!first) first = loss;
+      return std::pair(scalar(loss.value(), DType::float64), take_accumulated());
+    });
+    return first.value_or(WeightedMean());
+  }
+
+  double flops() const override { return flops_; }
+
+  Scores evaluate(Batches& batches) override {
+    Scores own;
+    while (!batches.done()) {
+      const auto [batch, samples, first_sample, all_samples] = batches.next();
+      const ir::ReplicaScope together(replicas_.transport());
+      const SampleOffset offset(first_sample);
+      const auto [score, metrics] =
+          options_.compile ? compiled_test_(batch, samples) : test(batch, samples);
+      own.loss.add(score.first.item<double>(), score.second.item<double>());
+      own.add_metrics(metrics, samples);
+    }
+    Scores all{own.loss};
+    for (const auto& [name, total] : own.metrics) all.metrics.set(name, replicas_.sum(total));
+    return all;
+  }
+
+ private:
+  /// A batch's mean loss, and its weight in a mean over several batches.
+  using Score = std::pair<Tensor, Tensor>;
+
+  static Score score_of(nn::LossTerm term) {
+    if (ir::replicas()) {
+      const ir::Tensors totals = ir::sum_losses(ir::replicas(), {term.sum, term.count});
+      term = {totals[0], totals[1]};
+    }
+    const ir::ReplicaScope alone(nullptr);
+    return {term.value(), term.count};
+  }
+
+  Score score(const Batch& batch, std::int64_t samples, Tensor* prediction = nullptr) const {
+    if (!options_.objective) {
+      const Tensor output = model_(batch["inputs"]);
+      if (prediction != nullptr) *prediction = output;
+      return score_of(loss_term(options_.loss, output, batch));
+    }
+    const Tensor loss = options_.objective(batch);
+    const Tensor weight = scalar(samples, loss.dtype());
+    if (!ir::replicas()) return {loss, weight};
+    // A mean over no samples is NaN. The backward pass must still run, for the other ranks' sake.
+    return score_of({where(weight > 0, reshape(loss, {}), 0) * weight, weight});
+  }
+
+  void update(std::vector<Tensor> gradients) const {
+    if (options_.clip_norm > 0) gradients = optim::clip_grad_norm(gradients, options_.clip_norm);
+    optimizer_.step(gradients);
+  }
+
+  std::vector<Tensor> take_accumulated() const {
+    return ir::average_over_replicas(accumulator_->take());
+  }
+
+  /// Also updates the parameters, or else adds this rank's gradients to the accumulator.
+  Score learn(const Batch& batch, std::int64_t samples) const {
+    const auto [loss, weight] = score(batch, samples);
+    if (accumulator_) {
+      const ir::ReplicaScope alone(nullptr);
+      accumulator_->add(grad(loss, optimizer_.parameters()), weight);
+    } else {
+      update(grad(loss, optimizer_.parameters()));
+    }
+    return {loss, weight};
+  }
+
+  std::pair<Score, TensorMap> test(const Batch& batch, std::int64_t samples) const {
+    // An objective may take gradients of its own, as a physical residual does.
+    const GradMode history(static_cast<bool>(options_.objective));
+    Tensor prediction;
+    const Score result = score(batch, samples, &prediction);
+    if (!options_.metrics) return {result, {}};
+    if (!prediction.defined()) prediction = model_(batch["inputs"]);
+    const ir::ReplicaScope alone(nullptr);
+    return {result, options_.metrics(prediction, batch["targets"])};
+  }
+
+  WeightedMean learn_all(const std::vector<SizedBatch>& batches) {
+    WeightedMean mean;
+    for (const auto& [batch, samples, first_sample, all_samples] : batches) {
+      if (options_.compile && flops_per_sample_ == 0 && samples > 0) {
+        flops_per_sample_ = compiled_learn_.build(batch, samples).flops() / samples;
+      }
+      flops_ += flops_per_sample_ * samples;
+      const SampleOffset offset(first_sample);
+      const auto [loss, weight] =
+          options_.compile ? compiled_learn_(batch, samples) : learn(batch, samples);
+      mean.add(loss.item<double>(), weight.item<double>());
+    }
+    return mean;
+  }
+
+  const nn::Module& model_;
+  dist::Communicator replicas_;
+  const optim::Optimizer& optimizer_;
+  const TrainOptions& options_;
+  std::optional<optim::GradientAccumulator> accumulator_;
+  Compiled<Score(const Batch&, std::int64_t)> compiled_learn_;
+  Compiled<std::pair<Score, TensorMap>(const Batch&, std::int64_t)> compiled_test_;
+  std::function<void()> update_from_accumulator_;
+  double flops_per_sample_ = 0;
+  double flops_ = 0;
+};
 
 }  // namespace
 
-Passes::Passes(const nn::Module& model, const optim::Optimizer& optimizer,
-               const TrainOptions& options)
-    : model_(model),
-      optimizer_(optimizer),
-      options_(options),
-      compiled_learn_([this](const Batch& batch, std::int64_t n) { return learn(batch, n); }),
-      compiled_test_([this](const Batch& batch, std::int64_t n) { return test(batch, n); }),
-      update_from_accumulator_([this] { update(accumulator_->take()); }) {
-  if (options.accumulate > 1 || optimizer.needs_objective()) {
-    accumulator_.emplace(optimizer.parameters());
+void Scores::add_metrics(const TensorMap& means, std::int64_t samples) {
+  for (const auto& [name, mean] : means) {
+    const Tensor total = samples == 0 ? zeros(mean.shape(), DType::float64)
+                                      : detach(mean).to(DType::float64) * samples;
+    metrics.set(name, metrics.contains(name) ? metrics[name] + total : total);
   }
-  if (options.compile) update_from_accumulator_ = compile(update_from_accumulator_);
 }
 
-Passes::Score Passes::score(const Batch& batch, std::int64_t samples, Tensor* prediction) const {
-  if (options_.objective) {
-    const Tensor loss = options_.objective(batch);
-    return {loss, scalar(samples, loss.dtype())};
-  }
-  const Tensor output = model_(batch["inputs"]);
-  if (prediction != nullptr) *prediction = output;
-  const nn::LossTerm term =
-      options_.loss.term(output, batch["targets"],
-                         {.sample_weight = optional_variable(batch, "sample_weight"),
-                          .mask = optional_variable(batch, "mask")});
-  return {term.value(), term.count};
+std::unique_ptr<Passes> make_passes(const nn::Module& model, const dist::Communicator& replicas,
+                                    const optim::Optimizer& optimizer,
+                                    const TrainOptions& options) {
+  return std::make_unique<ModelPasses>(model, replicas, optimizer, options);
 }
 
-void Passes::update(std::vector<Tensor> gradients) const {
-  if (options_.clip_norm > 0) gradients = optim::clip_grad_norm(gradients, options_.clip_norm);
-  optimizer_.step(gradients);
-}
-
-Passes::Score Passes::learn(const Batch& batch, std::int64_t samples) const {
-  const auto [loss, weight] = score(batch, samples);
-  std::vector<Tensor> gradients = grad(loss, optimizer_.parameters());
-  if (accumulator_) {
-    accumulator_->add(gradients, weight);
-  } else {
-    update(std::move(gradients));
-  }
-  return {loss, weight};
-}
-
-std::pair<Passes::Score, TensorMap> Passes::test(const Batch& batch, std::int64_t samples) const {
-  // An objective may take gradients of its own, as a physical residual does.
-  const GradMode history(static_cast<bool>(options_.objective));
-  Tensor prediction;
-  const Score result = score(batch, samples, &prediction);
-  if (!options_.metrics) return {result, {}};
-  if (!prediction.defined()) prediction = model_(batch["inputs"]);
-  return {result, options_.metrics(prediction, batch["targets"])};
-}
-
-WeightedMean Passes::learn_all(const std::vector<SizedBatch>& batches) {
-  WeightedMean mean;
-  for (const auto& [batch, samples] : batches) {
-    if (!flops_per_sample_) {
-      flops_per_sample_ =
-          options_.compile ? compiled_learn_.build(batch, samples).flops() / samples : 0;
-    }
-    flops_ += *flops_per_sample_ * samples;
-    const auto [loss, weight] =
-        options_.compile ? compiled_learn_(batch, samples) : learn(batch, samples);
-    mean.add(loss.item<double>(), weight.item<double>());
-  }
-  return mean;
-}
-
-WeightedMean Passes::step(const std::vector<SizedBatch>& batches) {
-  if (!optimizer_.needs_objective()) {
-    const WeightedMean loss = learn_all(batches);
-    if (accumulator_) update_from_accumulator_();
-    return loss;
-  }
-  std::optional<WeightedMean> first;
-  optimizer_.step([&] {
-    const WeightedMean loss = learn_all(batches);
-    if (!first) first = loss;
-    return std::pair(scalar(loss.value(), DType::float64), accumulator_->take());
-  });
-  return first.value_or(WeightedMean());
-}
-
-TensorMap Passes::evaluate(const SizedBatch& batch, WeightedMean& loss) const {
-  const auto [result, metrics] = options_.compile ? compiled_test_(batch.batch, batch.samples)
-                                                  : test(batch.batch, batch.samples);
-  loss.add(result.first.item<double>(), result.second.item<double>());
-  return metrics;
+nn::LossTerm loss_term(const nn::Loss& loss, const Tensor& prediction, const Batch& batch) {
+  const auto if_present = [&](std::string_view name) {
+    return batch.contains(name) ? batch[name] : Tensor();
+  };
+  return loss.term(prediction, batch["targets"],
+                   {.sample_weight = if_present("sample_weight"), .mask = if_present("mask")});
 }
 
 }  // namespace glia

@@ -1,15 +1,13 @@
 #pragma once
 
-#include <glia/optim/gradients.hpp>
+#include <glia/dist/pipeline.hpp>
 #include <glia/train.hpp>
 
-namespace glia {
+#include "train/batches.hpp"
 
-/// A batch and the number of samples in it, which its tensors need not show.
-struct SizedBatch {
-  Batch batch;
-  std::int64_t samples;
-};
+#include <memory>
+
+namespace glia {
 
 /// A mean of means that differ in weight.
 struct WeightedMean {
@@ -23,41 +21,39 @@ struct WeightedMean {
   double weight = 0;
 };
 
-/// The compiled functions of a training run.
+/// Totals over validation batches.
+struct Scores {
+  void add_metrics(const TensorMap& means, std::int64_t samples);
+
+  WeightedMean loss;
+  /// Each mean times its number of samples, in float64.
+  TensorMap metrics;
+};
+
+/// The compiled functions of a training run. Their results are those of all ranks together.
 class Passes {
  public:
-  Passes(const nn::Module& model, const optim::Optimizer& optimizer, const TrainOptions& options);
+  Passes() = default;
+  virtual ~Passes() = default;
   Passes(const Passes&) = delete;
   Passes& operator=(const Passes&) = delete;
 
   /// One optimizer step on all the batches together. Returns their loss before it.
-  WeightedMean step(const std::vector<SizedBatch>& batches);
-  /// The work of all steps so far.
-  double flops() const { return flops_; }
-
-  /// Adds the batch's loss to `loss`, and returns its metrics.
-  TensorMap evaluate(const SizedBatch& batch, WeightedMean& loss) const;
-
- private:
-  /// A batch's mean loss, and its weight in a mean over several batches.
-  using Score = std::pair<Tensor, Tensor>;
-
-  Score score(const Batch& batch, std::int64_t samples, Tensor* prediction = nullptr) const;
-  void update(std::vector<Tensor> gradients) const;
-  /// Also updates the parameters, or else adds the gradients to the accumulator.
-  Score learn(const Batch& batch, std::int64_t samples) const;
-  std::pair<Score, TensorMap> test(const Batch& batch, std::int64_t samples) const;
-  WeightedMean learn_all(const std::vector<SizedBatch>& batches);
-
-  const nn::Module& model_;
-  const optim::Optimizer& optimizer_;
-  const TrainOptions& options_;
-  std::optional<optim::GradientAccumulator> accumulator_;
-  Compiled<Score(const Batch&, std::int64_t)> compiled_learn_;
-  Compiled<std::pair<Score, TensorMap>(const Batch&, std::int64_t)> compiled_test_;
-  std::function<void()> update_from_accumulator_;
-  std::optional<double> flops_per_sample_;
-  double flops_ = 0;
+  virtual WeightedMean step(const std::vector<SizedBatch>& batches) = 0;
+  /// This rank's work in all steps so far.
+  virtual double flops() const = 0;
+  virtual void end_epoch() {}
+  /// Takes all batches that are left.
+  virtual Scores evaluate(Batches& batches) = 0;
 };
+
+/// Each of the `replicas` has the whole model. Both keep references to their arguments.
+std::unique_ptr<Passes> make_passes(const nn::Module& model, const dist::Communicator& replicas,
+                                    const optim::Optimizer& optimizer, const TrainOptions& options);
+std::unique_ptr<Passes> make_passes(const dist::Pipeline& pipeline,
+                                    const optim::Optimizer& optimizer, const TrainOptions& options);
+
+/// Compares a prediction with a batch's targets, under its weights and mask if it has them.
+nn::LossTerm loss_term(const nn::Loss& loss, const Tensor& prediction, const Batch& batch);
 
 }  // namespace glia

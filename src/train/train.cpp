@@ -1,6 +1,8 @@
-#include "core/fail.hpp"
+#include "dist/agreement.hpp"
 #include "nn/mode_scope.hpp"
+#include "ops/replicas.hpp"
 #include "train/passes.hpp"
+#include "train/replication.hpp"
 
 #include <glia/autodiff.hpp>
 
@@ -8,81 +10,135 @@
 #include <chrono>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 namespace glia {
 namespace {
 
 constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
 
-/// Adds the time for which it lives to a total.
+/// Adds the time for which it lives to a total, apart from what is spent waiting for other ranks.
 class Timed {
  public:
-  explicit Timed(double& seconds) : seconds_(seconds) {}
-  ~Timed() { seconds_ += std::chrono::duration<double>(Clock::now() - start_).count(); }
+  Timed(double& seconds, double& waits) : seconds_(seconds), waits_(waits) {}
+  ~Timed() {
+    const double waited = ir::Waiting::total_seconds() - waited_before_;
+    seconds_ += std::chrono::duration<double>(Clock::now() - start_).count() - waited;
+    waits_ += waited;
+  }
   Timed(const Timed&) = delete;
   Timed& operator=(const Timed&) = delete;
 
  private:
   using Clock = std::chrono::steady_clock;
   double& seconds_;
+  double& waits_;
   Clock::time_point start_ = Clock::now();
+  double waited_before_ = ir::Waiting::total_seconds();
 };
 
-std::int64_t divide_up(std::int64_t count, std::int64_t size) { return (count - 1) / size + 1; }
+/// What this rank trains, and with whom.
+struct Role {
+  explicit Role(const nn::Module& whole)
+      : model(whole), world(dist::current_replicas()), replicas(world) {}
+  explicit Role(const dist::Pipeline& split)
+      : model(split.stage()),
+        world(split.grid().world()),
+        replicas(split.grid().data()),
+        stages(split.grid().pipeline()),
+        pipeline(&split) {}
 
-/// Batch norm cannot train on one sample, so a lone last one joins the batch before it.
-std::int64_t count_batches(const nn::Module& model, std::int64_t samples, std::int64_t batch_size) {
-  const auto is_batch_norm = [](const auto& named) { return named.second.type() == "batch_norm"; };
-  const bool joins_last = samples > 1 && samples % batch_size == 1 &&
-                          std::ranges::any_of(model.named_modules(), is_batch_norm);
-  return divide_up(samples, batch_size) - (joins_last ? 1 : 0);
+  /// Only the ends of a pipeline see the data.
+  bool loads() const { return stages.is_root() || stages.rank() + 1 == stages.size(); }
+
+  const nn::Module& model;
+  dist::Communicator world, replicas, stages;
+  const dist::Pipeline* pipeline = nullptr;
+};
+
+void require_at_least(double least, double value, std::string_view name) {
+  if (value >= least) return;
+  dist::fail_together<Error>("train: {} must be at least {}, not {}", name, least, value);
 }
 
-/// One pass over a data set, in batches. The last takes all samples that are left.
-class Batches {
- public:
-  Batches(const Dataset& data, std::vector<std::int64_t> order, std::int64_t size,
-          std::int64_t count)
-      : data_(data), order_(std::move(order)), size_(size), count_(count) {}
-
-  bool done() const { return taken_ == count_; }
-
-  SizedBatch next() {
-    Dataset::Indices indices = std::span(order_).subspan(taken_++ * size_);
-    if (!done()) indices = indices.first(size_);
-    return {data_.batch(indices), std::ssize(indices)};
+void check_options(const Role& role, const Dataset& data, const TrainOptions& options) {
+  const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
+                                        options.validation.size());
+  dist::require_same(
+      role.world, "options for `train`",
+      fmt::format("epochs {}\nsteps {}\nbatch_size {}\naccumulate {}\nclip_norm {}\nshuffle {}\n"
+                  "local_data {}\nloss {}\nobjective {}\nmetrics {}\n",
+                  options.epochs, options.steps, options.batch_size, options.accumulate,
+                  options.clip_norm, options.shuffle, options.local_data,
+                  to_string(options.loss.config()), options.objective != nullptr,
+                  options.metrics != nullptr));
+  if (options.local_data) {
+    dist::require_same(role.stages, "data sets within a pipeline", sizes);
+  } else {
+    dist::require_same(role.world, "data sets, which are one unless `local_data` is set,", sizes);
   }
+  require_at_least(1, options.batch_size, "batch_size");
+  require_at_least(1, options.accumulate, "accumulate");
+  require_at_least(0, options.epochs, "epochs");
+  require_at_least(0, options.steps, "steps");
+  require_at_least(0, options.clip_norm, "clip_norm");
+}
 
- private:
-  const Dataset& data_;
-  std::vector<std::int64_t> order_;
-  std::int64_t size_;
-  std::int64_t count_;
-  std::int64_t taken_ = 0;
-};
+Batches training_batches(const Role& role, const Dataset& data, const TrainOptions& options) {
+  check_options(role, data, options);
+  // Batch norm cannot train on one sample.
+  const auto is_batch_norm = [](const auto& named) { return named.second.type() == "batch_norm"; };
+  const bool has_batch_norm = dist::is_true_anywhere(
+      role.stages, std::ranges::any_of(role.model.named_modules(), is_batch_norm));
+  Batches batches(data, role.replicas,
+                  {options.batch_size, options.local_data, has_batch_norm, role.loads()});
+  require_at_least(1, batches.samples(), "the number of samples");
+  return batches;
+}
 
-std::vector<std::int64_t> in_order(std::int64_t size) {
-  std::vector<std::int64_t> order(size);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
+optim::RunLength length_of(const Batches& batches, const TrainOptions& options) {
+  const std::int64_t per_epoch = (batches.count() - 1) / options.accumulate + 1;
+  const std::int64_t epochs = options.epochs > 0  ? options.epochs
+                              : options.steps > 0 ? no_limit
+                                                  : 1;
+  const std::int64_t by_epochs = std::min(epochs, no_limit / per_epoch) * per_epoch;
+  return {per_epoch, options.steps > 0 ? std::min(options.steps, by_epochs) : by_epochs};
 }
 
 class Trainer {
  public:
-  Trainer(const nn::Module& model, const Dataset& data, const optim::Optimizer& optimizer,
+  Trainer(const Role& role, const Dataset& data, const optim::Optimizer& optimizer,
           const TrainOptions& options)
-      : data_(data),
+      : role_(role),
         options_(options),
-        progress_{model, history_, run_length(model, data, options)},
-        passes_(model, optimizer, options),
-        seed_(options.seed ? *options.seed : randint(0, 1LL << 53, {}).item<std::int64_t>()) {}
+        batches_(training_batches(role, data, options)),
+        validation_(options.validation, role.replicas,
+                    {options.batch_size, options.local_data, false, role.loads()}),
+        progress_{.model = role.model,
+                  .history = history_,
+                  .length = length_of(batches_, options),
+                  .ranks = role.world,
+                  .pipeline = role.pipeline} {
+    check_optimizer(optimizer);
+    dist::replicate(role.replicas, role.model);
+    // These need not all be the model's.
+    dist::broadcast_cells(role.replicas,
+                          {optimizer.parameters().begin(), optimizer.parameters().end()});
+    passes_ = role.pipeline != nullptr ? make_passes(*role.pipeline, optimizer, options)
+                                       : make_passes(role.model, role.replicas, optimizer, options);
+    const Tensor seed = options.seed
+                            ? scalar(static_cast<std::int64_t>(*options.seed), DType::int64)
+                            : randint(0, 1LL << 53, {});
+    seed_ = role.world.broadcast(seed).item<std::int64_t>();
+    const auto has_step_hook = [](const Callback& each) { return each.on_step != nullptr; };
+    has_step_hooks_ =
+        dist::is_true_anywhere(role.world, std::ranges::any_of(options.callbacks, has_step_hook));
+  }
 
   History run() {
     while (!finished()) {
       ++progress_.epoch;
       EpochResult result{train_epoch()};
-      if (options_.validation.size() > 0) validate(result);
+      if (validation_.samples() > 0) validate(result);
       history_.epochs.push_back(std::move(result));
       notify(&Callback::on_epoch);
     }
@@ -91,125 +147,137 @@ class Trainer {
   }
 
  private:
+  void check_optimizer(const optim::Optimizer& optimizer) const {
+    std::string lines =
+        fmt::format("step {}\n{}\n", optimizer.step_count(), to_string(optimizer.config()));
+    dist::require_same(role_.world, "optimizers", lines);
+    for (const Parameter& parameter : optimizer.parameters())
+      lines += to_string(parameter.type()) + '\n';
+    dist::require_same(role_.replicas, "optimizers' parameters", lines);
+    if (options_.clip_norm > 0 && optimizer.needs_objective()) {
+      dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
+                          optimizer.type());
+    }
+  }
+
   bool finished() const { return progress_.stop || progress_.step == progress_.length.total_steps; }
 
-  /// It depends on the seed and the epoch alone, so any epoch's can be made again.
-  std::vector<std::int64_t> sample_order() const {
-    if (!options_.shuffle) return in_order(data_.size());
-    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    const Generator generator(seed_ + golden_ratio * progress_.epoch);
-    return generator.permutation(data_.size()).to_vector<std::int64_t>();
+  Timed timed(double Timing::*part) {
+    return {history_.timing.*part, history_.timing.communication};
   }
 
   double train_epoch() {
-    Batches batches(data_, sample_order(), options_.batch_size,
-                    count_batches(progress_.model, data_.size(), options_.batch_size));
+    // The order depends on the seed and the epoch alone, so any epoch's can be made again.
+    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+    batches_.start(options_.shuffle ? std::optional(seed_ + golden_ratio * progress_.epoch)
+                                    : std::nullopt);
     std::vector<SizedBatch> group;
     WeightedMean epoch_loss;
-    while (!batches.done() && !finished()) {
-      load(batches, group);
+    while (!batches_.done() && !finished()) {
+      load(group);
       const WeightedMean loss = step(group);
       epoch_loss.add(loss.value(), loss.weight);
-      notify(&Callback::on_step);
+      if (has_step_hooks_) notify(&Callback::on_step);
     }
+    passes_->end_epoch();
     return epoch_loss.value();
   }
 
-  void load(Batches& batches, std::vector<SizedBatch>& group) {
-    const Timed timed(history_.timing.loading);
+  void load(std::vector<SizedBatch>& group) {
+    const Timed clock = timed(&Timing::loading);
     group.clear();
-    while (!batches.done() && std::ssize(group) < options_.accumulate) {
-      group.push_back(batches.next());
-      history_.timing.samples += group.back().samples;
+    while (!batches_.done() && std::ssize(group) < options_.accumulate) {
+      group.push_back(batches_.next());
+      history_.timing.samples += group.back().all_samples;
     }
   }
 
   WeightedMean step(const std::vector<SizedBatch>& group) {
-    const Timed timed(history_.timing.compute);
+    const Timed clock = timed(&Timing::compute);
     ++progress_.step;
-    const WeightedMean loss = passes_.step(group);
+    const WeightedMean loss = passes_->step(group);
     require_finite(loss.sum, "loss");
     history_.batch_losses.push_back(loss.value());
-    history_.timing.flops = passes_.flops();
+    history_.timing.flops = passes_->flops();
     return loss;
   }
 
   void validate(EpochResult& result) {
-    const Timed timed(history_.timing.validation);
+    const Timed clock = timed(&Timing::validation);
     const ModeScope mode(progress_.model, nn::Mode::inference);
-    const std::int64_t size = options_.validation.size();
-    Batches batches(options_.validation, in_order(size), options_.batch_size,
-                    divide_up(size, options_.batch_size));
-    WeightedMean loss;
-    TensorMap sums;
-    while (!batches.done()) {
-      const SizedBatch batch = batches.next();
-      for (const auto& [name, mean] : passes_.evaluate(batch, loss)) {
-        const Tensor sum = detach(mean).to(DType::float64) * batch.samples;
-        sums.set(name, sums.contains(name) ? sums[name] + sum : sum);
-      }
-    }
+    validation_.start({});
+    const auto [loss, metrics] = passes_->evaluate(validation_);
     require_finite(loss.sum, "validation loss");
     result.val_loss = loss.value();
-    for (const auto& [name, sum] : sums) result.metrics.set(name, sum / size);
+    for (const auto& [name, total] : metrics)
+      result.metrics.set(name, total / validation_.samples());
   }
 
   void require_finite(double loss, std::string_view what) const {
     if (std::isfinite(loss)) return;
-    fail("the {} is {} at step {}, in epoch {}; a lower learning rate or clip_norm may help", what,
-         std::isnan(loss) ? "NaN" : "infinite", progress_.step, progress_.epoch);
+    dist::fail_together<Error>(
+        "the {} is {} at step {}, in epoch {}; a lower learning rate or clip_norm may help", what,
+        std::isnan(loss) ? "NaN" : "infinite", progress_.step, progress_.epoch);
   }
 
   void notify(Callback::Hook Callback::*hook) {
     for (const Callback& callback : options_.callbacks) {
       if (callback.*hook) (callback.*hook)(progress_);
     }
+    progress_.stop = dist::is_true_anywhere(role_.world, progress_.stop);
   }
 
-  const Dataset& data_;
+  const Role& role_;
   const TrainOptions& options_;
+  Batches batches_;
+  Batches validation_;
   History history_;
   Progress progress_;
-  Passes passes_;
+  std::unique_ptr<Passes> passes_;
   std::uint64_t seed_;
+  /// On any rank. Otherwise none can ask to stop, and the ranks need not meet to find that out.
+  bool has_step_hooks_;
 };
 
-void require_at_least(double least, double value, std::string_view name) {
-  if (!(value >= least)) fail("train: {} must be at least {}, not {}", name, least, value);
+optim::RunLength run_length_as(const Role& role, const Dataset& data, const TrainOptions& options) {
+  return length_of(training_batches(role, data, options), options);
+}
+
+History train_as(const Role& role, const Dataset& data, const optim::Optimizer& optimizer,
+                 const TrainOptions& options) {
+  return dist::guarded(role.world, [&] {
+    // Loaders and callbacks run on each rank by itself.
+    const ir::ReplicaScope alone(nullptr);
+    Trainer trainer(role, data, optimizer, options);
+    if (options.schedule) optimizer.set_schedule(*options.schedule);
+    const ContextScope context(role.model.context());
+    const ModeScope mode(role.model, nn::Mode::training);
+    const GradMode history(true);
+    const PrecisionScope precision(options.precision.value_or(PrecisionScope::current()));
+    return trainer.run();
+  });
 }
 
 }  // namespace
 
 optim::RunLength run_length(const nn::Module& model, const Dataset& data,
                             const TrainOptions& options) {
-  require_at_least(1, data.size(), "the number of samples");
-  require_at_least(1, options.batch_size, "batch_size");
-  require_at_least(1, options.accumulate, "accumulate");
-  require_at_least(0, options.epochs, "epochs");
-  require_at_least(0, options.steps, "steps");
-  const std::int64_t per_epoch =
-      divide_up(count_batches(model, data.size(), options.batch_size), options.accumulate);
-  const std::int64_t epochs = options.epochs > 0  ? options.epochs
-                              : options.steps > 0 ? no_limit
-                                                  : 1;
-  const std::int64_t by_epochs = std::min(epochs, no_limit / per_epoch) * per_epoch;
-  return {per_epoch, options.steps > 0 ? std::min(options.steps, by_epochs) : by_epochs};
+  return run_length_as(Role(model), data, options);
+}
+
+optim::RunLength run_length(const dist::Pipeline& pipeline, const Dataset& data,
+                            const TrainOptions& options) {
+  return run_length_as(Role(pipeline), data, options);
 }
 
 History train(const nn::Module& model, const Dataset& data, const optim::Optimizer& optimizer,
               const TrainOptions& options) {
-  require_at_least(0, options.clip_norm, "clip_norm");
-  if (options.clip_norm > 0 && optimizer.needs_objective()) {
-    fail<InputError>("train: {} needs the true gradients, so it cannot go with clip_norm",
-                     optimizer.type());
-  }
-  Trainer trainer(model, data, optimizer, options);
-  if (options.schedule) optimizer.set_schedule(*options.schedule);
-  const ContextScope context(model.context());
-  const ModeScope mode(model, nn::Mode::training);
-  const GradMode history(true);
-  const PrecisionScope precision(options.precision.value_or(PrecisionScope::current()));
-  return trainer.run();
+  return train_as(Role(model), data, optimizer, options);
+}
+
+History train(const dist::Pipeline& pipeline, const Dataset& data,
+              const optim::Optimizer& optimizer, const TrainOptions& options) {
+  return train_as(Role(pipeline), data, optimizer, options);
 }
 
 }  // namespace glia

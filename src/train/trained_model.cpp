@@ -57,7 +57,7 @@ DType dtype_of_weights(const nn::Module& model) {
   return parameters.empty() ? DType::float32 : parameters[0].dtype();
 }
 
-void require_numbers(const Tensor& samples, bool whole) {
+void require_numbers(const Tensor& samples, bool whole, std::int64_t first_sample) {
   if (!is_floating(samples.dtype()) || samples.numel() == 0) return;
   const Tensor values = flatten(samples);
   Tensor valid = isfinite(values);
@@ -65,8 +65,8 @@ void require_numbers(const Tensor& samples, bool whole) {
   if (min(valid).item<bool>()) return;
   const auto position = argmin(valid.to(DType::int32)).item<std::int64_t>();
   fail<InputError>("sample {} (counting from 0) holds {}, which is not a {} number",
-                   position / io::sample_shape(samples).numel(), values[position].item<double>(),
-                   whole ? "whole" : "finite");
+                   first_sample + position / io::sample_shape(samples).numel(),
+                   values[position].item<double>(), whole ? "whole" : "finite");
 }
 
 detail::TrainedModel::TrainedModel(const std::string& path) {

@@ -20,7 +20,7 @@ bool takes_indices(const std::string& layer_type);
 DType dtype_of_weights(const nn::Module& model);
 
 /// Throws, naming the sample, unless every value is finite; with `whole`, also unless it is whole.
-void require_numbers(const Tensor& samples, bool whole);
+void require_numbers(const Tensor& samples, bool whole, std::int64_t first_sample = 0);
 
 /// What stands behind a `Predictor`.
 struct detail::TrainedModel {

@@ -15,14 +15,14 @@ using test::fails;
 using test::holds;
 using test::near;
 
-struct Case {
+struct LossCase {
   Loss loss;
   Tensor prediction;
   Tensor target;
 };
 
 /// Each loss on four samples.
-std::vector<Case> cases() {
+std::vector<LossCase> loss_cases() {
   const Generator random(1);
   const Tensor x = random.normal({4, 3}, DType::float64);
   const Tensor y = random.uniform({4, 3}, DType::float64);
@@ -42,7 +42,7 @@ std::vector<Case> cases() {
 TEST(EveryLoss, HasRightDerivativesEagerAndCompiled) {
   const LossOptions options{.sample_weight = tensor({1.0, 2.0, 3.0, 4.0}),
                             .mask = tensor({true, false, true, true})};
-  for (const Case& each : cases()) {
+  for (const LossCase& each : loss_cases()) {
     SCOPED_TRACE(each.loss.config());
     const auto loss = [&](const Tensor& x) { return each.loss(x, each.target, options); };
     const check::Result result = check::gradients(loss, each.prediction, {.order = 2});
@@ -60,14 +60,14 @@ TEST(EveryLoss, HasRightDerivativesEagerAndCompiled) {
 }
 
 TEST(EveryLoss, ComesBackFromItsConfig) {
-  for (const auto& [loss, x, y] : cases()) {
+  for (const auto& [loss, x, y] : loss_cases()) {
     EXPECT_TRUE(near(make_loss(loss.config())(x, y), loss(x, y))) << loss.config();
   }
 }
 
 TEST(EveryLoss, MasksAsIfTheSamplesWereAbsent) {
   const Tensor mask = tensor({true, true, false, false});
-  for (const auto& [loss, prediction, target] : cases()) {
+  for (const auto& [loss, prediction, target] : loss_cases()) {
     SCOPED_TRACE(loss.config());
     const Tensor kept = slice(target, 0, 0, 2);
     const Tensor rubbish = is_floating(target.dtype()) ? full_like(kept, NAN) : full_like(kept, 99);
@@ -80,7 +80,7 @@ TEST(EveryLoss, MasksAsIfTheSamplesWereAbsent) {
 }
 
 TEST(EveryLoss, IsZeroWhenNothingCounts) {
-  for (const auto& [loss, prediction, target] : cases()) {
+  for (const auto& [loss, prediction, target] : loss_cases()) {
     SCOPED_TRACE(loss.config());
     const Tensor x = watch(prediction);
     const Tensor value = loss(x, target, {.mask = zeros({4}, DType::boolean)});
@@ -91,7 +91,7 @@ TEST(EveryLoss, IsZeroWhenNothingCounts) {
 }
 
 TEST(EveryLoss, AddsUpOverUnequalPartsOfABatch) {
-  for (const auto& [loss, x, y] : cases()) {
+  for (const auto& [loss, x, y] : loss_cases()) {
     const LossTerm a = loss.term(slice(x, 0, 0, 1), slice(y, 0, 0, 1));
     const LossTerm b = loss.term(slice(x, 0, 1, 4), slice(y, 0, 1, 4));
     EXPECT_TRUE(near(LossTerm{a.sum + b.sum, a.count + b.count}.value(), loss(x, y), 1e-14))

@@ -23,7 +23,7 @@ struct Function {
   Wide floor = 0;
 };
 
-#define AS_IN_LIBM(name, ...)                                     \
+#define BESIDE_LIBM(name, ...)                                    \
   Function {                                                      \
 #name, name, [](Wide x) { return std::name(x); }, __VA_ARGS__ \
   }
@@ -35,27 +35,27 @@ struct Function {
 
 std::vector<Function> functions() {
   return {
-      AS_IN_LIBM(floor, 0),
-      AS_IN_LIBM(ceil, 0),
+      BESIDE_LIBM(floor, 0),
+      BESIDE_LIBM(ceil, 0),
       {"round", round, [](Wide x) { return std::nearbyint(x); }, 0},
-      AS_IN_LIBM(sqrt, 0.501),
-      AS_IN_LIBM(exp),
-      AS_IN_LIBM(expm1),
-      AS_IN_LIBM(log),
-      AS_IN_LIBM(log1p),
-      AS_IN_LIBM(sin),
-      AS_IN_LIBM(cos),
-      AS_IN_LIBM(tan),
-      AS_IN_LIBM(asin),
-      AS_IN_LIBM(acos),
-      AS_IN_LIBM(atan),
-      AS_IN_LIBM(sinh),
-      AS_IN_LIBM(cosh),
-      AS_IN_LIBM(tanh),
-      AS_IN_LIBM(asinh),
-      AS_IN_LIBM(acosh),
-      AS_IN_LIBM(atanh),
-      AS_IN_LIBM(erf),
+      BESIDE_LIBM(sqrt, 0.501),
+      BESIDE_LIBM(exp),
+      BESIDE_LIBM(expm1),
+      BESIDE_LIBM(log),
+      BESIDE_LIBM(log1p),
+      BESIDE_LIBM(sin),
+      BESIDE_LIBM(cos),
+      BESIDE_LIBM(tan),
+      BESIDE_LIBM(asin),
+      BESIDE_LIBM(acos),
+      BESIDE_LIBM(atan),
+      BESIDE_LIBM(sinh),
+      BESIDE_LIBM(cosh),
+      BESIDE_LIBM(tanh),
+      BESIDE_LIBM(asinh),
+      BESIDE_LIBM(acosh),
+      BESIDE_LIBM(atanh),
+      BESIDE_LIBM(erf),
       {"erfinv", erfinv, reference::erfinv},
       {"sigmoid", sigmoid, [](Wide x) { return 1 / (1 + std::exp(-x)); }},
       // PyTorch's is x * (1 + erf) / 2, which is no more exact than this in its left tail.

@@ -13,15 +13,15 @@
 namespace glia::test {
 namespace {
 
-constexpr std::int64_t count = 100'000;
+constexpr std::int64_t draws = 100'000;
 
-double average(const Tensor& x) { return mean(x.to(DType::float64)).item<double>(); }
-double bound(double variance) { return 5 * std::sqrt(variance / count); }
+double mean_of(const Tensor& x) { return mean(x.to(DType::float64)).item<double>(); }
+double bound(double variance) { return 5 * std::sqrt(variance / draws); }
 
 void expect_shares(const Tensor& draws, const std::vector<double>& shares) {
   double total = 0;
   for (std::size_t i = 0; i < shares.size(); ++i) {
-    const double share = average(draws == i);
+    const double share = mean_of(draws == i);
     EXPECT_NEAR(share, shares[i], bound(shares[i])) << "of " << i;
     total += share;
   }
@@ -31,31 +31,31 @@ void expect_shares(const Tensor& draws, const std::vector<double>& shares) {
 TEST(Random, UniformNumbersAreEvenAndIndependent) {
   for (const DType dtype : {DType::float32, DType::float64, DType::bfloat16}) {
     const Generator generator(1);
-    const Tensor x = generator.uniform({count}, dtype);
+    const Tensor x = generator.uniform({draws}, dtype);
     ASSERT_EQ(x.dtype(), dtype);
     expect_shares(floor(x * 8), std::vector(8, 0.125));
-    std::vector<Tensor> others{generator.uniform({count}, dtype),
-                               Generator(2).uniform({count}, dtype),
-                               Generator(1 + (1ULL << 32)).uniform({count}, dtype)};
+    std::vector<Tensor> others{generator.uniform({draws}, dtype),
+                               Generator(2).uniform({draws}, dtype),
+                               Generator(1 + (1ULL << 32)).uniform({draws}, dtype)};
     for (const std::int64_t lag : {1, 2, 4, 16, 256}) {
-      others.push_back(slice(pad(x, 0, lag, 0, PadMode::circular), 0, 0, count));
+      others.push_back(slice(pad(x, 0, lag, 0, PadMode::circular), 0, 0, draws));
     }
     for (const Tensor& other : others)
-      EXPECT_NEAR(average((x < 0.5) == (other < 0.5)), 0.5, bound(0.25));
+      EXPECT_NEAR(mean_of((x < 0.5) == (other < 0.5)), 0.5, bound(0.25));
   }
 }
 
 TEST(Random, Float64DrawsHaveMoreDigitsThanFloat32) {
-  const Tensor x = Generator(1).uniform({count}, DType::float64) * 0x1p40;
-  EXPECT_NEAR(average(x - floor(x)), 0.5, bound(1.0 / 12));
+  const Tensor x = Generator(1).uniform({draws}, DType::float64) * 0x1p40;
+  EXPECT_NEAR(mean_of(x - floor(x)), 0.5, bound(1.0 / 12));
 }
 
 TEST(Random, NormalNumbersHaveTheirMoments) {
   for (const DType dtype : {DType::float32, DType::float64}) {
-    const Tensor x = Generator(1).normal({count}, dtype);
-    EXPECT_NEAR(average(x), 0, bound(1));
-    EXPECT_NEAR(average(square(x)), 1, bound(2));
-    EXPECT_NEAR(average(square(square(x))), 3, bound(96));
+    const Tensor x = Generator(1).normal({draws}, dtype);
+    EXPECT_NEAR(mean_of(x), 0, bound(1));
+    EXPECT_NEAR(mean_of(square(x)), 1, bound(2));
+    EXPECT_NEAR(mean_of(square(square(x))), 3, bound(96));
   }
 }
 
@@ -64,24 +64,24 @@ TEST(Random, InitialWeightsHaveTheirVariance) {
   const Shape shape{100, 250, 4};
   const double glorot = 4 * 2.0 / (400 + 1000);
   const double kaiming = 2.0 / 1000;
-  EXPECT_NEAR(average(square(generator.glorot_uniform(shape, 2))) / glorot, 1, bound(0.8));
-  EXPECT_NEAR(average(square(generator.glorot_normal(shape, 2))) / glorot, 1, bound(2));
-  EXPECT_NEAR(average(square(generator.kaiming_uniform(shape))) / kaiming, 1, bound(0.8));
-  EXPECT_NEAR(average(square(generator.kaiming_normal(shape))) / kaiming, 1, bound(2));
+  EXPECT_NEAR(mean_of(square(generator.glorot_uniform(shape, 2))) / glorot, 1, bound(0.8));
+  EXPECT_NEAR(mean_of(square(generator.glorot_normal(shape, 2))) / glorot, 1, bound(2));
+  EXPECT_NEAR(mean_of(square(generator.kaiming_uniform(shape))) / kaiming, 1, bound(0.8));
+  EXPECT_NEAR(mean_of(square(generator.kaiming_normal(shape))) / kaiming, 1, bound(2));
 }
 
 TEST(Random, DiscreteDrawsHaveTheirShares) {
   manual_seed(1);
-  expect_shares(randint(-2, 3, {count}) + 2, std::vector(5, 0.2));
-  expect_shares(multinomial(tensor({0.0, 1.0, 0.0, 3.0, 0.0}), count), {0, 0.25, 0, 0.75, 0});
-  expect_shares(dropout(full({count}, 1.5), 0.25), {0.25, 0, 0.75});
+  expect_shares(randint(-2, 3, {draws}) + 2, std::vector(5, 0.2));
+  expect_shares(multinomial(tensor({0.0, 1.0, 0.0, 3.0, 0.0}), draws), {0, 0.25, 0, 0.75, 0});
+  expect_shares(dropout(full({draws}, 1.5), 0.25), {0.25, 0, 0.75});
   EXPECT_TRUE(holds(dropout(ones({2}), 1), {0, 0}));
 
-  const Tensor shuffled = randperm(count);
-  EXPECT_NEAR(average(shuffled < arange(count)), 0.5, bound(0.25));
+  const Tensor shuffled = randperm(draws);
+  EXPECT_NEAR(mean_of(shuffled < arange(draws)), 0.5, bound(0.25));
   std::vector<std::int64_t> order = shuffled.to_vector<std::int64_t>();
   std::sort(order.begin(), order.end());
-  EXPECT_TRUE(near(tensor(order), arange(count)));
+  EXPECT_TRUE(near(tensor(order), arange(draws)));
 }
 
 TEST(Random, SeedsAndStatesRepeatTheDraws) {
@@ -98,8 +98,8 @@ TEST(Random, SeedsAndStatesRepeatTheDraws) {
 TEST(Random, DrawsDoNotDependOnHowTheyAreRun) {
   const Generator generator;
   const auto draw = [&] {
-    return concat({generator.uniform({count + 1}).to(DType::float64),
-                   generator.uniform({count + 1}, DType::float64)});
+    return concat({generator.uniform({draws + 1}).to(DType::float64),
+                   generator.uniform({draws + 1}, DType::float64)});
   };
   const Tensor first = draw();
   const Tensor second = draw();

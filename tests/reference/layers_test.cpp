@@ -158,7 +158,7 @@ void check_layer(const LayerCase& layer, const Stored& stored, Execution executi
   check_derivatives(stored, execution, call, module.named_parameters());
 }
 
-const bool registered = register_table("layers", layers, check_layer);
+const bool has_layers = register_table("layers", layers, check_layer);
 
 }  // namespace
 }  // namespace glia::test

@@ -36,7 +36,7 @@ Tensor two_terms(X a, X b, X c, X d) {
   return nn::total_loss({{0.3, nn::Loss::mse().term(a, b)}, {2, nn::Loss::l1().term(c, d)}});
 }
 
-const FunctionTable losses = {
+const FunctionTable loss_functions = {
     {"mse", reductions<mse_loss>},
     {"mse.weighted", weighted<mse_loss>},
     {"l1", reductions<l1_loss>},
@@ -67,7 +67,7 @@ const FunctionTable losses = {
     {"total_loss", two_terms},
 };
 
-const bool registered = register_table("losses", losses, check_function);
+const bool has_losses = register_table("losses", loss_functions, check_function);
 
 }  // namespace
 }  // namespace glia::test

@@ -305,7 +305,7 @@ const FunctionTable operators = {
     {"detach", [](X x) { return x * detach(x); }},
 };
 
-const bool registered = register_table("operators", operators, check_function);
+const bool has_operators = register_table("operators", operators, check_function);
 
 }  // namespace
 }  // namespace glia::test

@@ -98,7 +98,7 @@ const FunctionTable spatial = {
      }},
 };
 
-const bool registered = register_table("spatial", spatial, check_function);
+const bool has_spatial = register_table("spatial", spatial, check_function);
 
 }  // namespace
 }  // namespace glia::test

@@ -145,7 +145,7 @@ void check_ten_steps(const TrainingCase& run, const Stored& stored, Execution ex
   stored.expect("final", model.state().tensors);
 }
 
-const bool registered = register_table("training", runs, check_ten_steps);
+const bool has_training = register_table("training", runs, check_ten_steps);
 
 }  // namespace
 }  // namespace glia::test

@@ -278,8 +278,8 @@ TEST_F(JobTest, MixedPrecisionMovesTheLossALittleAndKeepsFloat32Weights) {
 }
 
 TEST_F(JobTest, RefusesWhatItCannotDoYet) {
-  for (const char* setting : {"checkpoint.every_epochs=1", "parallel.micro_batches=2",
-                              "memory.host_budget=1GiB", "data.sample_dims=['time']"}) {
+  for (const char* setting :
+       {"checkpoint.every_epochs=1", "memory.host_budget=1GiB", "data.sample_dims=['time']"}) {
     EXPECT_TRUE(refused({setting}, {"not supported by this version"}));
   }
   EXPECT_TRUE(refused({"data.file=run*.csv"}, {"no patterns"}));

@@ -58,6 +58,7 @@ struct LossTerm {
   Tensor sum;
   Tensor count = {};
 
+  /// Under `dist::DataParallel`, the sum and the count are those of all ranks.
   Tensor value() const;
 };
 

@@ -12,6 +12,10 @@
 #include <utility>
 #include <vector>
 
+namespace glia::dist {
+class Communicator;
+}
+
 namespace glia::optim {
 
 class Method;
@@ -52,6 +56,10 @@ class Optimizer {
   void load_state(const TensorMap& state) const;
   /// The cell behind one entry of `state`.
   Buffer cell(std::string_view name) const;
+
+  /// For data-parallel ranks. From now on each keeps and updates only its share of the parameters'
+  /// state, and that share is what `state` gives and `load_state` takes.
+  void shard(const dist::Communicator& ranks) const;
 
  protected:
   explicit Optimizer(std::shared_ptr<Method> method) : method_(std::move(method)) {}

@@ -6,22 +6,19 @@
 #include <glia/ops.hpp>
 
 #include <cmath>
-#include <numeric>
 
 namespace glia::job {
 namespace {
 
 Shape sample_of(const Column& column) { return column.shape().range(1, column.shape().size()); }
 
-/// Calls `visit` with some of the samples at a time, in float64.
-void visit_chunks(const Side& side, const Dataset& samples, std::string_view name,
-                  const std::function<void(const Tensor&)>& visit) {
-  const std::int64_t rows = rows_per_chunk(side.shape);
-  for (std::int64_t first = 0; first < samples.size(); first += rows) {
-    std::vector<std::int64_t> indices(std::min(rows, samples.size() - first));
-    std::iota(indices.begin(), indices.end(), first);
-    visit(samples.batch(indices)[name].to(DType::float64));
-  }
+/// Of the samples at `indices`, or else of all.
+Tensor join(const Side& side, const std::vector<Column>& columns,
+            std::optional<Dataset::Indices> indices) {
+  std::vector<Tensor> values;
+  for (const Column& column : columns)
+    values.push_back(indices ? column.rows(*indices) : column.values);
+  return side.join(values);
 }
 
 }  // namespace
@@ -50,13 +47,12 @@ Side arrange(const std::vector<Column>& columns, Channels channels) {
   return side;
 }
 
-Tensor join(const Side& side, const std::vector<Column>& columns) {
+void check_variables(const Side& side, const std::vector<Column>& columns) {
   const std::vector<std::string> names = side.names();
   if (columns.size() != names.size()) {
     fail<InputError>("{}: {} variables are given, but the model has {}: {}", columns[0].path,
                      columns.size(), names.size(), quoted_list(names));
   }
-  std::vector<Tensor> values;
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const Column& column = columns[i];
     if (!same_but_for_unit_axes(sample_of(column), side.variables[i].shape)) {
@@ -66,12 +62,29 @@ Tensor join(const Side& side, const std::vector<Column>& columns) {
     if (side.named && column.name != names[i] && std::ranges::count(names, column.name) > 0) {
       fail<InputError>("{} is out of order: the model has {}", column.origin(), quoted_list(names));
     }
-    values.push_back(column.values);
   }
-  return side.join(values);
 }
 
-void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled) {
+Dataset joined(const Schema& schema, const Samples& samples,
+               const std::function<Batch(const Batch&)>& transform) {
+  const auto load = [=](std::optional<Dataset::Indices> indices) {
+    return transform({{"inputs", join(schema.inputs, samples.inputs, indices)},
+                      {"targets", join(schema.targets, samples.targets, indices)}});
+  };
+  const auto is_stored = [](const Column& column) { return column.stored.has_value(); };
+  if (std::ranges::any_of(samples.inputs, is_stored) ||
+      std::ranges::any_of(samples.targets, is_stored)) {
+    return {samples.inputs[0].shape()[0], load};
+  }
+  return Dataset(load(std::nullopt));
+}
+
+void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled,
+         const dist::Communicator& ranks) {
+  const auto visit_chunks = [&](const std::function<void(const Tensor&)>& visit) {
+    for_each_run({samples.size(), ranks}, rows_per_chunk(side.shape),
+                 [&](Dataset::Indices run) { visit(samples.batch(run)[name].to(DType::float64)); });
+  };
   const std::int64_t channels = side.shape[side.axis];
   const Axes axes = side.other_axes();
   const std::int64_t count = samples.size() * (side.shape.numel() / channels);
@@ -83,25 +96,27 @@ void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled)
   Tensor total = per_channel(0);
   Tensor least = per_channel(INFINITY);
   Tensor most = -least;
-  visit_chunks(side, samples, name, [&](const Tensor& chunk) {
+  visit_chunks([&](const Tensor& chunk) {
     total += sum(chunk, axes, /*keep_dims=*/true);
     least = minimum(least, min(chunk, axes, /*keep_dims=*/true));
     most = maximum(most, max(chunk, axes, /*keep_dims=*/true));
   });
+  least = ranks.min(least);
+  most = ranks.max(most);
   if (pooled) {
     least = minimum(least, min(least));
     most = maximum(most, max(most));
   }
-  const Tensor means = pool(total) / count;
+  const Tensor means = pool(ranks.sum(total)) / count;
   Tensor squares = per_channel(0);
-  visit_chunks(side, samples, name, [&](const Tensor& chunk) {
+  visit_chunks([&](const Tensor& chunk) {
     squares += sum(square(chunk - means), axes, /*keep_dims=*/true);
   });
 
   side.min = least.to_vector<double>();
   side.max = most.to_vector<double>();
   side.shift = means.to_vector<double>();
-  side.scale = sqrt(pool(squares) / count).to_vector<double>();
+  side.scale = sqrt(pool(ranks.sum(squares)) / count).to_vector<double>();
   const Shape counts = side.channels();
   std::size_t channel = 0;
   for (std::size_t variable = 0; variable < counts.size(); ++variable) {

@@ -18,11 +18,18 @@ enum class Channels : std::uint8_t {
 /// A side of these variables, as yet without normalisation. Throws if they cannot be joined.
 Side arrange(const std::vector<Column>& columns, Channels channels);
 
-/// The columns as one tensor. Throws unless they are like the side's variables.
-Tensor join(const Side& side, const std::vector<Column>& columns);
+/// Throws unless the columns are like the side's variables.
+void check_variables(const Side& side, const std::vector<Column>& columns);
+
+/// Batches of each side's joined columns, as "inputs" and "targets", after `transform`. That is
+/// applied to all samples at once unless some are left in their files.
+Dataset joined(const Schema& schema, const Samples& samples,
+               const std::function<Batch(const Batch&)>& transform = std::identity());
 
 /// Measures each channel of the joined samples, which the batches hold under `name`.
-/// `pooled` gives all channels the same normalisation, as the rows of an image need.
-void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled);
+/// `pooled` gives all channels the same normalisation, as the rows of an image need. Each rank
+/// reads a share.
+void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled,
+         const dist::Communicator& ranks);
 
 }  // namespace glia::job

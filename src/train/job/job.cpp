@@ -1,10 +1,14 @@
 #include "train/job/job.hpp"
 
+#include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "train/job/job_file.hpp"
+#include "train/job/parallel.hpp"
 #include "train/job/preflight.hpp"
 #include "train/job/problem.hpp"
 #include "train/trained_model.hpp"
+
+#include <glia/dist/data_parallel.hpp>
 
 #include <algorithm>
 
@@ -100,13 +104,20 @@ Config resolved_train(const Config& train, const Job& job) {
 
 }  // namespace
 
-Job prepare(const Config& description) {
+History Job::train() const {
+  if (pipeline) return glia::train(*pipeline, training, *optimizer, options);
+  const dist::DataParallel together(model, grid.world());
+  return glia::train(model, training, *optimizer, options);
+}
+
+Job prepare(const Config& description, const dist::Communicator& world) {
+  dist::require_same(world, "jobs", to_string(description));
   if (const auto version = description.get<std::int64_t>("version", 1); version != 1) {
     description["version"].refuse(
         fmt::format("the job has version {}, and this Glia reads version 1", version));
   }
-  check_keys(description, {"version", "data", "validation", "model", "train"},
-             {"checkpoint", "parallel", "memory"});
+  check_keys(description, {"version", "data", "validation", "model", "train", "parallel"},
+             {"checkpoint", "memory"});
   for (const char* section : {"data", "model", "train"}) {
     if (!description.contains(section)) description.refuse(fmt::format("[{}] is missing", section));
   }
@@ -114,7 +125,8 @@ Job prepare(const Config& description) {
   check_keys(train, {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed",
                      "dtype", "accumulate", "clip_norm", "shuffle", "early_stopping", "precision"});
 
-  Job job{.options = read_options(train)};
+  const Config* parallel = description.find("parallel");
+  Job job{.grid = read_grid(parallel, world), .options = read_options(train)};
   manual_seed(*job.options.seed);
   set_up_problem(job, description, read_dtype(train));
   if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable)) {
@@ -122,16 +134,20 @@ Job prepare(const Config& description) {
   }
   check_step(job, description);
   job.options.precision = read_precision(train, dtype_of_weights(job.model));
-  job.optimizer = read_optimizer(train, job.model);
   if (const Config* schedule = train.find("schedule")) {
     job.options.schedule =
         optim::make_schedule(*schedule, run_length(job.model, job.training, job.options));
   }
+  job.parameter_count = job.model.parameter_count();
+  split_model(job, parallel);
+  job.optimizer = read_optimizer(train, job.model);
+  spread_optimizer(job, parallel);
   if (const Config* stopping = train.find("early_stopping")) {
     job.options.callbacks.push_back(read_early_stopping(*stopping));
     job.keeps_best = true;
   }
   job.resolved.set("train", resolved_train(train, job));
+  if (parallel != nullptr) job.resolved.set("parallel", *parallel);
   return job;
 }
 

@@ -10,18 +10,19 @@
 namespace glia::job {
 
 void check_indices(const Column& input, const nn::Module& model) {
-  io::blaming(input.origin(), [&] { require_numbers(input.values, /*whole=*/true); });
-  for (const auto& [path, module] : model.named_modules()) {
-    if (module.type() != "embedding") continue;
-    const auto rows = module.config().get<std::int64_t>("num_embeddings");
-    for (const double index :
-         {min(input.values).item<double>(), max(input.values).item<double>()}) {
+  const nn::Named<nn::Module> modules = model.named_modules();
+  const auto embedding = std::ranges::find_if(
+      modules, [](const auto& named) { return named.second.type() == "embedding"; });
+  input.check_each([&](const Tensor& values, std::int64_t first_sample) {
+    require_numbers(values, /*whole=*/true, first_sample);
+    if (embedding == modules.end()) return;
+    const auto rows = embedding->second.config().get<std::int64_t>("num_embeddings");
+    for (const double index : {min(values).item<double>(), max(values).item<double>()}) {
       if (index >= 0 && index < rows) continue;
       fail<InputError>("{} holds {}, but module '{}' (embedding) takes indices from 0 to {}",
-                       input.origin(), index, path, rows - 1);
+                       input.origin(), index, embedding->first, rows - 1);
     }
-    return;
-  }
+  });
 }
 
 void check_step(const Job& job, const Config& description) {

@@ -56,9 +56,9 @@ void choose_normalization(const Config& choice, Schema& schema) {
 
 /// A loaded model keeps its normalisation, and learns of the new names and ranges.
 void refresh(Side& side, const std::vector<Column>& columns, const Dataset& training,
-             std::string_view name) {
+             std::string_view name, const dist::Communicator& ranks) {
   Side measured = side;
-  fit(measured, training, name, /*pooled=*/false);
+  fit(measured, training, name, /*pooled=*/false, ranks);
   for (std::size_t channel = 0; channel < side.min.size(); ++channel) {
     side.min[channel] = std::min(side.min[channel], measured.min[channel]);
     side.max[channel] = std::max(side.max[channel], measured.max[channel]);
@@ -72,6 +72,7 @@ class Problem {
  public:
   Problem(Job& job, const Config& description, std::optional<DType> dtype)
       : job_(job),
+        ranks_(job.grid.world()),
         schema_(job.schema),
         data_(description["data"]),
         validation_(description.find("validation")),
@@ -82,17 +83,19 @@ class Problem {
     check_sections();
     read_model();
     const bool has_names = has_stored_schema_ && schema_.inputs.named;
-    Samples samples = read_samples(
-        data_, {.inputs = has_names ? schema_.inputs.names() : std::vector<std::string>(),
-                .named_classes = has_named_classes(schema_)});
+    Samples samples =
+        read_samples(data_,
+                     {.inputs = has_names ? schema_.inputs.names() : std::vector<std::string>(),
+                      .named_classes = has_named_classes(schema_)},
+                     ranks_);
     encode_labels(samples.targets, schema_);
     if (!has_stored_schema_) arrange_inputs(samples.inputs);
     make_model();
     match_targets(samples.targets);
 
-    const Batch joined = checked_and_joined(samples);
-    normalize_by(split(Dataset(joined)).training, samples);
-    const DataSplit parts = split(normalized(joined));
+    check(samples);
+    normalize_by(split(joined(schema_, samples)).training, samples);
+    const DataSplit parts = split(normalized(samples));
     job_.training = parts.training;
     job_.options.validation = parts.validation;
     job_.options.metrics = metrics_for(schema_, job_.options.loss);
@@ -195,15 +198,15 @@ class Problem {
         io::blaming(place.origin(), [&] { return match_output(schema_, output, dtype()); });
   }
 
-  Batch checked_and_joined(const Samples& samples) const {
+  void check(const Samples& samples) const {
     for (const Column& input : samples.inputs) {
       if (!is_floating(schema_.input_dtype)) check_indices(input, job_.model);
     }
     for (const Column& target : samples.targets) {
       check_range(target, schema_, job_.options.loss, is_integer(target_type_.dtype));
     }
-    return {{"inputs", join(schema_.inputs, samples.inputs)},
-            {"targets", join(schema_.targets, samples.targets)}};
+    check_variables(schema_.inputs, samples.inputs);
+    check_variables(schema_.targets, samples.targets);
   }
 
   /// The same samples fall on each side in every call.
@@ -220,22 +223,24 @@ class Problem {
 
   void normalize_by(const Dataset& training, const Samples& samples) {
     if (has_stored_schema_) {
-      refresh(schema_.inputs, samples.inputs, training, "inputs");
-      refresh(schema_.targets, samples.targets, training, "targets");
+      refresh(schema_.inputs, samples.inputs, training, "inputs", ranks_);
+      refresh(schema_.targets, samples.targets, training, "targets", ranks_);
       return;
     }
     choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
     const Tensor& first = samples.inputs[0].values;
     const bool is_grey_image =
         samples.inputs.size() == 1 && first.dtype() == DType::uint8 && first.rank() == 3;
-    fit(schema_.inputs, training, "inputs", is_grey_image);
-    fit(schema_.targets, training, "targets", /*pooled=*/false);
+    fit(schema_.inputs, training, "inputs", is_grey_image, ranks_);
+    fit(schema_.targets, training, "targets", /*pooled=*/false, ranks_);
   }
 
-  Dataset normalized(const Batch& joined) const {
-    const Tensor targets = schema_.targets.normalize(joined["targets"], target_type_.dtype);
-    return {schema_.inputs.normalize(joined["inputs"], schema_.input_dtype),
-            reshape(targets, with_batch_axis(target_type_.shape, targets.size(0)))};
+  Dataset normalized(const Samples& samples) const {
+    return joined(schema_, samples, [schema = schema_, type = target_type_](const Batch& raw) {
+      const Tensor targets = schema.targets.normalize(raw["targets"], type.dtype);
+      return Batch{{"inputs", schema.inputs.normalize(raw["inputs"], schema.input_dtype)},
+                   {"targets", reshape(targets, with_batch_axis(type.shape, targets.size(0)))}};
+    });
   }
 
   /// Reads the validation data if they have files of their own. Returns the section as resolved.
@@ -244,10 +249,12 @@ class Problem {
       return {{"fraction", (*validation_)["fraction"]},
               {"split", validation_->get<std::string>("split", "random")}};
     }
-    Samples samples = read_samples(*validation_, {schema_.inputs.names(), schema_.targets.names(),
-                                                  has_named_classes(schema_)});
+    Samples samples = read_samples(
+        *validation_, {schema_.inputs.names(), schema_.targets.names(), has_named_classes(schema_)},
+        ranks_);
     encode_labels(samples.targets, schema_);
-    job_.options.validation = normalized(checked_and_joined(samples));
+    check(samples);
+    job_.options.validation = normalized(samples);
     return resolved_sources(*validation_, samples);
   }
 
@@ -259,6 +266,7 @@ class Problem {
   }
 
   Job& job_;
+  const dist::Communicator& ranks_;
   Schema& schema_;
   const Config& data_;
   const Config* validation_;

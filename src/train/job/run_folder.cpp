@@ -77,8 +77,8 @@ RunFolder::~RunFolder() {
 }
 
 void RunFolder::record(const Progress& progress) {
-  if (!job_.keeps_best || progress.history.best_epoch() + 1 == progress.epoch) {
-    nn::State state = progress.model.state();
+  if (job_.keeps(progress)) {
+    nn::State state = job_.gather_state();
     require_finite_weights(state, progress);
     weights_ = std::move(state);
     model_epoch_ = progress.epoch;
@@ -102,7 +102,7 @@ void RunFolder::record(const Progress& progress) {
 
 void RunFolder::flush() {
   if (written_rows_ == rows_.size()) return;
-  Archive archive = io::model_archive(job_.model.config(), weights_);
+  Archive archive = io::model_archive(job_.architecture(), weights_);
   archive.set_text(Schema::key, io::to_json(job_.schema.to_config()));
   save(archive, model_path());
 

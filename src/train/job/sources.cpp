@@ -32,12 +32,14 @@ enum class Text : std::uint8_t { never, unless_numeric, always };
 /// A file of any format, read once however many variables come from it.
 class DataFile {
  public:
-  DataFile(std::string path, const TableOptions& options) : path_(std::move(path)) {
+  DataFile(std::string path, const TableOptions& options, const dist::Communicator& ranks)
+      : path_(std::move(path)), ranks_(ranks) {
     io::InputFile file(path_);
     format_ = io::detect_format(file);
+    if (ranks.size() > 1 && file.is_plain()) leave_stored();
     if (format_ == io::Format::table) {
       table_ = io::read_table(file, options);
-    } else if (format_ != io::Format::npz) {
+    } else if (format_ != io::Format::npz && stored_.empty()) {
       arrays_ = io::read_arrays(file);
     }
   }
@@ -50,7 +52,12 @@ class DataFile {
   Column column(const std::string& name, Text text) const {
     if (!table_) {
       const bool is_alone = format_ == io::Format::npy || format_ == io::Format::idx;
-      return {.name = name, .path = path_, .variable = is_alone ? "" : name, .values = array(name)};
+      Column result{
+          .name = name, .path = path_, .variable = is_alone ? "" : name, .values = array(name)};
+      if (const auto found = stored_.find(name); found != stored_.end()) {
+        result.stored = {found->second, {found->second.shape()[0], ranks_}};
+      }
+      return result;
     }
     const std::string& spelling = table_->names()[table_->index_of(name)];
     Column result{spelling, path_, spelling, table_->has_header()};
@@ -63,6 +70,16 @@ class DataFile {
   }
 
  private:
+  void leave_stored() {
+    const auto found = io::StoredArray::find_in(path_);
+    const auto is_one_number = [](const auto& entry) { return entry.second.shape().empty(); };
+    if (std::ranges::any_of(found, is_one_number)) return;
+    for (const auto& [name, array] : found) {
+      arrays_.set(name, array.rows({}));
+      stored_.emplace(name, array);
+    }
+  }
+
   Tensor array(const std::string& name) const {
     if (arrays_.contains(name)) return arrays_[name];
     // An NPZ file may also hold arrays that Glia cannot read, so only those in use are unpacked.
@@ -71,9 +88,11 @@ class DataFile {
   }
 
   std::string path_;
+  dist::Communicator ranks_;
   io::Format format_;
   std::optional<Table> table_;
   TensorMap arrays_;
+  std::map<std::string, io::StoredArray> stored_;
 };
 
 /// A model finds its variables by name, so a second 'u' from another file becomes 'u_2'.
@@ -98,7 +117,8 @@ std::string name_in_file(const Column& column) {
 
 class Reader {
  public:
-  explicit Reader(const Config& section) : section_(section), options_(table_options(section)) {}
+  Reader(const Config& section, const dist::Communicator& ranks)
+      : section_(section), ranks_(ranks), options_(table_options(section)) {}
 
   /// The variables under `key`, or else those of these names in the section's `file`.
   std::vector<Column> read(const char* key, const std::vector<std::string>& fallback, Text text) {
@@ -143,7 +163,7 @@ class Reader {
       name.refuse(fmt::format("there is no file '{}'{}", path,
                               is_pattern ? "; this version of Glia takes no patterns" : ""));
     }
-    return files_.try_emplace(path, path, options_).first->second;
+    return files_.try_emplace(path, path, options_, ranks_).first->second;
   }
 
   void read_entry(const Config& entry, Text text, std::vector<Column>& columns) {
@@ -168,6 +188,7 @@ class Reader {
   }
 
   const Config& section_;
+  const dist::Communicator& ranks_;
   TableOptions options_;
   std::map<std::string, DataFile> files_;
 };
@@ -181,7 +202,9 @@ void check(const Column& column, const Column& first) {
                      first.shape()[0]);
   }
   if (!column.values.defined()) return;
-  io::blaming(column.origin(), [&] { require_numbers(column.values, /*whole=*/false); });
+  column.check_each([](const Tensor& values, std::int64_t first_sample) {
+    require_numbers(values, /*whole=*/false, first_sample);
+  });
 }
 
 Config resolved(const std::vector<Column>& columns, const std::string& shared_path) {
@@ -196,22 +219,15 @@ Config resolved(const std::vector<Column>& columns, const std::string& shared_pa
 
 }  // namespace
 
-Shape Column::shape() const {
-  return values.defined() ? values.shape() : Shape{std::ssize(labels)};
-}
-
-std::string Column::origin() const {
-  return variable.empty() ? path : fmt::format("{}: '{}'", path, variable);
-}
-
 std::vector<std::string> source_keys() {
   return {"file", "inputs", "targets", "separator", "decimal", "header", "skip_lines"};
 }
 
 std::vector<std::string> planned_source_keys() { return {"sample_dims", "missing"}; }
 
-Samples read_samples(const Config& section, const SourceDefaults& defaults) {
-  Reader reader(section);
+Samples read_samples(const Config& section, const SourceDefaults& defaults,
+                     const dist::Communicator& ranks) {
+  Reader reader(section, ranks);
   Samples samples{.targets =
                       reader.read("targets", defaults.targets,
                                   defaults.named_classes ? Text::always : Text::unless_numeric)};

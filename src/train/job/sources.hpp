@@ -1,5 +1,7 @@
 #pragma once
 
+#include "train/job/column.hpp"
+
 #include <glia/config.hpp>
 #include <glia/files.hpp>
 
@@ -7,23 +9,6 @@
 #include <vector>
 
 namespace glia::job {
-
-/// All samples of a variable, as its file has them.
-struct Column {
-  std::string name;
-  /// The file, and the variable in it. That is empty for a file with just one array.
-  std::string path;
-  std::string variable;
-  /// Whether the name comes from a table's header.
-  bool named = false;
-  /// Undefined for text labels.
-  Tensor values = {};
-  std::vector<std::string> labels = {};
-
-  Shape shape() const;
-  /// "data.csv: 'speed'"
-  std::string origin() const;
-};
 
 struct Samples {
   std::vector<Column> inputs;
@@ -43,7 +28,9 @@ struct SourceDefaults {
 };
 
 /// Reads what [data] or [validation] names, and checks that it is finite and has one length.
-Samples read_samples(const Config& section, const SourceDefaults& defaults);
+/// Several ranks leave the samples in their files, if the format lets them read single ones.
+Samples read_samples(const Config& section, const SourceDefaults& defaults,
+                     const dist::Communicator& ranks);
 
 /// `section` with every variable spelled out, and with absolute paths.
 Config resolved_sources(const Config& section, const Samples& samples);

@@ -1,6 +1,6 @@
 #include "train/job/targets.hpp"
 
-#include "io/blame.hpp"
+#include "core/fail.hpp"
 #include "train/chunks.hpp"
 #include "train/trained_model.hpp"
 
@@ -109,19 +109,21 @@ TensorType match_output(Schema& schema, const Shape& output, DType dtype) {
 
 void check_range(const Column& target, const Schema& schema, const nn::Loss& loss, bool is_index) {
   if (schema.output == Output::values) return;
-  Tensor values = target.values.to(DType::float64);
-  if (is_index) {
-    io::blaming(target.origin(), [&] { require_numbers(values, /*whole=*/true); });
-    values = where(values == ignored_label(loss), 0, values);
-  }
   const double highest = is_index ? schema.classes.size() - 1 : 1;
-  for (const double extreme : {min(values).item<double>(), max(values).item<double>()}) {
-    if (extreme >= 0 && extreme <= highest) continue;
-    fail<InputError>("{} holds {}, but {} must lie in [0, {}]", target.origin(), extreme,
-                     is_index ? fmt::format("labels for {} outputs", highest + 1)
-                              : fmt::format("the targets of {}", loss.type()),
-                     highest);
-  }
+  target.check_each([&](const Tensor& stored, std::int64_t first_sample) {
+    Tensor values = stored.to(DType::float64);
+    if (is_index) {
+      require_numbers(values, /*whole=*/true, first_sample);
+      values = where(values == ignored_label(loss), 0, values);
+    }
+    for (const double extreme : {min(values).item<double>(), max(values).item<double>()}) {
+      if (extreme >= 0 && extreme <= highest) continue;
+      fail<InputError>("{} holds {}, but {} must lie in [0, {}]", target.origin(), extreme,
+                       is_index ? fmt::format("labels for {} outputs", highest + 1)
+                                : fmt::format("the targets of {}", loss.type()),
+                       highest);
+    }
+  });
 }
 
 std::function<TensorMap(const Tensor&, const Tensor&)> metrics_for(const Schema& schema,

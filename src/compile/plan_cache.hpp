@@ -1,0 +1,38 @@
+#pragma once
+
+#include "compile/traced_call.hpp"
+#include "compile/workspace.hpp"
+
+#include <list>
+#include <mutex>
+
+namespace glia::detail {
+
+/// A compiled function's plans, and the workspaces that its calls take turns in.
+class PlanCache {
+ public:
+  explicit PlanCache(PackedFunction packed) : function(std::move(packed)) {}
+
+  std::shared_ptr<const TracedCall> traced_for(const Packed& arguments);
+  void replay(const TracedCall& traced, const Packed& arguments, Packed& result, double* seconds);
+
+  const PackedFunction function;
+
+ private:
+  /// The plans that are kept. Graphs and atom counts can make every call a new one.
+  static constexpr std::size_t capacity = 64;
+
+  class Lease;
+  std::shared_ptr<const TracedCall> find(const Packed& arguments);
+
+  std::recursive_mutex tracing_;
+  /// Guards all below.
+  std::mutex mutex_;
+  /// The most recently used first.
+  std::list<std::shared_ptr<const TracedCall>> traced_;
+  std::list<ir::Workspace> idle_;
+  int calls_ = 0;
+  bool is_changing_state_ = false;
+};
+
+}  // namespace glia::detail

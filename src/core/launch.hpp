@@ -1,0 +1,12 @@
+#pragma once
+
+// How this process was started.
+namespace glia {
+
+/// Whether `mpirun`, `srun` or their like started it as a rank.
+bool is_launched_as_rank();
+
+/// Lowers the default thread count: so many ranks have this one's processors, and its node.
+void share_processors(int ranks_on_processors, int ranks_on_node);
+
+}  // namespace glia

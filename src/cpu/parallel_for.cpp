@@ -1,0 +1,37 @@
+#include <glia/compile.hpp>
+#include <glia/parallel_for.hpp>
+
+#include "cpu/kernels.hpp"
+#include "cpu/team.hpp"
+#include "memory/storage.hpp"
+#include "ops/checks.hpp"
+
+namespace glia {
+
+void detail::run_blocks(const Shape& extents, const ParallelForOptions& options,
+                        const BlockBody& body) {
+  constexpr std::size_t most_scratch_bytes = 1 << 30;
+  if (is_tracing()) fail("parallel_for: cannot be compiled; call it in a `host_call`");
+  ir::check_shape("parallel_for", extents);
+  const std::int64_t points = extents.numel();
+  const std::int64_t size = options.block_size;
+  if (size < 1) fail("parallel_for: block_size must be at least 1, not {}", size);
+  if (options.scratch_bytes > most_scratch_bytes) {
+    fail("parallel_for: a block's scratch is at most 1 GiB, not {} bytes", options.scratch_bytes);
+  }
+  if (points == 0) return;
+
+  const auto kernel = cpu::kernel_over(
+      (points - 1) / size + 1, thread_count(), [&](cpu::Range blocks, const ir::Frame& frame) {
+        for (std::int64_t block = blocks.begin; block < blocks.end; ++block) {
+          body(block, block * size, std::min(size, points - block * size), frame.local);
+        }
+      });
+  const std::int64_t local_bytes = round_up(options.scratch_bytes, memory_alignment);
+  const Storage scratch(kernel->parts * local_bytes);
+  const ir::Launch launch{kernel.get()};
+  std::byte* const no_shared_scratch = nullptr;
+  cpu::run_on_team({{&launch, 1}, &no_shared_scratch, kernel->parts, scratch.data(), local_bytes});
+}
+
+}  // namespace glia

@@ -1,0 +1,77 @@
+#include "dist/mpi/alarm.hpp"
+
+#include "core/fail.hpp"
+#include "core/transport.hpp"
+
+#include <atomic>
+#include <cstdio>
+#include <vector>
+
+namespace glia::mpi {
+namespace {
+
+std::atomic<bool> has_rung = false;
+
+constexpr int failure_tag = 0;
+constexpr int input_error_tag = 1;
+/// MPI libraries send so little without waiting for the receiver.
+constexpr std::size_t longest_message = 2000;
+
+}  // namespace
+
+void Alarm::raise(const std::exception& cause) noexcept try {
+  if (is_finalized()) return;
+  listen();
+  if (!message_.empty()) return;
+  has_rung = true;
+  const int rank = comm_.rank();
+  message_ = fmt::format("rank {}: {}", rank, cause.what());
+  is_input_error_ = dynamic_cast<const InputError*>(&cause) != nullptr;
+  if (aborts_) {
+    std::fprintf(stderr, "glia: %s\n", message_.c_str());
+    MPI_Abort(comm_, 1);
+  }
+
+  const auto text = std::make_shared<const std::string>(message_, 0, longest_message);
+  ir::keep_forever(text);
+  std::vector<MPI_Request> requests(comm_.size(), MPI_REQUEST_NULL);
+  for (int other = 0; other < std::ssize(requests); ++other) {
+    if (other == rank) continue;
+    check(MPI_Isend(text->data(), static_cast<int>(text->size()), MPI_CHAR, other,
+                    is_input_error_ ? input_error_tag : failure_tag, comm_, &requests[other]));
+  }
+  constexpr double patience = 2;  // Seconds. A rank that is busy may have to accept a connection.
+  const double start = MPI_Wtime();
+  ir::Waiting waiting;
+  for (int are_sent = 0; are_sent == 0 && MPI_Wtime() - start < patience; waiting.relax()) {
+    check(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &are_sent,
+                      MPI_STATUSES_IGNORE));
+  }
+} catch (const std::exception&) {
+  has_rung = true;  // MPI itself is broken, and the first cause is the one to report.
+}
+
+void Alarm::listen() {
+  if (!message_.empty()) return;
+  int has_come = 0;
+  MPI_Status status;
+  check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &has_come, &status));
+  if (has_come == 0) return;
+  has_rung = true;
+  int length = 0;
+  check(MPI_Get_count(&status, MPI_CHAR, &length));
+  message_.resize(length);
+  check(MPI_Recv(message_.data(), length, MPI_CHAR, status.MPI_SOURCE, status.MPI_TAG, comm_,
+                 MPI_STATUS_IGNORE));
+  is_input_error_ = status.MPI_TAG == input_error_tag;
+}
+
+void Alarm::throw_if_raised() const {
+  if (message_.empty()) return;
+  if (is_input_error_) throw InputError(message_);
+  throw Error(message_);
+}
+
+bool Alarm::has_any_rung() { return has_rung; }
+
+}  // namespace glia::mpi

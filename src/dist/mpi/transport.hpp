@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/transport.hpp"
+
+#include <mpi.h>
+
+namespace glia::mpi {
+
+struct TransportOptions {
+  bool abort_on_failure = false;
+  /// MPI counts in an int, so longer transfers go in pieces.
+  std::int64_t piece_bytes = std::int64_t{1} << 30;
+};
+
+/// On a duplicate of `ranks`.
+std::shared_ptr<ir::Transport> make_transport(MPI_Comm ranks, const TransportOptions& options);
+
+}  // namespace glia::mpi

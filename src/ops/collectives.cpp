@@ -1,0 +1,75 @@
+#include "ops/collectives.hpp"
+
+#include <glia/autodiff.hpp>
+#include <glia/ops/shaping.hpp>
+
+#include "core/elements.hpp"
+#include "core/fail.hpp"
+#include "ops/views.hpp"
+
+#include <numeric>
+
+namespace glia::ir {
+namespace {
+
+std::int64_t total_before(const Shape& rows, std::size_t rank) {
+  return std::accumulate(rows.begin(), rows.begin() + rank, std::int64_t{0});
+}
+
+Tensor perform_together(const Tensor& x, Collective settings) {
+  return perform(Op::collective, {contiguous(x)}, Attributes::of(std::move(settings)));
+}
+
+std::vector<Access> infer(const Attributes& attributes, const Tensors& inputs) {
+  const auto& settings = attributes.as<Collective>();
+  Shape shape = inputs[0].shape();
+  if (settings.kind == Collective::Kind::gather) {
+    shape[0] = total_before(settings.rows, settings.rows.size());
+  }
+  return {{inputs[0].dtype(), dense(shape)}};
+}
+
+Tensors gradient(const Backward& backward) {
+  const auto& settings = backward.attributes.as<Collective>();
+  const Ranks& ranks = settings.ranks;
+  const Tensor& g = backward.gradients[0];
+  if (settings.kind == Collective::Kind::shift)
+    return {shift(ranks, g, settings.from, settings.to)};
+  const Tensor total = all_reduce(ranks, g);
+  if (settings.kind == Collective::Kind::reduce) return {total};
+  const std::int64_t first = total_before(settings.rows, ranks->rank);
+  return {slice(total, 0, first, first + settings.rows[ranks->rank])};
+}
+
+}  // namespace
+
+Primitive describe_collective() {
+  return {.infer = infer, .gradient = gradient, .may_fail = true, .communicates = true};
+}
+
+DType reduced_dtype(DType dtype, Fold fold) {
+  if (dtype == DType::bfloat16) return compute_dtype(dtype);
+  if (dtype != DType::boolean) return dtype;
+  if (fold == Fold::sum) fail("sum: ranks cannot add bools; convert them, or use `max`");
+  return DType::uint8;
+}
+
+Tensor all_reduce(const Ranks& ranks, const Tensor& x, Fold fold) {
+  const Tensor terms = (fold == Fold::sum ? x : detach(x)).to(reduced_dtype(x.dtype(), fold));
+  if (ranks->size == 1) return terms.to(x.dtype());
+  return perform_together(terms, {.ranks = ranks, .fold = fold}).to(x.dtype());
+}
+
+Tensor all_gather(const Ranks& ranks, const Tensor& x, const Shape& rows) {
+  if (ranks->size == 1) return x;
+  return perform_together(x, {.ranks = ranks, .kind = Collective::Kind::gather, .rows = rows});
+}
+
+Tensor shift(const Ranks& ranks, const Tensor& x, int to, int from) {
+  if (to == ranks->rank) return x;
+  if (ranks->size == 1) return constant(0, x.type());
+  return perform_together(
+      x, {.ranks = ranks, .kind = Collective::Kind::shift, .to = to, .from = from});
+}
+
+}  // namespace glia::ir

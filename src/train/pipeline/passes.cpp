@@ -1,0 +1,285 @@
+// One stage's part in training: one forward pass, then one backward, once the pipeline is full.
+#include "train/passes.hpp"
+
+#include <glia/autodiff.hpp>
+#include <glia/ops.hpp>
+#include <glia/optim/gradients.hpp>
+
+#include "compile/halves.hpp"
+#include "dist/agreement.hpp"
+#include "dist/share.hpp"
+#include "ops/random.hpp"
+#include "ops/replicas.hpp"
+#include "ops/rewind.hpp"
+#include "optim/clipping.hpp"
+#include "train/pipeline/relay.hpp"
+#include "train/replication.hpp"
+
+namespace glia {
+namespace {
+
+using ir::Tensors;
+
+Tensors floating(Tensors values) {
+  std::erase_if(values, [](const Tensor& value) { return !is_floating(value.dtype()); });
+  return values;
+}
+
+std::vector<TensorType> types_of(const Tensors& values) {
+  std::vector<TensorType> types;
+  for (const Tensor& value : values) types.push_back(value.type());
+  return types;
+}
+
+std::vector<SizedBatch> micro_batches(const SizedBatch& whole, std::int64_t wanted) {
+  const std::int64_t count = std::clamp<std::int64_t>(whole.samples, 1, wanted);
+  std::vector<SizedBatch> parts;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const dist::Share share(whole.samples, i, count);
+    SizedBatch& part = parts.emplace_back(
+        SizedBatch{{}, share.size, whole.first_sample + share.first, whole.all_samples});
+    for (const auto& [name, values] : whole.batch) {
+      // A weight or a mask may stand for all samples.
+      const bool has_rows = values.rank() > 0 && values.size(0) == whole.samples;
+      part.batch.set(name, has_rows ? slice(values, 0, share.first, share.end()) : values);
+    }
+  }
+  return parts;
+}
+
+/// What goes forward is a layer's outputs followed by the random stream, so that each stage draws
+/// the numbers that it would in one process.
+class StagePasses final : public Passes {
+ public:
+  StagePasses(const dist::Pipeline& pipeline, const optim::Optimizer& optimizer,
+              const TrainOptions& options)
+      : pipeline_(pipeline),
+        grid_(pipeline.grid()),
+        optimizer_(optimizer),
+        options_(options),
+        relay_(grid_.pipeline()),
+        learn_inside_([this](const Tensors& inputs) { return learn_inside(inputs); }),
+        learn_at_end_(
+            [this](const Tensors& x, const Batch& batch) { return learn_at_end(x, batch); }),
+        update_([this](const Tensor& count) { update(count); }),
+        infer_([this](const Tensors& inputs) { return forward(inputs); }),
+        test_([this](const Tensors& inputs, const Batch& batch) { return test(inputs, batch); }) {
+    for (const Parameter& parameter : optimizer.parameters())
+      sums_.emplace_back(zeros_like(parameter));
+  }
+
+  WeightedMean step(const std::vector<SizedBatch>& batches) override {
+    WeightedMean loss;
+    for (const SizedBatch& batch : batches) {
+      const WeightedMean part = learn(batch);
+      loss = {loss.sum + part.sum, loss.weight + part.weight};
+    }
+    update_(scalar(loss.weight, DType::float64));
+    return loss;
+  }
+
+  double flops() const override { return learn_inside_.flops() + flops_at_end_; }
+
+  /// Each pipeline's batch norm has seen only its own samples.
+  void end_epoch() override {
+    dist::broadcast_cells(grid_.data(), dist::buffers_of(pipeline_.stage()));
+  }
+
+  Scores evaluate(Batches& batches) override {
+    const NoGrad no_history;
+    Scores own;
+    while (!batches.done()) {
+      const std::vector<SizedBatch> parts =
+          micro_batches(batches.next(), pipeline_.micro_batches());
+      for (std::size_t i = 0; i < parts.size(); ++i) {
+        const Tensors inputs = take_inputs(parts, i);
+        if (relay_.is_last()) {
+          const auto [totals, metrics] = test_(inputs, parts[i].batch);
+          add(own.loss, totals);
+          own.add_metrics(metrics, parts[i].samples);
+        } else {
+          relay_.drain(1);
+          pass_on(infer_(inputs), parts, i);
+        }
+      }
+    }
+    relay_.finish();
+    TensorMap metrics;
+    for (const auto& [name, total] : own.metrics) metrics.set(name, grid_.data().sum(total));
+    const Tensor loss = grid_.world().sum(tensor({own.loss.sum, own.loss.weight}));
+    return {{loss[0].item<double>(), loss[1].item<double>()},
+            grid_.pipeline().broadcast(metrics, grid_.pipeline().size() - 1)};
+  }
+
+ private:
+  /// A loss's sum and count.
+  using Totals = std::pair<Tensor, Tensor>;
+
+  static void add(WeightedMean& loss, const Totals& totals) {
+    loss = {loss.sum + totals.first.item<double>(), loss.weight + totals.second.item<double>()};
+  }
+
+  // The schedule.
+
+  /// Adds one batch's gradients to the sums.
+  WeightedMean learn(const SizedBatch& batch) {
+    const std::vector<SizedBatch> parts = micro_batches(batch, pipeline_.micro_batches());
+    const std::size_t lead = grid_.pipeline().size() - 1 - grid_.pipeline().rank();
+    const Buffer& stream = default_generator().state();
+    WeightedMean loss;
+    std::int64_t draws = 0;
+    for (std::size_t i = 0; i < parts.size() + lead; ++i) {
+      if (relay_.is_last()) {
+        const Tensors inputs = take_inputs(parts, i);
+        const auto [totals, last_stream, gradients] = learn_at_end_(inputs, parts[i].batch);
+        pass_back(gradients);
+        add(loss, totals);
+        draws = (last_stream - stream)[1].item<std::int64_t>();
+        flops_at_end_ += learn_at_end_.build(inputs, parts[i].batch).flops();
+        continue;
+      }
+      if (i < parts.size()) {
+        const Tensors outputs = learn_inside_.start(take_inputs(parts, i));
+        relay_.expect_backward(types_of(floating(outputs)));
+        pass_on(outputs, parts, i);
+      }
+      if (i >= lead) {
+        pass_back(learn_inside_.finish(relay_.receive_backward()));
+        relay_.drain(lead);
+      }
+    }
+    relay_.finish();
+    const double own_draws = grid_.data().is_root() ? draws : 0;
+    const auto all =
+        grid_.world().sum(tensor({loss.sum, loss.weight, own_draws})).to_vector<double>();
+    stream.assign(ir::advanced(stream, static_cast<std::int64_t>(all[2]), 0));
+    return {all[0], all[1]};
+  }
+
+  /// The first micro-batch shows the types, so each later one can arrive before it is needed.
+  Tensors take_inputs(const std::vector<SizedBatch>& parts, std::size_t i) {
+    if (relay_.is_first()) {
+      return {parts[i].batch["inputs"],
+              ir::advanced(default_generator().state(), 0, parts[i].first_sample)};
+    }
+    Tensors inputs = relay_.receive_forward();
+    if (i + 1 == parts.size()) return inputs;
+    std::vector<TensorType> types = types_of(inputs);
+    for (std::size_t k = 0; k + 1 < types.size(); ++k) types[k].shape[0] = parts[i + 1].samples;
+    relay_.expect_forward(types);
+    return inputs;
+  }
+
+  void pass_on(const Tensors& outputs, const std::vector<SizedBatch>& parts, std::size_t i) {
+    for (const Tensor& output : std::span(outputs).first(outputs.size() - 1)) {
+      if (output.rank() > 0 && output.size(0) == parts[i].samples) continue;
+      fail("stage {} gives {} for {} samples, which must lie along the first axis; cut elsewhere",
+           grid_.pipeline().rank(), output.type(), parts[i].samples);
+    }
+    relay_.send_forward(outputs, /*is_expected=*/i > 0);
+  }
+
+  void pass_back(const Tensors& gradients) {
+    if (!relay_.is_first()) relay_.send_backward(gradients);
+  }
+
+  // The functions that are compiled.
+
+  Tensors forward(Tensors inputs) const {
+    const Rewind rewind(default_generator());
+    default_generator().state().assign(inputs.back());
+    inputs.pop_back();
+    Tensors outputs = pipeline_.stage().call(inputs);
+    outputs.push_back(default_generator().state());
+    return outputs;
+  }
+
+  Tensors watched(Tensors inputs) const {
+    for (Tensor& input : inputs) {
+      if (is_floating(input.dtype()) && !relay_.is_first()) input = watch(input);
+    }
+    return inputs;
+  }
+
+  /// Adds the parameters' gradients to the sums, and returns those that the stage before needs.
+  Tensors backward(const Tensors& inputs, const Tensors& outputs, const Tensors& cotangents) const {
+    const std::vector<Parameter>& parameters = optimizer_.parameters();
+    Targets targets = parameters;
+    for (const Tensor& input : floating(inputs)) {
+      if (has_history(input)) targets.emplace_back(input);
+    }
+    const Tensors gradients = vjp(outputs, targets, cotangents);
+    for (std::size_t i = 0; i < sums_.size(); ++i) {
+      if (parameters[i].trainable()) sums_[i].assign(sums_[i] + gradients[i]);
+    }
+    return {gradients.begin() + std::ssize(sums_), gradients.end()};
+  }
+
+  Tensors learn_inside(const Tensors& arguments) const {
+    const Tensors inputs = watched(arguments);
+    const Tensors outputs = forward(inputs);
+    return backward(inputs, floating(outputs), ir::pause(outputs, types_of(floating(outputs))));
+  }
+
+  std::tuple<Totals, Tensor, Tensors> learn_at_end(const Tensors& arguments,
+                                                   const Batch& batch) const {
+    const Tensors inputs = watched(arguments);
+    const Tensors outputs = forward(inputs);
+    const auto [total, count] = loss_term(options_.loss, prediction_in(outputs), batch);
+    return {{total, count}, outputs.back(), backward(inputs, {total}, {ones_like(total)})};
+  }
+
+  std::pair<Totals, TensorMap> test(const Tensors& inputs, const Batch& batch) const {
+    const Tensor prediction = prediction_in(forward(inputs));
+    const auto [total, count] = loss_term(options_.loss, prediction, batch);
+    return {{total, count},
+            options_.metrics ? options_.metrics(prediction, batch["targets"]) : TensorMap()};
+  }
+
+  static Tensor prediction_in(const Tensors& outputs) {
+    return dist::only_output({outputs.begin(), outputs.end() - 1});
+  }
+
+  void update(const Tensor& count) const {
+    Tensors gradients = ir::sum_in_buckets(grid_.data().transport(), {sums_.begin(), sums_.end()});
+    for (Tensor& gradient : gradients) gradient *= safe_reciprocal(count).to(gradient.dtype());
+    if (options_.clip_norm > 0) {
+      const Tensor own = optim::grad_norm(gradients);
+      const Tensor norm = sqrt(grid_.pipeline().sum(square(own.to(DType::float64))));
+      gradients = optim::clip_to(gradients, norm.to(own.dtype()), options_.clip_norm);
+    }
+    optimizer_.step(gradients);
+    for (const Buffer& total : sums_) total.assign(zeros_like(total));
+  }
+
+  const dist::Pipeline& pipeline_;
+  const dist::Grid& grid_;
+  const optim::Optimizer& optimizer_;
+  const TrainOptions& options_;
+  dist::Relay relay_;
+  /// The gradients of the loss's sum, which is divided once its count is known.
+  std::vector<Buffer> sums_;
+  ir::Halves learn_inside_;
+  Compiled<std::tuple<Totals, Tensor, Tensors>(const Tensors&, const Batch&)> learn_at_end_;
+  Compiled<void(const Tensor&)> update_;
+  Compiled<Tensors(const Tensors&)> infer_;
+  Compiled<std::pair<Totals, TensorMap>(const Tensors&, const Batch&)> test_;
+  double flops_at_end_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Passes> make_passes(const dist::Pipeline& pipeline,
+                                    const optim::Optimizer& optimizer,
+                                    const TrainOptions& options) {
+  if (options.objective) {
+    dist::fail_together("train: a pipeline takes a `loss`, since no rank can run an `objective`");
+  }
+  if (optimizer.needs_objective()) {
+    dist::fail_together("train: {} needs all weights on one rank, so it cannot train a pipeline",
+                        optimizer.type());
+  }
+  return std::make_unique<StagePasses>(pipeline, optimizer, options);
+}
+
+}  // namespace glia

@@ -1,0 +1,116 @@
+// How a model is spread over stages, and put together again.
+#include <glia/dist/data_parallel.hpp>
+#include <glia/dist/pipeline.hpp>
+
+#include "dist/agreement.hpp"
+#include "io/config_json.hpp"
+#include "io/model_archive.hpp"
+#include "train/pipeline/cuts.hpp"
+#include "train/replication.hpp"
+
+#include <numeric>
+
+namespace glia {
+namespace dist {
+namespace {
+
+nn::Sequential own_layers(const nn::Sequential& model, const Grid& grid,
+                          const PipelineOptions& options) {
+  return guarded(grid.world(), [&] {
+    const Alone alone;
+    require_same(grid.world(), "models", describe_model(model));
+    const std::vector<std::int64_t> bounds = stage_bounds(model, grid.pipeline().size(), options);
+    require_same(grid.world(), "stages", to_string(Shape(bounds)));
+    const int stage = grid.pipeline().rank();
+    return nn::Sequential(
+        std::vector(model.begin() + bounds[stage], model.begin() + bounds[stage + 1]));
+  });
+}
+
+Config broadcast_config(const Communicator& ranks, const Config& own, int root) {
+  return io::config_from_json(broadcast_text(ranks, io::to_json(own), root), "");
+}
+
+/// A list of the state's tensors, each as its name alone, and of its ties, with their sources.
+Config names_of(const nn::State& state) {
+  Config names = Config::list();
+  for (const auto& [name, tensor] : state.tensors) names.push_back(Config::list({name}));
+  for (const auto& [name, source] : state.ties) names.push_back(Config::list({name, source}));
+  return names;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(const nn::Sequential& model, const Grid& grid, const PipelineOptions& options)
+    : Pipeline(grid, own_layers(model, grid, options), options.micro_batches) {
+  config_ = model.config();
+  stage_.set_context(model.context());
+}
+
+Pipeline Pipeline::from_stage(const nn::Sequential& layers, const Grid& grid,
+                              std::int64_t micro_batches) {
+  Pipeline pipeline(grid, layers, micro_batches);
+  Config all = Config::list();
+  for (int stage = 0; stage < grid.pipeline().size(); ++stage) {
+    const Config part = broadcast_config(grid.pipeline(), layers.config()["layers"], stage);
+    for (const Config& layer : part.items()) all.push_back(layer);
+  }
+  pipeline.config_ = layers.config().set("layers", all);
+  return pipeline;
+}
+
+Pipeline::Pipeline(const Grid& grid, const nn::Sequential& layers, std::int64_t micro_batches)
+    : grid_(grid), micro_batches_(micro_batches == 0 ? 4 * grid.pipeline().size() : micro_batches) {
+  guarded(grid.world(), [&] {
+    require_same(grid.world(), "pipelines", fmt::format("{} micro-batches", micro_batches_));
+    if (micro_batches < 0) fail_together("there cannot be {} micro-batches", micro_batches);
+    if (is_true_anywhere(grid.world(), layers.parameters().empty())) {
+      fail_together("Pipeline: every stage needs parameters");
+    }
+    const Shape counts = gather_numbers(grid.pipeline(), std::ssize(layers));
+    std::partial_sum(counts.begin(), counts.end() - 1, std::back_inserter(cuts_));
+    std::int64_t position = grid.pipeline().is_root() ? 0 : cuts_[grid.pipeline().rank() - 1];
+    for (const nn::Module& layer : layers) {
+      stage_.add(layer.name().empty() ? layer.named(std::to_string(position)) : layer);
+      ++position;
+    }
+    replicate(grid.data(), stage_);
+  });
+}
+
+nn::State Pipeline::gather_state() const {
+  if (!grid_.data().is_root()) return {};
+  const Communicator& stages = grid_.pipeline();
+  nn::State state = stage_.state();
+  const std::vector<Tensor> lists = stages.gather(to_tensor(io::to_json(names_of(state))));
+  if (!stages.is_root()) {
+    for (const auto& [name, tensor] : state.tensors) stages.send(tensor, 0);
+    return {};
+  }
+  for (int stage = 1; stage < stages.size(); ++stage) {
+    const Config names = io::config_from_json(to_text(lists[stage]), "");
+    for (const Config& entry : names.items()) {
+      const auto name = entry.items()[0].as<std::string>();
+      if (state.tensors.contains(name)) fail("Pipeline: two stages have a '{}'", name);
+      if (entry.items().size() == 1) {
+        state.tensors.set(name, stages.receive(stage));
+      } else {
+        state.ties.emplace_back(name, entry.items()[1].as<std::string>());
+      }
+    }
+  }
+  return state;
+}
+
+}  // namespace dist
+
+void save(const dist::Pipeline& pipeline, const std::string& path) {
+  const dist::Communicator& world = pipeline.grid().world();
+  dist::guarded(world, [&] {
+    const nn::State state = pipeline.gather_state();
+    if (world.is_root()) save(io::model_archive(pipeline.config(), state), path);
+    world.barrier();
+  });
+}
+
+}  // namespace glia

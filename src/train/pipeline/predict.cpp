@@ -1,0 +1,42 @@
+#include <glia/autodiff.hpp>
+#include <glia/dist/data_parallel.hpp>
+#include <glia/dist/pipeline.hpp>
+#include <glia/ops.hpp>
+
+#include "dist/agreement.hpp"
+#include "nn/mode_scope.hpp"
+#include "train/pipeline/relay.hpp"
+
+namespace glia {
+
+Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64_t batch_size) {
+  const dist::Communicator& stages = pipeline.grid().pipeline();
+  return dist::guarded(stages, [&] {
+    if (batch_size < 1) fail("predict: batch_size must be at least 1, not {}", batch_size);
+    const dist::Alone alone;
+    const ModeScope mode(pipeline.stage(), nn::Mode::inference);
+    const NoGrad no_history;
+    dist::Relay relay(stages);
+    std::vector<Tensor> chunks;
+    if (relay.is_first()) {
+      for (std::int64_t first = 0; first == 0 || first < samples.size(0); first += batch_size) {
+        chunks.push_back(slice(samples, 0, first, first + batch_size));
+      }
+    }
+    chunks.resize(stages.broadcast(scalar(chunks.size(), DType::int64)).item<std::int64_t>());
+    for (Tensor& chunk : chunks) {
+      const std::vector<Tensor> outputs =
+          pipeline.stage().call(relay.is_first() ? std::vector{chunk} : relay.receive_forward());
+      if (relay.is_last()) {
+        chunk = dist::only_output(outputs);
+      } else {
+        relay.drain(1);
+        relay.send_forward(outputs, /*is_expected=*/false);
+      }
+    }
+    relay.finish();
+    return stages.broadcast(relay.is_last() ? concat(chunks) : Tensor(), stages.size() - 1);
+  });
+}
+
+}  // namespace glia

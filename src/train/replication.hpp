@@ -1,0 +1,20 @@
+#pragma once
+
+#include <glia/dist/communicator.hpp>
+#include <glia/nn/module.hpp>
+
+namespace glia::dist {
+
+/// The ranks of this thread's `DataParallel`, or else this process alone.
+Communicator current_replicas();
+
+/// A line for each cell, and the config: all that ranks with one model must agree on.
+std::string describe_model(const nn::Module& model);
+
+/// Gives every rank the root's values.
+void broadcast_cells(const Communicator& ranks, const std::vector<Cell>& cells);
+std::vector<Cell> buffers_of(const nn::Module& model);
+/// The same for a whole model, after all ranks have been found to have it.
+void replicate(const Communicator& ranks, const nn::Module& model);
+
+}  // namespace glia::dist

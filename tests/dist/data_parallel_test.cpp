@@ -1,0 +1,354 @@
+#include "dist/ranks.hpp"
+
+#include <sstream>
+
+namespace glia::test {
+namespace {
+
+using dist::Communicator;
+using dist::DataParallel;
+
+nn::Sequential regression_model() {
+  manual_seed(1);
+  // A bias before batch norm has a gradient of rounding noise, which Adam would blow up.
+  nn::Sequential model{nn::Linear(3, 8, {.bias = false}), nn::BatchNorm(8), nn::Tanh(),
+                       nn::Dropout(0.25), nn::Linear(8, 2)};
+  model.to(DType::float64);
+  return model;
+}
+
+void expect_same_gradients(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected) {
+  expect_near(to_flat(actual), to_flat(expected), 1e-12);
+}
+
+TEST(DataParallel, StartsFromTheRootsWeights) {
+  on_ranks(3, [](const Communicator& ranks) {
+    manual_seed(ranks.rank());
+    const nn::Linear model(3, 2);
+    const DataParallel together(model, ranks);
+    manual_seed(0);
+    expect_same_state(model.state(), nn::Linear(3, 2).state(), 0);
+  });
+}
+
+TEST(DataParallel, RefusesDifferentModelsOnEveryRank) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const bool is_odd = ranks.rank() == 2;
+    expect_failure(
+        [&] { DataParallel(nn::Linear(3, is_odd ? 4 : 2), ranks); },
+        {"models differ", "rank 0 has `weight: float32 [2, 3]`", "rank 2 has", "[4, 3]"});
+    const nn::Module activation = is_odd ? nn::Module(nn::Tanh()) : nn::ReLU();
+    expect_failure([&] { DataParallel(nn::mlp({2, 2, 2}, activation), ranks); }, {"relu", "tanh"});
+
+    const nn::Module model = regression_model();
+    const DataParallel together(model, ranks);
+    const Dataset data(numbers({is_odd ? 5 : 6, 3}), numbers({is_odd ? 5 : 6, 2}));
+    const optim::SGD sgd(model.parameters());
+    expect_failure([&] { train(model, data, sgd); }, {"local_data", "6 training", "5 training"});
+    expect_failure([&] { train(model, data, sgd, {.epochs = 1 + is_odd}); },
+                   {"epochs 1", "epochs 2"});
+  });
+}
+
+TEST(DataParallel, UnevenAndEmptyRanksGiveTheOneProcessGradient) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const Tensor x = numbers({1010, 3}), y = numbers({1010, 2}, 2);
+    const Shape sizes{1000, 10, 0};
+    const auto pass = [](const nn::Module& model, const Tensor& inputs, const Tensor& targets) {
+      const Tensor decay = sum(square(model.parameter("4.weight")));
+      const Tensor loss = sqrt(mse_loss(model(inputs), targets)) + 0.1 * decay;
+      return std::pair(loss, grad(loss, model.parameters()));
+    };
+    const nn::Module reference = regression_model();
+    const auto [loss, gradients] = pass(reference, x, y);
+    for (const bool compiled : {false, true}) {
+      const nn::Module model = regression_model();
+      const DataParallel together(model, ranks);
+      const auto own = [&] {
+        return pass(model, own_rows(x, sizes, ranks), own_rows(y, sizes, ranks));
+      };
+      const auto [all_loss, all_gradients] = compiled ? compile(own)() : own();
+      expect_near(all_loss, loss, 1e-12);
+      expect_same_gradients(all_gradients, gradients);
+      expect_same_state(model.state(), reference.state(), 1e-12);
+    }
+  });
+}
+
+TEST(DataParallel, EachLossTermHasItsOwnCount) {
+  on_ranks(3, [](const Communicator& ranks) {
+    manual_seed(1);
+    const nn::Module model = nn::mlp({3, 8, 1}, nn::Tanh());
+    model.to(DType::float64);
+    const Parameter offset(numbers({}));  // Only structure 0 uses it.
+    std::vector<Parameter> parameters = model.parameters();
+    parameters.push_back(offset);
+    const Shape atoms{7, 2, 0};
+    const auto gradients_of = [&](const std::vector<int>& structures) {
+      nn::LossTerm energies{scalar(0, DType::float64), scalar(0, DType::float64)},
+          forces = energies;
+      for (const int i : structures) {
+        const Tensor positions = watch(numbers({atoms[i], 3}, i));
+        const Tensor energy = i == 0 ? sum(model(positions)) + offset : sum(model(positions));
+        energies = {energies.sum + square(energy - 1), energies.count + 1};
+        if (i == 1) continue;  // No forces are known, so this rank's term is a constant.
+        forces = {forces.sum + sum(square(grad(energy, positions) - 1)),
+                  forces.count + 3 * atoms[i]};
+      }
+      return grad(nn::total_loss({{1, energies}, {10, forces}}), parameters);
+    };
+    const std::vector<Tensor> expected = gradients_of({0, 1});
+    const DataParallel together(model, ranks);
+    const auto own = [&] {
+      return gradients_of(ranks.rank() < 2 ? std::vector{ranks.rank()} : std::vector<int>());
+    };
+    expect_same_gradients(own(), expected);
+    expect_same_gradients(compile(own)(), expected);
+  });
+}
+
+TEST(DataParallel, APlanKnowsWhetherItIsAlone) {
+  on_ranks(2, [](const Communicator& ranks) {
+    const auto loss = compile([](const Tensor& x) { return mse_loss(x, zeros_like(x)); });
+    const Tensor own = full({1}, 2 * ranks.rank());
+    const DataParallel together(nn::Linear(1, 1), ranks);
+    expect_holds(loss(own), {2});
+    const dist::Alone alone;
+    if (ranks.is_root()) expect_holds(loss(own), {0});
+  });
+}
+
+TEST(DataParallel, GradientsTravelInBucketsDuringTheBackwardPass) {
+  on_ranks(2, [](const Communicator& ranks) {
+    const nn::Module model = nn::mlp({300, 300, 300, 300, 300, 300, 300, 300}, nn::ReLU());
+    const optim::Adam adam(model.parameters());
+    const DataParallel together(model, ranks);
+    const PlanReport plan = compile([&](const Tensor& x) {
+                              adam.step(grad(mean(model(x)), model.parameters()));
+                            }).build(placeholder({{8, 300}}));
+    std::string order;
+    for (const KernelReport& kernel : plan.kernels) {
+      if (kernel.name.starts_with("matmul")) order += order.ends_with('m') ? "" : "m";
+      if (kernel.name == "collective") order += 'S';
+      if (kernel.name == "wait") order += 'W';
+    }
+    EXPECT_EQ(order, "mSmSmSWWW");  // Products, starts and waits.
+  });
+}
+
+struct Trial {
+  std::function<nn::Module()> make_model;
+  Dataset data;
+  Config optimizer = {{"type", "adam"}, {"lr", 0.01}};
+  std::function<TrainOptions(const nn::Module&)> make_options;
+  bool shards = false;
+};
+
+void expect_as_one_process(const Trial& run, const Communicator& ranks) {
+  const auto train_on = [&](const Communicator& some) {
+    const nn::Module model = run.make_model();
+    const optim::Optimizer optimizer = optim::make_optimizer(run.optimizer, model.parameters());
+    if (run.shards) optimizer.shard(some);
+    const DataParallel together(model, some);
+    History history = train(model, run.data, optimizer, run.make_options(model));
+    return std::pair(model.state(), history);
+  };
+  const auto [expected, expected_history] = train_on(Communicator());
+  const auto [state, history] = train_on(ranks);
+  expect_same_state(state, expected, 1e-9);
+  expect_same_history(history, expected_history, 1e-9);
+}
+
+Trial regression(TrainOptions options) {
+  options.validation = Dataset(numbers({11, 3}, 3), numbers({11, 2}, 4));
+  options.metrics = [](const Tensor& a, const Tensor& b) {
+    return TensorMap{{"bias", mean(a - b, 0)}};
+  };
+  return {.make_model = regression_model,
+          .data = Dataset(numbers({47, 3}), numbers({47, 2}, 2)),
+          .make_options = [=](const nn::Module&) { return options; }};
+}
+
+TEST(DataParallel, TrainsAsOneProcessDoes) {
+  for (const int count : {2, 3, 4}) {
+    on_ranks(count, [](const Communicator& ranks) {
+      // The last batches of 2 and 1 samples leave ranks empty.
+      expect_as_one_process(regression({.epochs = 4, .batch_size = 5, .clip_norm = 0.5}), ranks);
+      expect_as_one_process(regression({.epochs = 2, .batch_size = 9, .accumulate = 2}), ranks);
+      expect_as_one_process(regression({.epochs = 2, .batch_size = 23, .compile = false}), ranks);
+      expect_as_one_process(
+          regression(
+              {.epochs = 50, .batch_size = 10, .callbacks = {early_stopping(1), keep_best()}}),
+          ranks);
+    });
+  }
+}
+
+TEST(DataParallel, LbfgsAgrees) {
+  on_ranks(3, [](const Communicator& ranks) {
+    Trial run = regression({.epochs = 2, .batch_size = 25, .accumulate = 2});
+    run.optimizer = {{"type", "lbfgs"}, {"max_iter", 4}};
+    expect_as_one_process(run, ranks);
+  });
+}
+
+TEST(DataParallel, AnObjectiveMayMixLossesMeansAndNoise) {
+  on_ranks(4, [](const Communicator& ranks) {
+    Trial run = regression({});
+    run.make_options = [validation = run.data](const nn::Module& model) {
+      const auto objective = [=](const Batch& batch) {
+        const Tensor y =
+            model(batch["inputs"] + 0.1 * randn(batch["inputs"].shape(), DType::float64));
+        return l1_loss(y, batch["targets"], {.mask = batch["targets"] > 0}) + mean(square(y));
+      };
+      return TrainOptions{
+          .epochs = 2, .batch_size = 9, .objective = objective, .validation = validation};
+    };
+    expect_as_one_process(run, ranks);
+  });
+}
+
+TEST(DataParallel, SequenceModelsDrawTheSameDropout) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const auto make_model = [] {
+      manual_seed(1);
+      nn::Sequential model{nn::Embedding(5, 4), nn::DecoderBlock(4, 2, 0.2),
+                           nn::GRU(4, 5, {.num_layers = 2, .dropout = 0.3})};
+      model.to(DType::float64);
+      return model;
+    };
+    const Tensor tokens = Generator(1).integers(0, 5, {7, 4});
+    const TrainOptions options{
+        .epochs = 2, .batch_size = 5, .loss = nn::Loss::cross_entropy({.dim = -1})};
+    expect_as_one_process({make_model,
+                           Dataset(tokens, flip(tokens, 1)),
+                           {{"type", "sgd"}, {"lr", 0.5}},
+                           [&](const nn::Module&) { return options; }},
+                          ranks);
+  });
+}
+
+TEST(DataParallel, AShardedOptimizerKeepsItsShareAndAgrees) {
+  on_ranks(3, [](const Communicator& ranks) {
+    Trial run = regression({.epochs = 3, .batch_size = 10, .clip_norm = 0.5});
+    run.shards = true;
+    run.make_model = [] {
+      nn::Module model = regression_model();
+      model.freeze("1.weight");
+      return model;
+    };
+    expect_as_one_process(run, ranks);
+
+    const optim::Adagrad adagrad(nn::Linear(9, 3).parameters());
+    adagrad.shard(ranks);
+    EXPECT_EQ(adagrad.cell("0.sum").numel() + adagrad.cell("1.sum").numel(), 10);
+    expect_failure([&] { optim::LBFGS(adagrad.parameters()).shard(ranks); }, {"cannot be sharded"});
+  });
+}
+
+TEST(DataParallel, LocalDataAreAllUsedOnceInAnEpoch) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const Tensor x = numbers({1010, 3}), y = numbers({1010, 2}, 2);
+    const Shape sizes{10, 0, 1000};
+    const Dataset own(own_rows(x, sizes, ranks), own_rows(y, sizes, ranks));
+    const nn::Module reference = regression_model();
+    TrainOptions options{
+        .epochs = 3, .batch_size = 1010, .validation = Dataset(x, y), .shuffle = false};
+    const History expected =
+        train(reference, Dataset(x, y), optim::Adam(reference.parameters()), options);
+
+    const nn::Module model = regression_model();
+    const DataParallel together(model, ranks);
+    options.validation = own;
+    options.local_data = true;
+    expect_same_history(train(model, own, optim::Adam(model.parameters()), options), expected,
+                        1e-12);
+    expect_same_state(model.state(), reference.state(), 1e-12);
+
+    std::vector<std::int64_t> seen;
+    const Dataset watched(own.size(), [&](Dataset::Indices indices) {
+      seen.insert(seen.end(), indices.begin(), indices.end());
+      return own.batch(indices);
+    });
+    const History history = train(model, watched, optim::Adam(model.parameters()),
+                                  {.batch_size = 64, .local_data = true});
+    EXPECT_EQ(history.batch_losses.size(), 16);
+    EXPECT_EQ(history.timing.samples, 1010);
+    std::ranges::sort(seen);
+    if (ranks.is_root()) seen.erase(seen.begin());  // It showed the shapes of the empty shares.
+    EXPECT_EQ(seen, arange(own.size()).to_vector<std::int64_t>());
+  });
+}
+
+TEST(DataParallel, EachRankLoadsItsShareOnlyTheRootLogsAndAnyCanStop) {
+  on_ranks(2, [](const Communicator& ranks) {
+    const nn::Module model = regression_model();
+    const Dataset all = regression({}).data;
+    std::int64_t loaded = 0;
+    const Dataset counted(all.size(), [&](Dataset::Indices indices) {
+      loaded += std::ssize(indices);
+      return all.batch(indices);
+    });
+    std::ostringstream log;
+    TrainOptions options{.epochs = 9, .batch_size = 10, .callbacks = {log_epochs(log)}};
+    if (!ranks.is_root()) {
+      options.callbacks.push_back({.on_step = [](Progress& at) { at.stop = at.step == 3; }});
+    }
+    const DataParallel together(model, ranks);
+    const History history = train(model, counted, optim::Adam(model.parameters()), options);
+    EXPECT_EQ(history.batch_losses.size(), 3);
+    EXPECT_EQ(loaded, 15);
+    EXPECT_GT(history.timing.communication, 0);
+    EXPECT_EQ(log.str().empty(), !ranks.is_root());
+  });
+}
+
+TEST(Failures, OfOneRankAreThrownOnAll) {
+  on_ranks(4, [](const Communicator& ranks) {
+    const nn::Module model = regression_model();
+    const DataParallel together(model, ranks);
+    const Callback trip{.on_step = [](Progress& at) {
+      if (at.ranks.rank() == 2 && at.step == 2) throw InputError("the disk is gone");
+    }};
+    expect_failure(
+        [&] {
+          train(model, regression({}).data, optim::Adam(model.parameters()),
+                {.batch_size = 8, .callbacks = {trip}});
+        },
+        {ranks.rank() == 2 ? "the disk is gone" : "rank 2: the disk is gone"});
+    expect_failure([&] { ranks.barrier(); }, {"rank 2: the disk is gone"});
+  });
+  on_ranks(3, [](const Communicator& ranks) {
+    const nn::Embedding model(4, 2);
+    const optim::SGD sgd(model.parameters());
+    const DataParallel together(model, ranks);
+    const auto step =
+        compile([&](const Tensor& x) { sgd.step(grad(sum(model(x)), model.parameters())); });
+    const nn::State shared = model.state();
+    expect_failure([&] { step(tensor<std::int64_t>({ranks.rank() == 1 ? 99 : 0})); }, {"99"});
+    expect_same_state(model.state(), shared, 0);
+  });
+  on_ranks(2, [](const Communicator& ranks) {
+    const auto mismatch = [&] {
+      if (ranks.is_root()) ranks.send(zeros({2}), 1);
+      if (!ranks.is_root()) ranks.receive_async(0, {.type = TensorType{{3}}}).wait();
+      ranks.barrier();
+    };
+    expect_failure(mismatch, {"rank 0 sent float32 [2], not float32 [3]"});
+  });
+}
+
+TEST(Failures, OfAllRanksLeaveThemInStep) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const nn::Module model = regression_model();
+    const DataParallel together(model, ranks);
+    const Dataset spoilt(numbers({6, 3}),
+                         log(unsqueeze(arange(6, DType::float64), 1) * ones({2}, DType::float64)));
+    expect_failure([&] { train(model, spoilt, optim::SGD(model.parameters())); },
+                   {"infinite at step 1"});
+    expect_holds(ranks.sum(scalar(1)), {3});
+  });
+}
+
+}  // namespace
+}  // namespace glia::test

@@ -1,0 +1,170 @@
+// Launches the real programs as several ranks.
+#include "support/expect.hpp"
+#include "support/scratch.hpp"
+
+#include <glia/glia.hpp>
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <cmath>
+#include <cstdlib>
+
+namespace glia::test {
+namespace {
+
+std::size_t occurrences(const std::string& text, const std::string& part) {
+  std::size_t count = 0;
+  for (std::size_t at = text.find(part); at != std::string::npos; at = text.find(part, at + 1))
+    ++count;
+  return count;
+}
+
+/// A folder with job.toml, whose 53 training and 13 validation samples divide by no rank count.
+class Launch : public ::testing::Test {
+ protected:
+  Launch() {
+    const Tensor x = 100 + Generator(1).normal({66, 3}, DType::float64);
+    write_npy(scratch.path("x.npy"), x);
+    write_csv(scratch.path("y.csv"), {{"y", sum(sin(x), 1)}});
+    scratch.write("job.toml", R"(
+        [data]
+        inputs = "x.npy"
+        targets = "y.csv"
+        [validation]
+        fraction = 0.2
+        [model]
+        layers = [
+          { type = "linear", out = 8 }, { type = "tanh" }, { type = "dropout", p = 0.1 },
+          { type = "residual", layers = [{ type = "linear", out = 8 }, { type = "gelu" }] },
+          { type = "linear", out = 8 }, { type = "dropout", p = 0.1 }, { type = "linear", out = 1 },
+        ]
+        [train]
+        lr = 0.02
+        schedule = "cosine"
+        clip_norm = 1
+        batch = 13
+        epochs = 6
+        early_stopping = 2
+        dtype = "float64")");
+  }
+
+  /// Returns the exit status, which is 124 if it hangs.
+  int shell(const std::string& line) {
+    const int status = std::system(fmt::format("cd '{}' && PATH='{}':$PATH && ({}) >.out 2>.err",
+                                               scratch.path(), PROGRAMS_DIR, line)
+                                       .c_str());
+    out = contents(scratch.path(".out"));
+    err = contents(scratch.path(".err"));
+    return WEXITSTATUS(status);
+  }
+
+  static std::string on(int ranks, const std::string& command) {
+    return fmt::format("timeout -k 5 100 {} {} {}", MPIRUN, ranks, command);
+  }
+
+  /// Starts a run without end on three ranks, and sends a signal to one of them once it has files.
+  int signal_one_rank(const std::string& name) {
+    scratch.write("rank.sh",
+                  "[ \"$OMPI_COMM_WORLD_RANK$PMI_RANK\" = 1 ] && echo $$ >pid\n"
+                  "exec glia train job.toml --set train.epochs=1e8 --set train.early_stopping=1e8");
+    return shell(
+        fmt::format("{} & while [ ! -e runs/job/loss.svg ] && kill -0 $!; do sleep 0.1; done; kill "
+                    "-{} $(cat pid); wait $!",
+                    on(3, "sh rank.sh"), name));
+  }
+
+  void TearDown() override {
+    if (HasFailure()) std::puts((out + err).c_str());
+  }
+
+  Scratch scratch;
+  std::string out, err;
+};
+
+TEST_F(Launch, EveryLayoutGivesTheFilesOfOneProcess) {
+  ASSERT_EQ(shell("glia train job.toml --out one"), 0);
+  const Archive expected = load_archive(scratch.path("one/model.safetensors"));
+  const TensorMap metrics = read_arrays(scratch.path("one/metrics.csv"));
+  const Tensor x = read_array(scratch.path("x.npy"));
+  const std::vector<std::pair<int, std::string>> layouts{
+      {2, ""},
+      {3, "--set parallel.shard_optimizer=true"},
+      {4, ""},
+      {2, "--set parallel.pipeline_stages=2 --set parallel.cuts=[4]"},
+      {4, "--set parallel.pipeline_stages=4 --set parallel.micro_batches=3"},
+      {4, "--set parallel.pipeline_stages=2"}};
+  int number = 0;
+  for (const auto& [ranks, settings] : layouts) {
+    SCOPED_TRACE(fmt::format("{} ranks {}", ranks, settings));
+    const std::string folder = std::to_string(++number);
+    ASSERT_EQ(shell(on(ranks, "glia train job.toml --out " + folder + ' ' + settings)), 0);
+    EXPECT_EQ(occurrences(out, "epoch,train_loss"), 1);
+    EXPECT_EQ(occurrences(err, "epoch 1/6"), 1);
+    EXPECT_EQ(occurrences(err, fmt::format("{} ranks on 1 node", ranks)), 1);
+    EXPECT_EQ(scratch.list(folder), scratch.list("one"));
+    const std::string path = scratch.path(folder + "/model.safetensors");
+    const Archive model = load_archive(path);
+    EXPECT_EQ(model.tensors.names(), expected.tensors.names());
+    EXPECT_EQ(*model.find_text("glia.architecture"), *expected.find_text("glia.architecture"));
+    for (const auto& [name, values] : expected.tensors)
+      EXPECT_TRUE(near(model.tensors[name], values, 1e-9));
+    EXPECT_TRUE(
+        near(Predictor(path)(x), Predictor(scratch.path("one/model.safetensors"))(x), 1e-9));
+    for (const auto& [name, values] : read_arrays(scratch.path(folder + "/metrics.csv"))) {
+      EXPECT_TRUE(near(values, metrics[name], 1e-9)) << name;
+    }
+  }
+}
+
+TEST_F(Launch, BadInputEndsAllRanksWithOneMessage) {
+  const auto expect_refusal = [&](const std::string& line, const std::string& cause) {
+    EXPECT_EQ(shell(line), 2) << line << '\n' << err;
+    EXPECT_EQ(occurrences(err, cause), 1) << err;
+    EXPECT_EQ(occurrences(err, "epoch"), 0) << err;
+  };
+  expect_refusal(on(3, "glia train job.toml --set parallel.pipeline_stages=2"),
+                 "2 pipeline stages need");
+  expect_refusal("glia train job.toml --set parallel.pipeline_stages=2", "multiple of that, not 1");
+  expect_refusal(on(2, "glia train job.toml --set parallel.micro_batchs=2"), "'micro_batches'");
+  expect_refusal(on(1, "glia train job.toml : -n 1 glia train job.toml --set model.layers.0.out=9"),
+                 "jobs differ");
+
+  // Only the last rank reads this sample before training.
+  Tensor x = read_array(scratch.path("x.npy"));
+  x.write<double>()(64, 1) = NAN;
+  write_npy(scratch.path("x.npy"), x);
+  expect_refusal(on(3, "glia train job.toml"), "rank 2: x.npy: sample 64");
+}
+
+TEST_F(Launch, AnInterruptedRankEndsAllAndTheFilesAreKept) {
+  EXPECT_EQ(signal_one_rank("TERM"), 1);
+  EXPECT_EQ(occurrences(err, "rank 1: interrupted at step"), 1);
+  EXPECT_EQ(occurrences(err, "holds the weights of epoch"), 1);
+  EXPECT_EQ(load_model(scratch.path("runs/job/model.safetensors")).parameter_count(), 185);
+}
+
+TEST_F(Launch, AKilledRankEndsAll) {
+  const int status = signal_one_rank("KILL");
+  EXPECT_TRUE(status != 0 && status != 124) << status;
+  EXPECT_GE(occurrences(out + err, "Killed"), 1);
+}
+
+#ifdef GLIA_HAS_EXAMPLES
+TEST_F(Launch, ASplitFieldLearnsAsAWholeOne) {
+  const auto figure = [&](const std::string& label) {
+    return std::stod(out.substr(out.find(label) + label.size()));
+  };
+  ASSERT_EQ(shell("split_field 60 10"), 0);
+  const double whole = figure("last loss:");
+  EXPECT_LT(whole, figure("first loss:") / 10);
+  ASSERT_EQ(shell(on(3, "split_field 60 10")), 0);
+  EXPECT_NEAR(figure("last loss:"), whole, 1e-9);
+  // A user's program that fails on one rank, before it has told the others anything.
+  EXPECT_EQ(shell(on(1, "split_field 60 10 : -n 1 split_field 60 16777216")), 1);
+  EXPECT_GE(occurrences(err, "out of memory"), 1);
+}
+#endif
+
+}  // namespace
+}  // namespace glia::test
