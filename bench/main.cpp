@@ -68,6 +68,8 @@ int main(int argc, char** argv) {
     app.parse(argc, argv);
     options.ranks = glia::dist::launched_ranks();
     options.dtype = glia::parse_dtype(dtype);
+    if (dtype != "float32" && precision != "full")
+      throw glia::InputError("--precision is for float32");
     glia::set_thread_count(threads);
     glia::cpu::use_instruction_set(instruction_set);
     const glia::PrecisionScope scope(precision == "full" ? glia::Precision::full

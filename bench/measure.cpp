@@ -3,6 +3,7 @@
 #include <glia/testing.hpp>
 
 #include <fmt/core.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <fstream>
@@ -17,7 +18,13 @@ namespace {
 
 double megabytes(std::int64_t bytes) { return static_cast<double>(bytes) / 1e6; }
 
-/// Of this process so far. `getrusage` would also count the process that started it.
+/// So that one workload's peak is not taken for the next one's.
+void forget_peak() {
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << 5;
+}
+
+/// `getrusage` would also count the process that started this one.
 std::int64_t peak_resident_bytes() {
   std::ifstream status("/proc/self/status");
   for (std::string word; status >> word && word != "VmHWM:";) {
@@ -32,15 +39,21 @@ Size size_for(const Workload& workload, Size size) {
   for (const auto field :
        {&Size::width, &Size::depth, &Size::batch, &Size::heads, &Size::context}) {
     if (size.*field == 0) size.*field = workload.usual.*field;
+    if (size.*field != 0 && workload.usual.*field == 0) {
+      throw InputError(fmt::format("{} has no heads and no context", workload.name));
+    }
   }
   return size;
 }
 
 /// Sizes within an eighth of `usual`, alternately above and below it. They come round again only
-/// after 256 calls, by when their plans are forgotten, if `usual` is at least 1,024.
+/// once their plans are forgotten.
 std::int64_t changed(std::int64_t usual, std::int64_t call) {
-  const std::int64_t distance = call / 2 * 37 % std::max<std::int64_t>(usual / 8, 1) + 1;
-  return std::max<std::int64_t>(call % 2 == 0 ? usual + distance : usual - distance, 1);
+  constexpr std::int64_t least = 8 * 33;
+  if (usual < least)
+    throw InputError(fmt::format("--changing-batch needs a batch of {} or more", least));
+  const std::int64_t distance = call / 2 % (usual / 8) + 1;
+  return call % 2 == 0 ? usual + distance : usual - distance;
 }
 
 /// The share of the arithmetic that is in kernels which use at least nine tenths of the threads.
@@ -106,6 +119,7 @@ std::vector<double> time_calls(const std::function<void()>& call, double seconds
 }
 
 void time_workload(const Workload& workload, const Options& options) {
+  forget_peak();
   manual_seed(0);
   const Size size = size_for(workload, options.size);
   const Problem problem = workload.make(size);
@@ -166,6 +180,7 @@ void time_workload(const Workload& workload, const Options& options) {
 }
 
 void time_pipeline(const Workload& workload, const Options& options) {
+  forget_peak();
   manual_seed(0);
   const Size size = size_for(workload, options.size);
   const dist::Grid grid(options.ranks, options.stages);

@@ -48,6 +48,7 @@ Problem classifier(const Size& size) {
 Problem cnn(const Size& size) {
   nn::Sequential model;
   std::int64_t channels = 1, side = 28;
+  if (size.depth > 4) throw InputError("cnn can halve its images 4 times at most");
   for (int i = 0; i < size.depth; ++i, side /= 2) {
     const std::int64_t in = std::exchange(channels, size.width << i);
     model.add(nn::Conv2d(in, channels, 3, {.padding = 1}));

@@ -35,7 +35,7 @@ target_compile_definitions(cli_test PRIVATE GLIA_COMMAND="$<TARGET_FILE:glia_com
 
 if(GLIA_BUILD_EXAMPLES)
   glia_test(examples)
-  add_dependencies(examples_test examples)
+  add_dependencies(examples_test examples glia-bench)
   target_compile_definitions(examples_test PRIVATE EXAMPLES_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endif()
 

@@ -17,9 +17,12 @@ set_tests_properties(dist_large PROPERTIES LABELS large)
 
 # These launch whole programs themselves.
 glia_test(mpirun)
-add_dependencies(mpirun_test glia_command)
+add_executable(lone_loss mpirun/programs/lone_loss.cpp)
+set_target_properties(lone_loss PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(lone_loss PRIVATE glia::mpi)
+add_dependencies(mpirun_test glia_command lone_loss)
 list(JOIN launch " " launch_line)
-target_compile_definitions(mpirun_test PRIVATE MPIRUN="${launch_line}"
+target_compile_definitions(mpirun_test PRIVATE MPIRUN="${launch_line}" LONE_LOSS="$<TARGET_FILE:lone_loss>"
                                                PROGRAMS_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 if(GLIA_BUILD_EXAMPLES)
   add_dependencies(mpirun_test example_split_field)

@@ -42,7 +42,8 @@ class ContextScope {
   int outer_threads_;
 };
 
-/// How matrix products and convolutions of float32 tensors multiply.
+/// How matrix products and convolutions of float32 tensors multiply. Depthwise convolutions and the
+/// products inside attention are always in full precision.
 enum class Precision : std::uint8_t {
   full,
   /// The factors are rounded to bfloat16. Sums, results and weights stay float32.

@@ -29,19 +29,19 @@ struct ParallelForOptions {
 
 /// Up to `block_size` points that follow each other in row-major order.
 template <std::size_t Rank>
-class Block {
+class KernelBlock {
  public:
   using Point = std::array<std::int64_t, Rank>;
 
-  Block(const Point& extents, std::int64_t index, std::int64_t first, std::int64_t size,
-        std::byte* scratch)
+  KernelBlock(const Point& extents, std::int64_t index, std::int64_t first, std::int64_t size,
+              std::byte* scratch)
       : extents_(extents), index_(index), first_(first), size_(size), scratch_(scratch) {}
 
-  std::int64_t index() const { return index_; }
-  std::int64_t size() const { return size_; }
+  GLIA_KERNEL std::int64_t index() const { return index_; }
+  GLIA_KERNEL std::int64_t size() const { return size_; }
   /// Uninitialised, and aligned for any type.
   template <class T>
-  T* scratch() const {
+  GLIA_KERNEL T* scratch() const {
     return reinterpret_cast<T*>(scratch_);
   }
 
@@ -78,21 +78,21 @@ using BlockBody = std::function<void(std::int64_t, std::int64_t, std::int64_t, s
 void run_blocks(const Shape& extents, const ParallelForOptions& options, const BlockBody& body);
 }  // namespace detail
 
-/// Calls `body(block)` for each `Block` of the points, on Glia's threads.
+/// Calls `body(block)` for each `KernelBlock` of the points, on Glia's threads.
 template <std::size_t Rank, class Body>
 void parallel_for_blocks(const std::int64_t (&extents)[Rank], const Body& body,
                          const ParallelForOptions& options = {}) {
   static_assert(Rank <= 5, "parallel_for takes 1 to 5 dimensions");
   const std::array sizes = std::to_array(extents);
   detail::run_blocks(Shape(std::span(sizes)), options,
-                     [&](auto... place) { body(Block<Rank>(sizes, place...)); });
+                     [&](auto... place) { body(KernelBlock<Rank>(sizes, place...)); });
 }
 
 /// Calls `body(i, j, ...)` for each point, on Glia's threads and in any order.
 template <std::size_t Rank, class Body>
 void parallel_for(const std::int64_t (&extents)[Rank], const Body& body,
                   const ParallelForOptions& options = {}) {
-  const auto each_point = [&](const Block<Rank>& block) {
+  const auto each_point = [&](const KernelBlock<Rank>& block) {
     block.for_each([&](std::int64_t /*place*/, auto... index) { body(index...); });
   };
   parallel_for_blocks(extents, each_point, options);

@@ -62,18 +62,6 @@ Tensors pull_back(std::string_view operation, const Tensors& ys, const Targets& 
   return gradients;
 }
 
-void average_parameters(Tensors& gradients, const Targets& xs) {
-  std::vector<std::size_t> places;
-  Tensors shared;
-  for (std::size_t i = 0; i < xs.size(); ++i) {
-    if (!xs[i].parameter().defined() || !xs[i].parameter().trainable()) continue;
-    places.push_back(i);
-    shared.push_back(gradients[i]);
-  }
-  shared = ir::average_over_replicas(std::move(shared));
-  for (std::size_t i = 0; i < places.size(); ++i) gradients[places[i]] = shared[i];
-}
-
 }  // namespace
 
 Tensor grad(const Tensor& y, const Target& x) { return grad(y, Targets{x})[0]; }
@@ -85,8 +73,9 @@ Tensors grad(const Tensor& y, const Targets& xs) {
     fail("grad: needs one floating-point number, not {}; reduce it, or use `vjp`", y.type());
   }
   Tensors gradients = pull_back("grad", {y}, xs, {ir::constant(1, y.type())});
-  if (ir::replicas()) average_parameters(gradients, xs);
-  return gradients;
+  std::vector<Parameter> parameters;
+  for (const Target& x : xs) parameters.push_back(x.parameter());
+  return ir::average_over_replicas(parameters, std::move(gradients));
 }
 
 Tensor vjp(const Tensor& y, const Target& x, const Tensor& cotangent) {

@@ -10,7 +10,8 @@ namespace glia::ir {
 Tensors pause(const Tensors& values, std::vector<TensorType> reply);
 
 /// A compiled function that runs in two halves, such as a forward and a backward pass. A call keeps
-/// its arena while it is paused, and other calls may start meanwhile.
+/// its arena while it is paused, and other calls may start meanwhile. They see the cells that it
+/// has assigned so far.
 class Halves {
  public:
   /// The function calls `pause` once.
@@ -29,8 +30,11 @@ class Halves {
     detail::Packed arguments;
     detail::Packed result;
     Workspace workspace;
+    /// What the second half must find in the cells that the first has assigned.
+    std::vector<std::pair<CellState*, Tensor>> old_contents;
 
     Replay replay() { return {traced->plan(), arguments.tensors, result.tensors}; }
+    void swap_contents();
   };
 
   detail::PlanCache plans_;

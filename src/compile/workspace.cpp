@@ -47,7 +47,7 @@ void Workspace::resume(const Replay& call, const Tensors& reply) {
 
 void Workspace::run(const Replay& call) try {
   for (run_kernels(call); next_launch_ < call.plan.launches.size(); run_kernels(call)) {
-    const auto& host_call = call.plan.host_calls[next_host_call_].attributes.as<HostCall>();
+    const HostCall& host_call = reached(call);
     if (host_call.is_pause()) return;
     const auto start = std::chrono::steady_clock::now();
     take_reply(call, host_call(handed_out(call)));
@@ -79,6 +79,10 @@ void Workspace::run_kernels(const Replay& call) {
                      .flush_denormals = true,
                      .seconds = call.seconds != nullptr ? call.seconds + next_launch_ : nullptr});
   next_launch_ += end - rest.begin();
+}
+
+const HostCall& Workspace::reached(const Replay& call) const {
+  return call.plan.host_calls[next_host_call_].attributes.as<HostCall>();
 }
 
 Tensors Workspace::handed_out(const Replay& call) const {

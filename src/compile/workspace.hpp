@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compile/plan.hpp"
+#include "ops/custom.hpp"
 
 #include <array>
 
@@ -22,7 +23,8 @@ class Workspace {
  public:
   /// Runs the plan to its end, or to its pause if it has one.
   void replay(const Replay& call);
-  /// Copies of the inputs of the pause or host call that has been reached.
+  /// The pause or host call that is next, and copies of its inputs.
+  const HostCall& reached(const Replay& call) const;
   Tensors handed_out(const Replay& call) const;
   /// Goes on after the pause, with these as its outputs.
   void resume(const Replay& call, const Tensors& reply);

@@ -10,6 +10,8 @@
 
 namespace glia::ir {
 
+class TransferQueue;
+
 enum class Fold : std::uint8_t { sum, min, max };
 
 /// Moves bytes among a group of processes, which are called ranks. A transfer starts at once, and
@@ -45,6 +47,8 @@ class Transport {
 
   const int rank;
   const int size;
+  /// That of its communicators, while there are any.
+  std::weak_ptr<TransferQueue> queue;
 };
 
 /// The time spent in a loop that polls for another rank.

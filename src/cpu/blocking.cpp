@@ -17,8 +17,9 @@ double cycles(const ProductShape& shape, const Split& split) {
       static_cast<double>(std::min(ceil_divide(panels, split.columns) * shape.panel_columns,
                                    round_up(shape.columns, shape.lanes)));
   const double matrices = std::max(m / shape.rows, 1.0);
-  constexpr double move = 0.25;     // Per element that comes from beyond the core.
-  constexpr double meeting = 2000;  // For a barrier, and the cache lines that then change hands.
+  constexpr double move = 0.25;  // Per element that comes from beyond the core.
+  // For a barrier, which threads enter one by one, and the cache lines that then change hands.
+  const double meeting = 1800 + 100.0 * split.parts();
   return m * k * n / (2 * lanes) + (m * k + matrices * k * n) * move +
          m * n * shape.epilogue / lanes / split.depth + (split.parts() > 1 ? meeting : 0) +
          (split.depth > 1 ? meeting + 2 * m * n * move : 0);

@@ -41,15 +41,25 @@ bool is_true_anywhere(const Communicator& ranks, bool own) {
   return ranks.size() == 1 ? own : ranks.sum(scalar(own ? 1 : 0, DType::int32)).item<int>() > 0;
 }
 
+int first_rank_where(const Communicator& ranks, bool own) {
+  return ranks.min(scalar(own ? ranks.rank() : ranks.size(), DType::int32)).item<int>();
+}
+
 void require_same(const Communicator& ranks, std::string_view what, const std::string& lines) {
-  if (ranks.size() == 1) return;
-  const std::string first = broadcast_text(ranks, lines);
-  const int odd_one =
-      ranks.min(scalar(lines == first ? ranks.size() : ranks.rank(), DType::int32)).item<int>();
-  if (odd_one == ranks.size()) return;
-  const std::string other = broadcast_text(ranks, lines, odd_one);
-  fail_together("the ranks' {} differ: rank 0 has {} where rank {} has {}", what,
-                first_difference(first, other), odd_one, first_difference(other, first));
+  require_same(ranks, ranks, what, lines);
+}
+
+void require_same(const Communicator& world, const Communicator& part, std::string_view what,
+                  const std::string& lines) {
+  if (world.size() == 1) return;
+  const std::string usual = broadcast_text(part, lines);
+  const int leader = part.broadcast_async(scalar(world.rank(), DType::int32)).wait().item<int>();
+  const int odd_one = first_rank_where(world, lines != usual);
+  if (odd_one == world.size()) return;
+  const std::string message =
+      fmt::format("the ranks' {} differ: rank {} has {} where rank {} has {}", what, leader,
+                  first_difference(usual, lines), odd_one, first_difference(lines, usual));
+  fail_together("{}", broadcast_text(world, message, odd_one));
 }
 
 }  // namespace glia::dist

@@ -47,5 +47,10 @@ bool is_true_anywhere(const Communicator& ranks, bool own);
 
 /// Unless all ranks give the same lines, all throw with the first that differs. `what` is plural.
 void require_same(const Communicator& ranks, std::string_view what, const std::string& lines);
+/// The same if the world is split into parts, and only the ranks of each need agree.
+void require_same(const Communicator& world, const Communicator& part, std::string_view what,
+                  const std::string& lines);
+/// The first rank for which `own` is true, or the number of ranks.
+int first_rank_where(const Communicator& ranks, bool own);
 
 }  // namespace glia::dist

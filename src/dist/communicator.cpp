@@ -63,8 +63,9 @@ void check_message(std::string_view operation, const Communicator& ranks, int ot
 
 Communicator::Communicator() : Communicator(std::make_shared<OneProcess>()) {}
 
-Communicator::Communicator(ir::Ranks transport)
-    : queue_(std::make_shared<ir::TransferQueue>(std::move(transport))) {}
+Communicator::Communicator(ir::Ranks transport) : queue_(transport->queue.lock()) {
+  if (!queue_) transport->queue = queue_ = std::make_shared<ir::TransferQueue>(transport);
+}
 
 const ir::Ranks& Communicator::transport() const { return queue_->ranks; }
 int Communicator::rank() const { return transport()->rank; }

@@ -51,8 +51,7 @@ Tensor Sharded::whole() const { return ranks_.all_gather(local_, axis_, sizes_);
 
 Tensor Sharded::with_halo(std::int64_t width, bool periodic) const {
   if (width < 0 || width > std::ranges::min(sizes_)) {
-    fail_together<Error>("with_halo: the width must be from 0 to the least of the sizes {}, not {}",
-                         sizes_, width);
+    fail("with_halo: the width must be from 0 to the least of the sizes {}, not {}", sizes_, width);
   }
   const std::int64_t size = local_.size(axis_);
   const Tensor before = ranks_.shift(slice(local_, axis_, size - width, size), 1, periodic);

@@ -63,7 +63,11 @@ Dataset::Dataset(const Tensor& inputs, const Tensor& targets)
     : Dataset(TensorMap{{"inputs", inputs}, {"targets", targets}}) {}
 
 Batch Dataset::batch(Indices indices) const {
-  if (!loader_) fail("Dataset: there is no function that loads samples");
+  if (!loader_) {
+    fail(
+        "Dataset: there is no function that loads samples; for empty batches, make it from tensors "
+        "without rows");
+  }
   check_indices(indices, size_);
   return loader_(indices);
 }

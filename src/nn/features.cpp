@@ -6,6 +6,7 @@
 #include <glia/nn/linear.hpp>
 #include <glia/ops.hpp>
 
+#include "core/fail.hpp"
 #include "nn/weights.hpp"
 
 namespace glia::nn {
@@ -52,11 +53,12 @@ Tensor distribute(const Linear& layer, const std::vector<Feature>& features) {
 
 Tensor apply_to_features(const Module& network, std::vector<Feature> features) {
   std::erase_if(features, [](const Feature& feature) { return !feature.values.defined(); });
-  std::vector<Module> layers = layers_of(network);
+  const std::vector<Module> layers = layers_of(network);
   if (!layers.empty() && pays_to_distribute(layers[0], features)) {
-    const Tensor hidden = distribute(layers[0].as<Linear>(), features);
-    layers.erase(layers.begin());
-    return Sequential(layers)(hidden);
+    std::vector<Tensor> values{distribute(layers[0].as<Linear>(), features)};
+    for (const Module& layer : std::span(layers).subspan(1)) values = layer.call(values);
+    if (values.size() != 1) fail("a network must give one output, not {}", values.size());
+    return values[0];
   }
   std::vector<Tensor> columns;
   columns.reserve(features.size());

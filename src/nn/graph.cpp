@@ -125,9 +125,13 @@ Graph Graph::padded() const {
     shape[0] = rows;
     return zeros(shape, like.dtype(), like.device());
   };
-  const Integer more_nodes = bucket_of(nodes.size(0) + 1) - nodes.size(0);
-  const Integer more_edges = bucket_of(senders.size(0)) - senders.size(0);
-  const Tensor ends = blank(senders, more_edges);
+  const Integer node_count = nodes.size(0), edge_count = senders.size(0);
+  const Integer more_edges = bucket_of(edge_count) - edge_count;
+  // Sums over many loops on few nodes would overflow, and then spoil the weights' gradients.
+  const Integer most_loops =
+      2 * std::max<Integer>(edge_count / std::max<Integer>(node_count, 1), 1);
+  const Integer more_nodes = bucket_of(node_count + more_edges / most_loops + 1) - node_count;
+  const Tensor ends = mod(arange(more_edges), more_nodes).to(senders.dtype());
   return collate(
       {*this, {blank(nodes, more_nodes), ends, ends, blank(edges, more_edges), blank(globals, 1)}});
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/cell.hpp>
 #include <glia/custom.hpp>
 
 #include "ops/primitive.hpp"
@@ -14,6 +15,8 @@ Tensors detached(Tensors tensors);
 struct HostCall {
   TensorFunction function;
   std::vector<TensorType> result_types;
+  /// Of a pause: the cells whose new contents are its last inputs.
+  std::vector<std::shared_ptr<CellState>> assigned = {};
 
   /// Without a function, the replay stops here until it is given the results.
   bool is_pause() const { return !function; }

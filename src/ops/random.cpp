@@ -5,6 +5,7 @@
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/shaping.hpp>
 
+#include "core/arithmetic.hpp"
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
 #include "ops/replicas.hpp"
@@ -18,6 +19,14 @@ namespace glia {
 namespace {
 
 using Tensors = std::vector<Tensor>;
+
+/// 0 if it is not known.
+thread_local std::int64_t sample_count = 0;
+
+void move_first_sample(std::int64_t samples) {
+  const Buffer& state = default_generator().state();
+  if (samples != 0) state.assign(ir::advanced(state, 0, samples));
+}
 
 Tensor initial_state(std::uint64_t seed) {
   return tensor<std::int64_t>({static_cast<std::int64_t>(seed), 0, 0});
@@ -98,6 +107,8 @@ Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples) 
   return stream + tensor<std::int64_t>({0, draws, samples});
 }
 
+std::int64_t draws_of(const Tensor& stream) { return stream[1].item<std::int64_t>(); }
+
 Tensor next_stream(const Generator& generator) {
   Tensor stream = generator.state().value();
   generator.state().assign(advanced(stream, 1, 0));
@@ -106,9 +117,21 @@ Tensor next_stream(const Generator& generator) {
 
 Tensor dropout_stream(const Shape& shape) {
   Tensor stream = next_stream(default_generator());
-  if (!replicas() || shape.empty()) return stream;
-  return concat({slice(stream, 0, 0, 2), reshape(rows_before(replicas(), shape[0]), {1})});
+  if (shape.empty()) return stream;
+  if (replicas()) {
+    return concat({slice(stream, 0, 0, 2), reshape(rows_before(replicas(), shape[0]), {1})});
+  }
+  if (sample_count == 0 || shape[0] <= sample_count) return stream;
+  return stream * tensor<std::int64_t>({1, 1, ceil_divide(shape[0], sample_count)});
 }
+
+SampleOffset::SampleOffset(std::int64_t first) : first_(first) { move_first_sample(first_); }
+
+SampleOffset::~SampleOffset() { move_first_sample(-first_); }
+
+SampleCount::SampleCount(std::int64_t samples) : outer_(std::exchange(sample_count, samples)) {}
+
+SampleCount::~SampleCount() { sample_count = outer_; }
 
 Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype) {
   return perform(Op::uniform, {stream}, Attributes::of(Access{dtype, dense(shape)}));

@@ -17,6 +17,7 @@ struct Stream {
 
 /// The stream so many draws and samples further on.
 Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples);
+std::int64_t draws_of(const Tensor& stream);
 /// The generator's state for one draw, after which it has moved on.
 Tensor next_stream(const Generator& generator);
 /// The default generator's next stream, for a tensor whose first axis the replicas share.
@@ -26,5 +27,29 @@ Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype);
 /// Dropout with the numbers of a stream.
 Tensor dropout_from(const Tensor& stream, const Tensor& x, double p);
 void check_probability(std::string_view operation, double p);
+
+/// Makes the default generator's draws those of the samples from `first` on, while it lives.
+class SampleOffset {
+ public:
+  explicit SampleOffset(std::int64_t first);
+  ~SampleOffset();
+  SampleOffset(const SampleOffset&) = delete;
+  SampleOffset& operator=(const SampleOffset&) = delete;
+
+ private:
+  std::int64_t first_;
+};
+
+/// Tells dropout how many samples there are, for tensors that have several rows for each.
+class SampleCount {
+ public:
+  explicit SampleCount(std::int64_t samples);
+  ~SampleCount();
+  SampleCount(const SampleCount&) = delete;
+  SampleCount& operator=(const SampleCount&) = delete;
+
+ private:
+  std::int64_t outer_;
+};
 
 }  // namespace glia::ir

@@ -60,11 +60,19 @@ Tensors sum_in_buckets(const Ranks& ranks, Tensors tensors) {
   return tensors;
 }
 
-Tensors average_over_replicas(Tensors tensors) {
-  if (!current) return tensors;
-  tensors = sum_in_buckets(current, std::move(tensors));
-  for (Tensor& tensor : tensors) tensor *= 1.0 / current->size;
-  return tensors;
+Tensors average_over_replicas(const std::vector<Parameter>& parameters, Tensors gradients) {
+  if (!current) return gradients;
+  std::vector<std::size_t> places;
+  Tensors shared;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].defined() || !parameters[i].trainable()) continue;
+    places.push_back(i);
+    shared.push_back(gradients[i]);
+  }
+  shared = sum_in_buckets(current, std::move(shared));
+  for (std::size_t i = 0; i < places.size(); ++i)
+    gradients[places[i]] = shared[i] * (1.0 / current->size);
+  return gradients;
 }
 
 Tensor rows_before(const Ranks& ranks, std::int64_t own_rows) {

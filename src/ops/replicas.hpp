@@ -1,5 +1,7 @@
 #pragma once
 
+#include <glia/cell.hpp>
+
 #include "ops/collectives.hpp"
 
 #include <utility>
@@ -30,8 +32,9 @@ Tensors sum_losses(const Ranks& ranks, const Tensors& parts);
 /// Each tensor's sum over the ranks. Small ones travel together. The last go first, since a
 /// backward pass has them ready first.
 Tensors sum_in_buckets(const Ranks& ranks, Tensors tensors);
-/// The mean over the replicas, if there are any.
-Tensors average_over_replicas(Tensors tensors);
+/// The mean over the replicas, if there are any. The gradient of a parameter that is frozen or
+/// undefined stays as it is.
+Tensors average_over_replicas(const std::vector<Parameter>& parameters, Tensors gradients);
 
 /// How many rows the ranks before this one have, as an int64 of rank 0.
 Tensor rows_before(const Ranks& ranks, std::int64_t own_rows);

@@ -61,9 +61,10 @@ Tensor max_pool(const Tensor& x, const Windows& windows) {
 }
 
 Tensor convolve(const Tensor& x, const Tensor& w, const Windows& windows) {
-  if (windows.taps() == 1 && has_unit_strides(windows) && windows.points() == windows.places()) {
-    return matmul(x, transpose(w));
-  }
+  const auto stays_in_place = [](const Slide& axis) {
+    return axis.taps == 1 && axis.stride == 1 && axis.before == 0 && axis.places == axis.size;
+  };
+  if (std::ranges::all_of(windows.axes, stays_in_place)) return matmul(x, transpose(w));
   return convolution(Op::convolve, {contiguous(wide(x)), wide(w)}, windows).to(x.dtype());
 }
 

@@ -210,6 +210,10 @@ class FirstOrder : public Method {
     }
   }
 
+  dist::Communicator sharded_over() const override {
+    return shards_ ? shards_->ranks() : dist::Communicator();
+  }
+
  private:
   struct Entry {
     std::size_t group;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/dist/communicator.hpp>
 #include <glia/optim/optimizers.hpp>
 
 #include <optional>
@@ -16,12 +17,14 @@ class Method {
   Method(Config config, std::vector<Parameter> parameters, const std::vector<double>& rates);
   virtual ~Method() = default;
 
+  static const Method& of(const Optimizer& optimizer) { return *optimizer.method_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
   virtual bool needs_objective() const { return false; }
   /// Neither of these counts the step. The gradients were checked.
   virtual void update(const std::vector<Tensor>& gradients) = 0;
   virtual Tensor descend(const Objective& objective);
   virtual void shard(const dist::Communicator& ranks);
+  virtual dist::Communicator sharded_over() const { return {}; }
 
  protected:
   Buffer add_cell(std::string name, const Tensor& initial);

@@ -18,6 +18,7 @@ class Shards {
 
   Shards(std::vector<Parameter> parameters, dist::Communicator ranks);
 
+  const dist::Communicator& ranks() const { return ranks_; }
   /// This rank's elements of a tensor that is shaped like the parameter at `position`.
   Tensor own_part(std::size_t position, const Tensor& whole) const;
   /// Updates this rank's share, and fetches the others'.

@@ -5,6 +5,7 @@
 #include "core/arithmetic.hpp"
 #include "dist/agreement.hpp"
 #include "dist/share.hpp"
+#include "ops/random.hpp"
 
 #include <numeric>
 
@@ -20,7 +21,7 @@ Batches::Batches(const Dataset& data, const dist::Communicator& ranks, const Opt
         std::accumulate(sizes.begin(), sizes.begin() + ranks.rank(), std::int64_t{0});
   }
   const std::int64_t rest = samples_ % options.batch_size;
-  const bool joins_last = options.avoids_lone_sample && samples_ > 1 && rest == 1;
+  const bool joins_last = rest < options.least_samples && samples_ > rest;
   count_ = samples_ / options.batch_size + (rest > 0 && !joins_last ? 1 : 0);
 }
 
@@ -40,7 +41,7 @@ SizedBatch Batches::next() {
     Dataset::Indices all = std::span(order_).subspan(batch * options_.batch_size);
     if (!done()) all = all.first(options_.batch_size);
     const dist::Share own(std::ssize(all), ranks_);
-    return {load(all.subspan(own.first, own.size)), own.size, own.first, std::ssize(all)};
+    return load(all.subspan(own.first, own.size), own.first, std::ssize(all));
   }
   // The ranks' samples stand in one line, and are dealt to the batches like cards. So no batch is
   // empty, and a rank's shares have only two sizes, which need only two plans.
@@ -50,18 +51,22 @@ SizedBatch Batches::next() {
   for (auto at = before * count_ + batch - earlier_samples_; at < data_.size(); at += count_) {
     own.push_back(order_[at]);
   }
-  return {load(own), std::ssize(own), before, dealt_among(samples_)};
+  return load(own, before, dealt_among(samples_));
 }
 
-Batch Batches::load(Dataset::Indices indices) {
-  if (!options_.loads) return {};
-  if (!indices.empty() || data_.size() == 0) return data_.batch(indices);
-  if (!empty_.empty()) return empty_;
+SizedBatch Batches::load(Dataset::Indices own, std::int64_t first, std::int64_t all) const {
+  SizedBatch share{{}, std::ssize(own), first, all};
+  if (!options_.loads) return share;
+  const ir::SampleOffset offset(first);
+  if (!own.empty() || data_.size() == 0) {
+    share.batch = data_.batch(own);
+    return share;
+  }
   // A user's loader need not know the shapes of an empty batch.
   for (const auto& [name, values] : data_.batch(std::array<std::int64_t, 1>{0})) {
-    empty_.set(name, values.rank() == 0 ? values : slice(values, 0, 0, 0));
+    share.batch.set(name, values.rank() == 0 ? values : slice(values, 0, 0, 0));
   }
-  return empty_;
+  return share;
 }
 
 }  // namespace glia

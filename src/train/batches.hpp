@@ -24,8 +24,8 @@ class Batches {
     std::int64_t batch_size;
     /// Whether each rank has samples of its own, or all have the same.
     bool is_local;
-    /// Whether a lone last sample joins the batch before it.
-    bool avoids_lone_sample = false;
+    /// A last batch of fewer samples joins the one before it.
+    std::int64_t least_samples = 1;
     /// Whether this rank needs the tensors, or only their sizes.
     bool loads = true;
   };
@@ -42,7 +42,7 @@ class Batches {
   SizedBatch next();
 
  private:
-  Batch load(Dataset::Indices indices);
+  SizedBatch load(Dataset::Indices own, std::int64_t first, std::int64_t all) const;
 
   const Dataset& data_;
   dist::Communicator ranks_;
@@ -53,7 +53,6 @@ class Batches {
   std::int64_t count_;
   std::vector<std::int64_t> order_;
   std::int64_t taken_ = 0;
-  Batch empty_;
 };
 
 }  // namespace glia

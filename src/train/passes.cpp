@@ -4,28 +4,12 @@
 #include <glia/ops.hpp>
 #include <glia/optim/gradients.hpp>
 
+#include "dist/agreement.hpp"
 #include "ops/random.hpp"
 #include "ops/replicas.hpp"
 
 namespace glia {
 namespace {
-
-/// Makes the default generator's draws those of the samples from `first` on, while it lives.
-class SampleOffset {
- public:
-  explicit SampleOffset(std::int64_t first) : first_(first) { move(first_); }
-  ~SampleOffset() { move(-first_); }
-  SampleOffset(const SampleOffset&) = delete;
-  SampleOffset& operator=(const SampleOffset&) = delete;
-
- private:
-  static void move(std::int64_t samples) {
-    const Buffer& state = default_generator().state();
-    if (samples != 0) state.assign(ir::advanced(state, 0, samples));
-  }
-
-  std::int64_t first_;
-};
 
 class ModelPasses final : public Passes {
  public:
@@ -67,15 +51,13 @@ class ModelPasses final : public Passes {
     while (!batches.done()) {
       const auto [batch, samples, first_sample, all_samples] = batches.next();
       const ir::ReplicaScope together(replicas_.transport());
-      const SampleOffset offset(first_sample);
+      const ir::SampleOffset offset(first_sample);
       const auto [score, metrics] =
           options_.compile ? compiled_test_(batch, samples) : test(batch, samples);
       own.loss.add(score.first.item<double>(), score.second.item<double>());
       own.add_metrics(metrics, samples);
     }
-    Scores all{own.loss};
-    for (const auto& [name, total] : own.metrics) all.metrics.set(name, replicas_.sum(total));
-    return all;
+    return {own.loss, sum_metrics(replicas_, own.metrics)};
   }
 
  private:
@@ -110,17 +92,26 @@ class ModelPasses final : public Passes {
   }
 
   std::vector<Tensor> take_accumulated() const {
-    return ir::average_over_replicas(accumulator_->take());
+    return ir::average_over_replicas(optimizer_.parameters(), accumulator_->take());
+  }
+
+  std::vector<Tensor> own_gradients(const Tensor& loss, std::int64_t samples) const {
+    const ir::ReplicaScope alone(nullptr);
+    std::vector<Tensor> gradients = grad(loss, optimizer_.parameters());
+    for (Tensor& gradient : gradients) {
+      if (samples == 0) gradient = zeros_like(gradient);  // Not 0 times NaN.
+    }
+    return gradients;
   }
 
   /// Also updates the parameters, or else adds this rank's gradients to the accumulator.
   Score learn(const Batch& batch, std::int64_t samples) const {
     const auto [loss, weight] = score(batch, samples);
+    std::vector<Tensor> gradients = own_gradients(loss, samples);
     if (accumulator_) {
-      const ir::ReplicaScope alone(nullptr);
-      accumulator_->add(grad(loss, optimizer_.parameters()), weight);
+      accumulator_->add(gradients, weight);
     } else {
-      update(grad(loss, optimizer_.parameters()));
+      update(ir::average_over_replicas(optimizer_.parameters(), std::move(gradients)));
     }
     return {loss, weight};
   }
@@ -132,6 +123,7 @@ class ModelPasses final : public Passes {
     const Score result = score(batch, samples, &prediction);
     if (!options_.metrics) return {result, {}};
     if (!prediction.defined()) prediction = model_(batch["inputs"]);
+    if (samples == 0) return {result, {}};
     const ir::ReplicaScope alone(nullptr);
     return {result, options_.metrics(prediction, batch["targets"])};
   }
@@ -143,7 +135,7 @@ class ModelPasses final : public Passes {
         flops_per_sample_ = compiled_learn_.build(batch, samples).flops() / samples;
       }
       flops_ += flops_per_sample_ * samples;
-      const SampleOffset offset(first_sample);
+      const ir::SampleOffset offset(first_sample);
       const auto [loss, weight] =
           options_.compile ? compiled_learn_(batch, samples) : learn(batch, samples);
       mean.add(loss.item<double>(), weight.item<double>());
@@ -167,10 +159,24 @@ class ModelPasses final : public Passes {
 
 void Scores::add_metrics(const TensorMap& means, std::int64_t samples) {
   for (const auto& [name, mean] : means) {
-    const Tensor total = samples == 0 ? zeros(mean.shape(), DType::float64)
-                                      : detach(mean).to(DType::float64) * samples;
+    const Tensor total = detach(mean).to(DType::float64) * samples;
     metrics.set(name, metrics.contains(name) ? metrics[name] + total : total);
   }
+}
+
+TensorMap sum_metrics(const dist::Communicator& ranks, const TensorMap& own) {
+  const int first = dist::first_rank_where(ranks, !own.empty());
+  if (first == ranks.size()) return {};
+  TensorMap totals;
+  for (const auto& [name, like] : ranks.broadcast(own, first)) {
+    totals.set(name, ranks.sum(own.empty() ? zeros_like(like) : own[name]));
+  }
+  return totals;
+}
+
+bool has_batch_norm(const nn::Module& model, const dist::Communicator& stages) {
+  const auto is_batch_norm = [](const auto& named) { return named.second.type() == "batch_norm"; };
+  return dist::is_true_anywhere(stages, std::ranges::any_of(model.named_modules(), is_batch_norm));
 }
 
 std::unique_ptr<Passes> make_passes(const nn::Module& model, const dist::Communicator& replicas,

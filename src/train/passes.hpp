@@ -30,6 +30,12 @@ struct Scores {
   TensorMap metrics;
 };
 
+/// Over all ranks, of which those without samples have none.
+TensorMap sum_metrics(const dist::Communicator& ranks, const TensorMap& own);
+
+/// Whether any of the stages has it. It cannot train on one sample.
+bool has_batch_norm(const nn::Module& model, const dist::Communicator& stages);
+
 /// The compiled functions of a training run. Their results are those of all ranks together.
 class Passes {
  public:

@@ -34,16 +34,16 @@ std::vector<Cell> buffers_of(const nn::Module& model) {
   return cells;
 }
 
-void replicate(const Communicator& ranks, const nn::Module& model) {
-  if (ranks.size() == 1) return;
-  require_same(ranks, "models", describe_model(model));
+void replicate(const Communicator& world, const Communicator& replicas, const nn::Module& model) {
+  if (replicas.size() == 1) return;
+  require_same(world, replicas, "models", describe_model(model));
   const std::vector<Parameter> parameters = model.parameters();
-  broadcast_cells(ranks, {parameters.begin(), parameters.end()});
-  broadcast_cells(ranks, buffers_of(model));
+  broadcast_cells(replicas, {parameters.begin(), parameters.end()});
+  broadcast_cells(replicas, buffers_of(model));
 }
 
 DataParallel::DataParallel(const nn::Module& model, const Communicator& ranks) {
-  guarded(ranks, [&] { replicate(ranks, model); });
+  guarded(ranks, [&] { replicate(ranks, ranks, model); });
   outer_ = ir::set_replicas(ranks.transport());
 }
 

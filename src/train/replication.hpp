@@ -14,7 +14,7 @@ std::string describe_model(const nn::Module& model);
 /// Gives every rank the root's values.
 void broadcast_cells(const Communicator& ranks, const std::vector<Cell>& cells);
 std::vector<Cell> buffers_of(const nn::Module& model);
-/// The same for a whole model, after all ranks have been found to have it.
-void replicate(const Communicator& ranks, const nn::Module& model);
+/// The same for a whole model, after all of the world's `replicas` have been found to have theirs.
+void replicate(const Communicator& world, const Communicator& replicas, const nn::Module& model);
 
 }  // namespace glia::dist

@@ -1,6 +1,7 @@
 #include "dist/agreement.hpp"
 #include "nn/mode_scope.hpp"
 #include "ops/replicas.hpp"
+#include "optim/method.hpp"
 #include "train/passes.hpp"
 #include "train/replication.hpp"
 
@@ -47,9 +48,6 @@ struct Role {
         stages(split.grid().pipeline()),
         pipeline(&split) {}
 
-  /// Only the ends of a pipeline see the data.
-  bool loads() const { return stages.is_root() || stages.rank() + 1 == stages.size(); }
-
   const nn::Module& model;
   dist::Communicator world, replicas, stages;
   const dist::Pipeline* pipeline = nullptr;
@@ -63,16 +61,17 @@ void require_at_least(double least, double value, std::string_view name) {
 void check_options(const Role& role, const Dataset& data, const TrainOptions& options) {
   const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
                                         options.validation.size());
+  const bool is_full = options.precision.value_or(PrecisionScope::current()) == Precision::full;
   dist::require_same(
       role.world, "options for `train`",
       fmt::format("epochs {}\nsteps {}\nbatch_size {}\naccumulate {}\nclip_norm {}\nshuffle {}\n"
-                  "local_data {}\nloss {}\nobjective {}\nmetrics {}\n",
+                  "local_data {}\nloss {}\nobjective {}\nmetrics {}\nprecision {}\n",
                   options.epochs, options.steps, options.batch_size, options.accumulate,
                   options.clip_norm, options.shuffle, options.local_data,
                   to_string(options.loss.config()), options.objective != nullptr,
-                  options.metrics != nullptr));
+                  options.metrics != nullptr, is_full ? "full" : "bfloat16"));
   if (options.local_data) {
-    dist::require_same(role.stages, "data sets within a pipeline", sizes);
+    dist::require_same(role.world, role.stages, "data sets within a pipeline", sizes);
   } else {
     dist::require_same(role.world, "data sets, which are one unless `local_data` is set,", sizes);
   }
@@ -85,12 +84,11 @@ void check_options(const Role& role, const Dataset& data, const TrainOptions& op
 
 Batches training_batches(const Role& role, const Dataset& data, const TrainOptions& options) {
   check_options(role, data, options);
-  // Batch norm cannot train on one sample.
-  const auto is_batch_norm = [](const auto& named) { return named.second.type() == "batch_norm"; };
-  const bool has_batch_norm = dist::is_true_anywhere(
-      role.stages, std::ranges::any_of(role.model.named_modules(), is_batch_norm));
+  // In a pipeline, batch norm has only its own rank's share.
+  const int sharers = role.pipeline != nullptr ? role.replicas.size() : 1;
+  const std::int64_t least = has_batch_norm(role.model, role.stages) ? 2 * sharers : 1;
   Batches batches(data, role.replicas,
-                  {options.batch_size, options.local_data, has_batch_norm, role.loads()});
+                  {options.batch_size, options.local_data, least, role.stages.is_root()});
   require_at_least(1, batches.samples(), "the number of samples");
   return batches;
 }
@@ -109,17 +107,18 @@ class Trainer {
   Trainer(const Role& role, const Dataset& data, const optim::Optimizer& optimizer,
           const TrainOptions& options)
       : role_(role),
+        optimizer_(optimizer),
         options_(options),
         batches_(training_batches(role, data, options)),
         validation_(options.validation, role.replicas,
-                    {options.batch_size, options.local_data, false, role.loads()}),
+                    {options.batch_size, options.local_data, 1, role.stages.is_root()}),
         progress_{.model = role.model,
                   .history = history_,
                   .length = length_of(batches_, options),
                   .ranks = role.world,
                   .pipeline = role.pipeline} {
     check_optimizer(optimizer);
-    dist::replicate(role.replicas, role.model);
+    dist::replicate(role.world, role.replicas, role.model);
     // These need not all be the model's.
     dist::broadcast_cells(role.replicas,
                           {optimizer.parameters().begin(), optimizer.parameters().end()});
@@ -138,6 +137,7 @@ class Trainer {
     while (!finished()) {
       ++progress_.epoch;
       EpochResult result{train_epoch()};
+      check_rates();
       if (validation_.samples() > 0) validate(result);
       history_.epochs.push_back(std::move(result));
       notify(&Callback::on_epoch);
@@ -151,13 +151,27 @@ class Trainer {
     std::string lines =
         fmt::format("step {}\n{}\n", optimizer.step_count(), to_string(optimizer.config()));
     dist::require_same(role_.world, "optimizers", lines);
+    const dist::Communicator shards = optim::Method::of(optimizer).sharded_over();
+    const bool fits =
+        shards.size() == role_.replicas.size() && shards.rank() == role_.replicas.rank();
+    if (dist::is_true_anywhere(role_.world, shards.size() > 1 && !fits)) {
+      dist::fail_together("train: an optimizer can be sharded only over the data-parallel ranks");
+    }
+    lines = fmt::format("{} shards\n", shards.size());
     for (const Parameter& parameter : optimizer.parameters())
       lines += to_string(parameter.type()) + '\n';
-    dist::require_same(role_.replicas, "optimizers' parameters", lines);
+    dist::require_same(role_.world, role_.replicas, "optimizers", lines);
     if (options_.clip_norm > 0 && optimizer.needs_objective()) {
       dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
                           optimizer.type());
     }
+  }
+
+  /// Schedules are functions, so only their results can be compared.
+  void check_rates() const {
+    if (role_.replicas.size() == 1) return;
+    dist::require_same(role_.world, role_.replicas, "learning rates",
+                       fmt::format("{:.12g} after step {}", optimizer_.lr(), progress_.step));
   }
 
   bool finished() const { return progress_.stop || progress_.step == progress_.length.total_steps; }
@@ -228,6 +242,7 @@ class Trainer {
   }
 
   const Role& role_;
+  const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
   Batches batches_;
   Batches validation_;

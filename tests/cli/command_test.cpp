@@ -239,6 +239,9 @@ TEST_F(Command, ARunNeverOverwritesAnother) {
   EXPECT_TRUE(refused("train job.toml", "runs/job already holds"));
   EXPECT_EQ(contents(scratch.path(model)), before);
   EXPECT_TRUE(refused("train job.toml --out .", "job.toml"));
+  std::filesystem::create_directory(scratch.path("busy"));
+  EXPECT_TRUE(
+      has(glia("train job.toml --out busy", "flock busy").err, "another run is using busy"));
   EXPECT_TRUE(has(contents(scratch.path("job.toml")), "epochs = 20"));
 }
 

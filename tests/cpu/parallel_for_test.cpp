@@ -36,7 +36,7 @@ TEST(ParallelFor, ABlockSharesItsScratch) {
   Tensor x = arange(10, DType::float64);
   {
     const KernelViews<double> views(x);
-    const auto reverse = [values = views[0]] GLIA_KERNEL(const Block<1>& block) {
+    const auto reverse = [values = views[0]] GLIA_KERNEL(const KernelBlock<1>& block) {
       auto* const shared = block.scratch<double>();
       block.for_each(
           [&](Index place, Index i) { shared[place] = values(i) + 100 * block.index(); });

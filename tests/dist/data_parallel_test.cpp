@@ -208,6 +208,50 @@ TEST(DataParallel, AnObjectiveMayMixLossesMeansAndNoise) {
   });
 }
 
+TEST(DataParallel, AnEmptyShareSpoilsNoGradientMetricOrNoise) {
+  on_ranks(3, [](const Communicator& ranks) {
+    Trial run = regression({});
+    const Dataset plain = run.data;
+    run.data = Dataset(plain.size(), [=](Dataset::Indices indices) {
+      Batch batch = plain.batch(indices);
+      batch.set("inputs", batch["inputs"] + randn(batch["inputs"].shape(), DType::float64));
+      return batch;
+    });
+    run.make_options = [=](const nn::Module& model) {
+      const auto objective = [=](const Batch& batch) {
+        const Tensor s = sum(model.parameter("4.bias"));
+        return mean(square(model(batch["inputs"]) - batch["targets"])) * exp(-s) + s;
+      };
+      const auto metrics = [](const Tensor& a, const Tensor& b) {
+        return TensorMap{{"worst", mean(max(reshape(a - b, {a.size(0), -1}), 1))}};
+      };
+      return TrainOptions{.epochs = 2,
+                          .batch_size = 9,
+                          .objective = objective,
+                          .validation = plain,
+                          .metrics = metrics};
+    };
+    expect_as_one_process(run, ranks);
+  });
+}
+
+TEST(DataParallel, RefusesOptimizersThatWouldDriftApart) {
+  on_ranks(2, [](const Communicator& ranks) {
+    const nn::Module model = regression_model();
+    const Dataset data = regression({}).data;
+    const DataParallel together(model, ranks);
+    const optim::Adam adam(model.parameters());
+    expect_failure(
+        [&] { train(model, data, adam, {.schedule = optim::Schedule::cosine(9 + ranks.rank())}); },
+        {"learning rates differ", "after step 2"});
+    if (ranks.is_root()) adam.shard(ranks);
+    expect_failure([&] { train(model, data, adam); }, {"2 shards", "1 shards"});
+    const dist::Alone alone;
+    if (ranks.is_root())
+      expect_failure([&] { train(model, data, adam); }, {"only over the data-parallel"});
+  });
+}
+
 TEST(DataParallel, SequenceModelsDrawTheSameDropout) {
   on_ranks(3, [](const Communicator& ranks) {
     const auto make_model = [] {
@@ -275,7 +319,8 @@ TEST(DataParallel, LocalDataAreAllUsedOnceInAnEpoch) {
     EXPECT_EQ(history.batch_losses.size(), 16);
     EXPECT_EQ(history.timing.samples, 1010);
     std::ranges::sort(seen);
-    if (ranks.is_root()) seen.erase(seen.begin());  // It showed the shapes of the empty shares.
+    // Sample 0 also shows the shapes of each empty share.
+    if (ranks.is_root()) seen.erase(seen.begin(), seen.begin() + 6);
     EXPECT_EQ(seen, arange(own.size()).to_vector<std::int64_t>());
   });
 }

@@ -131,6 +131,86 @@ TEST(Pipeline, ReplicasShareBatchNormAndAFrozenStageStays) {
   });
 }
 
+struct Tokenwise : nn::Layer<Tokenwise> {
+  Tokenwise() : Layer("tokenwise") {}
+  Tensor forward(const Tensor& x) const override {
+    return reshape(dropout(flatten(x, 0, 1), 0.5), x.shape());
+  }
+};
+
+TEST(Pipeline, TheFirstStageLoadsAndDrawsForAll) {
+  on_ranks(2, [](const Communicator& world) {
+    const auto make = [] {
+      manual_seed(1);
+      nn::Sequential model{nn::Linear(3, 3), nn::Linear(3, 3), Tokenwise()};
+      model.to(DType::float64);
+      return model;
+    };
+    const Dataset generated(8, [](Dataset::Indices indices) {
+      const Tensor x = randn({std::ssize(indices), 2, 3}, DType::float64);
+      return Batch{{"inputs", x}, {"targets", x}};
+    });
+    const TrainOptions options{.epochs = 3, .batch_size = 4, .seed = 1};
+    const nn::Module reference = make();
+    const History expected =
+        train(reference, generated, optim::Adam(reference.parameters()), options);
+
+    const Grid grid(world, 2);
+    const Pipeline pipeline(make(), grid, {2, {1}});
+    if (!world.is_root()) rand({1});
+    const dist::Transfer users_own = grid.pipeline().receive_async(1 - world.rank());
+    expect_same_history(train(pipeline, generated, optim::Adam(pipeline.parameters()), options),
+                        expected, 1e-12);
+    grid.pipeline().send(arange(2), 1 - world.rank());
+    expect_near(users_own.wait(), arange(2));
+  });
+}
+
+TEST(Pipeline, BatchNormTracksEachMicroBatchWhateverTheStages) {
+  on_ranks(3, [](const Communicator& world) {
+    const auto trained = [](const Grid& grid, const std::vector<std::int64_t>& cuts) {
+      manual_seed(1);
+      const nn::Sequential model{nn::BatchNorm(3), nn::Linear(3, 4), nn::BatchNorm(4),
+                                 nn::Linear(4, 2)};
+      model.to(DType::float64);
+      const Pipeline pipeline(model, grid, {4, cuts});
+      // The last batch has too few samples for four parts.
+      train(pipeline, Dataset(numbers({21, 3}), numbers({21, 2})),
+            optim::SGD(pipeline.parameters()), {.batch_size = 16});
+      return pipeline.stage().state();
+    };
+    const nn::State expected = trained(Grid(Communicator()), {});
+    expect_same_state(trained(Grid(world, 3), {1, 3}), expected, 1e-12);
+  });
+}
+
+TEST(Pipeline, AFaultInOneIsRefusedInAll) {
+  on_ranks(4, [](const Communicator& world) {
+    const Grid grid(world, 2);
+    const nn::Sequential odd{nn::Linear(2, world.rank() == 3 ? 3 : 2)};
+    expect_failure([&] { Pipeline::from_stage(odd, grid); }, {"rank 1 has", "rank 3 has"});
+    const Pipeline pipeline = Pipeline::from_stage({nn::Linear(2, 2)}, grid);
+    const Tensor x = ones({world.rank() == 3 ? 5 : 4, 2});
+    expect_failure(
+        [&] {
+          train(pipeline, Dataset(x, x), optim::SGD(pipeline.parameters()), {.local_data = true});
+        },
+        {"rank 2 has `4 training", "rank 3 has `5 training"});
+  });
+}
+
+TEST(Pipeline, CutsOnlyWhereTheSamplesComeFirst) {
+  on_ranks(2, [](const Communicator& world) {
+    const nn::Sequential model{nn::Linear(2, 2), nn::Flatten(0, 1), nn::Linear(2, 50),
+                               nn::Linear(50, 2)};
+    const Grid grid(world, 2);
+    const TensorType input{{4, 3, 2}};
+    const Pipeline pipeline(model, grid, {.input = input});
+    EXPECT_EQ(pipeline.cuts(), std::vector<std::int64_t>{1});
+    expect_failure([&] { Pipeline(model, grid, {0, {3}, input}); }, {"before layer 3", "[12, 50]"});
+  });
+}
+
 TEST(Pipeline, RefusesOnEveryRankWhatCannotWork) {
   on_ranks(3, [](const Communicator& world) {
     const Grid grid(world, 3);

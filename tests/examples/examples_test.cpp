@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 
@@ -49,6 +50,15 @@ TEST_F(Example, CharGptLearnsARepeatedLine) {
   const double in_float32 = figure("validation loss");
   ASSERT_TRUE(run("char_gpt text.txt 200 16 bfloat16"));
   EXPECT_NEAR(figure("validation loss"), in_float32, 0.02);
+}
+
+TEST_F(Example, TheBenchmarkRunsEveryWorkload) {
+  ASSERT_TRUE(run("glia-bench --json --seconds 0 --width 12 --depth 1 --batch 3"));
+  EXPECT_EQ(std::ranges::count(output, '\n'), 7);
+  EXPECT_GT(figure("\"step_ms\""), 0);
+  ASSERT_TRUE(run("glia-bench --json --seconds 0 --micro-batches 2 surrogate"));
+  EXPECT_EQ(figure("\"micro_batches\""), 2);
+  EXPECT_FALSE(run("glia-bench --heads 2 cnn"));
 }
 
 TEST_F(Example, CoraSpreadsLabelsAlongEdges) {

@@ -130,6 +130,10 @@ TEST_F(Launch, BadInputEndsAllRanksWithOneMessage) {
   expect_refusal(on(1, "glia train job.toml : -n 1 glia train job.toml --set model.layers.0.out=9"),
                  "jobs differ");
 
+  shell("mkdir other && cp job.toml y.csv other");
+  write_npy(scratch.path("other/x.npy"), zeros({66, 4}));
+  expect_refusal(on(1, "glia train job.toml : -n 1 glia train other/job.toml"), "x [66, 4]");
+
   // Only the last rank reads this sample before training.
   Tensor x = read_array(scratch.path("x.npy"));
   x.write<double>()(64, 1) = NAN;
@@ -148,6 +152,14 @@ TEST_F(Launch, AKilledRankEndsAll) {
   const int status = signal_one_rank("KILL");
   EXPECT_TRUE(status != 0 && status != 124) << status;
   EXPECT_GE(occurrences(out + err, "Killed"), 1);
+}
+
+TEST_F(Launch, ALossOnOneRankAloneEndsAllAndSaysWhy) {
+  for (const char* rank : {"0", "1"}) {
+    EXPECT_EQ(shell(on(3, std::string("'" LONE_LOSS "' ") + rank)), 1);
+    EXPECT_GE(occurrences(err, "dist::Alone"), 1);
+  }
+  EXPECT_EQ(shell(on(3, "'" LONE_LOSS "' none")), 0);
 }
 
 #ifdef GLIA_HAS_EXAMPLES

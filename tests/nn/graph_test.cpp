@@ -61,13 +61,26 @@ TEST(Graph, PaddingLeavesFewSizesAndTheSameResults) {
     const Graph graph = random_graph(nodes, 7 * (nodes - 1));
     const Graph plain = block.update(graph), padded = block.update(graph.padded());
     sizes.emplace(padded.nodes.size(0), padded.edges.size(0));
-    EXPECT_LE(padded.nodes.size(0), 1.25 * (nodes + 1));
+    EXPECT_LE(padded.nodes.size(0), 1.25 * (1.15 * nodes + 1));
     EXPECT_LE(padded.edges.size(0), 1.25 * plain.edges.size(0));
     EXPECT_TRUE(holds(padded.node_counts[0], {static_cast<double>(nodes)}));
     EXPECT_TRUE(near(slice(padded.nodes, 0, 0, nodes), plain.nodes, 1e-5));
     EXPECT_TRUE(near(padded.globals[0], plain.globals[0], 1e-5));
   }
   EXPECT_LE(sizes.size(), 32);
+}
+
+TEST(Graph, PaddingHasNoMoreEdgesOnANodeThanTwiceTheMean) {
+  const Graph padded = random_graph(255, 2049).padded();
+  const Tensor loops = slice(padded.receivers, 0, 2049, padded.receivers.numel());
+  EXPECT_LE(max(segment_sum(ones(loops.shape()), loops, padded.nodes.size(0))).item<int>(), 16);
+}
+
+TEST(GraphBlock, NamesTheFaultyLayerHoweverManyEdgesThereAre) {
+  const GraphBlock block(Sequential{Linear(8, 4), ReLU(), Linear(5, 4)}, {});
+  for (const std::int64_t edges : {3, 6}) {
+    EXPECT_TRUE(test::fails([&] { block.update(random_graph(4, edges)); }, {"'edge.2'"}));
+  }
 }
 
 TEST(GraphBlock, MultipliesANodeOnceForAllItsEdges) {

@@ -13,10 +13,10 @@
 namespace glia::test {
 namespace {
 
-constexpr std::int64_t draws = 100'000;
+constexpr std::int64_t sample_size = 100'000;
 
 double mean_of(const Tensor& x) { return mean(x.to(DType::float64)).item<double>(); }
-double bound(double variance) { return 5 * std::sqrt(variance / draws); }
+double bound(double variance) { return 5 * std::sqrt(variance / sample_size); }
 
 void expect_shares(const Tensor& draws, const std::vector<double>& shares) {
   double total = 0;
@@ -31,14 +31,14 @@ void expect_shares(const Tensor& draws, const std::vector<double>& shares) {
 TEST(Random, UniformNumbersAreEvenAndIndependent) {
   for (const DType dtype : {DType::float32, DType::float64, DType::bfloat16}) {
     const Generator generator(1);
-    const Tensor x = generator.uniform({draws}, dtype);
+    const Tensor x = generator.uniform({sample_size}, dtype);
     ASSERT_EQ(x.dtype(), dtype);
     expect_shares(floor(x * 8), std::vector(8, 0.125));
-    std::vector<Tensor> others{generator.uniform({draws}, dtype),
-                               Generator(2).uniform({draws}, dtype),
-                               Generator(1 + (1ULL << 32)).uniform({draws}, dtype)};
+    std::vector<Tensor> others{generator.uniform({sample_size}, dtype),
+                               Generator(2).uniform({sample_size}, dtype),
+                               Generator(1 + (1ULL << 32)).uniform({sample_size}, dtype)};
     for (const std::int64_t lag : {1, 2, 4, 16, 256}) {
-      others.push_back(slice(pad(x, 0, lag, 0, PadMode::circular), 0, 0, draws));
+      others.push_back(slice(pad(x, 0, lag, 0, PadMode::circular), 0, 0, sample_size));
     }
     for (const Tensor& other : others)
       EXPECT_NEAR(mean_of((x < 0.5) == (other < 0.5)), 0.5, bound(0.25));
@@ -46,13 +46,13 @@ TEST(Random, UniformNumbersAreEvenAndIndependent) {
 }
 
 TEST(Random, Float64DrawsHaveMoreDigitsThanFloat32) {
-  const Tensor x = Generator(1).uniform({draws}, DType::float64) * 0x1p40;
+  const Tensor x = Generator(1).uniform({sample_size}, DType::float64) * 0x1p40;
   EXPECT_NEAR(mean_of(x - floor(x)), 0.5, bound(1.0 / 12));
 }
 
 TEST(Random, NormalNumbersHaveTheirMoments) {
   for (const DType dtype : {DType::float32, DType::float64}) {
-    const Tensor x = Generator(1).normal({draws}, dtype);
+    const Tensor x = Generator(1).normal({sample_size}, dtype);
     EXPECT_NEAR(mean_of(x), 0, bound(1));
     EXPECT_NEAR(mean_of(square(x)), 1, bound(2));
     EXPECT_NEAR(mean_of(square(square(x))), 3, bound(96));
@@ -72,16 +72,16 @@ TEST(Random, InitialWeightsHaveTheirVariance) {
 
 TEST(Random, DiscreteDrawsHaveTheirShares) {
   manual_seed(1);
-  expect_shares(randint(-2, 3, {draws}) + 2, std::vector(5, 0.2));
-  expect_shares(multinomial(tensor({0.0, 1.0, 0.0, 3.0, 0.0}), draws), {0, 0.25, 0, 0.75, 0});
-  expect_shares(dropout(full({draws}, 1.5), 0.25), {0.25, 0, 0.75});
+  expect_shares(randint(-2, 3, {sample_size}) + 2, std::vector(5, 0.2));
+  expect_shares(multinomial(tensor({0.0, 1.0, 0.0, 3.0, 0.0}), sample_size), {0, 0.25, 0, 0.75, 0});
+  expect_shares(dropout(full({sample_size}, 1.5), 0.25), {0.25, 0, 0.75});
   EXPECT_TRUE(holds(dropout(ones({2}), 1), {0, 0}));
 
-  const Tensor shuffled = randperm(draws);
-  EXPECT_NEAR(mean_of(shuffled < arange(draws)), 0.5, bound(0.25));
+  const Tensor shuffled = randperm(sample_size);
+  EXPECT_NEAR(mean_of(shuffled < arange(sample_size)), 0.5, bound(0.25));
   std::vector<std::int64_t> order = shuffled.to_vector<std::int64_t>();
   std::sort(order.begin(), order.end());
-  EXPECT_TRUE(near(tensor(order), arange(draws)));
+  EXPECT_TRUE(near(tensor(order), arange(sample_size)));
 }
 
 TEST(Random, SeedsAndStatesRepeatTheDraws) {
@@ -98,8 +98,8 @@ TEST(Random, SeedsAndStatesRepeatTheDraws) {
 TEST(Random, DrawsDoNotDependOnHowTheyAreRun) {
   const Generator generator;
   const auto draw = [&] {
-    return concat({generator.uniform({draws + 1}).to(DType::float64),
-                   generator.uniform({draws + 1}, DType::float64)});
+    return concat({generator.uniform({sample_size + 1}).to(DType::float64),
+                   generator.uniform({sample_size + 1}, DType::float64)});
   };
   const Tensor first = draw();
   const Tensor second = draw();

@@ -112,6 +112,8 @@ Cases spatial_cases() {
       conv_case({1, 8, 3, 4, 5}, {2, 8, 3, 2, 3}, {.same = true}),
       conv_case({2, 67, 4, 5}, {19, 67, 3, 3}, {.padding = 1}),
       conv_transpose_case({2, 3, 9}, {3, 8, 3}, {.padding = 1}),
+      // One tap, and as many outputs as inputs, but shifted.
+      conv_transpose_case({2, 2, 4}, {2, 8, 1}, {.padding = 1, .output_padding = 2, .dilation = 3}),
       conv_transpose_case({2, 3, 9}, {3, 5, 4}, {.stride = 3, .padding = 1, .output_padding = 2}),
       conv_transpose_case({2, 17, 4, 5}, {17, 3, 2, 2}, {.stride = 2}),
       conv_transpose_case({2, 4, 4, 5}, {4, 3, 3, 2},

@@ -44,9 +44,12 @@ class Pipeline {
   nn::State gather_state() const;
 
  private:
+  friend class Relay;
   Pipeline(const Grid& grid, const nn::Sequential& layers, std::int64_t micro_batches);
 
   Grid grid_;
+  /// The stages again, so that their messages never meet the user's.
+  Communicator links_;
   std::int64_t micro_batches_;
   std::vector<std::int64_t> cuts_;
   nn::Sequential stage_;

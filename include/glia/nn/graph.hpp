@@ -34,7 +34,7 @@ struct Graph {
   Tensor pool_edges(const Tensor& values, Aggregation aggregation = Aggregation::sum) const;
 
   /// This and one more graph, of zeros and self-loops, that rounds the counts of nodes and edges up
-  /// by a quarter at most. Graphs of all sizes then share a few plans of a compiled function.
+  /// to one of four in each doubling. Graphs of all sizes then share a few compiled plans.
   Graph padded() const;
 
   /// The defined tensors under the names above, to pass to a compiled function, and back.

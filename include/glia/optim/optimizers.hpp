@@ -65,6 +65,7 @@ class Optimizer {
   explicit Optimizer(std::shared_ptr<Method> method) : method_(std::move(method)) {}
 
  private:
+  friend class Method;
   std::shared_ptr<Method> method_;
 };
 

@@ -3,8 +3,10 @@
 #include "core/fail.hpp"
 #include "core/transport.hpp"
 
+#include <array>
 #include <atomic>
 #include <cstdio>
+#include <thread>
 #include <vector>
 
 namespace glia::mpi {
@@ -14,6 +16,7 @@ std::atomic<bool> has_rung = false;
 
 constexpr int failure_tag = 0;
 constexpr int input_error_tag = 1;
+constexpr int farewell_tag = 2;
 /// MPI libraries send so little without waiting for the receiver.
 constexpr std::size_t longest_message = 2000;
 
@@ -57,6 +60,10 @@ void Alarm::listen() {
   MPI_Status status;
   check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, comm_, &has_come, &status));
   if (has_come == 0) return;
+  if (status.MPI_TAG == farewell_tag) {
+    return check(MPI_Recv(&neighbours_collectives_.emplace(), 1, MPI_INT64_T, status.MPI_SOURCE,
+                          farewell_tag, comm_, MPI_STATUS_IGNORE));
+  }
   has_rung = true;
   int length = 0;
   check(MPI_Get_count(&status, MPI_CHAR, &length));
@@ -70,6 +77,36 @@ void Alarm::throw_if_raised() const {
   if (message_.empty()) return;
   if (is_input_error_) throw InputError(message_);
   throw Error(message_);
+}
+
+void Alarm::say_farewell(std::int64_t collectives) {
+  const auto wait_until = [&](const auto& is_done) {
+    for (; !is_done(); throw_if_raised()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      listen();
+    }
+  };
+  own_collectives_ = collectives;
+  std::array<MPI_Request, 2> requests{};
+  check(MPI_Isend(&own_collectives_, 1, MPI_INT64_T, (comm_.rank() + 1) % comm_.size(),
+                  farewell_tag, comm_, &requests[0]));
+  wait_until([&] { return neighbours_collectives_.has_value(); });
+  check(MPI_Ibarrier(comm_, &requests[1]));
+  wait_until([&] {
+    int are_done = 0;
+    check(MPI_Testall(2, requests.data(), &are_done, MPI_STATUSES_IGNORE));
+    return are_done != 0;
+  });
+}
+
+void Alarm::require_neighbour_in(std::int64_t collective) {
+  if (!neighbours_collectives_ || *neighbours_collectives_ >= collective) return;
+  raise(
+      Error(fmt::format("it waits for rank {}, which has exited. Under DataParallel all ranks must "
+                        "compute each loss, "
+                        "gradient and dropout; hold a dist::Alone for one rank's own work",
+                        (comm_.rank() + comm_.size() - 1) % comm_.size())));
+  throw_if_raised();
 }
 
 bool Alarm::has_any_rung() { return has_rung; }

@@ -3,6 +3,7 @@
 #include "dist/mpi/handles.hpp"
 
 #include <exception>
+#include <optional>
 #include <string>
 
 namespace glia::mpi {
@@ -18,6 +19,12 @@ class Alarm {
   void listen();
   void throw_if_raised() const;
 
+  /// At exit, tells the next rank how many collectives this one has joined, and waits for all ranks
+  /// to do so. If any waits instead for one that has left, one of them finds out, and this throws.
+  void say_farewell(std::int64_t collectives);
+  /// Raises the alarm if the rank before has left without joining the collective of this number.
+  void require_neighbour_in(std::int64_t collective);
+
   /// Whether this process has raised or heard any.
   static bool has_any_rung();
 
@@ -26,6 +33,8 @@ class Alarm {
   bool aborts_;
   std::string message_;
   bool is_input_error_ = false;
+  std::int64_t own_collectives_ = 0;
+  std::optional<std::int64_t> neighbours_collectives_;
 };
 
 }  // namespace glia::mpi

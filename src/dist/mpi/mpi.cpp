@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <thread>
 #include <vector>
 
 namespace glia::mpi {
@@ -22,14 +23,32 @@ bool is_initialized() {
   return initialized != 0;
 }
 
-/// `MPI_Finalize` would wait for ranks that are themselves waiting for this one.
+/// Never destroyed, since it is needed at exit.
+const dist::Communicator& all_ranks() {
+  static const auto* const all = new dist::Communicator(communicator(MPI_COMM_WORLD));
+  return *all;
+}
+
+/// `MPI_Finalize` would wait for ranks that are themselves waiting for this one, and an abort
+/// meanwhile can hang Open MPI's launcher. So no rank calls it before all are sure to.
 void end_mpi(int status, void* /*unused*/) {
   if (is_finalized()) return;
-  if (status == 0 && !Alarm::has_any_rung()) {
-    MPI_Finalize();
-    return;
-  }
   std::fflush(nullptr);
+  if (status == 0 && !Alarm::has_any_rung()) {
+    try {
+      say_farewell(*all_ranks().transport());
+      MPI_Finalize();
+      return;
+    } catch (const Error& error) {
+      // It is too late for the program to catch this.
+      if (all_ranks().is_root()) std::fprintf(stderr, "glia: %s\n", error.what());
+    }
+  }
+  if (Alarm::has_any_rung() && !all_ranks().is_root()) {
+    // The root has the cause too. It ends all ranks once it has saved and printed what it wants.
+    constexpr std::chrono::seconds patience(10);
+    std::this_thread::sleep_for(patience);
+  }
   MPI_Abort(MPI_COMM_WORLD, status != 0 ? status : 1);
 }
 
@@ -60,8 +79,7 @@ dist::Communicator world() {
     if (!is_launched_as_rank()) return {};
     start_mpi();
   }
-  static const dist::Communicator all = communicator(MPI_COMM_WORLD);
-  return all;
+  return all_ranks();
 }
 
 dist::Communicator communicator(MPI_Comm ranks, const Options& options) {

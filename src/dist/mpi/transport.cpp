@@ -49,19 +49,20 @@ class Transport final : public ir::Transport {
   Ticket reduce(ir::Fold fold, const std::byte* own, std::byte* result, std::int64_t count,
                 DType dtype) override {
     const auto element_bytes = static_cast<int>(size_of(dtype));
-    return in_pieces(take_slot(), bytes_of(count, dtype), [&](auto at, int bytes, auto* request) {
-      return MPI_Iallreduce(own + at, result + at, bytes / element_bytes, datatype_of(dtype),
-                            operation_of(fold), comm_, request);
-    });
+    return in_pieces(
+        take_collective_slot(), bytes_of(count, dtype), [&](auto at, int bytes, auto* request) {
+          return MPI_Iallreduce(own + at, result + at, bytes / element_bytes, datatype_of(dtype),
+                                operation_of(fold), comm_, request);
+        });
   }
 
   Ticket broadcast(std::span<std::byte> bytes, int root) override {
-    return broadcast(take_slot(), bytes.data(), std::ssize(bytes), root);
+    return broadcast(take_collective_slot(), bytes.data(), std::ssize(bytes), root);
   }
 
   Ticket gather(const std::byte* own, std::byte* all, std::span<const std::int64_t> rows,
                 std::int64_t row_bytes) override {
-    const Ticket ticket = take_slot();
+    const Ticket ticket = take_collective_slot();
     if (std::accumulate(rows.begin(), rows.end(), std::int64_t{0}) * row_bytes > piece_bytes_) {
       for (int root = 0; root < size; all += rows[root++] * row_bytes) {
         if (root == rank) std::copy_n(own, rows[root] * row_bytes, all);
@@ -69,7 +70,7 @@ class Transport final : public ir::Transport {
       }
       return ticket;
     }
-    auto& [is_taken, requests, counts, starts] = (*slots_)[ticket];
+    auto& [is_taken, collective, requests, counts, starts] = (*slots_)[ticket];
     counts.clear();
     for (const std::int64_t count : rows) counts.push_back(static_cast<int>(count * row_bytes));
     starts.resize(size);
@@ -100,6 +101,7 @@ class Transport final : public ir::Transport {
     if (are_done == 0) {
       constexpr unsigned polls_per_listen = 256;
       if (++idle_polls_ % polls_per_listen == 0) alarm_->listen();
+      if (is_original) alarm_->require_neighbour_in(slot.collective);
       return false;
     }
     slot.is_taken = false;
@@ -118,11 +120,17 @@ class Transport final : public ir::Transport {
   }
 
   void announce_failure(const std::exception& cause) noexcept override { alarm_->raise(cause); }
+  void say_farewell() { alarm_->say_farewell(collectives_); }
+
+  /// Whether its ranks are the alarm's, and not split off.
+  bool is_original = false;
 
  private:
   /// What MPI needs to be kept for one ticket. Slots are used again, so that replays allocate none.
   struct Slot {
     bool is_taken = false;
+    /// Its number, from 1; 0 for a message.
+    std::int64_t collective = 0;
     std::vector<MPI_Request> requests;
     std::vector<int> counts;
     std::vector<int> starts;
@@ -135,9 +143,16 @@ class Transport final : public ir::Transport {
         static_cast<Ticket>(std::ranges::find(*slots_, false, &Slot::is_taken) - slots_->begin());
     Slot& slot = ticket == slots_->size() ? slots_->emplace_back() : (*slots_)[ticket];
     slot.is_taken = true;
+    slot.collective = 0;
     slot.requests.clear();
     ++transfers_under_way;
     ir::move_transfers_with(poll);
+    return ticket;
+  }
+
+  Ticket take_collective_slot() {
+    const Ticket ticket = take_slot();
+    (*slots_)[ticket].collective = ++collectives_;
     return ticket;
   }
 
@@ -158,7 +173,7 @@ class Transport final : public ir::Transport {
 
   /// Goes before a call that blocks, in which no alarm would be heard.
   void meet() {
-    const Ticket ticket = take_slot();
+    const Ticket ticket = take_collective_slot();
     check(MPI_Ibarrier(comm_, &(*slots_)[ticket].requests.emplace_back(MPI_REQUEST_NULL)));
     wait(ticket);
   }
@@ -167,6 +182,7 @@ class Transport final : public ir::Transport {
   std::shared_ptr<Alarm> alarm_;
   std::int64_t piece_bytes_;
   std::shared_ptr<std::deque<Slot>> slots_ = std::make_shared<std::deque<Slot>>();
+  std::int64_t collectives_ = 0;
   unsigned idle_polls_ = 0;
 };
 
@@ -174,7 +190,12 @@ class Transport final : public ir::Transport {
 
 std::shared_ptr<ir::Transport> make_transport(MPI_Comm ranks, const TransportOptions& options) {
   auto alarm = std::make_shared<Alarm>(ranks, options.abort_on_failure);
-  return std::make_shared<Transport>(Comm::duplicate(ranks), std::move(alarm), options.piece_bytes);
+  auto transport =
+      std::make_shared<Transport>(Comm::duplicate(ranks), std::move(alarm), options.piece_bytes);
+  transport->is_original = true;
+  return transport;
 }
+
+void say_farewell(ir::Transport& transport) { static_cast<Transport&>(transport).say_farewell(); }
 
 }  // namespace glia::mpi

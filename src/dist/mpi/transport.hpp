@@ -15,4 +15,7 @@ struct TransportOptions {
 /// On a duplicate of `ranks`.
 std::shared_ptr<ir::Transport> make_transport(MPI_Comm ranks, const TransportOptions& options);
 
+/// See `Alarm::say_farewell`. For a transport from `make_transport`.
+void say_farewell(ir::Transport& transport);
+
 }  // namespace glia::mpi

@@ -36,8 +36,9 @@ void split_model(Job& job, const Config* section) {
   if (!job.model.is<nn::Sequential>()) {
     section->refuse(fmt::format("a pipeline needs a list of layers, not a {}", job.model.type()));
   }
-  // Enough samples that the work on them outweighs that on the weights alone.
-  constexpr std::int64_t typical_samples = 16;
+  // Enough samples that the work on them outweighs that on the weights alone, and a number
+  // that few other axes have.
+  constexpr std::int64_t typical_samples = 17;
   const dist::PipelineOptions options{
       micro_batches,
       {cuts.begin(), cuts.end()},

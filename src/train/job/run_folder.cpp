@@ -10,6 +10,10 @@
 
 #include <glia/ops.hpp>
 
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstring>
 #include <filesystem>
@@ -58,22 +62,30 @@ RunFolder::RunFolder(std::string folder, const Job& job) : folder_(std::move(fol
   fs::create_directories(folder_, error);
   if (error) fail<InputError>("{}: cannot create the folder: {}", folder_, error.message());
   require_unused(folder_);
-  // Of two runs that start at once, only one can create this file.
-  std::FILE* claim = std::fopen(path(job_file).c_str(), "wx");
-  if (claim == nullptr && errno == EEXIST) fail_taken(folder_, job_file);
-  if (claim == nullptr) fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
-  std::fclose(claim);
-  try {
-    io::write_file(path(job_file), {to_toml(job.resolved)});
-  } catch (const Error&) {
-    std::remove(path(job_file).c_str());
-    throw;
+  if (access(folder_.c_str(), W_OK) != 0) {
+    fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
+  }
+  lock_ = open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    close(lock_);
+    fail<InputError>("another run is using {}; give another folder with --out", folder_);
   }
 }
 
 RunFolder::~RunFolder() {
   std::error_code error;
-  if (!fs::exists(model_path(), error)) std::remove(path(job_file).c_str());
+  if (has_written_job_ && !fs::exists(model_path(), error)) std::remove(path(job_file).c_str());
+  close(lock_);
+}
+
+/// Some clusters' file systems have no locks. Even there, only one run can create this file.
+void RunFolder::write_job() {
+  std::FILE* claim = std::fopen(path(job_file).c_str(), "wx");
+  if (claim == nullptr && errno == EEXIST) fail_taken(folder_, job_file);
+  if (claim == nullptr) fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
+  std::fclose(claim);
+  has_written_job_ = true;
+  io::write_file(path(job_file), {to_toml(job_.resolved)});
 }
 
 void RunFolder::record(const Progress& progress) {
@@ -102,6 +114,7 @@ void RunFolder::record(const Progress& progress) {
 
 void RunFolder::flush() {
   if (written_rows_ == rows_.size()) return;
+  if (!has_written_job_) write_job();
   Archive archive = io::model_archive(job_.architecture(), weights_);
   archive.set_text(Schema::key, io::to_json(job_.schema.to_config()));
   save(archive, model_path());

@@ -9,9 +9,9 @@ namespace glia::job {
 /// The files of one run. They always describe an epoch whose losses and weights were finite.
 class RunFolder {
  public:
-  /// Claims the folder and writes job.toml. Throws if the folder holds another run's files.
+  /// Throws if another run has the folder, or has left files in it. Nothing is written before the
+  /// first result, so a run that ends sooner, in whatever way, leaves it free for another try.
   RunFolder(std::string folder, const Job& job);
-  /// A run that never had a result leaves the folder free for another try.
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
@@ -29,9 +29,13 @@ class RunFolder {
 
  private:
   std::string path(std::string_view file) const;
+  void write_job();
 
   std::string folder_;
   const Job& job_;
+  /// The folder, open and locked.
+  int lock_ = -1;
+  bool has_written_job_ = false;
   std::string header_;
   std::vector<std::string> rows_;
   std::vector<double> train_losses_;

@@ -1,5 +1,6 @@
 #include "train/job/sources.hpp"
 
+#include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "io/formats.hpp"
 #include "train/job/job_file.hpp"
@@ -237,6 +238,11 @@ Samples read_samples(const Config& section, const SourceDefaults& defaults,
                                 : reader.read("inputs", defaults.inputs, Text::never);
   for (const Column& column : samples.inputs) check(column, samples.inputs[0]);
   for (const Column& column : samples.targets) check(column, samples.inputs[0]);
+  std::string lines;
+  for (const auto* side : {&samples.inputs, &samples.targets}) {
+    for (const Column& column : *side) lines += fmt::format("{} {}\n", column.name, column.shape());
+  }
+  dist::require_same(ranks, "data", lines);
   return samples;
 }
 

@@ -10,10 +10,12 @@ namespace {
 
 using Bounds = std::vector<std::int64_t>;
 
-/// Which runs of a model's layers can be a stage.
+/// Which runs of a model's layers can be a stage, and what they cost.
 class Layers {
  public:
-  explicit Layers(const nn::Sequential& model) : count(std::ssize(model)), ties_(count + 1) {
+  Layers(const nn::Sequential& model, const std::optional<TensorType>& input)
+      : count(std::ssize(model)), obstacles_(count + 1) {
+    if (input) measure(model, *input);
     std::unordered_map<const void*, std::int64_t> first_holders;
     for (std::int64_t layer = 0; layer < count; ++layer) {
       const nn::Named<Parameter> parameters = model[layer].named_parameters();
@@ -21,7 +23,7 @@ class Layers {
       for (const auto& [name, parameter] : parameters) {
         const std::int64_t first = first_holders.try_emplace(parameter.id(), layer).first->second;
         for (std::int64_t cut = first + 1; cut <= layer; ++cut) {
-          ties_[cut] = fmt::format("'{}' of layer {} is tied to layer {}", name, layer, first);
+          obstacles_[cut] = fmt::format("'{}' of layer {} is tied to layer {}", name, layer, first);
         }
       }
     }
@@ -30,14 +32,32 @@ class Layers {
   bool has_parameters(std::int64_t first, std::int64_t end) const {
     return weighted_before_[end] > weighted_before_[first];
   }
-  /// Empty unless a cut before this layer would separate a tie.
-  const std::string& tie_across(std::int64_t layer) const { return ties_[layer]; }
+  /// Their arithmetic, forward and backward. It needs an input.
+  double cost(std::int64_t first, std::int64_t end) const {
+    return cost_before_[end] - cost_before_[first];
+  }
+  /// Why there can be no cut before this layer; empty if there can.
+  const std::string& obstacle(std::int64_t layer) const { return obstacles_[layer]; }
 
   const std::int64_t count;
 
  private:
+  void measure(const nn::Sequential& model, const TensorType& input) {
+    std::vector<TensorType> types{input};
+    for (std::int64_t layer = 0; layer < count; ++layer) {
+      for (const TensorType& type : types) {
+        if (!type.shape.empty() && type.shape[0] == input.shape[0]) continue;
+        obstacles_[layer] = fmt::format("it takes {}, whose first axis is not the samples'", type);
+      }
+      const nn::Flops flops = model[layer].flops(types);
+      cost_before_.push_back(cost_before_.back() + flops.forward + flops.backward);
+      types = model[layer].output_types(types);
+    }
+  }
+
   std::vector<int> weighted_before_{0};
-  std::vector<std::string> ties_;
+  std::vector<double> cost_before_{0};
+  std::vector<std::string> obstacles_;
 };
 
 Bounds checked(const Layers& layers, int stages, const Bounds& cuts) {
@@ -55,28 +75,16 @@ Bounds checked(const Layers& layers, int stages, const Bounds& cuts) {
     if (!layers.has_parameters(first, end)) {
       fail_together("the cuts {} leave stage {} without parameters", Shape(cuts), stage);
     }
-    if (!layers.tie_across(end).empty()) {
-      fail_together("stages cannot share parameters, and {}", layers.tie_across(end));
+    if (!layers.obstacle(end).empty()) {
+      fail_together("there can be no cut before layer {}: {}", end, layers.obstacle(end));
     }
     bounds.push_back(end);
   }
   return bounds;
 }
 
-/// The arithmetic of all layers before each one, forward and backward.
-std::vector<double> running_costs(const nn::Sequential& model, const TensorType& input) {
-  std::vector<double> totals{0};
-  std::vector<TensorType> types{input};
-  for (const nn::Module& layer : model) {
-    const nn::Flops flops = layer.flops(types);
-    totals.push_back(totals.back() + flops.forward + flops.backward);
-    types = layer.output_types(types);
-  }
-  return totals;
-}
-
 /// The bounds that make the dearest stage cheapest.
-Bounds balanced(const Layers& layers, int stages, const std::vector<double>& costs) {
+Bounds balanced(const Layers& layers, int stages) {
   struct Split {
     double dearest = INFINITY;
     Bounds bounds = {};
@@ -87,8 +95,8 @@ Bounds balanced(const Layers& layers, int stages, const std::vector<double>& cos
   for (int stage = 0; stage < stages; ++stage) {
     std::vector<Split> next(layers.count + 1);
     for (std::int64_t end = 1; end <= layers.count; ++end) {
-      for (std::int64_t first = 0; first < end && layers.tie_across(end).empty(); ++first) {
-        const double dearest = std::max(best[first].dearest, costs[end] - costs[first]);
+      for (std::int64_t first = 0; first < end && layers.obstacle(end).empty(); ++first) {
+        const double dearest = std::max(best[first].dearest, layers.cost(first, end));
         if (!layers.has_parameters(first, end) || dearest >= next[end].dearest) continue;
         next[end] = {dearest, best[first].bounds};
         next[end].bounds.push_back(end);
@@ -107,10 +115,10 @@ Bounds balanced(const Layers& layers, int stages, const std::vector<double>& cos
 }  // namespace
 
 Bounds stage_bounds(const nn::Sequential& model, int stages, const PipelineOptions& options) {
-  const Layers layers(model);
+  const Layers layers(model, options.input);
   if (stages == 1 || !options.cuts.empty()) return checked(layers, stages, options.cuts);
   if (!options.input) fail_together("Pipeline: give either `cuts`, or an `input` to find them by");
-  return balanced(layers, stages, running_costs(model, *options.input));
+  return balanced(layers, stages);
 }
 
 }  // namespace glia::dist

@@ -31,8 +31,10 @@ std::vector<TensorType> types_of(const Tensors& values) {
   return types;
 }
 
-std::vector<SizedBatch> micro_batches(const SizedBatch& whole, std::int64_t wanted) {
-  const std::int64_t count = std::clamp<std::int64_t>(whole.samples, 1, wanted);
+/// As many as are `wanted`, if each can have the `least` number of samples.
+std::vector<SizedBatch> micro_batches(const SizedBatch& whole, std::int64_t wanted,
+                                      std::int64_t least) {
+  const std::int64_t count = std::clamp<std::int64_t>(whole.samples / least, 1, wanted);
   std::vector<SizedBatch> parts;
   for (std::int64_t i = 0; i < count; ++i) {
     const dist::Share share(whole.samples, i, count);
@@ -57,7 +59,8 @@ class StagePasses final : public Passes {
         grid_(pipeline.grid()),
         optimizer_(optimizer),
         options_(options),
-        relay_(grid_.pipeline()),
+        relay_(pipeline),
+        least_samples_(has_batch_norm(pipeline.stage(), grid_.pipeline()) ? 2 : 1),
         learn_inside_([this](const Tensors& inputs) { return learn_inside(inputs); }),
         learn_at_end_(
             [this](const Tensors& x, const Batch& batch) { return learn_at_end(x, batch); }),
@@ -89,8 +92,7 @@ class StagePasses final : public Passes {
     const NoGrad no_history;
     Scores own;
     while (!batches.done()) {
-      const std::vector<SizedBatch> parts =
-          micro_batches(batches.next(), pipeline_.micro_batches());
+      const std::vector<SizedBatch> parts = take_apart(batches.next());
       for (std::size_t i = 0; i < parts.size(); ++i) {
         const Tensors inputs = take_inputs(parts, i);
         if (relay_.is_last()) {
@@ -104,11 +106,9 @@ class StagePasses final : public Passes {
       }
     }
     relay_.finish();
-    TensorMap metrics;
-    for (const auto& [name, total] : own.metrics) metrics.set(name, grid_.data().sum(total));
     const Tensor loss = grid_.world().sum(tensor({own.loss.sum, own.loss.weight}));
     return {{loss[0].item<double>(), loss[1].item<double>()},
-            grid_.pipeline().broadcast(metrics, grid_.pipeline().size() - 1)};
+            sum_metrics(grid_.world(), own.metrics)};
   }
 
  private:
@@ -121,20 +121,26 @@ class StagePasses final : public Passes {
 
   // The schedule.
 
+  std::vector<SizedBatch> take_apart(SizedBatch whole) const {
+    relay_.share_targets(whole.batch);
+    return micro_batches(whole, pipeline_.micro_batches(), least_samples_);
+  }
+
   /// Adds one batch's gradients to the sums.
   WeightedMean learn(const SizedBatch& batch) {
-    const std::vector<SizedBatch> parts = micro_batches(batch, pipeline_.micro_batches());
+    const std::vector<SizedBatch> parts = take_apart(batch);
     const std::size_t lead = grid_.pipeline().size() - 1 - grid_.pipeline().rank();
     const Buffer& stream = default_generator().state();
     WeightedMean loss;
-    std::int64_t draws = 0;
+    // Summed over the stages, this is how far the stream moves. Their own may differ.
+    std::int64_t draws = relay_.is_first() ? -ir::draws_of(stream) : 0;
     for (std::size_t i = 0; i < parts.size() + lead; ++i) {
       if (relay_.is_last()) {
         const Tensors inputs = take_inputs(parts, i);
         const auto [totals, last_stream, gradients] = learn_at_end_(inputs, parts[i].batch);
         pass_back(gradients);
         add(loss, totals);
-        draws = (last_stream - stream)[1].item<std::int64_t>();
+        if (i == 0) draws += ir::draws_of(last_stream);
         flops_at_end_ += learn_at_end_.build(inputs, parts[i].batch).flops();
         continue;
       }
@@ -189,6 +195,7 @@ class StagePasses final : public Passes {
     const Rewind rewind(default_generator());
     default_generator().state().assign(inputs.back());
     inputs.pop_back();
+    const ir::SampleCount samples(inputs[0].size(0));
     Tensors outputs = pipeline_.stage().call(inputs);
     outputs.push_back(default_generator().state());
     return outputs;
@@ -232,8 +239,9 @@ class StagePasses final : public Passes {
   std::pair<Totals, TensorMap> test(const Tensors& inputs, const Batch& batch) const {
     const Tensor prediction = prediction_in(forward(inputs));
     const auto [total, count] = loss_term(options_.loss, prediction, batch);
+    const bool measures = options_.metrics && inputs[0].size(0) > 0;
     return {{total, count},
-            options_.metrics ? options_.metrics(prediction, batch["targets"]) : TensorMap()};
+            measures ? options_.metrics(prediction, batch["targets"]) : TensorMap()};
   }
 
   static Tensor prediction_in(const Tensors& outputs) {
@@ -257,6 +265,7 @@ class StagePasses final : public Passes {
   const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
   dist::Relay relay_;
+  std::int64_t least_samples_;
   /// The gradients of the loss's sum, which is divided once its count is known.
   std::vector<Buffer> sums_;
   ir::Halves learn_inside_;

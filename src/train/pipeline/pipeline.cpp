@@ -44,7 +44,7 @@ Config names_of(const nn::State& state) {
 Pipeline::Pipeline(const nn::Sequential& model, const Grid& grid, const PipelineOptions& options)
     : Pipeline(grid, own_layers(model, grid, options), options.micro_batches) {
   config_ = model.config();
-  stage_.set_context(model.context());
+  if (model.context() != Context()) stage_.set_context(model.context());
 }
 
 Pipeline Pipeline::from_stage(const nn::Sequential& layers, const Grid& grid,
@@ -74,13 +74,14 @@ Pipeline::Pipeline(const Grid& grid, const nn::Sequential& layers, std::int64_t 
       stage_.add(layer.name().empty() ? layer.named(std::to_string(position)) : layer);
       ++position;
     }
-    replicate(grid.data(), stage_);
+    replicate(grid.world(), grid.data(), stage_);
+    links_ = grid.pipeline().split(0);
   });
 }
 
 nn::State Pipeline::gather_state() const {
   if (!grid_.data().is_root()) return {};
-  const Communicator& stages = grid_.pipeline();
+  const Communicator& stages = links_;
   nn::State state = stage_.state();
   const std::vector<Tensor> lists = stages.gather(to_tensor(io::to_json(names_of(state))));
   if (!stages.is_root()) {

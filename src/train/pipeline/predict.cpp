@@ -16,7 +16,7 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64
     const dist::Alone alone;
     const ModeScope mode(pipeline.stage(), nn::Mode::inference);
     const NoGrad no_history;
-    dist::Relay relay(stages);
+    dist::Relay relay(pipeline);
     std::vector<Tensor> chunks;
     if (relay.is_first()) {
       for (std::int64_t first = 0; first == 0 || first < samples.size(0); first += batch_size) {

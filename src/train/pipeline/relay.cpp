@@ -6,6 +6,20 @@
 
 namespace glia::dist {
 
+void Relay::share_targets(Batch& batch) const {
+  constexpr int tag = 1;
+  if (is_first() == is_last()) return;
+  for (const std::string_view name : {"targets", "sample_weight", "mask"}) {
+    if (is_last()) {
+      if (stages_.receive(0, tag).item<bool>()) batch.set(name, stages_.receive(0, tag));
+      continue;
+    }
+    const bool is_sent = name == "targets" || batch.contains(name);
+    stages_.send_async(scalar(is_sent, DType::boolean), stages_.size() - 1, tag);
+    if (is_sent) stages_.send_async(batch[name], stages_.size() - 1, tag);
+  }
+}
+
 void Relay::send_forward(const Tensors& values, bool is_expected) {
   const int next = stages_.rank() + 1;
   if (!is_expected) stages_.send_async(scalar(values.size(), DType::int64), next);

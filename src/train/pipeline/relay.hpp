@@ -1,6 +1,6 @@
 #pragma once
 
-#include <glia/dist/communicator.hpp>
+#include <glia/dist/pipeline.hpp>
 
 #include <deque>
 
@@ -11,10 +11,14 @@ class Relay {
  public:
   using Tensors = std::vector<Tensor>;
 
-  explicit Relay(Communicator stages) : stages_(std::move(stages)) {}
+  explicit Relay(const Pipeline& pipeline) : stages_(pipeline.links_) {}
 
   bool is_first() const { return stages_.is_root(); }
   bool is_last() const { return stages_.rank() + 1 == stages_.size(); }
+
+  /// Only the first stage has loaded the batch, since a loader may give other samples each time.
+  /// The last gets what a loss needs of it.
+  void share_targets(Batch& batch) const;
 
   /// `is_expected` says that the next stage knows the types, and has called `expect_forward`.
   void send_forward(const Tensors& values, bool is_expected);
