@@ -28,6 +28,9 @@ double cycles(const ProductShape& shape, const Split& split) {
 Split fastest_split(const ProductShape& shape, std::int64_t threads) {
   const std::int64_t panels = ceil_divide(shape.columns, shape.panel_columns);
   Split best;
+  // So small a right side stays in the cache, and a function of such products needs no team.
+  constexpr double least_work = 1 << 15;
+  if ((shape.depth + shape.epilogue) * shape.all_rows * shape.columns < least_work) return best;
   double least = cycles(shape, best);
   for (std::int64_t deep = 1; deep <= std::min(threads, shape.depth / 64 + 1); ++deep) {
     for (std::int64_t wide = 1; wide <= std::min(threads / deep, panels); ++wide) {

@@ -110,6 +110,15 @@ TEST(Steps, OfAGraphBlockStoreNoConcatenatedEdges) {
   expect_at_most(plan_step(graph_block(), graph(100, 1000)), 44, 809'600);
 }
 
+TEST(Plans, OfOneSampleThroughASmallNetworkWakeNoThreads) {
+  const ContextScope scope({.threads = 16});
+  const nn::Module model = nn::mlp({32, 128, 128, 32}, nn::ReLU());
+  const PlanReport plan = model.build({TensorType{{1, 32}}}, nn::Mode::inference).plan;
+  for (const KernelReport& kernel : plan.kernels) {
+    EXPECT_EQ(kernel.threads, 1) << kernel.shape;
+  }
+}
+
 TEST(Steps, GiveWorkToSixtyFourThreads) {
   const std::vector<PlanReport> plans{
       plan_step(nn::mlp({784, 512, 256}, nn::ReLU()), {{{128, 784}}}, 64),
