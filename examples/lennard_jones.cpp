@@ -106,13 +106,9 @@ void example(const Arguments& arguments) {
     return loss;
   });
 
-  double training_seconds = 0;
   for (int i = 1; i <= steps; ++i) {
-    const nn::Graph cells = random_cells(batch_size);
-    const check::Timer timer;
     // No two batches have the same sizes. Padded, they share a few plans.
-    const Tensor loss = step(cells.padded().to_batch());
-    training_seconds += timer.seconds();
+    const Tensor loss = step(random_cells(batch_size).padded().to_batch());
     if (i % 500 == 0) std::printf("step %d: loss %.4f\n", i, loss.item<double>());
   }
 
@@ -124,14 +120,22 @@ void example(const Arguments& arguments) {
   std::printf("relative force error: %.4f\n",
               (norm(model.forces - truth.forces) / norm(truth.forces)).item<double>());
 
-  const int trials = steps / 10 + 1;
-  double replay_seconds = 0;
+  // What that costs, beside a step whose exact sizes were planned ahead.
+  const int trials = steps / 5 + 1;
+  double changing = 0, planned = 0;
   for (int i = 0; i < trials; ++i) {
+    const nn::Graph cells = random_cells(batch_size);
+    check::Timer timer;
+    step(cells.padded().to_batch());
+    changing += timer.seconds();
     const Batch batch = random_cells(batch_size).to_batch();
-    replay_seconds += check::benchmark([&] { step(batch); }, {.warmup = 1, .repeats = 1}).mean;
+    step.build(batch);
+    timer.restart();
+    step(batch);
+    planned += timer.seconds();
   }
   std::printf("ms a step: %.3f with padding and tracing, %.3f at a fixed shape\n",
-              1e3 * training_seconds / steps, 1e3 * replay_seconds / trials);
+              1e3 * changing / trials, 1e3 * planned / trials);
 }
 
 int main(int argc, char** argv) { return run(example, argc, argv, "[STEPS]"); }
