@@ -48,5 +48,6 @@ if(NOT GLIA_SANITIZE)
   add_test(NAME package
            COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
                    -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -DGENERATOR=${CMAKE_GENERATOR}
+                   -DWITH_MPI=${GLIA_WITH_MPI} -DMPI_COMPILER=${MPI_CXX_COMPILER}
                    -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/run.cmake)
 endif()
