@@ -65,7 +65,7 @@ class Sweep {
   }
 
   void run() {
-    for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) visit(*node);
+    std::for_each(nodes_.rbegin(), nodes_.rend(), [&](const auto& node) { visit(node); });
   }
 
   Tensor result(const Target& target) const {

@@ -45,7 +45,7 @@ std::vector<const Node*> live_nodes(const Tensors& roots, const Trace& trace) {
   };
   for (const auto& effect : trace.effects) reach(effect.get());
   reach_all(roots);
-  for (std::size_t next = 0; next < nodes.size(); ++next) reach_all(nodes[next]->inputs);
+  for (std::size_t next = 0; next < nodes.size();) reach_all(nodes[next++]->inputs);
   std::sort(nodes.begin(), nodes.end(), [](auto* a, auto* b) { return a->serial < b->serial; });
   return nodes;
 }

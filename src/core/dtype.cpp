@@ -11,8 +11,8 @@
 namespace glia {
 namespace {
 
-constexpr std::array<std::string_view, 7> names{"float32", "float64", "bfloat16", "int64",
-                                                "int32",   "uint8",   "bool"};
+constexpr std::array<std::string_view, 7> dtype_names{"float32", "float64", "bfloat16", "int64",
+                                                      "int32",   "uint8",   "bool"};
 
 }  // namespace
 
@@ -25,15 +25,16 @@ BFloat16::BFloat16(float value) {
 
 BFloat16::operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
-std::string_view to_string(DType dtype) { return names.at(static_cast<std::size_t>(dtype)); }
+std::string_view to_string(DType dtype) { return dtype_names.at(static_cast<std::size_t>(dtype)); }
 
 DType parse_dtype(std::string_view name) {
-  const auto* found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) {
-    fail<InputError>("unknown dtype '{}'; {}", name,
-                     suggest(name, std::vector<std::string>(names.begin(), names.end())));
+  const auto* found = std::find(dtype_names.begin(), dtype_names.end(), name);
+  if (found == dtype_names.end()) {
+    fail<InputError>(
+        "unknown dtype '{}'; {}", name,
+        suggest(name, std::vector<std::string>(dtype_names.begin(), dtype_names.end())));
   }
-  return static_cast<DType>(found - names.begin());
+  return static_cast<DType>(found - dtype_names.begin());
 }
 
 std::ostream& operator<<(std::ostream& out, DType dtype) { return out << to_string(dtype); }

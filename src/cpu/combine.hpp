@@ -22,7 +22,7 @@ struct Combine {
   T operator()(T a, T b) const {
     if constexpr (op != ir::Op::add) {
       const bool keeps = op == ir::Op::minimum ? a <= b : a >= b;
-      return keeps | (a != a) ? a : b;  // NOLINT(misc-redundant-expression)
+      return (keeps | (a != a)) ? a : b;  // NOLINT(misc-redundant-expression)
     } else if constexpr (std::is_integral_v<T>) {
       return static_cast<std::make_unsigned_t<T>>(a) + b;
     } else {

@@ -19,7 +19,7 @@ void add_own_rows(T* totals, Range own, const T* terms, std::span<const std::int
     std::int64_t count = 0;
     for (std::int64_t i = first; i < std::min(first + chunk, std::ssize(indices)); ++i) {
       picked[count] = i;
-      count += (indices[i] >= own.begin) & (indices[i] < own.end);
+      count += int{indices[i] >= own.begin} & int{indices[i] < own.end};
     }
     for (std::int64_t n = 0; n < count; ++n) {
       const T* const upcoming = terms + picked[std::min(n + lead, count - 1)] * width;

@@ -9,7 +9,9 @@
 
 namespace glia::optim {
 
+namespace {
 using Integer = std::int64_t;
+}
 
 Schedule Schedule::from_function(std::function<double(double, Integer)> function) {
   const TensorFunction on_host = [function = std::move(function)](const std::vector<Tensor>& in) {

@@ -7,6 +7,7 @@
 #include <glia/random.hpp>
 
 #include "support/expect.hpp"
+#include "support/modes.hpp"
 
 #include <omp.h>
 
@@ -17,8 +18,6 @@
 
 namespace glia::test {
 namespace {
-
-using Tensors = std::vector<Tensor>;
 
 /// Large enough to be split, and with values in the arena.
 Tensor cubed(const Tensor& x) { return sum(matmul(matmul(x, x), x) + 1, 0); }

@@ -262,7 +262,7 @@ TEST(DataParallel, SequenceModelsDrawTheSameDropout) {
       return model;
     };
     const Tensor tokens = Generator(1).integers(0, 5, {7, 4});
-    const TrainOptions options{
+    TrainOptions options{
         .epochs = 2, .batch_size = 5, .loss = nn::Loss::cross_entropy({.dim = -1})};
     expect_as_one_process({make_model,
                            Dataset(tokens, flip(tokens, 1)),

@@ -98,7 +98,8 @@ TEST_F(Launch, EveryLayoutGivesTheFilesOfOneProcess) {
   for (const auto& [ranks, settings] : layouts) {
     SCOPED_TRACE(fmt::format("{} ranks {}", ranks, settings));
     const std::string folder = std::to_string(++number);
-    ASSERT_EQ(shell(on(ranks, "glia train job.toml --out " + folder + ' ' + settings)), 0);
+    ASSERT_EQ(shell(on(ranks, fmt::format("glia train job.toml --out {} {}", folder, settings))),
+              0);
     EXPECT_EQ(occurrences(out, "epoch,train_loss"), 1);
     EXPECT_EQ(occurrences(err, "epoch 1/6"), 1);
     EXPECT_EQ(occurrences(err, fmt::format("{} ranks on 1 node", ranks)), 1);

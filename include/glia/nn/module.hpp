@@ -123,7 +123,8 @@ class Module {
   /// Whether its class is exactly `T`.
   template <class T>
   bool is() const {
-    return typeid(self()) == typeid(T);
+    const Module& derived = self();
+    return typeid(derived) == typeid(T);
   }
   /// This module as its own class. Throws if it has another.
   template <class T>

@@ -16,6 +16,7 @@ Shape sample_of(const Column& column) { return column.shape().range(1, column.sh
 Tensor join(const Side& side, const std::vector<Column>& columns,
             std::optional<Dataset::Indices> indices) {
   std::vector<Tensor> values;
+  values.reserve(columns.size());
   for (const Column& column : columns)
     values.push_back(indices ? column.rows(*indices) : column.values);
   return side.join(values);
