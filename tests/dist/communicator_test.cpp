@@ -2,6 +2,7 @@
 #include "dist/ranks.hpp"
 
 #include <sstream>
+#include <thread>
 
 namespace glia::test {
 namespace {
@@ -175,6 +176,11 @@ TEST(Grid, ArrangesTheRanks) {
     expect_failure([&] { dist::Grid(world, 3); }, {"3 pipeline stages", "not 4"});
     expect_failure([&] { dist::Grid::by_colour(world, world.is_root()); }, {"1 stage", "3 stages"});
   });
+}
+
+TEST(Host, HasNoMoreThreadsThanProcessorsOrRanks) {
+  const int threads = mpi::world().sum(scalar(thread_count())).item<int>();
+  EXPECT_LE(threads, std::max(4U, std::thread::hardware_concurrency()));
 }
 
 TEST(Host, KeepsItsCommunicatorAndMpi) {
