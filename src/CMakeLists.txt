@@ -19,8 +19,8 @@ foreach(folder core memory ops autodiff compile cpu dist nn optim testing io tra
   glia_sources(glia ${folder})
 endforeach()
 if(GLIA_SANITIZE)
-  # UBSan's checks of the vector library's every step would triple the time to build and run these.
-  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=undefined")
+  # The inner loops need inlining to be usable, and at -O2 they take minutes to build.
+  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 add_library(glia::glia ALIAS glia)
 set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
