@@ -23,8 +23,12 @@ if(GLIA_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-# Adds the C++ sources in a folder to a target. With CMAKE_UNITY_BUILD they are one translation unit,
-# which builds from scratch, and lints, several times as fast.
+# A folder is one translation unit, which builds from scratch, and lints, about twice as fast.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+endif()
+
+# Adds the C++ sources in a folder to a target.
 function(glia_sources target folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   target_sources(${target} PRIVATE ${sources})

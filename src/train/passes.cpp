@@ -8,6 +8,8 @@
 #include "ops/random.hpp"
 #include "ops/replicas.hpp"
 
+#include <algorithm>
+
 namespace glia {
 namespace {
 

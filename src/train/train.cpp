@@ -6,6 +6,7 @@
 #include "train/replication.hpp"
 
 #include <glia/autodiff.hpp>
+#include <glia/ops.hpp>
 
 #include <algorithm>
 #include <chrono>
