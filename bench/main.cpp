@@ -30,7 +30,8 @@ int main(int argc, char** argv) {
 
   bench::Options options;
   int threads = 0;
-  std::string dtype = "float32", precision = "full", instruction_set(glia::instruction_set());
+  std::string dtype = "float32", precision = "full", budget = "0",
+              instruction_set(glia::instruction_set());
   CLI::App app("Times a training step: forward, loss, backward and Adam.", "glia-bench");
   app.add_option("workload", names, "What to run; by default all but the last two")
       ->check(CLI::IsMember(known));
@@ -57,6 +58,7 @@ int main(int argc, char** argv) {
   app.add_option("--stages", options.stages, "Of each pipeline, under mpirun")->check(size);
   app.add_option("--micro-batches", options.micro_batches, "By default four for each stage")
       ->check(size);
+  app.add_option("--budget", budget, "Of host memory, such as 200MB; by default none");
   app.add_flag("--inference", options.inference, "Time the model alone");
   app.add_flag("--changing-batch", options.changing_batch,
                "Give each step another batch size, so that it is traced anew");
@@ -71,6 +73,7 @@ int main(int argc, char** argv) {
     if (dtype != "float32" && precision != "full")
       throw glia::InputError("--precision is for float32");
     glia::set_thread_count(threads);
+    glia::memory::configure({.host_budget = glia::memory::parse_bytes(budget)});
     glia::cpu::use_instruction_set(instruction_set);
     const glia::PrecisionScope scope(precision == "full" ? glia::Precision::full
                                                          : glia::Precision::bfloat16);

@@ -150,6 +150,9 @@ void time_workload(const Workload& workload, const Options& options) {
   const auto change_batch = [&] {
     if (options.changing_batch) draw(changed(size.batch, calls++));
   };
+  // Two runs that agree in this have taken the same first step.
+  const Tensor first = function(batch);
+  const double first_results = mean(function(batch) + first).item<double>();
   const std::vector<double> times =
       time_calls([&] { function(batch); }, options.seconds, change_batch, options.ranks);
   const std::int64_t peak = largest(options.ranks, peak_resident_bytes());
@@ -162,13 +165,14 @@ void time_workload(const Workload& workload, const Options& options) {
   if (options.json) {
     fmt::print(R"({{"workload": "{}", "ranks": {}, "threads": {}, "step_ms": {:.5f}, "steps": {}, )"
                R"("gflops": {:.1f}, "plan_ms": {:.2f}, "kernels": {}, "parallel_share": {:.3f}, )"
-               R"("parameters": {}, "arena_bytes": {}, "peak_resident_bytes": {}, )"
+               R"("parameters": {}, "arena_bytes": {}, "spill_bytes": {}, )"
+               R"("peak_resident_bytes": {}, "first_results": {}, )"
                R"("instruction_set": "{}", "bfloat16_instructions": {}}})"
                "\n",
                workload.name, options.ranks.size(), thread_count(), median(times) * 1e3,
                times.size(), gflops, planning * 1e3, plan.kernels.size(), parallel_share(plan),
-               problem.model.parameter_count(), plan.arena_bytes, peak, instruction_set(),
-               has_bfloat16_instructions());
+               problem.model.parameter_count(), plan.arena_bytes, plan.spill_bytes, peak,
+               first_results, instruction_set(), has_bfloat16_instructions());
   } else {
     fmt::print(
         "{:<11}{:9.3f} ms{:7.1f} GFLOP/s{:5} kernels  plan{:6.1f} ms  arena{:7.1f} MB  peak{:7.1f} "

@@ -34,6 +34,8 @@ struct PlanReport {
   /// The working memory of all threads together.
   std::int64_t scratch_bytes = 0;
   std::int64_t output_bytes = 0;
+  /// The room on disk for intermediate values that a memory budget keeps out of the arena.
+  std::int64_t spill_bytes = 0;
 
   double flops() const;
 };

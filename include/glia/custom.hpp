@@ -21,6 +21,10 @@ using BackwardFunction = std::function<std::vector<Tensor>(
 /// Either may use `host_call` to run code that is not made of Glia's operations.
 TensorFunction custom_vjp(TensorFunction forward, BackwardFunction backward);
 
+/// `block`, with none of its intermediate values kept for the backward pass, which computes them
+/// again. Results and derivatives stay the same, also with parameters and dropout inside it.
+TensorFunction recompute(TensorFunction block);
+
 /// Runs `function` on real values, on the calling thread, and in a compiled step on every call.
 /// It must return tensors of `result_types`. It has no gradient unless `custom_vjp` gives it one.
 std::vector<Tensor> host_call(TensorFunction function, const std::vector<Tensor>& inputs,

@@ -10,6 +10,7 @@
 #include <glia/data.hpp>
 #include <glia/dist.hpp>
 #include <glia/files.hpp>
+#include <glia/memory.hpp>
 #include <glia/model_file.hpp>
 #include <glia/nn.hpp>
 #include <glia/ops.hpp>

@@ -88,19 +88,25 @@ class Tensor {
     copy_out(out.data(), dtype_of<T>(), static_cast<std::int64_t>(out.size()));
   }
 
+  // A view brings the elements to the host or to a device, and pins them there while it is open.
+
   /// Opens the elements for reading. `T` is the element type, or `std::byte` for the raw bytes.
   template <class T>
-  View<const T> read() const;
+  View<const T> read(Device where = Device::cpu()) const;
 
   /// Opens the elements for reading and writing. Shared or borrowed memory is copied first, and
   /// the tensor's history is cut.
   template <class T>
-  View<T> write();
+  View<T> write(Device where = Device::cpu());
+
+  /// The same for a caller that sets every element. The old ones are neither copied nor fetched.
+  template <class T>
+  View<T> overwrite(Device where = Device::cpu());
 
  private:
   friend struct ir::Value;
 
-  /// Row-major host memory, and what keeps it alive.
+  /// Row-major memory, and what keeps it alive.
   struct Opened {
     std::shared_ptr<void> lease;
     void* data;
@@ -108,8 +114,8 @@ class Tensor {
 
   void copy_out(void* out, DType dtype, std::int64_t count) const;
   void require_dtype(DType dtype) const;
-  Opened open_for_reading() const;
-  Opened open_for_writing();
+  Opened open_for_reading(Device where = Device::cpu()) const;
+  Opened open_for_writing(Device where, bool keeps_elements);
   template <class T>
   View<T> view_of(Opened opened) const;
 
@@ -120,7 +126,7 @@ namespace detail {
 std::size_t checked_offset(const Shape& shape, std::span<const std::int64_t> index);
 }
 
-/// A tensor's elements in row-major host memory, valid while the view lives.
+/// A tensor's elements in row-major order, valid while the view lives.
 template <class T>
 class View {
  public:
@@ -157,15 +163,21 @@ View<T> Tensor::view_of(Opened opened) const {
 }
 
 template <class T>
-View<const T> Tensor::read() const {
+View<const T> Tensor::read(Device where) const {
   if constexpr (!std::is_same_v<T, std::byte>) require_dtype(dtype_of<T>());
-  return view_of<const T>(open_for_reading());
+  return view_of<const T>(open_for_reading(where));
 }
 
 template <class T>
-View<T> Tensor::write() {
+View<T> Tensor::write(Device where) {
   if constexpr (!std::is_same_v<T, std::byte>) require_dtype(dtype_of<T>());
-  return view_of<T>(open_for_writing());
+  return view_of<T>(open_for_writing(where, /*keeps_elements=*/true));
+}
+
+template <class T>
+View<T> Tensor::overwrite(Device where) {
+  if constexpr (!std::is_same_v<T, std::byte>) require_dtype(dtype_of<T>());
+  return view_of<T>(open_for_writing(where, /*keeps_elements=*/false));
 }
 
 /// The elements in nested brackets, with the middle of long axes left out.

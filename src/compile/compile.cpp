@@ -75,7 +75,7 @@ PlanReport Call::profile(int repeats) {
   if (is_tracing()) fail("profile: cannot time a function while another is being traced");
   check_elements(lists_.arguments);
   const auto traced = cache_.traced_for(lists_.arguments);
-  const std::vector<ir::Launch>& launches = traced->plan().launches;
+  const std::vector<ir::Launch>& launches = traced->plan().course.launches;
   PlanReport report = traced->plan().report;
   std::vector times(report.kernels.size(), std::vector<double>(repeats));
   std::vector<double> seconds(launches.size());

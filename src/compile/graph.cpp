@@ -14,7 +14,7 @@ namespace glia::ir {
 namespace {
 
 /// An array, and how it is read.
-struct Use {
+struct Operand {
   int array;
   Access access;
 };
@@ -60,13 +60,13 @@ class Builder {
   void add_node(const Node& node) {
     Step step{{node.op, node.attributes}};
     for (const Tensor& input : node.inputs) {
-      Use use = use_of(input);
+      Operand use = use_of(input);
       step.inputs.push_back(use.array);
       step.operation.inputs.push_back(std::move(use.access));
     }
     for (const Value& output : node.outputs) step.operation.outputs.push_back(output.access());
     step.operation = flattened(std::move(step.operation));
-    const Step* twin = find_twin(step);
+    const Step* twin = node.is_repeat ? nullptr : find_twin(step);
     const std::vector<int> outputs = twin != nullptr ? twin->outputs : add_step(std::move(step));
     for (std::size_t i = 0; i < outputs.size(); ++i) arrays_[&node.outputs[i]] = outputs[i];
   }
@@ -74,7 +74,7 @@ class Builder {
   /// Has `value` computed in a cell or an output, or else copied there.
   void deliver(const Tensor& value, Home home, std::size_t index) {
     if (value.numel() == 0) return;
-    Use use = use_of(value);
+    Operand use = use_of(value);
     const Array& array = graph.arrays[use.array];
     const bool is_whole = is_dense(use.access.layout) && use.access.layout.offset == 0 &&
                           bytes_of(value.numel(), value.dtype()) == array.bytes;
@@ -95,7 +95,7 @@ class Builder {
     return static_cast<int>(graph.arrays.size()) - 1;
   }
 
-  Use use_of(const Tensor& tensor) {
+  Operand use_of(const Tensor& tensor) {
     if (!Value::of(tensor).is_traced()) return use_of_constant(owned(tensor));
     const auto found = arrays_.find(&owner_of(Value::of(tensor)));
     if (found == arrays_.end()) {
@@ -108,17 +108,17 @@ class Builder {
   }
 
   /// Single numbers are told apart by value, so that equal work on them is found to be equal.
-  Use use_of_constant(const Tensor& tensor) {
+  Operand use_of_constant(const Tensor& tensor) {
     const Value& value = Value::of(tensor);
     Access access = value.access();
     access.layout.offset = 0;
     const bool is_number = is_uniform(access.layout);
     std::uint64_t bits = 0;
-    if (is_number) std::memcpy(&bits, value.data(), size_of(access.dtype));
-    const auto [entry, is_new] =
-        constants_.try_emplace({is_number ? nullptr : value.data(), bits, access.dtype});
+    if (is_number) std::memcpy(&bits, value.pin(Use::read).data(), size_of(access.dtype));
+    const auto [entry, is_new] = constants_.try_emplace(
+        {is_number ? nullptr : value.storage.get(), is_number ? bits : value.offset, access.dtype});
     if (is_new) {
-      entry->second = add_array({Home::constant, graph.constants.size()});
+      entry->second = add_array({Home::constant, graph.constants.size(), value.storage->bytes()});
       graph.constants.push_back(
           Value::tensor(std::make_shared<Value>(value.access(), tensor.device(), value.storage)));
     }
@@ -160,7 +160,7 @@ class Builder {
   }
 
   std::unordered_map<const Value*, int> arrays_;
-  std::map<std::tuple<const std::byte*, std::uint64_t, DType>, int> constants_;
+  std::map<std::tuple<const Storage*, std::uint64_t, DType>, int> constants_;
   std::unordered_multimap<std::size_t, int> steps_by_hash_;
 };
 

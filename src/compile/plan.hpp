@@ -13,14 +13,58 @@
 
 namespace glia::ir {
 
-/// All that a replay needs. It never changes, so any number of calls may share it.
-struct Plan {
-  /// Where a buffer is: `index` is as for `Array`, or in the arena an offset.
+/// Where a buffer is: `index` is as for `Array`, or in the arena an offset.
+struct Address {
+  Home home;
+  std::size_t index;
+};
+
+struct HostStep {
+  Operation operation;
+  /// Its inputs, and then its outputs.
+  std::vector<Address> operands = {};
+};
+
+/// Launches during which nothing moves in memory. Without a budget, only host calls end a stage.
+struct Stage {
+  /// Between the arena and the plan's space on disk.
+  struct Move {
+    std::int64_t offset;
+    std::int64_t spilled_at;
+    std::int64_t bytes;
+    bool spills;
+  };
+  /// A tensor outside the arena.
+  struct Holder {
+    Address address;
+    Use use;
+  };
+  /// An offset from the start of a holder, counted from 1, or of the arena.
   struct Place {
-    Home home;
-    std::size_t index;
+    std::size_t holder;
+    std::int64_t offset;
   };
 
+  /// In this order: the moves are made, the holders are pinned, the launches run, and the user's
+  /// code is called.
+  std::vector<Move> moves = {};
+  std::vector<Holder> holders = {};
+  std::int64_t pinned_bytes = 0;
+  std::size_t first_launch = 0;
+  std::size_t launches = 0;
+  /// The launches' table of buffers.
+  std::vector<Place> places = {};
+  std::optional<HostStep> host_call = {};
+};
+
+struct Course {
+  /// One without a kernel stands for a host call.
+  std::vector<Launch> launches;
+  std::vector<Stage> stages;
+};
+
+/// All that a replay needs. It never changes, so any number of calls may share it.
+struct Plan {
   struct CellUse {
     std::shared_ptr<CellState> cell;
     TensorType type;
@@ -29,13 +73,9 @@ struct Plan {
 
   const Backend* backend = nullptr;
   std::vector<std::unique_ptr<Kernel>> kernels;
-  /// One without a kernel is the next of the host calls.
-  std::vector<Launch> launches;
-  std::vector<Operation> host_calls;
+  Course course;
   /// Those of its collectives.
   std::set<std::shared_ptr<Transport>> transports;
-  /// The launches' table of buffers.
-  std::vector<Place> places;
   Tensors constants;
   std::vector<CellUse> cells;
   /// None where the function returns an undefined tensor.
@@ -43,6 +83,9 @@ struct Plan {
   int threads = 1;
   /// For each thread.
   std::int64_t local_bytes = 0;
+  /// The host memory that it was made to fit, or 0, and whether cells take turns in that.
+  std::int64_t budget = 0;
+  bool swaps_cells = false;
   /// Has a kernel for each launch of a first phase, and for each wait for a transfer.
   PlanReport report;
 };

@@ -16,6 +16,8 @@ struct Task {
   /// When the traced function did this work, as a place among the steps.
   int position = 0;
   KernelReport report = {};
+  /// Null for a host call, and until the back end has prepared it.
+  const Kernel* kernel = nullptr;
 
   const Primitive& head() const { return primitive(spec.head.op); }
 };

@@ -1,6 +1,7 @@
 #include "compile/workspace.hpp"
 
 #include "core/fail.hpp"
+#include "memory/manager.hpp"
 #include "ops/custom.hpp"
 #include "ops/views.hpp"
 
@@ -9,6 +10,9 @@
 
 namespace glia::ir {
 namespace {
+
+/// Reads from disk start this many stages before they are needed.
+constexpr std::size_t stages_ahead = 4;
 
 /// Gives each cell that the plan writes memory of its own, so that earlier values stay as they are.
 void claim_cells(const Plan& plan) {
@@ -20,7 +24,7 @@ void claim_cells(const Plan& plan) {
   }
 }
 
-const Tensor& holder_of(const Plan::Place& place, const Replay& call) {
+const Tensor& holder_of(const Address& place, const Replay& call) {
   if (place.home == Home::argument) return call.arguments[place.index];
   if (place.home == Home::constant) return call.plan.constants[place.index];
   return place.home == Home::cell ? call.plan.cells[place.index].cell->contents
@@ -31,12 +35,15 @@ const Tensor& holder_of(const Plan::Place& place, const Replay& call) {
 
 void Workspace::replay(const Replay& call) {
   const Plan& plan = call.plan;
-  memory_->reserve(plan.report.arena_bytes + plan.report.scratch_bytes + 1);
+  const std::int64_t bytes = plan.report.arena_bytes + plan.report.scratch_bytes + 1;
+  if (!memory_ || memory_->bytes() < bytes || (plan.budget > 0 && memory_->bytes() > bytes)) {
+    memory_ = std::make_shared<Storage>(bytes);
+  }
   if (outputs_.size() < plan.outputs.size()) outputs_.resize(plan.outputs.size());
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
     call.results.push_back(plan.outputs[i] ? recycle(outputs_[i], *plan.outputs[i]) : Tensor());
   }
-  next_launch_ = next_host_call_ = 0;
+  next_stage_ = 0;
   run(call);
 }
 
@@ -46,69 +53,132 @@ void Workspace::resume(const Replay& call, const Tensors& reply) {
 }
 
 void Workspace::run(const Replay& call) try {
-  for (run_kernels(call); next_launch_ < call.plan.launches.size(); run_kernels(call)) {
-    const HostCall& host_call = reached(call);
-    if (host_call.is_pause()) return;
+  const Plan& plan = call.plan;
+  while (true) {
+    // Each time, since the user's code may have read or assigned cells.
+    claim_cells(plan);
+    std::byte* const arena =
+        pins_.emplace_back(memory_, next_stage_ == 0 ? Use::write : Use::update).data();
+    if (plan.budget > 0) prepare_to_move(call);
+    const std::size_t last = plan.course.stages.size() - 1;
+    for (run_stage(call, arena); !stage(call).host_call && next_stage_ < last;) {
+      ++next_stage_;
+      run_stage(call, arena);
+    }
+    memory_->set_disposable(next_stage_ == last);
+    pins_.clear();
+    if (next_stage_ == last || reached(call).is_pause()) return;
+
+    const std::size_t launch = stage(call).first_launch + stage(call).launches;
     const auto start = std::chrono::steady_clock::now();
-    take_reply(call, host_call(handed_out(call)));
+    take_reply(call, reached(call)(handed_out(call)));
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    if (call.seconds != nullptr) call.seconds[next_launch_ - 1] = taken.count();
+    if (call.seconds != nullptr) call.seconds[launch] = taken.count();
   }
 } catch (const std::exception& error) {
-  if (!call.plan.transports.empty()) abandon_transfers(call, error);
+  if (!call.plan.transports.empty()) {
+    // This rank has left out collectives that the others wait in, and some may be under way.
+    for (const auto& transport : call.plan.transports) transport->announce_failure(error);
+    keep_forever(std::make_shared<std::vector<Pin>>(std::move(pins_)));
+  }
+  pins_.clear();
+  memory_.reset();
+  throw;
+} catch (...) {
+  pins_.clear();
   throw;
 }
 
-/// Those up to the next host call.
-void Workspace::run_kernels(const Replay& call) {
+/// A want of memory or disk must show before any cell changes.
+void Workspace::prepare_to_move(const Replay& call) {
   const Plan& plan = call.plan;
-  // Each time, since the user's code may have read or assigned cells.
-  claim_cells(plan);
-  buffers_.clear();
-  for (const Plan::Place& place : plan.places) {
-    buffers_.push_back(place.home == Home::arena ? memory_->data() + place.index
-                                                 : Value::of(holder_of(place, call)).data());
+  memory::Manager& manager = memory::Manager::instance();
+  if (plan.report.spill_bytes > (disk_ ? disk_->bytes() : 0)) {
+    disk_.reset();
+    disk_ = manager.spill_space(plan.report.spill_bytes);
   }
-  const std::span rest = std::span(plan.launches).subspan(next_launch_);
-  const auto end = std::ranges::find(rest, nullptr, &Launch::kernel);
-  plan.backend->run({.launches = {rest.begin(), end},
-                     .buffers = buffers_.data(),
-                     .threads = plan.threads,
-                     .local = memory_->data() + plan.report.arena_bytes,
-                     .local_bytes = plan.local_bytes,
-                     .flush_denormals = true,
-                     .seconds = call.seconds != nullptr ? call.seconds + next_launch_ : nullptr});
-  next_launch_ += end - rest.begin();
+  for (const Stage& later : std::span(plan.course.stages).subspan(next_stage_ + 1)) {
+    for (const auto& [address, use] : later.holders) {
+      if (!plan.swaps_cells || use == Use::write) Value::of(holder_of(address, call)).pin(use);
+    }
+  }
+  if (!plan.swaps_cells) return;
+  manager.guarantee(
+      std::ranges::max_element(plan.course.stages, {}, &Stage::pinned_bytes)->pinned_bytes);
+}
+
+void Workspace::run_stage(const Replay& call, std::byte* arena) {
+  const Plan& plan = call.plan;
+  const Stage& now = stage(call);
+  if (plan.budget > 0) {
+    const std::size_t ahead = next_stage_ + stages_ahead;
+    for (std::size_t at = next_stage_ == 0 ? 0 : ahead; at <= ahead; ++at) read_ahead(call, at);
+  }
+  for (const auto& [offset, spilled_at, bytes, spills] : now.moves) {
+    using enum memory::Tier;
+    const std::span array(arena + offset, bytes);
+    spills ? disk_->write(spilled_at, array) : disk_->read(spilled_at, array);
+    memory::Manager::instance().log(spills ? host : disk, spills ? disk : host, bytes);
+  }
+  while (pins_.size() > 1) pins_.pop_back();
+  for (const auto& [address, use] : now.holders) {
+    pins_.push_back(Value::of(holder_of(address, call)).pin(use));
+  }
+  buffers_.clear();
+  for (const auto& [holder, offset] : now.places) buffers_.push_back(pins_[holder].data() + offset);
+  plan.backend->run(
+      {.launches = std::span(plan.course.launches).subspan(now.first_launch, now.launches),
+       .buffers = buffers_.data(),
+       .threads = plan.threads,
+       .local = arena + plan.report.arena_bytes,
+       .local_bytes = plan.local_bytes,
+       .flush_denormals = true,
+       .seconds = call.seconds != nullptr ? call.seconds + now.first_launch : nullptr});
+}
+
+void Workspace::read_ahead(const Replay& call, std::size_t stage) const {
+  if (stage >= call.plan.course.stages.size()) return;
+  const Stage& coming = call.plan.course.stages[stage];
+  for (const Stage::Move& move : coming.moves) {
+    if (!move.spills) disk_->read_ahead(move.spilled_at, move.bytes);
+  }
+  for (const auto& [address, use] : coming.holders) {
+    if (use == Use::write) continue;
+    memory::Manager::instance().read_ahead(*Value::of(holder_of(address, call)).storage);
+  }
 }
 
 const HostCall& Workspace::reached(const Replay& call) const {
-  return call.plan.host_calls[next_host_call_].attributes.as<HostCall>();
+  return stage(call).host_call->operation.attributes.as<HostCall>();
+}
+
+Value Workspace::value_at(const Replay& call, const Address& address, Access access) const {
+  if (address.home == Home::arena) {
+    access.layout.offset += static_cast<std::int64_t>(address.index / size_of(access.dtype));
+    return {access, Device(), memory_};
+  }
+  const Value& holder = Value::of(holder_of(address, call));
+  access.layout.offset += holder.offset;
+  return {access, Device(), holder.storage};
 }
 
 Tensors Workspace::handed_out(const Replay& call) const {
-  std::size_t buffer = call.plan.launches[next_launch_].first_buffer + 1;
+  const auto& [operation, operands] = *stage(call).host_call;
   Tensors inputs;
-  for (const Access& input : call.plan.host_calls[next_host_call_].inputs) {
-    const auto borrowed = std::make_shared<Storage>(static_cast<const void*>(buffers_[buffer++]));
-    inputs.push_back(copy(Value::tensor(std::make_shared<Value>(input, Device(), borrowed))));
+  for (const Access& input : operation.inputs) {
+    const Value value = value_at(call, operands[inputs.size()], input);
+    inputs.push_back(copy(Value::tensor(std::make_shared<Value>(value))));
   }
   return inputs;
 }
 
 void Workspace::take_reply(const Replay& call, const Tensors& reply) {
-  std::size_t buffer = call.plan.launches[next_launch_++].first_buffer + 1 +
-                       call.plan.host_calls[next_host_call_++].inputs.size();
-  for (const Tensor& tensor : reply)
-    std::ranges::copy(tensor.read<std::byte>(), buffers_[buffer++]);
-}
-
-/// This rank has left out collectives that the others wait in, and some may be under way.
-void Workspace::abandon_transfers(const Replay& call, const std::exception& cause) {
-  for (const auto& transport : call.plan.transports) transport->announce_failure(cause);
-  keep_forever(std::exchange(memory_, std::make_shared<Storage>()));
-  for (const Plan::Place& place : call.plan.places) {
-    if (place.home != Home::arena) keep_forever(Value::of(holder_of(place, call)).storage);
+  const auto& [operation, operands] = *stage(call).host_call;
+  for (std::size_t i = 0; i < reply.size(); ++i) {
+    const Value value = value_at(call, operands[operation.inputs.size() + i], operation.outputs[i]);
+    std::ranges::copy(reply[i].read<std::byte>(), value.pin(Use::update).data());
   }
+  ++next_stage_;
 }
 
 Tensor Workspace::recycle(Recycled& earlier, const TensorType& type) {

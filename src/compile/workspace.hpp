@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compile/plan.hpp"
+#include "memory/spill.hpp"
 #include "ops/custom.hpp"
 
 #include <array>
@@ -36,16 +37,22 @@ class Workspace {
 
   static Tensor recycle(Recycled& earlier, const TensorType& type);
   void run(const Replay& call);
-  void run_kernels(const Replay& call);
+  void run_stage(const Replay& call, std::byte* arena);
+  void prepare_to_move(const Replay& call);
+  void read_ahead(const Replay& call, std::size_t stage) const;
+  const Stage& stage(const Replay& call) const { return call.plan.course.stages[next_stage_]; }
+  /// A host call's operand as a value.
+  Value value_at(const Replay& call, const Address& address, Access access) const;
   void take_reply(const Replay& call, const Tensors& reply);
-  void abandon_transfers(const Replay& call, const std::exception& cause);
 
-  std::shared_ptr<Storage> memory_ = std::make_shared<Storage>();
+  std::shared_ptr<Storage> memory_;
+  std::unique_ptr<memory::SpillSpace> disk_;
+  /// The arena's, and then those of a stage's holders.
+  std::vector<Pin> pins_;
   std::vector<std::byte*> buffers_;
   std::vector<Recycled> outputs_;
   /// How far the call has come.
-  std::size_t next_launch_ = 0;
-  std::size_t next_host_call_ = 0;
+  std::size_t next_stage_ = 0;
 };
 
 }  // namespace glia::ir

@@ -28,7 +28,7 @@ void detail::run_blocks(const Shape& extents, const ParallelForOptions& options,
         }
       });
   const std::int64_t local_bytes = round_up(options.scratch_bytes, memory_alignment);
-  const Storage scratch(kernel->parts * local_bytes);
+  const Pin scratch = Pin::scratch(kernel->parts * local_bytes);
   const ir::Launch launch{kernel.get()};
   std::byte* const no_shared_scratch = nullptr;
   cpu::run_on_team({{&launch, 1}, &no_shared_scratch, kernel->parts, scratch.data(), local_bytes});

@@ -19,10 +19,12 @@ constexpr int description_tag(int tag) { return 2 * tag; }
 constexpr int elements_tag(int tag) { return 2 * tag + 1; }
 
 /// Row-major, and in memory that no caller can change.
-Tensor pinned(const Tensor& x) { return owned(contiguous(detach(x))); }
+Tensor settled(const Tensor& x) { return owned(contiguous(detach(x))); }
 
-std::span<std::byte> memory_of(const Tensor& x) {
-  return {Value::of(x).data(), static_cast<std::size_t>(bytes_of(x.numel(), x.dtype()))};
+/// Stays where it is until the transfer ends.
+std::span<std::byte> memory_of(PendingTransfer& transfer, const Tensor& x, Use use) {
+  return {transfer.pins.emplace_back(Value::of(x).pin(use)).data(),
+          static_cast<std::size_t>(bytes_of(x.numel(), x.dtype()))};
 }
 
 }  // namespace
@@ -49,54 +51,57 @@ TransferQueue::~TransferQueue() {
 }
 
 dist::Transfer TransferQueue::sum(const Tensor& x, int divisor, Callback on_done) {
-  const Tensor own = pinned(x.to(reduced_dtype(x.dtype(), Fold::sum)));
-  const Tensor total = uninitialized(own.type());
-  const Transport::Ticket ticket = ranks->reduce(Fold::sum, memory_of(own).data(),
-                                                 memory_of(total).data(), x.numel(), own.dtype());
+  const Tensor own = settled(x.to(reduced_dtype(x.dtype(), Fold::sum)));
   const auto finish = [divisor, dtype = x.dtype()](const Tensor& result) {
     return (divisor == 1 ? result : result / divisor).to(dtype);
   };
-  return add({{own}, total, {ticket}, {}, finish, std::move(on_done)});
+  PendingTransfer transfer{
+      .result = uninitialized(own.type()), .finish = finish, .on_done = std::move(on_done)};
+  transfer.tickets = {ranks->reduce(Fold::sum, memory_of(transfer, own, Use::read).data(),
+                                    memory_of(transfer, transfer.result, Use::write).data(),
+                                    x.numel(), own.dtype())};
+  return add(std::move(transfer));
 }
 
 dist::Transfer TransferQueue::broadcast(const Tensor& x, const TensorType& type, int root,
                                         Callback on_done) {
-  const Tensor result = ranks->rank == root ? pinned(x) : uninitialized(type);
-  return add({.result = result,
-              .tickets = {ranks->broadcast(memory_of(result), root)},
-              .on_done = std::move(on_done)});
+  const bool sends = ranks->rank == root;
+  PendingTransfer transfer{.result = sends ? settled(x) : uninitialized(type),
+                           .on_done = std::move(on_done)};
+  transfer.tickets = {
+      ranks->broadcast(memory_of(transfer, transfer.result, sends ? Use::read : Use::write), root)};
+  return add(std::move(transfer));
 }
 
 dist::Transfer TransferQueue::all_gather(const Tensor& x, Callback on_done) {
-  const Tensor own = pinned(x);
   TensorType type = x.type();
   type.shape[0] *= ranks->size;
-  const Tensor all = uninitialized(type);
-  const Transport::Ticket ticket =
-      ranks->gather(memory_of(own).data(), memory_of(all).data(),
-                    std::vector<std::int64_t>(ranks->size, 1), std::ssize(memory_of(own)));
-  return add({.sources = {own}, .result = all, .tickets = {ticket}, .on_done = std::move(on_done)});
+  PendingTransfer transfer{.result = uninitialized(type), .on_done = std::move(on_done)};
+  const std::span<std::byte> own = memory_of(transfer, settled(x), Use::read);
+  transfer.tickets = {ranks->gather(own.data(),
+                                    memory_of(transfer, transfer.result, Use::write).data(),
+                                    std::vector<std::int64_t>(ranks->size, 1), std::ssize(own))};
+  return add(std::move(transfer));
 }
 
 dist::Transfer TransferQueue::send(const Tensor& x, int to, int tag, Callback on_done) {
-  const Tensor description = describe_type(x.type());
-  const Tensor elements = pinned(x);
-  const std::span<const std::byte> bytes = memory_of(elements);
-  return add({.sources = {description, elements},
-              .tickets = {ranks->send(memory_of(description), to, description_tag(tag)),
-                          ranks->send(bytes, to, elements_tag(tag))},
-              .on_done = std::move(on_done)});
+  PendingTransfer transfer{.on_done = std::move(on_done)};
+  const std::span<std::byte> description = memory_of(transfer, describe_type(x.type()), Use::read);
+  const std::span<std::byte> elements = memory_of(transfer, settled(x), Use::read);
+  transfer.tickets = {ranks->send(description, to, description_tag(tag)),
+                      ranks->send(elements, to, elements_tag(tag))};
+  return add(std::move(transfer));
 }
 
 dist::Transfer TransferQueue::receive(int from, const dist::ReceiveOptions& options) {
   const Tensor description = room_for_description();
-  const Transport::Ticket ticket =
-      ranks->receive(memory_of(description), from, description_tag(options.tag));
-  dist::Transfer transfer =
-      add({.incoming = {{from, options.tag, options.type, description, ticket}},
-           .on_done = options.on_done});
+  PendingTransfer transfer{.on_done = options.on_done};
+  transfer.incoming = {from, options.tag, options.type, description,
+                       ranks->receive(memory_of(transfer, description, Use::write), from,
+                                      description_tag(options.tag))};
+  dist::Transfer handle = add(std::move(transfer));
   expect_elements(*pending_.back());
-  return transfer;
+  return handle;
 }
 
 dist::Transfer TransferQueue::add(PendingTransfer transfer) {
@@ -118,8 +123,8 @@ void TransferQueue::expect_elements(PendingTransfer& transfer) {
     return;
   }
   transfer.result = uninitialized(*message.expected);
-  transfer.tickets = {
-      ranks->receive(memory_of(transfer.result), message.from, elements_tag(message.tag))};
+  transfer.tickets = {ranks->receive(memory_of(transfer, transfer.result, Use::write), message.from,
+                                     elements_tag(message.tag))};
 }
 
 bool TransferQueue::has_ended(PendingTransfer& transfer) {
@@ -149,8 +154,8 @@ void TransferQueue::advance() {
     }
     const Entry ended = *at;
     at = pending_.erase(at);
+    ended->pins.clear();
     if (ended->finish) ended->result = ended->finish(ended->result);
-    ended->sources.clear();
     ended->is_done = true;
     if (!ended->on_done) continue;
     ended->on_done(ended->result);

@@ -2,6 +2,7 @@
 
 #include <glia/dist/communicator.hpp>
 
+#include "memory/storage.hpp"
 #include "ops/collectives.hpp"
 
 #include <list>
@@ -24,8 +25,8 @@ struct PendingTransfer {
     std::optional<Transport::Ticket> ticket;
   };
 
-  /// What the transport reads, and what it writes.
-  Tensors sources = {};
+  /// Of all that the transport reads and writes.
+  std::vector<Pin> pins = {};
   Tensor result = {};
   std::vector<Transport::Ticket> tickets = {};
   std::optional<Incoming> incoming = {};

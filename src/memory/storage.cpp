@@ -1,53 +1,48 @@
 #include "memory/storage.hpp"
 
-#include "core/arithmetic.hpp"
-#include "core/fail.hpp"
-
-#include <sys/mman.h>
+#include "memory/manager.hpp"
 
 #include <algorithm>
-#include <memory>
-#include <new>
 
 namespace glia {
-namespace {
 
-constexpr std::align_val_t alignment{memory_alignment};
+using memory::Manager;
+using memory::Tier;
 
-/// Products read rows that lie pages apart, and huge pages spare them most misses in the address
-/// cache. Only those that fit inside the buffer are asked for, so that it grows no larger.
-void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t page = 2 << 20;
-  if (std::align(page, page, data, bytes) != nullptr)
-    madvise(data, bytes / page * page, MADV_HUGEPAGE);
-#endif
+Storage::Storage(std::int64_t bytes) : bytes_(std::max<std::int64_t>(bytes, 1)) {
+  if (bytes_ >= Manager::least_evicted) return;
+  on(Tier::host).block = Manager::instance().allocate_small(bytes_);
+  current_.store(bit(Tier::host), std::memory_order_relaxed);
 }
 
-}  // namespace
+Storage::Storage(const void* borrowed) : bytes_(0), current_(bit(Tier::host)) {
+  on(Tier::host).block.data = static_cast<std::byte*>(const_cast<void*>(borrowed));
+}
 
-Storage::Storage(std::int64_t bytes) { reserve(std::max<std::int64_t>(bytes, 1)); }
+Storage::~Storage() {
+  if (!is_borrowed()) Manager::instance().forget(*this);
+}
 
-Storage::Storage(const void* borrowed)
-    : data_(static_cast<std::byte*>(const_cast<void*>(borrowed))), is_borrowed_(true) {}
-
-Storage::~Storage() { release(); }
-
-std::byte* Storage::reserve(std::int64_t bytes) {
-  if (bytes > bytes_) {
-    release();
-    data_ = static_cast<std::byte*>(operator new(bytes, alignment, std::nothrow));
-    if (data_ == nullptr) fail("out of memory: cannot allocate {} bytes", bytes);
-    bytes_ = bytes;
-    advise_huge_pages(data_, bytes);
+Pin::Pin(std::shared_ptr<Storage> storage, Use use, Tier tier, std::int64_t offset)
+    : storage_(std::move(storage)), tier_(tier) {
+  Manager& manager = Manager::instance();
+  Storage::Copy& copy = storage_->on(tier);
+  ++copy.pins;
+  const unsigned current = storage_->current_, own = Storage::bit(tier);
+  if (use == Use::read ? (current & own) == 0 : current != own) {
+    try {
+      manager.fetch(*storage_, tier, use);
+    } catch (...) {
+      --copy.pins;
+      throw;
+    }
   }
-  return data_;
+  manager.note_use(*storage_);
+  data_ = copy.block.data + offset;
 }
 
-void Storage::release() {
-  if (!is_borrowed_) operator delete(data_, alignment);
-  data_ = nullptr;
-  bytes_ = 0;
+Pin::~Pin() {
+  if (storage_) --storage_->on(tier_).pins;
 }
 
 }  // namespace glia

@@ -1,3 +1,4 @@
+#include <glia/custom.hpp>
 #include <glia/nn/containers.hpp>
 #include <glia/nn/linear.hpp>
 #include <glia/ops/elementwise.hpp>
@@ -131,6 +132,11 @@ Residual::Residual(const std::vector<Module>& layers, double scale)
               return add_residual(self, inputs, scale);
             }) {}
 
+Recompute::Recompute(const std::vector<Module>& layers)
+    : Layer("recompute", layers, [](const Container& self, const Tensors& inputs) {
+        return recompute([&](const Tensors& values) { return in_turn(self, values); })(inputs);
+      }) {}
+
 Branches::Branches(const std::vector<Module>& branches)
     : Layer("branches", branches, [](const Container& self, const Tensors& inputs) {
         return side_by_side(self, inputs, false);
@@ -153,6 +159,9 @@ std::vector<ModuleType> container_types() {
          return b.contains("layers") ? Residual(make_layers(b, Feed::previous_outputs), scale)
                                      : Residual(scale);
        }},
+      {"recompute",
+       {"layers"},
+       [](const Blueprint& b) { return Recompute(make_layers(b, Feed::previous_outputs)); }},
       {"branches",
        {"layers"},
        [](const Blueprint& b) { return Branches(make_layers(b, Feed::all_inputs)); }},

@@ -34,7 +34,8 @@ template <class Formula>
 Tensor tabulate(std::int64_t count, DType dtype, Device device, Formula formula) {
   using T = decltype(formula(0));
   Tensor result = ir::uninitialized({{count}, dtype_of<T>(), device});
-  auto* elements = reinterpret_cast<T*>(Value::of(result).data());
+  const Pin pin = Value::of(result).pin(Use::write);
+  T* const elements = pin.as<T>();
   for (std::int64_t i = 0; i < count; ++i) elements[i] = formula(i);
   return result.to(dtype);
 }
@@ -45,9 +46,8 @@ Tensor ir::constant(Scalar value, const TensorType& type) {
   check_shape("full", type.shape);
   Tensor result = uninitialized({{}, type.dtype, type.device});
   Value& repeated = Value::of(result);
-  with_element_type(type.dtype, [&]<class T>(T) {
-    *reinterpret_cast<T*>(repeated.data()) = to_element<T>(value);
-  });
+  with_element_type(type.dtype,
+                    [&]<class T>(T) { *repeated.pin(Use::write).as<T>() = to_element<T>(value); });
   repeated.type.shape = type.shape;
   repeated.strides = Shape::filled(type.shape.size(), 0);
   return result;
@@ -60,7 +60,7 @@ std::optional<double> ir::constant_value(const Tensor& x) {
     return std::nullopt;
   }
   return with_element_type(x.dtype(), [&]<class T>(T) {
-    return convert_element<double>(*reinterpret_cast<const T*>(value.data()));
+    return convert_element<double>(*value.pin(Use::read).as<T>());
   });
 }
 
@@ -126,7 +126,7 @@ Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dt
   }
   if (dtype == DType::boolean) return from_bytes(bytes, shape, DType::uint8).to(dtype);
   Tensor result = ir::uninitialized({shape, dtype});
-  std::copy(bytes.begin(), bytes.end(), Value::of(result).data());
+  std::copy(bytes.begin(), bytes.end(), Value::of(result).pin(Use::write).data());
   return result;
 }
 

@@ -25,16 +25,11 @@ bool any_value(const Tensors& tensors, Predicate predicate) {
 void compute(Op op, const Attributes& attributes, const Tensors& inputs,
              std::vector<Value>& outputs) {
   Operation operation{op, attributes};
-  std::vector<std::byte*> buffers{nullptr};
-  for (const Tensor& input : inputs) {
-    operation.inputs.push_back(Value::of(input).access());
-    buffers.push_back(Value::of(input).storage->data());
-  }
+  for (const Tensor& input : inputs) operation.inputs.push_back(Value::of(input).access());
   for (Value& output : outputs) {
     output.storage =
         std::make_shared<Storage>(bytes_of(extent(output.layout()), output.type.dtype));
     operation.outputs.push_back(output.access());
-    buffers.push_back(output.storage->data());
   }
   if (is_void(operation)) return;
 
@@ -42,19 +37,22 @@ void compute(Op op, const Attributes& attributes, const Tensors& inputs,
   const auto kernel = backend.prepare(kernel_for(flattened(std::move(operation)), thread_count()));
   const std::int64_t shared_bytes = round_up(kernel->shared_bytes, memory_alignment);
   const std::int64_t local_bytes = round_up(kernel->local_bytes, memory_alignment);
-  const Storage scratch(shared_bytes + kernel->parts * local_bytes);
-  buffers[0] = scratch.data();
+  std::vector<Pin> pins;
+  pins.reserve(1 + inputs.size() + outputs.size());
+  std::byte* const scratch =
+      pins.emplace_back(Pin::scratch(shared_bytes + kernel->parts * local_bytes)).data();
+  for (const Tensor& input : inputs) pins.emplace_back(Value::of(input).storage, Use::read);
+  for (const Value& output : outputs) pins.emplace_back(output.storage, Use::write);
+  std::vector<std::byte*> buffers(pins.size());
+  std::ranges::transform(pins, buffers.begin(), &Pin::data);
   std::vector<Launch> launches(kernel->phases);
   for (int phase = 0; phase < kernel->phases; ++phase) {
     launches[phase] = {.kernel = kernel.get(), .phase = phase, .waits = phase > 0};
   }
   try {
-    backend.run(
-        {launches, buffers.data(), kernel->parts, scratch.data() + shared_bytes, local_bytes});
+    backend.run({launches, buffers.data(), kernel->parts, scratch + shared_bytes, local_bytes});
   } catch (...) {
-    if (!kernel->communicates) throw;
-    keep_forever(Value::of(inputs[0]).storage);
-    keep_forever(outputs[0].storage);
+    if (kernel->communicates) keep_forever(std::make_shared<std::vector<Pin>>(std::move(pins)));
     throw;
   }
 }

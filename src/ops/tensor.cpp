@@ -21,8 +21,8 @@ namespace {
 std::shared_ptr<Value> share(const std::shared_ptr<Value>& value) {
   if (!value || value->writers == 0) return value;
   const Tensor snapshot = ir::uninitialized(value->type);
-  std::copy_n(value->data(), bytes_of(snapshot.numel(), snapshot.dtype()),
-              Value::of(snapshot).data());
+  std::copy_n(value->pin(Use::read).data(), bytes_of(snapshot.numel(), snapshot.dtype()),
+              Value::of(snapshot).pin(Use::write).data());
   return Value::handle(snapshot);
 }
 
@@ -73,22 +73,30 @@ void Tensor::require_dtype(DType dtype) const {
   if (dtype != this->dtype()) fail("cannot view a tensor of {} as {}", type(), dtype);
 }
 
-Tensor::Opened Tensor::open_for_reading() const {
+Tensor::Opened Tensor::open_for_reading(Device where) const {
   const Value& value = Value::of(*this);
-  std::byte* data = value.data();
-  if (is_dense(value.layout())) return {value.storage, data};
-  return ir::copy(detach(*this)).open_for_reading();
+  const memory::Tier tier = ir::tier_of(where);
+  const bool is_stranded = value.elements()->is_borrowed() && tier != memory::Tier::host;
+  if (is_stranded || !is_dense(value.layout())) {
+    return ir::copy(detach(*this)).open_for_reading(where);
+  }
+  const auto pin = std::make_shared<Pin>(value.pin(Use::read, tier));
+  return {pin, pin->data()};
 }
 
-Tensor::Opened Tensor::open_for_writing() {
+Tensor::Opened Tensor::open_for_writing(Device where, bool keeps_elements) {
   const Value& old = Value::of(*this);
-  old.data();  // A traced tensor throws here, and stays as it is.
+  const memory::Tier tier = ir::tier_of(where);
+  const bool is_whole = old.elements()->bytes() == bytes_of(numel(), dtype());
   if (old.writers == 0 && !(ir::is_exclusive(*this) && is_dense(old.layout()))) {
-    *this = ir::copy(detach(*this));
+    *this = keeps_elements ? ir::copy(detach(*this)) : ir::uninitialized(type());
   }
+  const auto pin = std::make_shared<Pin>(
+      value_->pin(keeps_elements || !is_whole ? Use::update : Use::write, tier));
   ++value_->writers;
-  const std::shared_ptr<void> lease(nullptr, [value = value_](void*) { --value->writers; });
-  return {lease, value_->data()};
+  value_->written_on = tier;
+  const std::shared_ptr<void> lease(nullptr, [value = value_, pin](void*) { --value->writers; });
+  return {lease, pin->data()};
 }
 
 std::size_t detail::checked_offset(const Shape& shape, std::span<const std::int64_t> index) {

@@ -2,11 +2,17 @@
 
 #include "core/backend.hpp"
 #include "core/fail.hpp"
+#include "memory/manager.hpp"
 #include "ops/checks.hpp"
 
 #include <atomic>
 
 namespace glia::ir {
+namespace {
+
+std::atomic<std::uint64_t> nodes_made = 0;
+
+}  // namespace
 
 Value::Value(const Access& access, Device device, std::shared_ptr<Storage> buffer)
     : type{access.layout.shape, access.dtype, device}, storage(std::move(buffer)) {
@@ -26,22 +32,38 @@ Tensor Value::tensor(std::shared_ptr<Value> value) {
   return result;
 }
 
-std::byte* Value::data() const {
+const std::shared_ptr<Storage>& Value::elements() const {
   if (is_traced()) {
     fail(
         "cannot read a traced tensor of {}: it has no elements while a function is compiled, and "
         "a C++ branch on them would be frozen. Use `where`, or return it and read the result",
         type);
   }
-  return storage->data() + bytes_of(offset, type.dtype);
+  return storage;
 }
+
+Pin Value::pin(Use use, memory::Tier tier) const {
+  if (writers > 0 && tier != written_on) {
+    fail("a tensor of {} is needed on the {} while a view writes to it on the {}", type,
+         memory::name_of(tier), memory::name_of(written_on));
+  }
+  if (is_borrowed() && tier != memory::Tier::host) fail("wrapped memory stays on the host");
+  return {elements(), use, tier, bytes_of(offset, type.dtype)};
+}
+
+memory::Tier tier_of(Device device) {
+  if (device == Device::cpu()) return memory::Tier::host;
+  if (!memory::Manager::instance().has_device()) backend_for(device);
+  return memory::Tier::device;
+}
+
+std::uint64_t Node::next_serial() { return nodes_made.load(std::memory_order_relaxed); }
 
 Node::Node(Op primitive, Attributes settings, Tensors arguments, std::vector<Value> results)
     : op(primitive),
       attributes(std::move(settings)),
       inputs(std::move(arguments)),
       outputs(std::move(results)) {
-  static std::atomic<std::uint64_t> nodes_made = 0;
   serial = nodes_made.fetch_add(1, std::memory_order_relaxed);
   for (Value& output : outputs) output.node = this;
 }

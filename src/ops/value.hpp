@@ -24,8 +24,10 @@ struct Value {
   Access access() const { return {type.dtype, layout()}; }
   bool is_traced() const { return storage == nullptr; }
   bool is_borrowed() const { return storage && storage->is_borrowed(); }
-  /// The address of the first element.
-  std::byte* data() const;
+  /// The storage. Throws if the value is traced.
+  const std::shared_ptr<Storage>& elements() const;
+  /// Points at the first element.
+  Pin pin(Use use, memory::Tier tier = memory::Tier::host) const;
 
   TensorType type;
   Shape strides;
@@ -35,8 +37,9 @@ struct Value {
   Node* node = nullptr;
   /// Whether gradients flow through it.
   bool has_history = false;
-  /// The views that are open for writing.
+  /// The views that are open for writing, and where.
   int writers = 0;
+  memory::Tier written_on = memory::Tier::host;
 };
 
 /// A recorded use of a primitive. Tensors that point to its outputs share its ownership.
@@ -47,12 +50,17 @@ struct Node {
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
+  /// No node that is made from now on has a lower one.
+  static std::uint64_t next_serial();
+
   Op op;
   Attributes attributes;
   Tensors inputs;
   std::vector<Value> outputs;
   /// Rises with time, so it orders any graph.
   std::uint64_t serial;
+  /// Whether it does an earlier node's work on purpose, so that the two must not be merged.
+  bool is_repeat = false;
 };
 
 std::shared_ptr<Node> node_of(const Tensor& tensor);
@@ -67,6 +75,9 @@ inline Layout layout_of(const Tensor& tensor) { return Value::of(tensor).layout(
 Tensor uninitialized(const TensorType& type);
 /// A tensor without elements, which stands for an argument or a cell in a trace.
 Tensor traced_input(const Access& access, Device device);
+/// Throws if there is no such device.
+memory::Tier tier_of(Device device);
+
 /// Whether nothing else can see the tensor's elements, so that they may be overwritten.
 bool is_exclusive(const Tensor& tensor);
 

@@ -7,8 +7,8 @@
 
 namespace glia::nn {
 
-/// A module whose children are a list, named by position unless they have names. `Sequential`,
-/// `Residual`, `Branches` and `Parallel` differ only in how values flow through the list.
+/// A module whose children are a list, named by position unless they have names. The classes
+/// below differ only in how values flow through the list.
 class Container : public Layer<Container> {
  public:
   /// Copies made before this call keep the shorter list.
@@ -49,6 +49,12 @@ struct Residual : Layer<Residual, Container> {
   explicit Residual(const std::vector<Module>& layers, double scale = 1);
   Residual(std::initializer_list<Module> layers, double scale = 1)
       : Residual(std::vector(layers), scale) {}
+};
+
+/// A `Sequential` that keeps only its inputs for the backward pass, and computes the rest again.
+struct Recompute : Layer<Recompute, Container> {
+  Recompute(std::initializer_list<Module> layers) : Recompute(std::vector(layers)) {}
+  explicit Recompute(const std::vector<Module>& layers);
 };
 
 /// Gives all inputs to every branch, and returns all their outputs.

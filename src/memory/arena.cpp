@@ -1,8 +1,8 @@
-#include "compile/arena.hpp"
+#include "memory/arena.hpp"
 
 #include "core/arithmetic.hpp"
 
-namespace glia::ir {
+namespace glia {
 
 std::int64_t Arena::take(std::int64_t bytes) {
   bytes = round_up(bytes, memory_alignment);
@@ -38,4 +38,4 @@ void Arena::give_back(std::int64_t offset, std::int64_t bytes) {
   }
 }
 
-}  // namespace glia::ir
+}  // namespace glia

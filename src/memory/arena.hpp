@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <map>
 
-namespace glia::ir {
+namespace glia {
 
 /// Deals out offsets in a block of memory that does not exist yet, and finds how large it must be.
 class Arena {
@@ -22,4 +22,4 @@ class Arena {
   std::map<std::int64_t, std::int64_t> gaps_;
 };
 
-}  // namespace glia::ir
+}  // namespace glia
