@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(glia VERSION 0.1.0 LANGUAGES CXX
+project(glia VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Trains neural networks and runs them inside native programs")
 
 option(GLIA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -11,6 +11,17 @@ find_package(MPI QUIET COMPONENTS CXX)
 option(GLIA_WITH_MPI "Build glia::mpi, and let the programs run as several ranks" ${MPI_FOUND})
 if(GLIA_WITH_MPI)
   find_package(MPI REQUIRED COMPONENTS CXX)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(HDF5 QUIET COMPONENTS C HL)
+pkg_check_modules(NetCDF QUIET IMPORTED_TARGET netcdf)
+if(HDF5_FOUND AND NetCDF_FOUND)
+  set(has_hdf5 ON)
+endif()
+option(GLIA_WITH_HDF5 "Read HDF5 and NetCDF, and write HDF5" ${has_hdf5})
+if(GLIA_WITH_HDF5 AND NOT has_hdf5)
+  message(FATAL_ERROR "GLIA_WITH_HDF5 needs the HDF5 and NetCDF libraries")
 endif()
 
 include(GNUInstallDirs)

@@ -3,7 +3,7 @@
 
 PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libsleef-dev librandom123-dev libfmt-dev \
             nlohmann-json3-dev zlib1g-dev libzip-dev libcsv-dev libtomlplusplus-dev libcli11-dev \
-            libopenmpi-dev openmpi-bin libgtest-dev librapidcheck-dev
+            libxxhash-dev libhdf5-dev libnetcdf-dev libopenmpi-dev openmpi-bin libgtest-dev
 PRESET := release
 CMAKE_FLAGS :=
 

@@ -12,8 +12,10 @@ struct TrainArguments {
   std::string job;
   std::string out;
   std::vector<std::string> settings;
+  bool resume = false;
 };
-void run_train(const TrainArguments& arguments);
+/// Returns whether it came to its end, rather than stopping for a signal.
+bool run_train(const TrainArguments& arguments);
 
 struct PredictArguments {
   std::string model;

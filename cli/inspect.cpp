@@ -1,11 +1,12 @@
 #include "commands.hpp"
+#include "core/fail.hpp"
+#include "io/array_file.hpp"
+#include "io/checksum.hpp"
 #include "io/config_json.hpp"
-#include "io/formats.hpp"
 #include "io/model_archive.hpp"
 #include "io/text.hpp"
+#include "train/checkpoint.hpp"
 #include "train/trained_model.hpp"
-
-#include <glia/ops/shaping.hpp>
 
 #include <algorithm>
 #include <cmath>
@@ -20,67 +21,78 @@ Config describe(const std::string& name, std::string_view dtype, const Shape& sh
           {"max", Config()}, {"mean", Config()}};
 }
 
+/// Calls `visit` with each of some boxes of a few megabytes that together cover the array.
+void for_each_box(const io::ArrayInfo& array, const std::function<void(const io::Box&)>& visit) {
+  constexpr std::int64_t usual_elements = 1 << 20;
+  const Shape& shape = array.shape;
+  if (shape.numel() == 0) return;
+  Shape step = array.chunk.empty() ? Shape::filled(shape.size(), 1) : array.chunk;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    step[axis] = std::min(shape[axis],
+                          step[axis] * std::max<std::int64_t>(1, usual_elements / step.numel()));
+  }
+  io::Box box{Shape::filled(shape.size(), 0), step};
+  for (bool has_more = true; has_more;) {
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      box.size[axis] = std::min(step[axis], shape[axis] - box.start[axis]);
+    }
+    visit(box);
+    has_more = false;
+    for (std::size_t axis = shape.size(); axis-- > 0 && !has_more;) {
+      has_more = (box.start[axis] += step[axis]) < shape[axis];
+      if (!has_more) box.start[axis] = 0;
+    }
+  }
+}
+
 /// Adds the statistics of the finite elements, and the count of any others.
 template <class Number>
-void add_statistics(Config& entry, const Tensor& elements) {
-  constexpr std::int64_t chunk = 1 << 16;
+void add_statistics(Config& entry, const io::ArrayFile& file, const std::string& name,
+                    const io::ArrayInfo& array) {
   std::int64_t count = 0;
   Number least = 0;
   Number most = 0;
   long double sum = 0;
-  for (std::int64_t first = 0; first < elements.numel(); first += chunk) {
-    for (const Number value : slice(elements, 0, first, first + chunk).to_vector<Number>()) {
+  for_each_box(array, [&](const io::Box& box) {
+    for (const Number value : file.read(name, box).to_vector<Number>()) {
       if (!std::isfinite(value)) continue;
       least = count == 0 ? value : std::min(least, value);
       most = count == 0 ? value : std::max(most, value);
       sum += value;
       ++count;
     }
-  }
+  });
   if (count > 0)
     entry.set("min", least).set("max", most).set("mean", static_cast<double>(sum / count));
-  if (count < elements.numel()) entry.set("not_finite", elements.numel() - count);
+  if (count < array.shape.numel()) entry.set("not_finite", array.shape.numel() - count);
 }
 
-Config describe(const std::string& name, const Tensor& array) {
-  Config entry = describe(name, to_string(array.dtype()), array.shape());
-  const Tensor elements = reshape(array, {array.numel()});
-  if (is_floating(array.dtype())) {
-    add_statistics<double>(entry, elements);
-  } else {
-    add_statistics<std::int64_t>(entry, elements);
+Config describe(const io::ArrayFile& file, const std::string& name) {
+  if (const Table* table = file.table(); table != nullptr && !table->is_numeric(name)) {
+    return describe(name, "text", {table->rows()});
   }
+  const io::ArrayInfo array = file.info(name);
+  Config entry = describe(name, to_string(array.dtype), array.shape);
+  if (!std::ranges::all_of(array.dimensions, &std::string::empty)) {
+    entry.set("dimensions", text_list(array.dimensions));
+  }
+  const auto add = is_floating(array.dtype) ? add_statistics<double> : add_statistics<std::int64_t>;
+  add(entry, file, name, array);
   return entry;
 }
 
-Config describe(const TensorMap& arrays) {
-  Config entries = Config::list();
-  for (const auto& [name, array] : arrays) entries.push_back(describe(name, array));
-  return entries;
-}
-
-Config describe(const Table& table) {
-  Config entries;
-  for (const std::string& name : table.names()) {
-    entries.push_back(table.is_numeric(name) ? describe(name, table.numbers(name))
-                                             : describe(name, "text", {table.rows()}));
-  }
-  return entries;
-}
-
 Config describe_file(const InspectArguments& arguments) {
-  io::InputFile file(arguments.file);
-  const io::Format format = io::detect_format(file);
-  if (format == io::Format::table) {
-    return {{"arrays", describe(io::read_table(file, arguments.table))}};
-  }
-  if (format != io::Format::safetensors) return {{"arrays", describe(io::read_arrays(file))}};
-  const Archive archive = io::read_safetensors(file);
-  Config report{{"arrays", describe(archive.tensors)}};
+  const auto file = io::open_array_file(arguments.file, arguments.table);
+  const Archive& metadata = file->metadata();
+  if (metadata.find_text(io::checksum_key) != nullptr) load_archive(arguments.file);
+  Config arrays = Config::list();
+  for (const std::string& name : file->names()) arrays.push_back(describe(*file, name));
+  Config report{{"arrays", arrays}};
   for (const std::string part : {"architecture", "schema", "optimizer", "ties"}) {
-    const Config stored = io::stored_config(archive, "glia." + part, arguments.file);
+    const Config stored = io::stored_config(metadata, "glia." + part, arguments.file);
     if (stored.kind() != Config::Kind::null) report.set(part, stored);
   }
+  if (metadata.find_text(Checkpoint::key) != nullptr) report.set("checkpoint", progress_in(*file));
   return report;
 }
 
@@ -110,11 +122,24 @@ std::string aligned(std::vector<Row> rows) {
   return text;
 }
 
+/// "[time 12, level 60]"
+std::string describe_shape(const Config& array) {
+  const Axes shape = array.get<Axes>("shape");
+  const Config* names = array.find("dimensions");
+  if (names == nullptr) return to_string(shape);
+  std::string text;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto name = names->items()[axis].as<std::string>();
+    text +=
+        fmt::format("{}{}{}{}", axis > 0 ? ", " : "", name, name.empty() ? "" : " ", shape[axis]);
+  }
+  return '[' + text + ']';
+}
+
 std::string list_arrays(const Config& arrays) {
   std::vector<Row> rows{{"name", "dtype", "shape", "min", "max", "mean"}};
   for (const Config& array : arrays.items()) {
-    Row row{array.get<std::string>("name"), array.get<std::string>("dtype"),
-            to_string(array.get<Axes>("shape"))};
+    Row row{array.get<std::string>("name"), array.get<std::string>("dtype"), describe_shape(array)};
     for (const char* key : {"min", "max", "mean"}) {
       const bool is_absent = array[key].kind() == Config::Kind::null;
       row.push_back(is_absent ? "-" : fmt::format("{:g}", array.get<double>(key)));
@@ -162,7 +187,7 @@ std::string to_text(const Config& report) {
   if (const Config* schema = report.find("schema")) {
     text += list_variables(Schema::from_config(*schema)) + '\n';
   }
-  for (const char* part : {"optimizer", "ties"}) {
+  for (const char* part : {"checkpoint", "optimizer", "ties"}) {
     if (report.contains(part)) text += aligned({{part, to_string(report[part])}}) + '\n';
   }
   return text + list_arrays(report["arrays"]);

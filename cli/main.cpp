@@ -25,6 +25,8 @@ namespace {
 
 constexpr int exit_failure = 1;
 constexpr int exit_bad_input = 2;
+/// EX_TEMPFAIL, which asks for another try.
+constexpr int exit_interrupted = 75;
 constexpr int max_threads = 4096;
 
 void use_device(const std::string& name) {
@@ -62,19 +64,16 @@ void add_table_options(CLI::App& command, TableOptions& table) {
       ->type_name("N,N");
 }
 
-void add_train(CLI::App& app, TrainArguments& arguments) {
+void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
   CLI::App& command = *app.add_subcommand("train", "Train the model that a job file describes");
   command.add_option("job", arguments.job, "The job file")->required()->type_name("JOB.toml");
   command.add_option("--out", arguments.out, "Default: runs/<job name>")->type_name("DIR");
   command.add_option("--set", arguments.settings, "Change a setting, as in train.epochs=5")
       ->allow_extra_args(false)
       ->type_name("KEY=VALUE");
-  command
-      .add_flag_callback(
-          "--resume", [] { fail<InputError>("--resume is not supported by this version of Glia"); })
-      ->group("");
+  command.add_flag("--resume", arguments.resume, "Go on from the checkpoint, if there is one");
   add_machine_options(command);
-  command.callback([&] { run_train(arguments); });
+  command.callback([&] { status = run_train(arguments) ? 0 : exit_interrupted; });
 }
 
 void add_predict(CLI::App& app, PredictArguments& arguments) {
@@ -82,14 +81,15 @@ void add_predict(CLI::App& app, PredictArguments& arguments) {
   command.add_option("model", arguments.model, "The model file")->required()->type_name("FILE");
   command.add_option("input", arguments.inputs, "Tables or arrays")->required()->type_name("FILE");
   command.add_option("-o,--out", arguments.out, "Default: CSV on standard output")
-      ->type_name("OUT.csv|.npy");
+      ->type_name("OUT.csv|.npy|.h5");
   add_machine_options(command);
   add_table_options(command, arguments.table);
   command.callback([&] { run_predict(arguments); });
 }
 
 void add_inspect(CLI::App& app, InspectArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("inspect", "Describe a model or a data file");
+  CLI::App& command =
+      *app.add_subcommand("inspect", "Describe a model, a checkpoint or a data file");
   command.add_option("file", arguments.file, "The file")->required()->type_name("FILE");
   command.add_flag("--json", arguments.json, "Print JSON");
   add_table_options(command, arguments.table);
@@ -110,7 +110,8 @@ int run(int argc, char** argv) {
   TrainArguments train;
   PredictArguments predict;
   InspectArguments inspect;
-  add_train(app, train);
+  int status = 0;
+  add_train(app, train, status);
   add_predict(app, predict);
   add_inspect(app, inspect);
   if (argc > 1) check_command(argv[1]);
@@ -119,7 +120,7 @@ int run(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_bad_input;
   }
-  return 0;
+  return status;
 }
 
 int report(std::string_view message, int status) {

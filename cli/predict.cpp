@@ -1,7 +1,10 @@
 #include "commands.hpp"
 #include "io/blame.hpp"
 #include "io/csv_writer.hpp"
+#include "io/data/sample_array.hpp"
 #include "io/formats.hpp"
+#include "io/hdf5_module.hpp"
+#include "io/output_file.hpp"
 #include "train/chunks.hpp"
 #include "train/trained_model.hpp"
 
@@ -66,55 +69,79 @@ Tensor from_variables(const std::vector<Tensor>& arrays, const Side& inputs) {
   return inputs.join(arrays);
 }
 
-Tensor from_arrays(const TensorMap& arrays, const Side& inputs) {
-  if (arrays.size() == 1) {
-    const Tensor& array = arrays.begin()->second;
+/// With its samples first, if it is laid out as the model's training data were.
+Tensor read_variable(const io::FileSet& files, const std::string& wanted,
+                     const Variable& variable) {
+  const std::string name = files.find(wanted);
+  const std::string in_file = files.find_in(files.first(), name);
+  const io::ArrayInfo array = files.first().info(in_file);
+  const Names& dims = variable.sample_dims;
+  const auto has_axis = [&](const std::string& dimension) {
+    return dimension.find_first_not_of("-0123456789") == std::string::npos ||
+           std::ranges::count(array.dimensions, dimension) > 0;
+  };
+  if (dims.empty() || array.shape.size() != dims.size() + variable.shape.size() ||
+      !std::ranges::all_of(dims, has_axis)) {
+    return files.first().read_whole(in_file);
+  }
+  const io::SampleArray samples(files, name, dims);
+  return samples.read({0, samples.shape()[0]});
+}
+
+Tensor from_arrays(const io::FileSet& file, const Side& inputs) {
+  if (file.data_names().size() == 1) {
+    const bool is_whole = inputs.variables.size() == 1;
+    const Tensor array = read_variable(file, "", is_whole ? inputs.variables[0] : Variable());
     const bool is_one_sample = array.numel() == inputs.shape.numel() &&
                                same_but_for_unit_axes(array.shape(), inputs.shape);
     return is_one_sample ? reshape(array, with_batch_axis(inputs.shape, 1)) : array;
   }
   std::vector<Tensor> variables;
-  for (const Variable& variable : inputs.variables) variables.push_back(arrays[variable.name]);
+  for (const Variable& each : inputs.variables)
+    variables.push_back(read_variable(file, each.name, each));
   return from_variables(variables, inputs);
 }
 
-Tensor read_samples(const std::string& path, const std::optional<Schema>& schema,
-                    const TableOptions& options) {
-  io::InputFile file(path);
-  if (io::detect_format(file) != io::Format::table) {
-    return schema ? from_arrays(io::read_arrays(file), schema->inputs) : io::read_array(file, "");
+Tensor read_samples(const io::FileSet& file, const std::optional<Schema>& schema) {
+  if (const Table* table = file.first().table()) {
+    return schema ? from_table(*table, schema->inputs, file.pattern())
+                  : read_columns(*table, table->names());
   }
-  const Table table = io::read_table(file, options);
-  return schema ? from_table(table, schema->inputs, path) : read_columns(table, table.names());
+  return schema ? from_arrays(file, schema->inputs)
+                : file.first().read_whole(file.first().find(""));
 }
 
 /// A model of several array variables may get a file for each, in their order.
-bool has_file_per_variable(const Names& paths, const std::optional<Schema>& schema) {
-  if (!schema || paths.size() < 2 || paths.size() != schema->inputs.variables.size()) return false;
-  if (!fs::is_regular_file(paths[0])) return false;
-  io::InputFile file(paths[0]);
-  const io::Format format = io::detect_format(file);
-  if (format != io::Format::npy && format != io::Format::idx) return false;
-  const Tensor first = io::read_array(file, "");
-  return first.rank() > 0 && io::sample_shape(first).numel() != schema->inputs.shape.numel();
+bool has_file_per_variable(const io::FileSet& first, std::size_t files,
+                           const std::optional<Schema>& schema) {
+  if (!schema || files < 2 || files != schema->inputs.variables.size()) return false;
+  if (first.first().table() != nullptr || first.data_names().size() != 1) return false;
+  const Tensor array = read_variable(first, "", schema->inputs.variables[0]);
+  return array.rank() > 0 && io::sample_shape(array).numel() != schema->inputs.shape.numel();
 }
 
 Tensor predict_files(const detail::TrainedModel& trained, const PredictArguments& arguments) {
+  const std::optional<Schema>& schema = trained.schema;
+  TableOptions options = arguments.table;
+  options.allow_missing = schema && schema->masks_inputs && is_floating(schema->input_dtype);
+  const auto open = [&](const std::string& path) { return io::FileSet(path, {path}, options); };
   const auto predict_checked = [&](const Tensor& samples) {
-    require_numbers(samples, /*whole=*/false);
+    const bool may_lack = options.allow_missing && is_floating(samples.dtype());
+    require_numbers(may_lack ? where(isnan(samples), 0, samples) : samples, /*whole=*/false);
     return trained.predict(samples);
   };
+  const Names& paths = arguments.inputs;
+  const io::FileSet first = open(paths[0]);
+  const bool has_each_variable = has_file_per_variable(first, paths.size(), schema);
   std::vector<Tensor> parts;
-  if (has_file_per_variable(arguments.inputs, trained.schema)) {
-    for (const std::string& path : arguments.inputs) parts.push_back(read_array(path));
-    return predict_checked(from_variables(parts, trained.schema->inputs));
-  }
-  for (const std::string& path : arguments.inputs) {
-    parts.push_back(io::blaming(path, [&] {
-      return predict_checked(read_samples(path, trained.schema, arguments.table));
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const io::FileSet file = i == 0 ? first : open(paths[i]);
+    parts.push_back(io::blaming(paths[i], [&] {
+      return has_each_variable ? read_variable(file, "", schema->inputs.variables[i])
+                               : predict_checked(read_samples(file, schema));
     }));
   }
-  return concat(parts);
+  return has_each_variable ? predict_checked(from_variables(parts, schema->inputs)) : concat(parts);
 }
 
 /// The likeliest class and then each class's probability, for each of a sample's `positions`.
@@ -158,10 +185,32 @@ std::string to_csv(const Tensor& outputs, const std::optional<Schema>& schema) {
   return csv.text();
 }
 
+TensorMap to_arrays(const Tensor& outputs, const std::optional<Schema>& schema) {
+  if (!schema) return {{"output", outputs}};
+  if (schema->output == Output::class_logits) {
+    return {{"class", argmax(outputs, schema->class_axis)}, {"probability", outputs}};
+  }
+  if (schema->output != Output::values) {
+    return {{"class", (outputs > 0.5).to(DType::int64)}, {"probability", outputs}};
+  }
+  const std::vector<Tensor> targets = schema->targets.separate(outputs);
+  TensorMap arrays;
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    arrays.set(schema->targets.variables[i].name, targets[i]);
+  }
+  return arrays;
+}
+
+bool is_hdf5_path(const std::string& path) {
+  return path.ends_with(".h5") || path.ends_with(".hdf5");
+}
+
 void check_output_path(const PredictArguments& arguments) {
   const std::string& out = arguments.out;
-  if (!out.ends_with(".csv") && !out.ends_with(".npy")) {
-    fail<InputError>("{}: this version of Glia writes predictions as .csv or .npy", out);
+  if (is_hdf5_path(out)) {
+    io::hdf5_module(out);
+  } else if (!out.ends_with(".csv") && !out.ends_with(".npy")) {
+    fail<InputError>("{}: predictions are written as .csv, .npy or .h5", out);
   }
   std::error_code error;
   const fs::path folder = fs::path(out).parent_path();
@@ -183,6 +232,8 @@ void run_predict(const PredictArguments& arguments) {
     print_result(to_csv(outputs, trained.schema));
   } else if (arguments.out.ends_with(".npy")) {
     write_npy(arguments.out, outputs);
+  } else if (is_hdf5_path(arguments.out)) {
+    write_hdf5(arguments.out, to_arrays(outputs, trained.schema));
   } else {
     io::write_file(arguments.out, {to_csv(outputs, trained.schema)});
   }

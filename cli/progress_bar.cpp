@@ -76,6 +76,12 @@ void write(const std::string& text) { std::fputs(text.c_str(), stderr); }
 
 ProgressBar::ProgressBar() : is_terminal_(stderr_is_terminal()) {}
 
+void ProgressBar::start(const Progress& progress) {
+  start_ = Clock::now();
+  first_step_ = progress.step;
+  shown_steps_ = progress.history.batch_losses.size();
+}
+
 void ProgressBar::update(const Progress& progress) {
   const Clock::time_point now = Clock::now();
   if (now - last_shown_ < (is_terminal_ ? redraw_interval : log_interval)) return;
@@ -85,13 +91,14 @@ void ProgressBar::update(const Progress& progress) {
   shown_steps_ += recent.size();
   const double seconds = std::chrono::duration<double>(now - start_).count();
   const double done = static_cast<double>(progress.step) / progress.length.total_steps;
+  const double steps_left = progress.length.total_steps - progress.step;
   const double loss = std::accumulate(recent.begin(), recent.end(), 0.0) / recent.size();
   const Status status{
       .epoch = fmt::format("epoch {}/{}", progress.epoch, count_epochs(progress.length)),
       .done = done,
       .loss = fmt::format("loss {:#.4g}", loss),
       .samples_per_second = progress.history.timing.samples / seconds,
-      .time_left = clock_time(seconds / done - seconds) + " left"};
+      .time_left = clock_time(seconds * steps_left / (progress.step - first_step_)) + " left"};
   if (!is_terminal_) return print(status.in_full());
   bar_ = fit_terminal(status);
   write('\r' + bar_ + "\x1b[K");

@@ -15,6 +15,7 @@ class ProgressBar {
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
 
+  void start(const Progress& progress);
   void update(const Progress& progress);
   /// Prints a line that stays, above the bar.
   void print(const std::string& line);
@@ -27,6 +28,7 @@ class ProgressBar {
   std::string bar_;
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_shown_ = start_;
+  std::int64_t first_step_ = 0;
   std::size_t shown_steps_ = 0;
 };
 

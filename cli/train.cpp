@@ -1,13 +1,14 @@
 #include "commands.hpp"
 #include "core/fail.hpp"
 #include "dist/launched.hpp"
-#include "interruption.hpp"
 #include "io/text.hpp"
 #include "progress_bar.hpp"
 #include "train/job/job_file.hpp"
 #include "train/job/run_folder.hpp"
 #include "train/job/targets.hpp"
 #include "train/report.hpp"
+#include "train/signals.hpp"
+#include "train/tensorboard.hpp"
 
 #include <filesystem>
 #include <sstream>
@@ -27,6 +28,13 @@ void introduce(const job::Job& job, ProgressBar& bar) {
   bar.print(fmt::format("{} training and {} validation samples, {} parameters, {} threads ({})",
                         job.training.size(), job.options.validation.size(), job.parameter_count,
                         thread_count(), instruction_set()));
+  if (job.dropped_samples > 0) {
+    bar.print(fmt::format("{} samples with missing values are dropped", job.dropped_samples));
+  }
+  if (const std::optional<Streaming>& streaming = job.training.streaming()) {
+    bar.print(fmt::format("the samples are streamed in blocks of {}, and shuffled {} at a time",
+                          streaming->block, streaming->window));
+  }
   if (job.grid.world().size() == 1) return;
   std::stringstream layout;
   layout << job.grid;
@@ -47,60 +55,79 @@ std::string describe_model(const job::RunFolder& folder) {
   return fmt::format("{} holds the weights of epoch {}", folder.model_path(), folder.model_epoch());
 }
 
-void stop_if_interrupted(const Progress& progress) {
-  if (interrupted()) fail("interrupted at step {}, in epoch {}", progress.step, progress.epoch);
+std::string describe_start(const std::string& checkpoint, const Progress& progress) {
+  if (progress.step == 0)
+    return fmt::format("nothing to resume: there is no {}; starting afresh", checkpoint);
+  return fmt::format("resuming from {} after step {} of {}", checkpoint, progress.step,
+                     progress.length.total_steps);
 }
 
-void train_into(job::RunFolder& folder, job::Job& job) {
+History train_into(job::RunFolder& folder, job::Job& job) {
   ProgressBar bar;
   introduce(job, bar);
-  const auto after_step = [&](Progress& progress) {
-    stop_if_interrupted(progress);
-    bar.update(progress);
+  const CheckpointOptions& checkpoint = job.options.checkpoint;
+  const auto begin = [&](Progress& progress) {
+    bar.start(progress);
+    if (checkpoint.resume) bar.print(describe_start(checkpoint.path, progress));
   };
-  const auto after_epoch = [&](Progress& progress) {
-    bar.print(describe_epoch(job, progress));
-    folder.record(progress);
-  };
-  job.options.callbacks.push_back({.on_step = after_step, .on_epoch = after_epoch});
-  const History history = job.train();
+  job.options.callbacks.push_back(
+      {.on_step = [&](Progress& progress) { bar.update(progress); },
+       .on_epoch = [&](Progress& progress) { bar.print(describe_epoch(job, progress)); },
+       .on_start = begin});
+  job.options.callbacks.push_back(folder.recorder());
+  History history = job.train();
   folder.flush();
   bar.print(describe_timing(history.timing));
-  bar.print(describe_model(folder));
+  bar.print(history.interrupted
+                ? fmt::format("stopped by a signal after step {}; --resume goes on from {}",
+                              history.batch_losses.size(), checkpoint.path)
+                : describe_model(folder));
+  return history;
 }
 
 /// The part of the rank that prints and writes.
-void lead(job::Job& job, const TrainArguments& arguments) {
-  namespace fs = std::filesystem;
-  const fs::path usual_folder = "runs" / fs::path(arguments.job).stem();
-  job::RunFolder folder(arguments.out.empty() ? usual_folder.string() : arguments.out, job);
+History lead(job::Job& job, const std::string& out) {
+  job::RunFolder folder(out, job);
+  if (job.logs_to_tensorboard) {
+    job.options.callbacks.push_back(log_tensorboard(
+        out, [&](const TensorMap& metrics) { return job::summarize(job.schema, metrics); }));
+  }
+  History history;
   try {
-    train_into(folder, job);
+    history = train_into(folder, job);
   } catch (const Error& error) {
     if (folder.model_epoch() == 0) throw;
     folder.flush();
     fail("{}\n{}", error.what(), describe_model(folder));
   }
-  print_result(io::printable(folder.model_metrics(), /*keep_lines=*/true));
+  if (!history.interrupted)
+    print_result(io::printable(folder.model_metrics(), /*keep_lines=*/true));
+  return history;
 }
 
-void follow(job::Job& job) {
+History follow(job::Job& job) {
   const auto hand_in_weights = [&](const Progress& progress) {
     if (job.keeps(progress)) job.gather_state();
   };
-  job.options.callbacks.push_back({.on_step = stop_if_interrupted, .on_epoch = hand_in_weights});
-  job.train();
+  job.options.callbacks.push_back({.on_epoch = hand_in_weights, .on_start = hand_in_weights});
+  return job.train();
 }
 
 }  // namespace
 
-void run_train(const TrainArguments& arguments) {
+bool run_train(const TrainArguments& arguments) {
+  // A scheduler's warning may come while the data are still being read.
+  const SignalWatch early(SignalWatch::Signals::from_scheduler);
   const dist::Communicator world = dist::launched_ranks();
+  const std::filesystem::path usual_folder = "runs" / std::filesystem::path(arguments.job).stem();
+  const std::string out = arguments.out.empty() ? usual_folder.string() : arguments.out;
   try {
-    job::Job job = job::prepare(job::read_job_file(arguments.job, arguments.settings), world);
-    defer_interruptions();
-    world.is_root() ? lead(job, arguments) : follow(job);
+    job::Job job = job::prepare(job::read_job_file(arguments.job, arguments.settings), world,
+                                job::RunFolder::checkpoint_in(out), arguments.resume);
+    const SignalWatch until_files_are_whole(SignalWatch::Signals::all);
+    const History history = world.is_root() ? lead(job, out) : follow(job);
     world.barrier();
+    return !history.interrupted;
   } catch (const std::exception& error) {
     if (world.is_root()) throw;
     // The root saves what it can, reports the cause once, and ends all ranks. Only if it never

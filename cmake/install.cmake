@@ -18,6 +18,11 @@ if(GLIA_WITH_MPI)
   install(EXPORT glia-mpi NAMESPACE glia:: DESTINATION ${package_folder})
 endif()
 
+if(GLIA_WITH_HDF5)
+  set_target_properties(glia_hdf5 PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS glia_hdf5 LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+
 install(EXPORT glia NAMESPACE glia:: FILE glia-core.cmake DESTINATION ${package_folder})
 install(FILES cmake/glia-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(glia-config-version.cmake COMPATIBILITY SameMinorVersion)

@@ -1,6 +1,5 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET sleef)
 find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
@@ -8,14 +7,15 @@ find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(XXHash REQUIRED IMPORTED_TARGET libxxhash)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
 # Highway includes these again by name, once for each instruction set, so each stands alone.
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
 add_library(glia SHARED backends.cpp ${vector_sources})
-foreach(folder core memory ops autodiff compile cpu dist nn optim testing io train train/pipeline
-               train/job)
+foreach(folder core memory ops autodiff compile cpu dist nn optim testing io io/data train
+               train/pipeline train/job)
   glia_sources(glia ${folder})
 endforeach()
 if(GLIA_SANITIZE)
@@ -31,7 +31,8 @@ target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 target_include_directories(glia SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${CSV_INCLUDE_DIR})
 target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
 target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
-                                   ZLIB::ZLIB PkgConfig::Zip ${CSV_LIBRARY})
+                                   ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash ${CSV_LIBRARY}
+                                   ${CMAKE_DL_LIBS})
 target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.
@@ -42,6 +43,10 @@ target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
 add_library(glia_internal INTERFACE)
 target_include_directories(glia_internal INTERFACE .)
 target_link_libraries(glia_internal INTERFACE glia fmt::fmt)
+
+if(GLIA_WITH_HDF5)
+  add_subdirectory(io/hdf5)
+endif()
 
 # The same, for programs that can run as several ranks.
 add_library(glia_program INTERFACE)

@@ -1,11 +1,13 @@
-"""Writes the array files in tests/io/fixtures with NumPy and safetensors themselves.
+"""Writes the array files in tests/io/fixtures with the libraries that define their formats.
 
-Usage: pip install numpy safetensors && python tools/make_file_fixtures.py
+Usage: pip install numpy safetensors h5py netCDF4 && python tools/make_file_fixtures.py
 """
 
 import gzip
 from pathlib import Path
 
+import h5py
+import netCDF4
 import numpy as np
 from safetensors.numpy import save_file
 
@@ -56,7 +58,69 @@ def write_safetensors() -> None:
     save_file(arrays, FOLDER / "mixed.safetensors", metadata={"origin": "numpy"})
 
 
+def write_hdf5() -> None:
+    with h5py.File(FOLDER / "fields.h5", "w") as file:
+        file["values"] = VALUES
+        file["big_endian"] = VALUES.astype(">f8")
+        file["halves"] = VALUES.astype(np.float16)
+        file["shorts"] = COUNTS.astype(np.int16)
+        file["flags"] = np.array([True, False])
+        file["scalar"] = 0.1
+        file["empty"] = np.zeros((0, 3), np.float32)
+        file["names"] = ["a", "b"]
+        file["link"] = h5py.SoftLink("/values")
+        file["broken_link"] = h5py.SoftLink("/nowhere")
+        packed = file.create_dataset(
+            "fields/u", data=VALUES, chunks=(1, 2, 3), compression="gzip", shuffle=True
+        )
+        packed.dims[0].label = "time"
+        file["x"] = np.arange(4.0)
+        file["x"].make_scale()
+        packed.dims[2].attach_scale(file["x"])
+    with h5py.File(FOLDER / "lzf.h5", "w", userblock_size=512) as file:
+        file["plain"] = VALUES
+        file.create_dataset("packed", data=np.zeros(1000), compression="lzf")
+
+
+def write_netcdf() -> None:
+    forms = {
+        "classic": "NETCDF3_CLASSIC",
+        "offset64": "NETCDF3_64BIT_OFFSET",
+        "data64": "NETCDF3_64BIT_DATA",
+        "netcdf4": "NETCDF4",
+    }
+    for name, form in forms.items():
+        with netCDF4.Dataset(FOLDER / f"{name}.nc", "w", format=form) as file:
+            file.title = "Three levels of four columns"
+            axes = ("time", "level", "column")
+            for axis, size in zip(axes, (None, 3, 4), strict=True):
+                file.createDimension(axis, size)
+            file.createVariable("level", "f8", ("level",))[:] = [1000, 850, 500]
+            file.createVariable("values", "f4", axes, zlib=True)[:] = VALUES
+            packed = file.createVariable("packed", "i2", axes, fill_value=-99)
+            packed.scale_factor, packed.add_offset = 0.25, 100.0
+            packed[:] = np.ma.masked_where(COUNTS == 5, VALUES + 100)
+            file.createVariable("surface", "f4", ("column", "level"))[:] = VALUES[0].T
+            file.createVariable("unwritten", "f4", ("level",))[:2] = [1, 2]
+            file.createVariable("crs", "i4")
+            ranged = file.createVariable("ranged", "f4", ("column",))
+            ranged[:] = [-1, 0.1, 1e20, 5]
+            ranged.setncatts({"valid_min": np.float32(0), "missing_value": 1e20})
+            unsigned = file.createVariable("unsigned", "i1", ("level",))
+            unsigned[:] = np.array([0, 127, 200], np.uint8).view(np.int8)
+            unsigned._Unsigned = "true"
+            file.createVariable("station", "S1", ("column",))
+            if form == "NETCDF4":
+                file.createGroup("ocean").createVariable("salt", "f4", axes)[:] = VALUES
+    # netCDF4 writes no filter that every reader is sure to lack.
+    with h5py.File(FOLDER / "unknown_filter.nc", "w") as file:
+        file.attrs["_NCProperties"] = np.bytes_("version=2")
+        file.create_dataset("packed", data=np.zeros(1000), compression="lzf")
+
+
 if __name__ == "__main__":
     write_npy()
     write_npz()
     write_safetensors()
+    write_hdf5()
+    write_netcdf()

@@ -5,10 +5,19 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
 namespace glia {
+
+/// How `train` reads data that do not fit in memory. Both count samples.
+struct Streaming {
+  /// Neighbours that are cheap to read together. An epoch takes the blocks in random order.
+  std::int64_t block;
+  /// So many are read in one call, and shuffled among themselves.
+  std::int64_t window;
+};
 
 /// A number of samples, and a function that gathers some of them into a batch.
 class Dataset {
@@ -28,10 +37,18 @@ class Dataset {
   Batch batch(Indices indices) const;
   /// These samples in this order, without a copy of them.
   Dataset subset(std::vector<std::int64_t> indices) const;
+  /// The same samples, with a function applied to each batch. It must treat each sample by itself.
+  Dataset map(std::function<Batch(const Batch&)> function) const;
+
+  /// The same samples, of which `train` loads the next window in another thread while it computes.
+  /// So the loader must not draw from the default generator. Subsets and maps are streamed too.
+  Dataset streamed(const Streaming& streaming) const;
+  const std::optional<Streaming>& streaming() const { return streaming_; }
 
  private:
   std::int64_t size_ = 0;
   Loader loader_;
+  std::optional<Streaming> streaming_;
 };
 
 struct DataSplit {
@@ -39,7 +56,8 @@ struct DataSplit {
   Dataset validation;
 };
 
-/// Holds out a fraction of the samples, rounded down, but at least one.
+/// Holds out a fraction of the samples, rounded down, but at least one. Of streamed data it picks
+/// runs of samples, so that they stay cheap to read.
 DataSplit random_split(const Dataset& data, double fraction,
                        const Generator& generator = default_generator());
 /// Holds out the last samples instead, as a time series needs.

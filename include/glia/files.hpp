@@ -27,6 +27,8 @@ struct TableOptions {
   std::optional<bool> header = {};
   /// Lines to ignore, counted from 1.
   std::vector<std::int64_t> skip_lines = {};
+  /// Whether a cell that is empty, "NaN" or the like gives NaN or empty text, and no error.
+  bool allow_missing = false;
 };
 
 /// Named columns of a text file. A cell is checked when its column is asked for, and an error
@@ -46,9 +48,9 @@ class Table {
   /// Whether numbers are at least half of the cells that hold anything.
   bool is_numeric(std::string_view name) const;
 
-  /// float64 [rows]. Every cell must be a finite number.
+  /// float64 [rows]. Every cell must be a finite number, or missing where that is allowed.
   Tensor numbers(std::string_view name) const;
-  /// No cell may be empty.
+  /// No cell may be empty, unless that is allowed.
   std::vector<std::string> text(std::string_view name) const;
 
  private:
@@ -58,8 +60,9 @@ class Table {
 /// Reads CSV, TSV or aligned text.
 Table read_table(const std::string& path, const TableOptions& options = {});
 
-/// All arrays of an NPY, NPZ, IDX or safetensors file, or all columns of a table. The one array of
-/// an NPY or IDX file is named after the file, up to its first dot.
+/// All arrays of an NPY, NPZ, IDX, safetensors, HDF5 or NetCDF file, or all columns of a table. The
+/// one array of an NPY or IDX file is named after the file, up to its first dot, and one in a group
+/// by its path: "fields/u". Packed values are unpacked, and fill values become NaN.
 TensorMap read_arrays(const std::string& path);
 /// The only array of such a file, or the one of that name.
 Tensor read_array(const std::string& path, const std::string& name = "");
@@ -69,5 +72,7 @@ void write_npy(const std::string& path, const Tensor& array);
 /// A header row, then a row per entry along the first axis. A tensor with further axes takes the
 /// columns `name.0`, `name.1` and so on.
 void write_csv(const std::string& path, const TensorMap& columns);
+/// A name with slashes puts its array in groups. bfloat16 is written as float32.
+void write_hdf5(const std::string& path, const TensorMap& arrays);
 
 }  // namespace glia

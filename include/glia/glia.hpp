@@ -18,6 +18,7 @@
 #include <glia/parallel_for.hpp>
 #include <glia/predictor.hpp>
 #include <glia/random.hpp>
+#include <glia/stored_data.hpp>
 #include <glia/tensor.hpp>
 #include <glia/tensor_map.hpp>
 #include <glia/train.hpp>

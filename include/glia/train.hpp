@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/archive.hpp>
 #include <glia/data.hpp>
 #include <glia/dist/communicator.hpp>
 #include <glia/nn/losses.hpp>
@@ -49,7 +50,10 @@ struct History {
   /// One for each optimizer step.
   std::vector<double> batch_losses;
   std::vector<EpochResult> epochs;
+  /// Since training started or was resumed.
   Timing timing;
+  /// Whether a signal ended it early. The checkpoint then has all that is needed to go on.
+  bool interrupted = false;
 
   /// The position in `epochs` of the first with the least monitored loss.
   std::size_t best_epoch() const;
@@ -69,6 +73,8 @@ struct Progress {
   dist::Communicator ranks = {};
   /// Null unless `model` is a stage of this.
   const dist::Pipeline* pipeline = nullptr;
+  /// Set this, on any rank, for a checkpoint after this step or epoch.
+  bool checkpoint = false;
 };
 
 struct Callback {
@@ -76,7 +82,14 @@ struct Callback {
 
   Hook on_step = {};
   Hook on_epoch = {};
+  /// Not after an interruption.
   Hook on_end = {};
+  /// Before the first step. The progress is that of the checkpoint, if one was resumed.
+  Hook on_start = {};
+  /// For state that the history does not hold. All callbacks share the archive, so each needs names
+  /// of its own. What the first of the data-parallel ranks saves, all get back.
+  std::function<void(Archive&)> on_save = {};
+  std::function<void(const Archive&)> on_resume = {};
 };
 
 /// Stops once the monitored loss has not fallen by more than `min_delta` for `patience` epochs.
@@ -87,6 +100,27 @@ Callback keep_best();
 Callback save_best(std::string path);
 /// Prints a line per epoch, and the timing at the end. Of several ranks, only the root does.
 Callback log_epochs(std::ostream& out);
+/// Writes each step's loss, and each epoch's losses and one-number metrics, for TensorBoard.
+Callback log_tensorboard(std::string folder);
+
+/// When to save all that is needed to go on exactly. The root writes the file, and replaces the one
+/// before it only when the new one is on disk.
+struct CheckpointOptions {
+  /// Without one there are no checkpoints.
+  std::string path = {};
+  /// 0 is never. With none of them set, it is every epoch. There is always one at the end.
+  std::int64_t every_epochs = 0;
+  std::int64_t every_steps = 0;
+  double every_minutes = 0;
+  /// Goes on from the file if it exists. Throws, naming the change, if the model, the optimizer,
+  /// the number of samples or an option other than the length of training has changed.
+  bool resume = false;
+  /// While training runs, SIGTERM, SIGUSR1 or SIGINT on any rank makes all write a checkpoint and
+  /// return. A second SIGINT ends the process.
+  bool on_signal = false;
+  /// A table of whatever else must not change, such as the version of the data.
+  Config identity = {};
+};
 
 struct TrainOptions {
   /// Training ends at whichever limit comes first; 0 is none. With neither it takes one epoch.
@@ -118,6 +152,7 @@ struct TrainOptions {
   /// With several ranks: whether each has samples of its own, or all have the same data sets.
   /// Either way `batch_size` counts the samples of all.
   bool local_data = false;
+  CheckpointOptions checkpoint = {};
 };
 
 /// Trains on every sample in every epoch. Throws, naming the step, if the loss is not finite.

@@ -1,6 +1,8 @@
 #include "io/csv_writer.hpp"
 
-#include "io/file.hpp"
+#include "core/fail.hpp"
+#include "io/output_file.hpp"
+#include "io/samples.hpp"
 #include "io/text.hpp"
 
 #include <glia/files.hpp>

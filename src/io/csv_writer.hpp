@@ -30,9 +30,4 @@ class CsvWriter {
 /// `name` for a single column, else `name.0`, `name.1` and so on.
 std::vector<std::string> numbered_names(const std::string& name, std::int64_t count);
 
-/// The shape of one entry along the first axis.
-inline Shape sample_shape(const Tensor& samples) {
-  return samples.shape().range(1, samples.shape().size());
-}
-
 }  // namespace glia::io

@@ -1,6 +1,9 @@
 #include "io/elements.hpp"
 
+#include "ops/value.hpp"
+
 #include <glia/ops/creation.hpp>
+#include <glia/ops/shaping.hpp>
 
 #include <algorithm>
 #include <array>
@@ -65,7 +68,7 @@ const Encoding* find_encoding(Key Encoding::*field, Key key) {
   return found == encodings.end() ? nullptr : found;
 }
 
-void reverse_each(std::span<char> bytes, std::size_t size) {
+void reverse_each(std::span<std::byte> bytes, std::size_t size) {
   for (auto element = bytes.begin(); element != bytes.end(); element += size) {
     std::reverse(element, element + size);
   }
@@ -84,45 +87,60 @@ const Encoding* idx_encoding(std::uint8_t code) {
 }
 const Encoding& encoding_of(DType dtype) { return *find_encoding(&Encoding::dtype, dtype); }
 
-std::uint64_t stored_size(const Source& source, const Shape& shape, const Encoding& encoding) {
+std::uint64_t stored_size(const std::string& origin, const StoredForm& form) {
+  const Shape& shape = form.shape;
   if (shape.size() > max_rank) {
-    source.refuse("an array has {} axes; the limit is {}", shape.size(), max_rank);
+    fail<InputError>("{}: an array has {} axes; the limit is {}", origin, shape.size(), max_rank);
   }
   // The strides of an empty array must not overflow either.
   std::int64_t extent = sizeof(double);
   for (const std::int64_t size : shape) {
     if (size < 0 || __builtin_mul_overflow(extent, std::max<std::int64_t>(size, 1), &extent)) {
-      source.refuse("no array can have the shape {}", shape);
+      fail<InputError>("{}: no array can have the shape {}", origin, shape);
     }
   }
-  return static_cast<std::uint64_t>(shape.numel()) * encoding.size;
+  return static_cast<std::uint64_t>(shape.numel()) * form.encoding->size;
 }
 
-Tensor read_elements(Source& source, const Shape& shape, const Encoding& encoding,
-                     std::endian order) {
-  const std::uint64_t size = stored_size(source, shape, encoding);
-  const std::string what = fmt::format("an array of shape {}", shape);
-  const bool is_native = order == std::endian::native || encoding.size == 1;
-  if (source.has(size, what) && is_native && encoding.convert == nullptr) {
-    Tensor array = zeros(shape, encoding.dtype);
-    source.read(array.write<std::byte>().span(), what);
-    return array;
+Tensor decode_elements(const std::string& origin, const StoredForm& form,
+                       const std::function<void(std::span<std::byte>)>& fill) {
+  const Encoding& encoding = *form.encoding;
+  const auto size = static_cast<std::int64_t>(stored_size(origin, form));
+  Shape shape = form.shape;
+  if (form.is_column_major) std::ranges::reverse(shape);
+  Tensor array = ir::uninitialized({shape, encoding.dtype});
+  if (size > 0) {
+    Tensor scratch =
+        encoding.convert != nullptr ? ir::uninitialized({{size}, DType::uint8}) : Tensor();
+    const View<std::byte> stored = (scratch.defined() ? scratch : array).overwrite<std::byte>();
+    fill(stored.span());
+    if (form.order != std::endian::native) reverse_each(stored.span(), encoding.size);
+    if (scratch.defined() &&
+        !encoding.convert(stored.data(), array.overwrite<std::byte>().data(), shape.numel())) {
+      fail<InputError>("{}: an array of shape {} holds a number that does not fit {}", origin,
+                       form.shape, encoding.dtype);
+    }
   }
+  if (!form.is_column_major) return array;
+  Shape reversed_axes;
+  for (std::int64_t axis = array.rank(); axis-- > 0;) reversed_axes.push_back(axis);
+  return permute(array, reversed_axes);
+}
 
-  std::string bytes = source.read(size, what);
-  if (!is_native) reverse_each(bytes, encoding.size);
-  const auto stored = std::as_bytes(std::span(bytes));
-  if (encoding.convert == nullptr) return from_bytes(stored, shape, encoding.dtype);
-  Tensor array = zeros(shape, encoding.dtype);
-  if (!encoding.convert(stored.data(), array.write<std::byte>().data(), size / encoding.size)) {
-    source.refuse("{} holds a number that does not fit {}", what, encoding.dtype);
+Tensor read_elements(Source& source, const StoredForm& form) {
+  const std::uint64_t size = stored_size(source.name(), form);
+  const std::string what = fmt::format("an array of shape {}", form.shape);
+  if (source.has(size, what)) {
+    return decode_elements(source.name(), form, [&](auto out) { source.read(out, what); });
   }
-  return array;
+  const std::string bytes = source.read(size, what);
+  return decode_elements(source.name(), form,
+                         [&](auto out) { std::memcpy(out.data(), bytes.data(), size); });
 }
 
 std::uint64_t read_unsigned(Source& source, std::size_t size, std::endian order) {
   std::string bytes = source.read(size, "the header");
-  if (order != std::endian::native) reverse_each(bytes, size);
+  if (order != std::endian::native) reverse_each(std::as_writable_bytes(std::span(bytes)), size);
   std::uint64_t value = 0;
   std::memcpy(&value, bytes.data(), size);
   return value;

@@ -31,15 +31,24 @@ const Encoding* idx_encoding(std::uint8_t code);
 /// How a dtype is written.
 const Encoding& encoding_of(DType dtype);
 
-/// Throws if the shape is negative, has too many axes, or is too large to count.
-std::uint64_t stored_size(const Source& source, const Shape& shape, const Encoding& encoding);
+/// How a file holds an array.
+struct StoredForm {
+  Shape shape;
+  const Encoding* encoding;
+  std::endian order = std::endian::little;
+  bool is_column_major = false;
+};
 
-/// Reads row-major elements.
-Tensor read_elements(Source& source, const Shape& shape, const Encoding& encoding,
-                     std::endian order = std::endian::little);
+/// Throws if the shape is negative, has too many axes, or is too large to count.
+std::uint64_t stored_size(const std::string& origin, const StoredForm& form);
+
+/// The array whose stored bytes `fill` supplies.
+Tensor decode_elements(const std::string& origin, const StoredForm& form,
+                       const std::function<void(std::span<std::byte>)>& fill);
+Tensor read_elements(Source& source, const StoredForm& form);
 
 /// What a reader of a format does with an array's elements: `read_elements`, or less.
-using ElementReader = std::function<Tensor(Source&, const Shape&, const Encoding&, std::endian)>;
+using ElementReader = std::function<Tensor(Source&, const StoredForm&)>;
 
 /// An unsigned integer of up to eight bytes.
 std::uint64_t read_unsigned(Source& source, std::size_t size,

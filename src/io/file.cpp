@@ -1,17 +1,12 @@
 #include "io/file.hpp"
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
 #include <limits>
-#include <random>
 
 namespace glia::io {
 
@@ -114,67 +109,6 @@ std::size_t InputFile::fetch(char* out, std::size_t count) {
            message.substr(message.starts_with(name()) ? name().size() : 0));
   }
   return static_cast<std::size_t>(found);
-}
-
-namespace {
-
-[[noreturn]] void fail_to_write(const std::string& path, int code = errno) {
-  fail("{}: cannot write the file: {}", path, std::strerror(code));
-}
-
-using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
-
-Stream open_stream(const std::string& file, const char* mode, const std::string& shown_as) {
-  Stream stream(std::fopen(file.c_str(), mode), std::fclose);
-  if (!stream) fail_to_write(shown_as);
-  return stream;
-}
-
-bool put(const Stream& stream, const std::vector<std::string_view>& pieces) {
-  const auto put_piece = [&](std::string_view piece) {
-    return piece.empty() || std::fwrite(piece.data(), piece.size(), 1, stream.get()) == 1;
-  };
-  return std::all_of(pieces.begin(), pieces.end(), put_piece) && std::fflush(stream.get()) == 0;
-}
-
-/// Writing past this limit would raise a signal that ends the host program.
-bool exceeds_size_limit(const std::vector<std::string_view>& pieces) {
-  rlim_t size = 0;
-  for (const std::string_view piece : pieces) size += piece.size();
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur;
-}
-
-/// Makes a rename durable. Some file systems cannot, and the data are whole either way.
-void sync_folder(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return;
-  fsync(descriptor);
-  close(descriptor);
-}
-
-}  // namespace
-
-void write_file(const std::string& path, const std::vector<std::string_view>& pieces) {
-  std::error_code error;
-  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
-    if (!put(open_stream(path, "wbe", path), pieces)) fail_to_write(path);
-    return;
-  }
-  if (exceeds_size_limit(pieces)) fail_to_write(path, EFBIG);
-
-  const fs::path target = fs::weakly_canonical(fs::current_path() / path, error);
-  if (error) fail_to_write(path, error.value());
-  const std::string temporary =
-      fmt::format("{}.{:08x}.tmp", target.string(), std::random_device()());
-  const Stream stream = open_stream(temporary, "wbxe", path);
-  if (!put(stream, pieces) || fsync(fileno(stream.get())) != 0 ||
-      std::rename(temporary.c_str(), target.c_str()) != 0) {
-    const int code = errno;
-    std::remove(temporary.c_str());
-    fail_to_write(path, code);
-  }
-  sync_folder(target.parent_path());
 }
 
 }  // namespace glia::io

@@ -8,7 +8,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 struct gzFile_s;
 
@@ -77,13 +76,5 @@ class InputFile final : public Source {
 
   std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
 };
-
-/// Writes the pieces to a temporary file, syncs it and renames it, so that `path` holds either
-/// what it held before or all of the pieces. A pipe or a device is written to directly.
-void write_file(const std::string& path, const std::vector<std::string_view>& pieces);
-
-inline std::string_view as_text(std::span<const std::byte> bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 }  // namespace glia::io

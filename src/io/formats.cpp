@@ -2,6 +2,8 @@
 
 #include "io/elements.hpp"
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 
 namespace glia {
@@ -11,25 +13,18 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::pair<std::string_view, std::string_view> refused_formats[] = {
-    {"\x89HDF\r\n", "an HDF5 or NetCDF-4 file"},
-    {"CDF\x01", "a NetCDF file"},
-    {"CDF\x02", "a NetCDF file"},
-    {"CDF\x05", "a NetCDF file"},
-    {"PAR1\x15", "a Parquet file"},
-    {"\xd0\xcf\x11\xe0", "an Excel workbook"},
-    {"\x80\x02", "a Python pickle"},
-    {"\x80\x03", "a Python pickle"},
-    {"\x80\x04", "a Python pickle"},
-    {"\x80\x05", "a Python pickle"},
+    {"PAR1\x15", "a Parquet file"},  {"\xd0\xcf\x11\xe0", "an Excel workbook"},
+    {"\x80\x02", "a Python pickle"}, {"\x80\x03", "a Python pickle"},
+    {"\x80\x04", "a Python pickle"}, {"\x80\x05", "a Python pickle"},
 };
 
-TensorMap read_columns(Source& source, const std::string& only) {
-  const Table table = read_table(source, {});
-  TensorMap columns;
-  for (const std::string& name : only.empty() ? table.names() : std::vector{only}) {
-    columns.set(name, table.numbers(name));
-  }
-  return columns;
+/// A block of the user's own may come first, as in MATLAB's files.
+bool has_hdf5_signature(Source& source) {
+  constexpr std::string_view signature = "\x89HDF\r\n\x1a\n";
+  return std::ranges::any_of(std::array<std::size_t, 5>{0, 512, 1024, 2048, 4096}, [&](auto at) {
+    const std::string_view start = source.peek(at + signature.size());
+    return start.size() == at + signature.size() && start.ends_with(signature);
+  });
 }
 
 }  // namespace
@@ -48,12 +43,16 @@ Format detect_format(Source& source) {
   if (start.size() > 3 && start.starts_with("\0\0"sv) && idx_encoding(start[2]) != nullptr) {
     return Format::idx;
   }
+  for (const std::string_view magic : {"CDF\x01", "CDF\x02", "CDF\x05"}) {
+    if (start.starts_with(magic)) return Format::netcdf;
+  }
   for (const auto& [magic, format] : refused_formats) {
     if (start.starts_with(magic)) {
-      source.refuse("this is {}; Glia reads tables, NPY, NPZ, IDX and safetensors", format);
+      source.refuse("this is {}; Glia reads tables, {}", format, array_formats);
     }
   }
-  for (const std::string_view ending : {".npy", ".npz", ".safetensors"}) {
+  if (has_hdf5_signature(source)) return Format::hdf5;
+  for (const std::string_view ending : {".npy", ".npz", ".safetensors", ".h5", ".hdf5", ".nc"}) {
     if (source.name().ends_with(ending)) {
       source.refuse("the file is damaged: it does not start as a {} file does", ending);
     }
@@ -65,42 +64,15 @@ Tensor read_idx(Source& source, const ElementReader& elements) {
   const std::string magic = source.read(4, "the header");
   Shape shape = Shape::filled(static_cast<std::uint8_t>(magic[3]), 0);
   for (std::int64_t& size : shape) size = read_unsigned(source, 4, std::endian::big);
-  Tensor array = elements(source, shape, *idx_encoding(magic[2]), std::endian::big);
+  Tensor array = elements(source, {shape, idx_encoding(magic[2]), std::endian::big});
   source.expect_end();
   return array;
 }
 
-TensorMap read_arrays(Source& source, const std::string& only, const ElementReader& elements) {
-  switch (detect_format(source)) {
-    case Format::npy:
-      return {{array_name(source.name()), read_npy(source, elements)}};
-    case Format::idx:
-      return {{array_name(source.name()), read_idx(source, elements)}};
-    case Format::npz:
-      return read_npz(source.name(), only);
-    case Format::safetensors:
-      return read_safetensors(source, elements).tensors;
-    case Format::table:
-      break;
-  }
-  return read_columns(source, only);
-}
-
-Tensor read_array(Source& source, const std::string& name) {
-  const TensorMap arrays = read_arrays(source, name);
-  if (!name.empty()) {
-    if (!arrays.contains(name)) fail_no_array(source.name(), name, arrays.names());
-    return arrays[name];
-  }
-  if (arrays.empty()) source.refuse("the file holds no array");
-  if (arrays.size() > 1) source.refuse("name one of its arrays: {}", quoted_list(arrays.names()));
-  return arrays.begin()->second;
-}
-
-void fail_no_array(const std::string& path, const std::string& name,
-                   const std::vector<std::string>& present) {
-  if (present.empty()) fail<InputError>("{}: the file holds no array", path);
-  fail<InputError>("{}: there is no array '{}'; {}", path, name, suggest(name, present));
+Archive read_contents(Source& source, Format format, const ElementReader& elements) {
+  if (format == Format::safetensors) return read_safetensors(source, elements);
+  const auto read = format == Format::npy ? read_npy : read_idx;
+  return {{{array_name(source.name()), read(source, elements)}}};
 }
 
 }  // namespace io
@@ -109,16 +81,6 @@ Table read_table(const std::string& path, const TableOptions& options) {
   io::InputFile file(path);
   if (io::detect_format(file) != io::Format::table) file.refuse("this holds arrays, not a table");
   return io::read_table(file, options);
-}
-
-TensorMap read_arrays(const std::string& path) {
-  io::InputFile file(path);
-  return io::read_arrays(file);
-}
-
-Tensor read_array(const std::string& path, const std::string& name) {
-  io::InputFile file(path);
-  return io::read_array(file, name);
 }
 
 }  // namespace glia

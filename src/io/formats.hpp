@@ -7,26 +7,28 @@
 
 namespace glia::io {
 
-enum class Format : std::uint8_t { table, npy, npz, idx, safetensors };
+enum class Format : std::uint8_t { table, npy, npz, idx, safetensors, hdf5, netcdf };
+constexpr std::string_view array_formats = "NPY, NPZ, IDX, safetensors, HDF5 or NetCDF";
 
-/// Looks at the first bytes. Throws for a known format that Glia does not read.
+/// Looks at the first bytes, by which NetCDF-4 is HDF5. Throws for a known format that Glia does
+/// not read.
 Format detect_format(Source& source);
+
+/// What a table throws for a cell that `allow_missing` would have let pass.
+struct MissingValue : InputError {
+  using InputError::InputError;
+};
 
 Table read_table(Source& source, const TableOptions& options);
 Tensor read_npy(Source& source, const ElementReader& elements = read_elements);
 Tensor read_idx(Source& source, const ElementReader& elements = read_elements);
-/// Reads only the array called `only`, unless that is empty.
-TensorMap read_npz(const std::string& path, const std::string& only);
+std::vector<std::string> list_npz(const std::string& path);
+Tensor read_npz(const std::string& path, const std::string& name);
 Archive read_safetensors(Source& source, const ElementReader& elements = read_elements);
-
-/// As the public functions, from a source that is open already.
-TensorMap read_arrays(Source& source, const std::string& only = "",
-                      const ElementReader& elements = read_elements);
-Tensor read_array(Source& source, const std::string& name);
-
-/// Throws that `path` has no array of that name.
-[[noreturn]] void fail_no_array(const std::string& path, const std::string& name,
-                                const std::vector<std::string>& present);
+/// Of an NPY, IDX or safetensors file.
+Archive read_contents(Source& source, Format format, const ElementReader& elements);
+/// As `load_archive`, but a checksum is left as it is.
+Archive read_archive(const std::string& path);
 
 /// The name of the one array in an NPY or IDX file.
 std::string array_name(const std::string& path);

@@ -9,8 +9,6 @@ namespace glia {
 namespace {
 
 constexpr std::string_view ties_key = "glia.ties";
-constexpr std::string_view optimizer_key = "glia.optimizer";
-constexpr std::string_view optimizer_prefix = "optimizer/";
 
 Archive weights_archive(const nn::State& state) {
   Archive archive{state.tensors};
@@ -23,12 +21,10 @@ Archive weights_archive(const nn::State& state) {
 nn::State model_state(const Archive& archive, const std::string& path) {
   nn::State state;
   for (const auto& [name, tensor] : archive.tensors) {
-    if (!name.starts_with(optimizer_prefix)) state.tensors.set(name, tensor);
+    if (name.starts_with(io::optimizer_prefix) || name.starts_with(io::training_prefix)) continue;
+    state.tensors.set(name, tensor);
   }
-  const Config ties = io::stored_config(archive, ties_key, path);
-  for (const std::string& name : ties.keys()) {
-    state.ties.emplace_back(name, ties.get<std::string>(name));
-  }
+  state.ties = io::stored_ties(archive, path);
   // Python's `safetensors.torch.save_model` notes each tie as a text of its own.
   for (const auto& [name, text] : archive.texts) {
     if (name.find('.') != std::string::npos && state.tensors.contains(text)) {
@@ -38,19 +34,31 @@ nn::State model_state(const Archive& archive, const std::string& path) {
   return state;
 }
 
-TensorMap optimizer_state(const Archive& archive) {
-  TensorMap state;
-  for (const auto& [name, tensor] : archive.tensors) {
-    if (name.starts_with(optimizer_prefix)) state.set(name.substr(optimizer_prefix.size()), tensor);
+}  // namespace
+
+TensorMap io::under(std::string_view prefix, const TensorMap& tensors) {
+  TensorMap found;
+  for (const auto& [name, tensor] : tensors) {
+    if (name.starts_with(prefix)) found.set(name.substr(prefix.size()), tensor);
   }
-  return state;
+  return found;
 }
 
-}  // namespace
+void io::add_under(std::string_view prefix, const TensorMap& added, TensorMap& tensors) {
+  for (const auto& [name, tensor] : added) tensors.set(std::string(prefix) + name, tensor);
+}
 
 Config io::stored_config(const Archive& archive, std::string_view name, const std::string& path) {
   const std::string* text = archive.find_text(name);
   return text == nullptr ? Config() : config_from_json(*text, fmt::format("{}: {}", path, name));
+}
+
+nn::Named<std::string> io::stored_ties(const Archive& archive, const std::string& path) {
+  nn::Named<std::string> ties;
+  const Config table = stored_config(archive, ties_key, path);
+  for (const std::string& name : table.keys())
+    ties.emplace_back(name, table.get<std::string>(name));
+  return ties;
 }
 
 Archive io::model_archive(const Config& architecture, const nn::State& state) {
@@ -82,10 +90,8 @@ void save(const nn::Module& model, const std::string& path) {
 
 void save(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path) {
   Archive archive = io::model_archive(model.config(), model.state());
-  archive.set_text(optimizer_key, io::to_json(optimizer.config()));
-  for (const auto& [name, tensor] : optimizer.state()) {
-    archive.put(std::string(optimizer_prefix) + name, tensor);
-  }
+  archive.set_text(io::optimizer_key, io::to_json(optimizer.config()));
+  io::add_under(io::optimizer_prefix, optimizer.state(), archive.tensors);
   save(archive, path);
 }
 
@@ -99,7 +105,7 @@ void load(const nn::Module& model, const std::string& path) {
 
 void load(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path) {
   const Archive archive = load_archive(path);
-  const Config saved = io::stored_config(archive, optimizer_key, path);
+  const Config saved = io::stored_config(archive, io::optimizer_key, path);
   if (saved.kind() == Config::Kind::null) fail<InputError>("{}: the file holds no optimizer", path);
   if (saved.type() != optimizer.type()) {
     fail<InputError>("{}: the file holds the state of {}, not of {}", path, saved.type(),
@@ -108,7 +114,8 @@ void load(const nn::Module& model, const optim::Optimizer& optimizer, const std:
   const nn::State before = model.state();
   io::load_weights(model, archive, path);
   try {
-    io::blaming(path, [&] { optimizer.load_state(optimizer_state(archive)); });
+    io::blaming(path,
+                [&] { optimizer.load_state(io::under(io::optimizer_prefix, archive.tensors)); });
   } catch (const Error&) {
     model.load_state(before);
     throw;

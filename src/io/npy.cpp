@@ -1,7 +1,6 @@
 #include "io/elements.hpp"
 #include "io/formats.hpp"
-
-#include <glia/ops/shaping.hpp>
+#include "io/output_file.hpp"
 
 #include <zip.h>
 
@@ -13,6 +12,7 @@ namespace io {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
+constexpr std::string_view member_ending = ".npy";
 constexpr std::uint64_t max_header_size = 1 << 20;
 constexpr std::size_t data_alignment = 64;
 
@@ -106,8 +106,8 @@ std::string_view describe_kind(char kind) {
 
 class ZipMember final : public Source {
  public:
-  ZipMember(zip_t* archive, zip_uint64_t index, std::string name)
-      : Source(std::move(name)), file_(zip_fopen_index(archive, index, 0), zip_fclose) {
+  ZipMember(zip_t* archive, const std::string& member, std::string name)
+      : Source(std::move(name)), file_(zip_fopen(archive, member.c_str(), 0), zip_fclose) {
     if (!file_) refuse("cannot unpack it: {}", zip_strerror(archive));
   }
 
@@ -143,39 +143,34 @@ Tensor read_npy(Source& source, const ElementReader& elements) {
     source.refuse("arrays of {} ('{}') are not supported; save plain numbers",
                   describe_kind(type[1]), type);
   }
-  Shape shape = header.shape();
-  if (header.fortran_order()) std::ranges::reverse(shape);
-  Tensor array =
-      elements(source, shape, *encoding, type[0] == '>' ? std::endian::big : std::endian::little);
+  const std::endian order = type[0] == '>' ? std::endian::big : std::endian::little;
+  Tensor array = elements(source, {header.shape(), encoding, order, header.fortran_order()});
   source.expect_end();
-  if (!header.fortran_order()) return array;
-
-  Shape reversed_axes;
-  for (std::int64_t axis = array.rank(); axis-- > 0;) reversed_axes.push_back(axis);
-  return permute(array, reversed_axes);
+  return array;
 }
 
-TensorMap read_npz(const std::string& path, const std::string& only) {
-  constexpr std::string_view ending = ".npy";
+std::vector<std::string> list_npz(const std::string& path) {
   const auto archive = open_zip(path);
   std::vector<std::string> names;
-  TensorMap arrays;
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     const char* stored_name = zip_get_name(archive.get(), index, 0);
     const std::string_view file = stored_name != nullptr ? stored_name : "";
-    if (!file.ends_with(ending)) {
+    if (!file.ends_with(member_ending)) {
       fail<InputError>(
           "{}: this ZIP file is not NPZ, as it holds '{}'. Save a workbook as CSV, and PyTorch's "
           "weights as safetensors",
           path, file);
     }
-    names.emplace_back(file.substr(0, file.size() - ending.size()));
-    if (!only.empty() && names.back() != only) continue;
-    ZipMember member(archive.get(), index, fmt::format("{}, array '{}'", path, names.back()));
-    arrays.set(names.back(), read_npy(member));
+    names.emplace_back(file.substr(0, file.size() - member_ending.size()));
   }
-  if (!only.empty() && arrays.empty()) fail_no_array(path, only, names);
-  return arrays;
+  return names;
+}
+
+Tensor read_npz(const std::string& path, const std::string& name) {
+  const auto archive = open_zip(path);
+  ZipMember member(archive.get(), name + std::string(member_ending),
+                   fmt::format("{}, array '{}'", path, name));
+  return read_npy(member);
 }
 
 }  // namespace io

@@ -1,6 +1,8 @@
+#include "io/checksum.hpp"
 #include "io/elements.hpp"
 #include "io/formats.hpp"
 #include "io/json.hpp"
+#include "io/output_file.hpp"
 #include "io/text.hpp"
 
 #include <algorithm>
@@ -38,7 +40,7 @@ Entry read_entry(const io::Source& source, const std::string& name, const io::Js
   if (entry.encoding == nullptr) {
     source.refuse("'{}' has the dtype {}, which is not supported", name, dtype.dump());
   }
-  const std::uint64_t size = io::stored_size(source, entry.shape, *entry.encoding);
+  const std::uint64_t size = io::stored_size(source.name(), {entry.shape, entry.encoding});
   if (entry.offsets.size() != 2 || entry.offsets[0] < 0 ||
       entry.offsets[0] + size != entry.offsets[1]) {
     source.refuse("the header is damaged: '{}' takes {} bytes, but its offsets are {}", name, size,
@@ -99,8 +101,7 @@ Archive io::read_safetensors(Source& source, const ElementReader& elements) {
           "the header is damaged: '{}' starts at byte {}, not where the data go on, at {}",
           entry.name, entry.offsets[0], position);
     }
-    archive.tensors.set(entry.name,
-                        elements(source, entry.shape, *entry.encoding, std::endian::little));
+    archive.tensors.set(entry.name, elements(source, {entry.shape, entry.encoding}));
     position = entry.offsets[1];
   }
   source.expect_end();
@@ -124,31 +125,39 @@ void save(const Archive& archive, const std::string& path) {
                            [](const auto& entry) { return size_of(entry.second.dtype()); });
 
   std::string header = '{' + describe_texts(archive);
-  std::vector<View<const std::byte>> elements;
   std::size_t offset = 0;
   for (const auto& [name, tensor] : tensors) {
     if (name == metadata_key) fail("save: a tensor cannot be called '{}'", name);
-    elements.push_back(tensor.read<std::byte>());
+    const std::size_t end = offset + tensor.numel() * size_of(tensor.dtype());
     header += fmt::format(R"(,{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})",
                           io::json_string(name), io::encoding_of(tensor.dtype()).safetensors,
-                          tensor.shape(), offset, offset + elements.back().size());
-    offset += elements.back().size();
+                          tensor.shape(), offset, end);
+    offset = end;
   }
   header += '}';
   header.append(-header.size() % length_size, ' ');
 
-  const std::string length = io::little_endian(header.size(), length_size);
-  std::vector<std::string_view> pieces{length, header};
-  for (const View<const std::byte>& view : elements) pieces.push_back(io::as_text(view.span()));
-  io::write_file(path, pieces);
+  io::OutputFile file(path);
+  file.write(io::little_endian(header.size(), length_size) + header);
+  // One at a time, since together they may exceed the memory budget.
+  for (const auto& [name, tensor] : tensors) {
+    file.write(io::as_text(tensor.read<std::byte>().span()));
+  }
+  file.commit();
 }
 
 void save(const TensorMap& tensors, const std::string& path) { save(Archive{tensors}, path); }
 
+Archive io::read_archive(const std::string& path) {
+  InputFile file(path);
+  if (detect_format(file) != Format::safetensors) file.refuse("this is not safetensors");
+  return read_safetensors(file);
+}
+
 Archive load_archive(const std::string& path) {
-  io::InputFile file(path);
-  if (io::detect_format(file) != io::Format::safetensors) file.refuse("this is not safetensors");
-  return io::read_safetensors(file);
+  Archive archive = io::read_archive(path);
+  if (archive.find_text(io::checksum_key) != nullptr) io::remove_checksum(archive, path);
+  return archive;
 }
 
 }  // namespace glia

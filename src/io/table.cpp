@@ -1,6 +1,7 @@
 #include "io/formats.hpp"
 #include "io/table_layout.hpp"
 #include "io/text.hpp"
+#include "ops/value.hpp"
 
 #include <glia/ops/creation.hpp>
 
@@ -29,6 +30,12 @@ bool is_missing(std::string_view text) {
   return text.empty() || loose == "nan" || loose == "#n/a";
 }
 
+/// Among numbers, more words can only mean that; "NA" could be the name of a class.
+bool is_missing_number(std::string_view text) {
+  const std::string loose = loosened(text);
+  return is_missing(text) || loose == "na" || loose == "n/a" || loose == "null";
+}
+
 /// 1 for true and 0 for false, as pandas, R and spreadsheets write them.
 std::optional<double> parse_flag(std::string_view text) {
   if (text == "True" || text == "TRUE" || text == "true") return 1;
@@ -42,7 +49,8 @@ struct TableCells {
   TableCells(std::string file, std::string_view text, const TableOptions& options)
       : path(std::move(file)),
         rows(text, options.separator, options.skip_lines, path),
-        layout(find_layout(rows, options, path)) {
+        layout(find_layout(rows, options, path)),
+        allows_missing(options.allow_missing) {
     for (std::size_t column = 0; column < layout.names.size(); ++column) {
       columns_by_loose_name[loosened(layout.names[column])].push_back(column);
     }
@@ -52,9 +60,10 @@ struct TableCells {
     return rows.field(layout.first_row + row, layout.first_column + column);
   }
 
+  template <class Kind = InputError>
   [[noreturn]] void refuse(std::size_t row, std::size_t column, std::string_view why) const {
-    fail<InputError>("{}:{}: column {} ('{}'): {}", path, rows.line(layout.first_row + row),
-                     layout.first_column + column + 1, layout.names[column], why);
+    fail<Kind>("{}:{}: column {} ('{}'): {}", path, rows.line(layout.first_row + row),
+               layout.first_column + column + 1, layout.names[column], why);
   }
 
   std::string why_no_number(std::size_t row, std::size_t column) const {
@@ -77,6 +86,7 @@ struct TableCells {
   std::string path;
   Rows rows;
   TableLayout layout;
+  bool allows_missing;
   std::unordered_map<std::string, std::vector<std::size_t>> columns_by_loose_name;
 };
 
@@ -91,7 +101,7 @@ Table read_table(Source& source, const TableOptions& options) {
   const std::string bytes = source.read_rest();
   std::string_view text = bytes;
   if (text.find('\0') != std::string_view::npos) {
-    source.refuse("this is neither UTF-8 text nor NPY, NPZ, IDX or safetensors");
+    source.refuse("this is neither UTF-8 text nor {}", array_formats);
   }
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   return Table(std::make_shared<const TableCells>(source.name(), text, options));
@@ -130,26 +140,38 @@ bool Table::is_numeric(std::string_view name) const {
   std::int64_t lead = 0;
   for (std::int64_t row = 0; row < rows() && lead < rows() - row; ++row) {
     const std::string_view cell = cells_->cell(row, column);
-    if (!cell.empty()) lead += io::looks_numeric(cell) ? 1 : -1;
+    if (io::looks_numeric(cell)) {
+      ++lead;
+    } else if (!io::is_missing_number(cell)) {
+      --lead;
+    }
   }
   return lead >= 0;
 }
 
 Tensor Table::numbers(std::string_view name) const {
   const std::size_t column = index_of(name);
-  std::vector<double> values(rows());
-  const bool has_flags = rows() > 0 && io::parse_flag(cells_->cell(0, column)) && !is_numeric(name);
+  Tensor result = ir::uninitialized({{rows()}, DType::float64});
+  const View<double> values = result.overwrite<double>();
+  std::size_t first = 0;
+  while (first < values.size() && io::is_missing_number(cells_->cell(first, column))) ++first;
+  const bool has_flags =
+      first < values.size() && io::parse_flag(cells_->cell(first, column)) && !is_numeric(name);
   for (std::size_t row = 0; row < values.size(); ++row) {
     const std::string_view cell = cells_->cell(row, column);
     values[row] =
         (has_flags ? io::parse_flag(cell) : io::parse_number(cell, cells_->layout.decimal))
             .value_or(NAN);
     if (std::isfinite(values[row])) continue;
+    if (io::is_missing_number(cell)) {
+      if (cells_->allows_missing) continue;
+      cells_->refuse<io::MissingValue>(row, column, cells_->why_no_number(row, column));
+    }
     cells_->refuse(
         row, column,
         has_flags ? "the cell is neither true nor false" : cells_->why_no_number(row, column));
   }
-  return tensor(values);
+  return result;
 }
 
 std::vector<std::string> Table::text(std::string_view name) const {
@@ -158,9 +180,10 @@ std::vector<std::string> Table::text(std::string_view name) const {
   std::unordered_set<std::string_view> checked;
   for (std::size_t row = 0; row < cells.size(); ++row) {
     const std::string_view cell = cells_->cell(row, column);
+    if (cells_->allows_missing && io::is_missing(cell)) continue;
     cells[row] = cell;
     if (!checked.insert(cell).second) continue;
-    if (io::is_missing(cell)) cells_->refuse(row, column, "the value is missing");
+    if (io::is_missing(cell)) cells_->refuse<io::MissingValue>(row, column, "the value is missing");
     if (!io::is_utf8(cell))
       cells_->refuse(row, column, "this is not UTF-8; save the file as UTF-8");
   }

@@ -60,10 +60,12 @@ Tensor Tensor::operator[](std::int64_t index) const { return select(*this, 0, in
 
 void Tensor::copy_out(void* out, DType dtype, std::int64_t count) const {
   if (count != numel()) fail("cannot read a tensor of {} as {} element(s)", type(), count);
-  const Opened opened = open_for_reading();
+  const Value& value = Value::of(*this);
+  if (!is_dense(value.layout())) return ir::copy(detach(*this)).copy_out(out, dtype, count);
+  const Pin pin = value.pin(Use::read);
   with_element_type(this->dtype(), [&]<class From>(From) {
     with_element_type(dtype, [&]<class To>(To) {
-      const auto* elements = static_cast<const From*>(opened.data);
+      const auto* elements = reinterpret_cast<const From*>(pin.data());
       std::transform(elements, elements + count, static_cast<To*>(out), convert_element<To, From>);
     });
   });

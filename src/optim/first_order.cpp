@@ -210,8 +210,8 @@ class FirstOrder : public Method {
     }
   }
 
-  dist::Communicator sharded_over() const override {
-    return shards_ ? shards_->ranks() : dist::Communicator();
+  std::optional<dist::Communicator> shard_ranks() const override {
+    return shards_ ? std::optional(shards_->ranks()) : std::nullopt;
   }
 
  private:

@@ -24,7 +24,7 @@ class Method {
   virtual void update(const std::vector<Tensor>& gradients) = 0;
   virtual Tensor descend(const Objective& objective);
   virtual void shard(const dist::Communicator& ranks);
-  virtual dist::Communicator sharded_over() const { return {}; }
+  virtual std::optional<dist::Communicator> shard_ranks() const { return {}; }
 
  protected:
   Buffer add_cell(std::string name, const Tensor& initial);

@@ -1,7 +1,5 @@
 #include "train/batches.hpp"
 
-#include <glia/ops/shaping.hpp>
-
 #include "core/arithmetic.hpp"
 #include "dist/agreement.hpp"
 #include "dist/share.hpp"
@@ -23,50 +21,69 @@ Batches::Batches(const Dataset& data, const dist::Communicator& ranks, const Opt
   const std::int64_t rest = samples_ % options.batch_size;
   const bool joins_last = rest < options.least_samples && samples_ > rest;
   count_ = samples_ / options.batch_size + (rest > 0 && !joins_last ? 1 : 0);
+  if (data.streaming() && options.loads && data.size() > 0) {
+    stream_ = std::make_unique<WindowStream>(data, window_layout());
+  }
 }
 
-void Batches::start(std::optional<std::uint64_t> seed) {
-  taken_ = 0;
-  if (seed) {
-    order_ = Generator(*seed).permutation(data_.size()).to_vector<std::int64_t>();
-    return;
-  }
-  order_.resize(data_.size());
-  std::iota(order_.begin(), order_.end(), 0);
+void Batches::start(std::optional<std::uint64_t> seed, std::int64_t taken) {
+  taken_ = taken;
+  if (!options_.loads) return;
+  if (stream_) return stream_->start(seed);
+  order_ = seed ? Generator(*seed).permutation(data_.size()).to_vector<std::int64_t>()
+                : io::Run{0, data_.size()}.indices();
 }
 
 SizedBatch Batches::next() {
   const std::int64_t batch = taken_++;
-  if (!options_.is_local) {
-    Dataset::Indices all = std::span(order_).subspan(batch * options_.batch_size);
-    if (!done()) all = all.first(options_.batch_size);
-    const dist::Share own(std::ssize(all), ranks_);
-    return load(all.subspan(own.first, own.size), own.first, std::ssize(all));
-  }
-  // The ranks' samples stand in one line, and are dealt to the batches like cards. So no batch is
-  // empty, and a rank's shares have only two sizes, which need only two plans.
-  const auto dealt_among = [&](std::int64_t first) { return ceil_divide(first - batch, count_); };
-  const std::int64_t before = dealt_among(earlier_samples_);
-  std::vector<std::int64_t> own;
-  for (auto at = before * count_ + batch - earlier_samples_; at < data_.size(); at += count_) {
-    own.push_back(order_[at]);
-  }
-  return load(own, before, dealt_among(samples_));
-}
-
-SizedBatch Batches::load(Dataset::Indices own, std::int64_t first, std::int64_t all) const {
-  SizedBatch share{{}, std::ssize(own), first, all};
-  if (!options_.loads) return share;
-  const ir::SampleOffset offset(first);
-  if (!own.empty() || data_.size() == 0) {
-    share.batch = data_.batch(own);
-    return share;
-  }
-  // A user's loader need not know the shapes of an empty batch.
-  for (const auto& [name, values] : data_.batch(std::array<std::int64_t, 1>{0})) {
-    share.batch.set(name, values.rank() == 0 ? values : slice(values, 0, 0, 0));
+  SizedBatch share = share_of(batch);
+  if (stream_) {
+    share.batch = stream_->take(batch);
+  } else if (options_.loads) {
+    const ir::SampleOffset offset(share.first_sample);
+    share.batch = load_samples(data_, indices_of(batch));
   }
   return share;
+}
+
+// Local samples of all ranks stand in one line, and are dealt to the batches like cards. So no
+// batch is empty, and a rank's shares have only two sizes, which need only two plans.
+SizedBatch Batches::share_of(std::int64_t batch) const {
+  if (!options_.is_local) {
+    const std::int64_t all = start_of(batch + 1) - start_of(batch);
+    const dist::Share own(all, ranks_);
+    return {{}, own.size, own.first, all};
+  }
+  const auto dealt_among = [&](std::int64_t first) { return ceil_divide(first - batch, count_); };
+  const std::int64_t before = dealt_among(earlier_samples_);
+  return {{}, dealt_among(earlier_samples_ + data_.size()) - before, before, dealt_among(samples_)};
+}
+
+std::int64_t Batches::start_of(std::int64_t batch) const {
+  if (!options_.is_local) return batch == count_ ? samples_ : batch * options_.batch_size;
+  const auto dealt_among = [&](std::int64_t first) {
+    return first / count_ * batch + std::min(first % count_, batch);
+  };
+  return dealt_among(earlier_samples_ + data_.size()) - dealt_among(earlier_samples_);
+}
+
+std::vector<std::int64_t> Batches::indices_of(std::int64_t batch) const {
+  const SizedBatch share = share_of(batch);
+  const std::int64_t first = options_.is_local
+                                 ? share.first_sample * count_ + batch - earlier_samples_
+                                 : start_of(batch) + share.first_sample;
+  const std::int64_t stride = options_.is_local ? count_ : 1;
+  std::vector<std::int64_t> own(share.samples);
+  for (std::int64_t i = 0; i < share.samples; ++i) own[i] = order_[first + i * stride];
+  return own;
+}
+
+WindowStream::Layout Batches::window_layout() const {
+  const auto own_part = [this](std::int64_t batch) {
+    const SizedBatch share = share_of(batch);
+    return io::Run{start_of(batch) + (options_.is_local ? 0 : share.first_sample), share.samples};
+  };
+  return {count_, [this](std::int64_t batch) { return start_of(batch); }, own_part};
 }
 
 }  // namespace glia

@@ -3,6 +3,8 @@
 #include <glia/data.hpp>
 #include <glia/dist/communicator.hpp>
 
+#include "train/window_stream.hpp"
+
 #include <optional>
 
 namespace glia {
@@ -31,18 +33,27 @@ class Batches {
   };
 
   Batches(const Dataset& data, const dist::Communicator& ranks, const Options& options);
+  Batches(const Batches&) = delete;
+  Batches& operator=(const Batches&) = delete;
 
   /// On all ranks together.
   std::int64_t samples() const { return samples_; }
   std::int64_t count() const { return count_; }
 
-  /// Starts a pass, which is in the data's own order unless there is a seed.
-  void start(std::optional<std::uint64_t> seed);
+  /// Starts a pass, which is in the data's own order unless there is a seed, and skips the first
+  /// `taken` batches of it.
+  void start(std::optional<std::uint64_t> seed, std::int64_t taken = 0);
+  std::int64_t taken() const { return taken_; }
   bool done() const { return taken_ == count_; }
   SizedBatch next();
 
  private:
-  SizedBatch load(Dataset::Indices own, std::int64_t first, std::int64_t all) const;
+  /// A batch's share without its tensors.
+  SizedBatch share_of(std::int64_t batch) const;
+  /// Where the batch starts in this rank's order of the samples, if batches take them in turn.
+  std::int64_t start_of(std::int64_t batch) const;
+  std::vector<std::int64_t> indices_of(std::int64_t batch) const;
+  WindowStream::Layout window_layout() const;
 
   const Dataset& data_;
   dist::Communicator ranks_;
@@ -53,6 +64,7 @@ class Batches {
   std::int64_t count_;
   std::vector<std::int64_t> order_;
   std::int64_t taken_ = 0;
+  std::unique_ptr<WindowStream> stream_;
 };
 
 }  // namespace glia

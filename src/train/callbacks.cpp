@@ -1,5 +1,7 @@
 #include "core/fail.hpp"
+#include "io/model_archive.hpp"
 #include "train/report.hpp"
+#include "train/spread_state.hpp"
 
 #include <glia/dist/pipeline.hpp>
 #include <glia/model_file.hpp>
@@ -40,24 +42,36 @@ Callback early_stopping(std::int64_t patience, double min_delta) {
   if (patience < 1) fail("early_stopping: patience must be at least 1, not {}", patience);
   if (!(min_delta >= 0)) fail("early_stopping: min_delta must be at least 0, not {}", min_delta);
   // The history is all the state that this needs.
-  return {.on_epoch = [=](Progress& progress) {
+  const auto judge = [=](Progress& progress) {
     const std::vector<EpochResult>& epochs = progress.history.epochs;
     std::size_t last_gain = 0;
     for (std::size_t i = 1; i < epochs.size(); ++i) {
       if (epochs[i].monitored_loss() < epochs[last_gain].monitored_loss() - min_delta)
         last_gain = i;
     }
-    if (epochs.size() - 1 - last_gain >= patience) progress.stop = true;
-  }};
+    if (std::ssize(epochs) - 1 - static_cast<std::int64_t>(last_gain) >= patience) {
+      progress.stop = true;
+    }
+  };
+  return {.on_epoch = judge, .on_start = judge};
 }
 
 Callback keep_best() {
-  const auto best = std::make_shared<nn::State>();
-  return {.on_epoch =
-              [best](Progress& progress) {
-                if (is_best_epoch(progress)) *best = progress.model.state();
-              },
-          .on_end = [best](Progress& progress) { progress.model.load_state(*best); }};
+  static const std::string prefix = "keep_best/";
+  const auto best = std::make_shared<TensorMap>();
+  const auto note = [best](Progress& progress) {
+    if (is_best_epoch(progress)) *best = progress.model.state().tensors;
+  };
+  const auto restore = [best](Progress& progress) {
+    // After a resume, `best` has the weights of all stages of a pipeline.
+    const TensorMap weights = std::exchange(*best, {});
+    if (!weights.empty()) load_own_weights(progress.model, weights);
+  };
+  return {
+      .on_epoch = note,
+      .on_end = restore,
+      .on_save = [best](Archive& archive) { io::add_under(prefix, *best, archive.tensors); },
+      .on_resume = [best](const Archive& archive) { *best = io::under(prefix, archive.tensors); }};
 }
 
 Callback save_best(std::string path) {

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <glia/tensor.hpp>
+#include "io/data/runs.hpp"
+#include "io/samples.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -10,6 +11,13 @@ namespace glia {
 /// Applies `function` to `rows` entries of the first axis at a time, and joins the results.
 Tensor map_chunks(const Tensor& samples, std::int64_t rows,
                   const std::function<Tensor(const Tensor&)>& function);
+
+/// Joins the batches that `function` makes of `rows` of the samples at a time.
+Batch make_in_chunks(std::int64_t samples, std::int64_t rows,
+                     const std::function<Batch(const io::Run&)>& function);
+
+/// Some of a batch's `samples`. A weight or a mask may stand for all of them, and is kept whole.
+Batch slice_batch(const Batch& batch, std::int64_t samples, const io::Run& part);
 
 /// How many samples of this shape stay in the cache as float64.
 inline std::int64_t rows_per_chunk(const Shape& sample) {

@@ -99,6 +99,8 @@ class ModelPasses final : public Passes {
 
   std::vector<Tensor> own_gradients(const Tensor& loss, std::int64_t samples) const {
     const ir::ReplicaScope alone(nullptr);
+    // History would keep all that a recomputed block makes again.
+    const NoGrad first_order_only;
     std::vector<Tensor> gradients = grad(loss, optimizer_.parameters());
     for (Tensor& gradient : gradients) {
       if (samples == 0) gradient = zeros_like(gradient);  // Not 0 times NaN.

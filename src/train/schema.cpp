@@ -23,10 +23,11 @@ constexpr std::pair<const char*, std::vector<double> Side::*> statistics[] = {
 Config side_to_config(const Side& side) {
   Config variables;
   for (const Variable& variable : side.variables) {
-    variables.push_back(
-        {{"name", variable.name},
-         {"shape", variable.shape},
-         {"normalize", normalization_names()[static_cast<int>(variable.normalization)]}});
+    Config entry{{"name", variable.name},
+                 {"shape", variable.shape},
+                 {"normalize", normalization_names()[static_cast<int>(variable.normalization)]}};
+    if (!variable.sample_dims.empty()) entry.set("sample_dims", text_list(variable.sample_dims));
+    variables.push_back(entry);
   }
   Config config{
       {"variables", variables}, {"named", side.named}, {"shape", side.shape}, {"axis", side.axis}};
@@ -46,6 +47,12 @@ Shape positive_shape(const Config& config) {
   return shape;
 }
 
+std::vector<std::string> texts_of(const Config& list) {
+  std::vector<std::string> texts;
+  for (const Config& item : list.items()) texts.push_back(item.as<std::string>());
+  return texts;
+}
+
 Side side_from_config(const Config& config) {
   Side side{.named = config.get<bool>("named"),
             .shape = positive_shape(config["shape"]),
@@ -54,6 +61,9 @@ Side side_from_config(const Config& config) {
     side.variables.push_back(
         {variable.get<std::string>("name"), positive_shape(variable["shape"]),
          static_cast<Normalization>(variable["normalize"].choice(normalization_names()))});
+    if (const Config* dims = variable.find("sample_dims")) {
+      side.variables.back().sample_dims = texts_of(*dims);
+    }
   }
   if (side.axis < 0 || side.axis >= side.shape.size()) config.refuse("an axis is damaged");
   const Shape channels = side.channels();
@@ -142,19 +152,23 @@ Config Schema::to_config() const {
           {"input_dtype", std::string(to_string(input_dtype))},
           {"output", output_names()[static_cast<int>(output)]},
           {"classes", text_list(classes)},
-          {"class_axis", class_axis}};
+          {"class_axis", class_axis},
+          {"masks_inputs", masks_inputs}};
+}
+
+Tensor Schema::normalize_inputs(const Tensor& joined) const {
+  const Tensor values = inputs.normalize(joined, input_dtype);
+  return masks_inputs && is_floating(input_dtype) ? where(isnan(values), 0, values) : values;
 }
 
 Schema Schema::from_config(const Config& config) {
-  Schema schema{.inputs = side_from_config(config["inputs"]),
-                .targets = side_from_config(config["targets"]),
-                .input_dtype = parse_dtype(config.get<std::string>("input_dtype")),
-                .output = static_cast<Output>(config["output"].choice(output_names())),
-                .class_axis = config.get<std::int64_t>("class_axis")};
-  for (const Config& name : config["classes"].items()) {
-    schema.classes.push_back(name.as<std::string>());
-  }
-  return schema;
+  return {.inputs = side_from_config(config["inputs"]),
+          .targets = side_from_config(config["targets"]),
+          .input_dtype = parse_dtype(config.get<std::string>("input_dtype")),
+          .output = static_cast<Output>(config["output"].choice(output_names())),
+          .classes = texts_of(config["classes"]),
+          .class_axis = config.get<std::int64_t>("class_axis"),
+          .masks_inputs = config.get<bool>("masks_inputs", false)};
 }
 
 bool same_but_for_unit_axes(const Shape& a, const Shape& b) {

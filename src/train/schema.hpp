@@ -17,6 +17,8 @@ struct Variable {
   /// Of one sample, as the user's file has it.
   Shape shape;
   Normalization normalization = Normalization::none;
+  /// Where the training files had the samples, unless that was along the first axis.
+  std::vector<std::string> sample_dims = {};
 };
 
 /// A model's inputs, or its targets: variables joined along one axis, whose entries are called
@@ -55,6 +57,8 @@ struct Schema {
   static constexpr std::string_view key = "glia.schema";
   static Schema from_config(const Config& config);
   Config to_config() const;
+  /// From joined inputs to what the model takes.
+  Tensor normalize_inputs(const Tensor& joined) const;
 
   Side inputs;
   Side targets;
@@ -64,6 +68,8 @@ struct Schema {
   std::vector<std::string> classes;
   /// For class logits, counting the batch axis.
   std::int64_t class_axis = 1;
+  /// Whether the model has learnt to take 0, after normalisation, for a missing input.
+  bool masks_inputs = false;
 };
 
 /// Whether the shapes differ at most in axes of size 1.

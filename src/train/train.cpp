@@ -2,8 +2,10 @@
 #include "nn/mode_scope.hpp"
 #include "ops/replicas.hpp"
 #include "optim/method.hpp"
+#include "train/checkpoint.hpp"
 #include "train/passes.hpp"
 #include "train/replication.hpp"
+#include "train/signals.hpp"
 
 #include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
@@ -38,30 +40,19 @@ class Timed {
   double waited_before_ = ir::Waiting::total_seconds();
 };
 
-/// What this rank trains, and with whom.
-struct Role {
-  explicit Role(const nn::Module& whole)
-      : model(whole), world(dist::current_replicas()), replicas(world) {}
-  explicit Role(const dist::Pipeline& split)
-      : model(split.stage()),
-        world(split.grid().world()),
-        replicas(split.grid().data()),
-        stages(split.grid().pipeline()),
-        pipeline(&split) {}
-
-  const nn::Module& model;
-  dist::Communicator world, replicas, stages;
-  const dist::Pipeline* pipeline = nullptr;
-};
-
 void require_at_least(double least, double value, std::string_view name) {
   if (value >= least) return;
   dist::fail_together<Error>("train: {} must be at least {}, not {}", name, least, value);
 }
 
+bool has_interval(const CheckpointOptions& options) {
+  return options.every_epochs > 0 || options.every_steps > 0 || options.every_minutes > 0;
+}
+
 void check_options(const Role& role, const Dataset& data, const TrainOptions& options) {
   const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
                                         options.validation.size());
+  const Streaming order = data.streaming().value_or(Streaming{});
   const bool is_full = options.precision.value_or(PrecisionScope::current()) == Precision::full;
   dist::require_same(
       role.world, "options for `train`",
@@ -74,7 +65,23 @@ void check_options(const Role& role, const Dataset& data, const TrainOptions& op
   if (options.local_data) {
     dist::require_same(role.world, role.stages, "data sets within a pipeline", sizes);
   } else {
-    dist::require_same(role.world, "data sets, which are one unless `local_data` is set,", sizes);
+    dist::require_same(
+        role.world, "data sets, which are one unless `local_data` is set,",
+        fmt::format("{}blocks of {} in windows of {}\n", sizes, order.block, order.window));
+  }
+  const CheckpointOptions& checkpoint = options.checkpoint;
+  dist::require_same(role.world, "checkpoint options",
+                     fmt::format("path {}\nevery_epochs {}\nevery_steps {}\nevery_minutes {}\n"
+                                 "resume {}\non_signal {}\n",
+                                 checkpoint.path.empty() ? "unset" : "set", checkpoint.every_epochs,
+                                 checkpoint.every_steps, checkpoint.every_minutes,
+                                 checkpoint.resume, checkpoint.on_signal));
+  require_at_least(0, checkpoint.every_epochs, "every_epochs");
+  require_at_least(0, checkpoint.every_steps, "every_steps");
+  require_at_least(0, checkpoint.every_minutes, "every_minutes");
+  if (checkpoint.path.empty() &&
+      (has_interval(checkpoint) || checkpoint.resume || checkpoint.on_signal)) {
+    dist::fail_together<Error>("train: the checkpoint needs a path");
   }
   require_at_least(1, options.batch_size, "batch_size");
   require_at_least(1, options.accumulate, "accumulate");
@@ -88,13 +95,12 @@ Batches training_batches(const Role& role, const Dataset& data, const TrainOptio
   // In a pipeline, batch norm has only its own rank's share.
   const int sharers = role.pipeline != nullptr ? role.replicas.size() : 1;
   const std::int64_t least = has_batch_norm(role.model, role.stages) ? 2 * sharers : 1;
-  Batches batches(data, role.replicas,
-                  {options.batch_size, options.local_data, least, role.stages.is_root()});
-  require_at_least(1, batches.samples(), "the number of samples");
-  return batches;
+  return {
+      data, role.replicas, {options.batch_size, options.local_data, least, role.stages.is_root()}};
 }
 
 optim::RunLength length_of(const Batches& batches, const TrainOptions& options) {
+  require_at_least(1, batches.samples(), "the number of samples");
   const std::int64_t per_epoch = (batches.count() - 1) / options.accumulate + 1;
   const std::int64_t epochs = options.epochs > 0  ? options.epochs
                               : options.steps > 0 ? no_limit
@@ -118,7 +124,7 @@ class Trainer {
                   .length = length_of(batches_, options),
                   .ranks = role.world,
                   .pipeline = role.pipeline} {
-    check_optimizer(optimizer);
+    check_optimizer();
     dist::replicate(role.world, role.replicas, role.model);
     // These need not all be the model's.
     dist::broadcast_cells(role.replicas,
@@ -128,43 +134,48 @@ class Trainer {
     const Tensor seed = options.seed
                             ? scalar(static_cast<std::int64_t>(*options.seed), DType::int64)
                             : randint(0, 1LL << 53, {});
-    seed_ = role.world.broadcast(seed).item<std::int64_t>();
+    position_.seed = role.world.broadcast(seed).item<std::int64_t>();
     const auto has_step_hook = [](const Callback& each) { return each.on_step != nullptr; };
-    has_step_hooks_ =
-        dist::is_true_anywhere(role.world, std::ranges::any_of(options.callbacks, has_step_hook));
+    meets_each_step_ =
+        dist::is_true_anywhere(role.world, std::ranges::any_of(options.callbacks, has_step_hook)) ||
+        options.checkpoint.on_signal || options.checkpoint.every_minutes > 0;
+    if (!options.checkpoint.path.empty()) {
+      checkpoint_.emplace(role, optimizer, options,
+                          describe_data(data, batches_.samples(), validation_.samples()));
+    }
   }
 
   History run() {
-    while (!finished()) {
-      ++progress_.epoch;
-      EpochResult result{train_epoch()};
-      check_rates();
-      if (validation_.samples() > 0) validate(result);
-      history_.epochs.push_back(std::move(result));
-      notify(&Callback::on_epoch);
+    if (options_.checkpoint.resume) resume();
+    notify(&Callback::on_start);
+    while (position_.is_within_epoch || !finished()) {
+      train_epoch();
+      if (!history_.interrupted) close_epoch();
+      if (history_.interrupted) return std::move(history_);
     }
     notify(&Callback::on_end);
     return std::move(history_);
   }
 
  private:
-  void check_optimizer(const optim::Optimizer& optimizer) const {
+  void check_optimizer() const {
     std::string lines =
-        fmt::format("step {}\n{}\n", optimizer.step_count(), to_string(optimizer.config()));
+        fmt::format("step {}\n{}\n", optimizer_.step_count(), to_string(optimizer_.config()));
     dist::require_same(role_.world, "optimizers", lines);
-    const dist::Communicator shards = optim::Method::of(optimizer).sharded_over();
+    const dist::Communicator shards =
+        optim::Method::of(optimizer_).shard_ranks().value_or(dist::Communicator());
     const bool fits =
         shards.size() == role_.replicas.size() && shards.rank() == role_.replicas.rank();
     if (dist::is_true_anywhere(role_.world, shards.size() > 1 && !fits)) {
       dist::fail_together("train: an optimizer can be sharded only over the data-parallel ranks");
     }
     lines = fmt::format("{} shards\n", shards.size());
-    for (const Parameter& parameter : optimizer.parameters())
+    for (const Parameter& parameter : optimizer_.parameters())
       lines += to_string(parameter.type()) + '\n';
     dist::require_same(role_.world, role_.replicas, "optimizers", lines);
-    if (options_.clip_norm > 0 && optimizer.needs_objective()) {
+    if (options_.clip_norm > 0 && optimizer_.needs_objective()) {
       dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
-                          optimizer.type());
+                          optimizer_.type());
     }
   }
 
@@ -181,21 +192,59 @@ class Trainer {
     return {history_.timing.*part, history_.timing.communication};
   }
 
-  double train_epoch() {
+  void train_epoch() {
+    if (!position_.is_within_epoch) {
+      ++progress_.epoch;
+      position_ = {.seed = position_.seed, .is_within_epoch = true};
+    }
     // The order depends on the seed and the epoch alone, so any epoch's can be made again.
     constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-    batches_.start(options_.shuffle ? std::optional(seed_ + golden_ratio * progress_.epoch)
-                                    : std::nullopt);
+    const std::uint64_t seed = position_.seed + golden_ratio * progress_.epoch;
+    batches_.start(options_.shuffle ? std::optional(seed) : std::nullopt, position_.batches);
     std::vector<SizedBatch> group;
-    WeightedMean epoch_loss;
-    while (!batches_.done() && !finished()) {
+    while (!batches_.done() && !finished() && !history_.interrupted) {
       load(group);
       const WeightedMean loss = step(group);
-      epoch_loss.add(loss.value(), loss.weight);
-      if (has_step_hooks_) notify(&Callback::on_step);
+      position_.loss.add(loss.value(), loss.weight);
+      position_.batches = batches_.taken();
+      if (meets_each_step_) notify(&Callback::on_step);
+      // One that is merely due waits for the end of the epoch. An epoch that is cut short is saved
+      // before it is closed, so that a longer run can go on with it.
+      save_if(!batches_.done() && (finished() || is_checkpoint_due()));
     }
+  }
+
+  void close_epoch() {
     passes_->end_epoch();
-    return epoch_loss.value();
+    EpochResult result{position_.loss.value()};
+    check_rates();
+    if (validation_.samples() > 0) validate(result);
+    history_.epochs.push_back(std::move(result));
+    position_.is_within_epoch = false;
+    notify(&Callback::on_epoch);
+    const CheckpointOptions& when = options_.checkpoint;
+    const bool is_due = !has_interval(when) || is_multiple(progress_.epoch, when.every_epochs);
+    save_if(batches_.done() && (finished() || is_due || is_checkpoint_due()));
+  }
+
+  static bool is_multiple(std::int64_t count, std::int64_t of) { return of > 0 && count % of == 0; }
+
+  bool is_checkpoint_due() const {
+    return progress_.checkpoint || is_multiple(progress_.step, options_.checkpoint.every_steps);
+  }
+
+  void save_if(bool is_due) {
+    history_.interrupted = has_signal_ && !finished();
+    if (!checkpoint_ || !(is_due || history_.interrupted)) return;
+    checkpoint_->save(position_, history_);
+    progress_.checkpoint = false;
+    last_saved_ = std::chrono::steady_clock::now();
+  }
+
+  void resume() {
+    checkpoint_->load(progress_.length, position_, history_);
+    progress_.step = std::ssize(history_.batch_losses);
+    progress_.epoch = std::ssize(history_.epochs) + (position_.is_within_epoch ? 1 : 0);
   }
 
   void load(std::vector<SizedBatch>& group) {
@@ -239,7 +288,20 @@ class Trainer {
     for (const Callback& callback : options_.callbacks) {
       if (callback.*hook) (callback.*hook)(progress_);
     }
-    progress_.stop = dist::is_true_anywhere(role_.world, progress_.stop);
+    agree();
+  }
+
+  /// What any rank asks for, all do.
+  void agree() {
+    if (const double minutes = options_.checkpoint.every_minutes; minutes > 0) {
+      const std::chrono::duration<double, std::ratio<60>> interval(minutes);
+      progress_.checkpoint |= std::chrono::steady_clock::now() - last_saved_ >= interval;
+    }
+    has_signal_ = options_.checkpoint.on_signal && SignalWatch::has_signal();
+    if (role_.world.size() == 1) return;
+    const std::vector<std::int32_t> own{progress_.stop, progress_.checkpoint, has_signal_};
+    const auto all = role_.world.max(tensor(own)).to_vector<std::int32_t>();
+    std::tie(progress_.stop, progress_.checkpoint, has_signal_) = std::tie(all[0], all[1], all[2]);
   }
 
   const Role& role_;
@@ -250,9 +312,12 @@ class Trainer {
   History history_;
   Progress progress_;
   std::unique_ptr<Passes> passes_;
-  std::uint64_t seed_;
-  /// On any rank. Otherwise none can ask to stop, and the ranks need not meet to find that out.
-  bool has_step_hooks_;
+  Position position_;
+  std::optional<Checkpoint> checkpoint_;
+  std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
+  bool has_signal_ = false;
+  /// Otherwise no rank can ask for anything then, and they need not meet to find that out.
+  bool meets_each_step_;
 };
 
 optim::RunLength run_length_as(const Role& role, const Dataset& data, const TrainOptions& options) {
@@ -264,6 +329,8 @@ History train_as(const Role& role, const Dataset& data, const optim::Optimizer& 
   return dist::guarded(role.world, [&] {
     // Loaders and callbacks run on each rank by itself.
     const ir::ReplicaScope alone(nullptr);
+    std::optional<SignalWatch> signals;
+    if (options.checkpoint.on_signal) signals.emplace(SignalWatch::Signals::all);
     Trainer trainer(role, data, optimizer, options);
     if (options.schedule) optimizer.set_schedule(*options.schedule);
     const ContextScope context(role.model.context());

@@ -1,7 +1,6 @@
 #include "train/trained_model.hpp"
 
 #include "core/fail.hpp"
-#include "io/csv_writer.hpp"
 #include "io/model_archive.hpp"
 #include "train/chunks.hpp"
 
@@ -81,8 +80,7 @@ Tensor detail::TrainedModel::predict(const Tensor& samples) const {
   if (!schema)
     return glia::predict(model, samples.to(indexed ? DType::int64 : dtype_of_weights(model)));
   return map_chunks(as_joined(schema->inputs, samples), samples_per_pass, [&](const Tensor& chunk) {
-    return interpret(*schema,
-                     glia::predict(model, schema->inputs.normalize(chunk, schema->input_dtype)));
+    return interpret(*schema, glia::predict(model, schema->normalize_inputs(chunk)));
   });
 }
 

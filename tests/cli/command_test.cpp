@@ -1,124 +1,17 @@
+#include "cli/command.hpp"
+
 #include "io/config_json.hpp"
-#include "support/expect.hpp"
-#include "support/scratch.hpp"
-
-#include <glia/glia.hpp>
-
-#include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/ioctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <cmath>
-#include <csignal>
-#include <cstdlib>
-#include <filesystem>
 
 namespace glia::test {
 namespace {
 
-using Names = std::vector<std::string>;
-
-struct Outcome {
-  int status;
-  std::string out;
-  std::string err;
-};
-
-::testing::AssertionResult has(const std::string& text, const std::string& part) {
-  if (text.find(part) != std::string::npos) return ::testing::AssertionSuccess();
-  return ::testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
-}
-
-/// Runs the real program in a folder that holds job.toml and data.csv, in which
-/// pressure = 1000 + 50 a - 20 b and the kind depends on a.
-class Command : public ::testing::Test {
- protected:
-  Command() {
-    std::string table = "a,b,pressure,kind\n";
-    for (int i = 0; i < 60; ++i) {
-      const int a = i % 10;
-      const int b = i / 10;
-      table += fmt::format("{},{},{},{}\n", a, b, 1000 + 50 * a - 20 * b,
-                           a < 5 ? "=low" : "\"high, \"\"é\"\"\"");
-    }
-    scratch.write("data.csv", table);
-    scratch.write("job.toml", R"(
-        [data]
-        file = "data.csv"
-        inputs = ["a", "b"]
-        targets = ["pressure"]
-        [validation]
-        fraction = 0.2
-        [model]
-        layers = [{ type = "linear", out = 1 }]
-        [train]
-        optimizer = "sgd"
-        lr = 0.2
-        batch = 16
-        epochs = 20)");
-  }
-
-  Outcome glia(const std::string& arguments, const std::string& before = "") const {
-    const int status = std::system(fmt::format("cd '{}' && {} '{}' {} >.out 2>.err", scratch.path(),
-                                               before, GLIA_COMMAND, arguments)
-                                       .c_str());
-    return {WEXITSTATUS(status), contents(scratch.path(".out")), contents(scratch.path(".err"))};
-  }
-
-  std::string output_of(const std::string& arguments) const {
-    const Outcome outcome = glia(arguments);
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return outcome.out;
-  }
-
-  Table table_from(const std::string& arguments) const {
-    return read_table(scratch.write("output.csv", output_of(arguments)));
-  }
-
-  ::testing::AssertionResult refused(const std::string& arguments, const std::string& part) const {
-    const Outcome outcome = glia(arguments);
-    if (outcome.status == 2 && outcome.out.empty()) return has(outcome.err, part);
-    return ::testing::AssertionFailure() << "status " << outcome.status << ": " << outcome.err;
-  }
-
-  /// The first progress bar that a long run draws on a terminal of this width.
-  std::string first_bar(unsigned short columns) const {
-    const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    const winsize size{.ws_row = 24, .ws_col = columns};
-    if (unlockpt(terminal) != 0 || ioctl(terminal, TIOCSWINSZ, &size) != 0) return "no terminal";
-    const std::string command = fmt::format(
-        "exec 2>{} && cd '{}' && TERM=xterm exec '{}' train job.toml --out {} --set "
-        "train.epochs=1e6",
-        ptsname(terminal), scratch.path(), GLIA_COMMAND, columns);
-    const pid_t run = fork();
-    if (run == 0) _exit(execl("/bin/sh", "sh", "-c", command.c_str(), nullptr));
-    std::string shown;
-    char byte = 0;
-    while (run > 0 && read(terminal, &byte, 1) == 1 && byte != '\x1b') {
-      shown += byte;
-    }
-    if (run > 0 && kill(run, SIGKILL) == 0) waitpid(run, nullptr, 0);
-    close(terminal);
-    return shown.substr(shown.rfind('\r') + 1);
-  }
-
-  Table metrics(const std::string& run = "runs/job") const {
-    return read_table(scratch.path(run + "/metrics.csv"));
-  }
-
-  const std::string model = "runs/job/model.safetensors";
-  const std::string as_classifier =
-      " --set data.targets=kind --set train.lr=2 --set train.epochs=100";
-  Scratch scratch;
-};
-
 TEST_F(Command, TrainWritesARunAndPlainLines) {
   const Outcome outcome = glia("train job.toml");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_EQ(scratch.list("runs/job"),
-            (Names{"job.toml", "loss.svg", "metrics.csv", "model.safetensors"}));
+  EXPECT_EQ(scratch.list("runs/job"), (Names{"checkpoint.safetensors", "job.toml", "loss.svg",
+                                             "metrics.csv", "model.safetensors"}));
   EXPECT_EQ(metrics().names(), (Names{"epoch", "train_loss", "val_loss", "val_rmse.pressure"}));
   EXPECT_TRUE(near(metrics().numbers("epoch"), linspace(1, 20, 20, DType::float64), 1e-12));
   EXPECT_TRUE(has(outcome.out, "val_rmse.pressure\n20,"));
@@ -179,7 +72,7 @@ TEST_F(Command, PredictRefusesWhatDoesNotFit) {
   EXPECT_TRUE(refused(predict + " wide.csv", "3 columns, but the model takes 2"));
   EXPECT_TRUE(refused(predict + " wide.npy", "shape [2] along the first axis, but got [2, 3]"));
   EXPECT_TRUE(refused(predict + " nan.npy", "nan.npy: sample 0"));
-  EXPECT_TRUE(refused(predict + " data.csv -o out.h5", ".csv or .npy"));
+  EXPECT_TRUE(refused(predict + " data.csv -o out.txt", ".csv, .npy or .h5"));
   EXPECT_TRUE(refused(predict + " data.csv -o absent/out.csv", "no folder 'absent'"));
   EXPECT_TRUE(refused(predict + " data.csv -o ./data.csv", "also an input"));
   EXPECT_TRUE(refused("predict data.csv data.csv", "not safetensors"));
@@ -257,17 +150,6 @@ TEST_F(Command, ALossThatOverflowsKeepsTheLastGoodFiles) {
   EXPECT_EQ(scratch.list("at-once"), Names{});
 }
 
-TEST_F(Command, AnInterruptedRunKeepsItsLastEpoch) {
-  // The command takes the shell's place, and so its process number.
-  const Outcome outcome = glia("train job.toml --set train.epochs=1000000",
-                               "{ (while kill -0 $$ && [ ! -e runs/job/loss.svg ]; do sleep 0.01; "
-                               "done; kill $$) & } && exec");
-  EXPECT_EQ(outcome.status, 1);
-  EXPECT_TRUE(has(outcome.err, "interrupted at step "));
-  EXPECT_TRUE(has(outcome.err, fmt::format("holds the weights of epoch {}\n", metrics().rows())));
-  EXPECT_EQ(scratch.list("runs/job").size(), 4);
-}
-
 TEST_F(Command, AFileThatCannotBeWrittenIsAFailure) {
   const Outcome outcome = glia(
       "train job.toml --set 'model.layers=[{type=\"linear\",out=9000},{type=\"linear\",out=1}]'"
@@ -277,6 +159,45 @@ TEST_F(Command, AFileThatCannotBeWrittenIsAFailure) {
   EXPECT_TRUE(has(outcome.err, "model.safetensors: cannot write the file: File too large"));
   EXPECT_EQ(scratch.list("runs/job"), Names{});
 }
+
+TEST_F(Command, AModelThatMasksPredictsWithGaps) {
+  scratch.write("gaps.csv", "a,b\n,1\n4.5,1\n");
+  output_of("train job.toml --out strict");
+  EXPECT_TRUE(refused("predict strict/model.safetensors gaps.csv", "gaps.csv:2: column 1"));
+  output_of("train job.toml --set data.missing=mask --set 'validation={file=\"data.csv\"}'");
+  // A gap stands for the mean.
+  EXPECT_TRUE(
+      holds(table_from("predict " + model + " gaps.csv").numbers("pressure"), {1205, 1205}, 1e-5));
+}
+
+#ifdef GLIA_WITH_HDF5
+TEST_F(Command, ClimateOutputGoesFromNetcdfToHdf5) {
+  std::filesystem::copy("../io/fixtures/netcdf4.nc", scratch.path("in.nc"));
+  scratch.write("columns.toml", R"(
+      [data]
+      file = "*.nc"
+      inputs = "values"
+      targets = "/ocean/salt"
+      sample_dims = ["time", "column"]
+      [model]
+      layers = [{ type = "linear", out = 3 }]
+      [train]
+      lr = 0.05
+      epochs = 300)");
+  output_of("train columns.toml");
+  output_of("predict runs/columns/model.safetensors in.nc -o out.h5");
+  const Tensor expected =
+      reshape(permute(read_array(scratch.path("in.nc"), "values"), {0, 2, 1}), {8, 3});
+  EXPECT_TRUE(
+      near(read_array(scratch.path("out.h5"), "ocean/salt"), expected.to(DType::float64), 1e-3));
+  std::filesystem::copy("../io/fixtures/fields.h5", scratch.path("fields.h5"));
+  EXPECT_TRUE(has(output_of("inspect fields.h5"), "[time 2, 3, x 4]"));
+  EXPECT_TRUE(has(output_of("inspect in.nc"), "1 not finite"));
+  output_of("train runs/columns/job.toml --out again");
+  EXPECT_EQ(contents(scratch.path("again/metrics.csv")),
+            contents(scratch.path("runs/columns/metrics.csv")));
+}
+#endif
 
 TEST_F(Command, InspectDescribesData) {
   const Config report = io::config_from_json(output_of("inspect data.csv --json"), "");
@@ -344,7 +265,6 @@ TEST_F(Command, WrongArgumentsExitWith2) {
   EXPECT_TRUE(refused("train absent.toml", "absent.toml: cannot open"));
   EXPECT_TRUE(refused("train job.toml --threads 0", "--threads"));
   EXPECT_TRUE(refused("train job.toml --device cuda", "--device cuda"));
-  EXPECT_TRUE(refused("train job.toml --resume", "not supported"));
   EXPECT_TRUE(refused("export m -o m.onnx", "not supported"));
   EXPECT_FALSE(std::filesystem::exists(scratch.path("runs")));
   EXPECT_TRUE(has(output_of("--help"), "predict"));

@@ -4,6 +4,7 @@
 
 #include "compile/random_program.hpp"
 #include "support/agrees.hpp"
+#include "support/limits.hpp"
 #include "support/modes.hpp"
 
 namespace glia::test {
@@ -70,6 +71,35 @@ TEST_P(RandomPrograms, CompiledAgreesWithEager) {
                  << "seed " << seed << ", " << threads << " threads, " << instruction_set() << ":\n"
                  << program.text);
     EXPECT_NO_THROW(compare(program, seed));
+  }
+}
+
+TEST_P(RandomPrograms, KeepTheirResultsUnderATightBudget) {
+  const std::uint32_t first = (GTEST_FLAG_GET(random_seed) * batches + GetParam()) * batch_size;
+  const ContextScope scope({.threads = 2});
+  for (std::uint32_t seed = first; seed < first + batch_size / 10 && !HasFailure(); ++seed) {
+    const RandomProgram program = RandomProgram::make(seed);
+    SCOPED_TRACE(::testing::Message() << "seed " << seed << ":\n" << program.text);
+    std::mt19937 random(seed);
+    const Tensors arguments = program.draw_arguments(random);
+    std::vector<Cell> free_cells = program.make_cells();
+    const Tensors expected = program(arguments, free_cells);
+    // Each budget is tighter, until one is refused.
+    for (std::int64_t bytes = 4 << 20; bytes > 1024; bytes = bytes * 2 / 3) {
+      std::vector<Cell> cells = program.make_cells();
+      const Tensors initial = values_of(program.make_cells());
+      Tensors results;
+      try {
+        const Budget budget({.host_budget = bytes});
+        results = compile([&](const Tensors& x) { return program(x, cells); })(arguments);
+      } catch (const Error& error) {
+        ASSERT_NE(std::string(error.what()).find("budget"), std::string::npos) << error.what();
+        ASSERT_TRUE(all_agree(values_of(cells), initial)) << "cells after a refusal";
+        break;
+      }
+      ASSERT_TRUE(all_agree(results, expected)) << "results in " << bytes << " bytes";
+      ASSERT_TRUE(all_agree(values_of(cells), values_of(free_cells))) << "cells in " << bytes;
+    }
   }
 }
 

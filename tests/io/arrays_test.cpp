@@ -1,5 +1,6 @@
 #include "io/elements.hpp"
 #include "support/expect.hpp"
+#include "support/limits.hpp"
 #include "support/scratch.hpp"
 
 #include <glia/archive.hpp>
@@ -7,7 +8,6 @@
 #include <glia/ops/creation.hpp>
 #include <glia/ops/shaping.hpp>
 
-#include <sys/resource.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -183,8 +183,7 @@ TEST_F(Files, AFileCutAnywhereIsAnError) {
 }
 
 TEST_F(Files, OtherFormatsAreRefusedByName) {
-  EXPECT_TRUE(refused("\x89HDF\r\n\x1a\n", "HDF5"));
-  EXPECT_TRUE(refused("CDF\x01", "NetCDF"));
+  EXPECT_TRUE(refused("PAR1\x15", "Parquet"));
   EXPECT_TRUE(refused("\x80\x02}q", "pickle"));
   EXPECT_TRUE(fails([&] { read_arrays(scratch.path("absent")); }, {"absent", "No such file"}));
   EXPECT_TRUE(fails([&] { read_arrays(scratch.path()); }, {"Is a directory"}));
@@ -225,13 +224,12 @@ TEST_F(Files, ANewerFormatIsRefusedByName) {
 
 TEST_F(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
   const std::string path = scratch.write("out.npy", "old");
-  rlimit original{};
-  getrlimit(RLIMIT_FSIZE, &original);
-  const rlimit small{100, original.rlim_max};
-  setrlimit(RLIMIT_FSIZE, &small);
-  const auto result = fails([&] { write_npy(path, values()); }, {"out.npy", "File too large"});
-  setrlimit(RLIMIT_FSIZE, &original);
-  EXPECT_TRUE(result);
+  EXPECT_TRUE(fails(
+      [&] {
+        const FileSizeLimit limit(100);
+        write_npy(path, values());
+      },
+      {"out.npy", "File too large"}));
   EXPECT_EQ(contents(path), "old");
   EXPECT_EQ(scratch.list(), Names{"out.npy"});
   EXPECT_TRUE(fails([&] { write_npy(scratch.path("no/x"), values()); }, {"no/x", "No such file"}));

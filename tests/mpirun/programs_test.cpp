@@ -135,18 +135,56 @@ TEST_F(Launch, BadInputEndsAllRanksWithOneMessage) {
   write_npy(scratch.path("other/x.npy"), zeros({66, 4}));
   expect_refusal(on(1, "glia train job.toml : -n 1 glia train other/job.toml"), "x [66, 4]");
 
-  // Only the last rank reads this sample before training.
-  Tensor x = read_array(scratch.path("x.npy"));
-  x.write<double>()(64, 1) = NAN;
-  write_npy(scratch.path("x.npy"), x);
-  expect_refusal(on(3, "glia train job.toml"), "rank 2: x.npy: sample 64");
+  // Only the second rank reads this sample before training.
+  write_npy(scratch.path("x1.npy"), zeros({60, 3}, DType::float64));
+  write_npy(scratch.path("x2.npy"), full({6, 3}, NAN, DType::float64));
+  expect_refusal(on(3, "glia train job.toml --set 'data.inputs=x?.npy'"),
+                 "rank 1: x2.npy: sample 0");
 }
 
-TEST_F(Launch, AnInterruptedRankEndsAllAndTheFilesAreKept) {
-  EXPECT_EQ(signal_one_rank("TERM"), 1);
-  EXPECT_EQ(occurrences(err, "rank 1: interrupted at step"), 1);
-  EXPECT_EQ(occurrences(err, "holds the weights of epoch"), 1);
+TEST_F(Launch, ASignalToOneRankStopsAllWithACheckpoint) {
+  EXPECT_EQ(signal_one_rank("USR1"), 75);
+  const std::string label = "stopped by a signal after step ";
+  ASSERT_EQ(occurrences(err, label), 1);
+  const std::string steps = std::to_string(std::stoll(err.substr(err.find(label) + label.size())));
+  ASSERT_EQ(shell("glia inspect runs/job/checkpoint.safetensors"), 0);
+  EXPECT_EQ(occurrences(out, "{steps = " + steps + ","), 1);
   EXPECT_EQ(load_model(scratch.path("runs/job/model.safetensors")).parameter_count(), 185);
+}
+
+TEST_F(Launch, AResumeOnOtherRanksAgreesToRounding) {
+  for (const char* stream : {"false", "'{block=4,window=30}'"}) {
+    const std::string train = fmt::format(
+        "glia train job.toml --set train.schedule=constant --set data.stream={} --resume ", stream);
+    ASSERT_EQ(shell("rm -rf one runs && " + train + "--out one"), 0);
+    ASSERT_EQ(shell(on(3, train + "--set train.steps=7 --set parallel.shard_optimizer=true")), 0);
+    ASSERT_EQ(shell(on(4, train + "--set train.steps=13 --set parallel.pipeline_stages=2 --set "
+                                  "parallel.shard_optimizer=true")),
+              0);
+    ASSERT_EQ(shell(on(2, train)), 0);
+    EXPECT_EQ(occurrences(err, "after step 13 of"), 1);
+    for (const std::string file : {"/model.safetensors", "/metrics.csv"}) {
+      const TensorMap resumed = read_arrays(scratch.path("runs/job" + file));
+      for (const auto& [name, values] : read_arrays(scratch.path("one" + file))) {
+        EXPECT_TRUE(near(resumed[name], values, 1e-9)) << name;
+      }
+    }
+  }
+  EXPECT_EQ(shell(on(2, "glia train job.toml --resume --set train.batch=5")), 2);
+  EXPECT_EQ(occurrences(err, "batch size was 13, and is now 5"), 1);
+}
+
+TEST_F(Launch, RanksAgreeOnWhatToDrop) {
+  Tensor x = read_array(scratch.path("x.npy"));
+  for (const int sample : {0, 30, 65}) x.write<double>()(sample, 1) = NAN;
+  write_npy(scratch.path("x.npy"), x);
+  const std::string train =
+      "glia train job.toml --set data.missing=drop --set memory.host_budget=1MB";
+  ASSERT_EQ(shell(train + " --out one"), 0);
+  ASSERT_EQ(shell(on(3, train)), 0);
+  EXPECT_EQ(occurrences(err, "3 samples with missing values"), 1);
+  EXPECT_TRUE(near(read_array(scratch.path("runs/job/metrics.csv"), "val_loss"),
+                   read_array(scratch.path("one/metrics.csv"), "val_loss"), 1e-9));
 }
 
 TEST_F(Launch, AKilledRankEndsAll) {

@@ -48,7 +48,7 @@ TEST(MakeModule, InfersSizesAndDtypeThroughContainers) {
               layers("parallel", {"instance_norm", "relu"}),
               "concat",
               "flatten",
-              layers("residual", {"layer_norm", "gelu"}),
+              layers("residual", {"layer_norm", layers("recompute", {"gelu"})}),
               {{"type", "linear"}, {"out", 10}, {"name", "head"}}}),
       {{{1, 3, 6, 6}, DType::float64}});
   EXPECT_EQ(model.parameter("0.weight").shape(), (Shape{4, 3, 3, 3}));

@@ -190,6 +190,10 @@ TEST_P(Table, MatchesTheReference) {
     for (std::size_t a = 0; a < arrangements().size(); ++a) {
       const int threads = thread_counts[(s + a) % thread_counts.size()];
       const int order = a == (s + GetParam()) % arrangements().size() ? row.order : 0;
+#ifdef GLIA_SANITIZE
+      // The sanitizers are too slow for all, and each arrangement still meets some set.
+      if (order == 0 && (s + a + GetParam()) % sets.size() != 0) continue;
+#endif
       const ContextScope scope({.threads = threads});
       for (const DType dtype : row.dtypes) {
         const Tensors inputs = trial.inputs(dtype, arrangements()[a]);

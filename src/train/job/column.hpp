@@ -1,44 +1,49 @@
 #pragma once
 
-#include "dist/share.hpp"
-#include "io/stored_array.hpp"
+#include "io/data/sample_array.hpp"
+
+#include <glia/dist/communicator.hpp>
 
 #include <string>
 #include <vector>
 
 namespace glia::job {
 
-/// All samples of a variable, as its file has them.
+/// All samples of a variable, as its files have them.
 struct Column {
-  /// Samples that are read only when a rank needs them.
-  struct Stored {
-    io::StoredArray array;
-    /// Those that this rank checks.
-    dist::Share own;
-  };
-
   std::string name;
-  /// The file, and the variable in it. That is empty for a file with just one array.
+  /// The file or pattern, and the variable in it. That is empty for files with just one array.
   std::string path;
   std::string variable;
   /// Whether the name comes from a table's header.
   bool named = false;
-  /// Undefined for text labels, and without rows if they are stored.
+  std::vector<std::string> sample_dims = {};
+  std::vector<io::FileCount> counts = {};
+  /// Undefined for text labels, and without rows while they are `stored`.
   Tensor values = {};
+  /// A missing one is empty.
   std::vector<std::string> labels = {};
-  std::optional<Stored> stored = {};
+  /// Null once the samples are in memory.
+  std::shared_ptr<const io::SampleArray> stored = {};
+  /// They share the work of checking stored samples.
+  dist::Communicator ranks = {};
+
+  // What `survey` finds.
+  bool has_missing = false;
+  std::uint64_t checksum = 0;
 
   Shape shape() const;
   /// "data.csv: 'speed'"
   std::string origin() const;
+  void load();
   Tensor rows(Dataset::Indices indices) const;
-  /// Calls `check` with runs of samples and the position of the first. What it throws names this
-  /// column. Between them, the ranks see all samples.
-  void check_each(const std::function<void(const Tensor&, std::int64_t first)>& check) const;
-};
 
-/// Calls `visit` with the indices of a share, at most `length` at a time.
-void for_each_run(const dist::Share& share, std::int64_t length,
-                  const std::function<void(Dataset::Indices)>& visit);
+  /// Calls `visit` with runs of samples, and the position of the first among all and in its file.
+  /// What it throws names that file. Between them, the ranks see all samples.
+  void visit_runs(
+      const std::function<void(const Tensor&, std::int64_t, std::int64_t)>& visit) const;
+  /// The same with only the position in the file, and with 0 for each missing value.
+  void check_each(const std::function<void(const Tensor&, std::int64_t)>& check) const;
+};
 
 }  // namespace glia::job

@@ -1,6 +1,8 @@
 #include "train/job/fitting.hpp"
 
+#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "dist/share.hpp"
 #include "train/chunks.hpp"
 
 #include <glia/ops.hpp>
@@ -10,16 +12,21 @@
 namespace glia::job {
 namespace {
 
-Shape sample_of(const Column& column) { return column.shape().range(1, column.shape().size()); }
+Shape sample_of(const Column& column) { return io::sample_shape(column.shape()); }
 
-/// Of the samples at `indices`, or else of all.
-Tensor join(const Side& side, const std::vector<Column>& columns,
-            std::optional<Dataset::Indices> indices) {
-  std::vector<Tensor> values;
-  values.reserve(columns.size());
-  for (const Column& column : columns)
-    values.push_back(indices ? column.rows(*indices) : column.values);
-  return side.join(values);
+/// Calls `visit` with this rank's share of the samples, a cacheful at a time, in float64.
+void visit_share(const Dataset& samples, const Shape& sample, const dist::Communicator& ranks,
+                 const std::function<void(const Tensor&)>& visit) {
+  const dist::Share own(samples.size(), ranks);
+  const std::int64_t rows = rows_per_chunk(sample);
+  const std::int64_t at_once =
+      samples.streaming() ? round_up(samples.streaming()->window, rows) : rows;
+  for (const io::Run& run : io::cut_into({own.first, own.size}, at_once)) {
+    const Tensor values = samples.batch(run.indices())["values"];
+    for (const io::Run& chunk : io::cut_into({0, run.size}, rows)) {
+      visit(slice(values, 0, chunk.first, chunk.end()).to(DType::float64));
+    }
+  }
 }
 
 }  // namespace
@@ -27,7 +34,8 @@ Tensor join(const Side& side, const std::vector<Column>& columns,
 Side arrange(const std::vector<Column>& columns, Channels channels) {
   Side side{.named = std::ranges::all_of(columns, &Column::named)};
   for (const Column& column : columns) {
-    side.variables.push_back({column.name, sample_of(column)});
+    side.variables.push_back(
+        {column.name, sample_of(column), Normalization::none, column.sample_dims});
     Shape block = sample_of(column);
     if (channels == Channels::added || block.empty()) block.insert(0, 1);
     if (side.shape.empty()) {
@@ -66,58 +74,54 @@ void check_variables(const Side& side, const std::vector<Column>& columns) {
   }
 }
 
-Dataset joined(const Schema& schema, const Samples& samples,
-               const std::function<Batch(const Batch&)>& transform) {
-  const auto load = [=](std::optional<Dataset::Indices> indices) {
-    return transform({{"inputs", join(schema.inputs, samples.inputs, indices)},
-                      {"targets", join(schema.targets, samples.targets, indices)}});
-  };
-  const auto is_stored = [](const Column& column) { return column.stored.has_value(); };
-  if (std::ranges::any_of(samples.inputs, is_stored) ||
-      std::ranges::any_of(samples.targets, is_stored)) {
-    return {samples.inputs[0].shape()[0], load};
-  }
-  return Dataset(load(std::nullopt));
+Dataset joined(const Side& side, const std::vector<Column>& columns, const Samples& samples) {
+  return dataset_of(columns, samples, [side](const std::vector<Tensor>& values) {
+    return Batch{{"values", side.join(values)}};
+  });
 }
 
-void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled,
+void fit(Side& side, const Dataset& samples, const FitOptions& options,
          const dist::Communicator& ranks) {
-  const auto visit_chunks = [&](const std::function<void(const Tensor&)>& visit) {
-    for_each_run({samples.size(), ranks}, rows_per_chunk(side.shape),
-                 [&](Dataset::Indices run) { visit(samples.batch(run)[name].to(DType::float64)); });
-  };
-  const std::int64_t channels = side.shape[side.axis];
   const Axes axes = side.other_axes();
-  const std::int64_t count = samples.size() * (side.shape.numel() / channels);
   const auto per_channel = [&](double value) {
-    return side.per_channel(std::vector(channels, value));
+    return side.per_channel(std::vector(side.shape[side.axis], value));
   };
-  const auto pool = [&](const Tensor& sums) { return pooled ? per_channel(0) + mean(sums) : sums; };
+  const auto pool = [&](const Tensor& own) {
+    const Tensor sums = ranks.sum(own);
+    return options.pooled ? per_channel(0) + mean(sums) : sums;
+  };
+  const auto known_or = [&](const Tensor& values, double neutral) {
+    return options.has_missing ? where(isnan(values), neutral, values) : values;
+  };
 
-  Tensor total = per_channel(0);
-  Tensor least = per_channel(INFINITY);
-  Tensor most = -least;
-  visit_chunks([&](const Tensor& chunk) {
-    total += sum(chunk, axes, /*keep_dims=*/true);
-    least = minimum(least, min(chunk, axes, /*keep_dims=*/true));
-    most = maximum(most, max(chunk, axes, /*keep_dims=*/true));
+  Tensor count = per_channel(0), total = count;
+  Tensor least = per_channel(INFINITY), most = -least;
+  visit_share(samples, side.shape, ranks, [&](const Tensor& chunk) {
+    count += chunk.numel() / count.numel();
+    if (options.has_missing)
+      count -= sum(isnan(chunk).to(DType::float64), axes, /*keep_dims=*/true);
+    total += sum(known_or(chunk, 0), axes, /*keep_dims=*/true);
+    least = minimum(least, min(known_or(chunk, INFINITY), axes, /*keep_dims=*/true));
+    most = maximum(most, max(known_or(chunk, -INFINITY), axes, /*keep_dims=*/true));
   });
   least = ranks.min(least);
   most = ranks.max(most);
-  if (pooled) {
+  if (options.pooled) {
     least = minimum(least, min(least));
     most = maximum(most, max(most));
   }
-  const Tensor means = pool(ranks.sum(total)) / count;
+  count = pool(count);
+  const Tensor means = pool(total) / count;
   Tensor squares = per_channel(0);
-  visit_chunks([&](const Tensor& chunk) {
-    squares += sum(square(chunk - means), axes, /*keep_dims=*/true);
+  visit_share(samples, side.shape, ranks, [&](const Tensor& chunk) {
+    squares += sum(known_or(square(chunk - means), 0), axes, /*keep_dims=*/true);
   });
 
-  side.min = least.to_vector<double>();
-  side.max = most.to_vector<double>();
+  // A channel that is missing throughout counts as constant.
+  side.min = where(count > 0, least, 0).to_vector<double>();
+  side.max = where(count > 0, most, 0).to_vector<double>();
   side.shift = means.to_vector<double>();
-  side.scale = sqrt(pool(ranks.sum(squares)) / count).to_vector<double>();
+  side.scale = sqrt(pool(squares) / count).to_vector<double>();
   const Shape counts = side.channels();
   std::size_t channel = 0;
   for (std::size_t variable = 0; variable < counts.size(); ++variable) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/job/sources.hpp"
+#include "train/job/samples.hpp"
 #include "train/schema.hpp"
 
 #include <glia/data.hpp>
@@ -21,15 +21,18 @@ Side arrange(const std::vector<Column>& columns, Channels channels);
 /// Throws unless the columns are like the side's variables.
 void check_variables(const Side& side, const std::vector<Column>& columns);
 
-/// Batches of each side's joined columns, as "inputs" and "targets", after `transform`. That is
-/// applied to all samples at once unless some are left in their files.
-Dataset joined(const Schema& schema, const Samples& samples,
-               const std::function<Batch(const Batch&)>& transform = std::identity());
+/// Batches of a side's joined columns, as "values".
+Dataset joined(const Side& side, const std::vector<Column>& columns, const Samples& samples);
 
-/// Measures each channel of the joined samples, which the batches hold under `name`.
-/// `pooled` gives all channels the same normalisation, as the rows of an image need. Each rank
-/// reads a share.
-void fit(Side& side, const Dataset& samples, std::string_view name, bool pooled,
+struct FitOptions {
+  /// Gives all channels the same normalisation, as the rows of an image need.
+  bool pooled = false;
+  /// Whether there are NaNs to leave out.
+  bool has_missing = false;
+};
+
+/// Measures each channel of the `joined` samples. Each rank reads a share.
+void fit(Side& side, const Dataset& samples, const FitOptions& options,
          const dist::Communicator& ranks);
 
 }  // namespace glia::job

@@ -6,24 +6,16 @@
 #include "train/job/parallel.hpp"
 #include "train/job/preflight.hpp"
 #include "train/job/problem.hpp"
+#include "train/job/streaming.hpp"
 #include "train/trained_model.hpp"
 
 #include <glia/dist/data_parallel.hpp>
+#include <glia/memory.hpp>
 
 #include <algorithm>
 
 namespace glia::job {
 namespace {
-
-template <class T>
-T at_least(const Config& table, const char* key, T least, T fallback) {
-  if (!table.contains(key)) return fallback;
-  const T value = table.get<T>(key);
-  if (!(value >= least)) {
-    table[key].refuse(fmt::format("'{}' must be at least {}, not {}", key, least, value));
-  }
-  return value;
-}
 
 Config value_or(const Config& table, const char* key, Config fallback) {
   return table.contains(key) ? table[key] : fallback.set_origin(table.origin());
@@ -84,6 +76,45 @@ Callback read_early_stopping(const Config& config) {
   return io::blaming(config.origin(), [&] { return early_stopping(patience, min_delta); });
 }
 
+void set_up_checkpoints(Job& job, const Config& section, const std::string& path, bool resume) {
+  constexpr double usual_minutes = 10;
+  check_keys(section, {"every_epochs", "every_steps", "every_minutes"});
+  job.checkpoints_with_results = section.keys().empty();
+  const auto minutes = section.get<double>("every_minutes", usual_minutes);
+  if (!(minutes > 0)) {
+    section["every_minutes"].refuse(
+        fmt::format("'every_minutes' must be above 0, not {}", minutes));
+  }
+  const CheckpointOptions options{
+      .path = path,
+      .every_epochs = at_least<std::int64_t>(section, "every_epochs", 1, 0),
+      .every_steps = at_least<std::int64_t>(section, "every_steps", 1, 0),
+      .every_minutes =
+          job.checkpoints_with_results || section.contains("every_minutes") ? minutes : 0,
+      .resume = resume,
+      .on_signal = true};
+  if (!path.empty()) job.options.checkpoint = options;
+}
+
+/// Returns the section as resolved.
+Config apply_budgets(Config section) {
+  check_keys(section, {"host_budget", "device_budget", "disk_budget", "spill_dir"});
+  const auto bytes = [&](const char* key) {
+    const Config* size = section.find(key);
+    if (size == nullptr || size->kind() != Config::Kind::text) {
+      return at_least<std::int64_t>(section, key, 0, 0);
+    }
+    return io::blaming(size->origin(),
+                       [&] { return memory::parse_bytes(size->as<std::string>()); });
+  };
+  memory::Options options{bytes("host_budget"), bytes("device_budget"), bytes("disk_budget")};
+  if (const Config* folder = section.find("spill_dir")) {
+    options.spill_dir = absolute_path(resolve_path(*folder));
+  }
+  io::blaming(section.origin(), [&] { memory::configure(options); });
+  return options.spill_dir.empty() ? section : section.set("spill_dir", options.spill_dir);
+}
+
 Config resolved_train(const Config& train, const Job& job) {
   Config optimizer;
   const Config& options = job.optimizer->config();
@@ -110,23 +141,32 @@ History Job::train() const {
   return glia::train(model, training, *optimizer, options);
 }
 
-Job prepare(const Config& description, const dist::Communicator& world) {
+Job prepare(Config description, const dist::Communicator& world, const std::string& checkpoint,
+            bool resume) {
   dist::require_same(world, "jobs", to_string(description));
   if (const auto version = description.get<std::int64_t>("version", 1); version != 1) {
     description["version"].refuse(
         fmt::format("the job has version {}, and this Glia reads version 1", version));
   }
-  check_keys(description, {"version", "data", "validation", "model", "train", "parallel"},
-             {"checkpoint", "memory"});
+  check_keys(description, {"version", "data", "validation", "model", "train", "parallel",
+                           "checkpoint", "memory"});
   for (const char* section : {"data", "model", "train"}) {
     if (!description.contains(section)) description.refuse(fmt::format("[{}] is missing", section));
   }
+  if (resume) stream_as_before(description, checkpoint, world);
   const Config& train = description["train"];
-  check_keys(train, {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed",
-                     "dtype", "accumulate", "clip_norm", "shuffle", "early_stopping", "precision"});
+  check_keys(train,
+             {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed", "dtype",
+              "accumulate", "clip_norm", "shuffle", "early_stopping", "precision", "tensorboard"});
 
   const Config* parallel = description.find("parallel");
   Job job{.grid = read_grid(parallel, world), .options = read_options(train)};
+  set_up_checkpoints(
+      job, description.contains("checkpoint") ? description["checkpoint"] : Config::table(),
+      checkpoint, resume);
+  job.logs_to_tensorboard = train.get<bool>("tensorboard", false);
+  const Config* memory = description.find("memory");
+  const Config budgets = memory != nullptr ? apply_budgets(*memory) : Config();
   manual_seed(*job.options.seed);
   set_up_problem(job, description, read_dtype(train));
   if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable)) {
@@ -147,7 +187,14 @@ Job prepare(const Config& description, const dist::Communicator& world) {
     job.keeps_best = true;
   }
   job.resolved.set("train", resolved_train(train, job));
-  if (parallel != nullptr) job.resolved.set("parallel", *parallel);
+  for (const char* section : {"parallel", "checkpoint"}) {
+    if (description.contains(section)) job.resolved.set(section, description[section]);
+  }
+  if (memory != nullptr) job.resolved.set("memory", budgets);
+  // `train` itself knows the other settings.
+  job.options.checkpoint.identity.set("train",
+                                      {{"schedule", value_or(train, "schedule", "constant")},
+                                       {"keeps its best weights", job.keeps_best}});
   return job;
 }
 

@@ -13,8 +13,9 @@ struct Job {
   /// Of the whole model. Only the root has its state, and all ranks must ask for that.
   Config architecture() const { return pipeline ? pipeline->config() : model.config(); }
   nn::State gather_state() const { return pipeline ? pipeline->gather_state() : model.state(); }
-  /// Whether the run's model is now that of the epoch that has just ended.
+  /// Whether an epoch has just ended, and the run's model is now that of this epoch.
   bool keeps(const Progress& progress) const {
+    if (progress.epoch == 0 || progress.history.epochs.size() < progress.epoch) return false;
     return !keeps_best || progress.history.best_epoch() + 1 == progress.epoch;
   }
 
@@ -27,15 +28,23 @@ struct Job {
   std::optional<dist::Pipeline> pipeline;
   /// Of the whole model.
   std::int64_t parameter_count = 0;
+  /// For their missing values.
+  std::int64_t dropped_samples = 0;
   /// Normalised, as the validation data in the options are.
   Dataset training;
   TrainOptions options;
   std::optional<optim::Optimizer> optimizer;
   /// Whether the run's model is that of its best epoch, rather than of its last.
   bool keeps_best = false;
+  /// Whether there is a checkpoint whenever the run's other files are written.
+  bool checkpoints_with_results = false;
+  bool logs_to_tensorboard = false;
 };
 
-/// Every fault in the description or its files is an `InputError` that says where it is.
-Job prepare(const Config& description, const dist::Communicator& world = {});
+/// Every fault in the description or its files is an `InputError` that says where it is. Its memory
+/// budgets hold for the process from now on. The job has checkpoints only if it is given their
+/// path.
+Job prepare(Config description, const dist::Communicator& world = {},
+            const std::string& checkpoint = "", bool resume = false);
 
 }  // namespace glia::job

@@ -127,15 +127,9 @@ std::string resolve_path(const Config& path) {
 
 std::string absolute_path(const std::string& path) { return std::filesystem::absolute(path); }
 
-void check_keys(const Config& table, const std::vector<std::string>& valid,
-                const std::vector<std::string>& planned) {
+void check_keys(const Config& table, const std::vector<std::string>& valid) {
   if (table.kind() != Config::Kind::table) {
     table.refuse(fmt::format("expected a table of settings, not {}", to_string(table)));
-  }
-  for (const std::string& key : planned) {
-    if (table.contains(key)) {
-      table[key].refuse(fmt::format("'{}' is not supported by this version of Glia", key));
-    }
   }
   table.check_keys(valid);
 }

@@ -2,6 +2,8 @@
 
 #include <glia/config.hpp>
 
+#include <fmt/core.h>
+
 #include <string>
 #include <vector>
 
@@ -14,9 +16,19 @@ Config read_job_file(const std::string& path, const std::vector<std::string>& se
 std::string resolve_path(const Config& path);
 std::string absolute_path(const std::string& path);
 
-/// Throws for a key that is not `valid`. One that is `planned` gets a message that says so.
-void check_keys(const Config& table, const std::vector<std::string>& valid,
-                const std::vector<std::string>& planned = {});
+/// Throws for a key that is not `valid`, and for anything but a table.
+void check_keys(const Config& table, const std::vector<std::string>& valid);
+
+/// A number, which may be absent but not below `least`.
+template <class T>
+T at_least(const Config& table, const char* key, T least, T fallback) {
+  if (!table.contains(key)) return fallback;
+  const T value = table.get<T>(key);
+  if (!(value >= least)) {
+    table[key].refuse(fmt::format("'{}' must be at least {}, not {}", key, least, value));
+  }
+  return value;
+}
 
 /// The items of a list, or a lone value as the only item.
 std::vector<Config> one_or_many(const Config& config);

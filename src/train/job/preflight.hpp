@@ -1,7 +1,7 @@
 #pragma once
 
+#include "train/job/column.hpp"
 #include "train/job/job.hpp"
-#include "train/job/sources.hpp"
 
 // Finds faults that would otherwise show only in the middle of training.
 namespace glia::job {

@@ -6,11 +6,11 @@
 #include "train/job/fitting.hpp"
 #include "train/job/job_file.hpp"
 #include "train/job/preflight.hpp"
+#include "train/job/sources.hpp"
 #include "train/job/targets.hpp"
 #include "train/trained_model.hpp"
 
 #include <glia/nn/registry.hpp>
-#include <glia/ops/shaping.hpp>
 
 namespace glia::job {
 namespace {
@@ -55,13 +55,13 @@ void choose_normalization(const Config& choice, Schema& schema) {
 }
 
 /// A loaded model keeps its normalisation, and learns of the new names and ranges.
-void refresh(Side& side, const std::vector<Column>& columns, const Dataset& training,
-             std::string_view name, const dist::Communicator& ranks) {
-  Side measured = side;
-  fit(measured, training, name, /*pooled=*/false, ranks);
+void refresh(Side& side, const Side& measured, const std::vector<Column>& columns) {
   for (std::size_t channel = 0; channel < side.min.size(); ++channel) {
     side.min[channel] = std::min(side.min[channel], measured.min[channel]);
     side.max[channel] = std::max(side.max[channel], measured.max[channel]);
+  }
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    side.variables[i].sample_dims = columns[i].sample_dims;
   }
   if (!std::ranges::all_of(columns, &Column::named)) return;
   side.named = true;
@@ -85,7 +85,7 @@ class Problem {
     const bool has_names = has_stored_schema_ && schema_.inputs.named;
     Samples samples =
         read_samples(data_,
-                     {.inputs = has_names ? schema_.inputs.names() : std::vector<std::string>(),
+                     {.inputs = has_names ? schema_.inputs.variables : std::vector<Variable>(),
                       .named_classes = has_named_classes(schema_)},
                      ranks_);
     encode_labels(samples.targets, schema_);
@@ -94,13 +94,15 @@ class Problem {
     match_targets(samples.targets);
 
     check(samples);
-    normalize_by(split(joined(schema_, samples)).training, samples);
+    schema_.masks_inputs |= samples.missing == Missing::mask;
+    fit_schema(samples);
     const DataSplit parts = split(normalized(samples));
     job_.training = parts.training;
     job_.options.validation = parts.validation;
     job_.options.metrics = metrics_for(schema_, job_.options.loss);
 
     job_.resolved.set("data", resolved_sources(data_, samples));
+    job_.options.checkpoint.identity.set("data", identity_of(samples).set("normalize", methods()));
     if (validation_ != nullptr) job_.resolved.set("validation", set_up_validation());
     job_.resolved.set("model", resolved_model());
   }
@@ -109,13 +111,13 @@ class Problem {
   bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
 
   void check_sections() const {
-    check_keys(data_, source_keys_and({"normalize"}), planned_source_keys());
+    check_keys(data_, source_keys_and({"normalize"}));
     check_keys(model_, {"layers", "from", "freeze"});
     if (!model_.contains("layers") && !model_.contains("from")) {
       model_.refuse("[model] needs 'layers' or 'from'");
     }
     if (validation_ == nullptr) return;
-    check_keys(*validation_, source_keys_and({"fraction", "split"}), planned_source_keys());
+    check_keys(*validation_, source_keys_and({"fraction", "split"}));
     for (const std::string& key : validation_->keys()) {
       if ((key == "fraction" || key == "split") == splits()) continue;
       (*validation_)[key].refuse(
@@ -200,7 +202,12 @@ class Problem {
 
   void check(const Samples& samples) const {
     for (const Column& input : samples.inputs) {
-      if (!is_floating(schema_.input_dtype)) check_indices(input, job_.model);
+      if (is_floating(schema_.input_dtype)) break;
+      if (samples.is_masked(input)) {
+        fail<InputError>("{} has missing indices, which can be dropped but not masked",
+                         input.origin());
+      }
+      check_indices(input, job_.model);
     }
     for (const Column& target : samples.targets) {
       check_range(target, schema_, job_.options.loss, is_integer(target_type_.dtype));
@@ -221,41 +228,72 @@ class Problem {
     });
   }
 
-  void normalize_by(const Dataset& training, const Samples& samples) {
+  Side measured(Side side, const std::vector<Column>& columns, const Samples& samples,
+                bool pooled = false) const {
+    const Dataset training = split(joined(side, columns, samples)).training;
+    fit(side, training, {pooled, samples.is_any_masked(columns)}, ranks_);
+    return side;
+  }
+
+  void fit_schema(const Samples& samples) {
     if (has_stored_schema_) {
-      refresh(schema_.inputs, samples.inputs, training, "inputs", ranks_);
-      refresh(schema_.targets, samples.targets, training, "targets", ranks_);
+      refresh(schema_.inputs, measured(schema_.inputs, samples.inputs, samples), samples.inputs);
+      refresh(schema_.targets, measured(schema_.targets, samples.targets, samples),
+              samples.targets);
       return;
     }
     choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
     const Tensor& first = samples.inputs[0].values;
     const bool is_grey_image =
         samples.inputs.size() == 1 && first.dtype() == DType::uint8 && first.rank() == 3;
-    fit(schema_.inputs, training, "inputs", is_grey_image, ranks_);
-    fit(schema_.targets, training, "targets", /*pooled=*/false, ranks_);
+    schema_.inputs = measured(schema_.inputs, samples.inputs, samples, is_grey_image);
+    schema_.targets = measured(schema_.targets, samples.targets, samples);
   }
 
-  Dataset normalized(const Samples& samples) const {
-    return joined(schema_, samples, [schema = schema_, type = target_type_](const Batch& raw) {
-      const Tensor targets = schema.targets.normalize(raw["targets"], type.dtype);
-      return Batch{{"inputs", schema.inputs.normalize(raw["inputs"], schema.input_dtype)},
-                   {"targets", reshape(targets, with_batch_axis(type.shape, targets.size(0)))}};
-    });
+  Dataset normalized(const Samples& samples) {
+    if (samples.kept) job_.dropped_samples += samples.inputs[0].shape()[0] - samples.kept->size();
+    std::vector<Column> columns = samples.inputs;
+    columns.insert(columns.end(), samples.targets.begin(), samples.targets.end());
+    Schema schema = schema_;
+    schema.masks_inputs = samples.is_any_masked(samples.inputs);
+    const auto to_batch = [schema, type = target_type_, loss = job_.options.loss,
+                           masks = samples.is_any_masked(samples.targets)](const auto& values) {
+      const auto cut = values.begin() + std::ssize(schema.inputs.variables);
+      Batch batch =
+          targets_for(schema, loss, schema.targets.join({cut, values.end()}), type, masks);
+      batch.set("inputs", schema.normalize_inputs(schema.inputs.join({values.begin(), cut})));
+      return batch;
+    };
+    return dataset_of(columns, samples, to_batch);
   }
 
   /// Reads the validation data if they have files of their own. Returns the section as resolved.
   Config set_up_validation() {
     if (splits()) {
-      return {{"fraction", (*validation_)["fraction"]},
-              {"split", validation_->get<std::string>("split", "random")}};
+      const Config resolved{{"fraction", (*validation_)["fraction"]},
+                            {"split", validation_->get<std::string>("split", "random")}};
+      return job_.options.checkpoint.identity.set("validation", resolved)["validation"];
     }
     Samples samples = read_samples(
-        *validation_, {schema_.inputs.names(), schema_.targets.names(), has_named_classes(schema_)},
+        *validation_,
+        {schema_.inputs.variables, schema_.targets.variables, has_named_classes(schema_), &data_},
         ranks_);
     encode_labels(samples.targets, schema_);
     check(samples);
     job_.options.validation = normalized(samples);
+    job_.options.checkpoint.identity.set("validation", identity_of(samples));
     return resolved_sources(*validation_, samples);
+  }
+
+  Config methods() const {
+    Config by_variable;
+    for (const Side* side : {&schema_.inputs, &schema_.targets}) {
+      for (const Variable& variable : side->variables) {
+        by_variable.set(variable.name,
+                        normalization_names()[static_cast<int>(variable.normalization)]);
+      }
+    }
+    return by_variable;
   }
 
   Config resolved_model() const {

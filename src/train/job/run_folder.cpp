@@ -3,6 +3,7 @@
 #include "io/config_json.hpp"
 #include "io/file.hpp"
 #include "io/model_archive.hpp"
+#include "io/output_file.hpp"
 #include "io/text.hpp"
 #include "train/job/job_file.hpp"
 #include "train/job/loss_plot.hpp"
@@ -25,15 +26,21 @@ namespace fs = std::filesystem;
 
 constexpr const char* job_file = "job.toml";
 constexpr const char* model_file = "model.safetensors";
+constexpr const char* checkpoint_file = "checkpoint.safetensors";
 constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* plot_file = "loss.svg";
+constexpr const char* all_files[] = {model_file, checkpoint_file, metrics_file, plot_file,
+                                     job_file};
+constexpr std::string_view best_prefix = "best/";
 
 /// Syncing the files takes longer than a small network's epoch.
 constexpr std::chrono::seconds write_interval(2);
 
 [[noreturn]] void fail_taken(const std::string& folder, const char* file) {
-  fail<InputError>("{} already holds a run's {}; give another folder with --out, or remove it",
-                   folder, file);
+  fail<InputError>(
+      "{} already holds a run's {}; go on with --resume, give another folder with --out, or remove "
+      "it",
+      folder, file);
 }
 
 /// The last step of an epoch can spoil the weights without any loss showing it.
@@ -48,20 +55,13 @@ void require_finite_weights(const nn::State& state, const Progress& progress) {
   }
 }
 
-void require_unused(const std::string& folder) {
-  for (const char* file : {model_file, metrics_file, plot_file, job_file}) {
-    std::error_code error;
-    if (fs::exists(fs::path(folder) / file, error)) fail_taken(folder, file);
-  }
-}
-
 }  // namespace
 
 RunFolder::RunFolder(std::string folder, const Job& job) : folder_(std::move(folder)), job_(job) {
   std::error_code error;
   fs::create_directories(folder_, error);
   if (error) fail<InputError>("{}: cannot create the folder: {}", folder_, error.message());
-  require_unused(folder_);
+  require_free();
   if (access(folder_.c_str(), W_OK) != 0) {
     fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
   }
@@ -70,51 +70,106 @@ RunFolder::RunFolder(std::string folder, const Job& job) : folder_(std::move(fol
     close(lock_);
     fail<InputError>("another run is using {}; give another folder with --out", folder_);
   }
+  if (!job.options.checkpoint.resume) return;
+  for (const char* file : all_files) io::remove_leftovers(path(file));
 }
 
 RunFolder::~RunFolder() {
   std::error_code error;
-  if (has_written_job_ && !fs::exists(model_path(), error)) std::remove(path(job_file).c_str());
+  const bool has_result =
+      fs::exists(model_path(), error) || fs::exists(path(checkpoint_file), error);
+  if (has_written_job_ && !has_result) std::remove(path(job_file).c_str());
   close(lock_);
 }
 
-/// Some clusters' file systems have no locks. Even there, only one run can create this file.
+void RunFolder::require_free() {
+  const auto has = [&](const char* file) {
+    std::error_code error;
+    return fs::exists(path(file), error);
+  };
+  if (!job_.options.checkpoint.resume) {
+    for (const char* file : all_files) {
+      if (has(file)) fail_taken(folder_, file);
+    }
+    return;
+  }
+  replaces_job_ = has(job_file);
+  if (has(checkpoint_file) || !has(model_file)) return;
+  // The same job, killed before its first checkpoint, makes the same model again.
+  if (replaces_job_ && io::InputFile(path(job_file)).read_rest() == to_toml(job_.resolved)) return;
+  fail<InputError>(
+      "{} holds the model of another job, and no checkpoint; give another folder with --out, or "
+      "remove it",
+      folder_);
+}
+
 void RunFolder::write_job() {
-  std::FILE* claim = std::fopen(path(job_file).c_str(), "wx");
-  if (claim == nullptr && errno == EEXIST) fail_taken(folder_, job_file);
-  if (claim == nullptr) fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
-  std::fclose(claim);
+  if (has_written_job_) return;
+  if (!replaces_job_) {
+    // Some clusters' file systems have no locks. Even there, only one run can create this file.
+    std::FILE* claim = std::fopen(path(job_file).c_str(), "wx");
+    if (claim == nullptr && errno == EEXIST) fail_taken(folder_, job_file);
+    if (claim == nullptr) fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
+    std::fclose(claim);
+  }
   has_written_job_ = true;
   io::write_file(path(job_file), {to_toml(job_.resolved)});
 }
 
+Callback RunFolder::recorder() {
+  const auto after_epoch = [this](Progress& progress) {
+    record(progress);
+    if (std::chrono::steady_clock::now() < next_write_) return;
+    flush();
+    progress.checkpoint |= job_.checkpoints_with_results;
+  };
+  const auto load_state = [this](const Archive& archive) {
+    weights_ = {io::under(best_prefix, archive.tensors),
+                io::stored_ties(archive, path(checkpoint_file))};
+  };
+  return {.on_epoch = after_epoch,
+          .on_start = [this](Progress& progress) { record(progress); },
+          .on_save = [this](Archive& archive) { save_state(archive); },
+          .on_resume = load_state};
+}
+
+void RunFolder::save_state(Archive& archive) {
+  write_job();
+  // With this, the checkpoint predicts as a model file does.
+  archive.set_text(Schema::key, io::to_json(job_.schema.to_config()));
+  if (job_.keeps_best) io::add_under(best_prefix, weights_.tensors, archive.tensors);
+}
+
 void RunFolder::record(const Progress& progress) {
+  const std::vector<EpochResult>& epochs = progress.history.epochs;
   if (job_.keeps(progress)) {
     nn::State state = job_.gather_state();
     require_finite_weights(state, progress);
     weights_ = std::move(state);
     model_epoch_ = progress.epoch;
+  } else if (job_.keeps_best && !epochs.empty()) {
+    model_epoch_ = static_cast<std::int64_t>(progress.history.best_epoch()) + 1;
   }
-  const EpochResult& epoch = progress.history.epochs.back();
-  train_losses_.push_back(epoch.train_loss);
-  header_ = "epoch,train_loss,val_loss";
-  std::string row = fmt::format("{},{},", progress.epoch, epoch.train_loss);
-  if (epoch.val_loss) {
-    val_losses_.push_back(*epoch.val_loss);
-    row += fmt::format("{}", *epoch.val_loss);
+  for (const EpochResult& epoch : std::span(epochs).subspan(rows_.size())) {
+    train_losses_.push_back(epoch.train_loss);
+    header_ = "epoch,train_loss,val_loss";
+    std::string row = fmt::format("{},{},", rows_.size() + 1, epoch.train_loss);
+    if (epoch.val_loss) {
+      val_losses_.push_back(*epoch.val_loss);
+      row += fmt::format("{}", *epoch.val_loss);
+    }
+    for (const auto& [name, value] : summarize(job_.schema, epoch.metrics)) {
+      header_ += ',' + io::csv_field(name);
+      row += fmt::format(",{}", value);
+    }
+    header_ += '\n';
+    rows_.push_back(row + '\n');
   }
-  for (const auto& [name, value] : summarize(job_.schema, epoch.metrics)) {
-    header_ += ',' + io::csv_field(name);
-    row += fmt::format(",{}", value);
-  }
-  header_ += '\n';
-  rows_.push_back(row + '\n');
-  if (std::chrono::steady_clock::now() >= next_write_) flush();
 }
 
 void RunFolder::flush() {
-  if (written_rows_ == rows_.size()) return;
-  if (!has_written_job_) write_job();
+  if (written_rows_ == rows_.size() || model_epoch_ == 0) return;
+  write_job();
   Archive archive = io::model_archive(job_.architecture(), weights_);
   archive.set_text(Schema::key, io::to_json(job_.schema.to_config()));
   save(archive, model_path());
@@ -131,6 +186,9 @@ void RunFolder::flush() {
 }
 
 std::string RunFolder::path(std::string_view file) const { return fs::path(folder_) / file; }
+std::string RunFolder::checkpoint_in(const std::string& folder) {
+  return fs::path(folder) / checkpoint_file;
+}
 std::string RunFolder::model_path() const { return path(model_file); }
 std::string RunFolder::model_metrics() const { return header_ + rows_.at(model_epoch_ - 1); }
 

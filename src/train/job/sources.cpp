@@ -3,11 +3,11 @@
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "io/formats.hpp"
+#include "io/samples.hpp"
 #include "train/job/job_file.hpp"
-#include "train/trained_model.hpp"
+#include "train/job/streaming.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <set>
 
@@ -30,71 +30,51 @@ TableOptions table_options(const Config& section) {
 /// When a table's column is read as text.
 enum class Text : std::uint8_t { never, unless_numeric, always };
 
-/// A file of any format, read once however many variables come from it.
-class DataFile {
- public:
-  DataFile(std::string path, const TableOptions& options, const dist::Communicator& ranks)
-      : path_(std::move(path)), ranks_(ranks) {
-    io::InputFile file(path_);
-    format_ = io::detect_format(file);
-    if (ranks.size() > 1 && file.is_plain()) leave_stored();
-    if (format_ == io::Format::table) {
-      table_ = io::read_table(file, options);
-    } else if (format_ != io::Format::npz && stored_.empty()) {
-      arrays_ = io::read_arrays(file);
-    }
+std::vector<std::string> dimension_names(const Config& dims) {
+  std::vector<std::string> names;
+  for (const Config& each : one_or_many(dims)) {
+    const bool is_number = each.kind() == Config::Kind::integer;
+    names.push_back(is_number ? std::to_string(each.as<std::int64_t>()) : each.as<std::string>());
   }
+  if (names.empty()) dims.refuse("'sample_dims' names no dimension");
+  return names;
+}
 
-  std::vector<std::string> names() {
-    if (format_ == io::Format::npz) arrays_ = read_arrays(path_);
-    return table_ ? table_->names() : arrays_.names();
-  }
+bool holds_labels(const io::FileSet& files, const std::string& name, Text text) {
+  const auto is_table = [](const auto& file) { return file->table() != nullptr; };
+  if (text == Text::never || !std::ranges::all_of(files.files(), is_table)) return false;
+  const auto is_numeric = [&](const auto& file) { return file->table()->is_numeric(name); };
+  return text == Text::always || !std::ranges::all_of(files.files(), is_numeric);
+}
 
-  Column column(const std::string& name, Text text) const {
-    if (!table_) {
-      const bool is_alone = format_ == io::Format::npy || format_ == io::Format::idx;
-      Column result{
-          .name = name, .path = path_, .variable = is_alone ? "" : name, .values = array(name)};
-      if (const auto found = stored_.find(name); found != stored_.end()) {
-        result.stored = {found->second, {found->second.shape()[0], ranks_}};
+Column open_column(const io::FileSet& files, const std::string& wanted, Text text,
+                   const std::vector<std::string>& sample_dims) {
+  const std::string name = files.find(wanted);
+  const Table* table = files.first().table();
+  Column column{.name = name,
+                .path = files.pattern(),
+                .variable = files.first().is_unnamed() ? "" : name,
+                .named = table != nullptr && table->has_header(),
+                .sample_dims = table != nullptr ? std::vector<std::string>() : sample_dims};
+  try {
+    if (holds_labels(files, name, text)) {
+      for (const auto& file : files.files()) {
+        const std::vector<std::string> labels = file->table()->text(name);
+        column.labels.insert(column.labels.end(), labels.begin(), labels.end());
+        column.counts.push_back({file->origin(name), {std::ssize(labels)}});
       }
-      return result;
+      return column;
     }
-    const std::string& spelling = table_->names()[table_->index_of(name)];
-    Column result{spelling, path_, spelling, table_->has_header()};
-    if (text == Text::always || (text == Text::unless_numeric && !table_->is_numeric(name))) {
-      result.labels = table_->text(name);
-    } else {
-      result.values = table_->numbers(name);
-    }
-    return result;
+    column.stored = std::make_shared<const io::SampleArray>(files, name, column.sample_dims);
+  } catch (const io::MissingValue& error) {
+    fail<InputError>("{}; {}", error.what(), missing_hint);
   }
-
- private:
-  void leave_stored() {
-    const auto found = io::StoredArray::find_in(path_);
-    const auto is_one_number = [](const auto& entry) { return entry.second.shape().empty(); };
-    if (std::ranges::any_of(found, is_one_number)) return;
-    for (const auto& [name, array] : found) {
-      arrays_.set(name, array.rows({}));
-      stored_.emplace(name, array);
-    }
-  }
-
-  Tensor array(const std::string& name) const {
-    if (arrays_.contains(name)) return arrays_[name];
-    // An NPZ file may also hold arrays that Glia cannot read, so only those in use are unpacked.
-    if (format_ == io::Format::npz) return read_array(path_, name);
-    io::fail_no_array(path_, name, arrays_.names());
-  }
-
-  std::string path_;
-  dist::Communicator ranks_;
-  io::Format format_;
-  std::optional<Table> table_;
-  TensorMap arrays_;
-  std::map<std::string, io::StoredArray> stored_;
-};
+  column.counts = column.stored->counts();
+  column.values = column.stored->read({0, 0});
+  // This frees the table's text.
+  if (table != nullptr) column.load();
+  return column;
+}
 
 /// A model finds its variables by name, so a second 'u' from another file becomes 'u_2'.
 void name_apart(std::vector<Column>& columns, const Config& entries) {
@@ -113,107 +93,132 @@ void name_apart(std::vector<Column>& columns, const Config& entries) {
 
 /// What the file calls a column, whatever `name_apart` made of it.
 std::string name_in_file(const Column& column) {
-  return column.variable.empty() ? io::array_name(column.path) : column.variable;
+  return column.variable.empty() ? io::array_name_for(column.path) : column.variable;
 }
 
 class Reader {
  public:
-  Reader(const Config& section, const dist::Communicator& ranks)
-      : section_(section), ranks_(ranks), options_(table_options(section)) {}
+  Reader(const Config& section, const Config* parent)
+      : section_(section), parent_(parent), options_(table_options(section)) {
+    if (const Config* dims = setting("sample_dims")) sample_dims_ = dimension_names(*dims);
+    if (const Config* missing = setting("missing")) {
+      missing_ = static_cast<Missing>(missing->choice(missing_names()));
+    }
+    options_.allow_missing = missing_ != Missing::error;
+  }
 
-  /// The variables under `key`, or else those of these names in the section's `file`.
-  std::vector<Column> read(const char* key, const std::vector<std::string>& fallback, Text text) {
+  Missing missing() const { return missing_; }
+
+  /// The variables under `key`, or else these in the section's `file`.
+  std::vector<Column> read(const char* key, const std::vector<Variable>& fallback, Text text) {
     std::vector<Column> columns;
     if (const Config* entries = section_.find(key)) {
       for (const Config& entry : one_or_many(*entries)) read_entry(entry, text, columns);
       if (columns.empty()) entries->refuse(fmt::format("'{}' names no variable", key));
       name_apart(columns, *entries);
     } else if (section_.contains("file") && !fallback.empty()) {
-      for (const std::string& name : fallback) columns.push_back(shared_file().column(name, text));
+      const bool inherits = parent_ != nullptr && !section_.contains("sample_dims");
+      for (const Variable& variable : fallback) {
+        columns.push_back(open_column(open(section_["file"]), variable.name, text,
+                                      inherits ? variable.sample_dims : sample_dims_));
+      }
     } else {
       section_.refuse(fmt::format("'{}' is missing: it names columns of 'file', or files", key));
     }
     return columns;
   }
 
-  /// All variables of the section's `file` but those that are `taken`.
-  std::vector<Column> read_others(const std::vector<Column>& taken) {
-    std::vector<std::string> names = shared_file().names();
-    const std::string path = resolve_path(section_["file"]);
-    for (const Column& column : taken) {
-      if (column.path == path) std::erase(names, name_in_file(column));
+  /// All variables of the section's `file` but the `targets`.
+  std::vector<Column> read_others(const std::vector<Column>& targets) {
+    const io::FileSet& files = open(section_["file"]);
+    std::vector<std::string> names = files.data_names();
+    for (const Column& column : targets) {
+      if (column.path == files.pattern()) std::erase(names, name_in_file(column));
     }
-    if (names.empty())
+    if (names.empty()) {
       section_["file"].refuse("the file holds only targets, so 'inputs' is needed");
+    }
+    std::vector<Column> columns;
     try {
-      return read("inputs", names, Text::never);
+      for (const std::string& name : names) {
+        columns.push_back(open_column(files, name, Text::never, sample_dims_));
+        io::require_same_samples(columns.back().counts, targets[0].counts);
+      }
     } catch (const InputError& error) {
       fail<InputError>("{}\nAll but the targets are inputs, unless [data] lists them in 'inputs'",
                        error.what());
     }
+    return columns;
   }
 
  private:
-  DataFile& shared_file() { return open(section_["file"]); }
+  const Config* setting(const char* key) const {
+    return section_.contains(key) || parent_ == nullptr ? section_.find(key) : parent_->find(key);
+  }
 
-  DataFile& open(const Config& name) {
+  /// Each is opened once, however many variables come from it.
+  const io::FileSet& open(const Config& name) {
     const std::string path = resolve_path(name);
-    std::error_code error;
-    if (!std::filesystem::exists(path, error)) {
-      const bool is_pattern = path.find_first_of("*?[") != std::string::npos;
-      name.refuse(fmt::format("there is no file '{}'{}", path,
-                              is_pattern ? "; this version of Glia takes no patterns" : ""));
-    }
-    return files_.try_emplace(path, path, options_, ranks_).first->second;
+    if (const auto known = files_.find(path); known != files_.end()) return known->second;
+    const auto paths = io::blaming(name.origin(), [&] { return io::matching_files(path); });
+    return files_.try_emplace(path, path, paths, options_).first->second;
   }
 
   void read_entry(const Config& entry, Text text, std::vector<Column>& columns) {
     const Config* path = &entry;
     const Config* variable = nullptr;
+    std::vector<std::string> dims = sample_dims_;
     if (entry.kind() == Config::Kind::table) {
-      check_keys(entry, {"file", "variable"}, planned_source_keys());
+      check_keys(entry, {"file", "variable", "sample_dims"});
       path =
           entry.contains("file") || !section_.contains("file") ? &entry["file"] : &section_["file"];
       variable = entry.find("variable");
+      if (const Config* own = entry.find("sample_dims")) dims = dimension_names(*own);
     } else if (section_.contains("file")) {
       path = &section_["file"];
       variable = &entry;
     }
-    DataFile& file = open(*path);
+    const io::FileSet& files = open(*path);
     if (variable == nullptr) {
-      for (const std::string& name : file.names()) columns.push_back(file.column(name, text));
+      for (const std::string& name : files.data_names()) {
+        columns.push_back(open_column(files, name, text, dims));
+      }
       return;
     }
-    columns.push_back(io::blaming(variable->origin(),
-                                  [&] { return file.column(variable->as<std::string>(), text); }));
+    columns.push_back(io::blaming(variable->origin(), [&] {
+      return open_column(files, variable->as<std::string>(), text, dims);
+    }));
   }
 
   const Config& section_;
-  const dist::Communicator& ranks_;
+  const Config* parent_;
   TableOptions options_;
-  std::map<std::string, DataFile> files_;
+  std::vector<std::string> sample_dims_;
+  Missing missing_ = Missing::error;
+  std::map<std::string, io::FileSet> files_;
 };
 
-void check(const Column& column, const Column& first) {
-  const Shape shape = column.shape();
-  if (shape.empty()) fail<InputError>("{} is one number, not a list of samples", column.origin());
-  if (shape.numel() == 0) fail<InputError>("{} has no samples", column.origin());
-  if (shape[0] != first.shape()[0]) {
-    fail<InputError>("{} has {} samples, but {} has {}", column.origin(), shape[0], first.origin(),
-                     first.shape()[0]);
-  }
-  if (!column.values.defined()) return;
-  column.check_each([](const Tensor& values, std::int64_t first_sample) {
-    require_numbers(values, /*whole=*/false, first_sample);
-  });
+Samples open_samples(const Config& section, const SourceDefaults& defaults) {
+  Reader reader(section, defaults.parent);
+  const Text text = defaults.named_classes ? Text::always : Text::unless_numeric;
+  Samples samples{.targets = reader.read("targets", defaults.targets, text),
+                  .missing = reader.missing()};
+  const bool takes_others =
+      defaults.inputs.empty() && section.contains("file") && !section.contains("inputs");
+  samples.inputs = takes_others ? reader.read_others(samples.targets)
+                                : reader.read("inputs", defaults.inputs, Text::never);
+  return samples;
 }
 
-Config resolved(const std::vector<Column>& columns, const std::string& shared_path) {
+Config resolved(const std::vector<Column>& columns, const std::string& shared_path,
+                const std::vector<std::string>& shared_dims) {
   Config entries;
   for (const Column& column : columns) {
     Config entry{{"file", absolute_path(column.path)}};
     if (!column.variable.empty()) entry.set("variable", column.variable);
-    entries.push_back(column.path == shared_path ? Config(name_in_file(column)) : entry);
+    const bool has_own_dims = !column.sample_dims.empty() && column.sample_dims != shared_dims;
+    if (has_own_dims) entry.set("sample_dims", text_list(column.sample_dims));
+    entries.push_back(column.path == shared_path && !has_own_dims ? name_in_file(column) : entry);
   }
   return entries;
 }
@@ -221,28 +226,27 @@ Config resolved(const std::vector<Column>& columns, const std::string& shared_pa
 }  // namespace
 
 std::vector<std::string> source_keys() {
-  return {"file", "inputs", "targets", "separator", "decimal", "header", "skip_lines"};
+  return {"file",   "inputs",    "targets", "sample_dims", "missing",
+          "stream", "separator", "decimal", "header",      "skip_lines"};
 }
-
-std::vector<std::string> planned_source_keys() { return {"sample_dims", "missing"}; }
 
 Samples read_samples(const Config& section, const SourceDefaults& defaults,
                      const dist::Communicator& ranks) {
-  Reader reader(section, ranks);
-  Samples samples{.targets =
-                      reader.read("targets", defaults.targets,
-                                  defaults.named_classes ? Text::always : Text::unless_numeric)};
-  const bool takes_others =
-      defaults.inputs.empty() && section.contains("file") && !section.contains("inputs");
-  samples.inputs = takes_others ? reader.read_others(samples.targets)
-                                : reader.read("inputs", defaults.inputs, Text::never);
-  for (const Column& column : samples.inputs) check(column, samples.inputs[0]);
-  for (const Column& column : samples.targets) check(column, samples.inputs[0]);
+  Samples samples = open_samples(section, defaults);
   std::string lines;
-  for (const auto* side : {&samples.inputs, &samples.targets}) {
-    for (const Column& column : *side) lines += fmt::format("{} {}\n", column.name, column.shape());
+  for (Column* column : samples.columns()) {
+    if (column->shape().numel() == 0) fail<InputError>("{} has no samples", column->origin());
+    io::require_same_samples(column->counts, samples.inputs[0].counts);
+    lines += fmt::format("{} {}\n", column->name, column->shape());
+    column->ranks = ranks;
   }
   dist::require_same(ranks, "data", lines);
+  samples.streaming = choose_streaming(section.find("stream"), samples, ranks);
+  for (Column* column : samples.columns()) {
+    const bool reads_rows = ranks.size() > 1 && column->stored && column->stored->has_cheap_rows();
+    if (!samples.streaming && !reads_rows) column->load();
+  }
+  survey(samples, ranks);
   return samples;
 }
 
@@ -250,8 +254,12 @@ Config resolved_sources(const Config& section, const Samples& samples) {
   Config result;
   const std::string shared_path = section.contains("file") ? resolve_path(section["file"]) : "";
   if (!shared_path.empty()) result.set("file", absolute_path(shared_path));
-  result.set("inputs", resolved(samples.inputs, shared_path));
-  result.set("targets", resolved(samples.targets, shared_path));
+  const Config* dims = section.find("sample_dims");
+  const std::vector<std::string> shared_dims =
+      dims ? dimension_names(*dims) : std::vector<std::string>();
+  result.set("inputs", resolved(samples.inputs, shared_path, shared_dims));
+  result.set("targets", resolved(samples.targets, shared_path, shared_dims));
+  if (samples.streaming) result.set("stream", stream_setting(samples.streaming));
   for (const std::string& key : section.keys()) {
     if (!result.contains(key)) result.set(key, section[key]);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "train/job/column.hpp"
+#include "train/job/samples.hpp"
+#include "train/schema.hpp"
 
 #include <glia/config.hpp>
 #include <glia/files.hpp>
@@ -10,25 +11,21 @@
 
 namespace glia::job {
 
-struct Samples {
-  std::vector<Column> inputs;
-  std::vector<Column> targets;
-};
-
-/// The keys that say where samples come from, and those that this version refuses.
+/// The keys that say where samples come from.
 std::vector<std::string> source_keys();
-std::vector<std::string> planned_source_keys();
 
 struct SourceDefaults {
   /// The variables in `file` when the section names none. Without inputs, all others are taken.
-  std::vector<std::string> inputs = {};
-  std::vector<std::string> targets = {};
+  std::vector<Variable> inputs = {};
+  std::vector<Variable> targets = {};
   /// Whether a table's targets are the names of classes even where they look like numbers.
   bool named_classes = false;
+  /// A section whose `sample_dims` and `missing` hold unless this one has its own.
+  const Config* parent = nullptr;
 };
 
-/// Reads what [data] or [validation] names, and checks that it is finite and has one length.
-/// Several ranks leave the samples in their files, if the format lets them read single ones.
+/// Opens and surveys what [data] or [validation] names. The samples stay in their files if they are
+/// streamed, or if there are several ranks and the format lets them read single ones.
 Samples read_samples(const Config& section, const SourceDefaults& defaults,
                      const dist::Communicator& ranks);
 

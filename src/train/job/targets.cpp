@@ -6,6 +6,7 @@
 
 #include <glia/ops.hpp>
 
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -71,15 +72,17 @@ void encode_labels(std::vector<Column>& targets, Schema& schema) {
     if (schema.output == Output::values || targets.size() > 1) {
       fail<InputError>(
           "{} holds text, such as '{}'; only the one target of the loss \"cross_entropy\" can",
-          target.origin(), target.labels[0]);
+          target.origin(), *std::ranges::find_if_not(target.labels, &std::string::empty));
     }
     if (schema.classes.empty()) {
-      const std::set<std::string> distinct(target.labels.begin(), target.labels.end());
+      std::set<std::string> distinct(target.labels.begin(), target.labels.end());
+      distinct.erase("");
       schema.classes.assign(distinct.begin(), distinct.end());
     }
-    std::map<std::string_view, std::int64_t> positions;
+    std::map<std::string_view, double> positions;
     for (const std::string& name : schema.classes) positions.emplace(name, positions.size());
-    std::vector<std::int64_t> indices;
+    positions.emplace("", NAN);
+    std::vector<double> indices;
     for (const std::string& label : target.labels) {
       const auto found = positions.find(label);
       if (found == positions.end()) {
@@ -126,20 +129,40 @@ void check_range(const Column& target, const Schema& schema, const nn::Loss& los
   });
 }
 
+Batch targets_for(const Schema& schema, const nn::Loss& loss, const Tensor& joined,
+                  const TensorType& type, bool masks) {
+  const bool has_labels = is_integer(type.dtype);
+  const Tensor known =
+      masks && has_labels ? where(isnan(joined), ignored_label(loss), joined) : joined;
+  const Tensor targets = reshape(schema.targets.normalize(known, type.dtype),
+                                 with_batch_axis(type.shape, joined.size(0)));
+  if (!masks || has_labels) return {{"targets", targets}};
+  const bool has_class_axis = schema.output == Output::class_logits;
+  return {{"targets", targets},
+          {"mask", isfinite(has_class_axis ? sum(targets, schema.class_axis) : targets)}};
+}
+
 std::function<TensorMap(const Tensor&, const Tensor&)> metrics_for(const Schema& schema,
                                                                    const nn::Loss& loss) {
   const auto share = [](const Tensor& flags) { return mean(flags.to(DType::float64)); };
   if (schema.output == Output::values) {
     return [side = schema.targets](const Tensor& prediction, const Tensor& target) {
-      const Tensor errors =
-          reshape(prediction - target, with_batch_axis(side.shape, target.size(0)));
-      return TensorMap{{"squares", mean(square(errors.to(DType::float64)), side.other_axes())}};
+      const auto by_channel = [&](const Tensor& values) {
+        return mean(reshape(values, with_batch_axis(side.shape, target.size(0))),
+                    side.other_axes());
+      };
+      const Tensor counted = isfinite(target);
+      const Tensor errors = where(counted, prediction - target, 0).to(DType::float64);
+      return TensorMap{{"squares", by_channel(square(errors))},
+                       {"counted", by_channel(counted.to(DType::float64))}};
     };
   }
   if (schema.output == Output::class_logits) {
     return [=, axis = schema.class_axis, ignored = ignored_label(loss)](const Tensor& logits,
                                                                         const Tensor& target) {
-      const Tensor labels = is_floating(target.dtype()) ? argmax(target, axis) : target;
+      const Tensor labels = is_floating(target.dtype())
+                                ? where(isfinite(sum(target, axis)), argmax(target, axis), ignored)
+                                : target;
       const Tensor counted = labels != ignored;
       return TensorMap{{"right", share(logical_and(argmax(logits, axis) == labels, counted))},
                        {"counted", share(counted)}};
@@ -147,9 +170,9 @@ std::function<TensorMap(const Tensor&, const Tensor&)> metrics_for(const Schema&
   }
   const double threshold = schema.output == Output::binary_logits ? 0 : 0.5;
   return [=](const Tensor& prediction, const Tensor& target) {
-    return TensorMap{
-        {"right", share(logical_not(logical_xor(prediction > threshold, target > 0.5)))},
-        {"counted", scalar(1, DType::float64)}};
+    const Tensor agrees = logical_not(logical_xor(prediction > threshold, target > 0.5));
+    const Tensor counted = isfinite(target);
+    return TensorMap{{"right", share(logical_and(agrees, counted))}, {"counted", share(counted)}};
   };
 }
 
@@ -161,10 +184,11 @@ nn::Named<double> summarize(const Schema& schema, const TensorMap& metrics) {
   const Side& side = schema.targets;
   const std::vector<Tensor> squares =
       split(metrics["squares"] * square(tensor(side.scale)), side.channels());
+  const std::vector<Tensor> counts = split(metrics["counted"], side.channels());
   nn::Named<double> errors;
   for (std::size_t i = 0; i < squares.size(); ++i) {
     errors.emplace_back("val_rmse." + side.variables[i].name,
-                        sqrt(mean(squares[i])).item<double>());
+                        sqrt(mean(squares[i]) / mean(counts[i])).item<double>());
   }
   return errors;
 }

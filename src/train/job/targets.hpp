@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/job/sources.hpp"
+#include "train/job/column.hpp"
 #include "train/schema.hpp"
 
 #include <glia/train.hpp>
@@ -22,6 +22,11 @@ TensorType match_output(Schema& schema, const Shape& output, DType dtype);
 
 /// Throws for a label or a probability that is out of range.
 void check_range(const Column& target, const Schema& schema, const nn::Loss& loss, bool is_index);
+
+/// A batch with the joined targets as the loss takes them, which for one sample is `type`. With
+/// `masks`, the loss leaves out those that are NaN.
+Batch targets_for(const Schema& schema, const nn::Loss& loss, const Tensor& joined,
+                  const TensorType& type, bool masks);
 
 /// The accuracy of a classifier, and else the mean squared error of each channel.
 std::function<TensorMap(const Tensor&, const Tensor&)> metrics_for(const Schema& schema,

@@ -12,6 +12,7 @@
 #include "ops/replicas.hpp"
 #include "ops/rewind.hpp"
 #include "optim/clipping.hpp"
+#include "train/chunks.hpp"
 #include "train/pipeline/relay.hpp"
 #include "train/replication.hpp"
 
@@ -38,13 +39,8 @@ std::vector<SizedBatch> micro_batches(const SizedBatch& whole, std::int64_t want
   std::vector<SizedBatch> parts;
   for (std::int64_t i = 0; i < count; ++i) {
     const dist::Share share(whole.samples, i, count);
-    SizedBatch& part = parts.emplace_back(
-        SizedBatch{{}, share.size, whole.first_sample + share.first, whole.all_samples});
-    for (const auto& [name, values] : whole.batch) {
-      // A weight or a mask may stand for all samples.
-      const bool has_rows = values.rank() > 0 && values.size(0) == whole.samples;
-      part.batch.set(name, has_rows ? slice(values, 0, share.first, share.end()) : values);
-    }
+    parts.push_back({slice_batch(whole.batch, whole.samples, {share.first, share.size}), share.size,
+                     whole.first_sample + share.first, whole.all_samples});
   }
   return parts;
 }

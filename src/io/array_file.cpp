@@ -1,0 +1,152 @@
+#include "io/array_file.hpp"
+
+#include "io/formats.hpp"
+#include "io/hdf5_module.hpp"
+#include "io/plain_file.hpp"
+
+#include <glia/ops/shaping.hpp>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+namespace glia {
+namespace io {
+namespace {
+
+/// A file whose arrays can only be read whole. Each is kept from its first use on.
+class UnpackedFile : public ArrayFile {
+ public:
+  using ArrayFile::ArrayFile;
+
+  ArrayInfo info(const std::string& name) const override {
+    const Tensor whole = array(name);
+    return {whole.shape(), whole.dtype()};
+  }
+
+  Tensor read(const std::string& name, const Box& box) const override {
+    Tensor part = array(name);
+    for (std::int64_t axis = 0; axis < part.rank(); ++axis) {
+      part = slice(part, axis, box.start[axis], box.start[axis] + box.size[axis]);
+    }
+    return part;
+  }
+
+ private:
+  virtual Tensor unpack(const std::string& name) const = 0;
+
+  Tensor array(const std::string& name) const {
+    const std::scoped_lock lock(mutex_);
+    Tensor& kept = arrays_[name];
+    if (!kept.defined()) kept = unpack(name);
+    return kept;
+  }
+
+  mutable std::mutex mutex_;
+  mutable std::map<std::string, Tensor> arrays_;
+};
+
+class TableFile final : public UnpackedFile {
+ public:
+  TableFile(Source& source, const TableOptions& options)
+      : UnpackedFile(source.name()), table_(read_table(source, options)) {
+    names_ = table_.names();
+  }
+  const Table* table() const override { return &table_; }
+
+ private:
+  std::string find_other(const std::string& name) const override {
+    return names_[table_.index_of(name)];
+  }
+  Tensor unpack(const std::string& name) const override { return table_.numbers(name); }
+
+  Table table_;
+};
+
+class NpzFile final : public UnpackedFile {
+ public:
+  explicit NpzFile(const std::string& file) : UnpackedFile(file) { names_ = list_npz(file); }
+
+ private:
+  Tensor unpack(const std::string& name) const override { return read_npz(path(), name); }
+};
+
+/// NPY, IDX or safetensors from gzip or a pipe.
+class PipedFile final : public UnpackedFile {
+ public:
+  PipedFile(Source& source, Format format)
+      : UnpackedFile(source.name()), contents_(read_contents(source, format, read_elements)) {
+    names_ = contents_.tensors.names();
+    is_unnamed_ = format != Format::safetensors;
+    metadata_.texts = contents_.texts;
+  }
+
+ private:
+  Tensor unpack(const std::string& name) const override { return contents_.tensors[name]; }
+
+  Archive contents_;
+};
+
+}  // namespace
+
+std::atomic<int> OpenFilePermit::requests_ = 0;
+
+Tensor ArrayFile::read_whole(const std::string& name) const {
+  const Shape shape = info(name).shape;
+  return read(name, {Shape::filled(shape.size(), 0), shape});
+}
+
+std::vector<std::string> ArrayFile::data_names() const {
+  std::vector<std::string> others = names_;
+  std::erase_if(others, [&](const std::string& name) { return coordinates_.contains(name); });
+  return others.empty() ? names_ : others;
+}
+
+std::string ArrayFile::find(const std::string& name) const {
+  if (std::ranges::count(names_, name) == 1) return name;
+  if (!name.empty()) return find_other(name);
+  if (const std::vector<std::string> all = data_names(); all.size() == 1) return all[0];
+  if (names_.empty()) fail<InputError>("{}: the file holds no array", path_);
+  fail<InputError>("{}: name one of its arrays: {}", path_, quoted_list(names_));
+}
+
+std::string ArrayFile::find_other(const std::string& name) const {
+  if (names_.empty()) fail<InputError>("{}: the file holds no array", path_);
+  if (std::ranges::count(names_, name) > 1) {
+    fail<InputError>("{}: several arrays are called '{}'", path_, name);
+  }
+  fail<InputError>("{}: there is no array '{}'; {}", path_, name, suggest(name, names_));
+}
+
+std::string ArrayFile::origin(const std::string& name) const {
+  return is_unnamed_ ? path_ : fmt::format("{}: '{}'", path_, name);
+}
+
+std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableOptions& table) {
+  InputFile file(path);
+  const Format format = detect_format(file);
+  if (format == Format::table) return std::make_shared<TableFile>(file, table);
+  if (format == Format::npz) return std::make_shared<NpzFile>(path);
+  if (format == Format::hdf5 || format == Format::netcdf) {
+    if (!file.is_plain()) file.refuse("HDF5 and NetCDF cannot be read from gzip or a pipe");
+    return hdf5_module(path).open(path, format == Format::netcdf);
+  }
+  if (file.is_plain()) return open_plain_file(file, format);
+  return std::make_shared<PipedFile>(file, format);
+}
+
+}  // namespace io
+
+TensorMap read_arrays(const std::string& path) {
+  const auto file = io::open_array_file(path);
+  TensorMap arrays;
+  for (const std::string& name : file->names()) arrays.set(name, file->read_whole(name));
+  return arrays;
+}
+
+Tensor read_array(const std::string& path, const std::string& name) {
+  const auto file = io::open_array_file(path);
+  return file->read_whole(file->find(name));
+}
+
+}  // namespace glia

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <glia/archive.hpp>
+#include <glia/files.hpp>
+
+#include <atomic>
+#include <set>
+
+namespace glia::io {
+
+struct ArrayInfo {
+  Shape shape;
+  /// What it is read as.
+  DType dtype;
+  /// A name for each axis, which may be empty. None if the format has no such names.
+  std::vector<std::string> dimensions = {};
+  /// The pieces in which it is stored, each of which is read whole. Empty if it is in one run.
+  Shape chunk = {};
+  /// Whether single entries of the first axis are cheap to read from the file.
+  bool has_cheap_rows = false;
+};
+
+/// A part of an array.
+struct Box {
+  Shape start;
+  Shape size;
+};
+
+/// The named arrays of a file of any format, or the columns of a table. Threads may share it.
+class ArrayFile {
+ public:
+  explicit ArrayFile(std::string path) : path_(std::move(path)) {}
+  virtual ~ArrayFile() = default;
+  ArrayFile(const ArrayFile&) = delete;
+  ArrayFile& operator=(const ArrayFile&) = delete;
+
+  const std::string& path() const { return path_; }
+  const std::vector<std::string>& names() const { return names_; }
+  /// Without the arrays that only label an axis of the others.
+  std::vector<std::string> data_names() const;
+  /// Whether the format holds one array, which is named after the file.
+  bool is_unnamed() const { return is_unnamed_; }
+  /// The texts of a safetensors file.
+  const Archive& metadata() const { return metadata_; }
+  /// Null for any other format.
+  virtual const Table* table() const { return nullptr; }
+
+  /// These throw if there is no such array, or if it does not hold numbers.
+  virtual ArrayInfo info(const std::string& name) const = 0;
+  virtual Tensor read(const std::string& name, const Box& box) const = 0;
+  Tensor read_whole(const std::string& name) const;
+
+  /// The name as `names` spells it. An empty one stands for the file's only array.
+  std::string find(const std::string& name) const;
+  /// "data.h5: 'u'"
+  std::string origin(const std::string& name) const;
+
+ protected:
+  /// The same for a name that `names` lacks. By default it throws with the nearest one.
+  virtual std::string find_other(const std::string& name) const;
+
+  std::vector<std::string> names_;
+  std::set<std::string> coordinates_;
+  bool is_unnamed_ = false;
+  Archive metadata_;
+
+ private:
+  std::string path_;
+};
+
+/// Formats that allow it are read only as far as they are asked for.
+std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableOptions& table = {});
+
+/// Leave to keep a file open between reads. Only some files get it, as a pattern may match more
+/// than a process can have open.
+class OpenFilePermit {
+ public:
+  OpenFilePermit() : is_granted_(++requests_ <= most) {}
+  ~OpenFilePermit() { --requests_; }
+  OpenFilePermit(const OpenFilePermit&) = delete;
+  OpenFilePermit& operator=(const OpenFilePermit&) = delete;
+
+  explicit operator bool() const { return is_granted_; }
+
+ private:
+  static constexpr int most = 64;
+  static std::atomic<int> requests_;
+  bool is_granted_;
+};
+
+}  // namespace glia::io

@@ -1,0 +1,43 @@
+#include "io/checksum.hpp"
+
+#include "core/fail.hpp"
+
+#include <xxhash.h>
+
+namespace glia::io {
+namespace {
+
+std::uint64_t hash_text(std::string_view text, std::uint64_t seed = 0) {
+  return hash_bytes(std::as_bytes(std::span(text)), seed);
+}
+
+/// A sum, since a file does not keep the order of the entries.
+std::string checksum_of(const Archive& archive) {
+  std::uint64_t sum = 0;
+  for (const auto& [name, text] : archive.texts) sum += hash_text(text, hash_text(name));
+  for (const auto& [name, tensor] : archive.tensors) {
+    const std::string label = fmt::format("{} {} {}", name, tensor.dtype(), tensor.shape());
+    sum += hash_bytes(tensor.read<std::byte>().span(), hash_text(label));
+  }
+  return fmt::format("{:016x}", sum);
+}
+
+}  // namespace
+
+std::uint64_t hash_bytes(std::span<const std::byte> bytes, std::uint64_t seed) {
+  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+void add_checksum(Archive& archive) { archive.set_text(checksum_key, checksum_of(archive)); }
+
+void remove_checksum(Archive& archive, const std::string& path) {
+  const std::string* found = archive.find_text(checksum_key);
+  if (found == nullptr) fail<InputError>("{}: the file is damaged: its checksum is missing", path);
+  const std::string stated = *found;
+  std::erase_if(archive.texts, [](const auto& entry) { return entry.first == checksum_key; });
+  if (stated != checksum_of(archive)) {
+    fail<InputError>("{}: the file is damaged: its contents do not match its checksum", path);
+  }
+}
+
+}  // namespace glia::io

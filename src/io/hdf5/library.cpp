@@ -1,0 +1,59 @@
+#include "io/hdf5/library.hpp"
+
+#include "core/fail.hpp"
+#include "io/hdf5_module.hpp"
+
+#include <map>
+
+namespace glia::io {
+namespace {
+
+std::recursive_mutex library_mutex;
+
+std::shared_ptr<ArrayFile> open_either(const std::string& path, bool is_classic_netcdf) {
+  return is_classic_netcdf || is_netcdf4(path) ? open_netcdf(path) : open_hdf5(path);
+}
+
+}  // namespace
+
+LibraryLock::LibraryLock() : lock_(library_mutex) {
+  H5Eget_auto2(H5E_DEFAULT, &hosts_printer_, &hosts_data_);
+  H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+LibraryLock::~LibraryLock() { H5Eset_auto2(H5E_DEFAULT, hosts_printer_, hosts_data_); }
+
+std::string hdf5_fault() {
+  std::string cause = "HDF5 gives no reason";
+  const auto take_innermost = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take_innermost, &cause);
+  return cause;
+}
+
+hid_t native_type(std::string_view npy_name) {
+  const std::map<std::string_view, hid_t> types{
+      {"f4", H5T_NATIVE_FLOAT},  {"f8", H5T_NATIVE_DOUBLE}, {"i1", H5T_NATIVE_INT8},
+      {"i2", H5T_NATIVE_INT16},  {"i4", H5T_NATIVE_INT32},  {"i8", H5T_NATIVE_INT64},
+      {"u1", H5T_NATIVE_UINT8},  {"u2", H5T_NATIVE_UINT16}, {"u4", H5T_NATIVE_UINT32},
+      {"u8", H5T_NATIVE_UINT64}, {"b1", H5T_NATIVE_INT8}};
+  return types.at(npy_name);
+}
+
+void require_filter(unsigned id, std::string name, const std::string& origin) {
+  if (H5Zfilter_avail(static_cast<H5Z_filter_t>(id)) > 0) return;
+  const std::map<unsigned, const char*> usual{{4, "szip"},      {307, "bzip2"}, {32000, "lzf"},
+                                              {32001, "blosc"}, {32004, "lz4"}, {32015, "zstd"}};
+  if (usual.contains(id)) name = usual.at(id);
+  fail<InputError>(
+      "{} needs the HDF5 filter {}{}, which is not installed; name the folder of its plugin in "
+      "HDF5_PLUGIN_PATH, or compress the file with gzip instead",
+      origin, id, name.empty() ? "" : fmt::format(" ({})", name));
+}
+
+}  // namespace glia::io
+
+extern "C" const glia::io::Hdf5Module glia_hdf5_module{glia::io::open_either,
+                                                       glia::io::encode_hdf5};

@@ -1,0 +1,229 @@
+#include "io/hdf5/classic_size.hpp"
+#include "io/hdf5/library.hpp"
+#include "io/hdf5/packing.hpp"
+
+#include <netcdf.h>
+#include <netcdf_filter.h>
+
+#include <filesystem>
+#include <map>
+
+namespace glia::io {
+namespace {
+
+using Name = std::array<char, NC_MAX_NAME + 1>;
+
+struct NumberType {
+  std::string_view npy;
+  /// Bytes have none that a reader should assume.
+  double default_fill;
+};
+
+const std::map<nc_type, NumberType> number_types{
+    {NC_BYTE, {"i1", NAN}},
+    {NC_UBYTE, {"u1", NAN}},
+    {NC_SHORT, {"i2", NC_FILL_SHORT}},
+    {NC_USHORT, {"u2", NC_FILL_USHORT}},
+    {NC_INT, {"i4", NC_FILL_INT}},
+    {NC_UINT, {"u4", NC_FILL_UINT}},
+    {NC_INT64, {"i8", static_cast<double>(NC_FILL_INT64)}},
+    {NC_UINT64, {"u8", static_cast<double>(NC_FILL_UINT64)}},
+    {NC_FLOAT, {"f4", NC_FILL_FLOAT}},
+    {NC_DOUBLE, {"f8", NC_FILL_DOUBLE}}};
+
+void check_status(int status, const std::string& origin) {
+  if (status != NC_NOERR) {
+    fail<InputError>("{} cannot be read as NetCDF: {}", origin, nc_strerror(status));
+  }
+}
+
+/// An open file.
+class Connection {
+ public:
+  Connection(const std::string& file, const std::string& shown_as) {
+    check_status(nc_open(file.c_str(), NC_NOWRITE, &id), shown_as);
+  }
+  ~Connection() {
+    const LibraryLock lock;
+    nc_close(id);
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+
+  int id = -1;
+};
+
+/// A variable of an open file.
+struct NetcdfVariable {
+  nc_type type() const {
+    nc_type found = NC_NAT;
+    nc_inq_vartype(group, id, &found);
+    return found;
+  }
+
+  std::vector<int> dimensions() const {
+    int rank = 0;
+    nc_inq_varndims(group, id, &rank);
+    std::vector<int> ids(rank);
+    nc_inq_vardimid(group, id, ids.data());
+    return ids;
+  }
+
+  std::string dimension_name(int dimension) const {
+    Name name{};
+    nc_inq_dimname(group, dimension, name.data());
+    return name.data();
+  }
+
+  /// Classic files have no unsigned types, and mark such numbers instead.
+  const Encoding& encoding() const {
+    std::string npy(number_types.at(type()).npy);
+    std::size_t length = 0;
+    nc_inq_attlen(group, id, "_Unsigned", &length);
+    std::string mark(length, ' ');
+    nc_get_att_text(group, id, "_Unsigned", mark.data());
+    if (npy[0] == 'i' && mark.find_first_of("tT") == 0) npy[0] = 'u';
+    return *npy_encoding(npy);
+  }
+
+  Packing packing() const {
+    const auto find = [&](const char* name) -> Attribute {
+      nc_type kind = NC_NAT;
+      std::size_t length = 0;
+      if (nc_inq_att(group, id, name, &kind, &length) != NC_NOERR) return {};
+      if (!number_types.contains(kind)) return {};
+      Attribute found{std::vector<double>(length), kind == NC_DOUBLE};
+      nc_get_att_double(group, id, name, found.values.data());
+      return found;
+    };
+    return {encoding(), find, number_types.at(type()).default_fill};
+  }
+
+  void require_filters(const std::string& origin) const {
+    std::size_t count = 0;
+    if (nc_inq_var_filter_ids(group, id, &count, nullptr) != NC_NOERR) return;
+    std::vector<unsigned> filters(count);
+    nc_inq_var_filter_ids(group, id, &count, filters.data());
+    for (const unsigned filter : filters) require_filter(filter, "", origin);
+  }
+
+  int group = 0, id = 0;
+};
+
+class NetcdfFile final : public ArrayFile {
+ public:
+  /// The library would take a relative path that looks like a URL for one.
+  explicit NetcdfFile(const std::string& file)
+      : ArrayFile(file), full_path_(std::filesystem::canonical(file)) {
+    const LibraryLock lock;
+    const std::shared_ptr<Connection> opened = open();
+    const double needed = least_classic_size(opened->id);
+    if (const std::uintmax_t size = std::filesystem::file_size(full_path_); size < needed) {
+      fail<InputError>("{}: the file is cut short: its variables take {:.0f} bytes, but it has {}",
+                       path(), needed, size);
+    }
+    list_group(opened->id, "");
+    if (permit_) kept_ = opened;
+  }
+
+  ArrayInfo info(const std::string& name) const override {
+    const LibraryLock lock;
+    const std::shared_ptr<Connection> file = open();
+    const NetcdfVariable variable = locate(*file, name);
+    ArrayInfo found{{}, variable.packing().dtype()};
+    for (const int dimension : variable.dimensions()) {
+      std::size_t length = 0;
+      check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));
+      found.shape.push_back(static_cast<std::int64_t>(length));
+      found.dimensions.push_back(variable.dimension_name(dimension));
+    }
+    stored_size(origin(name), {found.shape, &variable.encoding()});
+    int storage = NC_CONTIGUOUS;
+    std::vector<std::size_t> chunk(found.shape.size());
+    nc_inq_var_chunking(variable.group, variable.id, &storage, chunk.data());
+    if (storage == NC_CHUNKED) found.chunk = std::vector<std::int64_t>(chunk.begin(), chunk.end());
+    return found;
+  }
+
+  Tensor read(const std::string& name, const Box& box) const override {
+    const LibraryLock lock;
+    const std::shared_ptr<Connection> file = open();
+    const NetcdfVariable variable = locate(*file, name);
+    if (variable.dimensions().size() != box.size.size()) {
+      fail<InputError>("{} has changed since the file was opened", origin(name));
+    }
+    variable.require_filters(origin(name));
+    // The default cache would keep 16 MiB of each variable of each file outside the budget.
+    nc_set_var_chunk_cache(variable.group, variable.id, 0, 1, 1);
+    const std::vector<std::size_t> start(box.start.begin(), box.start.end());
+    const std::vector<std::size_t> size(box.size.begin(), box.size.end());
+    const auto fill = [&](std::span<std::byte> out) {
+      check_status(nc_get_vara(variable.group, variable.id, start.data(), size.data(), out.data()),
+                   origin(name));
+    };
+    return variable.packing().unpack(
+        decode_elements(origin(name), {box.size, &variable.encoding()}, fill));
+  }
+
+ private:
+  std::shared_ptr<Connection> open() const {
+    return kept_ ? kept_ : std::make_shared<Connection>(full_path_, path());
+  }
+
+  void list_group(int group, const std::string& prefix) {
+    int count = 0;
+    check_status(nc_inq_nvars(group, &count), path());
+    Name name{};
+    for (int id = 0; id < count; ++id) {
+      const NetcdfVariable variable{group, id};
+      check_status(nc_inq_varname(group, id, name.data()), path());
+      const std::string full_name = prefix + name.data();
+      if (!number_types.contains(variable.type())) {
+        not_numbers_.insert(full_name);
+        continue;
+      }
+      names_.push_back(full_name);
+      const std::vector<int> axes = variable.dimensions();
+      if (axes.size() == 1 && variable.dimension_name(axes[0]) == name.data()) {
+        coordinates_.insert(full_name);
+      }
+    }
+    if (nc_inq_grps(group, &count, nullptr) != NC_NOERR) return;
+    std::vector<int> children(count);
+    nc_inq_grps(group, nullptr, children.data());
+    for (const int child : children) {
+      check_status(nc_inq_grpname(child, name.data()), path());
+      list_group(child, prefix + name.data() + '/');
+    }
+  }
+
+  std::string find_other(const std::string& name) const override {
+    if (name.starts_with('/') && name.size() > 1) return find(without_root(name));
+    if (!not_numbers_.contains(name)) return ArrayFile::find_other(name);
+    fail<InputError>("{} holds text or a type of the file's own; save plain numbers", origin(name));
+  }
+
+  NetcdfVariable locate(const Connection& file, const std::string& name) const {
+    const std::size_t leaf = name.rfind('/') + 1;
+    NetcdfVariable variable{file.id};
+    if (leaf > 0) {
+      const std::string group = '/' + name.substr(0, leaf - 1);
+      check_status(nc_inq_grp_full_ncid(file.id, group.c_str(), &variable.group), origin(name));
+    }
+    check_status(nc_inq_varid(variable.group, name.c_str() + leaf, &variable.id), origin(name));
+    return variable;
+  }
+
+  std::string full_path_;
+  std::set<std::string> not_numbers_;
+  OpenFilePermit permit_;
+  std::shared_ptr<Connection> kept_;
+};
+
+}  // namespace
+
+std::shared_ptr<ArrayFile> open_netcdf(const std::string& path) {
+  return std::make_shared<NetcdfFile>(path);
+}
+
+}  // namespace glia::io

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "io/elements.hpp"
+
+#include <cmath>
+
+namespace glia::io {
+
+/// An attribute's numbers. There are none if it is absent.
+struct Attribute {
+  std::vector<double> values = {};
+  bool is_double = false;
+};
+
+/// The way from stored numbers to physical ones, by the CF conventions: `scale_factor` and
+/// `add_offset` apply, and what is a fill value or out of the valid range becomes NaN.
+class Packing {
+ public:
+  /// `default_fill` stands in for `_FillValue`, but does not make an array of integers a real one.
+  Packing(const Encoding& stored, const std::function<Attribute(const char* name)>& find,
+          double default_fill = NAN);
+
+  DType dtype() const { return dtype_; }
+  Tensor unpack(const Tensor& stored) const;
+
+ private:
+  /// Fill values aside.
+  bool is_plain() const;
+  template <class T>
+  Tensor unpack_as(Tensor values) const;
+
+  DType dtype_;
+  double scale_ = 1, offset_ = 0;
+  double least_ = -INFINITY, most_ = INFINITY;
+  std::vector<double> fills_;
+};
+
+}  // namespace glia::io

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace glia::io {
+
+/// Fills a temporary file, then syncs and renames it, so that `path` holds either what it held
+/// before or all that was written. A pipe or a device is written to directly.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write(std::string_view bytes);
+  void commit();
+
+ private:
+  [[noreturn]] void fail_with(int code) const;
+
+  std::string path_;
+  /// Both are empty for a pipe or a device.
+  std::string target_, temporary_;
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_{nullptr, std::fclose};
+  std::uint64_t size_ = 0;
+};
+
+void write_file(const std::string& path, const std::vector<std::string_view>& pieces);
+
+/// Removes the temporary files that killed writers of `path` have left.
+void remove_leftovers(const std::string& path);
+
+inline std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+}  // namespace glia::io

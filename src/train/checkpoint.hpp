@@ -1,0 +1,51 @@
+#pragma once
+
+#include "io/array_file.hpp"
+#include "train/passes.hpp"
+#include "train/role.hpp"
+
+namespace glia {
+
+/// Where training stands, beyond what its history shows.
+struct Position {
+  /// For the order of the samples.
+  std::uint64_t seed = 0;
+  /// Whether an epoch has begun and is not yet in the history. The rest describes that epoch.
+  bool is_within_epoch = false;
+  std::int64_t batches = 0;
+  WeightedMean loss = {};
+};
+
+/// A run's checkpoint file. All ranks make each call; only the root touches the file.
+class Checkpoint {
+ public:
+  static constexpr std::string_view key = "glia.checkpoint";
+
+  /// Keeps references to the first three. `samples` comes from `describe_data`.
+  Checkpoint(const Role& role, const optim::Optimizer& optimizer, const TrainOptions& options,
+             Config samples);
+
+  void save(const Position& position, const History& history) const;
+  /// Restores all that `save` saw, or nothing if there is no file. Throws if the file is damaged,
+  /// is from another run, or has gone past the run's length.
+  void load(const optim::RunLength& length, Position& position, History& history) const;
+
+ private:
+  const Role& role_;
+  const optim::Optimizer& optimizer_;
+  const TrainOptions& options_;
+  /// All that must be as it was for a run to go on.
+  Config identity_;
+};
+
+/// The counts are those of all ranks together.
+Config describe_data(const Dataset& data, std::int64_t training, std::int64_t validation);
+
+/// The numbers of the steps and epochs that a checkpoint has behind it.
+Config progress_in(const io::ArrayFile& checkpoint);
+
+/// How the data of a checkpoint's run were streamed: [block, window], or empty if they were not.
+/// Reads only the file's header.
+Shape streaming_in_checkpoint(const std::string& path);
+
+}  // namespace glia

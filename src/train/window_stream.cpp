@@ -1,0 +1,92 @@
+#include "train/window_stream.hpp"
+
+#include "core/arithmetic.hpp"
+#include "train/chunks.hpp"
+
+#include <glia/context.hpp>
+
+namespace glia {
+namespace {
+
+std::vector<std::int64_t> in_order(std::int64_t count, std::optional<std::uint64_t> seed) {
+  return seed ? Generator(*seed).permutation(count).to_vector<std::int64_t>()
+              : io::Run{0, count}.indices();
+}
+
+}  // namespace
+
+Batch load_samples(const Dataset& data, Dataset::Indices indices) {
+  if (!indices.empty() || data.size() == 0) return data.batch(indices);
+  return slice_batch(data.batch(std::array<std::int64_t, 1>{0}), 1, {0, 0});
+}
+
+WindowStream::WindowStream(Dataset data, Layout layout)
+    : data_(std::move(data)),
+      layout_(std::move(layout)),
+      block_(std::min(data_.streaming()->block, data_.size())),
+      batches_per_window_(std::clamp<std::int64_t>(
+          data_.streaming()->window / ceil_divide(data_.size(), layout_.batches), 1,
+          layout_.batches)) {}
+
+void WindowStream::start(std::optional<std::uint64_t> seed) {
+  next_ = {};
+  current_ = {};
+  seed_ = seed;
+  const std::int64_t blocks = ceil_divide(data_.size(), block_);
+  block_order_ = in_order(blocks, seed);
+  const std::int64_t place = std::ranges::find(block_order_, blocks - 1) - block_order_.begin();
+  short_block_end_ = data_.size() - (blocks - 1 - place) * block_;
+}
+
+std::int64_t WindowStream::sample_at(std::int64_t position) const {
+  if (position >= short_block_end_) position += std::ssize(block_order_) * block_ - data_.size();
+  return block_order_[position / block_] * block_ + position % block_;
+}
+
+WindowStream::Window WindowStream::load(std::int64_t window) const {
+  const std::int64_t first = window * batches_per_window_;
+  const std::int64_t end = std::min(first + batches_per_window_, layout_.batches);
+  const std::int64_t start = layout_.start_of(first);
+  const std::vector<std::int64_t> shuffled = in_order(
+      layout_.start_of(end) - start, seed_ ? std::optional(*seed_ + 1 + window) : std::nullopt);
+  std::vector<std::int64_t> indices, starts{0};
+  for (std::int64_t batch = first; batch < end; ++batch) {
+    const io::Run own = layout_.own_part(batch);
+    for (std::int64_t position = own.first; position < own.end(); ++position) {
+      indices.push_back(sample_at(start + shuffled[position - start]));
+    }
+    starts.push_back(std::ssize(indices));
+  }
+  return {load_samples(data_, indices), std::move(starts)};
+}
+
+void WindowStream::move_to(std::int64_t window) {
+  current_ = {};
+  current_ = next_.valid() ? next_.get() : load(window);
+  if (!reservation_) {
+    // This window, the next, and what the loader makes that from.
+    constexpr std::int64_t windows_alive = 3;
+    std::int64_t bytes = 0;
+    for (const auto& [name, values] : current_.tensors) {
+      bytes += values.numel() * static_cast<std::int64_t>(size_of(values.dtype()));
+    }
+    reservation_.emplace(windows_alive * bytes);
+  }
+  if ((window + 1) * batches_per_window_ >= layout_.batches) return;
+  next_ = std::async(std::launch::async, [this, window] {
+    const ContextScope one_thread({.threads = 1});
+    return load(window + 1);
+  });
+}
+
+Batch WindowStream::take(std::int64_t batch) {
+  const std::int64_t within = batch % batches_per_window_;
+  if (within == 0 || current_.starts.empty()) move_to(batch / batches_per_window_);
+  const std::vector<std::int64_t>& starts = current_.starts;
+  Batch taken = slice_batch(current_.tensors, starts.back(),
+                            {starts[within], starts[within + 1] - starts[within]});
+  if (batch + 1 == layout_.batches) current_ = {};
+  return taken;
+}
+
+}  // namespace glia

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "io/data/runs.hpp"
+#include "memory/manager.hpp"
+
+#include <future>
+
+namespace glia {
+
+/// As `Dataset::batch`, but a user's loader need not know the shapes of an empty batch.
+Batch load_samples(const Dataset& data, Dataset::Indices indices);
+
+/// One rank's batches of a streamed data set. A pass lines up the blocks in random order, cuts the
+/// line into windows of whole batches, and shuffles each. None of that depends on the number of
+/// ranks, and each keeps only its own part of a window.
+class WindowStream {
+ public:
+  /// Positions in the line.
+  struct Layout {
+    std::int64_t batches;
+    /// Also takes the number of batches, for the end of the last.
+    std::function<std::int64_t(std::int64_t batch)> start_of;
+    std::function<io::Run(std::int64_t batch)> own_part;
+  };
+
+  WindowStream(Dataset data, Layout layout);
+
+  /// Starts a pass, which is in the data's own order unless there is a seed.
+  void start(std::optional<std::uint64_t> seed);
+  /// Each call after the first of a pass must ask for the next batch.
+  Batch take(std::int64_t batch);
+
+ private:
+  struct Window {
+    Batch tensors;
+    /// Where the own part of each batch starts in the tensors, and the last ends.
+    std::vector<std::int64_t> starts;
+  };
+
+  std::int64_t sample_at(std::int64_t position) const;
+  Window load(std::int64_t window) const;
+  void move_to(std::int64_t window);
+
+  Dataset data_;
+  Layout layout_;
+  std::int64_t block_;
+  std::int64_t batches_per_window_;
+  std::optional<std::uint64_t> seed_;
+  std::vector<std::int64_t> block_order_;
+  /// The position at which the data's last block ends, which may be short.
+  std::int64_t short_block_end_ = 0;
+  std::optional<memory::Reservation> reservation_;
+  Window current_;
+  /// Last, as it waits for a thread that uses the others.
+  std::future<Window> next_;
+};
+
+}  // namespace glia

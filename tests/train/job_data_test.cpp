@@ -1,0 +1,96 @@
+// Jobs on many files, on data with gaps, and on data that do not fit the budget.
+#include "support/limits.hpp"
+#include "train/job/targets.hpp"
+#include "train/jobs.hpp"
+
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+using JobData = JobTest;
+
+TEST_F(JobData, APatternOfTablesIsOneTable) {
+  const History whole = run(prepare());
+  scratch.write("part2.csv", "Y;A;same\n20;3;7\n40;100;7\n");
+  scratch.write("part1.csv", "a,same,y\n1,7,10\n2,7,30\n");
+  EXPECT_EQ(run(prepare({"data.file=" + scratch.path("part*.csv")})).batch_losses,
+            whole.batch_losses);
+  scratch.write("part3.csv", "a,y\n1,2\n");
+  EXPECT_TRUE(refused({"data.file=" + scratch.path("part*.csv")}, {"part3.csv", "'same'"}));
+  EXPECT_TRUE(refused({"data.file=none*.csv"}, {"no file matches"}));
+}
+
+TEST_F(JobData, DroppingGivesTheRunOfACleanFile) {
+  const History clean = run(prepare({"validation.fraction=0.3"}));
+  scratch.write("data.csv",
+                "a,same,y\n5,,1\n1,7,10\n2,7,30\nNA,1,2\n8,8,NaN\n3,7,20\n100,7,40\n9,9,\n");
+  EXPECT_TRUE(refused({}, {"data.csv:6: column 3", "missing = \"drop\""}));
+  const job::Job job = prepare({"validation.fraction=0.3", "data.missing=drop"});
+  EXPECT_EQ(job.dropped_samples, 4);
+  EXPECT_EQ(run(job).epochs[0].val_loss, clean.epochs[0].val_loss);
+  scratch.write("data.csv", "a,y\n1,\n,2\n");
+  EXPECT_TRUE(refused({"data.missing=drop"}, {"no sample is left", "'a', 'y'"}));
+  scratch.write("data.csv", "a,y\n1,2\ninf,2\noops,2\n");
+  EXPECT_TRUE(refused({"data.missing=drop"}, {"data.csv:3", "not finite"}));
+}
+
+TEST_F(JobData, MaskingLeavesGapsOutOfTheStatisticsTheLossAndTheMetrics) {
+  const Tensor x = tensor<double>({1, NAN, 3, NAN, NAN, NAN}, {3, 2});
+  const Tensor y = tensor<double>({NAN, 10, 4, 30, 8, NAN}, {3, 2});
+  const std::string layer = "{type='linear', out=2}";
+  EXPECT_TRUE(fails([&] { prepare(x, y, layer); }, {"x.npy: sample 0", "\"mask\""}));
+  const job::Job job =
+      prepare(x, y, layer,
+              {"data.missing=mask", "train.lr=0", "validation.inputs=" + scratch.path("x.npy"),
+               "validation.targets=" + scratch.path("y.npy")});
+  EXPECT_EQ(job.schema.targets.shift, (std::vector{6.0, 20.0}));
+  EXPECT_TRUE(holds(all_of(job.training)["inputs"], {-1, 0, 1, 0, 0, 0}));
+  for (const Parameter& parameter : job.model.parameters()) parameter.assign(zeros_like(parameter));
+  const EpochResult epoch = run(job).epochs[0];
+  EXPECT_EQ(epoch.train_loss, 1);
+  EXPECT_NEAR(job::summarize(job.schema, epoch.metrics)[0].second, std::sqrt((4 + 100) / 2.0),
+              1e-12);
+}
+
+TEST_F(JobData, AMaskedLabelIsNoClass) {
+  scratch.write("data.csv", "a,y\n1,NA\n2,\n3,EU\n");
+  const job::Job job =
+      prepare({"data.missing=mask", "train.loss=cross_entropy", "model.layers.2.out=2"});
+  EXPECT_EQ(job.schema.classes, (Names{"EU", "NA"}));
+  EXPECT_TRUE(holds(all_of(job.training)["targets"], {1, -100, 0}));
+}
+
+TEST_F(JobData, SamplesMayLieAlongOtherAxes) {
+  const Tensor x = randn({4, 3, 5}), y = randn({5, 4});
+  const std::string layer = "{type='linear', out=1}";
+  const History flat =
+      run(prepare(reshape(permute(x, {0, 2, 1}), {20, 3}), flatten(transpose(y)), layer));
+  const auto targets = [&](const char* dims) {
+    return fmt::format("data.targets={{file='{}', sample_dims={}}}", scratch.path("y.npy"), dims);
+  };
+  EXPECT_EQ(run(prepare(x, y, layer, {"data.sample_dims=[0,2]", targets("[1,0]")})).batch_losses,
+            flat.batch_losses);
+  EXPECT_TRUE(fails(
+      [&] {
+        prepare(x, y, layer, {"data.sample_dims=[0,2]", targets("[0,1]")});
+      },
+      {"5 x 4 samples", "4 x 5"}));
+}
+
+TEST_F(JobData, DataBeyondTheBudgetAreStreamed) {
+  const Names plain{"train.shuffle=false", "train.batch=100",
+                    "validation={fraction=0.1, split='tail'}"};
+  const std::string layer = "{type='linear', out=1}";
+  History in_memory = run(prepare(randn({20'000, 50}), randn({20'000}), layer, plain));
+  Names settings = plain;
+  settings.push_back("memory.host_budget=3MB");
+  const Budget restore({});
+  const job::Job job = job::prepare(job::read_job_file(scratch.path("job.toml"), settings));
+  ASSERT_TRUE(job.training.streaming());
+  EXPECT_EQ(run(job).batch_losses, in_memory.batch_losses);
+  EXPECT_LE(memory::report().host.peak_bytes, 3'100'000);
+}
+
+}  // namespace
+}  // namespace glia::test
