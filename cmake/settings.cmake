@@ -22,6 +22,9 @@ if(GLIA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
 endif()
+if(GLIA_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 
 # A folder is one translation unit, which builds from scratch, and lints, about twice as fast.
 if(NOT DEFINED CMAKE_UNITY_BUILD)

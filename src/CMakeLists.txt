@@ -22,6 +22,9 @@ if(GLIA_SANITIZE)
   # The inner loops need inlining to be usable, and at -O2 they take minutes to build.
   set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -O1)
 endif()
+if(GLIA_FUZZ)
+  set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
 add_library(glia::glia ALIAS glia)
 set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

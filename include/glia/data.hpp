@@ -15,7 +15,7 @@ namespace glia {
 struct Streaming {
   /// Neighbours that are cheap to read together. An epoch takes the blocks in random order.
   std::int64_t block;
-  /// So many are read in one call, and shuffled among themselves.
+  /// So many are read ahead, and shuffled among themselves.
   std::int64_t window;
 };
 
@@ -41,7 +41,8 @@ class Dataset {
   Dataset map(std::function<Batch(const Batch&)> function) const;
 
   /// The same samples, of which `train` loads the next window in another thread while it computes.
-  /// So the loader must not draw from the default generator. Subsets and maps are streamed too.
+  /// So the loader must not draw from the default generator, and each of its tensors needs a row
+  /// for each sample. Subsets and maps are streamed too.
   Dataset streamed(const Streaming& streaming) const;
   const std::optional<Streaming>& streaming() const { return streaming_; }
 

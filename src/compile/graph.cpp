@@ -66,7 +66,8 @@ class Builder {
     }
     for (const Value& output : node.outputs) step.operation.outputs.push_back(output.access());
     step.operation = flattened(std::move(step.operation));
-    const Step* twin = node.is_repeat ? nullptr : find_twin(step);
+    step.is_repeat = node.is_repeat;
+    const Step* twin = step.is_repeat ? nullptr : find_twin(step);
     const std::vector<int> outputs = twin != nullptr ? twin->outputs : add_step(std::move(step));
     for (std::size_t i = 0; i < outputs.size(); ++i) arrays_[&node.outputs[i]] = outputs[i];
   }

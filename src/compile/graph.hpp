@@ -25,6 +25,8 @@ struct Step {
   /// Arrays, one for each operand.
   std::vector<int> inputs;
   std::vector<int> outputs;
+  /// As for a `Node`.
+  bool is_repeat = false;
 
   Form form() const { return primitive(operation.op).form; }
 };

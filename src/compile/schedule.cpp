@@ -33,9 +33,12 @@ class Scheduler {
       if (missing_[i] == 0) ready.emplace(tasks_[i].position, i);
     }
     while (!ready.empty()) {
-      auto next = std::find_if(ready.begin(), ready.end(), [&](auto entry) {
-        return first_early_write(tasks_[entry.second]) < 0;
-      });
+      auto next = tasks_[ready.begin()->second].is_repeat
+                      ? ready.begin()
+                      : std::find_if(ready.begin(), ready.end(), [&](auto entry) {
+                          return !tasks_[entry.second].is_repeat &&
+                                 first_early_write(tasks_[entry.second]) < 0;
+                        });
       if (next == ready.end()) next = ready.begin();
       const int chosen = ready.extract(next).value().second;
       Task& task = tasks_[chosen];
@@ -111,7 +114,7 @@ class Scheduler {
   }
 
   void count_pending(const Task& task, int change) {
-    if (task.head().may_fail) pending_failures_ += change;
+    if (task.head().may_fail && !task.is_repeat) pending_failures_ += change;
     for (const int array : task.reads) {
       if (is_old_contents(array)) pending_reads_[arrays_[array].index] += change;
     }

@@ -163,6 +163,7 @@ std::vector<Task> make_tasks(const Graph& graph, const std::vector<Group>& group
     Task& task = tasks.emplace_back();
     task.position = group.head >= 0 ? group.head : group.steps.back();
     const Step& step = graph.steps[task.position];
+    task.is_repeat = step.is_repeat;
     if (step.form() == Form::opaque || step.form() == Form::host) {
       task.spec.head = step.operation;
       task.reads = step.inputs;

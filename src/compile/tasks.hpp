@@ -18,6 +18,8 @@ struct Task {
   KernelReport report = {};
   /// Null for a host call, and until the back end has prepared it.
   const Kernel* kernel = nullptr;
+  /// Whether it does work again to save memory, and so should wait for its turn.
+  bool is_repeat = false;
 
   const Primitive& head() const { return primitive(spec.head.op); }
 };

@@ -176,7 +176,8 @@ void Workspace::take_reply(const Replay& call, const Tensors& reply) {
   const auto& [operation, operands] = *stage(call).host_call;
   for (std::size_t i = 0; i < reply.size(); ++i) {
     const Value value = value_at(call, operands[operation.inputs.size() + i], operation.outputs[i]);
-    std::ranges::copy(reply[i].read<std::byte>(), value.pin(Use::update).data());
+    const View<const std::byte> bytes = reply[i].read<std::byte>();
+    std::copy_n(bytes.data(), bytes.size(), value.pin(Use::update).data());
   }
   ++next_stage_;
 }

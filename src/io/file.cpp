@@ -34,9 +34,12 @@ std::size_t Source::read_some(char* out, std::size_t count) {
 
 std::string Source::read_up_to(std::uint64_t count) {
   std::string bytes;
+  // One more than is left, so that the first read finds the end.
+  const std::size_t first_size =
+      size_ && *size_ >= position_ ? *size_ - position_ + 1 : first_chunk;
   while (bytes.size() < count) {
     const std::size_t done = bytes.size();
-    const std::size_t wanted = std::min<std::uint64_t>(count - done, std::max(done, first_chunk));
+    const std::size_t wanted = std::min<std::uint64_t>(count - done, std::max(done, first_size));
     bytes.resize(done + wanted);
     const std::size_t found = read_some(bytes.data() + done, wanted);
     bytes.resize(done + found);

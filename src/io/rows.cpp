@@ -13,10 +13,12 @@ namespace {
 constexpr std::string_view blanks = " \t";
 constexpr std::size_t sampled_lines = 64;
 
-std::string_view trim(std::string_view text, std::string_view padding) {
-  const std::size_t first = text.find_first_not_of(padding);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(padding) + 1 - first);
+bool is_blank(char character) { return character == ' ' || character == '\t'; }
+
+std::string_view trim(std::string_view text) {
+  while (!text.empty() && is_blank(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_blank(text.back())) text.remove_suffix(1);
+  return text;
 }
 
 /// The lines of a text, with Unix, Windows or old Mac endings.
@@ -27,8 +29,11 @@ class Lines {
 
   bool next() {
     while (!rest_.empty()) {
-      const auto is_ending = [](char character) { return character == '\n' || character == '\r'; };
-      text_ = {rest_.begin(), std::ranges::find_if(rest_, is_ending)};
+      // With old Mac endings, the search for '\n' must not start anew for each line.
+      if (rest_.size() <= from_newline_)
+        from_newline_ = rest_.size() - std::min(rest_.find('\n'), rest_.size());
+      text_ = rest_.substr(0, rest_.size() - from_newline_);
+      text_ = text_.substr(0, text_.find('\r'));
       rest_.remove_prefix(text_.size());
       if (!rest_.empty()) rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : 1);
       if (std::ranges::find(skipped_, ++number_) == skipped_.end()) return true;
@@ -38,7 +43,7 @@ class Lines {
 
   std::int64_t number() const { return number_; }
   std::string_view text() const { return text_; }
-  std::string_view trimmed() const { return trim(text_, blanks); }
+  std::string_view trimmed() const { return trim(text_); }
 
   /// A row that starts with a spreadsheet's error value is not a comment, or it would vanish.
   bool is_comment() const {
@@ -54,6 +59,8 @@ class Lines {
   std::span<const std::int64_t> skipped_;
   std::string_view text_;
   std::int64_t number_ = 0;
+  /// The characters from the next '\n' to the end.
+  std::size_t from_newline_ = SIZE_MAX;
 };
 
 /// What speaks for a separator: the lines that have it, and the numbers that it sets apart.
@@ -74,7 +81,8 @@ struct Evidence {
   }
 
   void count(std::string_view field) {
-    field = trim(field, " \t\"");
+    field.remove_prefix(std::min(field.find_first_not_of(" \t\""), field.size()));
+    field = field.substr(0, field.find_last_not_of(" \t\"") + 1);
     // In "1,\t2" the comma is the separator, though "1," could be a number.
     if (looks_numeric(field) && !field.ends_with(',')) ++numbers;
   }
@@ -111,7 +119,7 @@ std::string squeezed(std::string_view line) {
   bool quoted = false;
   for (const char character : line) {
     if (character == '"') quoted = !quoted;
-    const bool is_gap = !quoted && blanks.find(character) != std::string_view::npos;
+    const bool is_gap = !quoted && is_blank(character);
     if (!is_gap || !result.ends_with(' ')) result += is_gap ? ' ' : character;
   }
   return result;
@@ -145,22 +153,12 @@ class Rows::Splitter {
 
  private:
   static void end_field(void* field, std::size_t size, void* self) {
-    Rows& rows = static_cast<Splitter*>(self)->rows_;
-    rows.characters_.append(static_cast<const char*>(field), size);
-    rows.field_starts_.push_back(rows.characters_.size());
+    static_cast<Splitter*>(self)->rows_.add_field({static_cast<const char*>(field), size});
   }
 
   static void end_row(int /*ending*/, void* self) {
     auto& splitter = *static_cast<Splitter*>(self);
-    Rows& rows = splitter.rows_;
-    const std::size_t first = rows.first_field_.back();
-    if (rows.field_starts_[first] == rows.characters_.size()) {
-      rows.field_starts_.resize(first + 1);
-    } else {
-      rows.first_field_.push_back(rows.field_starts_.size() - 1);
-      rows.lines_.push_back(splitter.open_line_);
-    }
-    splitter.open_line_ = 0;
+    splitter.rows_.end_row(std::exchange(splitter.open_line_, 0));
   }
 
   Rows& rows_;
@@ -183,13 +181,41 @@ Rows::Rows(std::string_view text, char separator, std::span<const std::int64_t> 
       } else if (comment.find_first_not_of(blanks) == 0) {
         tight_comments_.emplace_back(lines.number(), comment);
       }
-    } else if (!lines.trimmed().empty()) {
+    } else if (lines.text().find('"') == std::string_view::npos) {
+      add_plain_row(lines.text(), lines.number());
+    } else {
       splitter.feed(separator_ == ' ' ? std::string_view(squeezed(lines.trimmed())) : lines.text(),
                     lines.number());
     }
   }
   if (splitter.open_line() != 0) {
     fail<InputError>("{}:{}: a quote is never closed", path, splitter.open_line());
+  }
+}
+
+void Rows::add_field(std::string_view text) {
+  characters_.append(text);
+  field_starts_.push_back(characters_.size());
+}
+
+void Rows::end_row(std::int64_t line) {
+  const std::size_t first = first_field_.back();
+  if (field_starts_[first] == characters_.size()) return field_starts_.resize(first + 1);
+  first_field_.push_back(field_starts_.size() - 1);
+  lines_.push_back(line);
+}
+
+/// Several times as fast as libcsv, which takes a character at a time.
+void Rows::add_plain_row(std::string_view text, std::int64_t line) {
+  const bool is_aligned = separator_ == ' ';
+  if (is_aligned) text = trim(text);
+  while (true) {
+    const std::size_t end = is_aligned ? std::ranges::find_if(text, is_blank) - text.begin()
+                                       : std::min(text.find(separator_), text.size());
+    add_field(trim(text.substr(0, end)));
+    if (end == text.size()) return end_row(line);
+    text.remove_prefix(end + 1);
+    if (is_aligned) text = trim(text);
   }
 }
 

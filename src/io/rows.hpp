@@ -43,6 +43,11 @@ class Rows {
  private:
   class Splitter;
 
+  void add_field(std::string_view text);
+  void end_row(std::int64_t line);
+  /// One without quotes.
+  void add_plain_row(std::string_view text, std::int64_t line);
+
   char separator_;
   std::string leading_comment_;
   std::vector<std::pair<std::int64_t, std::string>> tight_comments_;

@@ -13,7 +13,7 @@ SampleWriter::SampleWriter(const Shape& shape, DType dtype)
 
 void SampleWriter::add(const Tensor& samples) {
   const View<const std::byte> added = samples.read<std::byte>();
-  std::ranges::copy(added, bytes_.begin() + filled_);
+  std::copy_n(added.begin(), added.size(), bytes_.begin() + filled_);
   filled_ += added.size();
 }
 

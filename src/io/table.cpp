@@ -3,10 +3,12 @@
 #include "io/text.hpp"
 #include "ops/value.hpp"
 
-#include <glia/ops/creation.hpp>
+#include <glia/memory.hpp>
+#include <glia/parallel_for.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <mutex>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -83,11 +85,43 @@ struct TableCells {
                        may_be_header ? "; if this row names the columns, set header" : "");
   }
 
+  /// NaN for each cell that is no number.
+  Tensor parsed(std::size_t column) const {
+    const std::scoped_lock lock(mutex);
+    parsed_columns.resize(layout.names.size());
+    if (!parsed_columns[column].defined()) parse_around(column);
+    return parsed_columns[column];
+  }
+
+  /// Neighbouring columns share their cache lines, so it pays to parse them together, unless
+  /// that would take a quarter of the memory budget.
+  void parse_around(std::size_t column) const {
+    const std::int64_t length = rows.size() - layout.first_row;
+    const std::int64_t budget = memory::options().host_budget;
+    const std::size_t together = budget > 0 && length > budget / 1024 ? 1 : 32;
+    const std::size_t first = column / together * together;
+    std::vector<Tensor> columns(std::min(together, layout.names.size() - first));
+    std::vector<View<double>> views;
+    for (Tensor& each : columns) {
+      each = ir::uninitialized({{length}, DType::float64});
+      views.push_back(each.overwrite<double>());
+    }
+    parallel_for({length}, [&](std::int64_t row) {
+      for (std::size_t i = 0; i < views.size(); ++i) {
+        views[i][row] = number_or_nan(cell(row, first + i), layout.decimal);
+      }
+    });
+    views.clear();
+    std::ranges::move(columns, parsed_columns.begin() + first);
+  }
+
   std::string path;
   Rows rows;
   TableLayout layout;
   bool allows_missing;
   std::unordered_map<std::string, std::vector<std::size_t>> columns_by_loose_name;
+  mutable std::mutex mutex;
+  mutable std::vector<Tensor> parsed_columns;
 };
 
 Table read_table(Source& source, const TableOptions& options) {
@@ -137,12 +171,12 @@ std::size_t Table::index_of(std::string_view name) const {
 
 bool Table::is_numeric(std::string_view name) const {
   const std::size_t column = index_of(name);
+  const View<const double> parsed = cells_->parsed(column).read<double>();
   std::int64_t lead = 0;
   for (std::int64_t row = 0; row < rows() && lead < rows() - row; ++row) {
-    const std::string_view cell = cells_->cell(row, column);
-    if (io::looks_numeric(cell)) {
+    if (!std::isnan(parsed[row]) || io::looks_numeric(cells_->cell(row, column))) {
       ++lead;
-    } else if (!io::is_missing_number(cell)) {
+    } else if (!io::is_missing_number(cells_->cell(row, column))) {
       --lead;
     }
   }
@@ -151,18 +185,18 @@ bool Table::is_numeric(std::string_view name) const {
 
 Tensor Table::numbers(std::string_view name) const {
   const std::size_t column = index_of(name);
-  Tensor result = ir::uninitialized({{rows()}, DType::float64});
-  const View<double> values = result.overwrite<double>();
+  Tensor result = cells_->parsed(column);
+  const auto is_finite = [](double value) { return std::isfinite(value); };
+  if (std::ranges::all_of(result.read<double>(), is_finite)) return result;
+  const View<double> values = result.write<double>();
   std::size_t first = 0;
   while (first < values.size() && io::is_missing_number(cells_->cell(first, column))) ++first;
   const bool has_flags =
       first < values.size() && io::parse_flag(cells_->cell(first, column)) && !is_numeric(name);
   for (std::size_t row = 0; row < values.size(); ++row) {
     const std::string_view cell = cells_->cell(row, column);
-    values[row] =
-        (has_flags ? io::parse_flag(cell) : io::parse_number(cell, cells_->layout.decimal))
-            .value_or(NAN);
-    if (std::isfinite(values[row])) continue;
+    if (has_flags) values[row] = io::parse_flag(cell).value_or(NAN);
+    if (is_finite(values[row])) continue;
     if (io::is_missing_number(cell)) {
       if (cells_->allows_missing) continue;
       cells_->refuse<io::MissingValue>(row, column, cells_->why_no_number(row, column));

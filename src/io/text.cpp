@@ -4,36 +4,65 @@
 #include <fmt/core.h>
 #include <iconv.h>
 
+#include <array>
 #include <charconv>
+#include <cmath>
 
 namespace glia::io {
 namespace {
 
+bool is_digit(char character) { return character >= '0' && character <= '9'; }
+
 std::optional<double> parse_plain_number(std::string_view text) {
   double value = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size()) return {};
-  return value;
+  if (error == std::errc::invalid_argument || end != text.data() + text.size()) return {};
+  if (error == std::errc()) return value;
+  const bool is_tiny =
+      text.find("e-") != std::string_view::npos || text.find("E-") != std::string_view::npos;
+  return is_tiny ? std::optional(0.0) : std::nullopt;
 }
 
 }  // namespace
 
+double number_or_nan(std::string_view text, char decimal) {
+  if (decimal == '.') {
+    double value = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error == std::errc() && end == text.data() + text.size()) return value;
+  }
+  return parse_number(text, decimal).value_or(NAN);
+}
+
 std::optional<double> parse_number(std::string_view text, char decimal) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  if (decimal == '.') {
-    if (const std::optional<double> value = parse_plain_number(text)) return value;
-  }
-  std::string plain(text);
+  // No number needs as many digits.
+  std::array<char, 1024> plain;
+  if (text.size() >= plain.size()) return {};
   constexpr std::string_view minus_sign = "\u2212";
-  for (std::size_t at = 0; (at = plain.find(minus_sign, at)) != std::string::npos;) {
-    plain.replace(at, minus_sign.size(), "-");
+  std::size_t size = 0;
+  bool has_fraction = false;
+  for (; !text.empty(); text.remove_prefix(1)) {
+    char character = text[0];
+    if (text.starts_with(minus_sign)) {
+      character = '-';
+      text.remove_prefix(minus_sign.size() - 1);
+    } else if (character == '.' && decimal != '.') {
+      return {};
+    } else if (character == decimal) {
+      character = '.';
+    } else if (character == 'd' || character == 'D') {
+      character = 'e';
+    }
+    // Fortran drops the letter before an exponent of three digits: 1.5-100.
+    if (text.size() == 4 && (character == '-' || character == '+') && has_fraction &&
+        is_digit(plain[size - 1])) {
+      plain[size++] = 'e';
+    }
+    has_fraction |= character == '.';
+    plain[size++] = character;
   }
-  for (char& character : plain) {
-    if (character == '.' && decimal != '.') return {};
-    if (character == decimal) character = '.';
-    if (character == 'd' || character == 'D') character = 'e';
-  }
-  return parse_plain_number(plain);
+  return parse_plain_number({plain.data(), size});
 }
 
 bool looks_numeric(std::string_view text) { return parse_number(text) || parse_number(text, ','); }

@@ -8,6 +8,8 @@ namespace glia::io {
 
 /// Reads "1.25D-02", "+1.5", ".5", "NaN" and the like in any locale. Empty if `text` is no number.
 std::optional<double> parse_number(std::string_view text, char decimal = '.');
+/// The same, and faster for the usual forms.
+double number_or_nan(std::string_view text, char decimal);
 
 /// Whether `text` is a number with either decimal mark.
 bool looks_numeric(std::string_view text);

@@ -6,33 +6,42 @@
 
 namespace glia {
 
+void BatchWriter::put(const Batch& part, Dataset::Indices places) {
+  const std::int64_t count = std::ssize(places);
+  const auto refuse = [&](const Tensor& values) {
+    fail("{}: {} samples give {}, which is not a row for each", user_, count, values.type());
+  };
+  if (entries_.empty()) {
+    for (const auto& [name, values] : part) {
+      if (values.rank() == 0) refuse(values);
+      const Shape sample = io::sample_shape(values);
+      entries_.push_back(
+          {name, {sample, values.dtype()}, {with_batch_axis(sample, samples_), values.dtype()}});
+    }
+  }
+  for (auto& [name, sample, writer] : entries_) {
+    const Tensor& values = part[name];
+    if (values.shape() != with_batch_axis(sample.shape, count) || values.dtype() != sample.dtype)
+      refuse(values);
+    const View<const std::byte> bytes = values.read<std::byte>();
+    for (std::int64_t i = 0; i < count; ++i)
+      writer.set(places[i], bytes.data() + i * writer.sample_bytes());
+  }
+}
+
+Batch BatchWriter::finish() && {
+  Batch whole;
+  for (Entry& entry : entries_) whole.set(entry.name, std::move(entry.writer).finish());
+  return whole;
+}
+
 Batch make_in_chunks(std::int64_t samples, std::int64_t rows,
                      const std::function<Batch(const io::Run&)>& function) {
   if (samples <= rows) return function({0, samples});
-  Batch first;
-  std::vector<io::SampleWriter> writers;
-  for (const io::Run& run : io::cut_into({0, samples}, rows)) {
-    const Batch part = function(run);
-    if (run.first == 0) {
-      first = part;
-      for (const auto& [name, values] : part) {
-        writers.emplace_back(with_batch_axis(io::sample_shape(values), samples), values.dtype());
-      }
-    }
-    auto writer = writers.begin();
-    for (const auto& [name, like] : first) {
-      if (part[name].type() != TensorType{with_batch_axis(io::sample_shape(like), run.size),
-                                          like.dtype(), like.device()}) {
-        fail("predict: {} samples give {}, which is not a row for each", run.size,
-             part[name].shape());
-      }
-      writer++->add(part[name]);
-    }
-  }
-  Batch whole;
-  auto writer = writers.begin();
-  for (const auto& [name, like] : first) whole.set(name, std::move(*writer++).finish());
-  return whole;
+  BatchWriter whole(samples, "predict");
+  for (const io::Run& run : io::cut_into({0, samples}, rows))
+    whole.put(function(run), run.indices());
+  return std::move(whole).finish();
 }
 
 Tensor map_chunks(const Tensor& samples, std::int64_t rows,

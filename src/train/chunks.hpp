@@ -8,6 +8,27 @@
 
 namespace glia {
 
+/// Puts a batch together from parts, in each of which every tensor has a row for each sample.
+class BatchWriter {
+ public:
+  /// `user` is for errors.
+  BatchWriter(std::int64_t samples, const char* user) : samples_(samples), user_(user) {}
+
+  void put(const Batch& part, Dataset::Indices places);
+  Batch finish() &&;
+
+ private:
+  struct Entry {
+    std::string name;
+    TensorType sample;
+    io::SampleWriter writer;
+  };
+
+  std::int64_t samples_;
+  const char* user_;
+  std::vector<Entry> entries_;
+};
+
 /// Applies `function` to `rows` entries of the first axis at a time, and joins the results.
 Tensor map_chunks(const Tensor& samples, std::int64_t rows,
                   const std::function<Tensor(const Tensor&)>& function);

@@ -1,8 +1,10 @@
 #include "train/schema.hpp"
 
 #include "core/fail.hpp"
+#include "ops/value.hpp"
 #include "train/chunks.hpp"
 
+#include <glia/autodiff.hpp>
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/shaping.hpp>
 
@@ -77,6 +79,32 @@ Side side_from_config(const Config& config) {
   return side;
 }
 
+/// The usual case of streamed data, where each pass and each division is taken from training.
+Tensor normalize_floats(const Side& side, const Tensor& joined) {
+  const std::size_t channels = side.shift.size();
+  const std::size_t run = side.shape.range(side.axis + 1, side.shape.size()).numel();
+  std::vector<double> factors(channels);
+  std::ranges::transform(side.scale, factors.begin(), [](double scale) { return 1 / scale; });
+  const double *shift = side.shift.data(), *factor = factors.data();
+  Tensor result = ir::uninitialized(joined.type());
+  const View<const float> from = joined.read<float>();
+  const View<float> to = result.overwrite<float>();
+  for (std::size_t first = 0; first < from.size(); first += channels * run) {
+    const float* in = from.data() + first;
+    float* out = to.data() + first;
+    if (run == 1) {
+#pragma omp simd
+      for (std::size_t c = 0; c < channels; ++c) out[c] = (in[c] - shift[c]) * factor[c];
+      continue;
+    }
+    for (std::size_t c = 0; c < channels; ++c) {
+#pragma omp simd
+      for (std::size_t i = c * run; i < (c + 1) * run; ++i) out[i] = (in[i] - shift[c]) * factor[c];
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
 const std::vector<std::string>& normalization_names() {
@@ -134,6 +162,10 @@ std::vector<Tensor> Side::separate(const Tensor& joined) const {
 }
 
 Tensor Side::normalize(const Tensor& joined, DType dtype) const {
+  // A caller of `Predictor` may be tracing it, or taking its gradient.
+  const bool is_plain = !ir::Value::of(joined).is_traced() && !has_history(joined);
+  if (is_plain && joined.dtype() == DType::float32 && dtype == DType::float32)
+    return normalize_floats(*this, joined);
   const Tensor shifts = per_channel(shift);
   const Tensor scales = per_channel(scale);
   return map_chunks(joined, rows_per_chunk(shape), [&](const Tensor& chunk) {

@@ -243,6 +243,10 @@ class Trainer {
 
   void resume() {
     checkpoint_->load(progress_.length, position_, history_);
+    if (position_.batches < 0 || position_.batches > batches_.count()) {
+      dist::fail_together("{}: cannot resume after batch {}, as an epoch now has {}",
+                          options_.checkpoint.path, position_.batches, batches_.count());
+    }
     progress_.step = std::ssize(history_.batch_losses);
     progress_.epoch = std::ssize(history_.epochs) + (position_.is_within_epoch ? 1 : 0);
   }

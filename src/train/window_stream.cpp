@@ -49,22 +49,45 @@ WindowStream::Window WindowStream::load(std::int64_t window) const {
   const std::int64_t start = layout_.start_of(first);
   const std::vector<std::int64_t> shuffled = in_order(
       layout_.start_of(end) - start, seed_ ? std::optional(*seed_ + 1 + window) : std::nullopt);
-  std::vector<std::int64_t> indices, starts{0};
+  std::vector<std::int64_t> places(shuffled.size(), -1), starts{0};
   for (std::int64_t batch = first; batch < end; ++batch) {
     const io::Run own = layout_.own_part(batch);
-    for (std::int64_t position = own.first; position < own.end(); ++position) {
-      indices.push_back(sample_at(start + shuffled[position - start]));
+    for (std::int64_t i = 0; i < own.size; ++i) {
+      places[shuffled[own.first - start + i]] = starts.back() + i;
     }
-    starts.push_back(std::ssize(indices));
+    starts.push_back(starts.back() + own.size);
   }
-  return {load_samples(data_, indices), std::move(starts)};
+  if (starts.back() == 0) return {load_samples(data_, {}), std::move(starts)};
+  return {assemble(start, places, starts.back()), std::move(starts)};
+}
+
+/// A block is still in the cache when its samples go to their places.
+Batch WindowStream::assemble(std::int64_t start, const std::vector<std::int64_t>& places,
+                             std::int64_t samples) const {
+  constexpr std::size_t most_calls = 256;
+  BatchWriter window(samples, "streaming");
+  std::vector<std::int64_t> indices, their_places;
+  const auto load_piece = [&] {
+    if (!indices.empty()) window.put(data_.batch(indices), their_places);
+    indices.clear();
+    their_places.clear();
+  };
+  for (std::int64_t i = 0; i < std::ssize(places); ++i) {
+    const std::int64_t sample = sample_at(start + i);
+    if (sample % block_ == 0 && indices.size() * most_calls >= samples) load_piece();
+    if (places[i] < 0) continue;
+    indices.push_back(sample);
+    their_places.push_back(places[i]);
+  }
+  load_piece();
+  return std::move(window).finish();
 }
 
 void WindowStream::move_to(std::int64_t window) {
   current_ = {};
   current_ = next_.valid() ? next_.get() : load(window);
   if (!reservation_) {
-    // This window, the next, and what the loader makes that from.
+    // This window, the next, and room for the loader.
     constexpr std::int64_t windows_alive = 3;
     std::int64_t bytes = 0;
     for (const auto& [name, values] : current_.tensors) {

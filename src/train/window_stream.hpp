@@ -39,6 +39,9 @@ class WindowStream {
 
   std::int64_t sample_at(std::int64_t position) const;
   Window load(std::int64_t window) const;
+  /// Loads the line from `start` on. Each sample has a place in the result, or -1 for none.
+  Batch assemble(std::int64_t start, const std::vector<std::int64_t>& places,
+                 std::int64_t samples) const;
   void move_to(std::int64_t window);
 
   Dataset data_;

@@ -103,7 +103,11 @@ TEST(Table, AMarkInsideTextIsNotTheSeparator) {
 TEST(Table, ParsesEveryFormOfNumber) {
   EXPECT_TRUE(
       holds(table_of("1.25D-02\n+1.5\n.5\n1E3\n").numbers("column1"), {0.0125, 1.5, 0.5, 1000}));
-  for (const char* text : {"", "+", "+-1", "1-", "1.2.3", "0x10", "1e", "d", "1 2", "1e999"}) {
+  EXPECT_EQ(io::parse_number("-0.15-100"), -0.15e-100);
+  EXPECT_EQ(io::parse_number("1,5+100", ','), 1.5e100);
+  EXPECT_EQ(io::parse_number("1e-400"), 0.0);
+  for (const char* text :
+       {"555-100", "1.5-10", "", "+", "+-1", "1-", "1.2.3", "0x10", "1e", "d", "1 2", "1e999"}) {
     EXPECT_FALSE(io::parse_number(text)) << text;
   }
 }
@@ -112,7 +116,8 @@ TEST(Table, ReadsTrueAndFalseAsNumbersOrAsText) {
   const Table table = table_of("x,wet\n1,True\n2,FALSE\n3,true\n");
   EXPECT_TRUE(holds(table.numbers("wet"), {1, 0, 1}));
   EXPECT_FALSE(table.is_numeric("wet"));
-  EXPECT_TRUE(refused("x,wet\n1,True\n2,\n", {"data.csv:3: column 2", "neither true nor false"}));
+  EXPECT_TRUE(refused("x,wet\n1,True\n2,\n", {"data.csv:3: column 2", "empty"}));
+  EXPECT_TRUE(refused("x,wet\n1,True\n2,maybe\n", {"data.csv:3", "neither true nor false"}));
   EXPECT_TRUE(refused("x,y\n1,TRUE\n2,5\n3,6\n", {"data.csv:2: column 2", "'TRUE' is not"}));
 }
 

@@ -77,6 +77,7 @@ std::vector<Case> plain_cases() {
       {"instance_norm", InstanceNorm(4, {.affine = true}), {cube}},
       {"sequential", mlp({5, 7, 2}, Tanh()), {rows}},
       {"residual", Residual({Linear(5, 5).named("mix"), SiLU()}, 0.5), {rows}},
+      {"recompute", Recompute{Linear(5, 4), Tanh()}, {rows}},
       {"residual_of_two", Residual(-2), {rows, rows}},
       {"branches", Branches{Linear(5, 2), Tanh()}, {rows}},
       {"parallel", Parallel{Linear(5, 2), Flatten()}, {rows, cube}},

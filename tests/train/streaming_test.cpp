@@ -40,19 +40,18 @@ TEST(Streaming, APassHasEverySampleOnceAndCanStartAnywhere) {
   }
 }
 
-TEST(Streaming, AWindowIsAFewBlocksThatAnotherThreadLoads) {
-  std::vector<std::size_t> blocks;
+TEST(Streaming, WholeBlocksAreLoadedAheadAndThenMixed) {
   std::vector<std::thread::id> threads;
   const Dataset data(700, [&](Dataset::Indices indices) {
-    std::set<std::int64_t> touched;
-    for (const std::int64_t index : indices) touched.insert(index / 10);
-    blocks.push_back(touched.size());
+    EXPECT_EQ(Order(indices.begin(), indices.end()), (io::Run{indices[0] / 10 * 10, 10}.indices()));
     threads.push_back(std::this_thread::get_id());
     return counting(700).batch(indices);
   });
-  pass_over(data.streamed({.block = 10, .window = 70}), 1);
-  EXPECT_EQ(blocks, std::vector<std::size_t>(10, 7));
-  EXPECT_EQ(std::ranges::count(threads, std::this_thread::get_id()), 1);
+  const Order order = pass_over(data.streamed({.block = 10, .window = 70}), 1);
+  EXPECT_EQ(std::ranges::count(threads, std::this_thread::get_id()), 7);
+  std::set<std::int64_t> blocks;
+  for (int i = 0; i < 7; ++i) blocks.insert(order[i] / 10);
+  EXPECT_GT(blocks.size(), 2);
 }
 
 TEST(Streaming, ALoadersErrorReachesTheCaller) {

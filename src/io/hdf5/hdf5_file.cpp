@@ -159,7 +159,10 @@ class Hdf5File final : public ArrayFile {
   /// It keeps its file open.
   Handle open_dataset(const std::string& name) const {
     const Handle file = open_file();
-    Handle dataset(H5Dopen2(file, name.c_str(), H5P_DEFAULT));
+    // A read takes each chunk once, so a cache would only add a copy.
+    const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
+    H5Pset_chunk_cache(access, 1, 0, 1);
+    Handle dataset(H5Dopen2(file, name.c_str(), access));
     if (!dataset.is_open()) fail<InputError>("{} cannot be read: {}", origin(name), hdf5_fault());
     if (encoding_for(Handle(H5Dget_type(dataset))) == nullptr) {
       fail<InputError>("{} has changed since the file was opened", origin(name));

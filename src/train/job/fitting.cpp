@@ -20,7 +20,7 @@ void visit_share(const Dataset& samples, const Shape& sample, const dist::Commun
   const dist::Share own(samples.size(), ranks);
   const std::int64_t rows = rows_per_chunk(sample);
   const std::int64_t at_once =
-      samples.streaming() ? round_up(samples.streaming()->window, rows) : rows;
+      samples.streaming() ? round_up(samples.streaming()->block, rows) : rows;
   for (const io::Run& run : io::cut_into({own.first, own.size}, at_once)) {
     const Tensor values = samples.batch(run.indices())["values"];
     for (const io::Run& chunk : io::cut_into({0, run.size}, rows)) {

@@ -261,7 +261,8 @@ Config resolved_sources(const Config& section, const Samples& samples) {
   result.set("targets", resolved(samples.targets, shared_path, shared_dims));
   if (samples.streaming) result.set("stream", stream_setting(samples.streaming));
   for (const std::string& key : section.keys()) {
-    if (!result.contains(key)) result.set(key, section[key]);
+    // What has no origin was not the user's word, but a checkpoint's.
+    if (!result.contains(key) && !section[key].origin().empty()) result.set(key, section[key]);
   }
   return result;
 }
