@@ -14,8 +14,8 @@ struct TrainArguments {
   std::vector<std::string> settings;
   bool resume = false;
 };
-/// Returns whether it came to its end, rather than stopping for a signal.
-bool run_train(const TrainArguments& arguments);
+/// Returns the exit status, which is not 0 if a signal has stopped it.
+int run_train(const TrainArguments& arguments);
 
 struct PredictArguments {
   std::string model;

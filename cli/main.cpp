@@ -25,8 +25,6 @@ namespace {
 
 constexpr int exit_failure = 1;
 constexpr int exit_bad_input = 2;
-/// EX_TEMPFAIL, which asks for another try.
-constexpr int exit_interrupted = 75;
 constexpr int max_threads = 4096;
 
 void use_device(const std::string& name) {
@@ -73,7 +71,7 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
       ->type_name("KEY=VALUE");
   command.add_flag("--resume", arguments.resume, "Go on from the checkpoint, if there is one");
   add_machine_options(command);
-  command.callback([&] { status = run_train(arguments) ? 0 : exit_interrupted; });
+  command.callback([&] { status = run_train(arguments); });
 }
 
 void add_predict(CLI::App& app, PredictArguments& arguments) {

@@ -10,13 +10,18 @@
 #include "train/signals.hpp"
 #include "train/tensorboard.hpp"
 
+#include <cstdio>
+#include <cstdlib>
 #include <filesystem>
+#include <future>
 #include <sstream>
 #include <thread>
 
 namespace glia::cli {
 namespace {
 
+/// EX_TEMPFAIL, which asks for another try.
+constexpr int exit_interrupted = 75;
 /// More metrics than this would not fit a line; metrics.csv has them all.
 constexpr std::size_t max_shown_metrics = 3;
 
@@ -113,21 +118,38 @@ History follow(job::Job& job) {
   return job.train();
 }
 
+/// A signal that comes now waits for the first step, unless reading the data takes too long.
+job::Job prepare_unless_stopped(const TrainArguments& arguments, const dist::Communicator& world,
+                                const std::string& out) {
+  std::promise<void> done;
+  const std::jthread watch([is_done = done.get_future()] {
+    constexpr std::chrono::milliseconds glance(100);
+    constexpr std::chrono::seconds patience(5);
+    while (!SignalWatch::has_signal() && is_done.wait_for(glance) == std::future_status::timeout) {
+    }
+    if (is_done.wait_for(patience) == std::future_status::ready) return;
+    std::fputs("stopped by a signal before the first step; no file has changed\n", stderr);
+    std::_Exit(exit_interrupted);
+  });
+  // Its end, also by an exception, is what the thread waits for.
+  const std::promise<void> preparing = std::move(done);
+  return job::prepare(job::read_job_file(arguments.job, arguments.settings), world,
+                      job::RunFolder::checkpoint_in(out), arguments.resume);
+}
+
 }  // namespace
 
-bool run_train(const TrainArguments& arguments) {
-  // A scheduler's warning may come while the data are still being read.
+int run_train(const TrainArguments& arguments) {
   const SignalWatch early(SignalWatch::Signals::from_scheduler);
   const dist::Communicator world = dist::launched_ranks();
   const std::filesystem::path usual_folder = "runs" / std::filesystem::path(arguments.job).stem();
   const std::string out = arguments.out.empty() ? usual_folder.string() : arguments.out;
   try {
-    job::Job job = job::prepare(job::read_job_file(arguments.job, arguments.settings), world,
-                                job::RunFolder::checkpoint_in(out), arguments.resume);
+    job::Job job = prepare_unless_stopped(arguments, world, out);
     const SignalWatch until_files_are_whole(SignalWatch::Signals::all);
     const History history = world.is_root() ? lead(job, out) : follow(job);
     world.barrier();
-    return !history.interrupted;
+    return history.interrupted ? exit_interrupted : 0;
   } catch (const std::exception& error) {
     if (world.is_root()) throw;
     // The root saves what it can, reports the cause once, and ends all ranks. Only if it never

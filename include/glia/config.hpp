@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/detail/name_index.hpp>
 #include <glia/shape.hpp>
 
 #include <concepts>
@@ -85,6 +86,7 @@ class Config {
   double real_ = 0;
   std::string text_;
   std::vector<std::string> keys_;
+  detail::NameIndex index_;
   std::vector<Config> items_;
   std::string origin_;
   /// The key under which this value stands, for messages.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/detail/name_index.hpp>
 #include <glia/tensor.hpp>
 
 #include <initializer_list>
@@ -34,6 +35,7 @@ class TensorMap {
 
  private:
   std::vector<Entry> entries_;
+  detail::NameIndex index_;
 };
 
 /// Some samples of a data set, by variable.

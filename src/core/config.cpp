@@ -112,8 +112,9 @@ const std::vector<Config>& Config::items() const {
 }
 
 const Config* Config::find(std::string_view key) const {
-  const auto found = std::find(keys_.begin(), keys_.end(), key);
-  return found == keys_.end() ? nullptr : &items_[found - keys_.begin()];
+  const std::size_t position =
+      index_.find(key, keys_.size(), [&](std::size_t i) -> std::string_view { return keys_[i]; });
+  return position == keys_.size() ? nullptr : &items_[position];
 }
 
 const Config& Config::operator[](std::string_view key) const {
@@ -126,12 +127,11 @@ Config& Config::set(std::string_view key, Config value) {
   if (kind_ == Kind::null) kind_ = Kind::table;
   require(kind_ == Kind::table, "a table");
   value.label_ = key;
-  const auto found = std::find(keys_.begin(), keys_.end(), key);
-  if (found == keys_.end()) {
-    keys_.emplace_back(key);
-    items_.push_back(std::move(value));
+  if (const Config* present = find(key)) {
+    items_[present - items_.data()] = std::move(value);
   } else {
-    items_[found - keys_.begin()] = std::move(value);
+    index_.add(keys_.emplace_back(key), items_.size());
+    items_.push_back(std::move(value));
   }
   return *this;
 }

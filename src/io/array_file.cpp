@@ -50,13 +50,13 @@ class TableFile final : public UnpackedFile {
  public:
   TableFile(Source& source, const TableOptions& options)
       : UnpackedFile(source.name()), table_(read_table(source, options)) {
-    names_ = table_.names();
+    add_names(table_.names());
   }
   const Table* table() const override { return &table_; }
 
  private:
   std::string find_other(const std::string& name) const override {
-    return names_[table_.index_of(name)];
+    return names()[table_.index_of(name)];
   }
   Tensor unpack(const std::string& name) const override { return table_.numbers(name); }
 
@@ -65,7 +65,7 @@ class TableFile final : public UnpackedFile {
 
 class NpzFile final : public UnpackedFile {
  public:
-  explicit NpzFile(const std::string& file) : UnpackedFile(file) { names_ = list_npz(file); }
+  explicit NpzFile(const std::string& file) : UnpackedFile(file) { add_names(list_npz(file)); }
 
  private:
   Tensor unpack(const std::string& name) const override { return read_npz(path(), name); }
@@ -76,7 +76,7 @@ class PipedFile final : public UnpackedFile {
  public:
   PipedFile(Source& source, Format format)
       : UnpackedFile(source.name()), contents_(read_contents(source, format, read_elements)) {
-    names_ = contents_.tensors.names();
+    add_names(contents_.tensors.names());
     is_unnamed_ = format != Format::safetensors;
     metadata_.texts = contents_.texts;
   }
@@ -91,6 +91,11 @@ class PipedFile final : public UnpackedFile {
 
 std::atomic<int> OpenFilePermit::requests_ = 0;
 
+void ArrayFile::add_names(const std::vector<std::string>& names) {
+  names_.insert(names_.end(), names.begin(), names.end());
+  sorted_names_.insert(names.begin(), names.end());
+}
+
 Tensor ArrayFile::read_whole(const std::string& name) const {
   const Shape shape = info(name).shape;
   return read(name, {Shape::filled(shape.size(), 0), shape});
@@ -103,7 +108,7 @@ std::vector<std::string> ArrayFile::data_names() const {
 }
 
 std::string ArrayFile::find(const std::string& name) const {
-  if (std::ranges::count(names_, name) == 1) return name;
+  if (sorted_names_.count(name) == 1) return name;
   if (!name.empty()) return find_other(name);
   if (const std::vector<std::string> all = data_names(); all.size() == 1) return all[0];
   if (names_.empty()) fail<InputError>("{}: the file holds no array", path_);
@@ -112,7 +117,7 @@ std::string ArrayFile::find(const std::string& name) const {
 
 std::string ArrayFile::find_other(const std::string& name) const {
   if (names_.empty()) fail<InputError>("{}: the file holds no array", path_);
-  if (std::ranges::count(names_, name) > 1) {
+  if (sorted_names_.count(name) > 1) {
     fail<InputError>("{}: several arrays are called '{}'", path_, name);
   }
   fail<InputError>("{}: there is no array '{}'; {}", path_, name, suggest(name, names_));

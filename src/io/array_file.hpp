@@ -59,13 +59,16 @@ class ArrayFile {
   /// The same for a name that `names` lacks. By default it throws with the nearest one.
   virtual std::string find_other(const std::string& name) const;
 
-  std::vector<std::string> names_;
+  void add_names(const std::vector<std::string>& names);
+
   std::set<std::string> coordinates_;
   bool is_unnamed_ = false;
   Archive metadata_;
 
  private:
   std::string path_;
+  std::vector<std::string> names_;
+  std::multiset<std::string> sorted_names_;
 };
 
 /// Formats that allow it are read only as far as they are asked for.

@@ -39,8 +39,8 @@ class PlainFile final : public ArrayFile {
       source.skip(stored_size(path(), form), fmt::format("an array of shape {}", form.shape));
       return scalar(0);
     });
-    names_ = contents.tensors.names();
-    for (std::size_t i = 0; i < names_.size(); ++i) places_.emplace(names_[i], places[i]);
+    add_names(contents.tensors.names());
+    for (std::size_t i = 0; i < places.size(); ++i) places_.emplace(names()[i], places[i]);
     is_unnamed_ = format != Format::safetensors;
     metadata_.texts = contents.texts;
     if (permit_) kept_ = open();

@@ -15,7 +15,7 @@ constexpr std::string_view version_key = "glia.version";
 constexpr int format_version = 1;
 constexpr std::size_t length_size = 8;
 /// The format's own limit.
-constexpr std::uint64_t max_header_size = 100'000'000;
+constexpr std::uint64_t max_json_size = 100'000'000;
 
 /// A tensor as the header describes it. Its offsets count from the end of the header.
 struct Entry {
@@ -77,8 +77,8 @@ std::string describe_texts(const Archive& archive) {
 
 Archive io::read_safetensors(Source& source, const ElementReader& elements) {
   const std::uint64_t header_size = read_unsigned(source, length_size);
-  if (header_size > max_header_size) {
-    source.refuse("the header takes {} bytes; the limit is {}", header_size, max_header_size);
+  if (header_size > max_json_size) {
+    source.refuse("the header takes {} bytes; the limit is {}", header_size, max_json_size);
   }
   const Json header =
       parse_json(source.read(header_size, "the header"), source.name() + ": the header");

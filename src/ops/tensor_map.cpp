@@ -14,10 +14,9 @@ const Tensor& TensorMap::operator[](std::string_view name) const {
 }
 
 const Tensor* TensorMap::find(std::string_view name) const {
-  for (const Entry& entry : entries_) {
-    if (entry.first == name) return &entry.second;
-  }
-  return nullptr;
+  const std::size_t position = index_.find(
+      name, size(), [&](std::size_t i) -> std::string_view { return entries_[i].first; });
+  return position == size() ? nullptr : &entries_[position].second;
 }
 
 void TensorMap::set(std::string_view name, Tensor tensor) {
@@ -25,6 +24,7 @@ void TensorMap::set(std::string_view name, Tensor tensor) {
     *const_cast<Tensor*>(present) = std::move(tensor);
   } else {
     entries_.emplace_back(name, std::move(tensor));
+    index_.add(entries_.back().first, size() - 1);
   }
 }
 

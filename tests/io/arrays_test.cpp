@@ -208,6 +208,17 @@ TEST_F(Files, AnArchiveKeepsTensorsNumbersVectorsAndText) {
   EXPECT_EQ(loaded.find_text("other"), nullptr);
 }
 
+TEST_F(Files, AnArchiveMayHaveMegabytesOfNames) {
+  TensorMap tensors;
+  const Tensor none = zeros({0});
+  for (int i = 0; i < 30'000; ++i) tensors.set("tensor" + std::to_string(i), none);
+  tensors.set("tensor29000", values());
+  save(tensors, scratch.path("a"));
+  const Archive loaded = load_archive(scratch.path("a"));
+  EXPECT_EQ(loaded.tensors.size(), 30'000);
+  EXPECT_TRUE(near(loaded.tensors["tensor29000"], values()));
+}
+
 TEST_F(Files, AnArchiveHasFixedBytes) {
   save(TensorMap{{"u", tensor<std::uint8_t>({7})}, {"x", scalar(-2.5)}}, scratch.path("a"));
   EXPECT_EQ(contents(scratch.path("a")),

@@ -210,6 +210,17 @@ TEST_F(JobTest, MixedPrecisionMovesTheLossALittleAndKeepsFloat32Weights) {
   EXPECT_TRUE(refused({"train.precision=bfloat"}, {"mean 'bfloat16'"}));
 }
 
+TEST_F(JobTest, RefusesNestingBeyondTheLimits) {
+  const auto key = [](int levels) {
+    std::string text;
+    while (levels-- > 0) text += "a.";
+    return text + "a=1";
+  };
+  EXPECT_TRUE(fails([&] { prepare({}, key(300)); }, {"job.toml:1", "200 levels"}));
+  EXPECT_TRUE(fails([&] { prepare({}, key(300'000)); }, {"job.toml", "20000 dots"}));
+  EXPECT_TRUE(refused({key(300)}, {"200 levels"}));
+}
+
 TEST_F(JobTest, RefusesWrongBudgetsAndIntervals) {
   EXPECT_TRUE(refused({"checkpoint.every_epochs=0"}, {"every_epochs", "at least 1"}));
   EXPECT_TRUE(refused({"checkpoint.every_minutes=0"}, {"every_minutes", "above 0"}));

@@ -85,7 +85,7 @@ class Hdf5File final : public ArrayFile {
       const Handle dataset(H5Dopen2(opened, name.c_str(), H5P_DEFAULT));
       if (!dataset.is_open() || encoding_for(Handle(H5Dget_type(dataset))) == nullptr) continue;
       if (H5Sget_simple_extent_type(Handle(H5Dget_space(dataset))) == H5S_NULL) continue;
-      names_.push_back(name);
+      add_names({name});
       if (H5DSis_scale(dataset) > 0) coordinates_.insert(name);
     }
     if (permit_) kept_ = std::move(opened);

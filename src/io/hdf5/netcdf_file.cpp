@@ -182,7 +182,7 @@ class NetcdfFile final : public ArrayFile {
         not_numbers_.insert(full_name);
         continue;
       }
-      names_.push_back(full_name);
+      add_names({full_name});
       const std::vector<int> axes = variable.dimensions();
       if (axes.size() == 1 && variable.dimension_name(axes[0]) == name.data()) {
         coordinates_.insert(full_name);

@@ -17,14 +17,27 @@ constexpr std::string_view setting_origin = "--set ";
 
 using Origin = std::function<std::string(const toml::node&)>;
 
-Config to_config(const toml::node& node, const Origin& origin) {
+constexpr int max_nesting = 200;
+
+/// Each dot in a key is a level of recursion in the TOML library, which sets no limit to them.
+void check_dots(std::string_view text, const std::string& origin) {
+  constexpr std::int64_t most = 20'000;
+  if (std::ranges::count(text, '.') <= most) return;
+  fail<InputError>("{}: a job can have {} dots at most", origin, most);
+}
+
+Config to_config(const toml::node& node, const Origin& origin, int depth = 0) {
+  if (depth > max_nesting) {
+    fail<InputError>("{}: this is nested more than {} levels deep", origin(node), max_nesting);
+  }
   Config config;
   if (const auto* table = node.as_table()) {
     config = Config::table();
-    for (const auto& [key, value] : *table) config.set(key.str(), to_config(value, origin));
+    for (const auto& [key, value] : *table)
+      config.set(key.str(), to_config(value, origin, depth + 1));
   } else if (const auto* array = node.as_array()) {
     config = Config::list();
-    for (const toml::node& item : *array) config.push_back(to_config(item, origin));
+    for (const toml::node& item : *array) config.push_back(to_config(item, origin, depth + 1));
   } else if (const auto* text = node.as_string()) {
     config = text->get();
   } else if (const auto* integer = node.as_integer()) {
@@ -98,9 +111,15 @@ std::string toml_value(const Config& value) {
 }  // namespace
 
 Config read_job_file(const std::string& path, const std::vector<std::string>& settings) {
+  constexpr std::size_t max_size = 16 << 20;
+  io::InputFile file(path);
+  const std::string_view text = file.peek(max_size + 1);
+  if (text.size() > max_size)
+    file.refuse("this is no job file, as it has more than {} bytes", max_size);
+  check_dots(text, path);
   Config job;
   try {
-    job = to_config(toml::parse(io::InputFile(path).read_rest()), [&](const toml::node& node) {
+    job = to_config(toml::parse(text), [&](const toml::node& node) {
       return fmt::format("{}:{}", path, node.source().begin.line);
     });
   } catch (const toml::parse_error& error) {
@@ -111,6 +130,10 @@ Config read_job_file(const std::string& path, const std::vector<std::string>& se
     const std::size_t equals = setting.find('=');
     if (equals == std::string::npos) {
       fail<InputError>("{}: a setting has the form train.epochs=5", origin);
+    }
+    check_dots(setting, origin);
+    if (std::ranges::count(setting.substr(0, equals), '.') > max_nesting) {
+      fail<InputError>("{}: this is nested more than {} levels deep", origin, max_nesting);
     }
     job = with_setting(job, setting.substr(0, equals),
                        setting_value(setting.substr(equals + 1), origin));
