@@ -23,7 +23,7 @@ struct PredictArguments {
   std::string out;
   TableOptions table;
 };
-void run_predict(const PredictArguments& arguments);
+void run_predict(PredictArguments arguments);
 
 struct InspectArguments {
   std::string file;

@@ -69,22 +69,26 @@ Tensor from_variables(const std::vector<Tensor>& arrays, const Side& inputs) {
   return inputs.join(arrays);
 }
 
-/// With its samples first, if it is laid out as the model's training data were.
+/// With its samples first. They are found as in the model's training data, unless the array lacks
+/// the rank or the named dimensions for that.
 Tensor read_variable(const io::FileSet& files, const std::string& wanted,
                      const Variable& variable) {
   const std::string name = files.find(wanted);
   const std::string in_file = files.find_in(files.first(), name);
   const io::ArrayInfo array = files.first().info(in_file);
   const Names& dims = variable.sample_dims;
-  const auto has_axis = [&](const std::string& dimension) {
-    return dimension.find_first_not_of("-0123456789") == std::string::npos ||
-           std::ranges::count(array.dimensions, dimension) > 0;
+  const auto is_number = [](const std::string& dimension) {
+    return dimension.find_first_not_of("-0123456789") == std::string::npos;
   };
-  if (dims.empty() || array.shape.size() != dims.size() + variable.shape.size() ||
-      !std::ranges::all_of(dims, has_axis)) {
+  const bool has_rank =
+      array.shape.size() == std::max<std::size_t>(dims.size(), 1) + variable.shape.size();
+  const bool has_names = !std::ranges::all_of(array.dimensions, &std::string::empty);
+  if (std::ranges::all_of(dims, is_number) ? !has_rank || array.shape.empty() : !has_names) {
     return files.first().read_whole(in_file);
   }
   const io::SampleArray samples(files, name, dims);
+  io::require_same_order(files.first().origin(in_file), samples.dimensions(), "the model",
+                         variable.dimensions);
   return samples.read({0, samples.shape()[0]});
 }
 
@@ -120,6 +124,20 @@ bool has_file_per_variable(const io::FileSet& first, std::size_t files,
   return array.rank() > 0 && io::sample_shape(array).numel() != schema->inputs.shape.numel();
 }
 
+void require_complete(const Tensor& samples, const Side& inputs) {
+  if (samples.rank() == 0 || io::sample_shape(samples) != inputs.shape) return;
+  if (!is_floating(samples.dtype()) || samples.numel() == 0) return;
+  const std::vector<Tensor> gaps = inputs.separate(isnan(samples));
+  for (std::size_t i = 0; i < gaps.size(); ++i) {
+    if (!max(gaps[i]).item<bool>()) continue;
+    const auto first = argmax(flatten(gaps[i]).to(DType::int32)).item<std::int64_t>();
+    fail<InputError>(
+        "sample {} (counting from 0) holds nan or a fill value in '{}', which only a model trained "
+        "with missing = \"mask\" takes",
+        first / inputs.variables[i].shape.numel(), inputs.variables[i].name);
+  }
+}
+
 Tensor predict_files(const detail::TrainedModel& trained, const PredictArguments& arguments) {
   const std::optional<Schema>& schema = trained.schema;
   TableOptions options = arguments.table;
@@ -127,6 +145,7 @@ Tensor predict_files(const detail::TrainedModel& trained, const PredictArguments
   const auto open = [&](const std::string& path) { return io::FileSet(path, {path}, options); };
   const auto predict_checked = [&](const Tensor& samples) {
     const bool may_lack = options.allow_missing && is_floating(samples.dtype());
+    if (schema && !may_lack) require_complete(samples, schema->inputs);
     require_numbers(may_lack ? where(isnan(samples), 0, samples) : samples, /*whole=*/false);
     return trained.predict(samples);
   };
@@ -224,7 +243,13 @@ void check_output_path(const PredictArguments& arguments) {
 
 }  // namespace
 
-void run_predict(const PredictArguments& arguments) {
+void run_predict(PredictArguments arguments) {
+  for (const std::string& input : std::exchange(arguments.inputs, {})) {
+    const bool is_pattern = input.find_first_of("*?[") != std::string::npos;
+    for (const std::string& path : is_pattern ? io::matching_files(input) : Names{input}) {
+      arguments.inputs.push_back(path);
+    }
+  }
   if (!arguments.out.empty()) check_output_path(arguments);
   const detail::TrainedModel trained(arguments.model);
   const Tensor outputs = predict_files(trained, arguments);

@@ -36,6 +36,10 @@ void introduce(const job::Job& job, ProgressBar& bar) {
   if (job.dropped_samples > 0) {
     bar.print(fmt::format("{} samples with missing values are dropped", job.dropped_samples));
   }
+  if (job.masked_values > 0) {
+    bar.print(fmt::format("{} missing values are masked", job.masked_values));
+  }
+  for (const std::string& line : job.advice) bar.print(line);
   if (const std::optional<Streaming>& streaming = job.training.streaming()) {
     bar.print(fmt::format("the samples are streamed in blocks of {}, and shuffled {} at a time",
                           streaming->block, streaming->window));

@@ -118,9 +118,35 @@ def write_netcdf() -> None:
         file.create_dataset("packed", data=np.zeros(1000), compression="lzf")
 
 
+def write_quirks() -> None:
+    for name, axes in (("square1", "yx"), ("square2", "xy"), ("square3", "zx")):
+        with netCDF4.Dataset(FOLDER / f"{name}.nc", "w", format="NETCDF3_CLASSIC") as file:
+            for axis in ("time", *axes):
+                file.createDimension(axis, 2)
+            file.createVariable("time", "f4", ("time",)).bounds = "time_bounds"
+            file.createVariable("time_bounds", "f4", ("time", "x"))
+            file.createVariable("u", "f4", ("time", *axes))[:] = VALUES[:, :2, :2]
+            file.createVariable("energy", "f4", ("time",))[:] = [1, 2]
+    with netCDF4.Dataset(FOLDER / "quirks.nc", "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("time", 3)
+        air = file.createVariable("air", "i2", ("time",))
+        air[:] = [-20000, 0, 30000]
+        air.scale_factor, air.add_offset = np.float32(0.01), np.float32(300)
+        air.setncatts({"valid_range": np.float32([100, 400])})
+        text = file.createVariable("text", "f4", ("time",))
+        text[:] = [1, -9999, 3]
+        text.setncatts({"missing_value": "-9999"})
+        file.createVariable("counts", "i4", ("time",))[:2] = [1, 2]
+    with h5py.File(FOLDER / "quirks.h5", "w") as file:
+        for name, mark in (("text", "-9999"), ("bytes", np.bytes_("-9999"))):
+            file[name] = np.float32([1, -9999, 3])
+            file[name].attrs["missing_value"] = mark
+
+
 if __name__ == "__main__":
     write_npy()
     write_npz()
     write_safetensors()
     write_hdf5()
     write_netcdf()
+    write_quirks()

@@ -68,7 +68,15 @@ class NpzFile final : public UnpackedFile {
   explicit NpzFile(const std::string& file) : UnpackedFile(file) { add_names(list_npz(file)); }
 
  private:
-  Tensor unpack(const std::string& name) const override { return read_npz(path(), name); }
+  Tensor unpack(const std::string& name) const override {
+    try {
+      return read_npz(path(), name);
+    } catch (const InputError&) {
+      throw;
+    } catch (const Error& error) {
+      fail("{} must be unpacked whole, unlike a plain NPY file: {}", origin(name), error.what());
+    }
+  }
 };
 
 /// NPY, IDX or safetensors from gzip or a pipe.

@@ -18,6 +18,8 @@ struct ArrayInfo {
   Shape chunk = {};
   /// Whether single entries of the first axis are cheap to read from the file.
   bool has_cheap_rows = false;
+  /// For integers, which have no NaN: what the format puts where nothing was written.
+  std::optional<double> unwritten = {};
 };
 
 /// A part of an array.
@@ -75,7 +77,7 @@ class ArrayFile {
 std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableOptions& table = {});
 
 /// Leave to keep a file open between reads. Only some files get it, as a pattern may match more
-/// than a process can have open.
+/// than a process can have open, and a NetCDF-4 file takes over a megabyte outside the budget.
 class OpenFilePermit {
  public:
   OpenFilePermit() : is_granted_(++requests_ <= most) {}
@@ -86,7 +88,7 @@ class OpenFilePermit {
   explicit operator bool() const { return is_granted_; }
 
  private:
-  static constexpr int most = 64;
+  static constexpr int most = 16;
   static std::atomic<int> requests_;
   bool is_granted_;
 };

@@ -158,7 +158,7 @@ class Rows::Splitter {
 
   static void end_row(int /*ending*/, void* self) {
     auto& splitter = *static_cast<Splitter*>(self);
-    splitter.rows_.end_row(std::exchange(splitter.open_line_, 0));
+    splitter.rows_.end_row(std::exchange(splitter.open_line_, 0), /*has_quotes=*/true);
   }
 
   Rows& rows_;
@@ -198,9 +198,12 @@ void Rows::add_field(std::string_view text) {
   field_starts_.push_back(characters_.size());
 }
 
-void Rows::end_row(std::int64_t line) {
+void Rows::end_row(std::int64_t line, bool has_quotes) {
   const std::size_t first = first_field_.back();
-  if (field_starts_[first] == characters_.size()) return field_starts_.resize(first + 1);
+  if (field_starts_[first] == characters_.size()) {
+    gaps_.push_back({size(), line, has_quotes || field_starts_.size() > first + 2});
+    return field_starts_.resize(first + 1);
+  }
   first_field_.push_back(field_starts_.size() - 1);
   lines_.push_back(line);
 }
@@ -213,7 +216,7 @@ void Rows::add_plain_row(std::string_view text, std::int64_t line) {
     const std::size_t end = is_aligned ? std::ranges::find_if(text, is_blank) - text.begin()
                                        : std::min(text.find(separator_), text.size());
     add_field(trim(text.substr(0, end)));
-    if (end == text.size()) return end_row(line);
+    if (end == text.size()) return end_row(line, /*has_quotes=*/false);
     text.remove_prefix(end + 1);
     if (is_aligned) text = trim(text);
   }

@@ -25,6 +25,15 @@ class Rows {
     return tight_comments_;
   }
 
+  /// A line without any text, which was left out.
+  struct Gap {
+    std::size_t next_row;
+    std::int64_t line;
+    /// Whether it has separators or quotes.
+    bool has_cells;
+  };
+  const std::vector<Gap>& gaps() const { return gaps_; }
+
   std::size_t size() const { return lines_.size(); }
   /// Where a row starts in the file, counted from 1.
   std::int64_t line(std::size_t row) const { return lines_[row]; }
@@ -44,13 +53,14 @@ class Rows {
   class Splitter;
 
   void add_field(std::string_view text);
-  void end_row(std::int64_t line);
+  void end_row(std::int64_t line, bool has_quotes);
   /// One without quotes.
   void add_plain_row(std::string_view text, std::int64_t line);
 
   char separator_;
   std::string leading_comment_;
   std::vector<std::pair<std::int64_t, std::string>> tight_comments_;
+  std::vector<Gap> gaps_;
   std::string characters_;
   std::vector<std::size_t> field_starts_{0};
   std::vector<std::size_t> first_field_{0};

@@ -58,13 +58,23 @@ struct TableCells {
     }
   }
 
+  std::int64_t length() const {
+    return layout.row_order.empty() ? rows.size() - layout.first_row : layout.row_order.size();
+  }
+
+  std::size_t stored_row(std::size_t row) const {
+    return layout.row_order.empty() ? layout.first_row + row : layout.row_order[row];
+  }
+
   std::string_view cell(std::size_t row, std::size_t column) const {
-    return rows.field(layout.first_row + row, layout.first_column + column);
+    const std::size_t stored = stored_row(row);
+    if (stored == TableLayout::empty_row) return {};
+    return rows.field(stored, layout.first_column + column);
   }
 
   template <class Kind = InputError>
   [[noreturn]] void refuse(std::size_t row, std::size_t column, std::string_view why) const {
-    fail<Kind>("{}:{}: column {} ('{}'): {}", path, rows.line(layout.first_row + row),
+    fail<Kind>("{}:{}: column {} ('{}'): {}", path, rows.line(stored_row(row)),
                layout.first_column + column + 1, layout.names[column], why);
   }
 
@@ -96,7 +106,7 @@ struct TableCells {
   /// Neighbouring columns share their cache lines, so it pays to parse them together, unless
   /// that would take a quarter of the memory budget.
   void parse_around(std::size_t column) const {
-    const std::int64_t length = rows.size() - layout.first_row;
+    const std::int64_t length = this->length();
     const std::int64_t budget = memory::options().host_budget;
     const std::size_t together = budget > 0 && length > budget / 1024 ? 1 : 32;
     const std::size_t first = column / together * together;
@@ -143,7 +153,7 @@ Table read_table(Source& source, const TableOptions& options) {
 
 }  // namespace io
 
-std::int64_t Table::rows() const { return cells_->rows.size() - cells_->layout.first_row; }
+std::int64_t Table::rows() const { return cells_->length(); }
 bool Table::has_header() const { return cells_->layout.has_header; }
 const std::vector<std::string>& Table::names() const { return cells_->layout.names; }
 

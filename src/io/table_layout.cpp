@@ -170,6 +170,28 @@ void check_comments(const Rows& rows, std::size_t first_row, std::size_t width,
   }
 }
 
+/// Leaving out a sample that lacks all its values would pair the later ones with the wrong samples
+/// of another file. Rows at the end are a spreadsheet's padding.
+std::vector<std::size_t> order_with_empty_rows(const Rows& rows, const TableLayout& layout,
+                                               const std::string& path) {
+  std::vector<std::size_t> order;
+  std::size_t next = layout.first_row;
+  for (const Rows::Gap& gap : rows.gaps()) {
+    if (gap.next_row < layout.first_row || gap.next_row == rows.size()) continue;
+    if (gap.has_cells) {
+      while (next < gap.next_row) order.push_back(next++);
+      order.push_back(TableLayout::empty_row);
+    } else if (rows.width(gap.next_row) == 1 && gap.next_row > 0) {
+      fail<InputError>(
+          "{}:{}: this could be a blank line or a missing value; write NaN there, or name the line "
+          "in skip_lines",
+          path, gap.line);
+    }
+  }
+  while (!order.empty() && next < rows.size()) order.push_back(next++);
+  return order;
+}
+
 }  // namespace
 
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path) {
@@ -200,6 +222,7 @@ TableLayout find_layout(const Rows& rows, const TableOptions& options, const std
   }
   layout.names.erase(layout.names.begin(), layout.names.begin() + layout.first_column);
   layout.decimal = options.decimal != 0 ? options.decimal : find_decimal(rows, layout.first_row);
+  if (options.allow_missing) layout.row_order = order_with_empty_rows(rows, layout, path);
   return layout;
 }
 

@@ -14,6 +14,10 @@ struct TableLayout {
   std::size_t first_row = 0;
   std::size_t first_column = 0;
   char decimal = '.';
+  /// Where rows of empty cells count: each of the table's rows among the `Rows`, or `empty_row`.
+  /// Otherwise they follow each other from `first_row` on, and this is empty.
+  std::vector<std::size_t> row_order;
+  static constexpr std::size_t empty_row = SIZE_MAX;
 };
 
 /// Throws where the file allows two readings, or a row does not fit the others.

@@ -8,6 +8,7 @@ namespace {
 std::string brief(const Config& value) {
   constexpr std::size_t longest = 200;
   if (value.kind() == Config::Kind::null) return "absent";
+  if (value == Config::list()) return "none";
   const std::string text = to_string(value);
   return text.size() <= longest ? text : text.substr(0, text.rfind(' ', longest)) + " ...";
 }
@@ -16,7 +17,8 @@ void list_changes(const Config& before, const Config& now, const std::string& pa
                   std::vector<std::string>& lines) {
   if (before == now) return;
   const auto below = [&](const std::string& key) {
-    if (path.empty()) return key == "identity" ? "" : key;
+    // These two only group what the user knows by its own name.
+    if (path.empty()) return key == "identity" || key == "options" ? "" : key;
     return path + '.' + key;
   };
   const bool is_alike = before.kind() == now.kind();

@@ -29,6 +29,7 @@ Config side_to_config(const Side& side) {
                  {"shape", variable.shape},
                  {"normalize", normalization_names()[static_cast<int>(variable.normalization)]}};
     if (!variable.sample_dims.empty()) entry.set("sample_dims", text_list(variable.sample_dims));
+    if (!variable.dimensions.empty()) entry.set("dimensions", text_list(variable.dimensions));
     variables.push_back(entry);
   }
   Config config{
@@ -65,6 +66,9 @@ Side side_from_config(const Config& config) {
          static_cast<Normalization>(variable["normalize"].choice(normalization_names()))});
     if (const Config* dims = variable.find("sample_dims")) {
       side.variables.back().sample_dims = texts_of(*dims);
+    }
+    if (const Config* dims = variable.find("dimensions")) {
+      side.variables.back().dimensions = texts_of(*dims);
     }
   }
   if (side.axis < 0 || side.axis >= side.shape.size()) config.refuse("an axis is damaged");

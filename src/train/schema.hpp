@@ -19,6 +19,8 @@ struct Variable {
   Normalization normalization = Normalization::none;
   /// Where the training files had the samples, unless that was along the first axis.
   std::vector<std::string> sample_dims = {};
+  /// What they called the axes of a sample, if anything.
+  std::vector<std::string> dimensions = {};
 };
 
 /// A model's inputs, or its targets: variables joined along one axis, whose entries are called

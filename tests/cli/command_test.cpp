@@ -270,5 +270,36 @@ TEST_F(Command, WrongArgumentsExitWith2) {
   EXPECT_TRUE(has(output_of("--help"), "predict"));
 }
 
+TEST_F(Command, PredictTakesAPatternAndNamesAMissingInput) {
+  output_of("train job.toml");
+  write_npy(scratch.path("x1.npy"), ones({3, 2}));
+  write_npy(scratch.path("x2.npy"), ones({4, 2}));
+  EXPECT_EQ(table_from("predict " + model + " 'x?.npy'").rows(), 7);
+  write_npy(scratch.path("x2.npy"), tensor<double>({1, 2, 3, NAN}, {2, 2}));
+  EXPECT_TRUE(refused("predict " + model + " x2.npy",
+                      "sample 1 (counting from 0) holds nan or a fill value in 'b'"));
+}
+
+#ifdef GLIA_WITH_HDF5
+TEST_F(Command, PredictHoldsToTheDimensionsOfTraining) {
+  for (const char* file : {"square1.nc", "square2.nc", "square3.nc"}) {
+    std::filesystem::copy(std::string("../io/fixtures/") + file, scratch.path());
+  }
+  const std::string job =
+      R"(train job.toml --set 'validation={fraction=0.5}' --set 'model.layers=["flatten",{type="linear",out=1}]' )";
+  output_of(job + R"(--set 'data={file="square1.nc",targets="energy"}')");
+  const std::string predict = "predict " + model;
+  EXPECT_TRUE(refused(predict + " square2.nc", "the model has them in the order 'y', 'x'"));
+  EXPECT_EQ(table_from(predict + " square1.nc").rows(), 2);
+
+  output_of(
+      job +
+      R"(--out rows --set 'data={file="square1.nc",inputs="u",targets="u",sample_dims=["time","y"]}' --set model.layers.1.out=2)");
+  write_hdf5(scratch.path("flat.h5"), {{"u", ones({5, 2})}});
+  EXPECT_EQ(table_from("predict rows/model.safetensors flat.h5").rows(), 5);
+  EXPECT_TRUE(refused("predict rows/model.safetensors square3.nc", "no dimension 'y'"));
+}
+#endif
+
 }  // namespace
 }  // namespace glia::test

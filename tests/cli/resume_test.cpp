@@ -108,6 +108,16 @@ TEST_F(Resuming, AChangedJobIsRefusedAndNothingIsLost) {
   EXPECT_TRUE(refused(train, "the model of another job"));
 }
 
+TEST_F(Resuming, AnotherNormalisationInTheStartingModelIsRefused) {
+  output_of("train job.toml --out first");
+  output_of("train job.toml --out second --set validation.fraction=0.5");
+  const std::string job = "train job.toml --resume --set model.from=";
+  output_of(job + "first/model.safetensors");
+  output_of(job + "first/model.safetensors --set train.epochs=21");
+  EXPECT_TRUE(refused(job + "second/model.safetensors --set train.epochs=22",
+                      "stored normalisation.inputs.shift was"));
+}
+
 TEST_F(Resuming, TheOrderOfSamplesOutlastsAChangeOfBudget) {
   write_npy(scratch.path("x.npy"), randn({4000, 40}));
   write_npy(scratch.path("y.npy"), randn({4000}));

@@ -51,6 +51,14 @@ TEST(Netcdf, GivesPhysicalValuesAndNanForFills) {
   EXPECT_TRUE(near(read_array("fixtures/netcdf4.nc", "/ocean/salt"), ramp()));
 }
 
+TEST(Netcdf, TakesAttributesAsRealFilesHaveThem) {
+  EXPECT_TRUE(near(read_array("fixtures/quirks.nc", "air"), tensor({100.0F, 300.0F, NAN})));
+  const Tensor expected = tensor({1.0F, NAN, 3.0F});
+  EXPECT_TRUE(near(read_array("fixtures/quirks.nc", "text"), expected));
+  EXPECT_TRUE(near(read_array("fixtures/quirks.h5", "text"), expected));
+  EXPECT_TRUE(near(read_array("fixtures/quirks.h5", "bytes"), expected));
+}
+
 TEST(Netcdf, AFileThatIsCutShortIsRefused) {
   const Scratch scratch;
   for (const char* file :

@@ -65,6 +65,14 @@ TEST(StoredVariable, FindsDimensionsByName) {
   EXPECT_TRUE(fails([&] { read("fixtures/plain.npy", "", {"time"}); }, {"number them from 0"}));
   EXPECT_TRUE(fails([&] { read("fixtures/classic.nc", "values", {"time", "0"}); }, {"twice"}));
 }
+
+TEST(StoredVariable, RefusesSwappedDimensionsAndUnwrittenIntegers) {
+  EXPECT_TRUE(fails([] { StoredVariable("fixtures/square[12].nc", "u"); },
+                    {"square2.nc: 'u' has the dimensions 'x', 'y'", "'y', 'x'"}));
+  const StoredVariable counts("fixtures/quirks.nc", "counts");
+  EXPECT_TRUE(holds(counts.read(0, 2), {1, 2}));
+  EXPECT_TRUE(fails([&] { counts.read(); }, {"'counts' holds -2147483647", "_FillValue"}));
+}
 #endif
 
 TEST(StoredVariable, JoinsTheSortedFilesOfAPattern) {

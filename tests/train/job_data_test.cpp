@@ -35,6 +35,30 @@ TEST_F(JobData, DroppingGivesTheRunOfACleanFile) {
   EXPECT_TRUE(refused({"data.missing=drop"}, {"data.csv:3", "not finite"}));
 }
 
+TEST_F(JobData, TablesWithoutAHeaderMustBeEquallyWide) {
+  scratch.write("part1.csv", "1,2\n3,4\n");
+  scratch.write("part2.csv", "1,0,2\n3,0,4\n");
+  EXPECT_TRUE(refused({"data.file=" + scratch.path("part*.csv"), "data.targets=column2"},
+                      {"part2.csv has 3 columns", "part1.csv has 2"}));
+}
+
+TEST_F(JobData, ARowOfEmptyCellsKeepsTheFilesInStep) {
+  const Names files{
+      fmt::format("data={{inputs='{}', targets='{}', missing='drop', normalize='none'}}",
+                  scratch.write("x.csv", "a,b\n1,1\n,\n3,3\n\n4,4\n,\n"),
+                  scratch.write("y.csv", "y\n10\n20\n\"\"\n40\n\n"))};
+  const Batch kept = all_of(prepare(files).training);
+  EXPECT_TRUE(holds(kept["inputs"], {1, 1, 4, 4}));
+  EXPECT_TRUE(holds(kept["targets"], {10, 40}));
+  scratch.write("y.csv", "y\n10\n20\n\n40\n");
+  EXPECT_TRUE(refused(files, {"y.csv:4", "a blank line or a missing value"}));
+}
+
+TEST_F(JobData, ATargetThatIsMissingThroughoutCannotBeMasked) {
+  scratch.write("data.csv", "a,y\n1,\n2,NaN\n");
+  EXPECT_TRUE(refused({"data.missing=mask"}, {"'y' has only missing values"}));
+}
+
 TEST_F(JobData, MaskingLeavesGapsOutOfTheStatisticsTheLossAndTheMetrics) {
   const Tensor x = tensor<double>({1, NAN, 3, NAN, NAN, NAN}, {3, 2});
   const Tensor y = tensor<double>({NAN, 10, 4, 30, 8, NAN}, {3, 2});
@@ -44,6 +68,7 @@ TEST_F(JobData, MaskingLeavesGapsOutOfTheStatisticsTheLossAndTheMetrics) {
       prepare(x, y, layer,
               {"data.missing=mask", "train.lr=0", "validation.inputs=" + scratch.path("x.npy"),
                "validation.targets=" + scratch.path("y.npy")});
+  EXPECT_EQ(job.masked_values, 12);
   EXPECT_EQ(job.schema.targets.shift, (std::vector{6.0, 20.0}));
   EXPECT_TRUE(holds(all_of(job.training)["inputs"], {-1, 0, 1, 0, 0, 0}));
   for (const Parameter& parameter : job.model.parameters()) parameter.assign(zeros_like(parameter));

@@ -31,6 +31,14 @@ std::string with_folders_escaped(const fs::path& pattern) {
   return escaped;
 }
 
+/// Without a header, only its position says what a column is.
+void require_same_columns(const ArrayFile& first, const ArrayFile& other) {
+  if (first.table() == nullptr || other.table() == nullptr || first.table()->has_header()) return;
+  if (first.names().size() == other.names().size()) return;
+  fail<InputError>("{} has {} columns, but {} has {} and no header", other.path(),
+                   other.names().size(), first.path(), first.names().size());
+}
+
 }  // namespace
 
 std::vector<std::string> matching_files(const std::string& pattern) {
@@ -64,7 +72,10 @@ std::string array_name_for(const std::string& pattern) {
 FileSet::FileSet(std::string pattern, const std::vector<std::string>& paths,
                  const TableOptions& table)
     : pattern_(std::move(pattern)), stem_(array_name_for(pattern_)) {
-  for (const std::string& path : paths) files_.push_back(open_array_file(path, table));
+  for (const std::string& path : paths) {
+    files_.push_back(open_array_file(path, table));
+    require_same_columns(first(), *files_.back());
+  }
 }
 
 std::vector<std::string> FileSet::data_names() const {

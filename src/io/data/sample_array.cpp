@@ -6,7 +6,7 @@
 #include "ops/value.hpp"
 
 #include <glia/memory.hpp>
-#include <glia/ops/shaping.hpp>
+#include <glia/ops.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -75,6 +75,13 @@ void require_same_samples(const std::vector<FileCount>& a, const std::vector<Fil
   }
 }
 
+void require_same_order(const std::string& origin, const std::vector<std::string>& dimensions,
+                        const std::string& other, const std::vector<std::string>& others) {
+  if (dimensions == others || !std::ranges::is_permutation(dimensions, others)) return;
+  fail<InputError>("{} has the dimensions {}, but {} has them in the order {}; transpose it",
+                   origin, quoted_list(dimensions), other, quoted_list(others));
+}
+
 SampleArray::SampleArray(const FileSet& files, const std::string& name,
                          const std::vector<std::string>& sample_dims) {
   for (const std::shared_ptr<ArrayFile>& file : files.files()) {
@@ -103,11 +110,17 @@ void SampleArray::add_part(Part part, const std::vector<std::string>& sample_dim
   }
 
   Shape shape{parts_.empty() ? 0 : shape_[0]};
+  std::vector<std::string> dimensions;
   for (std::int64_t axis = 0; axis < array.shape.size(); ++axis) {
     if (std::ranges::count(part.axes, axis) > 0) continue;
     part.axes.push_back(axis);
     shape.push_back(array.shape[axis]);
+    dimensions.push_back(array.dimensions.empty() ? "" : array.dimensions[axis]);
   }
+  if (std::ranges::any_of(dimensions, &std::string::empty)) dimensions.clear();
+  if (dimensions_.empty()) dimensions_ = dimensions;
+  require_same_order(origin, dimensions, "an earlier file", dimensions_);
+  part.unwritten = array.unwritten;
   if (!parts_.empty() && shape != shape_) {
     fail<InputError>("{} has samples of shape {}, but {} has {}", origin, sample_shape(shape),
                      parts_[0].file->origin(parts_[0].name), sample_shape(shape_));
@@ -148,7 +161,15 @@ Tensor SampleArray::read_box(const Part& part, std::int64_t first, std::int64_t 
     if (first % stride != 0 || most < stride) continue;
     box.size[axis] = std::min(most / stride, length - box.start[axis]);
     shape[0] = box.size[axis] * stride;
-    return reshape(permute(part.file->read(part.name, box), part.axes), shape).to(dtype_);
+    const Tensor values = part.file->read(part.name, box);
+    if (part.unwritten && values.numel() > 0 &&
+        max(values.to(DType::float64) == *part.unwritten).item<bool>()) {
+      fail<InputError>(
+          "{} holds {:.0f}, which NetCDF puts where nothing was written; give the variable a "
+          "_FillValue to say which number is the missing one",
+          part.file->origin(part.name), *part.unwritten);
+    }
+    return reshape(permute(values, part.axes), shape).to(dtype_);
   }
 }
 

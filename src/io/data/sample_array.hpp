@@ -15,6 +15,11 @@ struct FileCount {
 /// Throws unless two variables have a sample each for the same things, file by file.
 void require_same_samples(const std::vector<FileCount>& a, const std::vector<FileCount>& b);
 
+/// Throws if a sample has the dimensions of the `other` one in another order, as its shape need not
+/// show that.
+void require_same_order(const std::string& origin, const std::vector<std::string>& dimensions,
+                        const std::string& other, const std::vector<std::string>& others);
+
 /// One variable of a set of files, seen as a tensor with the samples along its first axis. It is
 /// read on demand, by any thread.
 class SampleArray {
@@ -26,6 +31,8 @@ class SampleArray {
 
   const Shape& shape() const { return shape_; }
   DType dtype() const { return dtype_; }
+  /// The names of a sample's axes. None unless all have one.
+  const std::vector<std::string>& dimensions() const { return dimensions_; }
   std::int64_t sample_bytes() const;
   std::vector<FileCount> counts() const;
   /// Whether single samples are cheap to read.
@@ -46,6 +53,7 @@ class SampleArray {
     Shape axes;
     Shape sample_sizes;
     Run samples;
+    std::optional<double> unwritten;
   };
 
   void add_part(Part part, const std::vector<std::string>& sample_dims);
@@ -54,6 +62,7 @@ class SampleArray {
 
   std::vector<Part> parts_;
   Shape shape_;
+  std::vector<std::string> dimensions_;
   DType dtype_ = DType::float32;
   bool has_cheap_rows_ = true;
   std::int64_t chunk_ = 1;

@@ -51,13 +51,30 @@ const Encoding* encoding_for(hid_t type) {
   }
 }
 
+std::string read_text(hid_t attribute, hid_t type) {
+  if (H5Tis_variable_str(type) <= 0) {
+    std::string text(H5Tget_size(type), '\0');
+    H5Aread(attribute, type, text.data());
+    return text;
+  }
+  char* text = nullptr;
+  H5Aread(attribute, type, static_cast<void*>(&text));
+  const std::unique_ptr<char, herr_t (*)(void*)> owner(text, H5free_memory);
+  return text != nullptr ? text : "";
+}
+
 Attribute read_attribute(hid_t dataset, const char* name) {
   if (H5Aexists(dataset, name) <= 0) return {};
   const Handle attribute(H5Aopen(dataset, name, H5P_DEFAULT));
   const Handle type(H5Aget_type(attribute));
   const hssize_t count = H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute)));
   if (count <= 0 || count > H5Aget_storage_size(attribute)) return {};
-  Attribute found{std::vector<double>(count), encoding_for(type) == npy_encoding("f8")};
+  if (count == 1 && H5Tget_class(type) == H5T_STRING) {
+    return parse_attribute(read_text(attribute, type));
+  }
+  const Encoding* encoding = encoding_for(type);
+  if (encoding == nullptr) return {};
+  Attribute found{std::vector<double>(count), encoding->dtype};
   return H5Aread(attribute, H5T_NATIVE_DOUBLE, found.values.data()) < 0 ? Attribute() : found;
 }
 

@@ -75,14 +75,25 @@ struct NetcdfVariable {
     return name.data();
   }
 
+  /// Empty if the attribute is absent, or is not text.
+  std::string text(const char* attribute) const {
+    std::size_t length = 0;
+    nc_inq_attlen(group, id, attribute, &length);
+    std::string found(length, '\0');
+    if (char* string = nullptr;
+        length == 1 && nc_get_att_string(group, id, attribute, &string) == NC_NOERR) {
+      found = string != nullptr ? string : "";
+      nc_free_string(1, &string);
+    } else {
+      nc_get_att_text(group, id, attribute, found.data());
+    }
+    return found.substr(0, found.find('\0'));
+  }
+
   /// Classic files have no unsigned types, and mark such numbers instead.
   const Encoding& encoding() const {
     std::string npy(number_types.at(type()).npy);
-    std::size_t length = 0;
-    nc_inq_attlen(group, id, "_Unsigned", &length);
-    std::string mark(length, ' ');
-    nc_get_att_text(group, id, "_Unsigned", mark.data());
-    if (npy[0] == 'i' && mark.find_first_of("tT") == 0) npy[0] = 'u';
+    if (npy[0] == 'i' && text("_Unsigned").find_first_of("tT") == 0) npy[0] = 'u';
     return *npy_encoding(npy);
   }
 
@@ -91,8 +102,8 @@ struct NetcdfVariable {
       nc_type kind = NC_NAT;
       std::size_t length = 0;
       if (nc_inq_att(group, id, name, &kind, &length) != NC_NOERR) return {};
-      if (!number_types.contains(kind)) return {};
-      Attribute found{std::vector<double>(length), kind == NC_DOUBLE};
+      if (!number_types.contains(kind)) return parse_attribute(text(name));
+      Attribute found{std::vector<double>(length), npy_encoding(number_types.at(kind).npy)->dtype};
       nc_get_att_double(group, id, name, found.values.data());
       return found;
     };
@@ -130,7 +141,8 @@ class NetcdfFile final : public ArrayFile {
     const LibraryLock lock;
     const std::shared_ptr<Connection> file = open();
     const NetcdfVariable variable = locate(*file, name);
-    ArrayInfo found{{}, variable.packing().dtype()};
+    const Packing packing = variable.packing();
+    ArrayInfo found{.dtype = packing.dtype(), .unwritten = packing.unwritten()};
     for (const int dimension : variable.dimensions()) {
       std::size_t length = 0;
       check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));
@@ -183,6 +195,9 @@ class NetcdfFile final : public ArrayFile {
         continue;
       }
       add_names({full_name});
+      if (const std::string bounds = variable.text("bounds"); !bounds.empty()) {
+        coordinates_.insert(prefix + bounds);
+      }
       const std::vector<int> axes = variable.dimensions();
       if (axes.size() == 1 && variable.dimension_name(axes[0]) == name.data()) {
         coordinates_.insert(full_name);

@@ -1,8 +1,15 @@
 #include "io/hdf5/packing.hpp"
 
+#include "io/text.hpp"
+
 #include <algorithm>
 
 namespace glia::io {
+
+Attribute parse_attribute(const std::string& text) {
+  const std::optional<double> number = parse_number(text.substr(0, text.find('\0')), '.');
+  return number ? Attribute{{*number}} : Attribute();
+}
 
 Packing::Packing(const Encoding& stored, const std::function<Attribute(const char*)>& find,
                  double default_fill)
@@ -19,9 +26,17 @@ Packing::Packing(const Encoding& stored, const std::function<Attribute(const cha
   const Attribute scale = find("scale_factor"), offset = find("add_offset");
   if (!scale.values.empty()) scale_ = scale.values[0];
   if (!offset.values.empty()) offset_ = offset.values[0];
-  for (const double least : as_stored("valid_min")) least_ = least;
-  for (const double most : as_stored("valid_max")) most_ = most;
-  if (const std::vector<double> range = as_stored("valid_range"); range.size() == 2) {
+  // The conventions want limits in stored units, but real ones for packed integers are physical.
+  const auto limits = [&](const char* name) {
+    Attribute limit = find(name);
+    const bool is_packed = !is_floating(stored.dtype) && scale_ > 0 && !scale.values.empty();
+    if (!is_packed || !is_floating(limit.dtype)) return as_stored(name);
+    for (double& value : limit.values) value = std::round((value - offset_) / scale_);
+    return limit.values;
+  };
+  for (const double least : limits("valid_min")) least_ = least;
+  for (const double most : limits("valid_max")) most_ = most;
+  if (const std::vector<double> range = limits("valid_range"); range.size() == 2) {
     std::tie(least_, most_) = std::pair(range[0], range[1]);
   }
   fills_ = as_stored("_FillValue");
@@ -30,9 +45,11 @@ Packing::Packing(const Encoding& stored, const std::function<Attribute(const cha
 
   if (!fills_.empty() || !is_plain()) {
     const bool fits_float = stored.dtype == DType::float32 || stored.size <= 2;
-    dtype_ = fits_float && !scale.is_double && !offset.is_double ? DType::float32 : DType::float64;
+    const bool asks_for_double = scale.dtype == DType::float64 || offset.dtype == DType::float64;
+    dtype_ = fits_float && !asks_for_double ? DType::float32 : DType::float64;
   }
   if (!has_own_fill && is_floating(dtype_)) fills_.push_back(default_fill);
+  if (!is_floating(dtype_) && !std::isnan(default_fill)) unwritten_ = default_fill;
   std::erase_if(fills_, [](double fill) { return std::isnan(fill); });
 }
 

@@ -9,8 +9,11 @@ namespace glia::io {
 /// An attribute's numbers. There are none if it is absent.
 struct Attribute {
   std::vector<double> values = {};
-  bool is_double = false;
+  DType dtype = DType::int64;
 };
+
+/// For a number that was stored as text, such as `missing_value = "-9999"`.
+Attribute parse_attribute(const std::string& text);
 
 /// The way from stored numbers to physical ones, by the CF conventions: `scale_factor` and
 /// `add_offset` apply, and what is a fill value or out of the valid range becomes NaN.
@@ -21,6 +24,8 @@ class Packing {
           double default_fill = NAN);
 
   DType dtype() const { return dtype_; }
+  /// The `default_fill` of an array that stays one of integers.
+  std::optional<double> unwritten() const { return unwritten_; }
   Tensor unpack(const Tensor& stored) const;
 
  private:
@@ -33,6 +38,7 @@ class Packing {
   double scale_ = 1, offset_ = 0;
   double least_ = -INFINITY, most_ = INFINITY;
   std::vector<double> fills_;
+  std::optional<double> unwritten_;
 };
 
 }  // namespace glia::io

@@ -45,7 +45,7 @@ void Column::visit_runs(
 
 void Column::check_each(const std::function<void(const Tensor&, std::int64_t)>& check) const {
   visit_runs([&](const Tensor& samples, std::int64_t /*among_all*/, std::int64_t in_file) {
-    check(has_missing ? where(isnan(samples), 0, samples) : samples, in_file);
+    check(missing_values > 0 ? where(isnan(samples), 0, samples) : samples, in_file);
   });
 }
 

@@ -18,6 +18,8 @@ struct Column {
   /// Whether the name comes from a table's header.
   bool named = false;
   std::vector<std::string> sample_dims = {};
+  /// Of one sample.
+  std::vector<std::string> dimensions = {};
   std::vector<io::FileCount> counts = {};
   /// Undefined for text labels, and without rows while they are `stored`.
   Tensor values = {};
@@ -29,7 +31,7 @@ struct Column {
   dist::Communicator ranks = {};
 
   // What `survey` finds.
-  bool has_missing = false;
+  std::int64_t missing_values = 0;
   std::uint64_t checksum = 0;
 
   Shape shape() const;

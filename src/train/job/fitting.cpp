@@ -34,8 +34,10 @@ void visit_share(const Dataset& samples, const Shape& sample, const dist::Commun
 Side arrange(const std::vector<Column>& columns, Channels channels) {
   Side side{.named = std::ranges::all_of(columns, &Column::named)};
   for (const Column& column : columns) {
-    side.variables.push_back(
-        {column.name, sample_of(column), Normalization::none, column.sample_dims});
+    io::require_same_order(column.origin(), column.dimensions, columns[0].origin(),
+                           columns[0].dimensions);
+    side.variables.push_back({column.name, sample_of(column), Normalization::none,
+                              column.sample_dims, column.dimensions});
     Shape block = sample_of(column);
     if (channels == Channels::added || block.empty()) block.insert(0, 1);
     if (side.shape.empty()) {
@@ -64,6 +66,8 @@ void check_variables(const Side& side, const std::vector<Column>& columns) {
   }
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const Column& column = columns[i];
+    io::require_same_order(column.origin(), column.dimensions, "the model",
+                           side.variables[i].dimensions);
     if (!same_but_for_unit_axes(sample_of(column), side.variables[i].shape)) {
       fail<InputError>("{} has samples of shape {}, but those of the model's '{}' have {}",
                        column.origin(), sample_of(column), names[i], side.variables[i].shape);

@@ -30,6 +30,9 @@ struct Job {
   std::int64_t parameter_count = 0;
   /// For their missing values.
   std::int64_t dropped_samples = 0;
+  std::int64_t masked_values = 0;
+  /// What makes the run slower than it need be.
+  std::vector<std::string> advice;
   /// Normalised, as the validation data in the options are.
   Dataset training;
   TrainOptions options;

@@ -102,7 +102,10 @@ class Problem {
     job_.options.metrics = metrics_for(schema_, job_.options.loss);
 
     job_.resolved.set("data", resolved_sources(data_, samples));
-    job_.options.checkpoint.identity.set("data", identity_of(samples).set("normalize", methods()));
+    Config identity = identity_of(samples).set("normalize", methods());
+    // Otherwise it follows from the data.
+    if (has_stored_schema_) identity.set("stored normalisation", shifts_and_scales());
+    job_.options.checkpoint.identity.set("data", identity);
     if (validation_ != nullptr) job_.resolved.set("validation", set_up_validation());
     job_.resolved.set("model", resolved_model());
   }
@@ -254,6 +257,15 @@ class Problem {
     if (samples.kept) job_.dropped_samples += samples.inputs[0].shape()[0] - samples.kept->size();
     std::vector<Column> columns = samples.inputs;
     columns.insert(columns.end(), samples.targets.begin(), samples.targets.end());
+    for (const Column& column : columns) {
+      if (samples.is_masked(column)) job_.masked_values += column.missing_values;
+      if (!samples.streaming || !column.stored) continue;
+      if (column.stored->chunk() <= samples.streaming->block) continue;
+      job_.advice.push_back(fmt::format(
+          "{} has chunks that span {} samples, and each is unpacked many times; it reads faster "
+          "with at most {} whole samples in a chunk",
+          column.origin(), column.stored->chunk(), samples.streaming->block));
+    }
     Schema schema = schema_;
     schema.masks_inputs = samples.is_any_masked(samples.inputs);
     const auto to_batch = [schema, type = target_type_, loss = job_.options.loss,
@@ -294,6 +306,14 @@ class Problem {
       }
     }
     return by_variable;
+  }
+
+  Config shifts_and_scales() const {
+    const Config all = schema_.to_config();
+    const auto of = [&](const char* side) {
+      return Config{{"shift", all[side]["shift"]}, {"scale", all[side]["scale"]}};
+    };
+    return {{"inputs", of("inputs")}, {"targets", of("targets")}};
   }
 
   Config resolved_model() const {

@@ -37,6 +37,7 @@ std::vector<io::Run> survey_values(Column& column, Missing missing) {
     if (!is_floating(values.dtype()) || isfinite(sum(values)).item<bool>()) return;
     const Tensor is_missing = isnan(values);
     require_numbers(where(is_missing, 0, values), /*whole=*/false, in_file);
+    column.missing_values += sum(is_missing.to(DType::int64)).item<std::int64_t>();
     const auto flags = max(reshape(is_missing, {values.size(0), -1}), 1).to_vector<bool>();
     for (std::int64_t i = 0; i < flags.size(); ++i) {
       if (!flags[i]) continue;
@@ -48,8 +49,12 @@ std::vector<io::Run> survey_values(Column& column, Missing missing) {
     }
   });
   if (!column.stored) return gaps;
-  const Shape sums = dist::gather_numbers(column.ranks, static_cast<std::int64_t>(column.checksum));
-  column.checksum = std::accumulate(sums.begin(), sums.end(), std::uint64_t{0});
+  const auto total = [&](std::int64_t own) {
+    const Shape parts = dist::gather_numbers(column.ranks, own);
+    return std::accumulate(parts.begin(), parts.end(), std::uint64_t{0});
+  };
+  column.checksum = total(static_cast<std::int64_t>(column.checksum));
+  column.missing_values = static_cast<std::int64_t>(total(column.missing_values));
   return gaps;
 }
 
@@ -57,7 +62,9 @@ std::vector<io::Run> survey_labels(Column& column) {
   std::vector<io::Run> gaps;
   for (std::int64_t i = 0; i < column.labels.size(); ++i) {
     column.checksum += io::hash_bytes(std::as_bytes(std::span(column.labels[i])), i);
-    if (column.labels[i].empty()) extend(gaps, i);
+    if (!column.labels[i].empty()) continue;
+    extend(gaps, i);
+    ++column.missing_values;
   }
   return gaps;
 }
@@ -106,11 +113,13 @@ void survey(Samples& samples, const dist::Communicator& ranks) {
   for (Column* column : samples.columns()) {
     const std::vector<io::Run> gaps =
         column->values.defined() ? survey_values(*column, samples.missing) : survey_labels(*column);
-    if (samples.missing == Missing::error) continue;
-    column->has_missing = dist::is_true_anywhere(ranks, !gaps.empty());
-    if (samples.missing != Missing::drop || !column->has_missing) continue;
+    if (samples.missing != Missing::drop || column->missing_values == 0) continue;
     dropped.insert(dropped.end(), gaps.begin(), gaps.end());
     causes.push_back(column->name);
+  }
+  for (const Column& target : samples.targets) {
+    if (!samples.is_masked(target) || target.missing_values < target.shape().numel()) continue;
+    fail<InputError>("{} has only missing values, so it cannot be a target", target.origin());
   }
   if (causes.empty()) return;
   samples.kept = all_but(dropped, samples.inputs[0].shape()[0], ranks);

@@ -15,7 +15,7 @@ constexpr std::string_view missing_hint = R"(to go on, set missing = "drop" or "
 /// The variables of [data] or [validation].
 struct Samples {
   bool is_masked(const Column& column) const {
-    return missing == Missing::mask && column.has_missing;
+    return missing == Missing::mask && column.missing_values > 0;
   }
   bool is_any_masked(const std::vector<Column>& columns) const;
   std::vector<Column*> columns();

@@ -70,6 +70,7 @@ Column open_column(const io::FileSet& files, const std::string& wanted, Text tex
     fail<InputError>("{}; {}", error.what(), missing_hint);
   }
   column.counts = column.stored->counts();
+  column.dimensions = column.stored->dimensions();
   column.values = column.stored->read({0, 0});
   // This frees the table's text.
   if (table != nullptr) column.load();
