@@ -26,6 +26,7 @@ if(GLIA_WITH_HDF5 AND NOT has_hdf5)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/cuda.cmake)
 include(cmake/settings.cmake)
 
 add_subdirectory(src)

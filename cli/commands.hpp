@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/dist/grid.hpp>
 #include <glia/files.hpp>
 
 #include <string>
@@ -13,6 +14,7 @@ struct TrainArguments {
   std::string out;
   std::vector<std::string> settings;
   bool resume = false;
+  std::string device = "cpu";
 };
 /// Returns the exit status, which is not 0 if a signal has stopped it.
 int run_train(const TrainArguments& arguments);
@@ -22,6 +24,7 @@ struct PredictArguments {
   std::vector<std::string> inputs;
   std::string out;
   TableOptions table;
+  std::string device = "cpu";
 };
 void run_predict(PredictArguments arguments);
 
@@ -31,6 +34,9 @@ struct InspectArguments {
   TableOptions table;
 };
 void run_inspect(const InspectArguments& arguments);
+
+/// For the value of `--device`.
+Device device_named(const std::string& name, const dist::Communicator& ranks = {});
 
 /// Throws if standard output cannot take the text.
 void print_result(std::string_view text);

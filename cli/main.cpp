@@ -21,26 +21,25 @@ void print_result(std::string_view text) {
   }
 }
 
+Device device_named(const std::string& name, const dist::Communicator& ranks) {
+  try {
+    return dist::choose_device(name, ranks);
+  } catch (const Error& error) {
+    fail<InputError>("--device {}: {}", name, error.what());
+  }
+}
+
 namespace {
 
 constexpr int exit_failure = 1;
 constexpr int exit_bad_input = 2;
 constexpr int max_threads = 4096;
 
-void use_device(const std::string& name) {
-  try {
-    Context{.device = parse_device(name)}.synchronize();
-  } catch (const Error& error) {
-    fail<InputError>("--device {}: {}", name, error.what());
-  }
-}
-
-void add_machine_options(CLI::App& command) {
+void add_machine_options(CLI::App& command, std::string& device) {
   command.add_option_function<int>("--threads", set_thread_count, "Default: all available cores")
       ->check(CLI::Range(1, max_threads).description(""))
       ->type_name("N");
-  command.add_option_function<std::string>("--device", use_device, "Default: cpu")
-      ->type_name("cpu|cuda");
+  command.add_option("--device", device, "Default: cpu")->type_name("cpu|cuda|cuda:N");
 }
 
 void add_table_options(CLI::App& command, TableOptions& table) {
@@ -70,7 +69,7 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
       ->allow_extra_args(false)
       ->type_name("KEY=VALUE");
   command.add_flag("--resume", arguments.resume, "Go on from the checkpoint, if there is one");
-  add_machine_options(command);
+  add_machine_options(command, arguments.device);
   command.callback([&] { status = run_train(arguments); });
 }
 
@@ -80,7 +79,7 @@ void add_predict(CLI::App& app, PredictArguments& arguments) {
   command.add_option("input", arguments.inputs, "Tables or arrays")->required()->type_name("FILE");
   command.add_option("-o,--out", arguments.out, "Default: CSV on standard output")
       ->type_name("OUT.csv|.npy|.h5");
-  add_machine_options(command);
+  add_machine_options(command, arguments.device);
   add_table_options(command, arguments.table);
   command.callback([&] { run_predict(arguments); });
 }

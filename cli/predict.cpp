@@ -251,7 +251,7 @@ void run_predict(PredictArguments arguments) {
     }
   }
   if (!arguments.out.empty()) check_output_path(arguments);
-  const detail::TrainedModel trained(arguments.model);
+  const detail::TrainedModel trained(arguments.model, device_named(arguments.device));
   const Tensor outputs = predict_files(trained, arguments);
   if (arguments.out.empty()) {
     print_result(to_csv(outputs, trained.schema));

@@ -30,9 +30,13 @@ void introduce(const job::Job& job, ProgressBar& bar) {
   bar.print(fmt::format("inputs {}: {}", schema.inputs.shape, quoted_list(schema.inputs.names())));
   bar.print(
       fmt::format("targets {}: {}", schema.targets.shape, quoted_list(schema.targets.names())));
-  bar.print(fmt::format("{} training and {} validation samples, {} parameters, {} threads ({})",
+  const Device device = job.model.device();
+  const std::string machine =
+      device == Device::cpu() ? fmt::format("{} threads ({})", thread_count(), instruction_set())
+                              : fmt::format("on {}", device);
+  bar.print(fmt::format("{} training and {} validation samples, {} parameters, {}",
                         job.training.size(), job.options.validation.size(), job.parameter_count,
-                        thread_count(), instruction_set()));
+                        machine));
   if (job.dropped_samples > 0) {
     bar.print(fmt::format("{} samples with missing values are dropped", job.dropped_samples));
   }
@@ -137,8 +141,9 @@ job::Job prepare_unless_stopped(const TrainArguments& arguments, const dist::Com
   });
   // Its end, also by an exception, is what the thread waits for.
   const std::promise<void> preparing = std::move(done);
+  const Device device = device_named(arguments.device, world);
   return job::prepare(job::read_job_file(arguments.job, arguments.settings), world,
-                      job::RunFolder::checkpoint_in(out), arguments.resume);
+                      job::RunFolder::checkpoint_in(out), arguments.resume, device);
 }
 
 }  // namespace

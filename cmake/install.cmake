@@ -23,6 +23,11 @@ if(GLIA_WITH_HDF5)
   install(TARGETS glia_hdf5 LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 
+if(GLIA_WITH_CUDA)
+  set_target_properties(glia_cuda PROPERTIES INSTALL_RPATH "$ORIGIN;${CUDAToolkit_LIBRARY_DIR}")
+  install(TARGETS glia_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+endif()
+
 install(EXPORT glia NAMESPACE glia:: FILE glia-core.cmake DESTINATION ${package_folder})
 install(FILES cmake/glia-config.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(glia-config-version.cmake COMPATIBILITY SameMinorVersion)

@@ -50,6 +50,9 @@ target_link_libraries(glia_internal INTERFACE glia fmt::fmt)
 if(GLIA_WITH_HDF5)
   add_subdirectory(io/hdf5)
 endif()
+if(GLIA_WITH_CUDA)
+  add_subdirectory(cuda)
+endif()
 
 # The same, for programs that can run as several ranks.
 add_library(glia_program INTERFACE)

@@ -10,7 +10,7 @@ set_source_files_properties(support/agrees.cpp ops/reference.cpp PROPERTIES COMP
 add_library(test_support STATIC)
 glia_sources(test_support support)
 target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC glia_internal GTest::gtest GTest::gtest_main)
+target_link_libraries(test_support PUBLIC glia_internal GTest::gtest GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_definitions(test_support PUBLIC $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Builds the sources in a folder into the program `<folder>_test`, and runs it from that folder.
@@ -19,7 +19,7 @@ function(glia_test folder)
   glia_sources(${folder}_test ${folder})
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${folder}_test PRIVATE test_support ${ARGN})
-  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1 --gtest_filter=-Gpu*
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
 
@@ -41,6 +41,10 @@ endif()
 
 if(GLIA_WITH_MPI)
   include(ranks.cmake)
+endif()
+
+if(GLIA_WITH_CUDA)
+  include(cuda/tests.cmake)
 endif()
 
 # A program without the sanitizers' runtime cannot load a library that has it.

@@ -22,7 +22,7 @@ struct Context {
   Device device = {};
   /// 0 leaves the count as it is.
   int threads = 0;
-  /// The device's stream handle, or null for its default. The CPU has none.
+  /// A `cudaStream_t`, or null for Glia's own. The CPU has none.
   void* stream = nullptr;
 
   /// Waits until the work queued on the device is done. Throws if the device is not available.
@@ -30,7 +30,7 @@ struct Context {
   friend bool operator==(const Context&, const Context&) = default;
 };
 
-/// Applies a context's thread count to this thread while it lives.
+/// Applies a context's thread count and stream to this thread while it lives.
 class ContextScope {
  public:
   explicit ContextScope(const Context& context);
@@ -40,6 +40,7 @@ class ContextScope {
 
  private:
   int outer_threads_;
+  void* outer_stream_;
 };
 
 /// How matrix products and convolutions of float32 tensors multiply. Depthwise convolutions and the
@@ -48,6 +49,8 @@ enum class Precision : std::uint8_t {
   full,
   /// The factors are rounded to bfloat16. Sums, results and weights stay float32.
   bfloat16,
+  /// A GPU may keep only ten bits of the factors' fractions. The CPU keeps all.
+  tf32,
 };
 
 /// Sets the precision on this thread while it lives. A product's derivatives have the precision

@@ -80,6 +80,9 @@ class ElementwiseOperator {
   virtual std::unique_ptr<ElementwiseOperator> clone() const = 0;
   /// The numbers from which the registered factory makes an equal operator.
   virtual std::vector<double> settings() const { return {}; }
+  /// CUDA C++ that defines `forward` and `backward` for one element; see "docs/gpu.md". Without it,
+  /// tensors on a GPU take a detour through the host.
+  virtual std::string device_source() const { return {}; }
 
   /// Applies a clone, so later changes to this object do not reach the result or its gradient.
   std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;

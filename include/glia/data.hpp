@@ -11,6 +11,10 @@
 
 namespace glia {
 
+namespace io {
+class Runs;
+}
+
 /// How `train` reads data that do not fit in memory. Both count samples.
 struct Streaming {
   /// Neighbours that are cheap to read together. An epoch takes the blocks in random order.
@@ -47,8 +51,13 @@ class Dataset {
   const std::optional<Streaming>& streaming() const { return streaming_; }
 
  private:
+  friend class Batches;
+  friend class io::Runs;
+
   std::int64_t size_ = 0;
   Loader loader_;
+  /// Whether it runs no code of the user's, so that it makes no difference when a batch is loaded.
+  bool is_plain_ = false;
   std::optional<Streaming> streaming_;
 };
 

@@ -25,4 +25,7 @@ std::ostream& operator<<(std::ostream& out, Device device);
 /// Takes "cpu", "cuda" or "cuda:N"; throws `InputError` on anything else.
 Device parse_device(std::string_view name);
 
+/// The GPUs that this process can see: 0 without a driver, or in a build without CUDA.
+int cuda_device_count();
+
 }  // namespace glia

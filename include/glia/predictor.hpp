@@ -16,7 +16,8 @@ struct TrainedModel;
 /// A file from `save` has no normalisation and no names, and its model runs as it is.
 class Predictor {
  public:
-  explicit Predictor(const std::string& path);
+  /// The network runs on `device`. Results come back to where the samples are.
+  explicit Predictor(const std::string& path, Device device = {});
 
   /// From [samples, inputs...] to the targets in float64, or to a classifier's probabilities.
   Tensor operator()(const Tensor& samples) const;

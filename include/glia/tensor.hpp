@@ -57,6 +57,7 @@ class Tensor {
   std::int64_t size(std::int64_t axis) const;
 
   Tensor to(DType dtype) const;
+  /// The same value, whose operations run there. Its elements follow when they are needed.
   Tensor to(Device device) const;
   /// One entry along the first axis, without that axis.
   Tensor operator[](std::int64_t index) const;

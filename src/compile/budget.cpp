@@ -1,6 +1,7 @@
 #include "compile/budget.hpp"
 
 #include "core/fail.hpp"
+#include "memory/manager.hpp"
 
 #include <algorithm>
 #include <set>
@@ -85,11 +86,14 @@ class Fitter {
     };
     const Task& largest = *std::ranges::max_element(tasks_, {}, bytes_of_task);
     const std::int64_t least = try_out(economize(tasks_, arrays_, 0, false), widest) + widest;
+    const memory::Options budgets = memory::options();
     fail(
-        "the host budget of {} bytes is too small: it leaves {} to a compiled function that needs "
+        "the {} budget of {} bytes is too small: it leaves {} to a compiled function that needs "
         "{} at once. Its largest kernel, {} of {}, works on {} bytes",
-        memory::options().host_budget, plan_.budget, least + plan_.report.scratch_bytes,
-        largest.report.name, largest.report.shape, bytes_of_task(largest));
+        memory::name_of(plan_.tier),
+        plan_.tier == memory::Tier::host ? budgets.host_budget : budgets.device_budget,
+        plan_.budget, least + plan_.report.scratch_bytes, largest.report.name, largest.report.shape,
+        bytes_of_task(largest));
   }
 
   Plan& plan_;

@@ -64,7 +64,10 @@ class Builder {
       step.inputs.push_back(use.array);
       step.operation.inputs.push_back(std::move(use.access));
     }
-    for (const Value& output : node.outputs) step.operation.outputs.push_back(output.access());
+    for (const Value& output : node.outputs) {
+      step.operation.outputs.push_back(output.access());
+      note_device(output.type.device);
+    }
     step.operation = flattened(std::move(step.operation));
     step.is_repeat = node.is_repeat;
     const Step* twin = step.is_repeat ? nullptr : find_twin(step);
@@ -96,7 +99,12 @@ class Builder {
     return static_cast<int>(graph.arrays.size()) - 1;
   }
 
+  void note_device(Device device) {
+    if (device != Device::cpu()) graph.device = device;
+  }
+
   Operand use_of(const Tensor& tensor) {
+    note_device(tensor.device());
     if (!Value::of(tensor).is_traced()) return use_of_constant(owned(tensor));
     const auto found = arrays_.find(&owner_of(Value::of(tensor)));
     if (found == arrays_.end()) {

@@ -38,6 +38,8 @@ struct Graph {
   std::vector<Step> steps;
   /// An array starts at its constant's first element.
   Tensors constants;
+  /// Where all steps run: on a GPU if any of their operands is there.
+  Device device = {};
 };
 
 /// `arguments` are the stand-ins that the function was given. Some of both lists may be undefined.

@@ -6,12 +6,13 @@ namespace glia::ir {
 
 Tensors pause(const Tensors& values, std::vector<TensorType> reply) {
   Tensors inputs = detached(values);
-  HostCall call{nullptr, std::move(reply)};
+  HostCall call{nullptr, {}, std::move(reply)};
   for (Trace::CellUse& use : Trace::current()->cells) {
     if (!use.assigned.defined()) continue;
     call.assigned.push_back(use.cell);
     inputs.push_back(std::exchange(use.assigned, {}));
   }
+  call.input_devices = devices_of(inputs);
   return perform_all(Op::host_call, std::move(inputs), Attributes::of(std::move(call)));
 }
 

@@ -20,7 +20,9 @@ constexpr bool reuses_memory = true;
 /// Prepares the task's kernel, and notes what it means for the plan as a whole.
 void adopt(Plan& plan, Task& task, const std::vector<Array>& arrays, int threads) {
   for (const int array : task.writes) {
-    if (arrays[array].home == Home::cell) plan.cells[arrays[array].index].is_written = true;
+    if (arrays[array].home != Home::cell) continue;
+    plan.cells[arrays[array].index].is_written = true;
+    task.spec.writes_cell = true;
   }
   if (task.head().form == Form::host) return;
   if (task.head().communicates) {
@@ -40,7 +42,10 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
   Graph graph = make_graph(trace, arguments, results);
   std::vector<Task> tasks = schedule(make_tasks(graph, fuse(graph)), graph.arrays);
 
-  Plan plan{.backend = &backend_for(Device::cpu()), .constants = std::move(graph.constants)};
+  Plan plan{.device = graph.device,
+            .tier = tier_of(graph.device),
+            .backend = &backend_for(graph.device),
+            .constants = std::move(graph.constants)};
   for (const Trace::CellUse& use : trace.cells)
     plan.cells.push_back({use.cell, use.initial.type()});
   for (const Tensor& result : results) {
@@ -51,7 +56,7 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
   }
   for (Task& task : tasks) adopt(plan, task, graph.arrays, threads);
   plan.report.scratch_bytes = plan.threads * plan.local_bytes;
-  plan.budget = memory::Manager::instance().plan_budget();
+  plan.budget = memory::Manager::instance().plan_budget(plan.tier);
   if (plan.budget > 0 && !tasks.empty()) {
     fit_to_budget(plan, tasks, graph.arrays);
   } else {

@@ -27,7 +27,7 @@ struct HostStep {
 
 /// Launches during which nothing moves in memory. Without a budget, only host calls end a stage.
 struct Stage {
-  /// Between the arena and the plan's space on disk.
+  /// Between the arena and the plan's space in the tier below.
   struct Move {
     std::int64_t offset;
     std::int64_t spilled_at;
@@ -71,6 +71,8 @@ struct Plan {
     bool is_written = false;
   };
 
+  Device device;
+  memory::Tier tier = memory::Tier::host;
   const Backend* backend = nullptr;
   std::vector<std::unique_ptr<Kernel>> kernels;
   Course course;
@@ -83,7 +85,7 @@ struct Plan {
   int threads = 1;
   /// For each thread.
   std::int64_t local_bytes = 0;
-  /// The host memory that it was made to fit, or 0, and whether cells take turns in that.
+  /// The memory of its tier that it was made to fit, or 0, and whether cells take turns in that.
   std::int64_t budget = 0;
   bool swaps_cells = false;
   /// Has a kernel for each launch of a first phase, and for each wait for a transfer.

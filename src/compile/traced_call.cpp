@@ -40,7 +40,7 @@ bool TracedCall::fits(const Packed& arguments) const {
                     arguments_.tensors.end(), same_layout) &&
          records_history_ == GradMode::recording() && precision_ == PrecisionScope::current() &&
          replicas_ == ir::replicas() && threads_ == thread_count() &&
-         plan_.budget == memory::Manager::instance().plan_budget() &&
+         plan_.budget == memory::Manager::instance().plan_budget(plan_.tier) &&
          std::all_of(flags_.begin(), flags_.end(),
                      [](const auto& use) { return !use.read || *use.read == use.flag->value; }) &&
          std::all_of(plan_.cells.begin(), plan_.cells.end(),

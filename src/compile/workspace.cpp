@@ -58,7 +58,7 @@ void Workspace::run(const Replay& call) try {
     // Each time, since the user's code may have read or assigned cells.
     claim_cells(plan);
     std::byte* const arena =
-        pins_.emplace_back(memory_, next_stage_ == 0 ? Use::write : Use::update).data();
+        pins_.emplace_back(memory_, next_stage_ == 0 ? Use::write : Use::update, plan.tier).data();
     if (plan.budget > 0) prepare_to_move(call);
     const std::size_t last = plan.course.stages.size() - 1;
     for (run_stage(call, arena); !stage(call).host_call && next_stage_ < last;) {
@@ -92,18 +92,16 @@ void Workspace::run(const Replay& call) try {
 /// A want of memory or disk must show before any cell changes.
 void Workspace::prepare_to_move(const Replay& call) {
   const Plan& plan = call.plan;
-  memory::Manager& manager = memory::Manager::instance();
-  if (plan.report.spill_bytes > (disk_ ? disk_->bytes() : 0)) {
-    disk_.reset();
-    disk_ = manager.spill_space(plan.report.spill_bytes);
-  }
+  overflow_.reserve(plan);
   for (const Stage& later : std::span(plan.course.stages).subspan(next_stage_ + 1)) {
     for (const auto& [address, use] : later.holders) {
-      if (!plan.swaps_cells || use == Use::write) Value::of(holder_of(address, call)).pin(use);
+      if (!plan.swaps_cells || use == Use::write)
+        Value::of(holder_of(address, call)).pin(use, plan.tier);
     }
   }
   if (!plan.swaps_cells) return;
-  manager.guarantee(
+  memory::Manager::instance().guarantee(
+      plan.tier,
       std::ranges::max_element(plan.course.stages, {}, &Stage::pinned_bytes)->pinned_bytes);
 }
 
@@ -114,15 +112,10 @@ void Workspace::run_stage(const Replay& call, std::byte* arena) {
     const std::size_t ahead = next_stage_ + stages_ahead;
     for (std::size_t at = next_stage_ == 0 ? 0 : ahead; at <= ahead; ++at) read_ahead(call, at);
   }
-  for (const auto& [offset, spilled_at, bytes, spills] : now.moves) {
-    using enum memory::Tier;
-    const std::span array(arena + offset, bytes);
-    spills ? disk_->write(spilled_at, array) : disk_->read(spilled_at, array);
-    memory::Manager::instance().log(spills ? host : disk, spills ? disk : host, bytes);
-  }
+  for (const Stage::Move& move : now.moves) overflow_.carry_out(move, arena);
   while (pins_.size() > 1) pins_.pop_back();
   for (const auto& [address, use] : now.holders) {
-    pins_.push_back(Value::of(holder_of(address, call)).pin(use));
+    pins_.push_back(Value::of(holder_of(address, call)).pin(use, plan.tier));
   }
   buffers_.clear();
   for (const auto& [holder, offset] : now.places) buffers_.push_back(pins_[holder].data() + offset);
@@ -139,9 +132,7 @@ void Workspace::run_stage(const Replay& call, std::byte* arena) {
 void Workspace::read_ahead(const Replay& call, std::size_t stage) const {
   if (stage >= call.plan.course.stages.size()) return;
   const Stage& coming = call.plan.course.stages[stage];
-  for (const Stage::Move& move : coming.moves) {
-    if (!move.spills) disk_->read_ahead(move.spilled_at, move.bytes);
-  }
+  for (const Stage::Move& move : coming.moves) overflow_.read_ahead(move);
   for (const auto& [address, use] : coming.holders) {
     if (use == Use::write) continue;
     memory::Manager::instance().read_ahead(*Value::of(holder_of(address, call)).storage);
@@ -155,11 +146,11 @@ const HostCall& Workspace::reached(const Replay& call) const {
 Value Workspace::value_at(const Replay& call, const Address& address, Access access) const {
   if (address.home == Home::arena) {
     access.layout.offset += static_cast<std::int64_t>(address.index / size_of(access.dtype));
-    return {access, Device(), memory_};
+    return {access, call.plan.device, memory_};
   }
   const Value& holder = Value::of(holder_of(address, call));
   access.layout.offset += holder.offset;
-  return {access, Device(), holder.storage};
+  return {access, holder.type.device, holder.storage};
 }
 
 Tensors Workspace::handed_out(const Replay& call) const {
@@ -167,7 +158,8 @@ Tensors Workspace::handed_out(const Replay& call) const {
   Tensors inputs;
   for (const Access& input : operation.inputs) {
     const Value value = value_at(call, operands[inputs.size()], input);
-    inputs.push_back(copy(Value::tensor(std::make_shared<Value>(value))));
+    const Device device = reached(call).input_devices[inputs.size()];
+    inputs.push_back(copy(Value::tensor(std::make_shared<Value>(value))).to(device));
   }
   return inputs;
 }
@@ -176,8 +168,9 @@ void Workspace::take_reply(const Replay& call, const Tensors& reply) {
   const auto& [operation, operands] = *stage(call).host_call;
   for (std::size_t i = 0; i < reply.size(); ++i) {
     const Value value = value_at(call, operands[operation.inputs.size() + i], operation.outputs[i]);
-    const View<const std::byte> bytes = reply[i].read<std::byte>();
-    std::copy_n(bytes.data(), bytes.size(), value.pin(Use::update).data());
+    const View<const std::byte> bytes = reply[i].read<std::byte>(call.plan.device);
+    call.plan.backend->copy(value.pin(Use::update, call.plan.tier).data(), bytes.data(),
+                            std::ssize(bytes));
   }
   ++next_stage_;
 }

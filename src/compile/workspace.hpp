@@ -1,7 +1,6 @@
 #pragma once
 
-#include "compile/plan.hpp"
-#include "memory/spill.hpp"
+#include "compile/overflow.hpp"
 #include "ops/custom.hpp"
 
 #include <array>
@@ -46,7 +45,7 @@ class Workspace {
   void take_reply(const Replay& call, const Tensors& reply);
 
   std::shared_ptr<Storage> memory_;
-  std::unique_ptr<memory::SpillSpace> disk_;
+  Overflow overflow_;
   /// The arena's, and then those of a stage's holders.
   std::vector<Pin> pins_;
   std::vector<std::byte*> buffers_;

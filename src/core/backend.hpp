@@ -4,6 +4,7 @@
 
 #include "core/kernel.hpp"
 
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -36,6 +37,25 @@ struct Sequence {
   double* seconds = nullptr;
 };
 
+/// Work for this thread to do, once, when a device would otherwise keep it waiting.
+class Meanwhile {
+ public:
+  explicit Meanwhile(std::function<void()> work);
+  ~Meanwhile();
+  Meanwhile(const Meanwhile&) = delete;
+  Meanwhile& operator=(const Meanwhile&) = delete;
+
+  /// Does it now, unless that has happened or there is none.
+  static void catch_up();
+
+ private:
+  std::function<void()> work_;
+  Meanwhile* outer_;
+};
+
+/// That of the innermost `ContextScope` on this thread that has one, or null.
+void* scoped_stream();
+
 }  // namespace ir
 
 /// What a device supplies to run primitives, one at a time or as a plan.
@@ -44,12 +64,17 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::unique_ptr<ir::Kernel> prepare(const ir::KernelSpec& spec) const = 0;
-  /// If a kernel throws, no launch that waits for it runs, and the exception is passed on.
+  /// If a kernel throws, no launch that waits for it runs, and the exception is passed on. Other
+  /// work may still be under way on return, and precedes all that the back end is given later.
   virtual void run(const ir::Sequence& sequence) const = 0;
+  /// Within the device's memory.
+  virtual void copy(std::byte* to, const std::byte* from, std::int64_t bytes) const = 0;
+  /// Lets `launch` put work of its own on the device's stream.
+  virtual void enqueue(const std::function<void(void* stream)>& launch) const = 0;
   virtual void synchronize() const = 0;
 };
 
-/// Throws if this build cannot use the device.
+/// Throws `InputError` if the device cannot be used.
 const Backend& backend_for(Device device);
 
 }  // namespace glia

@@ -3,6 +3,7 @@
 #include "core/backend.hpp"
 #include "core/fail.hpp"
 #include "core/launch.hpp"
+#include "core/precision.hpp"
 
 #include <omp.h>
 
@@ -19,6 +20,8 @@ namespace {
 
 std::atomic<int> process_threads = 0;
 thread_local int scoped_threads = 0;
+thread_local void* stream_in_scope = nullptr;
+thread_local ir::Meanwhile* meanwhile = nullptr;
 thread_local Precision scoped_precision = Precision::full;
 
 std::atomic<int> processor_sharers = 1;
@@ -75,13 +78,37 @@ void share_processors(int ranks_on_processors, int ranks_on_node) {
 
 void set_thread_count(int threads) { process_threads = checked_threads(threads); }
 
-void Context::synchronize() const { backend_for(device).synchronize(); }
-
-ContextScope::ContextScope(const Context& context) : outer_threads_(scoped_threads) {
-  if (checked_threads(context.threads) > 0) scoped_threads = context.threads;
+void Context::synchronize() const {
+  const ContextScope scope({.stream = stream});
+  backend_for(device).synchronize();
 }
 
-ContextScope::~ContextScope() { scoped_threads = outer_threads_; }
+ContextScope::ContextScope(const Context& context)
+    : outer_threads_(scoped_threads), outer_stream_(stream_in_scope) {
+  if (checked_threads(context.threads) > 0) scoped_threads = context.threads;
+  if (context.stream != nullptr) stream_in_scope = context.stream;
+}
+
+ContextScope::~ContextScope() {
+  scoped_threads = outer_threads_;
+  stream_in_scope = outer_stream_;
+}
+
+void* ir::scoped_stream() { return stream_in_scope; }
+
+ir::Meanwhile::Meanwhile(std::function<void()> work)
+    : work_(std::move(work)), outer_(std::exchange(meanwhile, this)) {}
+
+ir::Meanwhile::~Meanwhile() { meanwhile = outer_; }
+
+void ir::Meanwhile::catch_up() {
+  if (meanwhile != nullptr && meanwhile->work_) std::exchange(meanwhile->work_, nullptr)();
+}
+
+const std::vector<std::string>& precision_names() {
+  static const std::vector<std::string> names{"full", "bfloat16", "tf32"};
+  return names;
+}
 
 PrecisionScope::PrecisionScope(Precision precision)
     : outer_(std::exchange(scoped_precision, precision)) {}

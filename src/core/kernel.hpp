@@ -85,6 +85,8 @@ struct KernelSpec {
   Operation head = {};
   Program program = {};
   int threads = 1;
+  /// Whether it writes to a cell, which must stay as it is once an earlier kernel has failed.
+  bool writes_cell = false;
 };
 
 /// The memory that a kernel runs on.

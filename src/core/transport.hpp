@@ -37,6 +37,8 @@ class Transport {
   /// A ticket that was found done is spent. Throws once any rank has failed.
   virtual bool is_done(Ticket ticket) = 0;
   void wait(Ticket ticket);
+  /// The same check, for one who waits for the ranks by other means.
+  virtual void require_no_failure() {}
 
   /// The ranks of equal colour, ordered by their keys and then as they are now.
   virtual std::shared_ptr<Transport> split(int colour, int key) = 0;
@@ -49,6 +51,8 @@ class Transport {
   const int size;
   /// That of its communicators, while there are any.
   std::weak_ptr<TransferQueue> queue;
+  /// How the ranks' devices reach each other, once a back end has found that out.
+  std::shared_ptr<void> device_link;
 };
 
 /// The time spent in a loop that polls for another rank.

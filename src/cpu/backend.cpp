@@ -17,6 +17,10 @@ class Cpu final : public Backend {
   }
 
   void run(const ir::Sequence& sequence) const override { run_on_team(sequence); }
+  void copy(std::byte* to, const std::byte* from, std::int64_t bytes) const override {
+    std::copy_n(from, bytes, to);
+  }
+  void enqueue(const std::function<void(void*)>& launch) const override { launch(nullptr); }
   void synchronize() const override {}
 };
 

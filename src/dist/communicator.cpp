@@ -120,7 +120,8 @@ Tensor Communicator::broadcast(const Tensor& x, int root) const {
   check_rank("broadcast", *this, root);
   const Tensor own = rank() == root ? ir::describe_type(x.type()) : ir::room_for_description();
   const Tensor description = broadcast_async(own, root).wait();
-  return queue_->broadcast(x, ir::described_type(description), root).wait();
+  const Tensor result = queue_->broadcast(x, ir::described_type(description), root).wait();
+  return x.defined() ? result.to(x.device()) : result;
 }
 
 TensorMap Communicator::broadcast(const TensorMap& tensors, int root) const {

@@ -1,3 +1,4 @@
+#include <glia/context.hpp>
 #include <glia/dist/grid.hpp>
 #include <glia/ops/creation.hpp>
 
@@ -72,6 +73,14 @@ std::ostream& operator<<(std::ostream& out, const Grid& grid) {
                        fmt::join(nodes, ", "));
   }
   return out;
+}
+
+Device choose_device(std::string_view name, const Communicator& ranks) {
+  Device device = parse_device(name);
+  if (name == "cuda")
+    device.index = ranks.split_by_node().rank() % std::max(cuda_device_count(), 1);
+  Context{.device = device}.synchronize();
+  return device;
 }
 
 }  // namespace glia::dist

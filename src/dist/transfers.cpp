@@ -132,7 +132,8 @@ bool TransferQueue::has_ended(PendingTransfer& transfer) {
     auto& [from, tag, expected, description, ticket] = *transfer.incoming;
     if (ticket && !ranks->is_done(*ticket)) return false;
     ticket.reset();
-    const TensorType type = described_type(description);
+    TensorType type = described_type(description);
+    if (expected) type.device = expected->device;
     if (expected && type != *expected) {
       const Error error(fmt::format("receive: rank {} sent {}, not {}", from, type, *expected));
       ranks->announce_failure(error);

@@ -55,7 +55,7 @@ Options Manager::options() {
 }
 
 Usage Manager::usage_of(Tier tier) {
-  auto& [pool, residents] = level(tier);
+  auto& [pool, residents, set_aside] = level(tier);
   Usage usage{.bytes = pool.meter.bytes - pool.cached_bytes(),
               .cached_bytes = pool.cached_bytes(),
               .peak_bytes = pool.meter.peak,
@@ -155,12 +155,17 @@ void Manager::transfer(Storage& storage, Tier from, Tier to) {
     storage.on_disk_->write(0, host);
   } else if (from == Tier::disk) {
     storage.on_disk_->read(0, host);
-  } else if (to == Tier::device) {
-    device_.load()->upload(device, host.data(), bytes);
   } else {
-    device_.load()->download(host.data(), device, bytes);
+    return to == Tier::device ? carry(to, device, host.data(), bytes)
+                              : carry(to, host.data(), device, bytes);
   }
   log(from, to, bytes);
+}
+
+void Manager::carry(Tier destination, std::byte* to, const std::byte* from, std::int64_t bytes) {
+  const bool uploads = destination == Tier::device;
+  uploads ? device_.load()->upload(to, from, bytes) : device_.load()->download(to, from, bytes);
+  log(uploads ? Tier::host : Tier::device, destination, bytes);
 }
 
 /// False if it is pinned. If it throws, the contents stay where they are.
@@ -224,9 +229,10 @@ void Manager::forget(Storage& storage) {
     return;
   }
   const std::lock_guard lock(mutex_);
-  if (storage.on(Tier::host).holds > 0) set_aside(-storage.bytes());
-  remove(storage, Tier::host);
-  remove(storage, Tier::device);
+  for (const Tier tier : {Tier::host, Tier::device}) {
+    if (storage.on(tier).holds > 0) set_aside(tier, -storage.bytes());
+    remove(storage, tier);
+  }
 }
 
 /// The caller has it pinned.
@@ -234,14 +240,14 @@ void Manager::hold(Storage& storage, Tier tier) {
   const std::lock_guard lock(mutex_);
   storage.is_managed_ = true;
   ++storage.on(tier).pins;
-  if (++storage.on(tier).holds == 1 && tier == Tier::host) set_aside(storage.bytes());
+  if (++storage.on(tier).holds == 1) set_aside(tier, storage.bytes());
 }
 
 void Manager::let_go(Storage& storage, Tier tier) {
   const std::lock_guard lock(mutex_);
   if (storage.on(tier).holds == 0) return;
   --storage.on(tier).pins;
-  if (--storage.on(tier).holds == 0 && tier == Tier::host) set_aside(-storage.bytes());
+  if (--storage.on(tier).holds == 0) set_aside(tier, -storage.bytes());
 }
 
 void Manager::force_out(Storage& storage, Tier tier) {
@@ -261,19 +267,20 @@ bool Manager::is_current(const Storage& storage, Tier tier) {
 
 // Plans.
 
-std::int64_t Manager::plan_budget() const {
-  const std::int64_t budget = levels_[0].pool.meter.budget.load(std::memory_order_relaxed);
+std::int64_t Manager::plan_budget(Tier tier) const {
+  const Level& own = levels_[static_cast<std::size_t>(tier)];
+  const std::int64_t budget = own.pool.meter.budget.load(std::memory_order_relaxed);
   if (budget == 0) return 0;
   // The rest is for small tensors.
   const std::int64_t margin = std::min<std::int64_t>(budget / 16, 4 << 20);
-  return std::max<std::int64_t>(budget - margin - set_aside_, 1);
+  return std::max<std::int64_t>(budget - margin - own.set_aside, 1);
 }
 
-void Manager::guarantee(std::int64_t bytes) {
+void Manager::guarantee(Tier tier, std::int64_t bytes) {
   const std::lock_guard lock(mutex_);
-  const Usage usage = usage_of(Tier::host);
-  if (usage.budget > 0 && usage.pinned_bytes + bytes > usage.budget)
-    fail_for_room(Tier::host, bytes);
+  const Usage usage = usage_of(tier);
+  if (usage.budget > 0 && usage.pinned_bytes + bytes > usage.budget) fail_for_room(tier, bytes);
+  if (options_.host_budget == 0) return;
   for (const auto& [time, storage] : level(Tier::host).residents) {
     if (storage->on_disk_ || storage->is_disposable_ || storage->on(Tier::host).pins > 0) continue;
     storage->on_disk_ = spill_space(storage->bytes());

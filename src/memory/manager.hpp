@@ -25,6 +25,9 @@ class Manager {
   void attach(DeviceMemory* device);
   bool has_device() const { return device_ != nullptr; }
 
+  /// Copies to the host from the device, or the reverse.
+  void carry(Tier destination, std::byte* to, const std::byte* from, std::int64_t bytes);
+
   // For `Storage` and `Pin`.
   Block allocate_small(std::int64_t bytes);
   void fetch(Storage& storage, Tier tier, Use use);
@@ -40,12 +43,12 @@ class Manager {
   bool is_current(const Storage& storage, Tier tier);
 
   // For plans.
-  /// The host memory that a plan may fill, or 0 for any amount.
-  std::int64_t plan_budget() const;
+  /// The memory that a plan may fill, or 0 for any amount.
+  std::int64_t plan_budget(Tier tier) const;
   /// Keeps plans from counting on so much more, or less, of the budget.
-  void set_aside(std::int64_t bytes) { set_aside_ += bytes; }
+  void set_aside(Tier tier, std::int64_t bytes) { level(tier).set_aside += bytes; }
   /// Throws now if later pins of up to `bytes` could fail for want of memory or disk.
-  void guarantee(std::int64_t bytes);
+  void guarantee(Tier tier, std::int64_t bytes);
   void read_ahead(Storage& storage);
   std::unique_ptr<SpillSpace> spill_space(std::int64_t bytes);
   void log(Tier from, Tier to, std::int64_t bytes);
@@ -55,6 +58,7 @@ class Manager {
     Pool pool;
     /// All that can be evicted, by a time of use that may be out of date.
     std::map<std::uint64_t, Storage*> residents;
+    std::atomic<std::int64_t> set_aside = 0;
   };
 
   Level& level(Tier tier) { return levels_[static_cast<std::size_t>(tier)]; }
@@ -70,7 +74,6 @@ class Manager {
 
   std::atomic<bool> has_budget_ = false;
   std::atomic<std::uint64_t> clock_ = 0;
-  std::atomic<std::int64_t> set_aside_ = 0;
   std::atomic<DeviceMemory*> device_ = nullptr;
   Meter disk_;
 
@@ -84,8 +87,10 @@ class Manager {
 /// Host memory that plans leave to something else while this lives.
 class Reservation {
  public:
-  explicit Reservation(std::int64_t bytes) : bytes_(bytes) { Manager::instance().set_aside(bytes); }
-  ~Reservation() { Manager::instance().set_aside(-bytes_); }
+  explicit Reservation(std::int64_t bytes) : bytes_(bytes) {
+    Manager::instance().set_aside(Tier::host, bytes);
+  }
+  ~Reservation() { Manager::instance().set_aside(Tier::host, -bytes_); }
   Reservation(const Reservation&) = delete;
   Reservation& operator=(const Reservation&) = delete;
 

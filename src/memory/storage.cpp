@@ -15,8 +15,8 @@ Storage::Storage(std::int64_t bytes) : bytes_(std::max<std::int64_t>(bytes, 1)) 
   current_.store(bit(Tier::host), std::memory_order_relaxed);
 }
 
-Storage::Storage(const void* borrowed) : bytes_(0), current_(bit(Tier::host)) {
-  on(Tier::host).block.data = static_cast<std::byte*>(const_cast<void*>(borrowed));
+Storage::Storage(const void* borrowed, Tier tier) : bytes_(0), current_(bit(tier)) {
+  on(tier).block.data = static_cast<std::byte*>(const_cast<void*>(borrowed));
 }
 
 Storage::~Storage() {

@@ -18,13 +18,13 @@ class SpillSpace;
 /// What is done with contents. `write` replaces them all, so the old ones are not fetched.
 enum class Use : std::uint8_t { read, write, update };
 
-/// A buffer: either Glia's own, which may have a copy on each tier, or a caller's in host memory,
+/// A buffer: either Glia's own, which may have a copy on each tier, or a caller's on one of them,
 /// which Glia only reads. Its contents are reached through a `Pin`.
 class Storage {
  public:
   /// Uninitialised, and aligned for any vector.
   explicit Storage(std::int64_t bytes);
-  explicit Storage(const void* borrowed);
+  Storage(const void* borrowed, memory::Tier tier);
   ~Storage();
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
@@ -76,7 +76,9 @@ class Pin {
   ~Pin();
 
   /// New memory that only this pin holds.
-  static Pin scratch(std::int64_t bytes) { return {std::make_shared<Storage>(bytes), Use::write}; }
+  static Pin scratch(std::int64_t bytes, memory::Tier tier = memory::Tier::host) {
+    return {std::make_shared<Storage>(bytes), Use::write, tier};
+  }
 
   std::byte* data() const { return data_; }
   template <class T>

@@ -131,7 +131,8 @@ Graph Graph::padded() const {
   const Integer most_loops =
       2 * std::max<Integer>(edge_count / std::max<Integer>(node_count, 1), 1);
   const Integer more_nodes = bucket_of(node_count + more_edges / most_loops + 1) - node_count;
-  const Tensor ends = mod(arange(more_edges), more_nodes).to(senders.dtype());
+  const Tensor ends =
+      mod(arange(more_edges, DType::int64, senders.device()), more_nodes).to(senders.dtype());
   return collate(
       {*this, {blank(nodes, more_nodes), ends, ends, blank(edges, more_edges), blank(globals, 1)}});
 }

@@ -145,7 +145,9 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
         is_bool ? where(mask, scalar(0, dtype, mask.device()), -INFINITY) : mask.to(dtype),
         scores));
   }
-  if (options.dropout_p > 0) inputs.push_back(ir::dropout_stream(inputs[0].shape()));
+  if (options.dropout_p > 0) {
+    inputs.push_back(ir::dropout_stream(inputs[0].shape()).to(query.device()));
+  }
 
   const double scale =
       options.scale.value_or(1 / std::sqrt(std::max<std::int64_t>(query.size(-1), 1)));

@@ -54,7 +54,10 @@ Tensor Cell::value() const {
 }
 
 void Cell::assign(const Tensor& value) const {
-  if (value.type() != type()) fail("assign: a cell of {} cannot take {}", type(), value.type());
+  if (value.shape() != shape() || value.dtype() != dtype()) {
+    fail("assign: a cell of {} cannot take {}", type(), value.type());
+  }
+  if (value.device() != device()) return assign(value.to(device()));
   if (Trace* trace = Trace::current()) {
     trace->use(state_).assigned = ir::owned(detach(value));
   } else {

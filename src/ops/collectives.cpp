@@ -47,6 +47,30 @@ Primitive describe_collective() {
   return {.infer = infer, .gradient = gradient, .may_fail = true, .communicates = true};
 }
 
+Exchange::Exchange(const Operation& operation, const std::byte* own, std::byte* result) {
+  const auto& settings = operation.attributes.as<Collective>();
+  ranks_ = settings.ranks.get();
+  const auto& [dtype, layout] = operation.outputs[0];
+  const std::int64_t count = layout.shape.numel();
+  const std::size_t bytes = bytes_of(count, dtype);
+  if (settings.kind == Collective::Kind::reduce) {
+    tickets_[0] = ranks_->reduce(settings.fold, own, result, count, dtype);
+  } else if (settings.kind == Collective::Kind::gather) {
+    const Shape& rows = settings.rows;
+    tickets_[0] = ranks_->gather(own, result, {rows.begin(), rows.end()}, bytes / layout.shape[0]);
+  } else {
+    if (settings.from >= 0)
+      tickets_[0] = ranks_->receive({result, bytes}, settings.from, shift_tag);
+    if (settings.to >= 0) tickets_[1] = ranks_->send({own, bytes}, settings.to, shift_tag);
+  }
+}
+
+void Exchange::wait() const {
+  for (const Transport::Ticket ticket : tickets_) {
+    if (ticket != none) ranks_->wait(ticket);
+  }
+}
+
 DType reduced_dtype(DType dtype, Fold fold) {
   if (dtype == DType::bfloat16) return compute_dtype(dtype);
   if (dtype != DType::boolean) return dtype;

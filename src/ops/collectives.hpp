@@ -26,6 +26,7 @@ struct Collective {
   /// Whether it is differentiated even if this rank's input depends on no target. Another's may.
   bool is_always_live = false;
 
+  bool gives_zeros() const { return kind == Kind::shift && from < 0; }
   /// Two are never the same, or ranks whose inputs happen to be would fall out of step.
   friend bool operator==(const Collective& /*a*/, const Collective& /*b*/) { return false; }
 };
@@ -37,6 +38,20 @@ Tensor all_reduce(const Ranks& ranks, const Tensor& x, Fold fold = Fold::sum);
 Tensor all_gather(const Ranks& ranks, const Tensor& x, const Shape& rows);
 /// Sends `x`, and gives what arrives, or zeros.
 Tensor shift(const Ranks& ranks, const Tensor& x, int to, int from);
+
+/// A `collective` under way on its transport.
+class Exchange {
+ public:
+  /// Leaves `result` alone if nothing arrives.
+  Exchange(const Operation& operation, const std::byte* own, std::byte* result);
+  void wait() const;
+
+ private:
+  static constexpr Transport::Ticket none = -1;
+
+  Transport* ranks_;
+  std::array<Transport::Ticket, 2> tickets_{none, none};
+};
 
 /// The dtype in which transports reduce such elements.
 DType reduced_dtype(DType dtype, Fold fold);

@@ -149,8 +149,9 @@ Tensor wrap(const void* data, const TensorType& type, const Shape& strides) {
   if (reinterpret_cast<std::uintptr_t>(data) % size_of(type.dtype) != 0) {
     fail("wrap: the pointer is not aligned for {}; copy with `from_bytes`", type.dtype);
   }
-  return Value::tensor(std::make_shared<Value>(Access{type.dtype, {type.shape, strides}},
-                                               type.device, std::make_shared<Storage>(data)));
+  return Value::tensor(
+      std::make_shared<Value>(Access{type.dtype, {type.shape, strides}}, type.device,
+                              std::make_shared<Storage>(data, ir::tier_of(type.device))));
 }
 
 }  // namespace glia

@@ -48,6 +48,12 @@ Tensors detached(Tensors tensors) {
   return tensors;
 }
 
+std::vector<Device> devices_of(const Tensors& tensors) {
+  std::vector<Device> devices(tensors.size());
+  std::ranges::transform(tensors, devices.begin(), &Tensor::device);
+  return devices;
+}
+
 Tensors HostCall::operator()(const Tensors& inputs) const {
   Tensors results = function(inputs);
   if (results.size() != result_types.size()) {
@@ -105,7 +111,7 @@ TensorFunction custom_vjp(TensorFunction forward, BackwardFunction backward) {
 std::vector<Tensor> host_call(TensorFunction function, const std::vector<Tensor>& inputs,
                               std::vector<TensorType> result_types) {
   if (!function) fail("host_call: the function is empty");
-  ir::HostCall call{std::move(function), std::move(result_types)};
+  ir::HostCall call{std::move(function), ir::devices_of(inputs), std::move(result_types)};
   const ir::Tensors arguments = ir::detached(inputs);
   const bool is_traced = ir::Trace::current() != nullptr ||
                          std::any_of(inputs.begin(), inputs.end(),

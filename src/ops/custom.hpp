@@ -10,10 +10,12 @@
 namespace glia::ir {
 
 Tensors detached(Tensors tensors);
+std::vector<Device> devices_of(const Tensors& tensors);
 
 /// The attributes of `host_call`.
 struct HostCall {
   TensorFunction function;
+  std::vector<Device> input_devices;
   std::vector<TensorType> result_types;
   /// Of a pause: the cells whose new contents are its last inputs.
   std::vector<std::shared_ptr<CellState>> assigned = {};

@@ -158,7 +158,7 @@ Tensor elementwise(Op op, std::initializer_list<Operand> operands) {
     const Tensor& tensor = operand.tensor();
     if (!tensor.defined()) fail("{}: an operand is an undefined tensor", name);
     type.shape = broadcast_shapes(name, type.shape, tensor.shape());
-    type.device = tensor.device();
+    if (type.device == Device::cpu()) type.device = tensor.device();
     if (&operand == condition) {
       if (tensor.dtype() != DType::boolean)
         fail("where: the condition is {}, not bool", tensor.type());
@@ -186,7 +186,10 @@ Tensor elementwise(Op op, std::initializer_list<Operand> operands) {
       fail("{} of {}: {}", name, type, error.what());
     }
   }
-  if (const Tensor* same = unchanged_operand(op, inputs)) return perform(Op::alias, {*same});
+  const Tensor* same = unchanged_operand(op, inputs);
+  if (same != nullptr && same->device() == type.device) {
+    return perform(Op::alias, {*same});
+  }
   return perform(op, std::move(inputs));
 }
 

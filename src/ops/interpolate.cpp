@@ -12,10 +12,13 @@ namespace {
 Tensor resample(const Tensor& x, std::int64_t axis, std::int64_t count,
                 const InterpolateOptions& options) {
   const std::int64_t size = x.size(axis);
+  const auto pick = [&](const std::vector<std::int64_t>& points) {
+    return index_select(x, axis, tensor(points).to(x.device()));
+  };
   std::vector<std::int64_t> below(count);
   if (options.mode == Interpolation::nearest) {
     for (std::int64_t i = 0; i < count; ++i) below[i] = i * size / count;
-    return index_select(x, axis, tensor(below));
+    return pick(below);
   }
   std::vector<std::int64_t> above(count);
   std::vector<double> weights(count);
@@ -29,8 +32,7 @@ Tensor resample(const Tensor& x, std::int64_t axis, std::int64_t count,
   }
   Shape along_axis = Shape::filled(x.rank(), 1);
   along_axis[axis] = count;
-  return lerp(index_select(x, axis, tensor(below)), index_select(x, axis, tensor(above)),
-              tensor(weights, along_axis).to(x.dtype()));
+  return lerp(pick(below), pick(above), tensor(weights, along_axis).to(x.dtype()).to(x.device()));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "core/backend.hpp"
 #include "core/transport.hpp"
 #include "ops/checks.hpp"
+#include "ops/custom.hpp"
 #include "ops/lowering.hpp"
 #include "ops/trace.hpp"
 #include "ops/value.hpp"
@@ -19,6 +20,23 @@ template <class Predicate>
 bool any_value(const Tensors& tensors, Predicate predicate) {
   return std::any_of(tensors.begin(), tensors.end(),
                      [&](const Tensor& tensor) { return predicate(Value::of(tensor)); });
+}
+
+/// The inputs must be on one device, but a single number follows the others off the CPU.
+Device bring_together(std::string_view operation, Tensors& inputs) {
+  const auto leader =
+      std::ranges::find_if(inputs, [](const Tensor& x) { return x.device() != Device::cpu(); });
+  if (leader == inputs.end()) return Device::cpu();
+  const Device device = leader->device();
+  for (Tensor& input : inputs) {
+    if (input.device() == device) continue;
+    if (std::ranges::any_of(Value::of(input).strides, [](auto stride) { return stride != 0; })) {
+      fail("{}: the tensors are on different devices, {} on {} and {}; move one with `to`",
+           operation, input.type(), input.device(), leader->type());
+    }
+    input = input.to(device);
+  }
+  return device;
 }
 
 /// Gives the outputs their storage, and fills it.
@@ -37,12 +55,13 @@ void compute(Op op, const Attributes& attributes, const Tensors& inputs,
   const auto kernel = backend.prepare(kernel_for(flattened(std::move(operation)), thread_count()));
   const std::int64_t shared_bytes = round_up(kernel->shared_bytes, memory_alignment);
   const std::int64_t local_bytes = round_up(kernel->local_bytes, memory_alignment);
+  const memory::Tier tier = tier_of(outputs[0].type.device);
   std::vector<Pin> pins;
   pins.reserve(1 + inputs.size() + outputs.size());
   std::byte* const scratch =
-      pins.emplace_back(Pin::scratch(shared_bytes + kernel->parts * local_bytes)).data();
-  for (const Tensor& input : inputs) pins.emplace_back(Value::of(input).storage, Use::read);
-  for (const Value& output : outputs) pins.emplace_back(output.storage, Use::write);
+      pins.emplace_back(Pin::scratch(shared_bytes + kernel->parts * local_bytes, tier)).data();
+  for (const Tensor& input : inputs) pins.emplace_back(Value::of(input).storage, Use::read, tier);
+  for (const Value& output : outputs) pins.emplace_back(output.storage, Use::write, tier);
   std::vector<std::byte*> buffers(pins.size());
   std::ranges::transform(pins, buffers.begin(), &Pin::data);
   std::vector<Launch> launches(kernel->phases);
@@ -74,7 +93,8 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
     }
   }
 
-  const Device device = inputs.empty() ? Device() : inputs[0].device();
+  const bool has_kernel = !shares && rules.form != Form::host;
+  const Device device = has_kernel ? bring_together(rules.name, inputs) : Device();
   const std::vector<Access> results = rules.infer(attributes, inputs);
   std::vector<Value> outputs;
   outputs.reserve(results.size());
@@ -87,6 +107,9 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
     if (shares) {
       const Tensor& base = base_of(rules.form, inputs, outputs.size() - 1, results.size());
       output.storage = Value::of(base).storage;
+      output.type.device = op == Op::relocate ? attributes.as<Device>() : base.device();
+    } else if (!has_kernel) {
+      output.type.device = attributes.as<HostCall>().result_types[outputs.size() - 1].device;
     }
   }
   if (!shares && !is_traced) compute(op, attributes, inputs, outputs);

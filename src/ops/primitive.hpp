@@ -16,7 +16,7 @@
 /// These need no kernel of a back end: they name values, view them anew, or call the user.
 #define GLIA_KERNEL_FREE_PRIMITIVES(X) \
   X(input) X(alias) X(read_parameter) X(custom) X(reshape) X(permute) X(broadcast) X(slice) \
-  X(host_call)
+  X(relocate) X(host_call)
 
 #define GLIA_STRUCTURED_PRIMITIVES(X) \
   X(matmul) X(convolve) X(convolve_weights) X(reduce) X(place) X(check_indices) X(take) \

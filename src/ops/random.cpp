@@ -104,7 +104,7 @@ Primitive describe_uniform() {
 }
 
 Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples) {
-  return stream + tensor<std::int64_t>({0, draws, samples});
+  return stream + tensor<std::int64_t>({0, draws, samples}).to(stream.device());
 }
 
 std::int64_t draws_of(const Tensor& stream) { return stream[1].item<std::int64_t>(); }
@@ -138,7 +138,7 @@ Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype) {
 }
 
 Tensor dropout_from(const Tensor& stream, const Tensor& x, double p) {
-  const Tensor draws = uniform_from(stream, x.shape(), compute_dtype(x.dtype()));
+  const Tensor draws = uniform_from(stream.to(x.device()), x.shape(), compute_dtype(x.dtype()));
   return x * ((draws >= p).to(x.dtype()) * (p < 1 ? 1 / (1 - p) : 0));
 }
 
@@ -187,7 +187,8 @@ Tensor Generator::multinomial(const Tensor& weights, std::int64_t count) const {
   Shape shape = weights.shape();
   shape.back() = count;
   return host_call(weighted_choices, {detach(weights), uniform(shape, DType::float64)},
-                   {{shape, DType::int64}})[0];
+                   {{shape, DType::int64}})[0]
+      .to(weights.device());
 }
 
 Tensor Generator::glorot_uniform(const Shape& shape, double gain, DType dtype) const {

@@ -2,6 +2,7 @@
 
 #include <glia/memory.hpp>
 
+#include "core/fail.hpp"
 #include "memory/manager.hpp"
 #include "ops/value.hpp"
 
@@ -12,6 +13,7 @@ using ir::Value;
 
 void pin(const Tensor& x, Device where) {
   const Value& value = Value::of(x);
+  if (value.is_borrowed() && x.device() != where) fail("wrapped memory stays on {}", x.device());
   const Pin present = value.pin(Use::read, tier_of(where));
   Manager::instance().hold(*value.storage, tier_of(where));
 }

@@ -52,8 +52,9 @@ Tensor Tensor::to(DType dtype) const {
 }
 
 Tensor Tensor::to(Device device) const {
+  if (device == this->device()) return *this;
   backend_for(device);
-  return *this;
+  return ir::perform(ir::Op::relocate, {ir::owned(*this)}, ir::Attributes::of(device));
 }
 
 Tensor Tensor::operator[](std::int64_t index) const { return select(*this, 0, index); }
@@ -78,10 +79,7 @@ void Tensor::require_dtype(DType dtype) const {
 Tensor::Opened Tensor::open_for_reading(Device where) const {
   const Value& value = Value::of(*this);
   const memory::Tier tier = ir::tier_of(where);
-  const bool is_stranded = value.elements()->is_borrowed() && tier != memory::Tier::host;
-  if (is_stranded || !is_dense(value.layout())) {
-    return ir::copy(detach(*this)).open_for_reading(where);
-  }
+  if (!is_dense(value.layout())) return ir::copy(detach(*this)).open_for_reading(where);
   const auto pin = std::make_shared<Pin>(value.pin(Use::read, tier));
   return {pin, pin->data()};
 }

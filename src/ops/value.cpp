@@ -12,6 +12,21 @@ namespace {
 
 std::atomic<std::uint64_t> nodes_made = 0;
 
+/// Borrowed memory may change at any time, so another tier gets a new copy for each use.
+Pin pin_copy(const Value& borrowed, memory::Tier tier) {
+  const auto& [shape, dtype, device] = borrowed.type;
+  std::int64_t before = 0, after = 1;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::int64_t reach = (shape[axis] - 1) * borrowed.strides[axis];
+    (reach < 0 ? before : after) += std::abs(reach);
+  }
+  const std::int64_t bytes = bytes_of(before + after, dtype), lead = bytes_of(before, dtype);
+  Pin copy(std::make_shared<Storage>(bytes), Use::write, tier, lead);
+  memory::Manager::instance().carry(tier, copy.data() - lead,
+                                    borrowed.pin(Use::read, tier_of(device)).data() - lead, bytes);
+  return copy;
+}
+
 }  // namespace
 
 Value::Value(const Access& access, Device device, std::shared_ptr<Storage> buffer)
@@ -47,7 +62,7 @@ Pin Value::pin(Use use, memory::Tier tier) const {
     fail("a tensor of {} is needed on the {} while a view writes to it on the {}", type,
          memory::name_of(tier), memory::name_of(written_on));
   }
-  if (is_borrowed() && tier != memory::Tier::host) fail("wrapped memory stays on the host");
+  if (is_borrowed() && !storage->is_current(tier)) return pin_copy(*this, tier);
   return {elements(), use, tier, bytes_of(offset, type.dtype)};
 }
 

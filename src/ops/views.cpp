@@ -66,6 +66,17 @@ Primitive describe_broadcast() {
           }};
 }
 
+/// Its attribute is the result's device. The memory manager moves the elements.
+Primitive describe_relocate() {
+  return {.form = Form::view,
+          .infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
+            return {Value::of(inputs[0]).access()};
+          },
+          .gradient = [](const Backward& backward) -> Tensors {
+            return {backward.gradients[0].to(backward.inputs[0].device())};
+          }};
+}
+
 Primitive describe_slice() {
   return {
       .form = Form::view,

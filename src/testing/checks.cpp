@@ -38,7 +38,8 @@ Tensor project(const Tensors& outputs, std::uint64_t seed) {
     if (output.dtype() != DType::float64) {
       fail("gradient check: an output is {}, and finite differences need float64", output.type());
     }
-    const Tensor part = sum(output * generator.normal(output.shape(), DType::float64));
+    const Tensor part =
+        sum(output * generator.normal(output.shape(), DType::float64).to(output.device()));
     total = total.defined() ? total + part : part;
   }
   if (!total.defined()) fail("gradient check: no output is floating-point");

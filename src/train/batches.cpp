@@ -4,6 +4,8 @@
 #include "dist/agreement.hpp"
 #include "dist/share.hpp"
 #include "ops/random.hpp"
+#include "ops/value.hpp"
+#include "train/chunks.hpp"
 
 #include <numeric>
 
@@ -28,6 +30,7 @@ Batches::Batches(const Dataset& data, const dist::Communicator& ranks, const Opt
 
 void Batches::start(std::optional<std::uint64_t> seed, std::int64_t taken) {
   taken_ = taken;
+  ahead_ = {};
   if (!options_.loads) return;
   if (stream_) return stream_->start(seed);
   order_ = seed ? Generator(*seed).permutation(data_.size()).to_vector<std::int64_t>()
@@ -37,13 +40,30 @@ void Batches::start(std::optional<std::uint64_t> seed, std::int64_t taken) {
 SizedBatch Batches::next() {
   const std::int64_t batch = taken_++;
   SizedBatch share = share_of(batch);
-  if (stream_) {
-    share.batch = stream_->take(batch);
-  } else if (options_.loads) {
-    const ir::SampleOffset offset(share.first_sample);
-    share.batch = load_samples(data_, indices_of(batch));
-  }
+  if (options_.loads) share.batch = ahead_.valid() ? ahead_.get() : load(batch);
   return share;
+}
+
+Batch Batches::load(std::int64_t batch) {
+  if (stream_) return on_device(stream_->take(batch), options_.device);
+  // Plain data draw no numbers, and moving the generator would have to wait for the device.
+  const ir::SampleOffset offset(data_.is_plain_ ? 0 : share_of(batch).first_sample);
+  return on_device(load_samples(data_, indices_of(batch)), options_.device);
+}
+
+void Batches::send_ahead() noexcept {
+  if (done() || !options_.loads || ahead_.valid() || !(stream_ || data_.is_plain_)) return;
+  std::packaged_task<Batch()> task([&] {
+    Batch batch = load(taken_);
+    // Under a budget, the step that is under way may have no room to spare.
+    if (memory::options().device_budget > 0) return batch;
+    for (const auto& [name, values] : batch) {
+      ir::Value::of(values).pin(Use::read, ir::tier_of(options_.device));
+    }
+    return batch;
+  });
+  ahead_ = task.get_future();
+  task();
 }
 
 // Local samples of all ranks stand in one line, and are dealt to the batches like cards. So no

@@ -5,6 +5,7 @@
 
 #include "train/window_stream.hpp"
 
+#include <future>
 #include <optional>
 
 namespace glia {
@@ -30,6 +31,7 @@ class Batches {
     std::int64_t least_samples = 1;
     /// Whether this rank needs the tensors, or only their sizes.
     bool loads = true;
+    Device device = {};
   };
 
   Batches(const Dataset& data, const dist::Communicator& ranks, const Options& options);
@@ -46,8 +48,11 @@ class Batches {
   std::int64_t taken() const { return taken_; }
   bool done() const { return taken_ == count_; }
   SizedBatch next();
+  /// Gets the next batch on its way to the device, unless the user could tell that it came early.
+  void send_ahead() noexcept;
 
  private:
+  Batch load(std::int64_t batch);
   /// A batch's share without its tensors.
   SizedBatch share_of(std::int64_t batch) const;
   /// Where the batch starts in this rank's order of the samples, if batches take them in turn.
@@ -64,6 +69,8 @@ class Batches {
   std::int64_t count_;
   std::vector<std::int64_t> order_;
   std::int64_t taken_ = 0;
+  /// The next batch, or why there is none, if that is known already.
+  std::future<Batch> ahead_;
   std::unique_ptr<WindowStream> stream_;
 };
 

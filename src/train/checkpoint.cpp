@@ -1,5 +1,6 @@
 #include "train/checkpoint.hpp"
 
+#include "core/precision.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "io/checksum.hpp"
@@ -38,14 +39,14 @@ Config frozen_parameters(const Role& role) {
 }
 
 Config describe_options(const TrainOptions& options) {
-  const bool is_full = options.precision.value_or(PrecisionScope::current()) == Precision::full;
+  const Precision precision = options.precision.value_or(PrecisionScope::current());
   return {{"loss", options.objective ? Config("an objective") : options.loss.config()},
           {"batch size", options.batch_size},
           {"accumulate", options.accumulate},
           {"clip_norm", options.clip_norm},
           {"shuffle", options.shuffle},
           {"seed", options.seed ? Config(*options.seed) : Config()},
-          {"precision", is_full ? "full" : "bfloat16"}};
+          {"precision", name_of(precision)}};
 }
 
 /// A step can spoil the weights without its loss showing it, and the last checkpoint is then worth

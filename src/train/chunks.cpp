@@ -47,9 +47,24 @@ Batch make_in_chunks(std::int64_t samples, std::int64_t rows,
 Tensor map_chunks(const Tensor& samples, std::int64_t rows,
                   const std::function<Tensor(const Tensor&)>& function) {
   if (samples.size(0) <= rows) return function(samples);
+  if (samples.device() != Device::cpu()) {
+    std::vector<Tensor> parts;
+    for (const io::Run& run : io::cut_into({0, samples.size(0)}, rows)) {
+      parts.push_back(function(slice(samples, 0, run.first, run.end())));
+    }
+    return concat(parts);
+  }
   return make_in_chunks(samples.size(0), rows, [&](const io::Run& run) {
     return Batch{{"values", function(slice(samples, 0, run.first, run.end()))}};
   })["values"];
+}
+
+TensorMap on_device(const TensorMap& tensors, Device device) {
+  TensorMap moved;
+  for (const auto& [name, values] : tensors) {
+    moved.set(name, values.defined() ? values.to(device) : values);
+  }
+  return moved;
 }
 
 Batch slice_batch(const Batch& batch, std::int64_t samples, const io::Run& part) {

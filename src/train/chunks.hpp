@@ -40,6 +40,8 @@ Batch make_in_chunks(std::int64_t samples, std::int64_t rows,
 /// Some of a batch's `samples`. A weight or a mask may stand for all of them, and is kept whole.
 Batch slice_batch(const Batch& batch, std::int64_t samples, const io::Run& part);
 
+TensorMap on_device(const TensorMap& tensors, Device device);
+
 /// How many samples of this shape stay in the cache as float64.
 inline std::int64_t rows_per_chunk(const Shape& sample) {
   constexpr std::int64_t elements = 1 << 16;

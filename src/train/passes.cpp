@@ -4,6 +4,7 @@
 #include <glia/ops.hpp>
 #include <glia/optim/gradients.hpp>
 
+#include "core/backend.hpp"
 #include "dist/agreement.hpp"
 #include "ops/random.hpp"
 #include "ops/replicas.hpp"
@@ -82,7 +83,7 @@ class ModelPasses final : public Passes {
       return score_of(loss_term(options_.loss, output, batch));
     }
     const Tensor loss = options_.objective(batch);
-    const Tensor weight = scalar(samples, loss.dtype());
+    const Tensor weight = scalar(samples, loss.dtype(), loss.device());
     if (!ir::replicas()) return {loss, weight};
     // A mean over no samples is NaN. The backward pass must still run, for the other ranks' sake.
     return score_of({where(weight > 0, reshape(loss, {}), 0) * weight, weight});
@@ -142,6 +143,7 @@ class ModelPasses final : public Passes {
       const ir::SampleOffset offset(first_sample);
       const auto [loss, weight] =
           options_.compile ? compiled_learn_(batch, samples) : learn(batch, samples);
+      ir::Meanwhile::catch_up();
       mean.add(loss.item<double>(), weight.item<double>());
     }
     return mean;
@@ -163,7 +165,7 @@ class ModelPasses final : public Passes {
 
 void Scores::add_metrics(const TensorMap& means, std::int64_t samples) {
   for (const auto& [name, mean] : means) {
-    const Tensor total = detach(mean).to(DType::float64) * samples;
+    const Tensor total = detach(mean).to(Device::cpu()).to(DType::float64) * samples;
     metrics.set(name, metrics.contains(name) ? metrics[name] + total : total);
   }
 }

@@ -12,9 +12,10 @@ Tensor predict(const nn::Module& model, const Tensor& samples, std::int64_t batc
   if (batch_size < 1) fail("predict: batch_size must be at least 1, not {}", batch_size);
   const ModeScope mode(model, nn::Mode::inference);
   const NoGrad no_history;
+  const auto run = [&](const Tensor& x) { return model(x.to(model.device())).to(x.device()); };
   // A vector may be the features of one sample, which must stay together.
-  if (samples.rank() < 2) return model(samples);
-  return map_chunks(samples, batch_size, [&](const Tensor& chunk) { return model(chunk); });
+  if (samples.rank() < 2) return run(samples);
+  return map_chunks(samples, batch_size, run);
 }
 
 Tensor predict_one(const nn::Module& model, const Tensor& sample) {

@@ -14,11 +14,11 @@ Communicator current_replicas() {
 std::string describe_model(const nn::Module& model) {
   std::string lines;
   for (const auto& [path, parameter] : model.named_parameters()) {
-    lines +=
-        fmt::format("{}: {}{}\n", path, parameter.type(), parameter.trainable() ? "" : ", frozen");
+    lines += fmt::format("{}: {}{}\n", path, on_any_rank(parameter.type()),
+                         parameter.trainable() ? "" : ", frozen");
   }
   for (const auto& [path, buffer] : model.named_buffers()) {
-    lines += fmt::format("{}: {}\n", path, buffer.type());
+    lines += fmt::format("{}: {}\n", path, on_any_rank(buffer.type()));
   }
   return lines + to_string(model.config()) + '\n';
 }

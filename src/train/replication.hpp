@@ -9,6 +9,12 @@ namespace glia::dist {
 Communicator current_replicas();
 
 /// A line for each cell, and the config: all that ranks with one model must agree on.
+/// Each rank has a GPU of its own, so their indices may differ.
+inline TensorType on_any_rank(TensorType type) {
+  type.device.index = 0;
+  return type;
+}
+
 std::string describe_model(const nn::Module& model);
 
 /// Gives every rank the root's values.

@@ -1,3 +1,5 @@
+#include "core/backend.hpp"
+#include "core/precision.hpp"
 #include "dist/agreement.hpp"
 #include "nn/mode_scope.hpp"
 #include "ops/replicas.hpp"
@@ -53,7 +55,7 @@ void check_options(const Role& role, const Dataset& data, const TrainOptions& op
   const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
                                         options.validation.size());
   const Streaming order = data.streaming().value_or(Streaming{});
-  const bool is_full = options.precision.value_or(PrecisionScope::current()) == Precision::full;
+  const Precision precision = options.precision.value_or(PrecisionScope::current());
   dist::require_same(
       role.world, "options for `train`",
       fmt::format("epochs {}\nsteps {}\nbatch_size {}\naccumulate {}\nclip_norm {}\nshuffle {}\n"
@@ -61,7 +63,7 @@ void check_options(const Role& role, const Dataset& data, const TrainOptions& op
                   options.epochs, options.steps, options.batch_size, options.accumulate,
                   options.clip_norm, options.shuffle, options.local_data,
                   to_string(options.loss.config()), options.objective != nullptr,
-                  options.metrics != nullptr, is_full ? "full" : "bfloat16"));
+                  options.metrics != nullptr, name_of(precision)));
   if (options.local_data) {
     dist::require_same(role.world, role.stages, "data sets within a pipeline", sizes);
   } else {
@@ -96,7 +98,9 @@ Batches training_batches(const Role& role, const Dataset& data, const TrainOptio
   const int sharers = role.pipeline != nullptr ? role.replicas.size() : 1;
   const std::int64_t least = has_batch_norm(role.model, role.stages) ? 2 * sharers : 1;
   return {
-      data, role.replicas, {options.batch_size, options.local_data, least, role.stages.is_root()}};
+      data,
+      role.replicas,
+      {options.batch_size, options.local_data, least, role.stages.is_root(), role.model.device()}};
 }
 
 optim::RunLength length_of(const Batches& batches, const TrainOptions& options) {
@@ -118,7 +122,8 @@ class Trainer {
         options_(options),
         batches_(training_batches(role, data, options)),
         validation_(options.validation, role.replicas,
-                    {options.batch_size, options.local_data, 1, role.stages.is_root()}),
+                    {options.batch_size, options.local_data, 1, role.stages.is_root(),
+                     role.model.device()}),
         progress_{.model = role.model,
                   .history = history_,
                   .length = length_of(batches_, options),
@@ -171,7 +176,7 @@ class Trainer {
     }
     lines = fmt::format("{} shards\n", shards.size());
     for (const Parameter& parameter : optimizer_.parameters())
-      lines += to_string(parameter.type()) + '\n';
+      lines += to_string(dist::on_any_rank(parameter.type())) + '\n';
     dist::require_same(role_.world, role_.replicas, "optimizers", lines);
     if (options_.clip_norm > 0 && optimizer_.needs_objective()) {
       dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
@@ -263,6 +268,8 @@ class Trainer {
   WeightedMean step(const std::vector<SizedBatch>& group) {
     const Timed clock = timed(&Timing::compute);
     ++progress_.step;
+    std::optional<ir::Meanwhile> meanwhile;
+    if (role_.model.device() != Device::cpu()) meanwhile.emplace([&] { batches_.send_ahead(); });
     const WeightedMean loss = passes_->step(group);
     require_finite(loss.sum, "loss");
     history_.batch_losses.push_back(loss.value());

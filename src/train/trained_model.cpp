@@ -68,13 +68,18 @@ void require_numbers(const Tensor& samples, bool whole, std::int64_t first_sampl
                    values[position].item<double>(), whole ? "whole" : "finite");
 }
 
-detail::TrainedModel::TrainedModel(const std::string& path) {
+detail::TrainedModel::TrainedModel(const std::string& path, Device device) {
   const Archive archive = load_archive(path);
   model = io::restore_model(archive, path);
+  model.to(device);
   schema = stored_schema(archive, path);
 }
 
 Tensor detail::TrainedModel::predict(const Tensor& samples) const {
+  // The normalisation is in float64, which the CPU is good at.
+  if (schema && samples.device() != Device::cpu()) {
+    return predict(samples.to(Device::cpu())).to(samples.device());
+  }
   const bool indexed = takes_indices(first_layer_type(model.config()));
   if (indexed) require_numbers(samples, /*whole=*/true);
   if (!schema)
@@ -84,8 +89,8 @@ Tensor detail::TrainedModel::predict(const Tensor& samples) const {
   });
 }
 
-Predictor::Predictor(const std::string& path)
-    : trained_(std::make_shared<const detail::TrainedModel>(path)) {}
+Predictor::Predictor(const std::string& path, Device device)
+    : trained_(std::make_shared<const detail::TrainedModel>(path, device)) {}
 
 Tensor Predictor::operator()(const Tensor& samples) const { return trained_->predict(samples); }
 const nn::Module& Predictor::model() const { return trained_->model; }

@@ -24,7 +24,7 @@ void require_numbers(const Tensor& samples, bool whole, std::int64_t first_sampl
 
 /// What stands behind a `Predictor`.
 struct detail::TrainedModel {
-  explicit TrainedModel(const std::string& path);
+  explicit TrainedModel(const std::string& path, Device device = {});
   Tensor predict(const Tensor& samples) const;
 
   nn::Module model;

@@ -52,7 +52,7 @@ TEST(Netcdf, GivesPhysicalValuesAndNanForFills) {
 }
 
 TEST(Netcdf, TakesAttributesAsRealFilesHaveThem) {
-  EXPECT_TRUE(near(read_array("fixtures/quirks.nc", "air"), tensor({100.0F, 300.0F, NAN})));
+  EXPECT_TRUE(near(read_array("fixtures/quirks.nc", "air"), tensor({100.0F, 300.0F, NAN}), 1e-7));
   const Tensor expected = tensor({1.0F, NAN, 3.0F});
   EXPECT_TRUE(near(read_array("fixtures/quirks.nc", "text"), expected));
   EXPECT_TRUE(near(read_array("fixtures/quirks.h5", "text"), expected));

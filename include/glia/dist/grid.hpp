@@ -34,4 +34,8 @@ class Grid {
   Shape pipelines_, nodes_;
 };
 
+/// As `parse_device`, but a plain "cuda" deals the GPUs of a node to its ranks in turn. All ranks
+/// must call it together. Throws `InputError` if the device is not available.
+Device choose_device(std::string_view name, const Communicator& ranks = {});
+
 }  // namespace glia::dist

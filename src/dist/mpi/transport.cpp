@@ -109,6 +109,11 @@ class Transport final : public ir::Transport {
     return true;
   }
 
+  void require_no_failure() override {
+    alarm_->listen();
+    alarm_->throw_if_raised();
+  }
+
   std::shared_ptr<ir::Transport> split(int colour, int key) override {
     meet();
     return std::make_shared<Transport>(comm_.split(colour, key), alarm_, piece_bytes_);

@@ -28,7 +28,9 @@ Dataset::Loader gather_from(const TensorMap& variables) {
   return [variables](Dataset::Indices indices) {
     const Tensor rows = from_bytes(std::as_bytes(indices), {std::ssize(indices)}, DType::int64);
     Batch batch;
-    for (const auto& [name, values] : variables) batch.set(name, index_select(values, 0, rows));
+    for (const auto& [name, values] : variables) {
+      batch.set(name, index_select(values, 0, rows.to(values.device())));
+    }
     return batch;
   };
 }
@@ -78,7 +80,9 @@ Dataset::Dataset(std::int64_t size, Loader loader) : size_(size), loader_(std::m
 }
 
 Dataset::Dataset(const TensorMap& variables)
-    : Dataset(count_samples(variables), gather_from(variables)) {}
+    : Dataset(count_samples(variables), gather_from(variables)) {
+  is_plain_ = true;
+}
 
 Dataset::Dataset(const Tensor& inputs, const Tensor& targets)
     : Dataset(TensorMap{{"inputs", inputs}, {"targets", targets}}) {}
@@ -107,6 +111,7 @@ Dataset Dataset::subset(std::vector<std::int64_t> indices) const {
 
 Dataset Dataset::map(std::function<Batch(const Batch&)> function) const {
   Dataset mapped = *this;
+  mapped.is_plain_ = false;
   mapped.loader_ = [source = *this, apply = std::move(function)](Indices indices) {
     return apply(source.batch(indices));
   };

@@ -33,11 +33,12 @@ std::int64_t Runs::operator[](std::int64_t position) const {
 
 Dataset Runs::of(const Dataset& whole) const {
   const auto chosen = std::make_shared<const Runs>(*this);
-  const Dataset part(size(), [whole, chosen](Dataset::Indices local) {
+  Dataset part(size(), [whole, chosen](Dataset::Indices local) {
     std::vector<std::int64_t> global(local.size());
     std::ranges::transform(local, global.begin(), [&](auto i) { return (*chosen)[i]; });
     return whole.batch(global);
   });
+  part.is_plain_ = whole.is_plain_;
   return whole.streaming() ? part.streamed(*whole.streaming()) : part;
 }
 

@@ -1,5 +1,6 @@
 #include "train/job/job.hpp"
 
+#include "core/precision.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "train/job/job_file.hpp"
@@ -43,11 +44,13 @@ std::optional<DType> read_dtype(const Config& train) {
 
 Precision read_precision(const Config& train, DType weights) {
   const Config* precision = train.find("precision");
-  if (precision == nullptr || precision->choice({"full", "bfloat16"}) == 0) return Precision::full;
-  if (weights != DType::float32) {
-    precision->refuse(fmt::format("bfloat16 products need float32 weights, not {}", weights));
+  if (precision == nullptr) return Precision::full;
+  const auto chosen = static_cast<Precision>(precision->choice(precision_names()));
+  if (chosen != Precision::full && weights != DType::float32) {
+    precision->refuse(
+        fmt::format("{} products need float32 weights, not {}", name_of(chosen), weights));
   }
-  return Precision::bfloat16;
+  return chosen;
 }
 
 optim::Optimizer read_optimizer(const Config& train, const nn::Module& model) {
@@ -142,7 +145,7 @@ History Job::train() const {
 }
 
 Job prepare(Config description, const dist::Communicator& world, const std::string& checkpoint,
-            bool resume) {
+            bool resume, Device device) {
   dist::require_same(world, "jobs", to_string(description));
   if (const auto version = description.get<std::int64_t>("version", 1); version != 1) {
     description["version"].refuse(
@@ -180,6 +183,7 @@ Job prepare(Config description, const dist::Communicator& world, const std::stri
   }
   job.parameter_count = job.model.parameter_count();
   split_model(job, parallel);
+  job.model.to(device);
   job.optimizer = read_optimizer(train, job.model);
   spread_optimizer(job, parallel);
   if (const Config* stopping = train.find("early_stopping")) {

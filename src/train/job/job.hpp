@@ -48,6 +48,6 @@ struct Job {
 /// budgets hold for the process from now on. The job has checkpoints only if it is given their
 /// path.
 Job prepare(Config description, const dist::Communicator& world = {},
-            const std::string& checkpoint = "", bool resume = false);
+            const std::string& checkpoint = "", bool resume = false, Device device = {});
 
 }  // namespace glia::job

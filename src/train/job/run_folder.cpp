@@ -5,6 +5,7 @@
 #include "io/model_archive.hpp"
 #include "io/output_file.hpp"
 #include "io/text.hpp"
+#include "train/chunks.hpp"
 #include "train/job/job_file.hpp"
 #include "train/job/loss_plot.hpp"
 #include "train/job/targets.hpp"
@@ -144,6 +145,8 @@ void RunFolder::record(const Progress& progress) {
   const std::vector<EpochResult>& epochs = progress.history.epochs;
   if (job_.keeps(progress)) {
     nn::State state = job_.gather_state();
+    // So that they can be saved whatever becomes of the device.
+    state.tensors = on_device(state.tensors, Device::cpu());
     require_finite_weights(state, progress);
     weights_ = std::move(state);
     model_epoch_ = progress.epoch;

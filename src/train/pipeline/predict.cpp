@@ -26,16 +26,18 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64
     chunks.resize(stages.broadcast(scalar(chunks.size(), DType::int64)).item<std::int64_t>());
     for (Tensor& chunk : chunks) {
       const std::vector<Tensor> outputs =
-          pipeline.stage().call(relay.is_first() ? std::vector{chunk} : relay.receive_forward());
+          pipeline.stage().call(relay.is_first() ? std::vector{chunk.to(pipeline.stage().device())}
+                                                 : relay.receive_forward());
       if (relay.is_last()) {
-        chunk = dist::only_output(outputs);
+        chunk = dist::only_output(outputs).to(Device::cpu());
       } else {
         relay.drain(1);
         relay.send_forward(outputs, /*is_expected=*/false);
       }
     }
     relay.finish();
-    return stages.broadcast(relay.is_last() ? concat(chunks) : Tensor(), stages.size() - 1);
+    return stages.broadcast(relay.is_last() ? concat(chunks) : Tensor(), stages.size() - 1)
+        .to(samples.defined() ? samples.device() : Device::cpu());
   });
 }
 

@@ -11,7 +11,9 @@ void Relay::share_targets(Batch& batch) const {
   if (is_first() == is_last()) return;
   for (const std::string_view name : {"targets", "sample_weight", "mask"}) {
     if (is_last()) {
-      if (stages_.receive(0, tag).item<bool>()) batch.set(name, stages_.receive(0, tag));
+      if (stages_.receive(0, tag).item<bool>()) {
+        batch.set(name, stages_.receive(0, tag).to(device_));
+      }
       continue;
     }
     const bool is_sent = name == "targets" || batch.contains(name);
@@ -34,7 +36,7 @@ Relay::Tensors Relay::receive_forward() {
   if (!from_previous_.empty()) return take_oldest(from_previous_);
   const int previous = stages_.rank() - 1;
   Tensors values(stages_.receive(previous).item<std::int64_t>());
-  for (Tensor& value : values) value = stages_.receive(previous);
+  for (Tensor& value : values) value = stages_.receive(previous).to(device_);
   return values;
 }
 

@@ -11,7 +11,8 @@ class Relay {
  public:
   using Tensors = std::vector<Tensor>;
 
-  explicit Relay(const Pipeline& pipeline) : stages_(pipeline.links_) {}
+  explicit Relay(const Pipeline& pipeline)
+      : stages_(pipeline.links_), device_(pipeline.stage().device()) {}
 
   bool is_first() const { return stages_.is_root(); }
   bool is_last() const { return stages_.rank() + 1 == stages_.size(); }
@@ -42,6 +43,7 @@ class Relay {
   static Tensors take_oldest(std::deque<Transfers>& lists);
 
   Communicator stages_;
+  Device device_;
   std::deque<Transfers> from_previous_, from_next_, to_next_;
 };
 

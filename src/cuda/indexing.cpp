@@ -1,0 +1,63 @@
+#include "cuda/kernels/launch.cuh"
+#include "cuda/primitives.hpp"
+
+#include <atomic>
+
+namespace glia::cuda {
+namespace {
+
+/// Returns the sorted `Keys`.
+Object add_sort(Steps& steps, const Array& indices) {
+  constexpr std::int64_t ways = 32;
+  const std::int64_t count = indices.shape().numel();
+  Array merged = steps.reserve(DType::int64, dense({count}));
+  Array spare = steps.reserve(DType::int64, dense({count > ways ? count : 0}));
+  spare.layout = merged.layout;
+  Object keys = Object::from("indexing", "Keys").with(indices, count);
+  std::int64_t run = 1;
+  do {
+    steps.for_each(count, Object::from("indexing", "Merge", {keys.type()})
+                              .with(keys, merged, count, run, run * ways));
+    keys = operand(merged);
+    std::swap(merged, spare);
+    run *= ways;
+  } while (run < count);
+  return keys;
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> prepare_check_indices(const KernelSpec& spec) {
+  static std::atomic<std::int64_t> checks = 0;
+  return steps_for(spec, [&](Steps& steps, const Operands& at) {
+    const auto& [serial, range] =
+        steps.check.emplace(Steps::Check{++checks, spec.head.attributes.as<ir::IndexRange>()});
+    const Array& indices = at.inputs[0];
+    const std::int64_t count = indices.shape().numel();
+    const Place fault{Place::fault};
+    steps.local_bytes = sizeof(device::Fault);
+    steps.for_each(count, Object::from("indexing", "CheckIndex")
+                              .with(indices, at.outputs[0], count, range.size, fault));
+    steps.for_each(1, Object::from("indexing", "ReportIndex").with(indices, count, serial, fault));
+  });
+}
+
+std::unique_ptr<Kernel> prepare_take(const KernelSpec& spec) {
+  return steps_for(spec, [](Steps& steps, const Operands& at) {
+    const Array &values = at.inputs[0], &out = at.outputs[0];
+    steps.fill(out,
+               Object::from("indexing", "Take", {type_name(out.dtype)})
+                   .with(values, at.inputs[1], values.shape()[1], out.shape()[1], out.shape()[2]));
+  });
+}
+
+std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
+  return steps_for(spec, [](Steps& steps, const Operands& at) {
+    const Array &values = at.inputs[0], &out = at.outputs[0];
+    const Object keys = add_sort(steps, at.inputs[1]);
+    steps.fill(out, Object::from("indexing", "ScatterSum", {type_name(out.dtype)})
+                        .with(values, keys, out.shape()[1], values.shape()[1], out.shape()[2]));
+  });
+}
+
+}  // namespace glia::cuda

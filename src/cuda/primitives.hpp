@@ -1,0 +1,44 @@
+#pragma once
+
+#include "cuda/steps.hpp"
+#include "ops/primitive.hpp"
+#include "ops/windows.hpp"
+
+#include <memory>
+
+// What every kernel of this back end is made with.
+namespace glia::cuda {
+
+using ir::Kernel;
+using ir::KernelSpec;
+
+std::unique_ptr<Kernel> prepare_elementwise(const KernelSpec& spec);
+#define GLIA_PREPARE(name) std::unique_ptr<Kernel> prepare_##name(const KernelSpec& spec);
+GLIA_STRUCTURED_PRIMITIVES(GLIA_PREPARE)
+#undef GLIA_PREPARE
+
+/// The steps that `add(steps, operands)` makes.
+template <class Add>
+std::unique_ptr<Kernel> steps_for(const KernelSpec& spec, Add add) {
+  auto steps = std::make_unique<Steps>(spec);
+  add(*steps, steps->operands);
+  return steps;
+}
+
+/// Runs the program on a position, and gives the slot that is reduced, if any. `product` is the
+/// source of the slot for one.
+Object program_of(const ir::Program& program, const Operands& operands,
+                  const Object* product = nullptr);
+
+/// Folds a source of [outer, length, inner], whose values are of this compute dtype, into an
+/// operand.
+void add_reduction(Steps& steps, ir::Op combine, DType dtype, const Shape& shape,
+                   const Object& source, const Object& out);
+
+/// The source of the numbers that a random stream gives a tensor of this shape.
+Object uniform_source(DType dtype, const Array& stream, const Shape& shape);
+
+/// A struct of kernels/windows.cuh for `x`, whose channels are last. It needs its later members.
+Object over_windows(const char* name, const ir::Windows& windows, const Array& x);
+
+}  // namespace glia::cuda
