@@ -1,3 +1,4 @@
+#include "core/precision.hpp"
 #include "cpu/backend.hpp"
 #include "dist/launched.hpp"
 #include "measure.hpp"
@@ -30,7 +31,7 @@ int main(int argc, char** argv) {
 
   bench::Options options;
   int threads = 0;
-  std::string dtype = "float32", precision = "full", budget = "0",
+  std::string dtype = "float32", precision = "full", budget = "0", device = "cpu",
               instruction_set(glia::instruction_set());
   CLI::App app("Times a training step: forward, loss, backward and Adam.", "glia-bench");
   app.add_option("workload", names, "What to run; by default all but the last two")
@@ -46,8 +47,9 @@ int main(int argc, char** argv) {
       ->check(CLI::IsMember({"float32", "float64"}))
       ->capture_default_str();
   app.add_option("--precision", precision, "Of float32 products")
-      ->check(CLI::IsMember({"full", "bfloat16"}))
+      ->check(CLI::IsMember(glia::precision_names()))
       ->capture_default_str();
+  app.add_option("--device", device, "cpu, cuda or cuda:N")->capture_default_str();
   app.add_option("--instruction-set", instruction_set, "By default the best that there is")
       ->check(CLI::IsMember({"avx512", "avx2", "baseline"}));
   app.add_option("--threads", threads, "By default, as many as the process may use")
@@ -58,7 +60,7 @@ int main(int argc, char** argv) {
   app.add_option("--stages", options.stages, "Of each pipeline, under mpirun")->check(size);
   app.add_option("--micro-batches", options.micro_batches, "By default four for each stage")
       ->check(size);
-  app.add_option("--budget", budget, "Of host memory, such as 200MB; by default none");
+  app.add_option("--budget", budget, "Of the device's memory, such as 200MB; by default none");
   app.add_flag("--inference", options.inference, "Time the model alone");
   app.add_flag("--changing-batch", options.changing_batch,
                "Give each step another batch size, so that it is traced anew");
@@ -73,10 +75,14 @@ int main(int argc, char** argv) {
     if (dtype != "float32" && precision != "full")
       throw glia::InputError("--precision is for float32");
     glia::set_thread_count(threads);
-    glia::memory::configure({.host_budget = glia::memory::parse_bytes(budget)});
+    options.device = glia::dist::choose_device(device, options.ranks);
+    glia::memory::Options budgets;
+    (device == "cpu" ? budgets.host_budget : budgets.device_budget) =
+        glia::memory::parse_bytes(budget);
+    glia::memory::configure(budgets);
     glia::cpu::use_instruction_set(instruction_set);
-    const glia::PrecisionScope scope(precision == "full" ? glia::Precision::full
-                                                         : glia::Precision::bfloat16);
+    const glia::PrecisionScope scope(
+        static_cast<glia::Precision>(glia::Config(precision).choice(glia::precision_names())));
     for (const std::string& name : names) run(name, options);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -97,9 +97,10 @@ T largest(const dist::Communicator& ranks, T own) {
   return ranks.size() == 1 ? own : ranks.max(tensor<T>({own})).template item<T>();
 }
 
-void convert(Tensors& batch, DType dtype) {
+void convert(Tensors& batch, const Options& options) {
   for (Tensor& part : batch) {
-    if (is_floating(part.dtype())) part = part.to(dtype);
+    if (is_floating(part.dtype())) part = part.to(options.dtype);
+    part = part.to(options.device);
   }
 }
 
@@ -124,6 +125,7 @@ void time_workload(const Workload& workload, const Options& options) {
   const Size size = size_for(workload, options.size);
   const Problem problem = workload.make(size);
   problem.model.to(options.dtype);
+  problem.model.to(options.device);
   const std::vector<Parameter> parameters = problem.model.parameters();
   const optim::Adam adam(parameters, {.lr = 1e-4});
   const dist::DataParallel together(problem.model, options.ranks);
@@ -140,7 +142,7 @@ void time_workload(const Workload& workload, const Options& options) {
   Tensors batch;
   const auto draw = [&](std::int64_t samples) {
     batch = problem.make_batch(samples);
-    convert(batch, options.dtype);
+    convert(batch, options);
   };
   draw(size.batch);
   const double start = check::steady_seconds();
@@ -153,8 +155,12 @@ void time_workload(const Workload& workload, const Options& options) {
   // Two runs that agree in this have taken the same first step.
   const Tensor first = function(batch);
   const double first_results = mean(function(batch) + first).item<double>();
-  const std::vector<double> times =
-      time_calls([&] { function(batch); }, options.seconds, change_batch, options.ranks);
+  const bool must_wait = options.device != Device::cpu();
+  const auto call = [&] {
+    function(batch);
+    if (must_wait) problem.model.synchronize();
+  };
+  const std::vector<double> times = time_calls(call, options.seconds, change_batch, options.ranks);
   const std::int64_t peak = largest(options.ranks, peak_resident_bytes());
   constexpr std::size_t most_repeats = 200;
   const int repeats = static_cast<int>(std::min(times.size(), most_repeats));
@@ -167,12 +173,13 @@ void time_workload(const Workload& workload, const Options& options) {
                R"("gflops": {:.1f}, "plan_ms": {:.2f}, "kernels": {}, "parallel_share": {:.3f}, )"
                R"("parameters": {}, "arena_bytes": {}, "spill_bytes": {}, )"
                R"("peak_resident_bytes": {}, "first_results": {}, )"
-               R"("instruction_set": "{}", "bfloat16_instructions": {}}})"
+               R"("device": "{}", "instruction_set": "{}", "bfloat16_instructions": {}}})"
                "\n",
                workload.name, options.ranks.size(), thread_count(), median(times) * 1e3,
                times.size(), gflops, planning * 1e3, plan.kernels.size(), parallel_share(plan),
                problem.model.parameter_count(), plan.arena_bytes, plan.spill_bytes, peak,
-               first_results, instruction_set(), has_bfloat16_instructions());
+               first_results, to_string(options.device), instruction_set(),
+               has_bfloat16_instructions());
   } else {
     fmt::print(
         "{:<11}{:9.3f} ms{:7.1f} GFLOP/s{:5} kernels  plan{:6.1f} ms  arena{:7.1f} MB  peak{:7.1f} "
@@ -201,9 +208,10 @@ void time_pipeline(const Workload& workload, const Options& options) {
     const Problem problem = workload.make(size);
     if (!problem.comparison) throw InputError(std::string(workload.name) + " has no pipeline");
     problem.model.to(options.dtype);
+    problem.model.to(options.device);
     settings.loss = *problem.comparison;
     batch = problem.make_batch(samples);
-    convert(batch, options.dtype);
+    convert(batch, options);
     return dist::Pipeline(problem.model.as<nn::Sequential>(), grid,
                           {.micro_batches = options.micro_batches, .input = batch[0].type()});
   }();

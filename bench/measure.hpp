@@ -11,6 +11,7 @@ struct Options {
   /// A size of 0 is the workload's own.
   Size size;
   glia::DType dtype = glia::DType::float32;
+  glia::Device device;
   double seconds = 2;
   bool inference = false;
   bool changing_batch = false;

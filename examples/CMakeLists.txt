@@ -13,3 +13,18 @@ endforeach()
 if(GLIA_WITH_MPI)
   glia_example(split_field glia::mpi)
 endif()
+
+# CMake 3.25 does not know C++20 for CUDA, so nvcc is called by hand.
+if(GLIA_WITH_CUDA AND CUDAToolkit_NVCC_EXECUTABLE)
+  add_custom_command(
+    OUTPUT own_kernels.o DEPENDS own_kernels.cu DEPFILE own_kernels.d
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 --extended-lambda
+            -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_90,code=[sm_90,compute_90]
+            -Xcompiler=-fPIC -I${PROJECT_SOURCE_DIR}/include -MD -MF own_kernels.d
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/own_kernels.cu -o own_kernels.o
+    VERBATIM)
+  add_executable(example_own_kernels ${CMAKE_CURRENT_BINARY_DIR}/own_kernels.o)
+  set_target_properties(example_own_kernels PROPERTIES OUTPUT_NAME own_kernels LINKER_LANGUAGE CXX)
+  target_link_libraries(example_own_kernels PRIVATE glia::glia CUDA::cudart_static)
+  add_dependencies(examples example_own_kernels)
+endif()

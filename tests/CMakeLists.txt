@@ -19,7 +19,7 @@ function(glia_test folder)
   glia_sources(${folder}_test ${folder})
   set_target_properties(${folder}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   target_link_libraries(${folder}_test PRIVATE test_support ${ARGN})
-  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1 --gtest_filter=-Gpu*
+  add_test(NAME ${folder} COMMAND ${folder}_test --gtest_brief=1 --gtest_filter=-Gpu*:Emulated*
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
 
@@ -28,7 +28,8 @@ foreach(folder core memory ops cpu autodiff allocation nn optim testing referenc
 endforeach()
 glia_test(compile OpenMP::OpenMP_CXX)
 glia_test(io ZLIB::ZLIB)
-set_tests_properties(allocation PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
+set(skipped "  SKIPPED ")
+set_tests_properties(allocation PROPERTIES SKIP_REGULAR_EXPRESSION "${skipped}")
 set_tests_properties(large PROPERTIES LABELS large)
 add_dependencies(cli_test glia_command)
 target_compile_definitions(cli_test PRIVATE GLIA_COMMAND="$<TARGET_FILE:glia_command>")

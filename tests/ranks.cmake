@@ -11,7 +11,7 @@ add_executable(dist_test)
 glia_sources(dist_test dist)
 set_target_properties(dist_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(dist_test PRIVATE test_support glia::mpi)
-add_test(NAME dist COMMAND ${launch} 4 $<TARGET_FILE:dist_test> --gtest_brief=1 --gtest_filter=-Large*)
+add_test(NAME dist COMMAND ${launch} 4 $<TARGET_FILE:dist_test> --gtest_brief=1 --gtest_filter=-Large*:Gpu*)
 add_test(NAME dist_large COMMAND ${launch} 2 $<TARGET_FILE:dist_test> --gtest_filter=Large*)
 set_tests_properties(dist_large PROPERTIES LABELS large)
 

@@ -30,6 +30,12 @@ inline ::testing::AssertionResult has(const std::string& text, const std::string
   return ::testing::AssertionFailure() << '"' << text << "\" lacks \"" << part << '"';
 }
 
+/// The variable is for tests that were built on another machine.
+inline const char* program() {
+  const char* const moved = std::getenv("GLIA_COMMAND");
+  return moved != nullptr ? moved : GLIA_COMMAND;
+}
+
 /// Runs the real program in a folder that holds job.toml and data.csv, in which
 /// pressure = 1000 + 50 a - 20 b and the kind depends on a.
 class Command : public ::testing::Test {
@@ -61,7 +67,7 @@ class Command : public ::testing::Test {
 
   Outcome glia(const std::string& arguments, const std::string& before = "") const {
     const int status = std::system(fmt::format("cd '{}' && {} '{}' {} >.out 2>.err", scratch.path(),
-                                               before, GLIA_COMMAND, arguments)
+                                               before, program(), arguments)
                                        .c_str());
     return {WEXITSTATUS(status), contents(scratch.path(".out")), contents(scratch.path(".err"))};
   }
@@ -85,7 +91,7 @@ class Command : public ::testing::Test {
   /// Starts the command, and returns its process.
   pid_t start(const std::string& arguments, const std::string& errors = ".err") const {
     const std::string line = fmt::format("cd '{}' && TERM=xterm exec '{}' {} >.out 2>'{}'",
-                                         scratch.path(), GLIA_COMMAND, arguments, errors);
+                                         scratch.path(), program(), arguments, errors);
     const pid_t process = fork();
     if (process > 0) return process;
     // The tests may have been started with it ignored.

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
 
 #include "support/scratch.hpp"
 
@@ -39,6 +40,13 @@ class Example : public ::testing::Test {
   Scratch scratch;
   std::string output;
 };
+
+TEST_F(Example, OwnKernelsRunOnTheCpuToo) {
+  if (!std::filesystem::exists(EXAMPLES_DIR "/own_kernels")) GTEST_SKIP() << "it needs nvcc";
+  ASSERT_TRUE(run("own_kernels cpu"));
+  EXPECT_LT(figure("heat lost"), 1e-5);
+  EXPECT_LT(figure("relative error"), 0.1);
+}
 
 TEST_F(Example, CharGptLearnsARepeatedLine) {
   std::string text;

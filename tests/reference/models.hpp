@@ -10,6 +10,7 @@ namespace glia::test {
 inline nn::Module with_state(const nn::Module& original, const Stored& stored) {
   nn::Module module = original.clone();
   module.to(stored.dtype());
+  module.to(stored.device());
   module.load_state({stored.group("state"), module.state().ties});
   return module;
 }

@@ -4,7 +4,8 @@
 #include <glia/files.hpp>
 #include <glia/ops.hpp>
 
-#include <gtest/gtest.h>
+#include "support/gpu.hpp"
+#include "train/chunks.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -62,7 +63,7 @@ void register_test(const std::string& suite, const std::string& name, std::funct
 Tensor probe(const Tensor& like) {
   std::vector<double> values(like.numel());
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = std::cos(1.7 * double(i) + 1);
-  return tensor(values, like.shape()).to(like.dtype());
+  return tensor(values, like.shape()).to(like.dtype()).to(like.device());
 }
 
 constexpr std::array group_of_order = {"output", "first", "second"};
@@ -99,6 +100,21 @@ TensorMap derivatives(int order, const std::function<Tensors(const Tensors&)>& f
   return named;
 }
 
+void run_check(const std::string& topic, const Check& check, Device device) {
+  ASSERT_TRUE(cases_of(topic).contains(check.name)) << "PyTorch's results are not stored";
+  for (const DType dtype : {DType::float64, DType::float32}) {
+    for (const Execution execution : {Execution::eager, Execution::compiled}) {
+      // Eager work needs far fewer kernels, but training is where plans matter most.
+      const Execution usual = topic == "training" ? Execution::compiled : Execution::eager;
+      if (device == gpu && !is_thorough() && (dtype != DType::float32 || execution != usual))
+        continue;
+      SCOPED_TRACE(to_string(dtype));
+      SCOPED_TRACE(execution == Execution::eager ? "eager" : "compiled");
+      check.run(Stored(cases_of(topic).at(check.name), dtype, device), execution);
+    }
+  }
+}
+
 }  // namespace
 
 TensorMap Stored::group(const std::string& name) const {
@@ -106,7 +122,7 @@ TensorMap Stored::group(const std::string& name) const {
   for (const auto& [key, tensor] : tensors_) {
     if (!key.starts_with(name + "/")) continue;
     found.set(key.substr(name.size() + 1),
-              is_floating(tensor.dtype()) ? tensor.to(dtype_) : tensor);
+              (is_floating(tensor.dtype()) ? tensor.to(dtype_) : tensor).to(device_));
   }
   return found;
 }
@@ -139,15 +155,10 @@ bool register_checks(const std::string& topic, const std::vector<Check>& checks)
   std::set<std::string> names;
   for (const Check& check : checks) {
     names.insert(check.name);
-    register_test(topic, check.name, [topic, check] {
-      ASSERT_TRUE(cases_of(topic).contains(check.name)) << "PyTorch's results are not stored";
-      for (const DType dtype : {DType::float64, DType::float32}) {
-        for (const Execution execution : {Execution::eager, Execution::compiled}) {
-          SCOPED_TRACE(to_string(dtype));
-          SCOPED_TRACE(execution == Execution::eager ? "eager" : "compiled");
-          check.run(Stored(cases_of(topic).at(check.name), dtype), execution);
-        }
-      }
+    register_test(topic, check.name, [topic, check] { run_check(topic, check, Device::cpu()); });
+    register_test("Gpu_" + topic, check.name, [topic, check] {
+      if (cuda_device_count() == 0) GTEST_SKIP() << "there is no GPU";
+      run_check(topic, check, gpu);
     });
   }
   register_test(topic, "every_stored_case_is_checked", [topic, names] {
@@ -164,7 +175,10 @@ void check_derivatives(const Stored& stored, Execution execution,
     const auto run = executed(execution, [&](const Tensors& inputs) {
       return derivatives(order, function, inputs, parameters, stored.dtype());
     });
-    stored.expect(group_of_order[order], run(stored.inputs()));
+    const Tensors inputs = stored.inputs();
+    // What is made from nothing is on the CPU.
+    stored.expect(group_of_order[order],
+                  inputs.empty() ? on_device(run(inputs), stored.device()) : run(inputs));
   }
 }
 

@@ -15,12 +15,14 @@ namespace glia::test {
 using X = const Tensor&;
 using Tensors = std::vector<Tensor>;
 
-/// The stored tensors of one case, in the precision under test.
+/// The stored tensors of one case, in the precision and on the device under test.
 class Stored {
  public:
-  Stored(TensorMap tensors, DType dtype) : tensors_(std::move(tensors)), dtype_(dtype) {}
+  Stored(TensorMap tensors, DType dtype, Device device)
+      : tensors_(std::move(tensors)), dtype_(dtype), device_(device) {}
 
   DType dtype() const { return dtype_; }
+  Device device() const { return device_; }
   TensorMap group(const std::string& name) const;
   Tensors inputs() const;
   /// Expects the same names, types and values as in the group.
@@ -29,6 +31,7 @@ class Stored {
  private:
   TensorMap tensors_;
   DType dtype_;
+  Device device_;
 };
 
 enum class Execution : std::uint8_t { eager, compiled };
@@ -45,8 +48,9 @@ struct Check {
   std::function<void(const Stored&, Execution)> run;
 };
 
-/// Registers a test per check, which runs it eager and compiled in float32 and float64, and one
-/// that the checks and the cases in data/<topic>.safetensors have the same names.
+/// Registers a test per check, which runs it eager and compiled in float32 and float64, the same
+/// for a GPU, and one that the checks and the cases in data/<topic>.safetensors have the same
+/// names.
 bool register_checks(const std::string& topic, const std::vector<Check>& checks);
 
 template <class Case>

@@ -138,7 +138,7 @@ void check_ten_steps(const TrainingCase& run, const Stored& stored, Execution ex
 
   Tensors losses, rates;
   for (int i = 0; i < 10; ++i) {
-    rates.push_back(scalar(optimizer.lr(), stored.dtype()));
+    rates.push_back(scalar(optimizer.lr(), stored.dtype(), stored.device()));
     losses.push_back(step());
   }
   stored.expect("history", {{"loss", stack(losses)}, {"lr", stack(rates)}});
