@@ -16,7 +16,9 @@ endif()
 
 # Designated initialisers leave fields out on purpose. Sizes are signed, and loops compare them
 # with those of containers.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-sign-compare)
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-Wno-sign-compare>"
+  "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-Wall;-std=f2008>")
 
 if(GLIA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all)

@@ -8,6 +8,7 @@ find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(XXHash REQUIRED IMPORTED_TARGET libxxhash)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
 
@@ -18,6 +19,7 @@ foreach(folder core memory ops autodiff compile cpu dist nn optim testing io io/
                train/pipeline train/job)
   glia_sources(glia ${folder})
 endforeach()
+glia_sources(glia ../bindings/c)
 if(GLIA_SANITIZE)
   # The inner loops need inlining to be usable, and at -O2 they take minutes to build.
   set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -O1)
@@ -30,8 +32,9 @@ set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
                                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(glia PUBLIC cxx_std_20)
 target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                PRIVATE .)
-target_include_directories(glia SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${CSV_INCLUDE_DIR})
+                                PRIVATE . ../bindings)
+target_include_directories(glia SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${CSV_INCLUDE_DIR}
+                                               ${DLPACK_INCLUDE_DIR})
 target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
 target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
                                    ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash ${CSV_LIBRARY}

@@ -27,7 +27,9 @@ foreach(folder core memory ops cpu autodiff allocation nn optim testing referenc
   glia_test(${folder})
 endforeach()
 glia_test(compile OpenMP::OpenMP_CXX)
+glia_test(c OpenMP::OpenMP_CXX)
 glia_test(io ZLIB::ZLIB)
+target_include_directories(io_test SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 set(skipped "  SKIPPED ")
 set_tests_properties(allocation PROPERTIES SKIP_REGULAR_EXPRESSION "${skipped}")
 set_tests_properties(large PROPERTIES LABELS large)
@@ -38,6 +40,16 @@ if(GLIA_BUILD_EXAMPLES)
   glia_test(examples)
   add_dependencies(examples_test examples glia-bench)
   target_compile_definitions(examples_test PRIVATE EXAMPLES_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+endif()
+
+if(GLIA_WITH_FORTRAN)
+  add_executable(fortran_test fortran/module_test.f90)
+  set_target_properties(fortran_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(fortran_test PRIVATE glia::fortran)
+  # gfortran 12 warns of its own clean-up of an array that is not yet allocated.
+  target_compile_options(fortran_test PRIVATE
+    "$<$<Fortran_COMPILER_ID:GNU>:-ffpe-trap=invalid,zero,overflow;-Wno-maybe-uninitialized>")
+  add_test(NAME fortran COMMAND fortran_test)
 endif()
 
 if(GLIA_WITH_MPI)
@@ -54,5 +66,7 @@ if(NOT GLIA_SANITIZE)
            COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR}
                    -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/package -DGENERATOR=${CMAKE_GENERATOR}
                    -DWITH_MPI=${GLIA_WITH_MPI} -DMPI_COMPILER=${MPI_CXX_COMPILER}
+                   -DWITH_FORTRAN=${GLIA_WITH_FORTRAN} -DFORTRAN_COMPILER=${CMAKE_Fortran_COMPILER}
+                   -DC_COMPILER=${CMAKE_C_COMPILER} -DLIBDIR=${CMAKE_INSTALL_LIBDIR}
                    -DCOMPILER=${CMAKE_CXX_COMPILER} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/run.cmake)
 endif()

@@ -21,6 +21,8 @@ class Predictor {
 
   /// From [samples, inputs...] to the targets in float64, or to a classifier's probabilities.
   Tensor operator()(const Tensor& samples) const;
+  /// A bool for each sample: whether all its inputs lie within the ranges of the training data.
+  Tensor in_range(const Tensor& samples) const;
 
   /// The network alone, which works on normalised values.
   const nn::Module& model() const;

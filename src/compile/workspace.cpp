@@ -40,7 +40,7 @@ void Workspace::replay(const Replay& call) {
     memory_ = std::make_shared<Storage>(bytes);
   }
   if (outputs_.size() < plan.outputs.size()) outputs_.resize(plan.outputs.size());
-  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+  for (std::size_t i = call.results.size(); i < plan.outputs.size(); ++i) {
     call.results.push_back(plan.outputs[i] ? recycle(outputs_[i], *plan.outputs[i]) : Tensor());
   }
   next_stage_ = 0;

@@ -11,7 +11,7 @@ namespace glia::ir {
 struct Replay {
   const Plan& plan;
   const Tensors& arguments;
-  /// Gets the plan's outputs.
+  /// Gets the plan's outputs. Any that it holds already are row-major, and are overwritten.
   Tensors& results;
   /// If not null, gets each launch's time.
   double* seconds = nullptr;

@@ -9,6 +9,9 @@
 // From Glia's layouts to what cuBLASLt and cuDNN are told. None of this needs a GPU.
 namespace glia::cuda {
 
+/// What the libraries' fastest kernels need of a pointer.
+constexpr std::uintptr_t wide_alignment = 16;
+
 /// Matrices as they are stored, with `leading` elements from one column to the next.
 struct ColumnMajor {
   std::int64_t rows, columns, leading, batch_stride;

@@ -21,9 +21,10 @@ class AttentionJobs {
         if (array.shape().size() >= 2) batch_rank_ = std::max(batch_rank_, batch_rank_of(array));
       }
     }
-    // Large tiles do more for each load, if there are enough of them to go round.
-    const bool fills_gpu = heads_ * ceil_divide(rows_of(inputs_[0]), 64) >= gpu().processors;
-    side_ = inputs_[0].dtype == DType::float32 && rows_of(inputs_[0]) > 32 && fills_gpu ? 64 : 32;
+    // Large tiles do more for each load, and spare a wide head from computing its scores twice.
+    const bool pays =
+        query.back() > 32 || heads_ * ceil_divide(rows_of(inputs_[0]), 64) >= gpu().processors;
+    side_ = inputs_[0].dtype == DType::float32 && rows_of(inputs_[0]) > 32 && pays ? 64 : 32;
   }
 
   static std::int64_t rows_of(const Array& array) {

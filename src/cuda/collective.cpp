@@ -58,16 +58,6 @@ struct Link {
     nccl.emplace(ranks);
   }
 
-  ~Link() {
-    try {
-      if (nccl) Turn().finish();
-    } catch (const std::exception&) {
-      return;  // The transfers are given up.
-    }
-  }
-  Link(const Link&) = delete;
-  Link& operator=(const Link&) = delete;
-
   static Link& of(ir::Transport& ranks) {
     if (!ranks.device_link) ranks.device_link = std::make_shared<Link>(ranks);
     return *static_cast<Link*>(ranks.device_link.get());
@@ -101,7 +91,7 @@ class DeviceCollective final : public Kernel {
     if (phase == 0 && settings_.gives_zeros())
       fill_with_zeros(result, result_bytes(), Turn().stream());
     if (link.route == Route::nccl) {
-      phase == 0 ? start(*link.nccl, own, result) : passed_->hold_up(Turn().stream());
+      phase == 0 ? start(*link.nccl, own, result) : finish(*link.nccl);
     } else {
       phase == 0 ? start(link.route, own, result) : finish(link.route, result);
     }
@@ -130,6 +120,16 @@ class DeviceCollective final : public Kernel {
       nccl.shift(own, settings_.to, result, settings_.from, result_bytes(), stream);
     }
     passed_->record(stream);
+    watch(nccl);
+  }
+
+  void finish(Nccl& nccl) const {
+    passed_->hold_up(Turn().stream());
+    // A wait between the phases has ended the watch, but not the transfer.
+    watch(nccl);
+  }
+
+  void watch(Nccl& nccl) const {
     watch_while_waiting(&nccl, [&nccl, known = std::weak_ptr(settings_.ranks)] {
       const ir::Ranks ranks = known.lock();
       if (!ranks) return;

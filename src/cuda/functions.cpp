@@ -70,7 +70,9 @@ const Function& function_in(const std::string& source, const std::string& name) 
   const std::scoped_lock lock(mutex);
   if (const auto found = loaded->find(source); found != loaded->end()) return found->second;
   const std::string image = image_for(source);
-  const Gpu::Use use(gpu());
+  // Loading may wait for the GPU, without noticing that another rank has failed.
+  const Turn turn;
+  turn.finish();
   return loaded->try_emplace(source, image, name).first->second;
 }
 

@@ -53,6 +53,31 @@ class Epilogue {
   const Array* store_ = nullptr;
 };
 
+/// An argument of a compiled function may start at any element, and the next call's at another.
+bool is_aligned(const std::byte* data) {
+  return std::bit_cast<std::uintptr_t>(data) % wide_alignment == 0;
+}
+
+/// A dense array that is copied in the calls in which it is not aligned.
+class Aligned {
+ public:
+  Aligned(Steps& steps, const Array& array, std::int64_t count)
+      : own_(array.first()),
+        bytes_(bytes_of(count, array.dtype)),
+        spare_(own_.buffer == Place::scratch ? own_ : steps.reserve(bytes_)) {}
+
+  std::byte* in(const ir::Frame& frame, Stream stream) const {
+    if (is_aligned(own_.in(frame))) return own_.in(frame);
+    copy_on_device(spare_.in(frame), own_.in(frame), bytes_, stream);
+    return spare_.in(frame);
+  }
+
+ private:
+  Place own_;
+  std::int64_t bytes_;
+  Place spare_;
+};
+
 /// A dense copy, which is transposed in memory if the matrices are.
 Array packed(Steps& steps, const Array& matrices, DType dtype) {
   const std::size_t rank = matrices.shape().size();
@@ -66,8 +91,6 @@ Array packed(Steps& steps, const Array& matrices, DType dtype) {
 /// False if cuBLASLt has nothing for it.
 bool add_gemm(Steps& steps, const Epilogue& epilogue, const Array& a, const Array& b,
               GemmArguments arguments, const Array* bias) {
-  // An argument of a compiled function may start at any element, and the next call's at another.
-  constexpr std::uint32_t wide_alignment = 16;
   arguments.adds_bias = bias != nullptr;
   const auto find = [&](std::uint32_t alignment) {
     const Turn turn;
@@ -78,16 +101,16 @@ bool add_gemm(Steps& steps, const Epilogue& epilogue, const Array& a, const Arra
   const Place workspace =
       steps.reserve(std::max(wide->workspace_bytes(), narrow->workspace_bytes()));
   epilogue.after(arguments.adds_bias, [&](const Array& result) {
-    const std::array places{b.first(), a.first(), (bias != nullptr ? *bias : result).first(),
-                            result.first()};
+    const std::array places{b.first(), a.first(), result.first()};
+    std::optional<Aligned> added;
+    if (bias != nullptr) added.emplace(steps, *bias, arguments.result.rows);
     steps.add([=](const ir::Frame& frame, Stream stream) {
-      const bool is_aligned = std::ranges::all_of(places, [&](const Place& place) {
-        return std::bit_cast<std::uintptr_t>(place.in(frame)) % wide_alignment == 0;
-      });
-      (is_aligned ? wide : narrow)
-          ->run(
-              {places[0].in(frame), places[1].in(frame), places[2].in(frame), places[3].in(frame)},
-              workspace.in(frame), stream);
+      const auto [first, second, out] =
+          std::array{places[0].in(frame), places[1].in(frame), places[2].in(frame)};
+      const Gemm& gemm =
+          is_aligned(first) && is_aligned(second) && is_aligned(out) ? *wide : *narrow;
+      gemm.run({first, second, added ? added->in(frame, stream) : nullptr, out},
+               workspace.in(frame), stream);
     });
   });
   return true;
@@ -151,10 +174,11 @@ void add_convolution(Steps& steps, const KernelSpec& spec, Convolver::Goal goal,
   }
   const Place workspace = steps.reserve(convolver->workspace_bytes());
   Epilogue(steps, spec).after(/*has_bias=*/false, [&](const Array& result) {
-    const Place w = (is_forward ? other : result).first(),
-                y = (is_forward ? result : other).first();
-    steps.add([=, input = x.first()](const ir::Frame& frame, Stream stream) {
-      convolver->run(input.in(frame), w.in(frame), y.in(frame), workspace.in(frame), stream);
+    const Aligned input(steps, x, x.shape().numel()), factor(steps, other, other.shape().numel());
+    steps.add([=, out = result.first()](const ir::Frame& frame, Stream stream) {
+      std::byte *w = factor.in(frame, stream), *y = out.in(frame);
+      if (!is_forward) std::swap(w, y);
+      convolver->run(input.in(frame, stream), w, y, workspace.in(frame), stream);
     });
   });
 }

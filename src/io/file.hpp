@@ -62,6 +62,23 @@ class Source {
   std::uint64_t position_ = 0;
 };
 
+/// Bytes that someone else keeps.
+class MemorySource final : public Source {
+ public:
+  MemorySource(std::string name, std::string_view bytes) : Source(std::move(name)), rest_(bytes) {
+    size_ = bytes.size();
+  }
+
+ private:
+  std::size_t fetch(char* out, std::size_t count) override {
+    const std::size_t taken = rest_.copy(out, count);
+    rest_.remove_prefix(taken);
+    return taken;
+  }
+
+  std::string_view rest_;
+};
+
 /// A file or a pipe, unpacked if it is gzip.
 class InputFile final : public Source {
  public:

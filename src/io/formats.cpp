@@ -1,6 +1,7 @@
 #include "io/formats.hpp"
 
 #include "io/elements.hpp"
+#include "io/json.hpp"
 
 #include <algorithm>
 #include <array>
@@ -27,6 +28,17 @@ bool has_hdf5_signature(Source& source) {
   });
 }
 
+/// `torch.save` writes a ZIP file that starts with its pickle, or before version 1.6 a bare pickle
+/// of a magic number.
+bool is_pytorch_pickle(Source& source) {
+  constexpr std::size_t name_length_at = 26, name_at = 30;
+  const std::string_view start = source.peek(512);
+  if (start.starts_with("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46")) return true;
+  if (!start.starts_with("PK\x03\x04") || start.size() < name_at) return false;
+  return start.substr(name_at, static_cast<std::uint8_t>(start[name_length_at]))
+      .ends_with("/data.pkl");
+}
+
 }  // namespace
 
 std::string array_name(const std::string& path) {
@@ -35,10 +47,18 @@ std::string array_name(const std::string& path) {
 }
 
 Format detect_format(Source& source) {
-  const std::string_view start = source.peek(9);
+  const std::string start(source.peek(9));
   if (start.empty()) source.refuse("the file is empty");
   if (start.size() == 9 && start.ends_with("\0\0\0{"sv)) return Format::safetensors;
   if (start.starts_with("\x93NUMPY")) return Format::npy;
+  if (is_pytorch_pickle(source)) {
+    source.refuse(
+        "this is a pickle of PyTorch's, which only Python can read. Convert a state_dict with:\n"
+        "  import torch, safetensors.torch\n"
+        "  safetensors.torch.save_file({{name: value.contiguous().clone() for name, value in "
+        "torch.load({}, map_location='cpu').items()}}, 'model.safetensors')",
+        json_string(source.name()));
+  }
   if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) return Format::npz;
   if (start.size() > 3 && start.starts_with("\0\0"sv) && idx_encoding(start[2]) != nullptr) {
     return Format::idx;

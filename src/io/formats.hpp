@@ -27,8 +27,9 @@ Tensor read_npz(const std::string& path, const std::string& name);
 Archive read_safetensors(Source& source, const ElementReader& elements = read_elements);
 /// Of an NPY, IDX or safetensors file.
 Archive read_contents(Source& source, Format format, const ElementReader& elements);
-/// As `load_archive`, but a checksum is left as it is.
-Archive read_archive(const std::string& path);
+/// As `load_archive`. The first leaves a checksum as it is.
+Archive read_archive(Source& source);
+Archive read_checked_archive(Source& source);
 
 /// The name of the one array in an NPY or IDX file.
 std::string array_name(const std::string& path);

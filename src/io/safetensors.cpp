@@ -148,16 +148,20 @@ void save(const Archive& archive, const std::string& path) {
 
 void save(const TensorMap& tensors, const std::string& path) { save(Archive{tensors}, path); }
 
-Archive io::read_archive(const std::string& path) {
-  InputFile file(path);
-  if (detect_format(file) != Format::safetensors) file.refuse("this is not safetensors");
-  return read_safetensors(file);
+Archive io::read_archive(Source& source) {
+  if (detect_format(source) != Format::safetensors) source.refuse("this is not safetensors");
+  return read_safetensors(source);
+}
+
+Archive io::read_checked_archive(Source& source) {
+  Archive archive = read_archive(source);
+  if (archive.find_text(checksum_key) != nullptr) remove_checksum(archive, source.name());
+  return archive;
 }
 
 Archive load_archive(const std::string& path) {
-  Archive archive = io::read_archive(path);
-  if (archive.find_text(io::checksum_key) != nullptr) io::remove_checksum(archive, path);
-  return archive;
+  io::InputFile file(path);
+  return io::read_checked_archive(file);
 }
 
 }  // namespace glia

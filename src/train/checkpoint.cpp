@@ -113,7 +113,8 @@ Config identity_in(const Archive& archive, const std::string& path) {
 /// Empty if there is no file.
 Archive read_checkpoint(const std::string& path, const Config& identity) {
   if (!std::filesystem::exists(path)) return {};
-  Archive archive = io::read_archive(path);
+  io::InputFile file(path);
+  Archive archive = io::read_archive(file);
   const Config before = identity_in(archive, path);
   io::remove_checksum(archive, path);
   if (const std::string changes = describe_changes(before, identity); !changes.empty()) {

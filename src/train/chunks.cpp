@@ -2,6 +2,8 @@
 
 #include "core/fail.hpp"
 
+#include <glia/autodiff.hpp>
+#include <glia/compile.hpp>
 #include <glia/ops/shaping.hpp>
 
 namespace glia {
@@ -47,7 +49,8 @@ Batch make_in_chunks(std::int64_t samples, std::int64_t rows,
 Tensor map_chunks(const Tensor& samples, std::int64_t rows,
                   const std::function<Tensor(const Tensor&)>& function) {
   if (samples.size(0) <= rows) return function(samples);
-  if (samples.device() != Device::cpu()) {
+  // Joining bytes on the host takes the least memory, but needs elements and cuts the history.
+  if (samples.device() != Device::cpu() || is_tracing() || has_history(samples)) {
     std::vector<Tensor> parts;
     for (const io::Run& run : io::cut_into({0, samples.size(0)}, rows)) {
       parts.push_back(function(slice(samples, 0, run.first, run.end())));

@@ -5,8 +5,7 @@
 #include "train/chunks.hpp"
 
 #include <glia/autodiff.hpp>
-#include <glia/ops/elementwise.hpp>
-#include <glia/ops/shaping.hpp>
+#include <glia/ops.hpp>
 
 #include <numeric>
 
@@ -195,6 +194,17 @@ Config Schema::to_config() const {
 Tensor Schema::normalize_inputs(const Tensor& joined) const {
   const Tensor values = inputs.normalize(joined, input_dtype);
   return masks_inputs && is_floating(input_dtype) ? where(isnan(values), 0, values) : values;
+}
+
+Tensor Schema::interpret(const Tensor& model_output) const {
+  if (output == Output::values) return targets.denormalize(model_output);
+  if (output == Output::class_logits) return softmax(model_output, class_axis);
+  return output == Output::binary_logits ? sigmoid(model_output) : model_output;
+}
+
+Tensor lies_within(const Tensor& joined, const Tensor& least, const Tensor& most) {
+  const Tensor x = joined.to(DType::float64);
+  return min(flatten(logical_and(x >= least, x <= most), 1), 1);
 }
 
 Schema Schema::from_config(const Config& config) {

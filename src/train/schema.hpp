@@ -51,6 +51,9 @@ struct Side {
   Tensor denormalize(const Tensor& normalized) const;
 };
 
+/// For each of the joined samples, whether all its channels lie within these `per_channel` limits.
+Tensor lies_within(const Tensor& joined, const Tensor& least, const Tensor& most);
+
 /// What the model's outputs mean.
 enum class Output : std::uint8_t { values, class_logits, binary_logits, binary_probabilities };
 
@@ -61,6 +64,8 @@ struct Schema {
   Config to_config() const;
   /// From joined inputs to what the model takes.
   Tensor normalize_inputs(const Tensor& joined) const;
+  /// From what it gives to the joined targets, or to probabilities.
+  Tensor interpret(const Tensor& model_output) const;
 
   Side inputs;
   Side targets;

@@ -24,12 +24,6 @@ Tensor as_joined(const Side& inputs, const Tensor& samples) {
                    inputs.shape, samples.shape());
 }
 
-Tensor interpret(const Schema& schema, const Tensor& output) {
-  if (schema.output == Output::values) return schema.targets.denormalize(output);
-  if (schema.output == Output::class_logits) return softmax(output, schema.class_axis);
-  return schema.output == Output::binary_logits ? sigmoid(output) : output;
-}
-
 }  // namespace
 
 std::optional<Schema> stored_schema(const Archive& archive, const std::string& path) {
@@ -85,7 +79,7 @@ Tensor detail::TrainedModel::predict(const Tensor& samples) const {
   if (!schema)
     return glia::predict(model, samples.to(indexed ? DType::int64 : dtype_of_weights(model)));
   return map_chunks(as_joined(schema->inputs, samples), samples_per_pass, [&](const Tensor& chunk) {
-    return interpret(*schema, glia::predict(model, schema->normalize_inputs(chunk)));
+    return schema->interpret(glia::predict(model, schema->normalize_inputs(chunk)));
   });
 }
 
@@ -93,6 +87,16 @@ Predictor::Predictor(const std::string& path, Device device)
     : trained_(std::make_shared<const detail::TrainedModel>(path, device)) {}
 
 Tensor Predictor::operator()(const Tensor& samples) const { return trained_->predict(samples); }
+
+Tensor Predictor::in_range(const Tensor& samples) const {
+  if (!trained_->schema) fail<InputError>("in_range: this model file holds no training ranges");
+  const Side& inputs = trained_->schema->inputs;
+  const auto limit = [&](const std::vector<double>& values) {
+    return inputs.per_channel(values).to(samples.device());
+  };
+  return lies_within(as_joined(inputs, samples), limit(inputs.min), limit(inputs.max));
+}
+
 const nn::Module& Predictor::model() const { return trained_->model; }
 
 std::vector<std::string> Predictor::input_names() const {

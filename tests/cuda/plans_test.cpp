@@ -28,7 +28,33 @@ TEST_F(EmulatedPlans, AStepReplaysAsOneGraph) {
   }
 }
 
-TEST_F(EmulatedPlans, ABiasIsTheProductsEpilogueAtAnyAlignment) {
+TEST_F(GpuPlans, LibrariesTakeArgumentsOfAnyAlignment) {
+  const auto both = compile([](const Tensor& x, const Tensor& w, const Tensor& bias) {
+    const Tensor images = move_axis(reshape(x, {2, 4, 4, 8}), -1, 1),
+                 taps = watch(move_axis(reshape(w, {4, 2, 2, 8}), -1, 1));
+    const Tensor y = conv(images, taps);
+    return std::vector{linear(reshape(x, {8, 32}), reshape(w, {4, 32}), bias), y,
+                       grad(sum(square(y)), taps)};
+  });
+  const Tensor all = randn({300});
+  for (const int first : {0, 1, 0, 1, 2}) {
+    const auto call = [&](Device device) {
+      const auto part = [&](int size) { return slice(all.to(device), 0, first, first + size); };
+      return both(part(256), part(128), part(4));
+    };
+    const std::vector<Tensor> actual = call(gpu), expected = call(Device::cpu());
+    for (std::size_t i = 0; i < actual.size(); ++i)
+      EXPECT_TRUE(agrees(actual[i], expected[i], 1e-5));
+  }
+}
+
+TEST_F(GpuPlans, FusionKeepsAProductsRounding) {
+  const auto difference =
+      compile([](const Tensor& a, const Tensor& b) { return max(abs(a * b - b * a)); });
+  EXPECT_EQ(difference(randn({100}).to(gpu), randn({100}).to(gpu)).item<double>(), 0);
+}
+
+TEST_F(EmulatedPlans, ABiasIsTheProductsEpilogue) {
   const Tensor all = randn({400}), weight = randn({5, 12});
   const auto layer = compile(
       [&](const Tensor& x, const Tensor& bias) { return linear(x, weight.to(x.device()), bias); });

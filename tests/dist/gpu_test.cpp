@@ -63,10 +63,13 @@ TEST_F(GpuRanks, HearOfAFailureWhileTheyWait) {
   const Device device = own_gpu();
   on_ranks(2, [&](const dist::Communicator& ranks) {
     const Tensor values = ones({4}).to(device);
-    const auto total =
-        compile([&](const Tensor& at) { return ranks.sum(index_select(values, 0, at)); });
+    // The second check of indices makes a rank wait while its transfer is under way.
+    const auto total = compile([&](const Tensor& at, const Tensor& other) {
+      const Tensor sum = ranks.sum(index_select(values, 0, at));
+      return sum * index_select(values, 0, other);
+    });
     const auto pick = [&](std::int64_t index) {
-      return total(tensor({index}).to(device)).item<int>();
+      return total(tensor({index}).to(device), zeros({1}, DType::int64, device)).item<int>();
     };
     EXPECT_EQ(pick(0), 2);
     expect_failure([&] { pick(ranks.is_root() ? 0 : 9); }, {"index 9 is out of range"});

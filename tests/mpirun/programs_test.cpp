@@ -9,6 +9,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <filesystem>
 
 namespace glia::test {
 namespace {
@@ -216,6 +217,13 @@ TEST_F(Launch, ASplitFieldLearnsAsAWholeOne) {
   EXPECT_GE(occurrences(err, "out of memory"), 1);
 }
 #endif
+
+TEST_F(Launch, AFortranSolverLearnsItsClosure) {
+  if (!std::filesystem::exists(PROGRAMS_DIR "/learn_closure")) GTEST_SKIP() << "it is not built";
+  ASSERT_EQ(shell(on(2, "learn_closure 2000")), 0) << err;
+  EXPECT_LT(std::stod(out.substr(out.find(':') + 1)), 0.01) << out;
+  EXPECT_LT(std::stod(out.substr(out.rfind(':') + 1)), 0.2) << out;
+}
 
 }  // namespace
 }  // namespace glia::test

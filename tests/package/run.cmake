@@ -18,4 +18,22 @@ if(WITH_MPI)
   run(${SCRATCH}/consumer/ranks 0)
 endif()
 run(${SCRATCH}/moved/bin/glia inspect model.safetensors)
+
+run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR}/solver -B solver -G ${GENERATOR}
+    -DCMAKE_PREFIX_PATH=${SCRATCH}/moved -DWITH_FORTRAN=${WITH_FORTRAN}
+    -DCMAKE_Fortran_COMPILER=${FORTRAN_COMPILER})
+run(${CMAKE_COMMAND} --build solver)
+run(${SCRATCH}/solver/in_c)
+if(WITH_FORTRAN)
+  run(${SCRATCH}/solver/in_fortran)
+endif()
+
+set(ENV{PKG_CONFIG_PATH} ${SCRATCH}/moved/${LIBDIR}/pkgconfig)
+set(ENV{LD_LIBRARY_PATH} ${SCRATCH}/moved/${LIBDIR}:$ENV{LD_LIBRARY_PATH})
+run(sh -c "${C_COMPILER} -std=c99 -pedantic-errors '${CMAKE_CURRENT_LIST_DIR}/solver/main.c' \
+           $(pkg-config --cflags --libs glia) && ./a.out")
+if(WITH_FORTRAN)
+  run(sh -c "${FORTRAN_COMPILER} '${CMAKE_CURRENT_LIST_DIR}/../fortran/module_test.f90' \
+             $(pkg-config --cflags --libs glia-fortran) && ./a.out")
+endif()
 file(REMOVE_RECURSE ${SCRATCH})

@@ -25,7 +25,8 @@ Tensors whole_powers(X x) {
 }
 
 Tensors fills(X x) {
-  return {full({2, 3}, 1.5, x.dtype()), zeros({4}, x.dtype()), ones({1, 2}, x.dtype())};
+  return {full({2, 3}, 1.5, x.dtype(), x.device()), zeros({4}, x.dtype(), x.device()),
+          ones({1, 2}, x.dtype(), x.device())};
 }
 
 Tensors standardized(X x) {
@@ -147,10 +148,10 @@ const FunctionTable operators = {
      [](X x) {
        return Tensors{full_like(x, -2), zeros_like(x), ones_like(x)};
      }},
-    {"scalar", [](X x) { return scalar(0.1, x.dtype()); }},
+    {"scalar", [](X x) { return scalar(0.1, x.dtype(), x.device()); }},
     {"arange", [] { return arange(19); }},
-    {"linspace", [](X x) { return linspace(-1, 2, 19, x.dtype()); }},
-    {"eye", [](X x) { return eye(3, x.dtype()); }},
+    {"linspace", [](X x) { return linspace(-1, 2, 19, x.dtype(), x.device()); }},
+    {"eye", [](X x) { return eye(3, x.dtype(), x.device()); }},
     {"one_hot", [](X labels) { return one_hot(labels, 4, DType::int32); }},
 
     {"sum", reduced<sum, sum>},

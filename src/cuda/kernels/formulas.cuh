@@ -96,4 +96,15 @@ __device__ V normal_cdf(V a) {
 GLIA_ELEMENTWISE_PRIMITIVES(GLIA_FORMULA)
 #undef GLIA_FORMULA
 
+// The compiler would merge a product into the next operation's sum, and skip its rounding. Then
+// fusion would change results, and `a * b - b * a` would not be 0.
+template <>
+__device__ inline float apply_multiply(float a, float b, float, float, float) {
+  return __fmul_rn(a, b);
+}
+template <>
+__device__ inline double apply_multiply(double a, double b, double, double, double) {
+  return __dmul_rn(a, b);
+}
+
 }  // namespace glia::device

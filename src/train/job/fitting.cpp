@@ -87,6 +87,7 @@ Dataset joined(const Side& side, const std::vector<Column>& columns, const Sampl
 void fit(Side& side, const Dataset& samples, const FitOptions& options,
          const dist::Communicator& ranks) {
   const Axes axes = side.other_axes();
+  const dist::Communicator sharers = options.is_local ? dist::Communicator() : ranks;
   const auto per_channel = [&](double value) {
     return side.per_channel(std::vector(side.shape[side.axis], value));
   };
@@ -100,7 +101,7 @@ void fit(Side& side, const Dataset& samples, const FitOptions& options,
 
   Tensor count = per_channel(0), total = count;
   Tensor least = per_channel(INFINITY), most = -least;
-  visit_share(samples, side.shape, ranks, [&](const Tensor& chunk) {
+  visit_share(samples, side.shape, sharers, [&](const Tensor& chunk) {
     count += chunk.numel() / count.numel();
     if (options.has_missing)
       count -= sum(isnan(chunk).to(DType::float64), axes, /*keep_dims=*/true);
@@ -117,7 +118,7 @@ void fit(Side& side, const Dataset& samples, const FitOptions& options,
   count = pool(count);
   const Tensor means = pool(total) / count;
   Tensor squares = per_channel(0);
-  visit_share(samples, side.shape, ranks, [&](const Tensor& chunk) {
+  visit_share(samples, side.shape, sharers, [&](const Tensor& chunk) {
     squares += sum(known_or(square(chunk - means), 0), axes, /*keep_dims=*/true);
   });
 

@@ -29,6 +29,8 @@ struct FitOptions {
   bool pooled = false;
   /// Whether there are NaNs to leave out.
   bool has_missing = false;
+  /// Whether each rank has samples of its own.
+  bool is_local = false;
 };
 
 /// Measures each channel of the `joined` samples. Each rank reads a share.

@@ -22,10 +22,14 @@ Config value_or(const Config& table, const char* key, Config fallback) {
   return table.contains(key) ? table[key] : fallback.set_origin(table.origin());
 }
 
-TrainOptions read_options(const Config& train) {
-  if (!train.contains("epochs") && !train.contains("steps")) {
-    train.refuse("[train] needs 'epochs' or 'steps'");
+void check_version(const Config& description) {
+  if (const auto version = description.get<std::int64_t>("version", 1); version != 1) {
+    description["version"].refuse(
+        fmt::format("the job has version {}, and this Glia reads version 1", version));
   }
+}
+
+TrainOptions read_options(const Config& train) {
   const TrainOptions usual;
   return {.epochs = at_least<std::int64_t>(train, "epochs", 1, 0),
           .steps = at_least<std::int64_t>(train, "steps", 1, 0),
@@ -147,10 +151,7 @@ History Job::train() const {
 Job prepare(Config description, const dist::Communicator& world, const std::string& checkpoint,
             bool resume, Device device) {
   dist::require_same(world, "jobs", to_string(description));
-  if (const auto version = description.get<std::int64_t>("version", 1); version != 1) {
-    description["version"].refuse(
-        fmt::format("the job has version {}, and this Glia reads version 1", version));
-  }
+  check_version(description);
   check_keys(description, {"version", "data", "validation", "model", "train", "parallel",
                            "checkpoint", "memory"});
   for (const char* section : {"data", "model", "train"}) {
@@ -161,6 +162,10 @@ Job prepare(Config description, const dist::Communicator& world, const std::stri
   check_keys(train,
              {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed", "dtype",
               "accumulate", "clip_norm", "shuffle", "early_stopping", "precision", "tensorboard"});
+
+  if (!train.contains("epochs") && !train.contains("steps")) {
+    train.refuse("[train] needs 'epochs' or 'steps'");
+  }
 
   const Config* parallel = description.find("parallel");
   Job job{.grid = read_grid(parallel, world), .options = read_options(train)};
@@ -199,6 +204,31 @@ Job prepare(Config description, const dist::Communicator& world, const std::stri
   job.options.checkpoint.identity.set("train",
                                       {{"schedule", value_or(train, "schedule", "constant")},
                                        {"keeps its best weights", job.keeps_best}});
+  return job;
+}
+
+Job prepare_for_arrays(Config description, const Archive* stored) {
+  check_version(description);
+  check_keys(description, {"version", "data", "model", "train"});
+  if (!description.contains("model")) description.refuse("[model] is missing");
+  for (const char* section : {"data", "train"}) {
+    description.set(section, value_or(description, section, Config::table()));
+  }
+  const Config& train = description["train"];
+  check_keys(train, {"loss", "optimizer", "lr", "schedule", "steps", "seed", "dtype", "clip_norm",
+                     "precision"});
+  Job job{.grid = dist::Grid(dist::Communicator()), .options = read_options(train)};
+  if (stored == nullptr) manual_seed(*job.options.seed);
+  set_up_for_arrays(job, description, read_dtype(train), stored);
+  job.options.precision = read_precision(train, dtype_of_weights(job.model));
+  if (train.keys().size() == (train.contains("loss") ? 1 : 0)) return job;
+  job.optimizer = read_optimizer(train, job.model);
+  if (const Config* schedule = train.find("schedule")) {
+    if (!train.contains("steps"))
+      schedule->refuse("a schedule needs 'steps', the length of the run");
+    job.optimizer->set_schedule(
+        optim::make_schedule(*schedule, {job.options.steps, job.options.steps}));
+  }
   return job;
 }
 

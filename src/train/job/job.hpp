@@ -23,6 +23,8 @@ struct Job {
   /// The job with its defaults, inferred sizes and absolute paths filled in.
   Config resolved;
   Schema schema;
+  /// One sample's targets as the loss takes them.
+  TensorType target_type;
   /// In a pipeline, only this rank's stage.
   nn::Module model;
   std::optional<dist::Pipeline> pipeline;
@@ -49,5 +51,9 @@ struct Job {
 /// path.
 Job prepare(Config description, const dist::Communicator& world = {},
             const std::string& checkpoint = "", bool resume = false, Device device = {});
+
+/// A job whose samples a program hands in, step by step. It has an optimizer if [train] has any
+/// key besides `loss`. `stored` stands for the file that `from` names.
+Job prepare_for_arrays(Config description, const Archive* stored = nullptr);
 
 }  // namespace glia::job

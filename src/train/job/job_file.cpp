@@ -110,21 +110,24 @@ std::string toml_value(const Config& value) {
 
 }  // namespace
 
+Config parse_job(std::string_view text, const std::string& name) {
+  check_dots(text, name);
+  try {
+    return to_config(toml::parse(text), [&](const toml::node& node) {
+      return fmt::format("{}:{}", name, node.source().begin.line);
+    });
+  } catch (const toml::parse_error& error) {
+    fail<InputError>("{}:{}: {}", name, error.source().begin.line, error.description());
+  }
+}
+
 Config read_job_file(const std::string& path, const std::vector<std::string>& settings) {
   constexpr std::size_t max_size = 16 << 20;
   io::InputFile file(path);
   const std::string_view text = file.peek(max_size + 1);
   if (text.size() > max_size)
     file.refuse("this is no job file, as it has more than {} bytes", max_size);
-  check_dots(text, path);
-  Config job;
-  try {
-    job = to_config(toml::parse(text), [&](const toml::node& node) {
-      return fmt::format("{}:{}", path, node.source().begin.line);
-    });
-  } catch (const toml::parse_error& error) {
-    fail<InputError>("{}:{}: {}", path, error.source().begin.line, error.description());
-  }
+  Config job = parse_job(text, path);
   for (const std::string& setting : settings) {
     const std::string origin = std::string(setting_origin) + setting;
     const std::size_t equals = setting.find('=');

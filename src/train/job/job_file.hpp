@@ -12,6 +12,9 @@ namespace glia::job {
 /// A job file, changed by settings such as "train.epochs=5". Each value knows its file and line.
 Config read_job_file(const std::string& path, const std::vector<std::string>& settings = {});
 
+/// The same from its text, which errors call by `name`.
+Config parse_job(std::string_view text, const std::string& name);
+
 /// Where a path points: from the job file's folder, or from the working directory in a setting.
 std::string resolve_path(const Config& path);
 std::string absolute_path(const std::string& path);

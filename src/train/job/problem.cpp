@@ -12,6 +12,8 @@
 
 #include <glia/nn/registry.hpp>
 
+#include <cfloat>
+
 namespace glia::job {
 namespace {
 
@@ -110,15 +112,87 @@ class Problem {
     job_.resolved.set("model", resolved_model());
   }
 
+  /// For samples that a program will hand in. [data] only names and shapes them, if at all.
+  void set_up_for_arrays(const Archive* stored) {
+    check_keys(data_, {"inputs", "targets", "normalize"});
+    check_model_section();
+    read_model(stored);
+    if (!has_stored_schema_) arrange_inputs(described("inputs", [&] { return usual_input(); }));
+    make_model();
+    match_targets(has_stored_schema_ ? std::vector<Column>()
+                                     : described("targets", [&] { return usual_target(); }));
+    if (has_stored_schema_) {
+      if (data_.contains("inputs")) check_variables(schema_.inputs, described("inputs", {}));
+      if (data_.contains("targets")) check_variables(schema_.targets, described("targets", {}));
+      return;
+    }
+    choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
+    for (Side* side : {&schema_.inputs, &schema_.targets}) {
+      const std::int64_t channels = side->shape[side->axis];
+      side->shift.assign(channels, 0);
+      side->scale.assign(channels, 1);
+      // Nothing lies in this range, and JSON can hold it.
+      side->min.assign(channels, DBL_MAX);
+      side->max.assign(channels, -DBL_MAX);
+    }
+  }
+
  private:
+  static Column column_of(const std::string& name, const Shape& shape) {
+    return {.name = name,
+            .path = "[data]",
+            .variable = name,
+            .named = true,
+            .values = zeros(with_batch_axis(shape, 0))};
+  }
+
+  std::vector<Column> described(const char* key, const std::function<Column()>& usual) const {
+    if (!data_.contains(key)) return {usual()};
+    std::vector<Column> columns;
+    for (const Config& entry : one_or_many(data_[key])) {
+      const Config table = entry.kind() == Config::Kind::table ? entry : Config{{"name", entry}};
+      check_keys(table, {"name", "shape"});
+      const auto name = table.get<std::string>("name");
+      const Shape shape = table.get<Axes>("shape", {});
+      if (name.empty() || std::ranges::count(columns, name, &Column::name) > 0) {
+        entry.refuse(fmt::format("the name '{}' is empty or taken", name));
+      }
+      if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1; })) {
+        entry.refuse(fmt::format("'{}' cannot have the shape {}", name, shape));
+      }
+      columns.push_back(column_of(name, shape));
+    }
+    if (columns.empty()) data_[key].refuse(fmt::format("'{}' names no variable", key));
+    return columns;
+  }
+
+  Column usual_input() const {
+    if (job_.model.defined() && first_layer_ == "linear") {
+      for (const auto& [path, module] : job_.model.named_modules()) {
+        if (module.type() == "linear")
+          return column_of("input", {module.config().get<std::int64_t>("in")});
+      }
+    }
+    model_.refuse("the shape of the model's input is unknown; describe it as 'inputs' in [data]");
+  }
+
+  Column usual_target() const {
+    return column_of("output",
+                     io::sample_shape(job_.model.output_types({input_type()}).at(0).shape));
+  }
+
   bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
 
-  void check_sections() const {
-    check_keys(data_, source_keys_and({"normalize"}));
+  void check_model_section() const {
     check_keys(model_, {"layers", "from", "freeze"});
     if (!model_.contains("layers") && !model_.contains("from")) {
       model_.refuse("[model] needs 'layers' or 'from'");
     }
+  }
+
+  void check_sections() const {
+    check_keys(data_, source_keys_and({"normalize"}));
+    check_model_section();
     if (validation_ == nullptr) return;
     check_keys(*validation_, source_keys_and({"fraction", "split"}));
     for (const std::string& key : validation_->keys()) {
@@ -129,10 +203,13 @@ class Problem {
     if (validation_->keys().empty()) validation_->refuse("[validation] needs 'fraction' or data");
   }
 
-  void read_model() {
+  /// `loaded` is the file that `from` names, if that has been read.
+  void read_model(const Archive* loaded = nullptr) {
     if (const Config* from = model_.find("from")) {
-      stored_path_ = resolve_path(*from);
-      stored_ = io::blaming(from->origin(), [&] { return load_archive(stored_path_); });
+      stored_path_ = loaded != nullptr ? from->as<std::string>() : resolve_path(*from);
+      stored_ = loaded != nullptr
+                    ? *loaded
+                    : io::blaming(from->origin(), [&] { return load_archive(stored_path_); });
       const std::optional<Schema> stored = stored_schema(stored_, stored_path_);
       has_stored_schema_ = stored.has_value();
       schema_ = stored.value_or(Schema());
@@ -199,7 +276,7 @@ class Problem {
                          output.size() == target.size() && usual_channels() == Channels::first;
       schema_.targets = arrange(targets, added ? Channels::added : usual_channels());
     }
-    target_type_ =
+    job_.target_type =
         io::blaming(place.origin(), [&] { return match_output(schema_, output, dtype()); });
   }
 
@@ -213,7 +290,7 @@ class Problem {
       check_indices(input, job_.model);
     }
     for (const Column& target : samples.targets) {
-      check_range(target, schema_, job_.options.loss, is_integer(target_type_.dtype));
+      check_range(target, schema_, job_.options.loss, is_integer(job_.target_type.dtype));
     }
     check_variables(schema_.inputs, samples.inputs);
     check_variables(schema_.targets, samples.targets);
@@ -268,7 +345,7 @@ class Problem {
     }
     Schema schema = schema_;
     schema.masks_inputs = samples.is_any_masked(samples.inputs);
-    const auto to_batch = [schema, type = target_type_, loss = job_.options.loss,
+    const auto to_batch = [schema, type = job_.target_type, loss = job_.options.loss,
                            masks = samples.is_any_masked(samples.targets)](const auto& values) {
       const auto cut = values.begin() + std::ssize(schema.inputs.variables);
       Batch batch =
@@ -338,14 +415,17 @@ class Problem {
 
   Config architecture_;
   std::string first_layer_;
-  /// One sample's targets as the loss takes them.
-  TensorType target_type_;
 };
 
 }  // namespace
 
 void set_up_problem(Job& job, const Config& description, std::optional<DType> dtype) {
   Problem(job, description, dtype).set_up();
+}
+
+void set_up_for_arrays(Job& job, const Config& description, std::optional<DType> dtype,
+                       const Archive* stored) {
+  Problem(job, description, dtype).set_up_for_arrays(stored);
 }
 
 }  // namespace glia::job

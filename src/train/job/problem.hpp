@@ -9,4 +9,8 @@ namespace glia::job {
 /// job's loss and seed must be set. Without a `dtype`, a loaded model keeps its own.
 void set_up_problem(Job& job, const Config& description, std::optional<DType> dtype);
 
+/// The same without files, and so with a normalisation that changes nothing, unless `from` has one.
+void set_up_for_arrays(Job& job, const Config& description, std::optional<DType> dtype,
+                       const Archive* stored);
+
 }  // namespace glia::job

@@ -89,8 +89,6 @@ class Factor {
   std::byte* data_;
 };
 
-constexpr std::size_t blas_workspace = 1000;
-
 }  // namespace
 }  // namespace emulator
 
@@ -149,7 +147,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t w
              attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
 }
 
-/// The algorithm needs all the alignment that it was promised.
+/// The algorithm needs all the alignment and the workspace that it was promised.
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*operation*/, cublasLtMatrixLayout_t /*a*/,
     cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
@@ -157,7 +155,9 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     int* found) {
   require_context();
   if (number("DECLINES") != 0) return CUBLAS_STATUS_NOT_SUPPORTED;
-  results[0] = {.workspaceSize = blas_workspace, .state = CUBLAS_STATUS_SUCCESS};
+  results[0] = {.state = CUBLAS_STATUS_SUCCESS};
+  results[0].workspaceSize = results[0].algo.data[4] =
+      attributes(wishes).get(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
   for (int matrix = 0; matrix < 4; ++matrix) {
     results[0].algo.data[matrix] =
         attributes(wishes).get(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES + matrix, 256);
@@ -175,6 +175,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               std::size_t workspace_bytes, cudaStream_t stream) {
   const Lock lock(mutex());
   const Attributes& how = attributes(operation);
+  const std::size_t blas_workspace = algorithm->data[4];
   const Factor left(a, attributes(a_layout), how.get(CUBLASLT_MATMUL_DESC_TRANSA) == CUBLAS_OP_T,
                     algorithm->data[0]);
   const Factor right(b, attributes(b_layout), how.get(CUBLASLT_MATMUL_DESC_TRANSB) == CUBLAS_OP_T,
@@ -198,7 +199,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   const std::byte* bias = nullptr;
   if (how.get(CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS) {
     const std::int64_t address = how.get(CUBLASLT_MATMUL_DESC_BIAS_POINTER);
-    require(address % algorithm->data[3] == 0, "the bias is aligned for its algorithm");
+    require(address % 16 == 0, "the bias is aligned");
     bias = reach(std::bit_cast<void*>(address), result.rows * (is_double ? 8 : 4));
     ++number("BIAS_EPILOGUES");
   }

@@ -108,6 +108,7 @@ struct Convolution {
       require(*static_cast<const T*>(alpha) == 1 && *static_cast<const T*>(beta) == 0,
               "a convolution replaces its result");
       const auto find = [&](int which, const cudnnTensorStruct& array) {
+        require(reinterpret_cast<std::uintptr_t>(arrays[which]) % 16 == 0, "an array is aligned");
         return reinterpret_cast<T*>(reach(arrays[which], array.count() * sizeof(T)));
       };
       enqueue(handle->stream, [=, *this, input = find(0, x), weights = find(1, w),

@@ -1,0 +1,88 @@
+#include "c/arrays.hpp"
+
+#include "c/boundary.hpp"
+#include "core/layout.hpp"
+#include "train/chunks.hpp"
+
+#include <glia/ops.hpp>
+
+#include <algorithm>
+
+namespace glia::c {
+namespace {
+
+bool is_unnamed(const glia_array& array) { return array.name == nullptr || *array.name == 0; }
+
+std::uintptr_t address_of(const glia_array& array, std::int64_t sample) {
+  return reinterpret_cast<std::uintptr_t>(array.data) +
+         bytes_of(sample * array.width, dtype_for(array.dtype));
+}
+
+}  // namespace
+
+Arrays checked_arrays(const glia_array* arrays, int count, const char* what) {
+  if (count < 1) fail<InputError>("there are {} {}", count, what);
+  const Arrays all(not_null(arrays, what), count);
+  for (const glia_array& array : all) {
+    const std::size_t size = size_of(dtype_for(array.dtype));
+    if (array.samples < 0) fail<InputError>("one of the {} has {} samples", what, array.samples);
+    if (array.samples > 0 && (array.data == nullptr || address_of(array, 0) % size != 0)) {
+      fail<InputError>("the data of one of the {} are null or misaligned", what);
+    }
+  }
+  return all;
+}
+
+Tensor Bound::rows(std::int64_t first, std::int64_t count) const {
+  const TensorType type{with_batch_axis(*shape, count), dtype_for(array->dtype)};
+  return wrap(
+      static_cast<const std::byte*>(array->data) + bytes_of(first * array->width, type.dtype), type,
+      row_major(type.shape));
+}
+
+bool Bound::overlaps(const Bound& other) const {
+  return address_of(*array, 0) < address_of(*other.array, other.array->samples) &&
+         address_of(*other.array, 0) < address_of(*array, array->samples);
+}
+
+Bound bind(const glia_array& array, const Side& side, const char* role, std::int64_t samples) {
+  Bound bound{&array, all_variables, &side.shape};
+  if (!is_unnamed(array)) {
+    const auto found = std::ranges::find(side.variables, array.name, &Variable::name);
+    if (found == side.variables.end()) {
+      fail<InputError>("the model has no {} '{}'; {}", role, array.name,
+                       suggest(array.name, side.names()));
+    }
+    bound = {&array, found - side.variables.begin(), &found->shape};
+  }
+  if (array.width != bound.shape->numel() || array.samples != samples) {
+    fail<InputError>("the {}{} has {} samples of {} values, but must have {} of {}", role,
+                     is_unnamed(array) ? "" : fmt::format(" '{}'", array.name), array.samples,
+                     array.width, samples, bound.shape->numel());
+  }
+  return bound;
+}
+
+void bind_all(Arrays arrays, const Side& side, const char* role, std::int64_t samples,
+              std::vector<Bound>& bound) {
+  const std::size_t before = bound.size();
+  for (const glia_array& array : arrays) bound.push_back(bind(array, side, role, samples));
+  const std::span added = std::span(bound).subspan(before);
+  std::ranges::sort(added, {}, &Bound::variable);
+  if (added[0].variable == all_variables) {
+    if (added.size() > 1) fail<InputError>("an array without a name must be the only {}", role);
+    return;
+  }
+  for (std::int64_t i = 0; i < side.variables.size(); ++i) {
+    const std::size_t uses = std::ranges::equal_range(added, i, {}, &Bound::variable).size();
+    if (uses != 1)
+      fail<InputError>("the {} '{}' is given {} times", role, side.variables[i].name, uses);
+  }
+}
+
+Tensor joined(const Side& side, const std::vector<Tensor>& parts) {
+  if (parts.size() > 1) return side.join(parts);
+  return reshape(parts[0], with_batch_axis(side.shape, parts[0].size(0)));
+}
+
+}  // namespace glia::c

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <glia/glia.h>
+
+#include "train/schema.hpp"
+
+#include <span>
+
+// A caller's arrays as a model's variables.
+namespace glia::c {
+
+using Arrays = std::span<const glia_array>;
+
+/// Throws unless there is at least one, and each can be read.
+Arrays checked_arrays(const glia_array* arrays, int count, const char* what);
+
+/// Stands for all of a side's variables.
+constexpr std::int64_t all_variables = -1;
+
+/// An array that fits the variable of this number.
+struct Bound {
+  /// Some of its samples, in place.
+  Tensor rows(std::int64_t first, std::int64_t count) const;
+  bool overlaps(const Bound& other) const;
+
+  const glia_array* array;
+  std::int64_t variable;
+  /// Of one sample.
+  const Shape* shape;
+};
+
+/// Throws unless the array fits the variable that it names, and has so many samples.
+Bound bind(const glia_array& array, const Side& side, const char* role, std::int64_t samples);
+/// Adds arrays that give each variable once to `bound`, in the order of the variables.
+void bind_all(Arrays arrays, const Side& side, const char* role, std::int64_t samples,
+              std::vector<Bound>& bound);
+
+/// From a tensor for each of the arrays that `bind_all` found.
+Tensor joined(const Side& side, const std::vector<Tensor>& parts);
+
+}  // namespace glia::c

@@ -1,0 +1,45 @@
+#include "c/boundary.hpp"
+
+namespace glia::c {
+namespace {
+
+thread_local std::string last_message;
+/// The message, unless there was no memory for it.
+thread_local const char* last_error = "";
+
+glia_status note(glia_status status, const char* function, const char* cause) noexcept {
+  try {
+    last_message = fmt::format("{}: {}", function, cause);
+    last_error = last_message.c_str();
+  } catch (const std::bad_alloc&) {
+    last_error = "out of memory";
+  }
+  return status;
+}
+
+}  // namespace
+
+glia_status note_failure(const char* function) noexcept {
+  try {
+    throw;
+  } catch (const InputError& error) {
+    return note(GLIA_BAD_INPUT, function, error.what());
+  } catch (const std::bad_alloc&) {
+    return note(GLIA_FAILED, function, "out of memory");
+  } catch (const std::exception& error) {
+    return note(GLIA_FAILED, function, error.what());
+  } catch (...) {
+    return note(GLIA_FAILED, function, "an exception of unknown type");
+  }
+}
+
+DType dtype_for(glia_dtype dtype) {
+  if (dtype != GLIA_FLOAT32 && dtype != GLIA_FLOAT64) {
+    fail<InputError>("the dtype {} is neither GLIA_FLOAT32 nor GLIA_FLOAT64", dtype);
+  }
+  return dtype == GLIA_FLOAT32 ? DType::float32 : DType::float64;
+}
+
+}  // namespace glia::c
+
+const char* glia_last_error() { return glia::c::last_error; }

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <glia/glia.h>
+
+#include "core/fail.hpp"
+#include "cpu/float_mode.hpp"
+
+// Where C meets C++.
+namespace glia::c {
+
+/// Notes the exception that is being handled as this thread's last error.
+glia_status note_failure(const char* function) noexcept;
+
+template <class Action>
+glia_status guard(const char* function, const Action& action) noexcept {
+  const cpu::FloatMode without_traps(/*flush_denormals=*/false);
+  try {
+    action();
+    return GLIA_OK;
+  } catch (...) {
+    return note_failure(function);
+  }
+}
+
+template <class T>
+T* not_null(T* pointer, const char* name) {
+  if (pointer == nullptr) fail<InputError>("'{}' is null", name);
+  return pointer;
+}
+
+DType dtype_for(glia_dtype dtype);
+
+}  // namespace glia::c

@@ -1,0 +1,357 @@
+! Glia for Fortran 2008. "docs/solvers.md" is the manual.
+!
+! Arrays are used in place, with the samples along their last axis. Each routine sets `status` to
+! GLIA_OK, or else `glia_last_error` says what went wrong.
+module glia
+  use glia_c
+  implicit none
+  private
+  public :: glia_model, glia_array, glia_variable, glia_bind, glia_last_error, glia_set_thread_count
+
+  integer, parameter, public :: GLIA_OK = 0, GLIA_BAD_INPUT = 1, GLIA_FAILED = 2
+  integer, parameter, public :: GLIA_INPUT = 0, GLIA_OUTPUT = 1, GLIA_TARGET = 2
+
+  integer(c_int64_t), parameter :: one = 1
+  integer, parameter :: name_length = 256
+
+  ! An array as one of a model's variables, or without a name as all of them.
+  type glia_array
+    private
+    type(c_array) :: place
+    character(name_length, c_char) :: name
+  end type
+
+  type glia_variable
+    character(:), allocatable :: name
+    ! Of one sample, in Fortran's order.
+    integer, allocatable :: shape(:)
+  end type
+
+  ! Copies refer to the same model, which lives until one of them is freed.
+  type glia_model
+    ! A `glia_model*`, for calls into C.
+    type(c_ptr) :: handle = c_null_ptr
+  contains
+    procedure :: load, load_from_memory, create, free, save, variables
+    procedure :: in_range, jacobian, fit_normalization, count_parameters
+    generic :: predict => predict_named, predict32, predict64, predict_one32, predict_one64
+    generic :: train_step => train_step_named, train_step32, train_step64
+    generic :: get_parameters => get_parameters32, get_parameters64
+    generic :: set_parameters => set_parameters32, set_parameters64
+    procedure, private :: predict_named, predict32, predict64, predict_one32, predict_one64
+    procedure, private :: train_step_named, train_step32, train_step64
+    procedure, private :: get_parameters32, get_parameters64, set_parameters32, set_parameters64
+  end type
+
+  ! The array must be contiguous, and a target or a pointer.
+  interface glia_bind
+    module procedure bind32_1, bind32_2, bind32_3, bind32_4, bind32_5
+    module procedure bind64_1, bind64_2, bind64_3, bind64_4, bind64_5
+  end interface
+
+contains
+
+  function glia_last_error() result(message)
+    character(:), allocatable :: message
+    call copy_text(c_last_error(), message)
+  end function
+
+  subroutine glia_set_thread_count(threads, status)
+    integer, intent(in) :: threads
+    integer, intent(out) :: status
+    status = c_set_thread_count(threads)
+  end subroutine
+
+  ! A model that `self` had before stays unless the new one is made.
+  subroutine adopt(self, handle)
+    class(glia_model), intent(inout) :: self
+    type(c_ptr), intent(in) :: handle
+    if (.not. c_associated(handle)) return
+    call self%free()
+    self%handle = handle
+  end subroutine
+
+  subroutine load(self, path, status)
+    class(glia_model), intent(inout) :: self
+    character(*), intent(in) :: path
+    integer, intent(out) :: status
+    type(c_ptr) :: handle
+    status = c_load(trim(path)//c_null_char, handle)
+    call adopt(self, handle)
+  end subroutine
+
+  subroutine load_from_memory(self, bytes, status)
+    class(glia_model), intent(inout) :: self
+    integer(c_int8_t), contiguous, intent(in) :: bytes(:)
+    integer, intent(out) :: status
+    type(c_ptr) :: handle
+    status = c_load_from_memory(bytes, size(bytes, kind=c_size_t), handle)
+    call adopt(self, handle)
+  end subroutine
+
+  subroutine create(self, description, status)
+    class(glia_model), intent(inout) :: self
+    character(*), intent(in) :: description
+    integer, intent(out) :: status
+    type(c_ptr) :: handle
+    status = c_create(description//c_null_char, handle)
+    call adopt(self, handle)
+  end subroutine
+
+  subroutine free(self)
+    class(glia_model), intent(inout) :: self
+    call c_free(self%handle)
+    self%handle = c_null_ptr
+  end subroutine
+
+  subroutine save(self, path, status)
+    class(glia_model), intent(in) :: self
+    character(*), intent(in) :: path
+    integer, intent(out) :: status
+    status = c_save(self%handle, trim(path)//c_null_char)
+  end subroutine
+
+  subroutine variables(self, role, list, status)
+    class(glia_model), intent(in) :: self
+    integer, intent(in) :: role
+    type(glia_variable), allocatable, intent(out) :: list(:)
+    integer, intent(out) :: status
+    type(c_variable) :: found
+    integer(c_int64_t), pointer :: sizes(:)
+    integer(c_int) :: count, i
+    status = c_count_variables(self%handle, role, count)
+    if (status /= GLIA_OK) return
+    allocate (list(count))
+    do i = 1, count
+      status = c_describe_variable(self%handle, role, i - 1, found)
+      if (status /= GLIA_OK) return
+      call copy_text(found%name, list(i)%name)
+      call c_f_pointer(found%shape, sizes, [found%rank])
+      list(i)%shape = int(sizes(found%rank:1:-1))
+    end do
+  end subroutine
+
+  ! The results point into `arrays`.
+  function named(arrays) result(places)
+    type(glia_array), target, intent(in) :: arrays(:)
+    type(c_array) :: places(size(arrays))
+    integer :: i
+    do i = 1, size(arrays)
+      places(i) = arrays(i)%place
+      places(i)%name = c_loc(arrays(i)%name(1:1))
+    end do
+  end function
+
+  subroutine predict_named(self, inputs, outputs, status)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:), outputs(:)
+    integer, intent(out) :: status
+    status = c_predict(self%handle, named(inputs), size(inputs), named(outputs), size(outputs))
+  end subroutine
+
+  subroutine in_range(self, inputs, is_inside, status)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:)
+    logical, intent(out) :: is_inside(:)
+    integer, intent(out) :: status
+    integer(c_int32_t), allocatable :: flags(:)
+    allocate (flags(size(is_inside)), source=0_c_int32_t)
+    status = c_in_range(self%handle, named(inputs), size(inputs), flags, size(flags, kind=c_int64_t))
+    is_inside = flags /= 0
+  end subroutine
+
+  ! Fills an array of (inputs, outputs, samples).
+  subroutine jacobian(self, inputs, jacobians, status)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:)
+    type(glia_array), intent(in) :: jacobians
+    integer, intent(out) :: status
+    status = c_jacobian(self%handle, named(inputs), size(inputs), jacobians%place)
+  end subroutine
+
+  subroutine fit_normalization(self, inputs, targets, status)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:), targets(:)
+    integer, intent(out) :: status
+    status = c_fit_normalization(self%handle, named(inputs), size(inputs), &
+                                 named(targets), size(targets))
+  end subroutine
+
+  subroutine train_step_named(self, inputs, targets, status, loss)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:), targets(:)
+    integer, intent(out) :: status
+    real(c_double), intent(out), optional :: loss
+    real(c_double) :: mean
+    mean = 0
+    status = c_train_step(self%handle, named(inputs), size(inputs), &
+                          named(targets), size(targets), mean)
+    if (present(loss)) loss = mean
+  end subroutine
+
+  subroutine count_parameters(self, count, status)
+    class(glia_model), intent(in) :: self
+    integer(c_int64_t), intent(out) :: count
+    integer, intent(out) :: status
+    count = 0
+    status = c_count_parameters(self%handle, count)
+  end subroutine
+
+  ! The rest differ only in kind and rank, over which Fortran 2008 cannot abstract.
+
+  subroutine predict32(self, inputs, outputs, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, target, intent(in) :: inputs(:, :)
+    real(c_float), contiguous, target, intent(inout) :: outputs(:, :)
+    integer, intent(out) :: status
+    status = c_predict(self%handle, [place32(inputs, shape(inputs, c_int64_t))], 1, &
+                       [place32(outputs, shape(outputs, c_int64_t))], 1)
+  end subroutine
+
+  subroutine predict_one32(self, inputs, outputs, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, target, intent(in) :: inputs(:)
+    real(c_float), contiguous, target, intent(inout) :: outputs(:)
+    integer, intent(out) :: status
+    status = c_predict(self%handle, [place32(inputs, [shape(inputs, c_int64_t), one])], 1, &
+                       [place32(outputs, [shape(outputs, c_int64_t), one])], 1)
+  end subroutine
+
+  subroutine train_step32(self, inputs, targets, status, loss)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, target, intent(in) :: inputs(:, :), targets(:, :)
+    integer, intent(out) :: status
+    real(c_double), intent(out), optional :: loss
+    call self%train_step([glia_bind(inputs)], [glia_bind(targets)], status, loss)
+  end subroutine
+
+  subroutine get_parameters32(self, values, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, target, intent(inout) :: values(:)
+    integer, intent(out) :: status
+    type(c_array) :: array
+    array = place32(values, shape(values, c_int64_t))
+    status = c_get_parameters(self%handle, array%data, array%dtype, array%samples)
+  end subroutine
+
+  subroutine set_parameters32(self, values, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, target, intent(in) :: values(:)
+    integer, intent(out) :: status
+    type(c_array) :: array
+    array = place32(values, shape(values, c_int64_t))
+    status = c_set_parameters(self%handle, array%data, array%dtype, array%samples)
+  end subroutine
+
+  subroutine predict64(self, inputs, outputs, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, target, intent(in) :: inputs(:, :)
+    real(c_double), contiguous, target, intent(inout) :: outputs(:, :)
+    integer, intent(out) :: status
+    status = c_predict(self%handle, [place64(inputs, shape(inputs, c_int64_t))], 1, &
+                       [place64(outputs, shape(outputs, c_int64_t))], 1)
+  end subroutine
+
+  subroutine predict_one64(self, inputs, outputs, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, target, intent(in) :: inputs(:)
+    real(c_double), contiguous, target, intent(inout) :: outputs(:)
+    integer, intent(out) :: status
+    status = c_predict(self%handle, [place64(inputs, [shape(inputs, c_int64_t), one])], 1, &
+                       [place64(outputs, [shape(outputs, c_int64_t), one])], 1)
+  end subroutine
+
+  subroutine train_step64(self, inputs, targets, status, loss)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, target, intent(in) :: inputs(:, :), targets(:, :)
+    integer, intent(out) :: status
+    real(c_double), intent(out), optional :: loss
+    call self%train_step([glia_bind(inputs)], [glia_bind(targets)], status, loss)
+  end subroutine
+
+  subroutine get_parameters64(self, values, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, target, intent(inout) :: values(:)
+    integer, intent(out) :: status
+    type(c_array) :: array
+    array = place64(values, shape(values, c_int64_t))
+    status = c_get_parameters(self%handle, array%data, array%dtype, array%samples)
+  end subroutine
+
+  subroutine set_parameters64(self, values, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, target, intent(in) :: values(:)
+    integer, intent(out) :: status
+    type(c_array) :: array
+    array = place64(values, shape(values, c_int64_t))
+    status = c_set_parameters(self%handle, array%data, array%dtype, array%samples)
+  end subroutine
+
+  function c_name(name)
+    character(*), intent(in), optional :: name
+    character(name_length, c_char) :: c_name
+    c_name = c_null_char
+    if (present(name)) c_name = name(:min(len_trim(name), name_length - 1))//c_null_char
+  end function
+
+  type(glia_array) function bind32_1(values, name) result(array)
+    real(c_float), pointer, contiguous, intent(in) :: values(:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind32_2(values, name) result(array)
+    real(c_float), pointer, contiguous, intent(in) :: values(:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind32_3(values, name) result(array)
+    real(c_float), pointer, contiguous, intent(in) :: values(:,:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind32_4(values, name) result(array)
+    real(c_float), pointer, contiguous, intent(in) :: values(:,:,:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind32_5(values, name) result(array)
+    real(c_float), pointer, contiguous, intent(in) :: values(:,:,:,:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind64_1(values, name) result(array)
+    real(c_double), pointer, contiguous, intent(in) :: values(:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind64_2(values, name) result(array)
+    real(c_double), pointer, contiguous, intent(in) :: values(:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind64_3(values, name) result(array)
+    real(c_double), pointer, contiguous, intent(in) :: values(:,:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind64_4(values, name) result(array)
+    real(c_double), pointer, contiguous, intent(in) :: values(:,:,:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+  type(glia_array) function bind64_5(values, name) result(array)
+    real(c_double), pointer, contiguous, intent(in) :: values(:,:,:,:,:)
+    character(*), intent(in), optional :: name
+    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+  end function
+
+end module

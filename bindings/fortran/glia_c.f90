@@ -1,0 +1,182 @@
+! The functions of "glia/glia.h", as Fortran sees them. Programs use the module `glia` instead.
+module glia_c
+  use, intrinsic :: iso_c_binding
+  implicit none
+
+  integer(c_int), parameter :: float32 = 1, float64 = 2
+
+  type, bind(c) :: c_array
+    type(c_ptr) :: name, data
+    integer(c_int) :: dtype
+    integer(c_int64_t) :: samples, width
+  end type
+
+  type, bind(c) :: c_variable
+    type(c_ptr) :: name, shape
+    integer(c_int) :: rank
+    integer(c_int64_t) :: width
+  end type
+
+  interface
+    type(c_ptr) function c_last_error() bind(c, name="glia_last_error")
+      import
+    end function
+
+    integer(c_int) function c_load(path, model) &
+      bind(c, name="glia_load")
+      import
+      character(kind=c_char), intent(in) :: path(*)
+      type(c_ptr), intent(out) :: model
+    end function
+
+    integer(c_int) function c_load_from_memory(bytes, size, model) &
+      bind(c, name="glia_load_from_memory")
+      import
+      integer(c_int8_t), intent(in) :: bytes(*)
+      integer(c_size_t), value :: size
+      type(c_ptr), intent(out) :: model
+    end function
+
+    integer(c_int) function c_create(description, model) &
+      bind(c, name="glia_create")
+      import
+      character(kind=c_char), intent(in) :: description(*)
+      type(c_ptr), intent(out) :: model
+    end function
+
+    subroutine c_free(model) bind(c, name="glia_free")
+      import
+      type(c_ptr), value :: model
+    end subroutine
+
+    integer(c_int) function c_save(model, path) &
+      bind(c, name="glia_save")
+      import
+      type(c_ptr), value :: model
+      character(kind=c_char), intent(in) :: path(*)
+    end function
+
+    integer(c_int) function c_count_variables(model, role, count) &
+      bind(c, name="glia_count_variables")
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: role
+      integer(c_int), intent(out) :: count
+    end function
+
+    integer(c_int) function c_describe_variable(model, role, index, variable) &
+      bind(c, name="glia_describe_variable")
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: role, index
+      type(c_variable), intent(out) :: variable
+    end function
+
+    integer(c_int) function c_predict(model, inputs, input_count, outputs, output_count) &
+      bind(c, name="glia_predict")
+      import
+      type(c_ptr), value :: model
+      type(c_array), intent(in) :: inputs(*), outputs(*)
+      integer(c_int), value :: input_count, output_count
+    end function
+
+    integer(c_int) function c_in_range(model, inputs, input_count, flags, flag_count) &
+      bind(c, name="glia_in_range")
+      import
+      type(c_ptr), value :: model
+      type(c_array), intent(in) :: inputs(*)
+      integer(c_int), value :: input_count
+      integer(c_int32_t), intent(out) :: flags(*)
+      integer(c_int64_t), value :: flag_count
+    end function
+
+    integer(c_int) function c_jacobian(model, inputs, input_count, jacobians) &
+      bind(c, name="glia_jacobian")
+      import
+      type(c_ptr), value :: model
+      type(c_array), intent(in) :: inputs(*), jacobians
+      integer(c_int), value :: input_count
+    end function
+
+    integer(c_int) function c_fit_normalization(model, inputs, input_count, targets, target_count) &
+      bind(c, name="glia_fit_normalization")
+      import
+      type(c_ptr), value :: model
+      type(c_array), intent(in) :: inputs(*), targets(*)
+      integer(c_int), value :: input_count, target_count
+    end function
+
+    integer(c_int) function c_train_step(model, inputs, input_count, targets, target_count, loss) &
+      bind(c, name="glia_train_step")
+      import
+      type(c_ptr), value :: model
+      type(c_array), intent(in) :: inputs(*), targets(*)
+      integer(c_int), value :: input_count, target_count
+      real(c_double), intent(inout) :: loss
+    end function
+
+    integer(c_int) function c_count_parameters(model, count) &
+      bind(c, name="glia_count_parameters")
+      import
+      type(c_ptr), value :: model
+      integer(c_int64_t), intent(inout) :: count
+    end function
+
+    integer(c_int) function c_get_parameters(model, values, dtype, count) &
+      bind(c, name="glia_get_parameters")
+      import
+      type(c_ptr), value :: model, values
+      integer(c_int), value :: dtype
+      integer(c_int64_t), value :: count
+    end function
+
+    integer(c_int) function c_set_parameters(model, values, dtype, count) &
+      bind(c, name="glia_set_parameters")
+      import
+      type(c_ptr), value :: model, values
+      integer(c_int), value :: dtype
+      integer(c_int64_t), value :: count
+    end function
+
+    integer(c_int) function c_set_thread_count(threads) &
+      bind(c, name="glia_set_thread_count")
+      import
+      integer(c_int), value :: threads
+    end function
+
+    integer(c_size_t) function c_length(text) bind(c, name="strlen")
+      import
+      type(c_ptr), value :: text
+    end function
+  end interface
+
+contains
+
+  subroutine copy_text(address, text)
+    type(c_ptr), intent(in) :: address
+    character(:), allocatable, intent(out) :: text
+    character(kind=c_char), pointer :: letters(:)
+    integer :: i
+    call c_f_pointer(address, letters, [c_length(address)])
+    allocate (character(size(letters)) :: text)
+    do i = 1, size(letters)
+      text(i:i) = letters(i)
+    end do
+  end subroutine
+
+  ! The last of the sizes counts the samples. An assumed size takes an array of any rank.
+  type(c_array) function place32(values, sizes) result(array)
+    real(c_float), intent(in), target :: values(*)
+    integer(c_int64_t), intent(in) :: sizes(:)
+    array = c_array(c_null_ptr, c_loc(values), float32, sizes(size(sizes)), &
+                    product(sizes(:size(sizes) - 1)))
+  end function
+
+  type(c_array) function place64(values, sizes) result(array)
+    real(c_double), intent(in), target :: values(*)
+    integer(c_int64_t), intent(in) :: sizes(:)
+    array = c_array(c_null_ptr, c_loc(values), float64, sizes(size(sizes)), &
+                    product(sizes(:size(sizes) - 1)))
+  end function
+
+end module

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <glia/tensor.hpp>
+
+struct DLManagedTensor;
+
+// Tensors to and from PyTorch, NumPy, JAX and others, on the CPU or a GPU.
+namespace glia {
+
+/// Uses the memory in place, as `wrap` does, and calls the deleter once no tensor needs it. If this
+/// throws, the tensor is still the caller's.
+Tensor from_dlpack(DLManagedTensor* tensor);
+
+/// The receiver may write to the elements, and must call the deleter. So they are copied, unless
+/// they are row-major and `tensor` is the last to refer to them: move it in.
+DLManagedTensor* to_dlpack(Tensor tensor);
+
+}  // namespace glia

@@ -1,0 +1,110 @@
+#ifndef GLIA_GLIA_H
+#define GLIA_GLIA_H
+
+/* Glia for C, and for any language that can call C. "docs/solvers.md" is the manual.
+ *
+ * No function throws, ends the process, or raises a floating-point trap. Those that take a const
+ * model may be called by many threads at once; the others wait until they have the model alone. */
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(modernize-use-using) */
+
+typedef int glia_status;
+enum {
+  GLIA_OK = 0,
+  /* An argument, a file or a description is wrong. */
+  GLIA_BAD_INPUT = 1,
+  GLIA_FAILED = 2
+};
+
+/* Why this thread's last call that failed did so. It stays valid until the next one fails. */
+const char* glia_last_error(void);
+
+typedef int glia_dtype;
+enum { GLIA_FLOAT32 = 1, GLIA_FLOAT64 = 2 };
+
+/* The caller's memory, which is used in place: `samples` runs of `width` values each. */
+typedef struct glia_array {
+  /* Of a variable. If it is null or empty, the array holds all variables, side by side. */
+  const char* name;
+  /* Inputs and targets are only read. It may be null if there are no samples. */
+  const void* data;
+  glia_dtype dtype;
+  int64_t samples;
+  int64_t width;
+} glia_array;
+
+typedef struct glia_model glia_model;
+
+/* Each gives a model for `glia_free`, or else sets `*model` to null. */
+glia_status glia_load(const char* path, glia_model** model);
+glia_status glia_load_from_memory(const void* bytes, size_t size, glia_model** model);
+/* From the text of a job file, whose [data] names the variables instead of files. */
+glia_status glia_create(const char* description, glia_model** model);
+/* It takes null too. */
+void glia_free(glia_model* model);
+
+glia_status glia_save(const glia_model* model, const char* path);
+
+/* The outputs are the targets, except that a classifier gives "probability". */
+typedef int glia_role;
+enum { GLIA_INPUT = 0, GLIA_OUTPUT = 1, GLIA_TARGET = 2 };
+
+/* The pointers stay valid while the model lives. */
+typedef struct glia_variable {
+  const char* name;
+  /* Of one sample, in row-major order. `width` is the product of the sizes. */
+  const int64_t* shape;
+  int rank;
+  int64_t width;
+} glia_variable;
+
+glia_status glia_count_variables(const glia_model* model, glia_role role, int* count);
+glia_status glia_describe_variable(const glia_model* model, glia_role role, int index,
+                                   glia_variable* variable);
+
+/* These take all inputs, in the user's own units. */
+
+/* Fills any of the outputs. */
+glia_status glia_predict(const glia_model* model, const glia_array* inputs, int input_count,
+                         const glia_array* outputs, int output_count);
+/* Sets each sample's flag to 1 if all its inputs are within the ranges of training, or else to 0.
+ */
+glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int input_count,
+                          int32_t* flags, int64_t flag_count);
+/* Fills a sample's run with the derivatives of all outputs, as [output][input]. */
+glia_status glia_jacobian(const glia_model* model, const glia_array* inputs, int input_count,
+                          const glia_array* jacobians);
+
+/* If the model has ranks (see "glia/mpi.h"), all must call these two, each with its own samples. */
+
+/* Measures the shift and scale of each channel. That changes what a trained model predicts. */
+glia_status glia_fit_normalization(glia_model* model, const glia_array* inputs, int input_count,
+                                   const glia_array* targets, int target_count);
+/* One step of the optimizer. `loss`, which may be null, gets the mean loss before it. */
+glia_status glia_train_step(glia_model* model, const glia_array* inputs, int input_count,
+                            const glia_array* targets, int target_count, double* loss);
+
+/* All weights as one vector. */
+glia_status glia_count_parameters(const glia_model* model, int64_t* count);
+glia_status glia_get_parameters(const glia_model* model, void* values, glia_dtype dtype,
+                                int64_t count);
+glia_status glia_set_parameters(glia_model* model, const void* values, glia_dtype dtype,
+                                int64_t count);
+
+/* For the whole process; 0 restores the default. Inside a parallel region, a call uses one. */
+glia_status glia_set_thread_count(int threads);
+
+/* NOLINTEND(modernize-use-using) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

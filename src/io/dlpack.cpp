@@ -1,0 +1,82 @@
+#include <glia/context.hpp>
+#include <glia/dlpack.hpp>
+#include <glia/ops/creation.hpp>
+
+#include "core/fail.hpp"
+#include "ops/value.hpp"
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+
+namespace glia {
+namespace {
+
+/// `kDLBool`, which headers before version 0.8 lack.
+constexpr std::uint8_t bool_code = 6;
+
+constexpr std::pair<DType, std::uint8_t> dlpack_codes[] = {
+    {DType::float32, kDLFloat}, {DType::float64, kDLFloat}, {DType::bfloat16, kDLBfloat},
+    {DType::int64, kDLInt},     {DType::int32, kDLInt},     {DType::uint8, kDLUInt},
+    {DType::boolean, bool_code}};
+
+DType dtype_in(const DLDataType& type) {
+  for (const auto& [dtype, code] : dlpack_codes) {
+    if (type.code == code && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
+  }
+  fail<InputError>("from_dlpack: Glia has no dtype with the code {}, {} bits and {} lanes",
+                   type.code, type.bits, type.lanes);
+}
+
+Device device_in(const DLDevice& device) {
+  if (device.device_type == kDLCPU || device.device_type == kDLCUDAHost) return Device::cpu();
+  if (device.device_type == kDLCUDA) return Device::cuda(device.device_id);
+  fail<InputError>("from_dlpack: Glia has no device of type {}",
+                   static_cast<int>(device.device_type));
+}
+
+}  // namespace
+
+Tensor from_dlpack(DLManagedTensor* tensor) {
+  if (tensor == nullptr) fail<InputError>("from_dlpack: the tensor is null");
+  const DLTensor& given = tensor->dl_tensor;
+  if (given.ndim < 0) fail<InputError>("from_dlpack: the tensor has {} axes", given.ndim);
+  const auto list = [&](const std::int64_t* values) {
+    return Shape(std::span(values, given.ndim));
+  };
+  const TensorType type{list(given.shape), dtype_in(given.dtype), device_in(given.device)};
+  Tensor result = wrap(static_cast<const std::byte*>(given.data) + given.byte_offset, type,
+                       given.strides != nullptr ? list(given.strides) : row_major(type.shape));
+  std::shared_ptr<Storage>& storage = ir::Value::of(result).storage;
+  storage = {storage.get(), [owner = storage, tensor](Storage* /*same*/) {
+               if (tensor->deleter != nullptr) tensor->deleter(tensor);
+             }};
+  return result;
+}
+
+DLManagedTensor* to_dlpack(Tensor tensor) {
+  struct Export {
+    View<std::byte> elements;
+    Shape shape, strides;
+    DLManagedTensor managed = {};
+  };
+  const auto [shape, dtype, device] = tensor.type();
+  auto owner =
+      std::make_unique<Export>(Export{tensor.write<std::byte>(device), shape, row_major(shape)});
+  // The receiver may read it on any stream.
+  Context{.device = device}.synchronize();
+  const std::uint8_t code =
+      std::ranges::find(dlpack_codes, dtype, &std::pair<DType, std::uint8_t>::first)->second;
+  owner->managed = {
+      .dl_tensor = {.data = owner->elements.data(),
+                    .device = {device == Device::cpu() ? kDLCPU : kDLCUDA, device.index},
+                    .ndim = static_cast<int>(shape.size()),
+                    .dtype = {code, static_cast<std::uint8_t>(8 * size_of(dtype)), 1},
+                    .shape = owner->shape.begin(),
+                    .strides = owner->strides.begin()},
+      .manager_ctx = owner.get(),
+      .deleter = [](DLManagedTensor* self) { delete static_cast<Export*>(self->manager_ctx); }};
+  return &owner.release()->managed;
+}
+
+}  // namespace glia

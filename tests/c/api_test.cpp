@@ -1,0 +1,198 @@
+#include "c/models.hpp"
+
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+class CApi : public ::testing::Test {
+ protected:
+  CApi() {
+    EXPECT_TRUE(succeeds(glia_fit_normalization(model.get(), &flow.in, 1, &flow.wanted, 1)));
+    EXPECT_TRUE(succeeds(glia_train_step(model.get(), &flow.in, 1, &flow.wanted, 1, &first_loss)));
+    EXPECT_TRUE(succeeds(glia_save(model.get(), path.c_str())));
+  }
+
+  Scratch scratch;
+  const std::string path = scratch.path("model.safetensors");
+  ModelPointer model = made_by(glia_create, description);
+  const Flow flow{301};
+  double first_loss = 0;
+};
+
+TEST_F(CApi, TrainsAndThenPredictsInTheUsersUnits) {
+  double loss = 0;
+  for (int step = 0; step < 300; ++step)
+    glia_train_step(model.get(), &flow.in, 1, &flow.wanted, 1, &loss);
+  EXPECT_NEAR(first_loss, 1.2, 0.5);
+  EXPECT_LT(loss, first_loss / 3) << "dropout's noise aside";
+  EXPECT_TRUE(near(select(predicted(model, flow), 1, 0), sum(flow.x, 1), 0.02));
+}
+
+TEST_F(CApi, AgreesWithPredictorFromAFileOrFromMemory) {
+  const Tensor expected = Predictor(path)(flow.x);
+  EXPECT_TRUE(near(predicted(model, flow), expected, 1e-13));
+  EXPECT_TRUE(near(predicted(made_by(glia_load, path), flow), expected, 1e-13));
+  const std::string bytes = contents(path);
+  glia_model* loaded = nullptr;
+  EXPECT_TRUE(
+      is_refused(glia_load_from_memory(bytes.data(), bytes.size() - 1, &loaded), "the bytes"));
+  ASSERT_TRUE(succeeds(glia_load_from_memory(bytes.data(), bytes.size(), &loaded)));
+  EXPECT_TRUE(near(predicted({loaded, glia_free}, flow), expected, 1e-13));
+  EXPECT_TRUE(near(
+      compile([&, predictor = Predictor(path)](const Tensor& x) { return predictor(x); })(flow.x),
+      expected, 1e-13));
+}
+
+TEST_F(CApi, BindsVariablesByNameInEitherDtype) {
+  int count = 0;
+  glia_variable variable{};
+  ASSERT_TRUE(succeeds(glia_count_variables(model.get(), GLIA_INPUT, &count)));
+  ASSERT_TRUE(succeeds(glia_describe_variable(model.get(), GLIA_INPUT, 0, &variable)));
+  EXPECT_EQ(count, 2);
+  EXPECT_STREQ(variable.name, "velocity");
+  EXPECT_EQ(Shape(std::span(variable.shape, variable.rank)), Shape{2});
+
+  const auto velocity = slice(flow.x, 1, 0, 2).to_vector<double>(),
+             pressure = select(flow.x, 1, 2).to_vector<double>();
+  std::vector<float> lift(303, -7);
+  const glia_array inputs[] = {array_of(pressure, 1, "pressure"),
+                               array_of(velocity, 2, "velocity")};
+  const glia_array output{"lift", lift.data() + 1, GLIA_FLOAT32, 301, 1};
+  ASSERT_TRUE(succeeds(glia_predict(model.get(), inputs, 2, &output, 1)));
+  EXPECT_TRUE(near(slice(tensor(lift), 0, 1, -1),
+                   select(predicted(model, flow), 1, 1).to(DType::float32), 1e-6));
+  EXPECT_EQ(lift.front() + lift.back(), -14);
+}
+
+TEST_F(CApi, GivesEachSamplesJacobian) {
+  const Flow few(5, 2);
+  std::vector<double> values(5 * 2 * 3);
+  const glia_array jacobians = array_of(values, 6);
+  ASSERT_TRUE(succeeds(glia_jacobian(model.get(), &few.in, 1, &jacobians)));
+  const Predictor predictor(path);
+  for (int input = 0; input < 3; ++input) {
+    const Tensor step = eye(3, DType::float64)[input] * 1e-4;
+    EXPECT_TRUE(near(select(tensor(values, {5, 2, 3}), 2, input),
+                     (predictor(few.x + step) - predictor(few.x - step)) / 2e-4, 1e-6));
+  }
+}
+
+TEST_F(CApi, FlagsSamplesOutsideTheTrainingRange) {
+  const std::vector<double> samples{1000.5, 1001, 1200, 1000.5, 1003, 1200, 1000.5, 1001, NAN};
+  const glia_array in = array_of(samples, 3);
+  std::vector<std::int32_t> flags(3);
+  const auto flags_of = [&](const ModelPointer& which) {
+    EXPECT_TRUE(succeeds(glia_in_range(which.get(), &in, 1, flags.data(), 3)));
+    return flags;
+  };
+  EXPECT_EQ(flags_of(model), (std::vector{1, 0, 0}));
+  EXPECT_EQ(flags_of(made_by(glia_load, path)), (std::vector{1, 0, 0}));
+  EXPECT_TRUE(holds(Predictor(path).in_range(tensor(samples, {3, 3})), {1, 0, 0}));
+  const glia_array two{nullptr, samples.data(), GLIA_FLOAT64, 2, 3},
+      targets{nullptr, samples.data(), GLIA_FLOAT64, 2, 2};
+  ASSERT_TRUE(succeeds(glia_train_step(model.get(), &two, 1, &targets, 1, nullptr)));
+  EXPECT_EQ(flags_of(model), (std::vector{1, 1, 0}));
+  EXPECT_EQ(flags_of(made_by(glia_create, description)), (std::vector{0, 0, 0}));
+}
+
+TEST_F(CApi, SetsAndGetsParameters) {
+  const std::vector<double> before = parameters_of(model);
+  ASSERT_EQ(before.size(), 98);
+  const std::vector<float> none(98);
+  ASSERT_TRUE(succeeds(glia_set_parameters(model.get(), none.data(), GLIA_FLOAT32, 98)));
+  EXPECT_TRUE(near(predicted(model, flow)[7], mean(tensor(flow.targets, {301, 2}), 0), 1e-12));
+  ASSERT_TRUE(succeeds(glia_set_parameters(model.get(), before.data(), GLIA_FLOAT64, 98)));
+  EXPECT_EQ(parameters_of(model), before);
+}
+
+TEST_F(CApi, TakesZeroSamples) {
+  const std::vector<double> before = parameters_of(model);
+  const glia_array in{nullptr, nullptr, GLIA_FLOAT32, 0, 3},
+      out{nullptr, nullptr, GLIA_FLOAT32, 0, 2};
+  EXPECT_TRUE(succeeds(glia_predict(model.get(), &in, 1, &out, 1)));
+  EXPECT_TRUE(succeeds(glia_in_range(model.get(), &in, 1, nullptr, 0)));
+  EXPECT_TRUE(succeeds(glia_train_step(model.get(), &in, 1, &out, 1, nullptr)));
+  EXPECT_TRUE(is_refused(glia_fit_normalization(model.get(), &in, 1, &out, 1), "no samples"));
+  EXPECT_EQ(parameters_of(model), before);
+}
+
+TEST_F(CApi, NamesWhatIsWrongAndChangesNothing) {
+  const std::vector<double> before = parameters_of(model);
+  std::vector<double> room(4000);
+  const auto predict = [&](std::vector<glia_array> inputs, glia_array output) {
+    return glia_predict(model.get(), inputs.data(), inputs.size(), &output, 1);
+  };
+  const glia_array in = flow.in, out{nullptr, room.data(), GLIA_FLOAT64, 301, 2};
+  EXPECT_TRUE(is_refused(glia_predict(nullptr, &in, 1, &out, 1), "glia_predict: 'model' is null"));
+  EXPECT_TRUE(is_refused(glia_predict(model.get(), nullptr, 1, &out, 1), "'inputs' is null"));
+  EXPECT_TRUE(is_refused(predict({}, out), "0 inputs"));
+  EXPECT_TRUE(is_refused(predict({{nullptr, in.data, GLIA_FLOAT64, 3, 301}}, out),
+                         "3 samples of 301 values"));
+  EXPECT_TRUE(is_refused(predict({{nullptr, in.data, 7, 301, 3}}, out), "dtype 7"));
+  EXPECT_TRUE(is_refused(predict({{nullptr, nullptr, GLIA_FLOAT64, 301, 3}}, out), "null"));
+  EXPECT_TRUE(
+      is_refused(predict({{"presure", in.data, GLIA_FLOAT64, 301, 1}}, out), "mean 'pressure'"));
+  EXPECT_TRUE(is_refused(predict({{"pressure", in.data, GLIA_FLOAT64, 301, 1}}, out),
+                         "'velocity' is given 0 times"));
+  EXPECT_TRUE(is_refused(predict({in, in}, out), "the only input"));
+  EXPECT_TRUE(is_refused(predict({in}, {nullptr, room.data(), GLIA_FLOAT64, 300, 2}),
+                         "must have 301 of 2"));
+  EXPECT_TRUE(is_refused(predict({{nullptr, &room[600], GLIA_FLOAT64, 301, 3}}, out), "overlaps"));
+  room[5] = NAN;
+  EXPECT_TRUE(is_refused(glia_train_step(model.get(), &in, 1, &out, 1, nullptr),
+                         "'drag', 'lift', sample 2"));
+  EXPECT_TRUE(
+      is_refused(glia_set_parameters(model.get(), room.data(), GLIA_FLOAT64, 97), "98 parameters"));
+  glia_variable variable{};
+  EXPECT_TRUE(
+      is_refused(glia_describe_variable(model.get(), GLIA_OUTPUT, 2, &variable), "no variable 2"));
+  EXPECT_TRUE(is_refused(glia_describe_variable(model.get(), 9, 0, &variable), "no role 9"));
+  EXPECT_NE(glia_save(model.get(), "/no/such/folder/model"), GLIA_OK);
+  EXPECT_EQ(parameters_of(model), before);
+
+  glia_model* other = model.get();
+  EXPECT_TRUE(is_refused(glia_load("absent.safetensors", &other), "absent.safetensors"));
+  EXPECT_EQ(other, nullptr);
+  EXPECT_TRUE(is_refused(glia_create("[model]\nlayers = ['rellu']", &other), "description:1"));
+  EXPECT_TRUE(is_refused(glia_create("[data]\ninputs = 'x'\n[model]\nlayers = ['rellu']", &other),
+                         "description:4"));
+}
+
+TEST_F(CApi, GoesOnFromAFileWithOtherSettings) {
+  const ModelPointer frozen = made_by(
+      glia_create, "[model]\nfrom = '" + path + "'\nfreeze = '0.*'\n[train]\noptimizer = 'sgd'");
+  ASSERT_TRUE(succeeds(glia_train_step(frozen.get(), &flow.in, 1, &flow.wanted, 1, nullptr)));
+  const Tensor moved = tensor(parameters_of(frozen)) != tensor(parameters_of(model));
+  EXPECT_FALSE(max(slice(moved, 0, 0, 64)).item<bool>());
+  EXPECT_TRUE(moved[97].item<bool>());
+}
+
+TEST_F(CApi, LoadsAModelThatHasNoNames) {
+  const nn::Module plain = nn::mlp({3, 5, 2}, nn::ReLU());
+  plain.to(DType::float64);
+  save(plain, path);
+  EXPECT_TRUE(near(predicted(made_by(glia_load, path), flow), predict(plain, flow.x), 1e-12));
+}
+
+TEST_F(CApi, ClassifiersTakeLabelsAndGiveProbabilities) {
+  const ModelPointer made = made_by(glia_create, R"(
+      data = { inputs = "x", targets = "kind" }
+      model.layers = [{ type = "linear", out = 3 }]
+      train = { loss = "cross_entropy", lr = 0.3, schedule = "cosine", steps = 100 })");
+  std::vector<float> x{-1, 1}, labels{2, 0}, shares(6);
+  const glia_array in = array_of(x, 1), wanted = array_of(labels, 1),
+                   out = array_of(shares, 3, "probability");
+  for (int step = 0; step < 100; ++step)
+    ASSERT_TRUE(succeeds(glia_train_step(made.get(), &in, 1, &wanted, 1, nullptr)));
+  glia_save(made.get(), path.c_str());
+  const ModelPointer loaded = made_by(glia_load, path);
+  ASSERT_TRUE(succeeds(glia_predict(loaded.get(), &in, 1, &out, 1)));
+  EXPECT_TRUE(holds(tensor(shares), {0, 0, 1, 1, 0, 0}, 0.01));
+  labels[0] = 3;
+  EXPECT_TRUE(is_refused(glia_train_step(loaded.get(), &in, 1, &wanted, 1, nullptr),
+                         "labels for 3 outputs"));
+}
+
+}  // namespace
+}  // namespace glia::test

@@ -1,0 +1,79 @@
+// The C API inside a host program that has threads and traps of its own.
+#include "c/models.hpp"
+
+#include <malloc.h>
+
+#include <cfenv>
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+TEST(CGuest, PredictsFromManyThreadsWithChangingCounts) {
+  const ModelPointer model = made_by(glia_create, description);
+  const Flow flow(600);
+  glia_fit_normalization(model.get(), &flow.in, 1, &flow.wanted, 1);
+  const ModelPointer twin = made_by(glia_create, description);
+  glia_fit_normalization(twin.get(), &flow.in, 1, &flow.wanted, 1);
+  const std::vector<double> expected = predicted(twin, flow).to_vector<double>();
+  int faults = 0;
+#pragma omp parallel for num_threads(8) schedule(dynamic) reduction(+ : faults)
+  for (int call = 0; call < 200; ++call) {
+    const std::int64_t first = call, count = call * 37 % 400;
+    std::vector<double> outputs(2 * count);
+    const glia_array in{nullptr, &flow.inputs[3 * first], GLIA_FLOAT64, count, 3},
+        out = array_of(outputs, 2);
+    faults += glia_predict(model.get(), &in, 1, &out, 1);
+    for (std::int64_t i = 0; i < 2 * count; ++i)
+      faults += std::abs(outputs[i] - expected[2 * first + i]) < 1e-9 ? 0 : 1;
+    // Each thread has its own message.
+    const std::string name = std::to_string(call);
+    const glia_array wrong = array_of(outputs, 2, name.c_str());
+    faults += is_refused(glia_predict(model.get(), &in, 1, &wrong, 1), "'" + name + "'") ? 0 : 1;
+  }
+  EXPECT_EQ(faults, 0);
+}
+
+TEST(CGuest, LeavesTrapsOnAndRaisesNone) {
+  const Flow flow(9);
+  const std::vector<double> wild{1e308, -1e308, 0, INFINITY, NAN, 1e-310};
+  std::vector<float> outputs(12);
+  std::int32_t flags[2];
+  const glia_array in = array_of(wild, 3), out{nullptr, outputs.data(), GLIA_FLOAT32, 2, 2},
+                   slopes = array_of(outputs, 6);
+  constexpr int traps = FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW;
+  std::feclearexcept(FE_ALL_EXCEPT);
+  // Most ARM processors cannot trap.
+  const int enabled = feenableexcept(traps) == -1 ? 0 : traps;
+  const ModelPointer model = made_by(glia_create, description);
+  const glia_status statuses[] = {
+      glia_fit_normalization(model.get(), &flow.in, 1, &flow.wanted, 1),
+      glia_train_step(model.get(), &flow.in, 1, &flow.wanted, 1, nullptr),
+      glia_predict(model.get(), &in, 1, &out, 1), glia_jacobian(model.get(), &in, 1, &slopes),
+      glia_in_range(model.get(), &in, 1, flags, 2)};
+  EXPECT_EQ(std::fetestexcept(traps), 0);
+  EXPECT_EQ(fedisableexcept(traps), enabled);
+  for (const glia_status status : statuses) EXPECT_TRUE(succeeds(status));
+}
+
+#ifndef GLIA_SANITIZE
+TEST(CGuest, MemoryIsFlatOverAMillionCalls) {
+  const ModelPointer model = made_by(glia_create, description);
+  const Flow flow(4);
+  std::vector<double> outputs(8);
+  const auto call = [&](int times) {
+    for (int i = 0; i < times; ++i) {
+      const glia_array in{nullptr, flow.inputs.data(), GLIA_FLOAT64, 1 << i % 3, 3},
+          out{nullptr, outputs.data(), GLIA_FLOAT64, in.samples, 2};
+      ASSERT_EQ(glia_predict(model.get(), &in, 1, &out, 1), GLIA_OK);
+    }
+  };
+  call(300);
+  const std::size_t before = mallinfo2().uordblks;
+  call(1'000'002);
+  EXPECT_LE(mallinfo2().uordblks, before);
+}
+#endif
+
+}  // namespace
+}  // namespace glia::test

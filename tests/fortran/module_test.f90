@@ -1,0 +1,135 @@
+! The Fortran module, on arrays that are not square.
+program module_test
+  use, intrinsic :: iso_fortran_env, only: int8, int64, real32, real64
+  use glia
+  implicit none
+
+  character, parameter :: nl = new_line("a")
+  type(glia_model) :: model
+  integer :: status
+
+  ! y = w x + b
+  real(real64), parameter :: w(3, 2) = reshape([1, 2, 3, 4, 5, 6], [3, 2]), b(2) = [10, 20]
+  real(real64), target :: x(3, 5), expected(2, 5)
+  integer :: i
+
+  x = reshape([(real(mod(i*i, 7), real64), i=1, 15)], shape(x))
+  expected = matmul(transpose(w), x) + spread(b, 2, 5)
+  call model%create('[data]'//nl// &
+                    'inputs = [{ name = "velocity", shape = [2] }, "pressure"]'//nl// &
+                    'targets = ["drag", "lift"]'//nl// &
+                    '[model]'//nl//'layers = [{ type = "linear", out = 2 }]', status)
+  call expect(status == GLIA_OK, "create")
+  call model%set_parameters([reshape(w, [6]), b], status)
+
+  call plain_arrays()
+  call named_arrays()
+  call shapes_of_variables()
+  call faults()
+  call files()
+  call training()
+  call model%free()
+
+contains
+
+  subroutine expect(holds, what)
+    logical, intent(in) :: holds
+    character(*), intent(in) :: what
+    if (holds) return
+    print *, "failed: ", what, "; the last error is: ", glia_last_error()
+    error stop 1
+  end subroutine
+
+  subroutine plain_arrays()
+    real(real64) :: y(2, 5), with_gaps(4, 5), one(2)
+    real(real32) :: narrow(2, 5)
+    call model%predict(x, y, status)
+    call expect(status == GLIA_OK .and. all(abs(y - expected) < 1e-12), "float64")
+    call model%predict(real(x, real32), narrow, status)
+    call expect(all(abs(narrow - expected) < 1e-5), "float32")
+    call model%predict(x(:, 4), one, status)
+    call expect(all(abs(one - expected(:, 4)) < 1e-12), "one sample")
+    with_gaps = -1
+    call model%predict(x(:, 5:1:-1), with_gaps(1:3:2, :), status)
+    call expect(all(abs(with_gaps(1:3:2, 5:1:-1) - expected) < 1e-12), "sections")
+    call expect(all(with_gaps(2:4:2, :) < 0), "what lies between a section's elements")
+    call model%predict(x(:, 1:0), y(:, 1:0), status)
+    call expect(status == GLIA_OK, "no samples")
+  end subroutine
+
+  subroutine named_arrays()
+    real(real64), target :: velocity(2, 5), slopes(3, 2, 5)
+    real(real32), target :: pressure(5), lift(5)
+    velocity = x(1:2, :)
+    pressure = real(x(3, :), real32)
+    call model%predict([glia_bind(pressure, "pressure  "), glia_bind(velocity, "velocity")], &
+                       [glia_bind(lift, "lift")], status)
+    call expect(status == GLIA_OK .and. all(abs(lift - expected(2, :)) < 1e-5), "names")
+    call model%jacobian([glia_bind(x)], glia_bind(slopes), status)
+    call expect(status == GLIA_OK .and. all(abs(slopes - spread(w, 3, 5)) < 1e-12), "Jacobians")
+  end subroutine
+
+  subroutine shapes_of_variables()
+    type(glia_model) :: other
+    type(glia_variable), allocatable :: list(:)
+    call model%variables(GLIA_INPUT, list, status)
+    call expect(size(list) == 2 .and. list(2)%name == "pressure", "the inputs' names")
+    call expect(size(list(2)%shape) == 0, "a scalar's shape")
+    call other%create('data.inputs = { name = "u", shape = [2, 7] }'//nl// &
+                      'model.layers = [{ type = "linear", out = 4 }]', status)
+    call other%variables(GLIA_OUTPUT, list, status)
+    call expect(all(list(1)%shape == [4, 2]), "a shape in Fortran's order")
+    call other%free()
+  end subroutine
+
+  subroutine faults()
+    type(glia_model) :: none
+    real(real64) :: y(2, 5)
+    call none%predict(x, y, status)
+    call expect(status == GLIA_BAD_INPUT .and. index(glia_last_error(), "null") > 0, "no model")
+    call model%predict(transpose(x), y, status)
+    call expect(index(glia_last_error(), "3 samples of 5 values") > 0, "a transposed array")
+    call model%load("absent.safetensors", status)
+    call expect(status == GLIA_BAD_INPUT, "no file")
+    call model%predict(x, y, status)
+    call expect(status == GLIA_OK, "the model after a failed load")
+  end subroutine
+
+  subroutine files()
+    character(100), parameter :: path = "fortran.safetensors"
+    type(glia_model) :: copy
+    integer(int8), allocatable :: bytes(:)
+    integer(int64) :: count
+    real(real32) :: values(8)
+    integer :: unit, length
+    call model%save(path, status)
+    call copy%load(path, status)
+    call copy%count_parameters(count, status)
+    call expect(status == GLIA_OK .and. count == 8, "load")
+    open (newunit=unit, file=path, access="stream", status="old")
+    inquire (unit, size=length)
+    allocate (bytes(length))
+    read (unit) bytes
+    close (unit, status="delete")
+    call copy%load_from_memory(bytes, status)
+    call expect(status == GLIA_OK, "load from memory")
+    call copy%get_parameters(values, status)
+    call expect(all(abs(values(7:8) - b) < 1e-6), "parameters")
+    call copy%free()
+  end subroutine
+
+  subroutine training()
+    real(real64) :: first, loss
+    logical :: is_inside(5)
+    call model%fit_normalization([glia_bind(x)], [glia_bind(expected)], status)
+    call model%train_step(x, expected, status, first)
+    do i = 1, 10
+      call model%train_step(x, expected, status, loss)
+    end do
+    call expect(status == GLIA_OK .and. loss < first, "training")
+    x(2, 3) = 100
+    call model%in_range([glia_bind(x)], is_inside, status)
+    call expect(all(is_inside .eqv. [.true., .true., .false., .true., .true.]), "ranges")
+  end subroutine
+
+end program
