@@ -31,7 +31,9 @@ def main() -> int:
     eager = step_times(torch, WORKLOADS, args.seconds)
     compiled = step_times([*torch, "--compile"], others, args.seconds)
 
-    print(f"{'workload':12}{'glia ms':>10}{'eager ms':>10}{'compiled':>10}{'ratio':>8}{'target':>8}")
+    print(
+        f"{'workload':12}{'glia ms':>10}{'eager ms':>10}{'compiled':>10}{'ratio':>8}{'target':>8}"
+    )
     misses = 0
     for name in WORKLOADS:
         ratio = min(eager[name], compiled.get(name, eager[name])) / glia[name]

@@ -63,11 +63,14 @@ using namespace emulator;
 extern "C" std::int64_t* glia_emulator_number(const char* name) { return &number(name); }
 
 CUresult cuInit(unsigned /*flags*/) {
-  return number("GPUS", 2) > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
+  const std::int64_t gpus = number("GPUS", 2);
+  return gpus > 0 ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
 /// NVRTC asks the driver for its cache, and does without if there is none.
-CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*which*/) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuGetExportTable(const void** /*table*/, const CUuuid* /*which*/) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
 
 CUresult cuGetErrorString(CUresult /*error*/, const char** text) {
   *text = "an emulated error";
