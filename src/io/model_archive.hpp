@@ -19,6 +19,9 @@ void add_under(std::string_view prefix, const TensorMap& added, TensorMap& tenso
 
 Archive model_archive(const Config& architecture, const nn::State& state);
 
+/// Of a model file, or of a folder with a GPT-2 from Hugging Face.
+Archive read_model_archive(const std::string& path);
+
 // `path` is where the archive came from, for errors.
 void load_weights(const nn::Module& model, const Archive& archive, const std::string& path);
 nn::Named<std::string> stored_ties(const Archive& archive, const std::string& path);

@@ -100,7 +100,7 @@ void save_weights(const nn::Module& model, const std::string& path) {
 }
 
 void load(const nn::Module& model, const std::string& path) {
-  io::load_weights(model, load_archive(path), path);
+  io::load_weights(model, io::read_model_archive(path), path);
 }
 
 void load(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path) {
@@ -123,7 +123,7 @@ void load(const nn::Module& model, const optim::Optimizer& optimizer, const std:
 }
 
 nn::Module load_model(const std::string& path) {
-  return io::restore_model(load_archive(path), path);
+  return io::restore_model(io::read_model_archive(path), path);
 }
 
 }  // namespace glia

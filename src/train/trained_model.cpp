@@ -63,7 +63,7 @@ void require_numbers(const Tensor& samples, bool whole, std::int64_t first_sampl
 }
 
 detail::TrainedModel::TrainedModel(const std::string& path, Device device) {
-  const Archive archive = load_archive(path);
+  const Archive archive = io::read_model_archive(path);
   model = io::restore_model(archive, path);
   model.to(device);
   schema = stored_schema(archive, path);

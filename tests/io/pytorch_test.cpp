@@ -5,6 +5,7 @@
 #include <glia/dlpack.hpp>
 #include <glia/files.hpp>
 #include <glia/model_file.hpp>
+#include <glia/nn/transformer.hpp>
 #include <glia/ops.hpp>
 
 #include <dlpack/dlpack.h>
@@ -23,6 +24,51 @@ TEST(Pickles, AreRefusedWithTheLinesThatConvertThem) {
     EXPECT_TRUE(fails([&] { load_model(path); }, lines));
     EXPECT_TRUE(fails([&] { read_arrays(path); }, lines));
   }
+}
+
+TEST(HuggingFace, AGpt2LoadsFromItsFolder) {
+  const Scratch scratch;
+  TensorMap files{{"wte.weight", randn({7, 4})},
+                  {"transformer.wpe.weight", randn({5, 4})},
+                  {"h.0.attn.bias", ones({1, 1, 5, 5})}};
+  const std::pair<std::string, Shape> layers[] = {
+      {"h.0.ln_1", {4}}, {"h.0.attn.c_attn", {4, 12}}, {"h.0.attn.c_proj", {4, 4}},
+      {"h.0.ln_2", {4}}, {"h.0.mlp.c_fc", {4, 16}},    {"h.0.mlp.c_proj", {16, 4}},
+      {"ln_f", {4}}};
+  for (const auto& [name, shape] : layers) {
+    files.set(name + ".weight", randn(shape));
+    files.set(name + ".bias", randn({shape.back()}));
+  }
+  save(files, scratch.path("model.safetensors"));
+  const auto load_with = [&](const std::string& more) {
+    scratch.write(
+        "config.json",
+        R"({"vocab_size": 7, "n_positions": 5, "n_embd": 4, "n_layer": 1, "n_head": 1, "n_inner": null, )" +
+            more + '}');
+    return load_model(scratch.path());
+  };
+
+  const auto dense = [&](const std::string& name, const Tensor& x) {
+    return matmul(x, files[name + ".weight"]) + files[name + ".bias"];
+  };
+  const auto norm_of = [&](const std::string& name, const Tensor& x) {
+    return layer_norm(x, files[name + ".weight"], files[name + ".bias"]);
+  };
+  const Tensor tokens = tensor<std::int64_t>({3, 0, 6, 3, 1});
+  Tensor x = index_select(files["wte.weight"], 0, tokens) + files["transformer.wpe.weight"];
+  const std::vector<Tensor> qkv =
+      split(dense("h.0.attn.c_attn", norm_of("h.0.ln_1", x)), {4, 4, 4}, 1);
+  x += dense("h.0.attn.c_proj",
+             scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], {.is_causal = true}));
+  x += dense("h.0.mlp.c_proj", gelu_tanh(dense("h.0.mlp.c_fc", norm_of("h.0.ln_2", x))));
+  EXPECT_TRUE(near(
+      load_with(R"("model_type": "gpt2", "layer_norm_epsilon": 1e-05)")(unsqueeze(tokens, 0))[0],
+      matmul(norm_of("ln_f", x), transpose(files["wte.weight"])), 1e-5));
+
+  EXPECT_TRUE(
+      fails([&] { load_with(R"("model_type": "llama")"); }, {"config.json", "not 'llama'"}));
+  EXPECT_TRUE(fails([&] { load_with(R"("model_type": "gpt2", "scale_attn_weights": false)"); },
+                    {"scale_attn_weights"}));
 }
 
 TEST(Dlpack, ComesInWithoutACopyAndIsDeletedOnce) {

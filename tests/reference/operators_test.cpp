@@ -149,7 +149,7 @@ const FunctionTable operators = {
        return Tensors{full_like(x, -2), zeros_like(x), ones_like(x)};
      }},
     {"scalar", [](X x) { return scalar(0.1, x.dtype(), x.device()); }},
-    {"arange", [] { return arange(19); }},
+    {"arange", [](X x) { return arange(19, DType::int64, x.device()); }},
     {"linspace", [](X x) { return linspace(-1, 2, 19, x.dtype(), x.device()); }},
     {"eye", [](X x) { return eye(3, x.dtype(), x.device()); }},
     {"one_hot", [](X labels) { return one_hot(labels, 4, DType::int32); }},

@@ -5,7 +5,6 @@
 #include <glia/ops.hpp>
 
 #include "support/gpu.hpp"
-#include "train/chunks.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -175,10 +174,7 @@ void check_derivatives(const Stored& stored, Execution execution,
     const auto run = executed(execution, [&](const Tensors& inputs) {
       return derivatives(order, function, inputs, parameters, stored.dtype());
     });
-    const Tensors inputs = stored.inputs();
-    // What is made from nothing is on the CPU.
-    stored.expect(group_of_order[order],
-                  inputs.empty() ? on_device(run(inputs), stored.device()) : run(inputs));
+    stored.expect(group_of_order[order], run(stored.inputs()));
   }
 }
 

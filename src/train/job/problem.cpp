@@ -207,9 +207,9 @@ class Problem {
   void read_model(const Archive* loaded = nullptr) {
     if (const Config* from = model_.find("from")) {
       stored_path_ = loaded != nullptr ? from->as<std::string>() : resolve_path(*from);
-      stored_ = loaded != nullptr
-                    ? *loaded
-                    : io::blaming(from->origin(), [&] { return load_archive(stored_path_); });
+      stored_ = loaded != nullptr ? *loaded : io::blaming(from->origin(), [&] {
+        return io::read_model_archive(stored_path_);
+      });
       const std::optional<Schema> stored = stored_schema(stored_, stored_path_);
       has_stored_schema_ = stored.has_value();
       schema_ = stored.value_or(Schema());
