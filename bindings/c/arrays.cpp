@@ -75,14 +75,32 @@ void bind_all(Arrays arrays, const Side& side, const char* role, std::int64_t sa
   }
   for (std::int64_t i = 0; i < side.variables.size(); ++i) {
     const std::size_t uses = std::ranges::equal_range(added, i, {}, &Bound::variable).size();
-    if (uses != 1)
-      fail<InputError>("the {} '{}' is given {} times", role, side.variables[i].name, uses);
+    if (uses == 1) continue;
+    fail<InputError>("the {} '{}' is {}", role, side.variables[i].name,
+                     uses == 0 ? "missing" : "given twice");
   }
 }
 
 Tensor joined(const Side& side, const std::vector<Tensor>& parts) {
   if (parts.size() > 1) return side.join(parts);
-  return reshape(parts[0], with_batch_axis(side.shape, parts[0].size(0)));
+  if (side.axis == 0 || side.variables.size() == 1) {
+    return reshape(parts[0], with_batch_axis(side.shape, parts[0].size(0)));
+  }
+  Shape widths;
+  for (const Variable& variable : side.variables) widths.push_back(variable.shape.numel());
+  return side.join(split(flatten(parts[0], 1), widths, 1));
+}
+
+Tensor in_line(const Side& side, const Tensor& values) {
+  const auto flat = [](const Tensor& x) { return flatten(unsqueeze(x, -1), 1); };
+  if (side.axis == 0 || side.variables.size() == 1) return flat(values);
+  std::vector<Tensor> parts = side.separate(values);
+  std::ranges::transform(parts, parts.begin(), flat);
+  return concat(parts, 1);
+}
+
+job::Column column_of(const Tensor& values, const char* name) {
+  return {.path = name, .counts = {{name, {values.size(0)}}}, .values = values};
 }
 
 }  // namespace glia::c

@@ -2,6 +2,7 @@
 
 #include <glia/glia.h>
 
+#include "train/job/column.hpp"
 #include "train/schema.hpp"
 
 #include <span>
@@ -37,5 +38,11 @@ void bind_all(Arrays arrays, const Side& side, const char* role, std::int64_t sa
 
 /// From a tensor for each of the arrays that `bind_all` found.
 Tensor joined(const Side& side, const std::vector<Tensor>& parts);
+/// The reverse, as a row for each sample with one variable after another. A model may have them
+/// interleaved.
+Tensor in_line(const Side& side, const Tensor& values);
+
+/// For the checks that jobs make of their data.
+job::Column column_of(const Tensor& values, const char* name);
 
 }  // namespace glia::c

@@ -7,15 +7,13 @@
 
 #include <glia/ops.hpp>
 
-#include <mutex>
-
 namespace glia::c {
 namespace {
 
 template <class Action>
 glia_status reading(const char* function, const glia_model* model, const Action& action) {
   return guard(function, [&] {
-    const std::shared_lock lock(not_null(model, "model")->mutex);
+    const auto lock = not_null(model, "model")->lock_for_reading();
     action();
   });
 }
@@ -23,7 +21,7 @@ glia_status reading(const char* function, const glia_model* model, const Action&
 template <class Action>
 glia_status changing(const char* function, glia_model* model, const Action& action) {
   return guard(function, [&] {
-    const std::scoped_lock lock(not_null(model, "model")->mutex);
+    const auto lock = not_null(model, "model")->lock_for_changing();
     action();
   });
 }

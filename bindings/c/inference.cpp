@@ -2,6 +2,7 @@
 
 #include "c/boundary.hpp"
 #include "ops/replicas.hpp"
+#include "train/job/preflight.hpp"
 
 #include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
@@ -42,6 +43,10 @@ void Inference::predict(Arrays inputs, Arrays outputs) const {
   Call& call = begin(inputs);
   for (const glia_array& output : outputs)
     call.outputs.push_back(bind(output, outputs_, "output", call.samples));
+  for (const Bound& input : call.inputs) {
+    if (is_floating(schema_.input_dtype)) break;
+    job::check_indices(column_of(input.rows(0, call.samples), "an input"), model_);
+  }
   run(Task::predict, call);
 }
 
@@ -103,7 +108,9 @@ void Inference::trace(detail::Unpacker arguments, detail::Packed& result) const 
   const Tensor all = task == Task::predict ? outputs_of(inputs) : jacobians_of(inputs);
   for (auto count = arguments.take<std::size_t>(); count > 0; --count) {
     const auto variable = arguments.take<std::int64_t>();
-    const Tensor wanted = variable == all_variables ? all : outputs_.separate(all)[variable];
+    const Tensor wanted = task == Task::differentiate ? all
+                          : variable == all_variables ? in_line(outputs_, all)
+                                                      : outputs_.separate(all)[variable];
     result.put(wanted.to(dtype_for(arguments.take<glia_dtype>())));
   }
 }
@@ -116,8 +123,8 @@ Tensor Inference::outputs_of(const Tensor& inputs) const {
 Tensor Inference::jacobians_of(const Tensor& inputs) const {
   const Tensor x = watch(inputs);
   std::vector<Tensor> rows;
-  for (const Tensor& output : unbind(flatten(outputs_of(x), 1), 1)) {
-    rows.push_back(flatten(grad(sum(output), x), 1));
+  for (const Tensor& output : unbind(in_line(outputs_, outputs_of(x)), 1)) {
+    rows.push_back(in_line(schema_.inputs, grad(sum(output), x)));
   }
   return stack(rows, 1);
 }

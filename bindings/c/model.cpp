@@ -8,6 +8,7 @@
 #include "ops/replicas.hpp"
 #include "train/chunks.hpp"
 #include "train/job/fitting.hpp"
+#include "train/job/preflight.hpp"
 #include "train/job/targets.hpp"
 #include "train/replication.hpp"
 #include "train/trained_model.hpp"
@@ -20,14 +21,6 @@
 
 namespace glia::c {
 namespace {
-
-Config loss_for(const Schema& schema) {
-  if (schema.output == Output::class_logits)
-    return {{"type", "cross_entropy"}, {"dim", schema.class_axis}};
-  if (schema.output == Output::values) return "mse";
-  return schema.output == Output::binary_logits ? "binary_cross_entropy_with_logits"
-                                                : "binary_cross_entropy";
-}
 
 Side outputs_of(const job::Job& job) {
   const Schema& schema = job.schema;
@@ -62,18 +55,15 @@ std::int64_t total_of(const Shape& counts, std::size_t ranks) {
 
 }  // namespace
 
-Model::Model(job::Job job) : job_(std::move(job)) {
+Model::Model(job::Job job) : job_(std::move(job)), has_own_optimizer_(job_.optimizer.has_value()) {
   job_.model.eval();
   outputs_ = outputs_of(job_);
   compile_inference();
 }
 
 job::Job Model::job_for(const Archive& archive, const std::string& origin) {
-  const Schema schema = stored_schema(archive, origin).value_or(Schema());
   Config model{{"from", origin}};
-  return job::prepare_for_arrays(
-      {{"model", model.set_origin(origin)}, {"train", Config{{"loss", loss_for(schema)}}}},
-      &archive);
+  return job::prepare_for_arrays({{"model", model.set_origin(origin)}}, &archive);
 }
 
 void Model::compile_inference() {
@@ -96,6 +86,9 @@ const Side& Model::side(glia_role role) const {
 }
 
 void Model::share_with(const dist::Communicator& ranks) {
+  passes_.reset();
+  // Only some ranks may have made the default one so far.
+  if (!has_own_optimizer_) job_.optimizer.reset();
   dist::guarded(ranks, [&] {
     Schema& schema = job_.schema;
     dist::require_same(ranks, "variables",
@@ -111,10 +104,13 @@ void Model::share_with(const dist::Communicator& ranks) {
       for (std::vector<double>* values : {&side->shift, &side->scale, &side->min, &side->max}) {
         *values = ranks.broadcast(tensor(*values)).to_vector<double>();
       }
+      for (Variable& variable : side->variables) {
+        const Tensor method = scalar(static_cast<int>(variable.normalization), DType::int32);
+        variable.normalization = static_cast<Normalization>(ranks.broadcast(method).item<int>());
+      }
     }
   });
   ranks_ = ranks;
-  passes_.reset();
   compile_inference();
 }
 
@@ -129,10 +125,10 @@ Model::Share Model::agree_on(const Samples& samples) const {
         whole(inputs, schema.inputs, "input", inputs[0].samples, is_integer(schema.input_dtype));
     share.targets = whole(targets, schema.targets, "target", inputs[0].samples,
                           is_integer(job_.target_type.dtype));
-    const job::Column labels{.path = "the targets",
-                             .counts = {{"the targets", {inputs[0].samples}}},
-                             .values = share.targets};
-    job::check_range(labels, schema, job_.options.loss, is_integer(job_.target_type.dtype));
+    if (is_integer(schema.input_dtype))
+      job::check_indices(column_of(share.inputs, "an input"), job_.model);
+    job::check_range(column_of(share.targets, "a target"), schema, job_.options.loss,
+                     is_integer(job_.target_type.dtype));
   } catch (const InputError& error) {
     if (ranks_.size() == 1) throw;
     fault = error.what();
@@ -171,6 +167,9 @@ double Model::take_step(const Samples& samples) {
                                    /*masks=*/false);
     batch.set("inputs", job_.schema.normalize_inputs(share.inputs));
 
+    // A solver has no checkpoint to go back to.
+    const nn::State weights = job_.model.state();
+    const TensorMap moments = job_.optimizer->state();
     const ModeScope mode(job_.model, nn::Mode::training);
     const GradMode history(true);
     const PrecisionScope precision(*job_.options.precision);
@@ -178,8 +177,11 @@ double Model::take_step(const Samples& samples) {
         passes_->step({{batch, share.inputs.size(0), total_of(share.counts, ranks_.rank()), all}})
             .value();
     if (!std::isfinite(loss)) {
-      dist::fail_together<Error>("the loss is {}; a lower learning rate or clip_norm may help",
-                                 loss);
+      job_.model.load_state(weights);
+      job_.optimizer->load_state(moments);
+      dist::fail_together<Error>(
+          "the loss is {}, so the step is undone; look for outliers, or lower the learning rate",
+          std::isnan(loss) ? "NaN" : "infinite");
     }
     widen_ranges(share);
     return loss;

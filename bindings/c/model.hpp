@@ -4,6 +4,7 @@
 #include "train/job/job.hpp"
 #include "train/passes.hpp"
 
+#include <mutex>
 #include <shared_mutex>
 
 namespace glia::c {
@@ -12,7 +13,7 @@ namespace glia::c {
 class Model {
  public:
   explicit Model(job::Job job);
-  /// A job that loads this file, with the loss that suits its outputs.
+  /// A job that only loads this file.
   static job::Job job_for(const Archive& archive, const std::string& origin);
   void save(const std::string& path) const;
 
@@ -45,6 +46,7 @@ class Model {
   void compile_inference();
 
   job::Job job_;
+  bool has_own_optimizer_;
   Side outputs_;
   dist::Communicator ranks_;
   Ranges ranges_;
@@ -57,5 +59,17 @@ class Model {
 struct glia_model : glia::c::Model {
   using Model::Model;
 
-  mutable std::shared_mutex mutex;
+  std::shared_lock<std::shared_mutex> lock_for_reading() const {
+    const std::scoped_lock wait(turnstile_);
+    return std::shared_lock(mutex_);
+  }
+  std::unique_lock<std::shared_mutex> lock_for_changing() {
+    const std::scoped_lock hold_up_readers(turnstile_);
+    return std::unique_lock(mutex_);
+  }
+
+ private:
+  /// Without it, threads that keep predicting would keep a change waiting for ever.
+  mutable std::mutex turnstile_;
+  mutable std::shared_mutex mutex_;
 };

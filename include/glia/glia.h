@@ -31,7 +31,7 @@ enum { GLIA_FLOAT32 = 1, GLIA_FLOAT64 = 2 };
 
 /* The caller's memory, which is used in place: `samples` runs of `width` values each. */
 typedef struct glia_array {
-  /* Of a variable. If it is null or empty, the array holds all variables, side by side. */
+  /* Of a variable. If it is null or empty, a run holds all variables, one after another. */
   const char* name;
   /* Inputs and targets are only read. It may be null if there are no samples. */
   const void* data;

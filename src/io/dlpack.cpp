@@ -40,7 +40,9 @@ Device device_in(const DLDevice& device) {
 Tensor from_dlpack(DLManagedTensor* tensor) {
   if (tensor == nullptr) fail<InputError>("from_dlpack: the tensor is null");
   const DLTensor& given = tensor->dl_tensor;
-  if (given.ndim < 0) fail<InputError>("from_dlpack: the tensor has {} axes", given.ndim);
+  if (given.ndim < 0 || (given.ndim > 0 && given.shape == nullptr)) {
+    fail<InputError>("from_dlpack: the tensor has no shape for its {} axes", given.ndim);
+  }
   const auto list = [&](const std::int64_t* values) {
     return Shape(std::span(values, given.ndim));
   };

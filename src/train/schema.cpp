@@ -204,7 +204,10 @@ Tensor Schema::interpret(const Tensor& model_output) const {
 
 Tensor lies_within(const Tensor& joined, const Tensor& least, const Tensor& most) {
   const Tensor x = joined.to(DType::float64);
-  return min(flatten(logical_and(x >= least, x <= most), 1), 1);
+  // A training sample stays inside if it is rounded to float32, or was.
+  constexpr double slack = 0x1p-23;
+  return min(
+      flatten(logical_and(x >= least - abs(least) * slack, x <= most + abs(most) * slack), 1), 1);
 }
 
 Schema Schema::from_config(const Config& config) {

@@ -134,7 +134,7 @@ TEST_F(CApi, NamesWhatIsWrongAndChangesNothing) {
   EXPECT_TRUE(
       is_refused(predict({{"presure", in.data, GLIA_FLOAT64, 301, 1}}, out), "mean 'pressure'"));
   EXPECT_TRUE(is_refused(predict({{"pressure", in.data, GLIA_FLOAT64, 301, 1}}, out),
-                         "'velocity' is given 0 times"));
+                         "'velocity' is missing"));
   EXPECT_TRUE(is_refused(predict({in, in}, out), "the only input"));
   EXPECT_TRUE(is_refused(predict({in}, {nullptr, room.data(), GLIA_FLOAT64, 300, 2}),
                          "must have 301 of 2"));
@@ -159,6 +159,55 @@ TEST_F(CApi, NamesWhatIsWrongAndChangesNothing) {
                          "description:4"));
 }
 
+TEST_F(CApi, AStepThatOverflowsIsUndone) {
+  const ModelPointer twin =
+      made_by(glia_create, "[model]\nfrom = '" + path + "'\n[train]\nlr = 0.01");
+  const std::vector<double> before = parameters_of(twin), wild(602, 1e200);
+  const glia_array outliers = array_of(wild, 2);
+  EXPECT_EQ(glia_train_step(twin.get(), &flow.in, 1, &outliers, 1, nullptr), GLIA_FAILED);
+  EXPECT_EQ(parameters_of(twin), before);
+  ASSERT_TRUE(succeeds(glia_train_step(twin.get(), &flow.in, 1, &flow.wanted, 1, nullptr)));
+  // As Adam's first step does.
+  EXPECT_NEAR(max(abs(tensor(parameters_of(twin)) - tensor(before))).item<double>(), 0.01, 1e-6);
+}
+
+TEST_F(CApi, TrainingSamplesStayInRangeInFloat32) {
+  const std::vector<float> narrow = flow.x.to_vector<float>();
+  const glia_array in = array_of(narrow, 3);
+  std::vector<std::int32_t> flags(301);
+  ASSERT_TRUE(succeeds(glia_in_range(model.get(), &in, 1, flags.data(), 301)));
+  EXPECT_EQ(flags, std::vector(301, 1));
+}
+
+TEST_F(CApi, VariablesFollowEachOtherWhereverTheModelHasItsChannels) {
+  const ModelPointer made = made_by(glia_create, R"(
+      data.inputs = [{ name = "a", shape = [2, 1] }, { name = "b", shape = [2, 1] }]
+      data.targets = [{ name = "p", shape = [2, 1] }, { name = "q", shape = [2, 1] }]
+      model.layers = [{ type = "linear", out = 2, bias = false }])");
+  const std::vector<float> weights{1, 2, 3, 4}, x{1, 10, 100, 1000};
+  std::vector<float> y(4), slopes(16);
+  const glia_array in = array_of(x, 4), out = array_of(y, 4), jacobian = array_of(slopes, 16);
+  glia_set_parameters(made.get(), weights.data(), GLIA_FLOAT32, 4);
+  ASSERT_TRUE(succeeds(glia_predict(made.get(), &in, 1, &out, 1)));
+  EXPECT_TRUE(holds(tensor(y), {201, 2010, 403, 4030}));
+  ASSERT_TRUE(succeeds(glia_jacobian(made.get(), &in, 1, &jacobian)));
+  EXPECT_TRUE(holds(tensor(slopes), {1, 0, 2, 0, 0, 1, 0, 2, 3, 0, 4, 0, 0, 3, 0, 4}));
+}
+
+TEST_F(CApi, IndicesMustBeWholeAndInRange) {
+  const ModelPointer made = made_by(glia_create, R"(
+      data.inputs = "token"
+      model.layers = [{ type = "embedding", num_embeddings = 5, out = 1 }])");
+  std::vector<float> y(1);
+  const glia_array out = array_of(y, 1);
+  for (const auto& [index, cause] :
+       {std::pair(1.5F, "not a whole"), {NAN, "not a whole"}, {7.0F, "from 0 to 4"}}) {
+    const glia_array in{nullptr, &index, GLIA_FLOAT32, 1, 1};
+    EXPECT_TRUE(is_refused(glia_predict(made.get(), &in, 1, &out, 1), cause));
+    EXPECT_TRUE(is_refused(glia_train_step(made.get(), &in, 1, &out, 1, nullptr), cause));
+  }
+}
+
 TEST_F(CApi, GoesOnFromAFileWithOtherSettings) {
   const ModelPointer frozen = made_by(
       glia_create, "[model]\nfrom = '" + path + "'\nfreeze = '0.*'\n[train]\noptimizer = 'sgd'");
@@ -177,7 +226,7 @@ TEST_F(CApi, LoadsAModelThatHasNoNames) {
 
 TEST_F(CApi, ClassifiersTakeLabelsAndGiveProbabilities) {
   const ModelPointer made = made_by(glia_create, R"(
-      data = { inputs = "x", targets = "kind" }
+      data.inputs = "x"
       model.layers = [{ type = "linear", out = 3 }]
       train = { loss = "cross_entropy", lr = 0.3, schedule = "cosine", steps = 100 })");
   std::vector<float> x{-1, 1}, labels{2, 0}, shares(6);
@@ -186,7 +235,7 @@ TEST_F(CApi, ClassifiersTakeLabelsAndGiveProbabilities) {
   for (int step = 0; step < 100; ++step)
     ASSERT_TRUE(succeeds(glia_train_step(made.get(), &in, 1, &wanted, 1, nullptr)));
   glia_save(made.get(), path.c_str());
-  const ModelPointer loaded = made_by(glia_load, path);
+  const ModelPointer loaded = made_by(glia_create, "model.from = '" + path + "'\ntrain.lr = 0.1");
   ASSERT_TRUE(succeeds(glia_predict(loaded.get(), &in, 1, &out, 1)));
   EXPECT_TRUE(holds(tensor(shares), {0, 0, 1, 1, 0, 0}, 0.01));
   labels[0] = 3;

@@ -21,7 +21,9 @@ TEST(CApi, RanksWithUnevenSamplesTrainAsOneProcessDoes) {
   const ModelPointer alone = made_by(glia_create, description);
   const double expected = learn(alone, 0, 20);
 
-  const ModelPointer model = made_by(glia_create, description);
+  std::string own = description;
+  if (rank == 1) own.insert(own.find("[model]"), "normalize = 'none'\n");
+  const ModelPointer model = made_by(glia_create, own);
   const std::vector<double> other(98, 1);
   if (rank > 0) glia_set_parameters(model.get(), other.data(), GLIA_FLOAT64, 98);
   EXPECT_NE(glia_set_communicator(model.get(), MPI_COMM_NULL), GLIA_OK);

@@ -6,11 +6,9 @@
 #include "c/boundary.hpp"
 #include "c/model.hpp"
 
-#include <mutex>
-
 glia_status glia_set_communicator(glia_model* model, MPI_Comm ranks) {
   return glia::c::guard(__func__, [&] {
-    const std::scoped_lock lock(glia::c::not_null(model, "model")->mutex);
+    const auto lock = glia::c::not_null(model, "model")->lock_for_changing();
     model->share_with(glia::mpi::communicator(ranks));
   });
 }

@@ -2,6 +2,7 @@
 
 #include "io/blame.hpp"
 #include "io/model_archive.hpp"
+#include "ops/checks.hpp"
 #include "train/chunks.hpp"
 #include "train/job/fitting.hpp"
 #include "train/job/job_file.hpp"
@@ -84,6 +85,7 @@ class Problem {
   void set_up() {
     check_sections();
     read_model();
+    match_loss();
     const bool has_names = has_stored_schema_ && schema_.inputs.named;
     Samples samples =
         read_samples(data_,
@@ -113,18 +115,20 @@ class Problem {
   }
 
   /// For samples that a program will hand in. [data] only names and shapes them, if at all.
-  void set_up_for_arrays(const Archive* stored) {
+  void set_up_for_arrays(const Archive* stored, bool names_loss) {
     check_keys(data_, {"inputs", "targets", "normalize"});
     check_model_section();
     read_model(stored);
+    if (!names_loss) job_.options.loss = loss_for(schema_);
+    match_loss();
     if (!has_stored_schema_) arrange_inputs(described("inputs", [&] { return usual_input(); }));
     make_model();
     match_targets(has_stored_schema_ ? std::vector<Column>()
                                      : described("targets", [&] { return usual_target(); }));
     if (has_stored_schema_) {
-      if (data_.contains("inputs")) check_variables(schema_.inputs, described("inputs", {}));
-      if (data_.contains("targets")) check_variables(schema_.targets, described("targets", {}));
-      return;
+      if (data_.keys().empty()) return;
+      data_.refuse(
+          "the file that 'from' names has its own variables and normalisation; leave [data] out");
     }
     choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
     for (Side* side : {&schema_.inputs, &schema_.targets}) {
@@ -177,8 +181,11 @@ class Problem {
   }
 
   Column usual_target() const {
-    return column_of("output",
-                     io::sample_shape(job_.model.output_types({input_type()}).at(0).shape));
+    Shape shape = job_.model.output_types({input_type()}).at(0).shape;
+    if (schema_.output == Output::class_logits) {
+      shape.erase(ir::check_axis("cross_entropy", schema_.class_axis, shape));
+    }
+    return column_of("output", io::sample_shape(shape));
   }
 
   bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
@@ -224,7 +231,9 @@ class Problem {
     }
     first_layer_ = first_layer_type(architecture_);
     schema_.input_dtype = takes_indices(first_layer_) ? DType::int64 : dtype();
+  }
 
+  void match_loss() {
     const Output output = output_for(job_.options.loss);
     if (has_stored_schema_ && output != schema_.output) {
       model_["from"].refuse(fmt::format("this model was trained with another kind of loss than {}",
@@ -425,7 +434,7 @@ void set_up_problem(Job& job, const Config& description, std::optional<DType> dt
 
 void set_up_for_arrays(Job& job, const Config& description, std::optional<DType> dtype,
                        const Archive* stored) {
-  Problem(job, description, dtype).set_up_for_arrays(stored);
+  Problem(job, description, dtype).set_up_for_arrays(stored, description["train"].contains("loss"));
 }
 
 }  // namespace glia::job

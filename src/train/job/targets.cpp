@@ -61,6 +61,14 @@ Output output_for(const nn::Loss& loss) {
   return loss.type() == "binary_cross_entropy" ? Output::binary_probabilities : Output::values;
 }
 
+nn::Loss loss_for(const Schema& schema) {
+  if (schema.output == Output::values) return nn::Loss::mse();
+  if (schema.output == Output::class_logits)
+    return nn::Loss::cross_entropy({.dim = schema.class_axis});
+  return nn::make_loss(schema.output == Output::binary_logits ? "binary_cross_entropy_with_logits"
+                                                              : "binary_cross_entropy");
+}
+
 bool has_named_classes(const Schema& schema) {
   return schema.targets.variables.size() == 1 &&
          schema.classes != counted_classes(std::ssize(schema.classes));

@@ -9,6 +9,8 @@
 namespace glia::job {
 
 Output output_for(const nn::Loss& loss);
+/// The usual one for a model's kind of output.
+nn::Loss loss_for(const Schema& schema);
 
 /// Whether the classes came from a column of text.
 bool has_named_classes(const Schema& schema);
