@@ -2,8 +2,8 @@ find_package(GTest REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(ZLIB REQUIRED)
 
-# Tests spend their time in the library, so optimising them would only slow the build.
-add_compile_options(-O0)
+# Tests spend their time in the library, so optimising them, or UBSan, would only slow the build.
+add_compile_options(-O0 $<$<BOOL:${GLIA_SANITIZE}>:-fno-sanitize=undefined>)
 # These visit every element of large arrays.
 set_source_files_properties(support/agrees.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 

@@ -74,7 +74,7 @@ void bind_all(Arrays arrays, const Side& side, const char* role, std::int64_t sa
     return;
   }
   for (std::int64_t i = 0; i < side.variables.size(); ++i) {
-    const std::size_t uses = std::ranges::equal_range(added, i, {}, &Bound::variable).size();
+    const auto uses = std::ranges::count(added, i, &Bound::variable);
     if (uses == 1) continue;
     fail<InputError>("the {} '{}' is {}", role, side.variables[i].name,
                      uses == 0 ? "missing" : "given twice");

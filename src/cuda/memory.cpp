@@ -43,9 +43,11 @@ class GpuMemory final : public memory::DeviceMemory {
   struct Slot {
     static constexpr std::int64_t bytes = 4 << 20;
 
-    std::byte* on_host = allocate_pinned(bytes);
+    Slot() : on_host(allocate_pinned(bytes)), on_device(allocate_on_device(bytes)) {}
+
+    std::byte* on_host;
     /// Null if there was no room.
-    std::byte* on_device = allocate_on_device(bytes);
+    std::byte* on_device;
     Event arrived, emptied;
   };
 

@@ -33,7 +33,7 @@ class Resuming : public Command {
     EXPECT_EQ(scratch.list("runs/job"), scratch.list(folder));
     for (const std::string& file : scratch.list(folder)) {
       EXPECT_TRUE(contents(scratch.path("runs/job/" + file)) ==
-                  contents(scratch.path(folder + '/' + file)))
+                  contents(scratch.path(fmt::format("{}/{}", folder, file))))
           << file;
     }
   }

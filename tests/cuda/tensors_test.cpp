@@ -107,7 +107,7 @@ TEST_F(GpuTensors, WrapMemoryOnEitherSide) {
 
   std::vector<float> host{1, 2, 3, 4};
   const auto total = compile([](const Tensor& x) { return sum(x.to(gpu)); });
-  const Tensor borrowed = wrap(&host.back(), {{2}}, {-2});
+  const Tensor borrowed = wrap(&host.back(), TensorType{Shape{2}}, {-2});
   EXPECT_EQ(total(borrowed).item<int>(), 6);
   host[1] = 20;
   EXPECT_EQ(total(borrowed).item<int>(), 24);

@@ -113,7 +113,9 @@ TEST(Recompute, TrainsAlikeInLessMemory) {
     eager_peaks.push_back(memory::report().host.peak_bytes - before);
     states.push_back(steps.model.state());
   }
+#ifndef GLIA_SANITIZE  // Its arena reuses nothing.
   EXPECT_LT(arenas[1], arenas[0] / 2);
+#endif
   EXPECT_LT(eager_peaks[1], eager_peaks[0] / 2);
   for (const auto& [name, values] : states[0].tensors) {
     EXPECT_TRUE(near(states[1].tensors[name], values, 1e-6)) << name;

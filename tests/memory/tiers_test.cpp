@@ -122,6 +122,7 @@ TEST(Tiers, AFullSpillDiskIsAnErrorAndNothingIsLost) {
 
 bool survives_churn(float first) {
   std::vector<Tensor> own;
+  own.reserve(6);
   for (int i = 0; i < 6; ++i) own.push_back(filled(first + i));
   for (int round = 0; round < 20; ++round) {
     for (Tensor& x : own) x = x + 1;
@@ -133,6 +134,7 @@ TEST(Tiers, ThreadsShareABudget) {
   const Budget budget({.host_budget = room_for(10)});
   const Tensor shared = filled(-1);
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int i = 0; i < 3; ++i) {
     threads.emplace_back([&, i] { EXPECT_TRUE(survives_churn(100 * i) && is_filled(shared, -1)); });
   }

@@ -58,7 +58,7 @@ std::vector<std::string> matching_files(const std::string& pattern) {
 }
 
 std::string array_name_for(const std::string& pattern) {
-  const std::string name = array_name(pattern);
+  std::string name = array_name(pattern);
   std::string stem = name.substr(0, name.find_first_of(wildcards));
   std::error_code error;
   if (stem == name || fs::exists(pattern, error)) return name;

@@ -7,8 +7,6 @@
 
 #include <glia/ops.hpp>
 
-#include <numeric>
-
 namespace glia::job {
 namespace {
 
@@ -50,8 +48,10 @@ std::vector<io::Run> survey_values(Column& column, Missing missing) {
   });
   if (!column.stored) return gaps;
   const auto total = [&](std::int64_t own) {
-    const Shape parts = dist::gather_numbers(column.ranks, own);
-    return std::accumulate(parts.begin(), parts.end(), std::uint64_t{0});
+    // Checksums wrap around.
+    std::uint64_t sum = 0;
+    for (const std::int64_t part : dist::gather_numbers(column.ranks, own)) sum += part;
+    return sum;
   };
   column.checksum = total(static_cast<std::int64_t>(column.checksum));
   column.missing_values = static_cast<std::int64_t>(total(column.missing_values));

@@ -17,3 +17,6 @@ set(kernel_compiler
 list(JOIN kernel_compiler " " kernel_compiler)
 target_compile_definitions(cuda_emulator PRIVATE KERNEL_COMPILER="${kernel_compiler}"
                                                  NVRTC_LIBRARY="$<TARGET_FILE:CUDA::nvrtc>")
+
+# clang-tidy looks for its settings beside the unity source.
+configure_file(.clang-tidy .clang-tidy COPYONLY)

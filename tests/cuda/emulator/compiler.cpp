@@ -110,10 +110,10 @@ Entry entry_in(Module& module) {
 
 using namespace emulator;
 
-/// No real version is negative, so these images never stand in for real ones in a cache.
+/// No real version is so high, so these images never stand in for real ones in a cache.
 nvrtcResult nvrtcVersion(int* major, int* minor) {
   const nvrtcResult result = GLIA_REAL(nvrtcVersion)(major, minor);
-  *major = -*major;
+  *major += 1000;
   return result;
 }
 
