@@ -1,5 +1,6 @@
 include(CMakePackageConfigHelpers)
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME core)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/glia)
 
 # The command finds the library wherever the installation is moved to.
@@ -25,7 +26,7 @@ endif()
 
 if(GLIA_WITH_CUDA)
   set_target_properties(glia_cuda PROPERTIES INSTALL_RPATH "$ORIGIN;${CUDAToolkit_LIBRARY_DIR}")
-  install(TARGETS glia_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS glia_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
 
 if(GLIA_WITH_FORTRAN)
@@ -63,6 +64,10 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_PACKAGE_CONTACT "Glia's developers")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION science)
-  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  # NVIDIA's libraries need not come from any package, so the GPU's part has a .deb of its own.
+  set(CPACK_DEB_COMPONENT_INSTALL ON)
+  set(CPACK_DEBIAN_CORE_PACKAGE_NAME glia)
+  set(CPACK_DEBIAN_CORE_PACKAGE_SHLIBDEPS ON)
+  set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "glia (= ${PROJECT_VERSION})")
   include(CPack)
 endif()

@@ -4,6 +4,7 @@
 #include "io/model_archive.hpp"
 #include "ops/checks.hpp"
 #include "train/chunks.hpp"
+#include "train/job/declared.hpp"
 #include "train/job/fitting.hpp"
 #include "train/job/job_file.hpp"
 #include "train/job/preflight.hpp"
@@ -121,15 +122,18 @@ class Problem {
     read_model(stored);
     if (!names_loss) job_.options.loss = loss_for(schema_);
     match_loss();
-    if (!has_stored_schema_) arrange_inputs(described("inputs", [&] { return usual_input(); }));
-    make_model();
-    match_targets(has_stored_schema_ ? std::vector<Column>()
-                                     : described("targets", [&] { return usual_target(); }));
     if (has_stored_schema_) {
-      if (data_.keys().empty()) return;
-      data_.refuse(
-          "the file that 'from' names has its own variables and normalisation; leave [data] out");
+      if (!data_.keys().empty()) {
+        data_.refuse(
+            "the file that 'from' names has its own variables and normalisation; leave [data] out");
+      }
+      make_model();
+      return match_targets({});
     }
+    const Config *inputs = data_.find("inputs"), *targets = data_.find("targets");
+    arrange_inputs(inputs != nullptr ? declared_columns(*inputs) : std::vector{usual_input()});
+    make_model();
+    match_targets(targets != nullptr ? declared_columns(*targets) : std::vector{usual_target()});
     choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
     for (Side* side : {&schema_.inputs, &schema_.targets}) {
       const std::int64_t channels = side->shape[side->axis];
@@ -142,39 +146,11 @@ class Problem {
   }
 
  private:
-  static Column column_of(const std::string& name, const Shape& shape) {
-    return {.name = name,
-            .path = "[data]",
-            .variable = name,
-            .named = true,
-            .values = zeros(with_batch_axis(shape, 0))};
-  }
-
-  std::vector<Column> described(const char* key, const std::function<Column()>& usual) const {
-    if (!data_.contains(key)) return {usual()};
-    std::vector<Column> columns;
-    for (const Config& entry : one_or_many(data_[key])) {
-      const Config table = entry.kind() == Config::Kind::table ? entry : Config{{"name", entry}};
-      check_keys(table, {"name", "shape"});
-      const auto name = table.get<std::string>("name");
-      const Shape shape = table.get<Axes>("shape", {});
-      if (name.empty() || std::ranges::count(columns, name, &Column::name) > 0) {
-        entry.refuse(fmt::format("the name '{}' is empty or taken", name));
-      }
-      if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 1; })) {
-        entry.refuse(fmt::format("'{}' cannot have the shape {}", name, shape));
-      }
-      columns.push_back(column_of(name, shape));
-    }
-    if (columns.empty()) data_[key].refuse(fmt::format("'{}' names no variable", key));
-    return columns;
-  }
-
   Column usual_input() const {
     if (job_.model.defined() && first_layer_ == "linear") {
       for (const auto& [path, module] : job_.model.named_modules()) {
         if (module.type() == "linear")
-          return column_of("input", {module.config().get<std::int64_t>("in")});
+          return declared_column("input", {module.config().get<std::int64_t>("in")});
       }
     }
     model_.refuse("the shape of the model's input is unknown; describe it as 'inputs' in [data]");
@@ -185,7 +161,7 @@ class Problem {
     if (schema_.output == Output::class_logits) {
       shape.erase(ir::check_axis("cross_entropy", schema_.class_axis, shape));
     }
-    return column_of("output", io::sample_shape(shape));
+    return declared_column("output", io::sample_shape(shape));
   }
 
   bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
