@@ -15,8 +15,8 @@ find_library(CSV_LIBRARY csv REQUIRED)
 # Highway includes these again by name, once for each instruction set, so each stands alone.
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
 add_library(glia SHARED backends.cpp ${vector_sources})
-foreach(folder core memory ops autodiff compile cpu dist nn optim testing io io/data train
-               train/pipeline train/job)
+foreach(folder core memory ops autodiff compile cpu dist nn nn/onnx optim testing io io/data
+               io/onnx train train/pipeline train/job)
   glia_sources(glia ${folder})
 endforeach()
 glia_sources(glia ../bindings/c)
@@ -52,6 +52,9 @@ target_link_libraries(glia_internal INTERFACE glia fmt::fmt)
 
 if(GLIA_WITH_HDF5)
   add_subdirectory(io/hdf5)
+endif()
+if(GLIA_WITH_ONNX)
+  add_subdirectory(io/onnx/protobuf)
 endif()
 if(GLIA_WITH_CUDA)
   add_subdirectory(cuda)

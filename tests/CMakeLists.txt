@@ -36,6 +36,10 @@ set_tests_properties(large PROPERTIES LABELS large)
 add_dependencies(cli_test glia_command)
 target_compile_definitions(cli_test PRIVATE GLIA_COMMAND="$<TARGET_FILE:glia_command>")
 
+if(GLIA_WITH_ONNX)
+  glia_test(onnx ${onnx_messages})
+endif()
+
 if(GLIA_BUILD_EXAMPLES)
   glia_test(examples)
   add_dependencies(examples_test examples glia-bench)

@@ -74,7 +74,7 @@ void Model::compile_inference() {
 
 void Model::save(const std::string& path) const {
   Archive archive = io::model_archive(job_.model.config(), job_.model.state());
-  archive.set_text(Schema::key, io::to_json(job_.schema.to_config()));
+  archive.set_text(io::schema_key, io::to_json(job_.schema.to_config()));
   glia::save(archive, path);
 }
 

@@ -13,6 +13,7 @@
 #include <glia/memory.hpp>
 #include <glia/model_file.hpp>
 #include <glia/nn.hpp>
+#include <glia/onnx.hpp>
 #include <glia/ops.hpp>
 #include <glia/optim.hpp>
 #include <glia/parallel_for.hpp>

@@ -144,7 +144,7 @@ std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableO
     if (!file.is_plain()) file.refuse("HDF5 and NetCDF cannot be read from gzip or a pipe");
     return hdf5_module(path).open(path, format == Format::netcdf);
   }
-  if (file.is_plain()) return open_plain_file(file, format);
+  if (file.is_plain() && format != Format::onnx) return open_plain_file(file, format);
   return std::make_shared<PipedFile>(file, format);
 }
 

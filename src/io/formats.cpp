@@ -2,6 +2,7 @@
 
 #include "io/elements.hpp"
 #include "io/json.hpp"
+#include "io/onnx/file.hpp"
 
 #include <algorithm>
 #include <array>
@@ -71,6 +72,8 @@ Format detect_format(Source& source) {
       source.refuse("this is {}; Glia reads tables, {}", format, array_formats);
     }
   }
+  // A model starts with its first field, the version.
+  if (start.starts_with('\x08') || source.name().ends_with(".onnx")) return Format::onnx;
   if (has_hdf5_signature(source)) return Format::hdf5;
   for (const std::string_view ending : {".npy", ".npz", ".safetensors", ".h5", ".hdf5", ".nc"}) {
     if (source.name().ends_with(ending)) {
@@ -91,6 +94,7 @@ Tensor read_idx(Source& source, const ElementReader& elements) {
 
 Archive read_contents(Source& source, Format format, const ElementReader& elements) {
   if (format == Format::safetensors) return read_safetensors(source, elements);
+  if (format == Format::onnx) return onnx::read_model(source);
   const auto read = format == Format::npy ? read_npy : read_idx;
   return {{{array_name(source.name()), read(source, elements)}}};
 }

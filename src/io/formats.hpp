@@ -7,7 +7,7 @@
 
 namespace glia::io {
 
-enum class Format : std::uint8_t { table, npy, npz, idx, safetensors, hdf5, netcdf };
+enum class Format : std::uint8_t { table, npy, npz, idx, safetensors, hdf5, netcdf, onnx };
 constexpr std::string_view array_formats = "NPY, NPZ, IDX, safetensors, HDF5 or NetCDF";
 
 /// Looks at the first bytes, by which NetCDF-4 is HDF5. Throws for a known format that Glia does
@@ -25,7 +25,7 @@ Tensor read_idx(Source& source, const ElementReader& elements = read_elements);
 std::vector<std::string> list_npz(const std::string& path);
 Tensor read_npz(const std::string& path, const std::string& name);
 Archive read_safetensors(Source& source, const ElementReader& elements = read_elements);
-/// Of an NPY, IDX or safetensors file.
+/// Of an NPY, IDX, safetensors or ONNX file.
 Archive read_contents(Source& source, Format format, const ElementReader& elements);
 /// As `load_archive`. The first leaves a checksum as it is.
 Archive read_archive(Source& source);

@@ -7,6 +7,7 @@
 namespace glia::io {
 
 constexpr std::string_view architecture_key = "glia.architecture";
+constexpr std::string_view schema_key = "glia.schema";
 constexpr std::string_view optimizer_key = "glia.optimizer";
 
 // The tensors of a file that are not the model's.

@@ -149,8 +149,10 @@ void save(const Archive& archive, const std::string& path) {
 void save(const TensorMap& tensors, const std::string& path) { save(Archive{tensors}, path); }
 
 Archive io::read_archive(Source& source) {
-  if (detect_format(source) != Format::safetensors) source.refuse("this is not safetensors");
-  return read_safetensors(source);
+  const Format format = detect_format(source);
+  if (format != Format::safetensors && format != Format::onnx)
+    source.refuse("this is not safetensors or ONNX");
+  return read_contents(source, format, read_elements);
 }
 
 Archive io::read_checked_archive(Source& source) {

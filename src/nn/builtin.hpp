@@ -15,6 +15,7 @@ std::vector<ModuleType> gpt2_types();
 std::vector<ModuleType> graph_types();
 std::vector<ModuleType> linear_types();
 std::vector<ModuleType> norm_types();
+std::vector<ModuleType> onnx_types();
 std::vector<ModuleType> recurrent_types();
 std::vector<ModuleType> spatial_types();
 std::vector<ModuleType> transformer_types();

@@ -46,7 +46,7 @@ class Registry {
     Types types;
     for (const auto list :
          {linear_types, function_types, container_types, norm_types, spatial_types, recurrent_types,
-          attention_types, transformer_types, gpt2_types, graph_types}) {
+          attention_types, transformer_types, gpt2_types, graph_types, onnx_types}) {
       for (ModuleType& type : list()) types.push_back(std::move(type));
     }
     builtin_count_ = std::ssize(types);

@@ -12,27 +12,21 @@ namespace {
 Tensor resample(const Tensor& x, std::int64_t axis, std::int64_t count,
                 const InterpolateOptions& options) {
   const std::int64_t size = x.size(axis);
-  const auto pick = [&](const std::vector<std::int64_t>& points) {
-    return index_select(x, axis, tensor(points).to(x.device()));
+  const auto pick = [&](const Tensor& points) {
+    return index_select(x, axis, points.to(x.device()));
   };
-  std::vector<std::int64_t> below(count);
-  if (options.mode == Interpolation::nearest) {
-    for (std::int64_t i = 0; i < count; ++i) below[i] = i * size / count;
-    return pick(below);
-  }
-  std::vector<std::int64_t> above(count);
-  std::vector<double> weights(count);
-  for (std::int64_t i = 0; i < count; ++i) {
-    const double point = options.align_corners ? static_cast<double>(i * (size - 1)) /
-                                                     std::max<std::int64_t>(count - 1, 1)
-                                               : std::max((i + 0.5) * size / count - 0.5, 0.0);
-    below[i] = static_cast<std::int64_t>(point);
-    above[i] = std::min(below[i] + 1, size - 1);
-    weights[i] = point - below[i];
-  }
+  if (options.mode == Interpolation::nearest)
+    return pick(floor_divide(arange(count) * size, count));
+  const Tensor i = arange(count, DType::float64);
+  const Tensor points = options.align_corners
+                            ? i * (size - 1) / std::max<std::int64_t>(count - 1, 1)
+                            : maximum((i + 0.5) * size / count - 0.5, 0);
+  const Tensor below = points.to(DType::int64);
   Shape along_axis = Shape::filled(x.rank(), 1);
   along_axis[axis] = count;
-  return lerp(pick(below), pick(above), tensor(weights, along_axis).to(x.dtype()).to(x.device()));
+  const Tensor weights = reshape(points - floor(points), along_axis);
+  return lerp(pick(below), pick(minimum(below + 1, size - 1)),
+              weights.to(x.dtype()).to(x.device()));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include "core/elements.hpp"
 #include "ops/checks.hpp"
-#include "ops/value.hpp"
+#include "ops/trace.hpp"
 #include "ops/views.hpp"
 
 #include <cfloat>
@@ -33,7 +33,7 @@ struct Normalized {
 /// The kernel holds a row in the first-level cache, and gives it to one thread.
 bool suits_kernel(const Tensor& x, std::int64_t width) {
   return width >= 16 && width <= 4096 && x.numel() > 0 && x.dtype() == compute_dtype(x.dtype()) &&
-         is_dense(ir::layout_of(x));
+         is_dense(ir::layout_of(x)) && !ir::Trace::is_literal();
 }
 
 Tensor normalize(std::string_view operation, bool centres, const Tensor& x, const Tensor& weight,

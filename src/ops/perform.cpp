@@ -80,6 +80,8 @@ void compute(Op op, const Attributes& attributes, const Tensors& inputs,
 
 Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
   const Primitive& rules = primitive(op);
+  const bool is_literal = Trace::is_literal();
+  if (is_literal && rules.decompose != nullptr) return rules.decompose(attributes, inputs);
   const bool shares = rules.form == Form::view || rules.form == Form::alias;
   Trace* const trace = rules.has_effects() ? Trace::current() : nullptr;
   const bool is_traced = trace != nullptr || rules.form == Form::host ||
@@ -98,7 +100,7 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
   const std::vector<Access> results = rules.infer(attributes, inputs);
   std::vector<Value> outputs;
   outputs.reserve(results.size());
-  bool needs_node = is_traced;
+  bool needs_node = is_traced || is_literal;
   for (const Access& result : results) {
     check_shape(rules.name, result.layout.shape);
     Value& output = outputs.emplace_back(result, device);

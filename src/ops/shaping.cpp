@@ -3,7 +3,7 @@
 
 #include "core/arithmetic.hpp"
 #include "ops/checks.hpp"
-#include "ops/value.hpp"
+#include "ops/trace.hpp"
 #include "ops/views.hpp"
 
 #include <algorithm>
@@ -148,7 +148,9 @@ Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t start, std::int64_
   };
   step = std::min(step, size + 1);
   const std::int64_t count = ceil_divide(std::max<std::int64_t>(clip(stop) - clip(start), 0), step);
-  return count == size ? x : take_pieces(x, axis, {{clip(start), count, step}})[0];
+  return count == size && !ir::Trace::is_literal()
+             ? x
+             : take_pieces(x, axis, {{clip(start), count, step}})[0];
 }
 
 Tensor select(const Tensor& x, std::int64_t axis, std::int64_t index) {

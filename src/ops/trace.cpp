@@ -9,11 +9,13 @@ thread_local Trace* innermost = nullptr;
 
 }  // namespace
 
-Trace::Trace() : outer_(std::exchange(innermost, this)) {}
+Trace::Trace(bool is_literal) : outer_(std::exchange(innermost, this)), is_literal_(is_literal) {}
 
 Trace::~Trace() { innermost = outer_; }
 
 Trace* Trace::current() { return innermost; }
+
+bool Trace::is_literal() { return innermost != nullptr && innermost->is_literal_; }
 
 Trace::CellUse& Trace::use(const std::shared_ptr<CellState>& cell) {
   const auto [place, is_new] = places_.try_emplace(cell.get(), cells.size());

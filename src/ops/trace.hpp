@@ -44,13 +44,16 @@ class Trace {
     std::optional<bool> written = {};
   };
 
-  Trace();
+  explicit Trace(bool is_literal = false);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
 
   /// Null outside a trace.
   static Trace* current();
+  /// Whether the current trace is to be read rather than run. It then records the work on constants
+  /// too, has no fused primitives, and takes no shortcut that only some sizes allow.
+  static bool is_literal();
 
   CellUse& use(const std::shared_ptr<CellState>& cell);
   FlagUse& use(const std::shared_ptr<FlagState>& flag);
@@ -64,6 +67,7 @@ class Trace {
   /// Places in `cells` and `flags`.
   std::unordered_map<const void*, std::size_t> places_;
   Trace* outer_;
+  bool is_literal_;
 };
 
 }  // namespace glia::ir

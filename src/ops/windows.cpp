@@ -8,6 +8,7 @@
 
 #include "core/elements.hpp"
 #include "ops/products.hpp"
+#include "ops/trace.hpp"
 #include "ops/views.hpp"
 
 #include <algorithm>
@@ -72,7 +73,8 @@ Tensor convolve_adjoint(const Tensor& y, const Tensor& w, const Windows& windows
   const Shape window{windows.taps(), w.size(1) / windows.taps()};
   // The reversed convolution stores no patches. But it multiplies for every point, even one that
   // few windows reach, and its result is only as wide as the channels.
-  if (has_unit_strides(windows) && 2 * windows.points() <= 3 * windows.places() && window[1] >= 8) {
+  if (has_unit_strides(windows) && 2 * windows.points() <= 3 * windows.places() && window[1] >= 8 &&
+      !Trace::is_literal()) {
     return convolve(y, flatten(transpose(unflatten(w, 1, window), 0, 2), 1), reversed(windows));
   }
   return fold(unflatten(matmul(y, w), 2, window), windows);

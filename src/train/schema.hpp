@@ -59,7 +59,6 @@ enum class Output : std::uint8_t { values, class_logits, binary_logits, binary_p
 
 /// How the user's data map to a model's tensors and back. A model file holds it.
 struct Schema {
-  static constexpr std::string_view key = "glia.schema";
   static Schema from_config(const Config& config);
   Config to_config() const;
   /// From joined inputs to what the model takes.

@@ -27,8 +27,8 @@ Tensor as_joined(const Side& inputs, const Tensor& samples) {
 }  // namespace
 
 std::optional<Schema> stored_schema(const Archive& archive, const std::string& path) {
-  if (archive.find_text(Schema::key) == nullptr) return {};
-  return Schema::from_config(io::stored_config(archive, Schema::key, path));
+  if (archive.find_text(io::schema_key) == nullptr) return {};
+  return Schema::from_config(io::stored_config(archive, io::schema_key, path));
 }
 
 std::string first_layer_type(const Config& architecture) {

@@ -137,7 +137,7 @@ Callback RunFolder::recorder() {
 void RunFolder::save_state(Archive& archive) {
   write_job();
   // With this, the checkpoint predicts as a model file does.
-  archive.set_text(Schema::key, io::to_json(job_.schema.to_config()));
+  archive.set_text(io::schema_key, io::to_json(job_.schema.to_config()));
   if (job_.keeps_best) io::add_under(best_prefix, weights_.tensors, archive.tensors);
 }
 
@@ -174,7 +174,7 @@ void RunFolder::flush() {
   if (written_rows_ == rows_.size() || model_epoch_ == 0) return;
   write_job();
   Archive archive = io::model_archive(job_.architecture(), weights_);
-  archive.set_text(Schema::key, io::to_json(job_.schema.to_config()));
+  archive.set_text(io::schema_key, io::to_json(job_.schema.to_config()));
   save(archive, model_path());
 
   std::vector<std::string_view> lines{header_};

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <glia/nn/module.hpp>
+#include <glia/tensor_map.hpp>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+// Writing ONNX files. `load_model` reads them.
+namespace glia {
+
+struct OnnxOptions {
+  /// For some inputs, names for their leading axes. An axis with a name may have any size, and axes
+  /// of one name have the same; "" leaves an axis fixed. `{{"x", {"batch", "", "time"}}}`
+  nn::Named<std::vector<std::string>> dynamic_axes = {};
+};
+
+/// Writes what a function computes, gradients included, with its cells' present values. The
+/// examples give the inputs' names and types, and may be placeholders. As for `compile`, the
+/// function is traced; with dynamic axes, many times, at other sizes.
+void export_onnx(const std::function<TensorMap(const TensorMap&)>& function,
+                 const TensorMap& examples, const std::string& path,
+                 const OnnxOptions& options = {});
+
+/// A module in evaluation mode, with its weights' names. The outputs are "output", "output_1", ...
+void export_onnx(const nn::Module& model, const TensorMap& examples, const std::string& path,
+                 const OnnxOptions& options = {});
+
+}  // namespace glia

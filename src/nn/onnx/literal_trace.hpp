@@ -1,0 +1,38 @@
+#pragma once
+
+#include "ops/trace.hpp"
+
+#include <functional>
+
+namespace glia::onnx {
+
+/// What a function does for arguments of some types, as nodes of primitives.
+struct LiteralTrace {
+  using Function = std::function<ir::Tensors(const ir::Tensors&)>;
+
+  LiteralTrace(const Function& function, const std::vector<TensorType>& types);
+
+  /// The node that made a value in this trace. Null for an argument, a cell or a constant.
+  const ir::Node* maker_of(const Tensor& x) const;
+
+  ir::Tensors arguments, results;
+  /// Those that the results need, oldest first.
+  std::vector<const ir::Node*> nodes;
+  std::deque<ir::Trace::CellUse> cells;
+
+ private:
+  std::uint64_t first_serial_ = ir::Node::next_serial();
+};
+
+/// The inputs that a node's values come from, without those that only route its gradients.
+std::span<const Tensor> sources_of(const ir::Node& node);
+
+/// Whether the function is sure to give a row for each row of its arguments, which depends on that
+/// row alone. Its samples can then be taken a few at a time. The arguments have two rows or more.
+bool keeps_samples_apart(const LiteralTrace::Function& function,
+                         const std::vector<TensorType>& types);
+
+/// A number of samples that is unlikely to be any other size of a model.
+constexpr std::int64_t telling_batch = 101;
+
+}  // namespace glia::onnx
