@@ -35,6 +35,14 @@ struct InspectArguments {
 };
 void run_inspect(const InspectArguments& arguments);
 
+struct ExportArguments {
+  std::string model;
+  std::string out;
+  /// Of one sample, for a model whose file does not say.
+  std::vector<std::int64_t> shape;
+};
+void run_export(const ExportArguments& arguments);
+
 /// For the value of `--device`.
 Device device_named(const std::string& name, const dist::Communicator& ranks = {});
 

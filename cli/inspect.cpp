@@ -5,6 +5,7 @@
 #include "io/config_json.hpp"
 #include "io/model_archive.hpp"
 #include "io/text.hpp"
+#include "nn/onnx/module.hpp"
 #include "train/checkpoint.hpp"
 #include "train/trained_model.hpp"
 
@@ -152,7 +153,18 @@ std::string list_arrays(const Config& arrays) {
   return aligned(std::move(rows));
 }
 
+std::string list_ports(const Config& architecture) {
+  std::vector<Row> rows{{"onnx", "name", "dtype", "shape"}};
+  for (const auto& [role, ports] : {std::pair("input", onnx::inputs_of(architecture)),
+                                    {"output", onnx::outputs_of(architecture)}}) {
+    for (const onnx::Port& port : ports)
+      rows.push_back({role, port.name, std::string(to_string(port.dtype)), port.describe_shape()});
+  }
+  return aligned(std::move(rows));
+}
+
 std::string list_layers(const Config& architecture) {
+  if (architecture.type() == onnx::module_type) return list_ports(architecture);
   if (architecture.type() != "sequential") return aligned({{"model", to_string(architecture)}});
   std::vector<Row> rows{{"layer", "settings"}};
   for (const Config& layer : architecture["layers"].items()) {

@@ -93,10 +93,23 @@ void add_inspect(CLI::App& app, InspectArguments& arguments) {
   command.callback([&] { run_inspect(arguments); });
 }
 
+void add_export(CLI::App& app, ExportArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("export", "Write a model as ONNX, with its normalisation");
+  command.add_option("model", arguments.model, "The model file")->required()->type_name("FILE");
+  command.add_option("-o,--out", arguments.out, "The file to write")
+      ->required()
+      ->type_name("OUT.onnx");
+  command.add_option("--shape", arguments.shape, "Of one sample, if the model file lacks it")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("N,N");
+  command.callback([&] { run_export(arguments); });
+}
+
 void check_command(const std::string& name) {
-  const std::vector<std::string> commands{"train", "predict", "inspect"};
+  const std::vector<std::string> commands{"train", "predict", "inspect", "export"};
   if (name.starts_with('-') || std::ranges::count(commands, name) > 0) return;
-  if (name == "export") fail<InputError>("export is not supported by this version of Glia");
   fail<InputError>("there is no command '{}'; {}", name, suggest(name, commands));
 }
 
@@ -107,10 +120,12 @@ int run(int argc, char** argv) {
   TrainArguments train;
   PredictArguments predict;
   InspectArguments inspect;
+  ExportArguments exported;
   int status = 0;
   add_train(app, train, status);
   add_predict(app, predict);
   add_inspect(app, inspect);
+  add_export(app, exported);
   if (argc > 1) check_command(argv[1]);
   try {
     app.parse(argc, argv);

@@ -5,6 +5,8 @@
 #include "io/formats.hpp"
 #include "io/hdf5_module.hpp"
 #include "io/output_file.hpp"
+#include "nn/onnx/module.hpp"
+#include "predict_imported.hpp"
 #include "train/chunks.hpp"
 #include "train/trained_model.hpp"
 
@@ -224,6 +226,22 @@ bool is_hdf5_path(const std::string& path) {
   return path.ends_with(".h5") || path.ends_with(".hdf5");
 }
 
+void write_named(const TensorMap& outputs, const std::string& out) {
+  if (is_hdf5_path(out)) return write_hdf5(out, outputs);
+  const Tensor& first = outputs.begin()->second;
+  const bool is_npy = out.ends_with(".npy");
+  for (const auto& [name, values] : outputs) {
+    if (is_npy ? outputs.size() == 1 : values.size(0) == first.size(0)) continue;
+    fail<InputError>("the outputs {} do not fit in one {}; write them with -o OUT.h5",
+                     quoted_list(outputs.names()), is_npy ? "array" : "table");
+  }
+  if (is_npy) return write_npy(out, first);
+  io::CsvWriter csv;
+  for (const auto& [name, values] : outputs)
+    csv.add_numbers(io::numbered_names(name, io::sample_shape(values).numel()), values);
+  out.empty() ? print_result(csv.text()) : io::write_file(out, {csv.text()});
+}
+
 void check_output_path(const PredictArguments& arguments) {
   const std::string& out = arguments.out;
   if (is_hdf5_path(out)) {
@@ -252,6 +270,9 @@ void run_predict(PredictArguments arguments) {
   }
   if (!arguments.out.empty()) check_output_path(arguments);
   const detail::TrainedModel trained(arguments.model, device_named(arguments.device));
+  if (!trained.schema && onnx::is_imported(trained.model)) {
+    return write_named(predict_imported(trained.model, arguments), arguments.out);
+  }
   const Tensor outputs = predict_files(trained, arguments);
   if (arguments.out.empty()) {
     print_result(to_csv(outputs, trained.schema));

@@ -120,6 +120,28 @@ void example(const Arguments& arguments) {
   std::printf("relative force error: %.4f\n",
               (norm(model.forces - truth.forces) / norm(truth.forces)).item<double>());
 
+  if (arguments.words.size() > 1) {
+    // For a solver: one cell, with any number of atoms and of pairs within the cutoff.
+    const auto response = [&](const TensorMap& atoms) -> TensorMap {
+      const auto [energy, forces] =
+          respond({atoms["positions"], atoms["senders"], atoms["receivers"]}, learned);
+      return {{"energy", sum(energy)}, {"forces", forces}};
+    };
+    const nn::Graph cell = random_cell();
+    export_onnx(
+        response,
+        {{"positions", cell.nodes}, {"senders", cell.senders}, {"receivers", cell.receivers}},
+        arguments.path(1),
+        {.dynamic_axes = {
+             {"positions", {"atoms"}}, {"senders", {"pairs"}}, {"receivers", {"pairs"}}}});
+
+    const nn::Graph other = random_cell();
+    const Tensor forces =
+        load_model(arguments.path(1)).call({other.nodes, other.senders, other.receivers})[1];
+    std::printf("force difference of the ONNX file: %.7f\n",
+                max(abs(forces - respond(other, learned).forces)).item<double>());
+  }
+
   // What that costs, beside a step whose exact sizes were planned ahead.
   const int trials = steps / 5 + 1;
   double changing = 0, planned = 0;
@@ -138,4 +160,4 @@ void example(const Arguments& arguments) {
               1e3 * changing / trials, 1e3 * planned / trials);
 }
 
-int main(int argc, char** argv) { return run(example, argc, argv, "[STEPS]"); }
+int main(int argc, char** argv) { return run(example, argc, argv, "[STEPS [OUT.onnx]]"); }

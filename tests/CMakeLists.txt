@@ -46,14 +46,21 @@ if(GLIA_BUILD_EXAMPLES)
   target_compile_definitions(examples_test PRIVATE EXAMPLES_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endif()
 
-if(GLIA_WITH_FORTRAN)
-  add_executable(fortran_test fortran/module_test.f90)
-  set_target_properties(fortran_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-  target_link_libraries(fortran_test PRIVATE glia::fortran)
+function(glia_fortran_test name source folder)
+  add_executable(${name}_test fortran/${source})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name}_test PRIVATE glia::fortran)
   # gfortran 12 warns of its own clean-up of an array that is not yet allocated.
-  target_compile_options(fortran_test PRIVATE
+  target_compile_options(${name}_test PRIVATE
     "$<$<Fortran_COMPILER_ID:GNU>:-ffpe-trap=invalid,zero,overflow;-Wno-maybe-uninitialized>")
-  add_test(NAME fortran COMMAND fortran_test)
+  add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${folder})
+endfunction()
+
+if(GLIA_WITH_FORTRAN)
+  glia_fortran_test(fortran module_test.f90 ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+if(GLIA_WITH_FORTRAN AND GLIA_WITH_ONNX)
+  glia_fortran_test(fortran_onnx onnx_test.f90 ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
 endif()
 
 if(GLIA_WITH_MPI)

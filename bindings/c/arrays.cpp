@@ -25,8 +25,11 @@ Arrays checked_arrays(const glia_array* arrays, int count, const char* what) {
   const Arrays all(not_null(arrays, what), count);
   for (const glia_array& array : all) {
     const std::size_t size = size_of(dtype_for(array.dtype));
-    if (array.samples < 0) fail<InputError>("one of the {} has {} samples", what, array.samples);
-    if (array.samples > 0 && (array.data == nullptr || address_of(array, 0) % size != 0)) {
+    if (array.samples < 0 || array.width < 0)
+      fail<InputError>("one of the {} has {} samples of {} values", what, array.samples,
+                       array.width);
+    if (array.samples > 0 && array.width > 0 &&
+        (array.data == nullptr || address_of(array, 0) % size != 0)) {
       fail<InputError>("the data of one of the {} are null or misaligned", what);
     }
   }
@@ -40,25 +43,50 @@ Tensor Bound::rows(std::int64_t first, std::int64_t count) const {
       row_major(type.shape));
 }
 
-bool Bound::overlaps(const Bound& other) const {
-  return address_of(*array, 0) < address_of(*other.array, other.array->samples) &&
-         address_of(*other.array, 0) < address_of(*array, array->samples);
+void require_apart(const std::vector<Bound>& inputs, const std::vector<Bound>& outputs) {
+  const auto ends_after = [](const Bound& a, const Bound& b) {
+    return address_of(*a.array, a.array->samples) > address_of(*b.array, 0);
+  };
+  for (const Bound& output : outputs) {
+    for (const auto* others : {&inputs, &outputs}) {
+      for (const Bound& other : *others) {
+        if (&other != &output && ends_after(output, other) && ends_after(other, output))
+          fail<InputError>("an output overlaps another array");
+      }
+    }
+  }
+}
+
+std::int64_t variable_of(const glia_array& array, const Side& side, const char* role) {
+  if (is_unnamed(array)) return all_variables;
+  const auto found = std::ranges::find(side.variables, array.name, &Variable::name);
+  if (found == side.variables.end()) {
+    fail<InputError>("the model has no {} '{}'; {}", role, array.name,
+                     suggest(array.name, side.names()));
+  }
+  return found - side.variables.begin();
+}
+
+bool has_shape_of_rank(const glia_array& array, std::size_t rank) {
+  return array.shape != nullptr && array.rank == rank;
 }
 
 Bound bind(const glia_array& array, const Side& side, const char* role, std::int64_t samples) {
-  Bound bound{&array, all_variables, &side.shape};
-  if (!is_unnamed(array)) {
-    const auto found = std::ranges::find(side.variables, array.name, &Variable::name);
-    if (found == side.variables.end()) {
-      fail<InputError>("the model has no {} '{}'; {}", role, array.name,
-                       suggest(array.name, side.names()));
-    }
-    bound = {&array, found - side.variables.begin(), &found->shape};
-  }
+  const std::int64_t variable = variable_of(array, side, role);
+  const Bound bound{&array, variable,
+                    variable == all_variables ? &side.shape : &side.variables[variable].shape};
   if (array.width != bound.shape->numel() || array.samples != samples) {
     fail<InputError>("the {}{} has {} samples of {} values, but must have {} of {}", role,
                      is_unnamed(array) ? "" : fmt::format(" '{}'", array.name), array.samples,
                      array.width, samples, bound.shape->numel());
+  }
+  const bool is_one_variable = variable != all_variables || side.variables.size() == 1;
+  if (is_one_variable && has_shape_of_rank(array, bound.shape->size())) {
+    const Shape given(std::span(array.shape, array.rank));
+    if (given != *bound.shape && !same_but_for_unit_axes(given, *bound.shape)) {
+      fail<InputError>("a sample of the {} is {} in row-major order, but must be {}", role, given,
+                       *bound.shape);
+    }
   }
   return bound;
 }
@@ -67,7 +95,10 @@ void bind_all(Arrays arrays, const Side& side, const char* role, std::int64_t sa
               std::vector<Bound>& bound) {
   const std::size_t before = bound.size();
   for (const glia_array& array : arrays) bound.push_back(bind(array, side, role, samples));
-  const std::span added = std::span(bound).subspan(before);
+  sort_each_once(std::span(bound).subspan(before), side, role);
+}
+
+void sort_each_once(std::span<Bound> added, const Side& side, const char* role) {
   std::ranges::sort(added, {}, &Bound::variable);
   if (added[0].variable == all_variables) {
     if (added.size() > 1) fail<InputError>("an array without a name must be the only {}", role);

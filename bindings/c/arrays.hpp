@@ -22,13 +22,21 @@ constexpr std::int64_t all_variables = -1;
 struct Bound {
   /// Some of its samples, in place.
   Tensor rows(std::int64_t first, std::int64_t count) const;
-  bool overlaps(const Bound& other) const;
 
   const glia_array* array;
   std::int64_t variable;
   /// Of one sample.
   const Shape* shape;
 };
+
+/// Throws if an output overlaps any other array.
+void require_apart(const std::vector<Bound>& inputs, const std::vector<Bound>& outputs);
+
+/// The number of the variable that the array names, or `all_variables`.
+std::int64_t variable_of(const glia_array& array, const Side& side, const char* role);
+bool has_shape_of_rank(const glia_array& array, std::size_t rank);
+/// Throws unless they give each variable once.
+void sort_each_once(std::span<Bound> added, const Side& side, const char* role);
 
 /// Throws unless the array fits the variable that it names, and has so many samples.
 Bound bind(const glia_array& array, const Side& side, const char* role, std::int64_t samples);

@@ -34,10 +34,18 @@ glia_status note_failure(const char* function) noexcept {
 }
 
 DType dtype_for(glia_dtype dtype) {
-  if (dtype != GLIA_FLOAT32 && dtype != GLIA_FLOAT64) {
-    fail<InputError>("the dtype {} is neither GLIA_FLOAT32 nor GLIA_FLOAT64", dtype);
+  constexpr DType dtypes[] = {DType::float32, DType::float64, DType::int32, DType::int64};
+  if (dtype < GLIA_FLOAT32 || dtype > GLIA_INT64) {
+    fail<InputError>(
+        "the dtype {} is none of GLIA_FLOAT32, GLIA_FLOAT64, GLIA_INT32 and GLIA_INT64", dtype);
   }
-  return dtype == GLIA_FLOAT32 ? DType::float32 : DType::float64;
+  return dtypes[dtype - GLIA_FLOAT32];
+}
+
+DType real_dtype_for(glia_dtype dtype, const char* what) {
+  if (!is_floating(dtype_for(dtype)))
+    fail<InputError>("{} must be real numbers, not {}", what, dtype_for(dtype));
+  return dtype_for(dtype);
 }
 
 }  // namespace glia::c

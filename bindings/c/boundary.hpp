@@ -29,5 +29,7 @@ T* not_null(T* pointer, const char* name) {
 }
 
 DType dtype_for(glia_dtype dtype);
+/// Throws for integers, which `what` cannot be.
+DType real_dtype_for(glia_dtype dtype, const char* what);
 
 }  // namespace glia::c

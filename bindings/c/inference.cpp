@@ -70,14 +70,7 @@ void Inference::differentiate(Arrays inputs, const glia_array& jacobians) const 
 /// In runs of a power of two, so that a few plans serve all counts.
 void Inference::run(Task task, Call& call) const {
   constexpr std::uint64_t longest_run = 256;
-  for (const Bound& output : call.outputs) {
-    for (const auto* others : {&call.inputs, &call.outputs}) {
-      for (const Bound& other : *others) {
-        if (&other != &output && other.overlaps(output))
-          fail<InputError>("an output overlaps another array");
-      }
-    }
-  }
+  require_apart(call.inputs, call.outputs);
   const GradMode history(task == Task::differentiate);
   const ir::ReplicaScope alone(nullptr);
   detail::Packed &arguments = call.arguments, &results = call.results;
@@ -111,7 +104,7 @@ void Inference::trace(detail::Unpacker arguments, detail::Packed& result) const 
     const Tensor wanted = task == Task::differentiate ? all
                           : variable == all_variables ? in_line(outputs_, all)
                                                       : outputs_.separate(all)[variable];
-    result.put(wanted.to(dtype_for(arguments.take<glia_dtype>())));
+    result.put(wanted.to(real_dtype_for(arguments.take<glia_dtype>(), "outputs")));
   }
 }
 
@@ -121,7 +114,7 @@ Tensor Inference::outputs_of(const Tensor& inputs) const {
 
 /// Samples do not act on each other in evaluation mode, so one gradient serves all of them.
 Tensor Inference::jacobians_of(const Tensor& inputs) const {
-  const Tensor x = watch(inputs);
+  const Tensor x = watch(is_floating(inputs.dtype()) ? inputs : inputs.to(DType::float64));
   std::vector<Tensor> rows;
   for (const Tensor& output : unbind(in_line(outputs_, outputs_of(x)), 1)) {
     rows.push_back(in_line(schema_.inputs, grad(sum(output), x)));

@@ -61,11 +61,6 @@ Model::Model(job::Job job) : job_(std::move(job)), has_own_optimizer_(job_.optim
   compile_inference();
 }
 
-job::Job Model::job_for(const Archive& archive, const std::string& origin) {
-  Config model{{"from", origin}};
-  return job::prepare_for_arrays({{"model", model.set_origin(origin)}}, &archive);
-}
-
 void Model::compile_inference() {
   const Side& inputs = job_.schema.inputs;
   ranges_ = {Buffer(inputs.per_channel(inputs.min)), Buffer(inputs.per_channel(inputs.max))};
@@ -80,9 +75,7 @@ void Model::save(const std::string& path) const {
 
 const Side& Model::side(glia_role role) const {
   if (role == GLIA_INPUT) return job_.schema.inputs;
-  if (role == GLIA_OUTPUT) return outputs_;
-  if (role != GLIA_TARGET) fail<InputError>("there is no role {}", role);
-  return job_.schema.targets;
+  return role == GLIA_OUTPUT ? outputs_ : job_.schema.targets;
 }
 
 void Model::share_with(const dist::Communicator& ranks) {

@@ -4,17 +4,12 @@
 #include "train/job/job.hpp"
 #include "train/passes.hpp"
 
-#include <mutex>
-#include <shared_mutex>
-
 namespace glia::c {
 
 /// A model with its normalisation and its optimizer. It is in evaluation mode between steps.
 class Model {
  public:
   explicit Model(job::Job job);
-  /// A job that only loads this file.
-  static job::Job job_for(const Archive& archive, const std::string& origin);
   void save(const std::string& path) const;
 
   const nn::Module& module() const { return job_.model; }
@@ -55,21 +50,3 @@ class Model {
 };
 
 }  // namespace glia::c
-
-struct glia_model : glia::c::Model {
-  using Model::Model;
-
-  std::shared_lock<std::shared_mutex> lock_for_reading() const {
-    const std::scoped_lock wait(turnstile_);
-    return std::shared_lock(mutex_);
-  }
-  std::unique_lock<std::shared_mutex> lock_for_changing() {
-    const std::scoped_lock hold_up_readers(turnstile_);
-    return std::unique_lock(mutex_);
-  }
-
- private:
-  /// Without it, threads that keep predicting would keep a change waiting for ever.
-  mutable std::mutex turnstile_;
-  mutable std::shared_mutex mutex_;
-};

@@ -19,11 +19,13 @@ module glia
     private
     type(c_array) :: place
     character(name_length, c_char) :: name
+    ! Of one sample, in C's order.
+    integer(c_int64_t) :: shape(4) = 0
   end type
 
   type glia_variable
     character(:), allocatable :: name
-    ! Of one sample, in Fortran's order.
+    ! Of one sample, in Fortran's order. A dynamic size is -1.
     integer, allocatable :: shape(:)
   end type
 
@@ -47,6 +49,7 @@ module glia
   interface glia_bind
     module procedure bind32_1, bind32_2, bind32_3, bind32_4, bind32_5
     module procedure bind64_1, bind64_2, bind64_3, bind64_4, bind64_5
+    module procedure bind_indices32_1, bind_indices32_2, bind_indices64_1, bind_indices64_2
   end interface
 
 contains
@@ -139,6 +142,7 @@ contains
     do i = 1, size(arrays)
       places(i) = arrays(i)%place
       places(i)%name = c_loc(arrays(i)%name(1:1))
+      places(i)%shape = c_loc(arrays(i)%shape)
     end do
   end function
 
@@ -287,71 +291,99 @@ contains
     status = c_set_parameters(self%handle, array%data, array%dtype, array%samples)
   end subroutine
 
-  function c_name(name)
+  type(glia_array) function bound(memory, sizes, name) result(array)
+    type(c_array), intent(in) :: memory
+    integer(c_int64_t), intent(in) :: sizes(:)
     character(*), intent(in), optional :: name
-    character(name_length, c_char) :: c_name
-    c_name = c_null_char
-    if (present(name)) c_name = name(:min(len_trim(name), name_length - 1))//c_null_char
+    array%place = memory
+    array%place%rank = size(sizes) - 1
+    array%shape(:size(sizes) - 1) = sizes(size(sizes) - 1:1:-1)
+    array%name = c_null_char
+    if (present(name)) array%name = name(:min(len_trim(name), name_length - 1))//c_null_char
   end function
 
   type(glia_array) function bind32_1(values, name) result(array)
     real(c_float), pointer, contiguous, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind32_2(values, name) result(array)
     real(c_float), pointer, contiguous, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind32_3(values, name) result(array)
     real(c_float), pointer, contiguous, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind32_4(values, name) result(array)
     real(c_float), pointer, contiguous, intent(in) :: values(:,:,:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind32_5(values, name) result(array)
     real(c_float), pointer, contiguous, intent(in) :: values(:,:,:,:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place32(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind64_1(values, name) result(array)
     real(c_double), pointer, contiguous, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind64_2(values, name) result(array)
     real(c_double), pointer, contiguous, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind64_3(values, name) result(array)
     real(c_double), pointer, contiguous, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind64_4(values, name) result(array)
     real(c_double), pointer, contiguous, intent(in) :: values(:,:,:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
   type(glia_array) function bind64_5(values, name) result(array)
     real(c_double), pointer, contiguous, intent(in) :: values(:,:,:,:,:)
     character(*), intent(in), optional :: name
-    array = glia_array(place64(values, shape(values, c_int64_t)), c_name(name))
+    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+  end function
+
+  type(glia_array) function bind_indices32_1(values, name) result(array)
+    integer(c_int32_t), pointer, contiguous, intent(in) :: values(:)
+    character(*), intent(in), optional :: name
+    array = bound(indices32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+  end function
+
+  type(glia_array) function bind_indices32_2(values, name) result(array)
+    integer(c_int32_t), pointer, contiguous, intent(in) :: values(:,:)
+    character(*), intent(in), optional :: name
+    array = bound(indices32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+  end function
+
+  type(glia_array) function bind_indices64_1(values, name) result(array)
+    integer(c_int64_t), pointer, contiguous, intent(in) :: values(:)
+    character(*), intent(in), optional :: name
+    array = bound(indices64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+  end function
+
+  type(glia_array) function bind_indices64_2(values, name) result(array)
+    integer(c_int64_t), pointer, contiguous, intent(in) :: values(:,:)
+    character(*), intent(in), optional :: name
+    array = bound(indices64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
 end module

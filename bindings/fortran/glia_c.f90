@@ -3,12 +3,14 @@ module glia_c
   use, intrinsic :: iso_c_binding
   implicit none
 
-  integer(c_int), parameter :: float32 = 1, float64 = 2
+  integer(c_int), parameter :: float32 = 1, float64 = 2, int32 = 3, int64 = 4
 
   type, bind(c) :: c_array
     type(c_ptr) :: name, data
     integer(c_int) :: dtype
     integer(c_int64_t) :: samples, width
+    type(c_ptr) :: shape = c_null_ptr
+    integer(c_int) :: rank = 0
   end type
 
   type, bind(c) :: c_variable
@@ -164,19 +166,37 @@ contains
     end do
   end subroutine
 
-  ! The last of the sizes counts the samples. An assumed size takes an array of any rank.
+  ! The last of the sizes counts the samples.
+  type(c_array) function place(data, dtype, sizes)
+    type(c_ptr), intent(in) :: data
+    integer(c_int), intent(in) :: dtype
+    integer(c_int64_t), intent(in) :: sizes(:)
+    place = c_array(c_null_ptr, data, dtype, sizes(size(sizes)), product(sizes(:size(sizes) - 1)))
+  end function
+
+  ! An assumed size takes an array of any rank.
   type(c_array) function place32(values, sizes) result(array)
     real(c_float), intent(in), target :: values(*)
     integer(c_int64_t), intent(in) :: sizes(:)
-    array = c_array(c_null_ptr, c_loc(values), float32, sizes(size(sizes)), &
-                    product(sizes(:size(sizes) - 1)))
+    array = place(c_loc(values), float32, sizes)
   end function
 
   type(c_array) function place64(values, sizes) result(array)
     real(c_double), intent(in), target :: values(*)
     integer(c_int64_t), intent(in) :: sizes(:)
-    array = c_array(c_null_ptr, c_loc(values), float64, sizes(size(sizes)), &
-                    product(sizes(:size(sizes) - 1)))
+    array = place(c_loc(values), float64, sizes)
+  end function
+
+  type(c_array) function indices32(values, sizes) result(array)
+    integer(c_int32_t), intent(in), target :: values(*)
+    integer(c_int64_t), intent(in) :: sizes(:)
+    array = place(c_loc(values), int32, sizes)
+  end function
+
+  type(c_array) function indices64(values, sizes) result(array)
+    integer(c_int64_t), intent(in), target :: values(*)
+    integer(c_int64_t), intent(in) :: sizes(:)
+    array = place(c_loc(values), int64, sizes)
   end function
 
 end module

@@ -27,7 +27,8 @@ enum {
 const char* glia_last_error(void);
 
 typedef int glia_dtype;
-enum { GLIA_FLOAT32 = 1, GLIA_FLOAT64 = 2 };
+/* Integers are for indices. */
+enum { GLIA_FLOAT32 = 1, GLIA_FLOAT64 = 2, GLIA_INT32 = 3, GLIA_INT64 = 4 };
 
 /* The caller's memory, which is used in place: `samples` runs of `width` values each. */
 typedef struct glia_array {
@@ -38,11 +39,15 @@ typedef struct glia_array {
   glia_dtype dtype;
   int64_t samples;
   int64_t width;
+  /* Of one sample, in row-major order. It may be null, unless several of these axes are dynamic. */
+  const int64_t* shape;
+  int rank;
 } glia_array;
 
 typedef struct glia_model glia_model;
 
-/* Each gives a model for `glia_free`, or else sets `*model` to null. */
+/* Of Glia's own file, or of ONNX. Each gives a model for `glia_free`, or else sets `*model` to
+ * null. */
 glia_status glia_load(const char* path, glia_model** model);
 glia_status glia_load_from_memory(const void* bytes, size_t size, glia_model** model);
 /* From the text of a job file, whose [data] names the variables instead of files. */
@@ -59,7 +64,8 @@ enum { GLIA_INPUT = 0, GLIA_OUTPUT = 1, GLIA_TARGET = 2 };
 /* The pointers stay valid while the model lives. */
 typedef struct glia_variable {
   const char* name;
-  /* Of one sample, in row-major order. `width` is the product of the sizes. */
+  /* Of one sample, in row-major order. `width` is the product of the sizes. A dynamic size is -1,
+   * and so is the width then. */
   const int64_t* shape;
   int rank;
   int64_t width;

@@ -5,6 +5,7 @@
 #include "train/chunks.hpp"
 
 #include <glia/autodiff.hpp>
+#include <glia/compile.hpp>
 #include <glia/ops.hpp>
 
 #include <numeric>
@@ -171,9 +172,11 @@ Tensor Side::normalize(const Tensor& joined, DType dtype) const {
     return normalize_floats(*this, joined);
   const Tensor shifts = per_channel(shift);
   const Tensor scales = per_channel(scale);
-  return map_chunks(joined, rows_per_chunk(shape), [&](const Tensor& chunk) {
+  const auto normalized = [&](const Tensor& chunk) {
     return ((chunk.to(DType::float64) - shifts) / scales).to(dtype);
-  });
+  };
+  // A plan fuses these steps, and so needs no chunks.
+  return is_tracing() ? normalized(joined) : map_chunks(joined, rows_per_chunk(shape), normalized);
 }
 
 Tensor Side::denormalize(const Tensor& normalized) const {

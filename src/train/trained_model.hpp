@@ -16,11 +16,16 @@ std::optional<Schema> stored_schema(const Archive& archive, const std::string& p
 std::string first_layer_type(const Config& architecture);
 /// Whether a layer of this type takes integer indices.
 bool takes_indices(const std::string& layer_type);
+/// That of a model which starts with a linear layer.
+std::optional<std::int64_t> input_width(const nn::Module& model);
 /// That of the parameters, or float32 without any.
 DType dtype_of_weights(const nn::Module& model);
 
 /// Throws, naming the sample, unless every value is finite; with `whole`, also unless it is whole.
 void require_numbers(const Tensor& samples, bool whole, std::int64_t first_sample = 0);
+
+/// Runs an ONNX model without history; on a few samples at a time, if that is sure to be the same.
+std::vector<Tensor> run_imported(const nn::Module& model, std::vector<Tensor> inputs);
 
 /// What stands behind a `Predictor`.
 struct detail::TrainedModel {
@@ -29,6 +34,8 @@ struct detail::TrainedModel {
 
   nn::Module model;
   std::optional<Schema> schema;
+  /// Whether it takes indices.
+  bool indexed;
 };
 
 }  // namespace glia

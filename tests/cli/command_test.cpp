@@ -265,7 +265,6 @@ TEST_F(Command, WrongArgumentsExitWith2) {
   EXPECT_TRUE(refused("train absent.toml", "absent.toml: cannot open"));
   EXPECT_TRUE(refused("train job.toml --threads 0", "--threads"));
   EXPECT_TRUE(refused("train job.toml --device cuda:99", "--device cuda:99"));
-  EXPECT_TRUE(refused("export m -o m.onnx", "not supported"));
   EXPECT_FALSE(std::filesystem::exists(scratch.path("runs")));
   EXPECT_TRUE(has(output_of("--help"), "predict"));
 }

@@ -91,7 +91,12 @@ TEST_F(Example, BurgersApproachesTheExactSolution) {
 }
 
 TEST_F(Example, LennardJonesLearnsForces) {
+#ifdef GLIA_WITH_ONNX
+  ASSERT_TRUE(run("lennard_jones 100 " + scratch.path("forces.onnx")));
+  EXPECT_LT(figure("force difference of the ONNX file"), 1e-5);
+#else
   ASSERT_TRUE(run("lennard_jones 100"));
+#endif
   EXPECT_LT(figure("relative force error"), 0.7);
 }
 

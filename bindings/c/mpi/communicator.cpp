@@ -4,12 +4,12 @@
 #include <glia/mpi.hpp>
 
 #include "c/boundary.hpp"
-#include "c/model.hpp"
+#include "c/handle.hpp"
 
 glia_status glia_set_communicator(glia_model* model, MPI_Comm ranks) {
   return glia::c::guard(__func__, [&] {
     const auto lock = glia::c::not_null(model, "model")->lock_for_changing();
-    model->share_with(glia::mpi::communicator(ranks));
+    model->by_samples().share_with(glia::mpi::communicator(ranks));
   });
 }
 

@@ -64,6 +64,11 @@ bool Port::takes(const Shape& given) const {
   });
 }
 
+bool Port::has_fixed_samples() const {
+  return !shape.empty() &&
+         std::all_of(shape.begin() + 1, shape.end(), [](Integer size) { return size > 0; });
+}
+
 std::string Port::describe_shape() const {
   if (!has_rank) return "any shape";
   std::string text;

@@ -27,6 +27,8 @@ struct Port {
   bool has_rank = true;
 
   bool takes(const Shape& given) const;
+  /// Whether it has a first axis, and the others have fixed sizes.
+  bool has_fixed_samples() const;
   /// "[batch, 3, ?]"
   std::string describe_shape() const;
 };

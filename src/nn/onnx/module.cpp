@@ -158,6 +158,17 @@ std::vector<Port> outputs_of(const Config& architecture) {
   return ports_from(architecture["graph"]["outputs"]);
 }
 
+std::string likest_layer(const Config& architecture) {
+  const std::vector<Port> inputs = inputs_of(architecture);
+  if (inputs.size() == 1 && !is_floating(inputs[0].dtype)) return "embedding";
+  if (inputs.size() == 1 && inputs[0].shape.size() > 2 && inputs[0].shape[1] == dynamic)
+    return "linear";
+  const auto convolves = [](const Config& node) {
+    return node.get<std::string>("op").starts_with("Conv");
+  };
+  return std::ranges::any_of(architecture["graph"]["nodes"].items(), convolves) ? "conv" : "linear";
+}
+
 bool takes_samples(const nn::Module& model, std::vector<TensorType> samples) {
   if (model.config().contains("batch")) return true;
   for (TensorType& type : samples) type.shape.insert(0, telling_batch);

@@ -19,6 +19,9 @@ inline bool is_imported(const nn::Module& model) { return model.type() == module
 std::vector<Port> inputs_of(const Config& architecture);
 std::vector<Port> outputs_of(const Config& architecture);
 
+/// The type of layer whose inputs are most like the graph's: "embedding", "conv" or "linear".
+std::string likest_layer(const Config& architecture);
+
 /// Whether the model takes samples of these types apart, as `keeps_samples_apart`.
 bool takes_samples(const nn::Module& model, std::vector<TensorType> samples);
 

@@ -34,11 +34,13 @@ void visit_share(const Dataset& samples, const Shape& sample, const dist::Commun
 Side arrange(const std::vector<Column>& columns, Channels channels) {
   Side side{.named = std::ranges::all_of(columns, &Column::named)};
   for (const Column& column : columns) {
-    io::require_same_order(column.origin(), column.dimensions, columns[0].origin(),
-                           columns[0].dimensions);
+    if (channels != Channels::flat) {
+      io::require_same_order(column.origin(), column.dimensions, columns[0].origin(),
+                             columns[0].dimensions);
+    }
     side.variables.push_back({column.name, sample_of(column), Normalization::none,
                               column.sample_dims, column.dimensions});
-    Shape block = sample_of(column);
+    Shape block = channels == Channels::flat ? Shape{sample_of(column).numel()} : sample_of(column);
     if (channels == Channels::added || block.empty()) block.insert(0, 1);
     if (side.shape.empty()) {
       side.axis = channels == Channels::last ? block.size() - 1 : 0;

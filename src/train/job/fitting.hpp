@@ -12,7 +12,9 @@ enum class Channels : std::uint8_t {
   first,
   last,
   /// Each variable is one channel, and gets an axis for it.
-  added
+  added,
+  /// Each element is one, so that variables of any shapes can be joined.
+  flat
 };
 
 /// A side of these variables, as yet without normalisation. Throws if they cannot be joined.

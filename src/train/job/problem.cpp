@@ -2,10 +2,12 @@
 
 #include "io/blame.hpp"
 #include "io/model_archive.hpp"
+#include "nn/onnx/module.hpp"
 #include "ops/checks.hpp"
 #include "train/chunks.hpp"
 #include "train/job/declared.hpp"
 #include "train/job/fitting.hpp"
+#include "train/job/imported.hpp"
 #include "train/job/job_file.hpp"
 #include "train/job/preflight.hpp"
 #include "train/job/sources.hpp"
@@ -131,9 +133,9 @@ class Problem {
       return match_targets({});
     }
     const Config *inputs = data_.find("inputs"), *targets = data_.find("targets");
-    arrange_inputs(inputs != nullptr ? declared_columns(*inputs) : std::vector{usual_input()});
+    arrange_inputs(inputs != nullptr ? declared_columns(*inputs) : usual_inputs());
     make_model();
-    match_targets(targets != nullptr ? declared_columns(*targets) : std::vector{usual_target()});
+    match_targets(targets != nullptr ? declared_columns(*targets) : usual_targets());
     choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
     for (Side* side : {&schema_.inputs, &schema_.targets}) {
       const std::int64_t channels = side->shape[side->axis];
@@ -146,22 +148,25 @@ class Problem {
   }
 
  private:
-  Column usual_input() const {
-    if (job_.model.defined() && first_layer_ == "linear") {
-      for (const auto& [path, module] : job_.model.named_modules()) {
-        if (module.type() == "linear")
-          return declared_column("input", {module.config().get<std::int64_t>("in")});
-      }
+  bool is_imported() const { return architecture_.type() == onnx::module_type; }
+
+  std::vector<Column> usual_inputs() const {
+    if (is_imported())
+      return io::blaming(model_.origin(), [&] { return declared_inputs(job_.model); });
+    if (const auto features = job_.model.defined() ? input_width(job_.model) : std::nullopt) {
+      return {declared_column("input", {*features})};
     }
     model_.refuse("the shape of the model's input is unknown; describe it as 'inputs' in [data]");
   }
 
-  Column usual_target() const {
+  std::vector<Column> usual_targets() const {
+    if (is_imported() && schema_.output != Output::class_logits)
+      return declared_outputs(job_.model, input_type());
     Shape shape = job_.model.output_types({input_type()}).at(0).shape;
     if (schema_.output == Output::class_logits) {
       shape.erase(ir::check_axis("cross_entropy", schema_.class_axis, shape));
     }
-    return declared_column("output", io::sample_shape(shape));
+    return {declared_column("output", io::sample_shape(shape))};
   }
 
   bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
@@ -226,6 +231,11 @@ class Problem {
   }
 
   void arrange_inputs(const std::vector<Column>& inputs) {
+    if (is_imported()) {
+      schema_.inputs = arrange_inputs_for(job_.model, inputs, usual_channels());
+      job_.model = adapted(job_.model, schema_.inputs);
+      return;
+    }
     const bool added = lacks_channel_axis(first_layer_, inputs[0].shape().size() - 1);
     schema_.inputs = arrange(inputs, added ? Channels::added : usual_channels());
   }
@@ -259,7 +269,9 @@ class Problem {
       const Shape target = targets[0].shape();
       const bool added = schema_.output != Output::class_logits && target.size() > 1 &&
                          output.size() == target.size() && usual_channels() == Channels::first;
-      schema_.targets = arrange(targets, added ? Channels::added : usual_channels());
+      const Channels channels = added ? Channels::added : usual_channels();
+      schema_.targets = is_imported() ? arrange_targets_for(job_.model, targets, channels)
+                                      : arrange(targets, channels);
     }
     job_.target_type =
         io::blaming(place.origin(), [&] { return match_output(schema_, output, dtype()); });
@@ -307,7 +319,11 @@ class Problem {
               samples.targets);
       return;
     }
-    choose_normalization(data_.contains("normalize") ? data_["normalize"] : "standard", schema_);
+    // An ONNX model has learnt the units that it was exported with.
+    choose_normalization(data_.contains("normalize") ? data_["normalize"]
+                         : is_imported()             ? "none"
+                                                     : "standard",
+                         schema_);
     const Tensor& first = samples.inputs[0].values;
     const bool is_grey_image =
         samples.inputs.size() == 1 && first.dtype() == DType::uint8 && first.rank() == 3;

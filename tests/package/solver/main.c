@@ -5,7 +5,8 @@
 int main(void) {
   const float weights[] = {1, 2, 3}, x[] = {10, 20};
   float y = 0;
-  const glia_array input = {NULL, x, GLIA_FLOAT32, 1, 2}, output = {NULL, &y, GLIA_FLOAT32, 1, 1};
+  const glia_array input = {.data = x, .dtype = GLIA_FLOAT32, .samples = 1, .width = 2};
+  const glia_array output = {.data = &y, .dtype = GLIA_FLOAT32, .samples = 1, .width = 1};
   glia_model* model = NULL;
   if (glia_create("data.inputs = ['a', 'b']\nmodel.layers = [{ type = 'linear', out = 1 }]",
                   &model) ||

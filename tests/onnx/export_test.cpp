@@ -1,0 +1,186 @@
+// Exports with dynamic axes. The table of operations has each primitive at fixed sizes.
+#include <glia/glia.hpp>
+
+#include "support/expect.hpp"
+#include "support/exports.hpp"
+#include "support/scratch.hpp"
+
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+using Function = std::function<TensorMap(const TensorMap&)>;
+
+class OnnxExport : public ::testing::Test {
+ protected:
+  /// Exports a function of "x" at the first shape, and checks it at all of them.
+  void check(const std::function<Tensor(const Tensor&)>& of_x, const std::vector<std::string>& axes,
+             const std::vector<Shape>& shapes) {
+    const Function function = [&](const TensorMap& in) { return TensorMap{{"y", of_x(in["x"])}}; };
+    const std::string file = scratch.path(std::to_string(count_++) + ".onnx");
+    export_onnx(function, {{"x", placeholder({shapes[0]})}}, file, {{{"x", axes}}});
+    for (const Shape& shape : shapes) {
+      const TensorMap inputs{{"x", randn(shape)}};
+      EXPECT_TRUE(reproduces(file, inputs, function(inputs)))
+          << "file " << count_ - 1 << " at " << shape;
+    }
+  }
+
+  ::testing::AssertionResult refuses(const std::function<Tensor(const Tensor&)>& of_x,
+                                     const std::string& part) const {
+    const Function function = [&](const TensorMap& in) { return TensorMap{{"y", of_x(in["x"])}}; };
+    return fails(
+        [&] {
+          export_onnx(function, {{"x", zeros({4, 6, 3})}}, path, {{{"x", {"batch", "time"}}}});
+        },
+        {part});
+  }
+
+  Scratch scratch;
+  const std::string path = scratch.path("model.onnx");
+
+ private:
+  int count_ = 0;
+};
+
+TEST_F(OnnxExport, AModuleKeepsItsWeightsNamesAndItsMode) {
+  const nn::Sequential model{nn::Linear(3, 20), nn::LayerNorm(20), nn::GELU(), nn::Dropout(0.5),
+                             nn::Linear(20, 2)};
+  export_onnx(model, {{"x", zeros({1, 3})}}, path, {{{"x", {"batch"}}}});
+  EXPECT_TRUE(model.training());
+  for (const std::int64_t samples : {0, 1, 37}) {
+    const Tensor x = randn({samples, 3});
+    EXPECT_TRUE(reproduces(path, {{"x", x}}, {{"output", predict(model, x)}}));
+  }
+  const nn::Module again = load_model(path);
+  EXPECT_EQ(again.parameter_count(), model.parameter_count());
+  EXPECT_TRUE(near(again.parameter("4.weight"), model.parameter("4.weight")));
+  EXPECT_EQ(to_string(again.config()["graph"]["outputs"]),
+            R"([{name = "output", dtype = "float32", shape = ["batch", 2]}])");
+}
+
+TEST_F(OnnxExport, ForcesAreTheGradientForAnyAtomsAndPairs) {
+  const nn::Module pair_energy = nn::mlp({1, 8, 1}, nn::SiLU());
+  const Function response = [&](const TensorMap& in) -> TensorMap {
+    const Tensor x = watch(in["positions"]);
+    const Tensor r = norm(index_select(x, 0, in["from"]) - index_select(x, 0, in["to"]), 1, true);
+    const Tensor energy = mean(square(segment_sum(pair_energy(r), in["to"], x.size(0))));
+    return {{"energy", energy}, {"forces", -grad(energy, x)}};
+  };
+  const auto cell = [](std::int64_t atoms, std::int64_t pairs) {
+    return TensorMap{{"positions", randn({atoms, 3})},
+                     {"from", randint(0, atoms, {pairs})},
+                     {"to", randint(0, atoms, {pairs})}};
+  };
+  export_onnx(response, cell(5, 9), path,
+              {{{"positions", {"atoms"}}, {"from", {"pairs"}}, {"to", {"pairs"}}}});
+  for (const TensorMap& inputs : {cell(40, 3), cell(3, 50), cell(7, 7), cell(2, 1), cell(1, 0)}) {
+    EXPECT_TRUE(reproduces(path, inputs, response(inputs)));
+  }
+}
+
+TEST_F(OnnxExport, AUNetAndItsGradientTakeOtherGrids) {
+  const nn::Sequential down{nn::Conv2d(2, 8, 3, {.padding = 1, .padding_mode = PadMode::circular}),
+                            nn::GroupNorm(2, 8), nn::ReLU()};
+  const nn::Conv2d middle(8, 8, 3, {.padding = 1}), head(24, 1, 1);
+  const nn::ConvTranspose2d up(8, 8, 2, {.stride = 2});
+  const auto unet = [&](const Tensor& x) {
+    const Tensor fine = down(x), coarse = tanh(middle(max_pool(fine, 2)) + avg_pool(fine, 2));
+    const Tensor raised =
+        interpolate(coarse, {x.size(2), x.size(3)}, {.mode = Interpolation::linear});
+    return head(concat({fine, up(coarse), raised}, 1));
+  };
+  const auto slope = [&](const Tensor& given) {
+    const Tensor x = watch(given);
+    return grad(mean(square(unet(x))), x) + sum(grad(sum(unet(x)), middle.weight)) / x.numel();
+  };
+  const std::vector<Shape> grids{{2, 2, 8, 12}, {1, 2, 30, 4}, {3, 2, 2, 2}};
+  check(unet, {"batch", "", "y", "x"}, grids);
+  check(slope, {"batch", "", "y", "x"}, grids);
+}
+
+TEST_F(OnnxExport, StridesAndSamePaddingFollowEachRemainder) {
+  const Tensor w = randn({2, 2, 4});
+  std::vector<Shape> lines;
+  for (const std::int64_t size : {40, 13, 14, 15, 16, 17, 18}) lines.push_back({2, 2, size});
+  for (const ConvOptions& options : {ConvOptions{.stride = 3, .padding = 2, .dilation = 2},
+                                     {.stride = 2, .same = true},
+                                     {.stride = 3, .same = true},
+                                     {.same = true}}) {
+    check([&](const Tensor& x) { return conv(x, w, {}, options); }, {"", "", "points"}, lines);
+  }
+  check(
+      [&](const Tensor& x) { return conv_transpose(x, w, {}, {.stride = 3, .output_padding = 1}); },
+      {"", "", "points"}, lines);
+  check(
+      [](const Tensor& x) {
+        return avg_pool(x, 3, {.stride = 2, .padding = 1, .count_include_pad = false});
+      },
+      {"", "", "points"}, lines);
+}
+
+TEST_F(OnnxExport, AttentionTakesOtherLengthsUpToItsLimit) {
+  const Tensor positions = randn({12, 8});
+  const nn::TransformerEncoderLayer layer(8, 2, {.dim_feedforward = 16});
+  layer.eval();
+  check(
+      [&](const Tensor& x) {
+        const Tensor y = layer(x + slice(positions, 0, 0, x.size(1)));
+        return scaled_dot_product_attention(y, y, y, {.is_causal = true});
+      },
+      {"batch", "time"}, {{2, 6, 8}, {3, 12, 8}, {1, 1, 8}});
+}
+
+TEST_F(OnnxExport, NumbersAndTensorsMadeFromSizesFollowThem) {
+  const std::vector<Shape> shapes{{6, 7}, {9, 4}, {3, 31}, {20, 20}};
+  const std::vector<std::function<Tensor(const Tensor&)>> functions{
+      [](const Tensor& x) { return variance(x) + mean(x, 0) / std::sqrt(x.size(1)); },
+      [](const Tensor& x) { return x * linspace(-1, 2, x.size(1)) * (0.3 / (x.size(0) - 1)); },
+      [](const Tensor& x) {
+        return slice(x, 1, 1, INT64_MAX, 3) * sum(slice(flip(x, 0), 0, 0, x.size(0) / 2));
+      },
+      [](const Tensor& x) {
+        return concat({flatten(x), x[0], select(x, 1, -1)});
+      },
+      [](const Tensor& x) { return gather(x, 1, argmax(x, 1, true)) + matmul(eye(x.size(0)), x); },
+      [](const Tensor& x) {
+        return pad(pad(x, 0, 1, 2, PadMode::reflect), 1, 3, 0, PadMode::constant, 2);
+      }};
+  for (const auto& function : functions) check(function, {"rows", "columns"}, shapes);
+}
+
+TEST_F(OnnxExport, SaysWhatCannotBeExportedAndWritesNothing) {
+  const nn::LSTM lstm(3, 2);
+  EXPECT_TRUE(refuses([&](const Tensor& x) { return lstm(x); }, "'time' cannot be dynamic"));
+  EXPECT_TRUE(refuses([](const Tensor& x) { return x.size(0) % 2 == 0 ? sin(x) : cos(x); },
+                      "'batch' cannot be dynamic"));
+  EXPECT_TRUE(refuses(
+      [](const Tensor& x) {
+        return x + ones({6, 3});
+      },
+      "'time' cannot be dynamic: at other sizes"));
+  EXPECT_TRUE(
+      refuses([](const Tensor& x) { return x * std::log(x.size(1)); }, "no simple formula"));
+  EXPECT_TRUE(refuses(
+      [](const Tensor& x) {
+        return x + tensor(std::vector<float>(x.size(1), 1), {x.size(1), 1});
+      },
+      "fills a tensor"));
+  EXPECT_TRUE(refuses([](const Tensor& x) { return dropout(x); }, "evaluation mode"));
+  EXPECT_TRUE(fails(
+      [&] {
+        export_onnx(lstm, {{"x", zeros({4, 6, 3})}}, path, {{{"y", {"batch"}}}});
+      },
+      {"'y'"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        export_onnx(lstm, {{"output", zeros({4, 6, 3})}}, path);
+      },
+      {"name of its own"}));
+  EXPECT_TRUE(scratch.list().empty());
+  check([&](const Tensor& x) { return lstm(x); }, {"batch"}, {{4, 6, 3}, {1, 6, 3}});
+}
+
+}  // namespace
+}  // namespace glia::test

@@ -1,0 +1,186 @@
+#include <glia/glia.hpp>
+
+#include "io/model_archive.hpp"
+#include "io/onnx/file.hpp"
+#include "nn/onnx/module.hpp"
+#include "support/agrees.hpp"
+#include "support/expect.hpp"
+#include "support/scratch.hpp"
+
+#include <onnx/onnx_pb.h>
+
+#include <filesystem>
+
+namespace glia::test {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+Tensors recorded(const std::string& prefix) {
+  Tensors tensors;
+  for (const auto& [name, values] :
+       io::under(prefix, load_archive("fixtures/pytorch.safetensors").tensors))
+    tensors.push_back(values);
+  return tensors;
+}
+
+std::vector<std::string> parameter_names(const nn::Module& model) {
+  std::vector<std::string> names;
+  for (const auto& [name, parameter] : model.named_parameters()) names.push_back(name);
+  std::ranges::sort(names);
+  return names;
+}
+
+class OnnxImport : public ::testing::Test {
+ protected:
+  /// A model from "x" to "y".
+  nn::Module model_of(const Shape& shape, std::vector<onnx::Node> nodes,
+                      std::int64_t opset = 18) const {
+    const onnx::Port x{"x", DType::float32, shape, onnx::Names(shape.size())};
+    onnx::Port y = x;
+    y.name = "y";
+    return load_model(scratch.write(
+        "made.onnx", onnx::codec().encode({opset, {{x}, {y}, std::move(nodes)}, {}, {}})));
+  }
+
+  /// A copy of the LSTM whose weights are said to be there.
+  std::string with_weights_at(const std::string& location) const {
+    ::onnx::ModelProto model;
+    model.ParseFromString(contents("fixtures/lstm.onnx"));
+    for (::onnx::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
+      for (auto& entry : *tensor.mutable_external_data()) {
+        if (entry.key() == "location") entry.set_value(location);
+      }
+    }
+    std::filesystem::create_directories(scratch.path("model/below"));
+    return scratch.write("model/lstm.onnx", model.SerializeAsString());
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(OnnxImport, PyTorchsModelsGiveItsOutputsAndGradientsAtOtherSizes) {
+  for (const std::string name : {"unet", "lstm", "transformer", "closure"}) {
+    SCOPED_TRACE(name);
+    const nn::Module model = load_model("fixtures/" + name + ".onnx");
+    save(model, scratch.path("saved.safetensors"));
+    const nn::Module saved = load_model(scratch.path("saved.safetensors"));
+    const Tensors inputs = recorded(name + "/input"), expected = recorded(name + "/output");
+    const auto compiled = compile([&](const Tensors& x) { return saved.call(x); });
+    for (const Tensors& outputs : {model.call(inputs), compiled(inputs)}) {
+      ASSERT_EQ(outputs.size(), expected.size());
+      for (std::size_t i = 0; i < outputs.size(); ++i)
+        EXPECT_TRUE(agrees(outputs[i], expected[i], 1e-5));
+    }
+    const TensorMap gradients =
+        io::under(name + "/gradient/", load_archive("fixtures/pytorch.safetensors").tensors);
+    const auto& [weight, gradient] = *gradients.begin();
+    EXPECT_TRUE(
+        agrees(grad(sum(sin(model.call(inputs)[0])), model.parameter(weight)), gradient, 1e-5));
+
+    model.to(DType::float64);
+    const Tensor wide = model.call(inputs)[0];
+    EXPECT_EQ(wide.dtype(), DType::float64);
+    EXPECT_TRUE(agrees(wide, expected[0], 1e-5));
+  }
+}
+
+TEST_F(OnnxImport, AModelThatFormatVersion1SavedStillOpens) {
+  const nn::Module model = load_model("fixtures/version1.safetensors");
+  EXPECT_TRUE(
+      agrees(model.call(recorded("closure/input"))[1], recorded("closure/output")[1], 1e-5));
+}
+
+TEST_F(OnnxImport, TrainsWhatPyTorchTrainedUnderItsNames) {
+  using Names = std::vector<std::string>;
+  EXPECT_EQ(parameter_names(load_model("fixtures/closure.onnx")),
+            (Names{"gain", "mix.bias", "mix.weight"}));
+  EXPECT_EQ(parameter_names(load_model("fixtures/lstm.onnx")),
+            (Names{"head.bias", "head.weight", "lstm.bias_hh_l0.folded", "lstm.bias_hh_l1.folded",
+                   "lstm.weight_hh_l0.folded", "lstm.weight_hh_l1.folded",
+                   "lstm.weight_ih_l0.folded", "lstm.weight_ih_l1.folded"}));
+  for (const std::string& name : parameter_names(load_model("fixtures/unet.onnx"))) {
+    EXPECT_FALSE(name.starts_with("val_")) << name;
+  }
+}
+
+TEST_F(OnnxImport, SoftmaxBeforeOpset13TakesAllLaterAxes) {
+  const Tensor x = randn({2, 3, 4});
+  const onnx::Node node{"Softmax", {"x"}, {"y"}, {{"axis", 1}}};
+  EXPECT_TRUE(
+      near(model_of(x.shape(), {node}, 12)(x), reshape(softmax(flatten(x, 1)), x.shape()), 1e-6));
+  EXPECT_TRUE(near(model_of(x.shape(), {node}, 13)(x), softmax(x, 1), 1e-6));
+}
+
+TEST_F(OnnxImport, SamplesThatActOnEachOtherAreNeverCutApart) {
+  const auto constant = [](const char* name, const Tensor& value) {
+    return onnx::Node{.op = "Constant", .outputs = {name}, .value = value};
+  };
+  const std::vector<std::vector<onnx::Node>> mixers{
+      {{"Softmax", {"x"}, {"y"}, {{"axis", 0}}}},
+      {constant("axis", scalar(0, DType::int64)), {"CumSum", {"x", "axis"}, {"y"}}},
+      {{"Transpose", {"x"}, {"t"}}, {"MatMul", {"x", "t"}, {"m"}}, {"MatMul", {"m", "x"}, {"y"}}},
+      {{"Transpose", {"x"}, {"t"}}, {"Shape", {"x"}, {"s"}}, {"Reshape", {"t", "s"}, {"y"}}},
+      {{"EyeLike", {"x"}, {"e"}}, {"Add", {"x", "e"}, {"y"}}}};
+  for (const std::vector<onnx::Node>& nodes : mixers) {
+    const nn::Module model = model_of({onnx::dynamic, 2}, nodes);
+    EXPECT_FALSE(onnx::takes_samples(model, {{{2}}})) << nodes.back().op;
+    const Tensor x = randn({300, 2});
+    EXPECT_TRUE(near(Predictor(scratch.path("made.onnx"))(x), model(x)));
+    EXPECT_TRUE(fails(
+        [&] {
+          model_of({4, 2}, nodes)(x);
+        },
+        {"'x' must be float32 [4, 2], not float32 [300, 2]"}));
+  }
+  EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/unet.onnx"), {{{2, 8, 12}}}));
+  EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/lstm.onnx"), {{{5, 3}}}));
+  EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/transformer.onnx"), {{{5}, DType::int64}}));
+}
+
+TEST_F(OnnxImport, ReadsWeightsOnlyInsideTheModelsFolder) {
+  const std::string weights = contents("fixtures/lstm.onnx.data"),
+                    outside = scratch.write("outside.data", weights);
+  with_weights_at("");
+  std::filesystem::create_symlink(outside, scratch.path("model/link.data"));
+  for (const std::string& location :
+       {outside, std::string("../outside.data"), std::string("below/../../outside.data"),
+        std::string("link.data")}) {
+    EXPECT_TRUE(
+        fails([&] { load_model(with_weights_at(location)); }, {"outside the model's folder"}))
+        << location;
+  }
+  EXPECT_TRUE(fails([&] { load_model(with_weights_at("below/w.data")); },
+                    {"'below/w.data' with its weights is missing"}));
+  scratch.write("model/below/w.data", weights.substr(0, weights.size() / 2));
+  EXPECT_TRUE(fails([&] { load_model(with_weights_at("below/w.data")); }, {"w.data ends before"}));
+  scratch.write("model/below/w.data", weights);
+  EXPECT_TRUE(agrees(load_model(with_weights_at("below/w.data")).call(recorded("lstm/input"))[0],
+                     recorded("lstm/output")[0], 1e-5));
+}
+
+TEST_F(OnnxImport, NamesAllThatItLacks) {
+  EXPECT_TRUE(fails(
+      [&] {
+        model_of({2}, {{"Unique", {"x"}, {"a"}},
+                       {"Mystery", {"a"}, {"b"}},
+                       {"Relu", {"b"}, {"y"}, {{"slope", 1}}}});
+      },
+      {"made.onnx", "the operator Unique", "the operator Mystery",
+       "the attribute 'slope' of Relu"}));
+  EXPECT_TRUE(fails([&] { model_of({2}, {{"Relu", {"x"}, {"y"}}}, 99); }, {"opset 99"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        model_of({2}, {{"Relu", {"z"}, {"y"}}})(zeros({2}));
+      },
+      {"Relu for 'y': no earlier node gives 'z'"}));
+  const std::string whole = contents("fixtures/closure.onnx");
+  for (const std::string& bytes : {whole.substr(0, whole.size() / 2),
+                                   std::string("version https://git-lfs.github.com/spec/v1\n")}) {
+    EXPECT_TRUE(
+        fails([&] { load_model(scratch.write("bad.onnx", bytes)); }, {"bad.onnx", "damaged"}));
+  }
+}
+
+}  // namespace
+}  // namespace glia::test
