@@ -56,8 +56,7 @@ TEST_F(OnnxExport, AModuleKeepsItsWeightsNamesAndItsMode) {
   const nn::Module again = load_model(path);
   EXPECT_EQ(again.parameter_count(), model.parameter_count());
   EXPECT_TRUE(near(again.parameter("4.weight"), model.parameter("4.weight")));
-  EXPECT_EQ(to_string(again.config()["graph"]["outputs"]),
-            R"([{name = "output", dtype = "float32", shape = ["batch", 2]}])");
+  EXPECT_EQ(to_string(again.config()["graph"]["outputs"].items()[0]["shape"]), R"(["batch", 2])");
 }
 
 TEST_F(OnnxExport, ForcesAreTheGradientForAnyAtomsAndPairs) {

@@ -115,6 +115,12 @@ class Translator {
   Wire wire_of(const Tensors& values) {
     const ir::Value& value = ir::Value::of(values[0]);
     const auto found = wires_.find(&value);
+    // Runtimes' optimisers stumble over work on tensors that are always empty.
+    const bool is_empty = std::ranges::all_of(
+        values, [&](const Tensor& x) { return x.numel() == 0 && x.shape() == value.type.shape; });
+    if (is_empty)
+      return write_constant(wiring_,
+                            Tensors(values.size(), zeros(value.type.shape, value.type.dtype)));
     if (found == wires_.end()) return write_constant(wiring_, values);
     const bool is_computed = !value.is_traced() &&
                              ir::primitive(value.node->op).form != ir::Form::view &&

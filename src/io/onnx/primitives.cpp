@@ -73,7 +73,7 @@ Wire write_placement(Wiring& wiring, const Twins& node, const Wires& parts) {
     is_concatenation = of_piece(node, i, &ir::Piece::start) == end.values && step_of(node, i) == 1;
     end = end + wiring.sizes.fit(parts[i].shape[axis]);
     wiring.sizes.note(end);
-    names.push_back(wiring.whole(parts[i]).name);
+    if (parts[i].shape[axis] != wiring.fixed(0)) names.push_back(wiring.whole(parts[i]).name);
   }
   if (is_concatenation && end.values == result.shape[axis]) {
     result.name = writer.emit("Concat", names, {{"axis", axis}});

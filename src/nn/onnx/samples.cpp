@@ -26,6 +26,7 @@ class SampleTracker {
   /// False if the node may mix samples, or treat them by their position or their number.
   bool follow(const ir::Node& node) {
     const std::span<const Tensor> inputs = sources_of(node);
+    for (const Tensor& x : inputs) note_if_repeated(x);
     if (std::ranges::any_of(inputs, [&](const Tensor& x) { return tells_count(x); }) &&
         std::ranges::any_of(inputs, [&](const Tensor& x) { return find(x) != nullptr; })) {
       return false;
@@ -47,6 +48,14 @@ class SampleTracker {
   const SampleAxis* find(const Tensor& x) const {
     const auto found = axes_.find(&ir::Value::of(x));
     return found == axes_.end() ? nullptr : &found->second;
+  }
+
+  /// A value that is the same for all samples, such as a first state, is each one's own too.
+  void note_if_repeated(const Tensor& x) {
+    const auto axis = std::ranges::find(x.shape(), telling_batch) - x.shape().begin();
+    if (count_ == telling_batch && axis < x.rank() && ir::Value::of(x).strides[axis] == 0) {
+      axes_.try_emplace(&ir::Value::of(x), SampleAxis{axis, 1});
+    }
   }
 
   bool tells_count(const Tensor& x) const {
@@ -90,6 +99,9 @@ class SampleTracker {
       case Op::broadcast:
         return SampleAxis{at.axis + std::ssize(to) - std::ssize(from), at.run};
       case Op::slice:
+        if (node.outputs[0].layout() == ir::layout_of(inputs[0]) && node.outputs.size() == 1)
+          return at;
+        [[fallthrough]];
       case Op::place:
         return keep_if(at.axis != node.attributes.as<ir::Pieces>().axis && line_up(inputs, at));
       case Op::matmul:

@@ -149,6 +149,7 @@ Values split_up(const Call& call) {
 /// A negative amount crops.
 Tensor pad_or_crop(const Tensor& x, Integer axis, Integer before, Integer after, PadMode mode,
                    Scalar value) {
+  if (before == 0 && after == 0) return x;
   const Integer size = x.size(axis);
   if (std::min(before, after) < -size || std::max(before, after) > INT32_MAX) {
     fail("axis {} of {} cannot be padded by {} and {}", axis, x.shape(), before, after);
