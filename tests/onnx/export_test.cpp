@@ -119,6 +119,13 @@ TEST_F(OnnxExport, StridesAndSamePaddingFollowEachRemainder) {
       {"", "", "points"}, lines);
 }
 
+TEST_F(OnnxExport, Float64StaysFloat64) {
+  const Tensor w = randn({3, 2, 3}, DType::float64);
+  check(
+      [&](const Tensor& x) { return gelu(cos(conv(x.to(DType::float64), w, {}, {.padding = 1}))); },
+      {"batch", "", "points"}, {{2, 2, 9}, {3, 2, 4}});
+}
+
 TEST_F(OnnxExport, AttentionTakesOtherLengthsUpToItsLimit) {
   const Tensor positions = randn({12, 8});
   const nn::TransformerEncoderLayer layer(8, 2, {.dim_feedforward = 16});

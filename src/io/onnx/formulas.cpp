@@ -73,6 +73,11 @@ V pow(const V& a, const V& b) { return apply("Pow", a, b); }
 V minimum(const V& a, const V& b) { return apply(a.is_bool() ? "And" : "Min", a, b); }
 V maximum(const V& a, const V& b) { return apply(a.is_bool() ? "Or" : "Max", a, b); }
 
+/// ONNX Runtime has these functions, the cosine and convolutions only for float32.
+V in_float32(const char* op, const V& a) {
+  return apply(op, a.retyped(DType::float32)).retyped(a.dtype);
+}
+
 V abs(const V& a) { return apply("Abs", a); }
 V round(const V& a) { return apply("Round", a); }
 V ceil(const V& a) { return apply("Ceil", a); }
@@ -81,18 +86,20 @@ V sqrt(const V& a) { return apply("Sqrt", a); }
 V exp(const V& a) { return apply("Exp", a); }
 V log(const V& a) { return apply("Log", a); }
 V sin(const V& a) { return apply("Sin", a); }
-V cos(const V& a) { return apply("Cos", a); }
-V tan(const V& a) { return apply("Tan", a); }
-V asin(const V& a) { return apply("Asin", a); }
-V acos(const V& a) { return apply("Acos", a); }
-V atan(const V& a) { return apply("Atan", a); }
-V sinh(const V& a) { return apply("Sinh", a); }
-V cosh(const V& a) { return apply("Cosh", a); }
+V cos(const V& a) {
+  return a.dtype == DType::float64 ? sin(a + V(std::numbers::pi / 2)) : apply("Cos", a);
+}
+V tan(const V& a) { return in_float32("Tan", a); }
+V asin(const V& a) { return in_float32("Asin", a); }
+V acos(const V& a) { return in_float32("Acos", a); }
+V atan(const V& a) { return in_float32("Atan", a); }
+V sinh(const V& a) { return in_float32("Sinh", a); }
+V cosh(const V& a) { return in_float32("Cosh", a); }
 V tanh(const V& a) { return apply("Tanh", a); }
-V asinh(const V& a) { return apply("Asinh", a); }
-V acosh(const V& a) { return apply("Acosh", a); }
-V atanh(const V& a) { return apply("Atanh", a); }
-V erf(const V& a) { return apply("Erf", a); }
+V asinh(const V& a) { return in_float32("Asinh", a); }
+V acosh(const V& a) { return in_float32("Acosh", a); }
+V atanh(const V& a) { return in_float32("Atanh", a); }
+V erf(const V& a) { return in_float32("Erf", a); }
 V sigmoid(const V& a) { return apply("Sigmoid", a); }
 
 V linear_at_0(const V& /*a*/, const V& result) { return result; }

@@ -60,6 +60,11 @@ class WindowWriter {
   }
 
   Wire convolve(const Wire& x, const Wire& w) {
+    if (x.dtype == DType::float64) {  // ONNX Runtime has no Conv for it.
+      const Dimensions rows{x.shape[0], places_.values, w.shape[1]};
+      const Names factors{wiring_.reshape(patches(x), rows).name, wiring_.permute(w, {1, 0}).name};
+      return {writer_.emit("MatMul", factors), x.dtype, {x.shape[0], places_.values, w.shape[0]}};
+    }
     Dimensions kernel;
     for (const WrittenSlide& axis : axes_) kernel.push_back(wiring_.fixed(axis.taps));
     const Wire weight =
