@@ -1,8 +1,8 @@
 # Set-up and build in one step, for Debian and Ubuntu. Elsewhere, install the libraries and use
 # CMake directly.
 
-PACKAGES := g++ gfortran cmake ninja-build pkg-config libhwy-dev libsleef-dev librandom123-dev \
-            libfmt-dev nlohmann-json3-dev zlib1g-dev libzip-dev libcsv-dev libtomlplusplus-dev \
+PACKAGES := g++ gfortran cmake ninja-build pkg-config libhwy-dev libsleef-dev \
+            libfmt-dev nlohmann-json3-dev zlib1g-dev libzip-dev libtomlplusplus-dev \
             libcli11-dev libxxhash-dev libdlpack-dev libonnx-dev libonnx-testdata libprotobuf-dev \
             libhdf5-dev libnetcdf-dev libopenmpi-dev openmpi-bin libgtest-dev
 PRESET := release

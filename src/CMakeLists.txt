@@ -2,15 +2,12 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(fmt REQUIRED)
 pkg_check_modules(Highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET sleef)
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(XXHash REQUIRED IMPORTED_TARGET libxxhash)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
-find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
 
 # Highway includes these again by name, once for each instruction set, so each stands alone.
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
@@ -33,17 +30,16 @@ set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
 target_compile_features(glia PUBLIC cxx_std_20)
 target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                 PRIVATE . ../bindings)
-target_include_directories(glia SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR} ${CSV_INCLUDE_DIR}
-                                               ${DLPACK_INCLUDE_DIR})
+target_include_directories(glia SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
 target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
-                                   ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash ${CSV_LIBRARY}
-                                   ${CMAKE_DL_LIBS})
+                                   ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash ${CMAKE_DL_LIBS})
 target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.
 target_compile_options(glia PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
+#include(${PROJECT_SOURCE_DIR}/cmake/exports.cmake)
 
 # For the command and the tests, which use the headers in this folder.
 add_library(glia_internal INTERFACE)

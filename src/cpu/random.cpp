@@ -2,23 +2,37 @@
 
 #include "cpu/kernels.hpp"
 
-#include <Random123/philox.h>
+#include <array>
 
 namespace glia::cpu {
+namespace {
+
+/// Philox 4x32 with ten rounds, by Salmon and others.
+std::array<std::uint32_t, 4> philox(std::uint64_t block, std::uint64_t draw, std::uint64_t seed) {
+  std::uint32_t a = block, b = block >> 32, c = draw, d = draw >> 32;
+  std::uint32_t low_key = seed, high_key = seed >> 32;
+#pragma GCC unroll 10
+  for (int turn = 0; turn < 10; ++turn, low_key += 0x9e3779b9, high_key += 0xbb67ae85) {
+    const std::uint64_t first = std::uint64_t{0xd2511f53} * a,
+                        second = std::uint64_t{0xcd9e8d57} * c;
+    a = second >> 32 ^ b ^ low_key;
+    b = second;
+    c = first >> 32 ^ d ^ high_key;
+    d = first;
+  }
+  return {a, b, c, d};
+}
+
+}  // namespace
 
 template <class T>
 void draw_uniform(T* out, std::int64_t count, const ir::Stream& stream, const Shape& shape,
                   std::int64_t first) {
   constexpr std::uint64_t per_block = 16 / sizeof(T);
-  const auto low = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits); };
-  const auto high = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits >> 32); };
   const std::uint64_t per_sample = shape.empty() ? 0 : shape.numel() / shape[0];
   std::uint64_t position = stream.first_sample * per_sample + first;
   for (const T* const end = out + count; out != end;) {
-    const std::uint64_t block = position / per_block;
-    const auto words =
-        r123::Philox4x32()({{low(block), high(block), low(stream.draw), high(stream.draw)}},
-                           {{low(stream.seed), high(stream.seed)}});
+    const auto words = philox(position / per_block, stream.draw, stream.seed);
     for (std::uint64_t i = position % per_block; i < per_block && out != end; ++i, ++position) {
       if constexpr (std::is_same_v<T, float>) {
         *out++ = static_cast<float>(words[i] >> 8) * 0x1p-24F;

@@ -3,9 +3,8 @@
 #include "core/fail.hpp"
 #include "io/text.hpp"
 
-#include <csv.h>
-
 #include <algorithm>
+#include <utility>
 
 namespace glia::io {
 namespace {
@@ -127,42 +126,60 @@ std::string squeezed(std::string_view line) {
 
 }  // namespace
 
-/// Feeds libcsv one line at a time, so that each row knows its line.
+/// Takes rows that have quotes, which may span lines. A quote is text unless it starts a field, or
+/// ends one that it started; inside such a field, two stand for one.
 class Rows::Splitter {
  public:
-  explicit Splitter(Rows& rows) : rows_(rows) {
-    csv_init(&parser_, 0);
-    csv_set_delim(&parser_, rows.separator_);
-    // The default would grow a long field's buffer 128 bytes at a time.
-    csv_set_blk_size(&parser_, 1 << 16);
-  }
-  ~Splitter() { csv_free(&parser_); }
-  Splitter(const Splitter&) = delete;
-  Splitter& operator=(const Splitter&) = delete;
+  explicit Splitter(Rows& rows) : rows_(rows) {}
 
   /// The first line of a row that is still inside quotes, or 0.
   std::int64_t open_line() const { return open_line_; }
 
   void feed(std::string_view line, std::int64_t number) {
-    if (open_line_ == 0) open_line_ = number;
-    for (const std::string_view piece : {line, std::string_view("\n")}) {
-      csv_parse(&parser_, piece.data(), piece.size(), end_field, end_row, this);
+    bool is_quoted = open_line_ != 0;
+    if (!is_quoted) open_line_ = number;
+    for (;; is_quoted = false, line.remove_prefix(1)) {
+      if (!is_quoted && after_padding(line).starts_with('"')) {
+        line = after_padding(line).substr(1);
+        is_quoted = true;
+      }
+      if (!is_quoted) {
+        const std::string_view field = line.substr(0, line.find(rows_.separator_));
+        rows_.add_field(trim(field));
+        line.remove_prefix(field.size());
+      } else if (!take_quoted(line)) {
+        return;
+      }
+      if (line.empty()) return rows_.end_row(std::exchange(open_line_, 0), /*has_quotes=*/true);
     }
-    if (csv_error(&parser_) != CSV_SUCCESS) throw std::bad_alloc();
   }
 
  private:
-  static void end_field(void* field, std::size_t size, void* self) {
-    static_cast<Splitter*>(self)->rows_.add_field({static_cast<const char*>(field), size});
+  std::string_view after_padding(std::string_view text) const {
+    while (!text.empty() && is_blank(text[0]) && text[0] != rows_.separator_) text.remove_prefix(1);
+    return text;
   }
 
-  static void end_row(int /*ending*/, void* self) {
-    auto& splitter = *static_cast<Splitter*>(self);
-    splitter.rows_.end_row(std::exchange(splitter.open_line_, 0), /*has_quotes=*/true);
+  /// Leaves `line` at the separator after the field. False if the field goes on in the next line.
+  bool take_quoted(std::string_view& line) {
+    for (std::size_t quote; (quote = line.find('"')) != std::string_view::npos;) {
+      field_ += line.substr(0, quote);
+      line.remove_prefix(quote + 1);
+      if (const std::string_view rest = after_padding(line);
+          rest.empty() || rest[0] == rows_.separator_) {
+        rows_.add_field(std::exchange(field_, {}));
+        line = rest;
+        return true;
+      }
+      field_ += '"';
+      if (line[0] == '"') line.remove_prefix(1);
+    }
+    field_.append(line) += '\n';
+    return false;
   }
 
   Rows& rows_;
-  csv_parser parser_{};
+  std::string field_;
   std::int64_t open_line_ = 0;
 };
 
@@ -208,7 +225,6 @@ void Rows::end_row(std::int64_t line, bool has_quotes) {
   lines_.push_back(line);
 }
 
-/// Several times as fast as libcsv, which takes a character at a time.
 void Rows::add_plain_row(std::string_view text, std::int64_t line) {
   const bool is_aligned = separator_ == ' ';
   if (is_aligned) text = trim(text);

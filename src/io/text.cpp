@@ -1,6 +1,5 @@
 #include "io/text.hpp"
 
-#include <csv.h>
 #include <fmt/core.h>
 #include <iconv.h>
 
@@ -97,9 +96,9 @@ std::string csv_field(std::string_view text) {
   const bool needs_quotes = field.find_first_of(",;\"\t\r\n") != std::string::npos ||
                             field.find_first_of(" #") == 0 || field.ends_with(' ');
   if (!needs_quotes) return field;
-  std::string quoted(csv_write(nullptr, 0, field.data(), field.size()), 0);
-  csv_write(quoted.data(), quoted.size(), field.data(), field.size());
-  return quoted;
+  std::string quoted = "\"";
+  for (const char character : field) quoted.append(character == '"' ? 2 : 1, character);
+  return quoted + '"';
 }
 
 }  // namespace glia::io
