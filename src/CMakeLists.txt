@@ -39,7 +39,7 @@ target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.
 target_compile_options(glia PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
-#include(${PROJECT_SOURCE_DIR}/cmake/exports.cmake)
+include(${PROJECT_SOURCE_DIR}/cmake/exports.cmake)
 
 # For the command and the tests, which use the headers in this folder.
 add_library(glia_internal INTERFACE)
