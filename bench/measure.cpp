@@ -2,7 +2,7 @@
 
 #include <glia/testing.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 
 #include <algorithm>

@@ -40,6 +40,7 @@ struct ExportArguments {
   std::string out;
   /// Of one sample, for a model whose file does not say.
   std::vector<std::int64_t> shape;
+  bool float64 = false;
 };
 void run_export(const ExportArguments& arguments);
 

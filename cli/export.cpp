@@ -4,6 +4,7 @@
 #include "io/config_json.hpp"
 #include "io/model_archive.hpp"
 #include "io/onnx/writer.hpp"
+#include "nn/onnx/module.hpp"
 #include "train/chunks.hpp"
 #include "train/trained_model.hpp"
 
@@ -14,6 +15,10 @@ namespace {
 
 Shape shape_without_schema(const nn::Module& model, const ExportArguments& arguments) {
   if (!arguments.shape.empty()) return arguments.shape;
+  if (onnx::is_imported(model)) {
+    const std::vector<onnx::Port> ports = onnx::inputs_of(model.config());
+    if (ports.size() == 1 && ports[0].has_fixed_samples()) return io::sample_shape(ports[0].shape);
+  }
   if (const std::optional<std::int64_t> width = input_width(model)) return {*width};
   fail<InputError>("{}: the file does not say what shape a sample has; give it with --shape",
                    arguments.model);
@@ -38,6 +43,7 @@ Schema in_own_units(Schema schema, const Shape& output, DType dtype) {
     for (Variable& variable : side->variables) variable.normalization = Normalization::none;
   }
   schema.input_dtype = dtype;
+  schema.fills_gaps = schema.masks_inputs;
   return schema;
 }
 
@@ -52,13 +58,21 @@ void run_export(const ExportArguments& arguments) {
   if (schema && !arguments.shape.empty() && Shape(arguments.shape) != schema->inputs.shape) {
     fail<InputError>("--shape: the model takes samples of shape {}", schema->inputs.shape);
   }
-  const DType real = onnx::written_dtype(dtype_of_weights(model)),
+  if (onnx::is_imported(model) && model.config().contains("batch")) {
+    fail<InputError>(
+        "{}: this model came from an ONNX file of a fixed batch size; start from one with a "
+        "dynamic batch",
+        arguments.model);
+  }
+  const DType real =
+                  arguments.float64 ? DType::float64 : onnx::written_dtype(dtype_of_weights(model)),
               dtype = trained.indexed ? DType::int64 : real;
   const Shape sample = schema ? schema->inputs.shape : shape_without_schema(model, arguments);
   const TensorMap examples{{"input", placeholder({with_batch_axis(sample, 2), dtype})}};
   const auto predict = [&](const TensorMap& inputs) -> TensorMap {
     const Tensor& x = inputs["input"];
-    if (!schema) return {{"output", model(trained.indexed ? x : x.to(dtype_of_weights(model)))}};
+    if (!schema)
+      return {{"output", model(trained.indexed ? x : x.to(dtype_of_weights(model))).to(real)}};
     return {{"output", schema->interpret(model(schema->normalize_inputs(x))).to(real)}};
   };
   onnx::Notes notes;

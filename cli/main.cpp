@@ -104,6 +104,8 @@ void add_export(CLI::App& app, ExportArguments& arguments) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("N,N");
+  command.add_flag("--float64", arguments.float64,
+                   "Take and give float64, whatever the weights are");
   command.callback([&] { run_export(arguments); });
 }
 

@@ -8,6 +8,8 @@
 #include "train/chunks.hpp"
 #include "train/trained_model.hpp"
 
+#include <cstdio>
+
 namespace glia::cli {
 namespace {
 
@@ -51,6 +53,10 @@ TensorMap predict_imported(const nn::Module& model, const PredictArguments& argu
   if (ports.size() != 1 && paths.size() != 1 && paths.size() != ports.size()) {
     fail<InputError>("the model has {} inputs; give a file for each, or one that names them",
                      ports.size());
+  }
+  if (model.config().get<std::int64_t>("batch", 0) == 1) {
+    std::fputs("glia: the model's first axis has size 1, so it runs on each row by itself\n",
+               stderr);
   }
   std::vector<std::vector<Tensor>> runs;
   for (std::size_t run = 0; run < (ports.size() == 1 ? paths.size() : 1); ++run) {

@@ -46,8 +46,9 @@ Shape shape_for(const onnx::Port& port, const glia_array& array) {
         array.width / std::max<std::int64_t>(-io::sample_shape(shape).numel(), 1);
   }
   if (!port.takes(shape) || shape.numel() != array.samples * array.width) {
-    fail<InputError>("the input '{}' takes {}, which {} samples of {} values do not fit", port.name,
-                     port.describe_shape(), array.samples, array.width);
+    fail<InputError>(
+        "the input '{}' takes {} in row-major order, not {}", port.name, port.describe_shape(),
+        shape.numel() == array.samples * array.width ? shape : Shape{array.samples, array.width});
   }
   return shape;
 }

@@ -1,6 +1,6 @@
 #include <glia/compile.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <ostream>

@@ -4,7 +4,7 @@
 #include <glia/error.hpp>
 #include <glia/tensor.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <span>
 #include <string>

@@ -1,6 +1,6 @@
 #include "core/fault.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace glia {
 namespace {

@@ -1,7 +1,7 @@
 // Writes fused elementwise work as source.
 #include "cuda/primitives.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace glia::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include "cuda/primitives.hpp"
 #include "cuda/queue.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include "core/transport.hpp"
 #include "dist/agreement.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

@@ -185,18 +185,20 @@ Tensor Side::denormalize(const Tensor& normalized) const {
 }
 
 Config Schema::to_config() const {
-  return {{"inputs", side_to_config(inputs)},
-          {"targets", side_to_config(targets)},
-          {"input_dtype", std::string(to_string(input_dtype))},
-          {"output", output_names()[static_cast<int>(output)]},
-          {"classes", text_list(classes)},
-          {"class_axis", class_axis},
-          {"masks_inputs", masks_inputs}};
+  Config config{{"inputs", side_to_config(inputs)},
+                {"targets", side_to_config(targets)},
+                {"input_dtype", std::string(to_string(input_dtype))},
+                {"output", output_names()[static_cast<int>(output)]},
+                {"classes", text_list(classes)},
+                {"class_axis", class_axis},
+                {"masks_inputs", masks_inputs}};
+  return fills_gaps ? config.set("fills_gaps", true) : config;
 }
 
 Tensor Schema::normalize_inputs(const Tensor& joined) const {
   const Tensor values = inputs.normalize(joined, input_dtype);
-  return masks_inputs && is_floating(input_dtype) ? where(isnan(values), 0, values) : values;
+  return masks_inputs && !fills_gaps && is_floating(input_dtype) ? where(isnan(values), 0, values)
+                                                                 : values;
 }
 
 Tensor Schema::interpret(const Tensor& model_output) const {
@@ -220,7 +222,8 @@ Schema Schema::from_config(const Config& config) {
           .output = static_cast<Output>(config["output"].choice(output_names())),
           .classes = texts_of(config["classes"]),
           .class_axis = config.get<std::int64_t>("class_axis"),
-          .masks_inputs = config.get<bool>("masks_inputs", false)};
+          .masks_inputs = config.get<bool>("masks_inputs", false),
+          .fills_gaps = config.get<bool>("fills_gaps", false)};
 }
 
 bool same_but_for_unit_axes(const Shape& a, const Shape& b) {

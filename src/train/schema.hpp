@@ -76,6 +76,8 @@ struct Schema {
   std::int64_t class_axis = 1;
   /// Whether the model has learnt to take 0, after normalisation, for a missing input.
   bool masks_inputs = false;
+  /// Whether it puts in that 0 by itself, as an exported one does.
+  bool fills_gaps = false;
 };
 
 /// Whether the shapes differ at most in axes of size 1.

@@ -96,7 +96,7 @@ void load_own_state(const Role& role, const optim::Optimizer& optimizer, const T
   TensorMap own;
   for (const std::string& name : optimizer.state().names()) {
     const StateName entry(name);
-    const Tensor& value = stored_tensor(whole, entry.in_whole(earlier));
+    const Tensor value = stored_tensor(whole, entry.in_whole(earlier));
     own.set(name, entry.parameter && shards ? shards->own_part(*entry.parameter, value) : value);
   }
   optimizer.load_state(own);

@@ -2,6 +2,8 @@
 #include "support/agrees.hpp"
 #include "support/exports.hpp"
 
+#include <cmath>
+
 namespace glia::test {
 namespace {
 
@@ -46,6 +48,18 @@ TEST_F(OnnxCommand, AnExportHasTheNormalisationAndTheNames) {
       Predictor(scratch.path("m.onnx")).in_range(tensor({1.0, 1.0, 1.0, 50.0}, {2, 2})), {1, 0}));
 }
 
+TEST_F(OnnxCommand, AnExportFillsGapsAndKeepsTheDigitsOfLargeOffsets) {
+  scratch.write(
+      "data.csv",
+      "a,b,pressure\n10000.01,1,1\n10000.02,,2\n10000.03,5,3\n10000.04,3,4\n10000.05,2,5\n");
+  output_of("train job.toml --set data.missing=mask");
+  output_of("export " + model + " -o m.onnx --float64");
+  const Tensor x = tensor({10000.012, 2.0, 10000.047, std::nan("")}, {2, 2}),
+               expected = Predictor(scratch.path(model))(x);
+  EXPECT_TRUE(reproduces(scratch.path("m.onnx"), {{"input", x}}, {{"output", expected}}));
+  EXPECT_TRUE(agrees(Predictor(scratch.path("m.onnx"))(x), expected, 1e-6));
+}
+
 TEST_F(OnnxCommand, AnExportedClassifierGivesProbabilities) {
   output_of(
       "train job.toml --set train.loss=cross_entropy --set "
@@ -55,6 +69,10 @@ TEST_F(OnnxCommand, AnExportedClassifierGivesProbabilities) {
   const Tensor x = rand({5, 2}) * 9, expected = Predictor(scratch.path(model))(x);
   EXPECT_TRUE(reproduces(scratch.path("m.onnx"), {{"input", x}}, {{"output", expected}}));
   EXPECT_TRUE(agrees(Predictor(scratch.path("m.onnx"))(x), expected, 1e-6));
+  scratch.write("tune.toml",
+                "[data]\nfile='data.csv'\ninputs=['a','b']\ntargets='kind'\n[model]\nfrom='m.onnx'"
+                "\n[train]\nloss='cross_entropy'\nepochs=1");
+  EXPECT_TRUE(refused("train tune.toml", "gives probabilities"));
 }
 
 TEST_F(OnnxCommand, AModelFromCppNeedsTheShapeOfASample) {

@@ -6,6 +6,7 @@
 #include "support/expect.hpp"
 #include "support/modes.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <random>
 #include <sstream>

@@ -1,6 +1,6 @@
 #include "dist/ranks.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace glia::test {
 

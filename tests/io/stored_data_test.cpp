@@ -4,7 +4,7 @@
 #include <glia/ops.hpp>
 #include <glia/stored_data.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 

@@ -4,7 +4,7 @@
 
 #include <glia/glia.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/wait.h>
 
 #include <cmath>

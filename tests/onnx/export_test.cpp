@@ -156,6 +156,18 @@ TEST_F(OnnxExport, NumbersAndTensorsMadeFromSizesFollowThem) {
   for (const auto& function : functions) check(function, {"rows", "columns"}, shapes);
 }
 
+TEST_F(OnnxExport, SlicesAreCutShortFarFromTheExample) {
+  for (const auto& [start, stop] : {std::pair(0, 256), {0, 8}, {-8, 1 << 30}, {5, 1 << 30}}) {
+    check(
+        [start = start, stop = stop](const Tensor& x) {
+          return sum(reshape(slice(x, 0, start, stop), {-1, 1}) * x, 0);
+        },
+        {"n"}, {{20}, {3}, {7}, {300}});
+  }
+  EXPECT_TRUE(refuses([](const Tensor& x) { return pad(x, 1, 0, (256 - x.size(1) % 256) % 256); },
+                      "no simple formula"));
+}
+
 TEST_F(OnnxExport, SaysWhatCannotBeExportedAndWritesNothing) {
   const nn::LSTM lstm(3, 2);
   EXPECT_TRUE(refuses([&](const Tensor& x) { return lstm(x); }, "'time' cannot be dynamic"));

@@ -46,7 +46,7 @@ class OnnxImport : public ::testing::Test {
   /// A copy of the LSTM whose weights are said to be there.
   std::string with_weights_at(const std::string& location) const {
     ::onnx::ModelProto model;
-    model.ParseFromString(contents("fixtures/lstm.onnx"));
+    EXPECT_TRUE(model.ParseFromString(contents("fixtures/lstm.onnx")));
     for (::onnx::TensorProto& tensor : *model.mutable_graph()->mutable_initializer()) {
       for (auto& entry : *tensor.mutable_external_data()) {
         if (entry.key() == "location") entry.set_value(location);
@@ -121,12 +121,17 @@ TEST_F(OnnxImport, SamplesThatActOnEachOtherAreNeverCutApart) {
       {constant("axis", scalar(0, DType::int64)), {"CumSum", {"x", "axis"}, {"y"}}},
       {{"Transpose", {"x"}, {"t"}}, {"MatMul", {"x", "t"}, {"m"}}, {"MatMul", {"m", "x"}, {"y"}}},
       {{"Transpose", {"x"}, {"t"}}, {"Shape", {"x"}, {"s"}}, {"Reshape", {"t", "s"}, {"y"}}},
+      {{"Size", {"x"}, {"n"}},
+       {"CastLike", {"n", "x"}, {"r"}},
+       {"Sqrt", {"r"}, {"s"}},
+       {"Div", {"x", "s"}, {"y"}}},
       {{"EyeLike", {"x"}, {"e"}}, {"Add", {"x", "e"}, {"y"}}}};
   for (const std::vector<onnx::Node>& nodes : mixers) {
     const nn::Module model = model_of({onnx::dynamic, 2}, nodes);
     EXPECT_FALSE(onnx::takes_samples(model, {{{2}}})) << nodes.back().op;
     const Tensor x = randn({300, 2});
     EXPECT_TRUE(near(Predictor(scratch.path("made.onnx"))(x), model(x)));
+    if (nodes[0].op == "Size") continue;  // At a fixed size, that is a constant.
     EXPECT_TRUE(fails(
         [&] {
           model_of({4, 2}, nodes)(x);
@@ -136,6 +141,27 @@ TEST_F(OnnxImport, SamplesThatActOnEachOtherAreNeverCutApart) {
   EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/unet.onnx"), {{{2, 8, 12}}}));
   EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/lstm.onnx"), {{{5, 3}}}));
   EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/transformer.onnx"), {{{5}, DType::int64}}));
+}
+
+TEST_F(OnnxImport, AFixedBatchInAReshapeOrAFirstStateIsLifted) {
+  const Tensor x = randn({5, 4}), weight = randn({4, 4});
+  const onnx::Node shape{.op = "Constant", .outputs = {"s"}, .value = tensor<std::int64_t>({2, 4})};
+  const nn::Module reshaping = model_of({2, 4}, {shape, {"Reshape", {"x", "s"}, {"y"}}});
+  EXPECT_FALSE(reshaping.config().contains("batch"));
+  EXPECT_TRUE(near(reshaping(x), x));
+  const nn::Module starting =
+      model_of({2, 4}, {{.op = "Constant", .outputs = {"h"}, .value = ones({2, 4})},
+                        {.op = "Constant", .outputs = {"w"}, .value = weight},
+                        {"MatMul", {"h", "w"}, {"m"}},
+                        {"Add", {"x", "m"}, {"y"}}});
+  EXPECT_TRUE(near(starting(x), x + sum(weight, 0), 1e-6));
+}
+
+TEST_F(OnnxImport, TheLastOfSeveralWritesToOnePlaceStays) {
+  const nn::Module model = model_of(
+      {5}, {{.op = "Constant", .outputs = {"i"}, .value = tensor<std::int64_t>({1, 3, 1, 1, 3})},
+            {"ScatterElements", {"x", "i", "x"}, {"y"}}});
+  EXPECT_TRUE(holds(model(tensor({10.0F, 11.0F, 12.0F, 13.0F, 14.0F})), {10, 13, 12, 14, 14}));
 }
 
 TEST_F(OnnxImport, ReadsWeightsOnlyInsideTheModelsFolder) {
@@ -152,6 +178,7 @@ TEST_F(OnnxImport, ReadsWeightsOnlyInsideTheModelsFolder) {
   }
   EXPECT_TRUE(fails([&] { load_model(with_weights_at("below/w.data")); },
                     {"'below/w.data' with its weights is missing"}));
+  EXPECT_TRUE(fails([&] { load_model(with_weights_at("nowhere/../link.data")); }, {"is missing"}));
   scratch.write("model/below/w.data", weights.substr(0, weights.size() / 2));
   EXPECT_TRUE(fails([&] { load_model(with_weights_at("below/w.data")); }, {"w.data ends before"}));
   scratch.write("model/below/w.data", weights);

@@ -4,6 +4,7 @@
 #include "ops/reference.hpp"
 #include "support/modes.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>

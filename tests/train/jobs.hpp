@@ -7,7 +7,7 @@
 
 #include <glia/glia.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace glia::test {
 

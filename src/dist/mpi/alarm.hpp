@@ -2,6 +2,7 @@
 
 #include "dist/mpi/handles.hpp"
 
+#include <cstdint>
 #include <exception>
 #include <optional>
 #include <string>

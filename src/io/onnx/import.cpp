@@ -29,8 +29,8 @@ fs::path external_file(const fs::path& model, std::string_view location) {
     fail("its weights are in the file '{}', so it must be loaded by its path", location);
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model).parent_path(), error);
-  fs::path file = fs::weakly_canonical(folder / location, error);
-  if (error || std::ranges::mismatch(folder, file).in1 != folder.end()) {
+  fs::path file = fs::canonical(folder / location, error);
+  if (!error && std::ranges::mismatch(folder, file).in1 != folder.end()) {
     fail("the weights in '{}' lie outside the model's folder; copy them into it", location);
   }
   if (!fs::is_regular_file(file, error))
@@ -160,6 +160,17 @@ class Sorter {
 
   /// Shapes must keep their elements in a trace, and a normalisation its digits in any dtype.
   void add_constant(const std::string& name, const Tensor& values) {
+    if (values.rank() > 1 && values.numel() > 1 && min(values == flatten(values)[0]).item<bool>()) {
+      // Such as a first state, which is then seen to be the same for all samples.
+      std::string shape = name + ".shape";
+      while (!taken_.insert(shape).second) shape += '_';
+      nodes.push_back(
+          {.op = "Constant", .outputs = {shape}, .value = integer_vector(values.shape())});
+      return nodes.push_back({.op = "ConstantOfShape",
+                              .inputs = {shape},
+                              .outputs = {name},
+                              .value = flatten(values)[0]});
+    }
     constexpr Integer most_in_line = 64;
     const bool is_shape = settings_.contains(name) && !is_floating(values.dtype());
     const bool is_wider = values.dtype() == DType::float64 && !parameters.empty() &&

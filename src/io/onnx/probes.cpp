@@ -94,6 +94,15 @@ class Prober {
       }
       if (auto trace = try_at(sizes)) traces.push_back(std::move(*trace));
     }
+    // Far larger and smaller sizes show where a slice is cut short.
+    for (const auto& [name, size] : usual_) {
+      for (const Integer extreme : {size * (2048 / size + 2), Integer{3}, Integer{2}}) {
+        AxisSizes sizes = usual_;
+        sizes[name] = extreme;
+        if (auto trace = try_at(sizes, /*may_differ=*/extreme < size))
+          traces.push_back(std::move(*trace));
+      }
+    }
     return traces;
   }
 
@@ -116,7 +125,7 @@ class Prober {
     return {function_, types};
   }
 
-  std::optional<LiteralTrace> try_at(const AxisSizes& sizes) {
+  std::optional<LiteralTrace> try_at(const AxisSizes& sizes, bool may_differ = false) {
     std::optional<LiteralTrace> trace;
     try {
       trace = trace_at(sizes);
@@ -125,12 +134,12 @@ class Prober {
       return {};
     }
     if (outline_of(*trace) == outline_) return trace;
+    if (may_differ) return {};
     const auto& [name, size] = *std::ranges::mismatch(sizes, usual_).in1;
     fail(
         "the axis '{}' cannot be dynamic: the function does other operations for the size {} than "
-        "for {}. "
-        "A loop over the axis does that, as in a recurrent layer, and so does an example so small "
-        "that an axis shrinks to 1",
+        "for {}. A loop over the axis does that, as in a recurrent layer, and so does an example "
+        "so small that an axis shrinks to 1",
         name, size, usual_[name]);
   }
 

@@ -29,6 +29,19 @@ std::optional<Size> as_line(const Series& series, const Size& size, Integer divi
   return (size * factor + high) / divisor;
 }
 
+/// `size + offset` up to a limit, or from a limit on, as the ends of a slice are.
+std::optional<Size> as_clipped(const Series& series, const Size& size) {
+  const auto [least, most] = std::ranges::minmax_element(size.values);
+  const Integer low = series[least - size.values.begin()],
+                high = series[most - size.values.begin()];
+  const Size rising = size + (low - *least);
+  for (const Size& guess : {rising + high - larger_of(rising, size.like(high)),
+                            larger_of(size + (high - *most), size.like(low))}) {
+    if (guess.values == series) return guess;
+  }
+  return {};
+}
+
 [[noreturn]] void fail_to_fit(const std::string& series) {
   fail(
       "a number in the function follows the dynamic axes by no simple formula; it is {} in the "
@@ -90,6 +103,9 @@ std::optional<Size> Sizes::find(const Series& series, int most_factors) const {
     Series rest(series.size());
     std::ranges::transform(series, size.values, rest.begin(), std::divides());
     if (const auto other = find(rest, most_factors - 1)) return size * *other;
+  }
+  for (const Size& size : known_) {
+    if (auto clipped = as_clipped(series, size)) return clipped;
   }
   constexpr Integer largest_divisor = 64;
   for (Integer divisor = 2; divisor <= largest_divisor; ++divisor) {

@@ -1,8 +1,10 @@
 // Operators that read or write at positions that are data.
 #include "core/layout.hpp"
 #include "nn/onnx/interpreter.hpp"
+#include "ops/trace.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace glia::onnx {
 namespace {
@@ -48,6 +50,21 @@ Tensor gather_points(const Call& call) {
   return index_select(all, 0, chosen);
 }
 
+/// Whether each entry is the last one with its value, found a bit of the position at a time.
+Tensor is_last(const Tensor& rows, Integer size) {
+  const Tensor positions = positions_along(rows, 0);
+  Tensor survives = ones(rows.shape(), DType::boolean, rows.device());
+  // An export must do the same at all sizes.
+  const int bits = ir::Trace::is_literal() ? 32 : std::bit_width<std::uint64_t>(rows.numel());
+  for (int bit = bits - 1; bit >= 0; --bit) {
+    const Tensor has_bit =
+        logical_and(survives, mod(floor_divide(positions, Integer{1} << bit), 2) == 1);
+    const Tensor rivals = index_select(segment_sum(has_bit.to(DType::int32), rows, size), 0, rows);
+    survives = where(rivals > 0, has_bit, survives);
+  }
+  return survives;
+}
+
 Tensor scatter_at(const Call& call, const Tensors& coordinates) {
   const auto [all, places] = rows_at(call[0], coordinates);
   const Integer size = all.size(0), width = all.shape().range(1, all.rank()).numel();
@@ -61,11 +78,7 @@ Tensor scatter_at(const Call& call, const Tensors& coordinates) {
   if (reduction == "add") {
     result = index_add(old, 0, rows, updates);
   } else if (reduction == "none") {
-    // Models do set one place twice, to the same value, which is also the mean.
-    const Tensor counts = segment_sum(ones({rows.numel(), 1}, dtype, all.device()), rows, size);
-    const Tensor sums = segment_sum(updates, rows, size), divisors = maximum(counts, 1);
-    result =
-        where(counts > 0, is_floating(dtype) ? sums / divisors : floor_divide(sums, divisors), old);
+    result = index_copy(old, 0, rows, where(unsqueeze(is_last(rows, size), 1), updates, 0));
   } else {
     const Tensor hits = unsqueeze(one_hot(rows, size, DType::boolean), -1);
     const Operand neutral = reduction == "mul" ? Operand(1) : Operand(old);

@@ -27,12 +27,9 @@ struct LiteralTrace {
 /// The inputs that a node's values come from, without those that only route its gradients.
 std::span<const Tensor> sources_of(const ir::Node& node);
 
-/// Whether the function is sure to give a row for each row of its arguments, which depends on that
-/// row alone. Its samples can then be taken a few at a time. The arguments have two rows or more.
+/// Whether the function is sure to give a row for each sample of these types, which depends on that
+/// sample alone. `only_count`, from 2 on, is for a function that takes just so many.
 bool keeps_samples_apart(const LiteralTrace::Function& function,
-                         const std::vector<TensorType>& types);
-
-/// A number of samples that is unlikely to be any other size of a model.
-constexpr std::int64_t telling_batch = 101;
+                         const std::vector<TensorType>& samples, std::int64_t only_count = 0);
 
 }  // namespace glia::onnx

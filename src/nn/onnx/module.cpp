@@ -115,8 +115,12 @@ class Imported : public nn::Layer<Imported> {
       if (ports[i].takes(inputs[i].shape()) &&
           (is_floating(ports[i].dtype) || !is_floating(inputs[i].dtype())))
         continue;
-      fail<InputError>("the input '{}' must be {} {}, not {}", ports[i].name, ports[i].dtype,
-                       ports[i].describe_shape(), inputs[i].type());
+      fail<InputError>(
+          "the input '{}' must be {} {}, not {}{}", ports[i].name, ports[i].dtype,
+          ports[i].describe_shape(), inputs[i].type(),
+          ports[i].shape.size() == inputs[i].rank() && !ports[i].takes(inputs[i].shape())
+              ? "; for other sizes, export it with dynamic axes"
+              : "");
     }
   }
 
@@ -149,6 +153,28 @@ class Imported : public nn::Layer<Imported> {
   std::vector<Buffer> buffers_;
 };
 
+/// The nodes, but with each reshape that starts with this size taking it from its input.
+std::vector<Node> with_open_reshapes(const std::vector<Node>& nodes, Integer batch) {
+  std::unordered_map<std::string, Tensor> constants;
+  std::vector<Node> changed;
+  for (Node node : nodes) {
+    const bool is_reshape =
+        node.op == "Reshape" && node.inputs.size() == 2 && node.outputs.size() == 1;
+    const Tensor given = is_reshape ? constants[node.inputs[1]] : Tensor();
+    Shape shape = given.defined() ? Shape(given.to_vector<Integer>()) : Shape();
+    if (!shape.empty() && shape[0] == batch && std::ranges::count(shape, 0) == 0) {
+      shape[0] = std::ranges::count(shape, -1) > 0 ? 0 : -1;
+      node.inputs[1] = node.outputs[0] + ".open_shape";
+      node.attributes = Config::table();
+      changed.push_back(
+          {.op = "Constant", .outputs = {node.inputs[1]}, .value = integer_vector(shape)});
+    }
+    if (node.op == "Constant" && node.outputs.size() == 1) constants[node.outputs[0]] = node.value;
+    changed.push_back(std::move(node));
+  }
+  return changed;
+}
+
 }  // namespace
 
 std::vector<Port> inputs_of(const Config& architecture) {
@@ -169,43 +195,46 @@ std::string likest_layer(const Config& architecture) {
   return std::ranges::any_of(architecture["graph"]["nodes"].items(), convolves) ? "conv" : "linear";
 }
 
-bool takes_samples(const nn::Module& model, std::vector<TensorType> samples) {
+bool takes_samples(const nn::Module& model, const std::vector<TensorType>& samples) {
   if (model.config().contains("batch")) return true;
-  for (TensorType& type : samples) type.shape.insert(0, telling_batch);
+
   return !samples.empty() &&
          keeps_samples_apart([&](const Tensors& inputs) { return model.call(inputs); }, samples);
 }
 
 Config with_dynamic_batch(Config architecture) {
-  const Program program(architecture);
-  std::vector<Port> inputs = program.graph.inputs, outputs = program.graph.outputs;
-  const Integer batch = inputs.empty() || inputs[0].shape.empty() ? 0 : inputs[0].shape[0];
-  for (std::vector<Port>* ports : {&inputs, &outputs}) {
+  Program program(architecture);
+  Graph& graph = program.graph;
+  if (graph.inputs.empty() || !std::ranges::all_of(graph.inputs, &Port::has_fixed_samples))
+    return architecture;
+  const Integer batch = graph.inputs[0].shape[0];
+  for (std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
     for (Port& port : *ports) {
       if (batch < 1 || port.shape.empty() || port.shape[0] != batch) return architecture;
       port.shape[0] = dynamic;
       port.axis_names[0] = "batch";
     }
   }
-  const auto keeps_apart = [&](Integer samples) {
-    std::vector<TensorType> types;
-    for (const Port& input : inputs) {
-      types.push_back({input.shape, input.dtype});
-      types.back().shape[0] = samples;
-      if (std::ranges::count(types.back().shape, dynamic) > 0) return false;
+  std::vector<TensorType> samples;
+  for (const Port& input : graph.inputs)
+    samples.push_back({input.shape.range(1, input.shape.size()), input.dtype});
+  Tensors stored;
+  for (const Port& cell : program.cells) stored.push_back(placeholder({cell.shape, cell.dtype}));
+  const auto function = [&](const Tensors& x) { return program.run_with(stored, x); };
+
+  const std::vector<Node> as_given = graph.nodes;
+  if (!keeps_samples_apart(function, samples)) {
+    graph.nodes = with_open_reshapes(as_given, batch);
+    if (!keeps_samples_apart(function, samples)) {
+      graph.nodes = as_given;
+      if (batch > 1 && !keeps_samples_apart(function, samples, batch)) return architecture;
+      architecture.set("batch", batch);
     }
-    Tensors stored;
-    for (const Port& cell : program.cells) stored.push_back(placeholder({cell.shape, cell.dtype}));
-    return keeps_samples_apart([&](const Tensors& x) { return program.run_with(stored, x); },
-                               types);
-  };
-  if (!keeps_apart(telling_batch)) {
-    if (batch > 1 && !keeps_apart(batch)) return architecture;
-    architecture.set("batch", batch);
   }
-  Config graph = architecture["graph"];
-  return architecture.set(
-      "graph", graph.set("inputs", to_config(inputs)).set("outputs", to_config(outputs)));
+  Config table = architecture["graph"];
+  const Config changed = to_config(graph);
+  for (const std::string& key : changed.keys()) table.set(key, changed[key]);
+  return architecture.set("graph", table);
 }
 
 }  // namespace glia::onnx

@@ -23,7 +23,7 @@ std::vector<Port> outputs_of(const Config& architecture);
 std::string likest_layer(const Config& architecture);
 
 /// Whether the model takes samples of these types apart, as `keeps_samples_apart`.
-bool takes_samples(const nn::Module& model, std::vector<TensorType> samples);
+bool takes_samples(const nn::Module& model, const std::vector<TensorType>& samples);
 
 /// Gives a graph that has a fixed number of samples a dynamic one, if it keeps them apart.
 Config with_dynamic_batch(Config architecture);

@@ -1,9 +1,10 @@
 // Follows the axis of the samples through a trace, to see that nothing acts along it.
+#include <glia/ops.hpp>
+
 #include "nn/onnx/literal_trace.hpp"
 #include "ops/views.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace glia::onnx {
 namespace {
@@ -23,16 +24,15 @@ class SampleTracker {
     for (const Tensor& argument : trace.arguments) axes_[&ir::Value::of(argument)] = {0, 1};
   }
 
-  /// False if the node may mix samples, or treat them by their position or their number.
+  /// False if the node may mix samples, or treat them by their position.
   bool follow(const ir::Node& node) {
     const std::span<const Tensor> inputs = sources_of(node);
-    for (const Tensor& x : inputs) note_if_repeated(x);
-    if (std::ranges::any_of(inputs, [&](const Tensor& x) { return tells_count(x); }) &&
-        std::ranges::any_of(inputs, [&](const Tensor& x) { return find(x) != nullptr; })) {
-      return false;
-    }
-    const auto leader =
-        std::ranges::find_if(inputs, [&](const Tensor& x) { return find(x) != nullptr; });
+    const auto has_samples = [&](const Tensor& x) { return find(x) != nullptr; };
+    const ir::Form form = ir::primitive(node.op).form;
+    const bool keeps_repeats = form == ir::Form::view || form == ir::Form::alias ||
+                               (form == ir::Form::elementwise && node.op != Op::copy);
+    if (!keeps_repeats && std::ranges::none_of(inputs, has_samples)) note_if_repeated(inputs[0]);
+    const auto leader = std::ranges::find_if(inputs, has_samples);
     if (leader == inputs.end()) return true;
     const std::optional<SampleAxis> result = through(node, *find(*leader), leader - inputs.begin());
     if (!result) return false;
@@ -52,21 +52,17 @@ class SampleTracker {
 
   /// A value that is the same for all samples, such as a first state, is each one's own too.
   void note_if_repeated(const Tensor& x) {
-    const auto axis = std::ranges::find(x.shape(), telling_batch) - x.shape().begin();
-    if (count_ == telling_batch && axis < x.rank() && ir::Value::of(x).strides[axis] == 0) {
-      axes_.try_emplace(&ir::Value::of(x), SampleAxis{axis, 1});
+    for (std::int64_t axis = 0; axis < x.rank(); ++axis) {
+      if (x.size(axis) == count_ && ir::Value::of(x).strides[axis] == 0) {
+        axes_.try_emplace(&ir::Value::of(x), SampleAxis{axis, 1});
+      }
     }
-  }
-
-  bool tells_count(const Tensor& x) const {
-    const double value = ir::constant_value(x).value_or(0);
-    return count_ == telling_batch && (value == count_ || std::abs(value * count_ - 1) < 1e-6);
   }
 
   /// Whether each input has its samples there, or is the same for all of them.
   bool line_up(std::span<const Tensor> inputs, const SampleAxis& at) const {
     return std::ranges::all_of(inputs, [&](const Tensor& x) {
-      return find(x) != nullptr ? *find(x) == at : ir::Value::of(x).strides[at.axis] == 0;
+      return ir::Value::of(x).strides[at.axis] == 0 || (find(x) != nullptr && *find(x) == at);
     });
   }
 
@@ -127,17 +123,43 @@ class SampleTracker {
   std::unordered_map<const ir::Value*, SampleAxis> axes_;
 };
 
+bool follows_samples(const LiteralTrace& trace) {
+  SampleTracker tracker(trace);
+  return std::ranges::all_of(trace.nodes,
+                             [&](const ir::Node* node) { return tracker.follow(*node); }) &&
+         std::ranges::all_of(trace.results,
+                             [&](const Tensor& y) { return tracker.has_row_per_sample(y); });
+}
+
+/// The least and the greatest entry of each constant that meets the data or a cell.
+std::vector<double> constants_in(const LiteralTrace& trace) {
+  std::vector<double> ends;
+  for (const ir::Node* node : trace.nodes) {
+    for (Tensor x : node->outputs[0].is_traced() ? sources_of(*node) : std::span<const Tensor>()) {
+      if (ir::Value::of(x).is_traced() || x.numel() == 0) continue;
+      for (std::int64_t axis = x.rank() - 1; axis >= 0; --axis) {
+        if (ir::Value::of(x).strides[axis] == 0) x = select(x, axis, 0);
+      }
+      ends.insert(ends.end(), {min(x).item<double>(), max(x).item<double>()});
+    }
+  }
+  return ends;
+}
+
 }  // namespace
 
 bool keeps_samples_apart(const LiteralTrace::Function& function,
-                         const std::vector<TensorType>& types) {
+                         const std::vector<TensorType>& samples, std::int64_t only_count) {
+  const auto trace_of = [&](std::int64_t count) {
+    std::vector<TensorType> types = samples;
+    for (TensorType& type : types) type.shape.insert(0, count);
+    return LiteralTrace(function, types);
+  };
   try {
-    const LiteralTrace trace(function, types);
-    SampleTracker tracker(trace);
-    return std::ranges::all_of(trace.nodes,
-                               [&](const ir::Node* node) { return tracker.follow(*node); }) &&
-           std::ranges::all_of(trace.results,
-                               [&](const Tensor& y) { return tracker.has_row_per_sample(y); });
+    if (only_count > 0) return follows_samples(trace_of(only_count));
+    // Primes, which are unlikely to be any other size of the model.
+    const LiteralTrace trace = trace_of(101);
+    return follows_samples(trace) && constants_in(trace) == constants_in(trace_of(103));
   } catch (const Error&) {
     return false;  // It takes no such sizes, or needs to see its data.
   }

@@ -94,4 +94,30 @@ nn::Module adapted(const nn::Module& model, const Side& inputs) {
   return nn::restore_module(architecture, model.state());
 }
 
+bool takes_float64(const Config& architecture) {
+  return std::ranges::count(onnx::inputs_of(architecture), DType::float64, &onnx::Port::dtype) > 0;
+}
+
+bool gives_probabilities(const Config& architecture, const Schema* stored) {
+  if (stored != nullptr)
+    return stored->output == Output::values &&
+           stored->targets.names() == onnx::Names{"probability"};
+  const onnx::Graph graph = onnx::graph_from(architecture["graph"]);
+  return std::ranges::any_of(graph.nodes, [&](const onnx::Node& node) {
+    return (node.op == "Softmax" || node.op == "Sigmoid") &&
+           node.outputs == onnx::Names{graph.outputs.at(0).name};
+  });
+}
+
+void advise_on_weights(const nn::Module& model, std::vector<std::string>& advice) {
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    if (!parameter.trainable() || !(name.ends_with(".folded") || name.starts_with("onnx::")))
+      continue;
+    return advice.push_back(
+        fmt::format("'{}' is a weight that PyTorch's exporter made of others; to train just the "
+                    "parameters that PyTorch has, export with optimize=False",
+                    name));
+  }
+}
+
 }  // namespace glia::job

@@ -21,4 +21,10 @@ Side arrange_targets_for(const nn::Module& model, const std::vector<Column>& col
 /// The model with its weights, as one that takes this side's joined samples and has one output.
 nn::Module adapted(const nn::Module& model, const Side& inputs);
 
+bool takes_float64(const Config& architecture);
+/// Whether it ends in a softmax or a sigmoid. `stored` is the file's schema, if it has one.
+bool gives_probabilities(const Config& architecture, const Schema* stored);
+/// Adds a line if it would train weights that PyTorch's exporter has made of others.
+void advise_on_weights(const nn::Module& model, std::vector<std::string>& advice);
+
 }  // namespace glia::job

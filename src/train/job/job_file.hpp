@@ -2,7 +2,7 @@
 
 #include <glia/config.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <vector>

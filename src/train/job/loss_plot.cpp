@@ -1,6 +1,6 @@
 #include "train/job/loss_plot.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

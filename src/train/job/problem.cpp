@@ -115,6 +115,7 @@ class Problem {
     job_.options.checkpoint.identity.set("data", identity);
     if (validation_ != nullptr) job_.resolved.set("validation", set_up_validation());
     job_.resolved.set("model", resolved_model());
+    if (is_imported()) advise_on_weights(job_.model, job_.advice);
   }
 
   /// For samples that a program will hand in. [data] only names and shapes them, if at all.
@@ -212,10 +213,19 @@ class Problem {
     }
     first_layer_ = first_layer_type(architecture_);
     schema_.input_dtype = takes_indices(first_layer_) ? DType::int64 : dtype();
+    if (is_imported() && takes_float64(architecture_)) schema_.input_dtype = DType::float64;
   }
 
   void match_loss() {
     const Output output = output_for(job_.options.loss);
+    const bool takes_logits = output == Output::class_logits || output == Output::binary_logits;
+    if (is_imported() && takes_logits &&
+        gives_probabilities(architecture_, has_stored_schema_ ? &schema_ : nullptr)) {
+      model_["from"].refuse(
+          fmt::format("this model gives probabilities, and {} takes logits; start from one without "
+                      "the last softmax or sigmoid",
+                      job_.options.loss.type()));
+    }
     if (has_stored_schema_ && output != schema_.output) {
       model_["from"].refuse(fmt::format("this model was trained with another kind of loss than {}",
                                         job_.options.loss.type()));
@@ -273,8 +283,11 @@ class Problem {
       schema_.targets = is_imported() ? arrange_targets_for(job_.model, targets, channels)
                                       : arrange(targets, channels);
     }
-    job_.target_type =
-        io::blaming(place.origin(), [&] { return match_output(schema_, output, dtype()); });
+    job_.target_type = io::blaming(place.origin(), [&] {
+      return match_output(
+          schema_, output,
+          is_imported() && is_floating(outputs[0].dtype) ? outputs[0].dtype : dtype());
+    });
   }
 
   void check(const Samples& samples) const {

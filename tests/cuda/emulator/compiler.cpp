@@ -3,7 +3,7 @@
 #include "cuda/emulator/emulator.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nvrtc.h>
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 // NCCL among the processes of one machine, which leave each other files.
 #include "cuda/emulator/emulator.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nccl.h>
 #include <unistd.h>
 

@@ -20,7 +20,7 @@ Notes notes_in(const Entries& entries) {
 template <class Message>
 Notes later_notes(const Message& message, int number) {
   google::protobuf::UnknownFieldSet fields;
-  fields.ParseFromString(message.SerializeAsString());
+  if (!fields.ParseFromString(message.SerializeAsString())) return {};
   std::vector<proto::StringStringEntryProto> entries;
   for (int i = 0; i < fields.field_count(); ++i) {
     const google::protobuf::UnknownField& field = fields.field(i);
