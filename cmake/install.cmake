@@ -60,7 +60,8 @@ endif()
 
 install(EXPORT glia NAMESPACE glia:: FILE glia-core.cmake DESTINATION ${package_folder})
 install(FILES cmake/glia-config.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(glia-config-version.cmake COMPATIBILITY SameMinorVersion)
+# A program written against one release builds against every later one.
+write_basic_package_version_file(glia-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/glia-config-version.cmake DESTINATION ${package_folder})
 
 if(PROJECT_IS_TOP_LEVEL)

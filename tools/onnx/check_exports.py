@@ -42,8 +42,8 @@ def main() -> None:
     for model in sorted(Path(sys.argv[1]).glob("*.onnx")):
         try:
             errors[model.name] = largest_error(model)
-        except Exception as error:  # The runtime's errors have no base of their own.
-            print(f"{model.name}: {error}")
+        except Exception as failure:  # The runtime's errors have no base of their own.
+            print(f"{model.name}: {failure}")
             errors[model.name] = np.inf
     beyond = {name: error for name, error in errors.items() if error > TOLERANCE}
     for name, error in beyond.items():

@@ -98,13 +98,26 @@ def export(name: str, model: nn.Module, example: tuple[Tensor, ...], axes: list[
 
 def main() -> None:
     torch.manual_seed(0)
-    cases = [
+    # Each has a name, a model, examples, their dynamic axes, and inputs of other sizes.
+    cases: list[tuple[str, nn.Module, list[torch.Tensor], list[int], list[torch.Tensor]]] = [
         ("unet", UNet(), [torch.randn(2, 2, 16, 24)], [0, 2, 3], [torch.randn(3, 2, 8, 12)]),
         ("lstm", Forecaster(), [torch.randn(2, 5, 3)], [0, 1], [torch.randn(3, 7, 3)]),
-        ("transformer", Transformer(), [torch.randint(20, (2, 6))], [0, 1], [torch.randint(20, (3, 9))]),
-        ("closure", Closure(), [torch.randn(4, 2, 3), torch.randn(4)], [], [torch.randn(7, 2, 3), torch.randn(7)]),
+        (
+            "transformer",
+            Transformer(),
+            [torch.randint(20, (2, 6))],
+            [0, 1],
+            [torch.randint(20, (3, 9))],
+        ),
+        (
+            "closure",
+            Closure(),
+            [torch.randn(4, 2, 3), torch.randn(4)],
+            [],
+            [torch.randn(7, 2, 3), torch.randn(7)],
+        ),
     ]
-    results = {}
+    results: dict[str, torch.Tensor] = {}
     for name, model, example, axes, inputs in cases:
         export(name, model, tuple(example), axes)
         outputs = model(*inputs)

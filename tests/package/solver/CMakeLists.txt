@@ -2,7 +2,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(solver C)
 
-find_package(glia 0.1 REQUIRED)
+find_package(glia 0.0 REQUIRED)  # Any later release will do.
 add_executable(in_c main.c)
 target_link_libraries(in_c PRIVATE glia::glia)
 
