@@ -64,6 +64,8 @@ int thread_count() {
   return std::min(usable_processors(), omp_get_max_threads());
 }
 
+bool is_thread_count_chosen() { return scoped_threads > 0 || process_threads > 0; }
+
 bool is_launched_as_rank() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
   return std::ranges::any_of(
