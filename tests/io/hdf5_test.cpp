@@ -11,7 +11,7 @@ namespace glia::test {
 namespace {
 
 #ifdef GLIA_WITH_HDF5
-Tensor ramp() { return reshape(linspace(-2, 3.75, 24), {2, 3, 4}); }
+Tensor ramp() { return reshape(arange(24, DType::float32) / 4 - 2, {2, 3, 4}); }
 
 constexpr const char* netcdf_files[] = {"fixtures/classic.nc", "fixtures/offset64.nc",
                                         "fixtures/data64.nc", "fixtures/netcdf4.nc"};

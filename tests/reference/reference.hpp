@@ -22,6 +22,7 @@ class Stored {
       : tensors_(std::move(tensors)), dtype_(dtype), device_(device) {}
 
   DType dtype() const { return dtype_; }
+  Stored in_float64() const { return {tensors_, DType::float64, device_}; }
   Device device() const { return device_; }
   TensorMap group(const std::string& name) const;
   Tensors inputs() const;

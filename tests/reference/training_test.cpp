@@ -55,6 +55,7 @@ struct TrainingCase {
   double max_norm = 0;
   Module model = mlp({3, 4, 2}, Tanh());
   Tensor (*loss)(const Module&, const Tensors&) = regression;
+  bool needs_float64 = false;
 };
 
 const MakeOptimizer plain_sgd = sgd({.lr = 0.1});
@@ -81,7 +82,11 @@ const std::vector<TrainingCase> runs = {
                                  .eps = 1e-3})},
     {"LBFGS", lbfgs({.max_iter = 1, .max_eval = 25})},
     {"LBFGS.long_steps", lbfgs({.lr = 8, .max_iter = 1, .max_eval = 25, .history_size = 3})},
-    {"LBFGS.short_steps", lbfgs({.lr = 0.1, .max_iter = 1, .max_eval = 25, .history_size = 3})},
+    // In float32, rounding decides how far the search reaches. PyTorch's own result is off by up
+    // to 14% for 9 of 30 orders of these samples.
+    {.name = "LBFGS.short_steps",
+     .make_optimizer = lbfgs({.lr = 0.1, .max_iter = 1, .max_eval = 25, .history_size = 3}),
+     .needs_float64 = true},
     {"LBFGS.no_search", lbfgs({.lr = 0.1, .max_iter = 2, .max_eval = 25, .strong_wolfe = false})},
 
     {"Schedule.constant", plain_sgd, Schedule::constant()},
@@ -121,7 +126,8 @@ const std::vector<TrainingCase> runs = {
      .loss = burgers_residual},
 };
 
-void check_ten_steps(const TrainingCase& run, const Stored& stored, Execution execution) {
+void check_ten_steps(const TrainingCase& run, const Stored& given, Execution execution) {
+  const Stored stored = run.needs_float64 ? given.in_float64() : given;
   const Module model = with_state(run.model, stored);
   const Tensors inputs = stored.inputs();
   const optim::Optimizer optimizer = run.make_optimizer(model.parameters());

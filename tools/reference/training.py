@@ -98,7 +98,6 @@ def optimizers(record: Recorder) -> None:
     lbfgs = partial(optim.LBFGS, max_iter=1, max_eval=25, line_search_fn="strong_wolfe")
     add("LBFGS", lbfgs)
     add("LBFGS.long_steps", partial(lbfgs, lr=8, history_size=3))
-    # With still shorter steps, PyTorch's float32 search parts ways with its own float64 one.
     add("LBFGS.short_steps", partial(lbfgs, lr=0.1, history_size=3))
     add("LBFGS.no_search", partial(optim.LBFGS, lr=0.1, max_iter=2, max_eval=25))
 
