@@ -102,7 +102,7 @@ History train_into(job::RunFolder& folder, job::Job& job) {
 History lead(job::Job& job, const std::string& out) {
   job::RunFolder folder(out, job);
   if (job.logs_to_tensorboard) {
-    job.options.callbacks.push_back(log_tensorboard(
+    job.options.callbacks.push_back(log_summaries(
         out, [&](const TensorMap& metrics) { return job::summarize(job.schema, metrics); }));
   }
   History history;

@@ -12,6 +12,16 @@ function(glia_export patterns name)
   set(${patterns} "${${patterns}}  _ZN${mangled}*; _ZN[KO]${mangled}*; _ZT?N${mangled}E;\n" PARENT_SCOPE)
 endfunction()
 
+# Hides all of a library's symbols but those that match these patterns.
+function(glia_version_script target public private)
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+  set(version GLIA_${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  file(CONFIGURE OUTPUT ${script} CONTENT
+       "${version} {\nglobal:\n${public}local: *;\n};\nGLIA_PRIVATE {\n${private}};\n")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()
+
 set(public "  glia_*;\n")
 foreach(scope "" 2nn 4dist 5check 6memory)
   string(APPEND public "  _ZN4glia${scope}[a-z][a-zA-Z]E*;\n")  # Operators.
@@ -44,10 +54,5 @@ foreach(name IN LISTS names)
   glia_export(private ${name})
 endforeach()
 
-set(version_script ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
-file(CONFIGURE OUTPUT ${version_script} CONTENT
-     "GLIA_${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR} {\nglobal:\n${public}local: *;\n};
-GLIA_PRIVATE {\n${private}};\n")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers} ${private_list})
-target_link_options(glia PRIVATE LINKER:--version-script=${version_script})
-set_property(TARGET glia APPEND PROPERTY LINK_DEPENDS ${version_script})
+glia_version_script(glia "${public}" "${private}")

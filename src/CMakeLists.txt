@@ -5,6 +5,7 @@ pkg_check_modules(Sleef REQUIRED IMPORTED_TARGET sleef)
 find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Iconv REQUIRED)
 pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(XXHash REQUIRED IMPORTED_TARGET libxxhash)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
@@ -33,7 +34,8 @@ target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
 target_include_directories(glia SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
 target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
-                                   ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash ${CMAKE_DL_LIBS})
+                                   ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash Iconv::Iconv
+                                   ${CMAKE_DL_LIBS})
 target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.

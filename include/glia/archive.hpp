@@ -22,7 +22,7 @@ struct Archive {
     if constexpr (std::is_convertible_v<T, Tensor>) {
       tensors.set(name, value);
     } else if constexpr (std::is_arithmetic_v<T>) {
-      tensors.set(name, scalar(value, dtype_of<T>()));
+      tensors.set(name, scalar(static_cast<Stored<T>>(value), dtype_of<Stored<T>>()));
     } else {
       tensors.set(name, tensor(value));
     }
@@ -34,7 +34,7 @@ struct Archive {
     if constexpr (std::is_same_v<T, Tensor>) {
       return tensors[name];
     } else if constexpr (std::is_arithmetic_v<T>) {
-      return tensors[name].item<T>();
+      return static_cast<T>(tensors[name].item<Stored<T>>());
     } else {
       return tensors[name].to_vector<typename T::value_type>();
     }
@@ -44,6 +44,11 @@ struct Archive {
   void set_text(std::string_view name, std::string text);
   /// Null if the name is absent.
   const std::string* find_text(std::string_view name) const;
+
+ private:
+  /// Counts, such as a `size_t`, have no dtype of their own.
+  template <class T>
+  using Stored = std::conditional_t<(std::is_unsigned_v<T> && sizeof(T) > 1), std::int64_t, T>;
 };
 
 /// Writes a safetensors file. Equal contents give equal bytes on any machine.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <limits>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,8 +36,8 @@ class Config {
   static Config table();
 
   Kind kind() const { return kind_; }
-  /// The value as bool, int64_t, double (from an integer too), std::string, Axes (from one integer
-  /// or a list) or std::vector<double>.
+  /// The value as bool, an integer type, a floating-point type (from an integer too), std::string,
+  /// Axes (from one integer or a list) or std::vector<double>.
   template <class T>
   T as() const;
   /// The items of a list, or the values of a table in the order of `keys`.
@@ -55,6 +56,9 @@ class Config {
   template <class T>
   T get(std::string_view key, T fallback) const {
     return contains(key) ? get<T>(key) : std::move(fallback);
+  }
+  std::string get(std::string_view key, const char* fallback) const {
+    return get<std::string>(key, fallback);
   }
 
   /// Adds an entry to a table or a null value, or replaces the one of that key.
@@ -105,6 +109,20 @@ template <>
 Axes Config::as() const;
 template <>
 std::vector<double> Config::as() const;
+
+template <class T>
+T Config::as() const {
+  static_assert(std::is_arithmetic_v<T>, "a Config holds no such type");
+  if constexpr (std::is_integral_v<T>) {
+    const auto value = as<std::int64_t>();
+    using Limits = std::numeric_limits<T>;
+    require(std::in_range<T>(value), "an integer from " + std::to_string(Limits::min()) + " to " +
+                                         std::to_string(Limits::max()));
+    return static_cast<T>(value);
+  } else {
+    return static_cast<T>(as<double>());
+  }
+}
 
 /// One line in the style of TOML: `{type = "linear", out = 64}`.
 std::string to_string(const Config& config);

@@ -88,6 +88,10 @@ class Tensor {
   void copy_to(std::span<T> out) const {
     copy_out(out.data(), dtype_of<T>(), static_cast<std::int64_t>(out.size()));
   }
+  template <class T, std::size_t Size>
+  void copy_to(std::span<T, Size> out) const {
+    copy_to(std::span<T>(out));
+  }
 
   // A view brings the elements to the host or to a device, and pins them there while it is open.
 

@@ -30,4 +30,6 @@ struct Made {
 Made make_child(const std::string& name, const Config& config,
                 const std::vector<TensorType>& inputs);
 
+bool is_builtin(const std::string& type);
+
 }  // namespace glia::nn

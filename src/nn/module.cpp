@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/fault.hpp"
+#include "nn/builtin.hpp"
 #include "nn/walk.hpp"
 #include "ops/named_cells.hpp"
 
@@ -93,6 +94,10 @@ Config Module::config() const {
   Config config = Walk::shared(*this).config;
   if (!name_.empty()) config.set("name", name_);
   self().describe(config);
+  // Under its base's type it would be rebuilt as that, and compute something else.
+  if (self().forward_overrides().classes > 1 && is_builtin(config.type())) {
+    config.set("type", "extended_" + config.type());
+  }
   return config;
 }
 
@@ -181,7 +186,11 @@ void Module::to(Device device) const {
 
 std::vector<Tensor> Module::call(const std::vector<Tensor>& inputs) const {
   std::vector<Tensor> outputs;
-  enter(inputs, [&] { outputs = self().forward_many(inputs); });
+  const ForwardOverrides overrides = self().forward_overrides();
+  const bool hides_many = overrides.is_single && overrides.has_many;
+  enter(inputs, [&] {
+    outputs = hides_many ? self().Module::forward_many(inputs) : self().forward_many(inputs);
+  });
   return outputs;
 }
 
@@ -212,8 +221,9 @@ void Module::enter(const std::vector<Tensor>& inputs, const std::function<void()
   }
 }
 
-Tensor Module::forward(const Tensor& /*input*/) const {
-  refuse("its class overrides neither forward nor forward_many");
+Tensor Module::forward(const Tensor& input) const {
+  if (!forward_overrides().has_many) refuse("its class overrides neither forward nor forward_many");
+  return only_output(forward_many({input}));
 }
 
 std::vector<Tensor> Module::forward_many(const std::vector<Tensor>& inputs) const {

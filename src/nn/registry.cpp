@@ -26,15 +26,20 @@ class Registry {
     return types_;
   }
 
+  bool is_builtin(const std::string& name) {
+    const auto all = types();
+    return std::any_of(all->begin(), all->begin() + builtin_count_,
+                       [&](const ModuleType& type) { return type.name == name; });
+  }
+
   void add(ModuleType type) {
+    if (is_builtin(type.name)) fail("register_module: '{}' is one of Glia's own types", type.name);
     const std::lock_guard lock(mutex_);
     Types types = *types_;
     const auto found = std::find_if(types.begin(), types.end(),
                                     [&](const ModuleType& old) { return old.name == type.name; });
     if (found == types.end()) {
       types.push_back(std::move(type));
-    } else if (found - types.begin() < builtin_count_) {
-      fail("register_module: '{}' is one of Glia's own types", type.name);
     } else {
       *found = std::move(type);
     }
@@ -130,6 +135,8 @@ Module restore_module(const Config& config, const State& state) {
   module.load_state(state);
   return module;
 }
+
+bool is_builtin(const std::string& type) { return Registry::instance().is_builtin(type); }
 
 void register_module(ModuleType type) {
   if (type.name.empty() || !type.make) fail("register_module: a type needs a name and a factory");

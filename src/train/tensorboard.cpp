@@ -113,8 +113,8 @@ nn::Named<double> single_numbers(const TensorMap& metrics) {
 
 }  // namespace
 
-Callback log_tensorboard(std::string folder,
-                         std::function<nn::Named<double>(const TensorMap&)> summarize) {
+Callback log_summaries(std::string folder,
+                       std::function<nn::Named<double>(const TensorMap&)> summarize) {
   // Only the root has one.
   const auto file = std::make_shared<std::optional<EventFile>>();
   const auto open = [file, folder = std::move(folder)](Progress& progress) {
@@ -144,7 +144,7 @@ Callback log_tensorboard(std::string folder,
 }
 
 Callback log_tensorboard(std::string folder) {
-  return log_tensorboard(std::move(folder), single_numbers);
+  return log_summaries(std::move(folder), single_numbers);
 }
 
 }  // namespace glia

@@ -5,7 +5,7 @@
 namespace glia {
 
 /// `log_tensorboard`, with the numbers that `summarize` makes of an epoch's metrics.
-Callback log_tensorboard(std::string folder,
-                         std::function<nn::Named<double>(const TensorMap& metrics)> summarize);
+Callback log_summaries(std::string folder,
+                       std::function<nn::Named<double>(const TensorMap& metrics)> summarize);
 
 }  // namespace glia

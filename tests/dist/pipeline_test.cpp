@@ -211,6 +211,17 @@ TEST(Pipeline, CutsOnlyWhereTheSamplesComeFirst) {
   });
 }
 
+TEST(Pipeline, RefusesAClassWhoseOwnForwardPassItWouldSkip) {
+  struct Doubled : nn::Layer<Doubled, nn::Sequential> {
+    Doubled() : Layer({nn::Linear(2, 2), nn::Linear(2, 2)}) {}
+    Tensor forward(const Tensor& x) const override { return 2 * Sequential::forward(x); }
+  };
+  on_ranks(2, [](const Communicator& world) {
+    const Grid grid(world, 2);
+    expect_failure([&] { Pipeline(Doubled(), grid, {.cuts = {1}}); }, {"forward pass of its own"});
+  });
+}
+
 TEST(Pipeline, RefusesOnEveryRankWhatCannotWork) {
   on_ranks(3, [](const Communicator& world) {
     const Grid grid(world, 3);

@@ -5,8 +5,7 @@
 
 #include <glia/archive.hpp>
 #include <glia/files.hpp>
-#include <glia/ops/creation.hpp>
-#include <glia/ops/shaping.hpp>
+#include <glia/ops.hpp>
 
 #include <unistd.h>
 #include <zlib.h>
@@ -20,7 +19,7 @@ using namespace std::string_literals;
 using Names = std::vector<std::string>;
 
 /// What tools/make_file_fixtures.py calls VALUES.
-Tensor values() { return reshape(linspace(-2, 3.75, 24), {2, 3, 4}); }
+Tensor values() { return reshape(arange(24, DType::float32) / 4 - 2, {2, 3, 4}); }
 
 std::string npy(const std::string& header, const std::string& data = "") {
   return "\x93NUMPY\x01\0"s + io::little_endian(header.size(), 2) + header + data;
@@ -195,6 +194,7 @@ TEST_F(Files, AnArchiveKeepsTensorsNumbersVectorsAndText) {
   archive.put("field", transpose(values()));
   archive.put("half", values().to(DType::bfloat16));
   archive.put("steps", 9007199254740993);
+  archive.put("count", std::size_t{3});
   archive.put("rates", std::vector{0.1, 0.2});
   archive.set_text("note", "a \"quoted\"\nlíne");
   save(archive, scratch.path("a"));
@@ -203,6 +203,7 @@ TEST_F(Files, AnArchiveKeepsTensorsNumbersVectorsAndText) {
   for (const auto& [name, tensor] : archive.tensors)
     EXPECT_TRUE(near(loaded.tensors[name], tensor));
   EXPECT_EQ(loaded.get<std::int64_t>("steps"), 9007199254740993);
+  EXPECT_EQ(loaded.get<std::size_t>("count"), 3);
   EXPECT_EQ(loaded.get<std::vector<double>>("rates"), (std::vector{0.1, 0.2}));
   EXPECT_EQ(*loaded.find_text("note"), "a \"quoted\"\nlíne");
   EXPECT_EQ(loaded.find_text("other"), nullptr);

@@ -31,6 +31,14 @@ TEST(Config, ReadsValuesAsTheirKindOnly) {
   EXPECT_TRUE(fails([] { Config(1e300).as<std::int64_t>(); }, {"must be an integer"}));
 }
 
+TEST(Config, ReadsNumbersAndTextsAsThePlainTypesOfCpp) {
+  const Config config{{"out", 300}, {"rate", 0.5}};
+  EXPECT_EQ(config.get("out", 1), 300);
+  EXPECT_EQ(config.get<float>("rate"), 0.5f);
+  EXPECT_EQ(config.get("activation", "relu"), "relu");
+  EXPECT_TRUE(fails([&] { config.get<std::uint8_t>("out"); }, {"'out'", "0 to 255", "300"}));
+}
+
 TEST(Config, ComparesByContentAndPrintsAsToml) {
   const Config config{{"name", "a\"b\n"}, {"size", Shape{2, 3}}, {"p", 0.5}};
   EXPECT_EQ(to_string(config), R"({name = "a\"b\u000a", size = [2, 3], p = 0.5})");

@@ -20,6 +20,9 @@ TEST(Tensors, AreMadeWithTheirTypesAndValues) {
   EXPECT_TRUE(near(full({2}, 7, DType::int32), tensor({7, 7})));
   EXPECT_TRUE(holds(linspace(-1, 1, 5), {-1, -0.5, 0, 0.5, 1}));
   EXPECT_TRUE(holds(linspace(3, 4, 1), {3}));
+  std::array<double, 3> halves{};
+  linspace(0, 1, 3).copy_to(std::span(halves));
+  EXPECT_EQ(halves, (std::array{0.0, 0.5, 1.0}));
   EXPECT_TRUE(holds(eye(2), {1, 0, 0, 1}));
   constexpr std::int64_t big = (std::int64_t{1} << 53) + 1;
   EXPECT_EQ(scalar(big, DType::int64).item<std::int64_t>(), big);

@@ -54,9 +54,11 @@ class MultiheadAttention : public Layer<MultiheadAttention> {
   Parameter in_proj_bias;
   Linear out_proj;
 
- private:
+ protected:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
+
+ private:
   Tensor attend_to(const std::vector<Tensor>& inputs, const AttentionMasks& masks) const;
   std::vector<Tensor> project(const Tensor& x, std::int64_t first, std::int64_t count) const;
   Tensor mix(const std::vector<Tensor>& heads, const Tensor& mask, bool is_causal) const;
@@ -82,7 +84,7 @@ class LearnedPositions : public Layer<LearnedPositions> {
   /// [max_length, embed_dim]
   Parameter weight;
 
- private:
+ protected:
   Tensor forward(const Tensor& x) const override;
   void members(Members& members) override;
 };

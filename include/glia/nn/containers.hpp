@@ -23,11 +23,11 @@ class Container : public Layer<Container> {
   using Flow = std::function<std::vector<Tensor>(const Container&, const std::vector<Tensor>&)>;
   Container(Config config, const std::vector<Module>& layers, Flow flow);
 
- private:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
   void describe(Config& config) const override;
 
+ private:
   std::vector<Module> layers_;
   Flow flow_;
 };

@@ -16,9 +16,10 @@ class Lambda : public Layer<Lambda> {
   /// For `least` to `most` inputs, and any number of outputs.
   Lambda(TensorFunction function, std::size_t least, std::size_t most, Config config = "lambda");
 
- private:
+ protected:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
 
+ private:
   TensorFunction function_;
   std::size_t least_;
   std::size_t most_;

@@ -62,10 +62,12 @@ class GraphBlock : public Layer<GraphBlock> {
 
   Graph update(const Graph& graph) const;
 
- private:
+ protected:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
   void describe(Config& config) const override;
+
+ private:
   Graph pass_messages(Graph graph) const;
 
   Module edge_, node_, global_;
@@ -88,10 +90,11 @@ class GraphConv : public Layer<GraphConv> {
   Linear lin;
   Parameter bias;
 
- private:
+ protected:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
 
+ private:
   GraphConvOptions options_;
 };
 

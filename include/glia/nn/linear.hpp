@@ -20,10 +20,11 @@ class Linear : public Layer<Linear> {
   Parameter weight;
   Parameter bias;
 
- private:
+ protected:
   Tensor forward(const Tensor& x) const override;
   void members(Members& members) override;
 
+ private:
   std::int64_t dim_;
 };
 
@@ -41,10 +42,11 @@ class ScaleShift : public Layer<ScaleShift> {
   Parameter weight;
   Parameter bias;
 
- private:
+ protected:
   Tensor forward(const Tensor& x) const override;
   void members(Members& members) override;
 
+ private:
   std::int64_t size_;
   std::int64_t dim_;
 };
@@ -62,10 +64,11 @@ class Embedding : public Layer<Embedding> {
   /// [num_embeddings, out]
   Parameter weight;
 
- private:
+ protected:
   Tensor forward(const Tensor& indices) const override;
   void members(Members& members) override;
 
+ private:
   std::optional<std::int64_t> padding_idx_;
 };
 
@@ -74,9 +77,10 @@ class Dropout : public Layer<Dropout> {
  public:
   explicit Dropout(double p = 0.5);
 
- private:
+ protected:
   Tensor forward(const Tensor& x) const override;
 
+ private:
   double p_;
 };
 

@@ -6,6 +6,7 @@
 #include <glia/context.hpp>
 #include <glia/tensor_map.hpp>
 
+#include <concepts>
 #include <functional>
 #include <iosfwd>
 #include <memory>
@@ -201,7 +202,8 @@ class Module {
   std::string summary() const;
 
  protected:
-  /// Override this for one input and one output, and `forward_many` otherwise.
+  /// Override this for one input and one output, and `forward_many` otherwise. An override of these
+  /// four may call that of the class that it extends.
   virtual Tensor forward(const Tensor& input) const;
   virtual std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const;
   /// Lists every data member that is a parameter, a buffer or a child.
@@ -227,9 +229,18 @@ class Module {
   struct Shared;
   struct Walk;
 
+  /// What the classes down to the most derived one have done to `forward` and `forward_many`.
+  struct ForwardOverrides {
+    int classes = 0;
+    bool has_many = false;
+    /// Whether the last of them overrides `forward` alone.
+    bool is_single = false;
+  };
+
   explicit Module(Config config);
   /// A copy of the most derived object, or the one that this handle holds.
   virtual std::shared_ptr<Module> body() const { return body_; }
+  virtual ForwardOverrides forward_overrides() const { return {}; }
   const Module& self() const { return body_ ? *body_ : *this; }
   Tensor only_output(std::vector<Tensor> outputs) const;
   void unshare();
@@ -279,6 +290,22 @@ class Layer : public Base {
   using Base::Base;
 
  private:
+  template <class, class>
+  friend class Layer;
+
+  Module::ForwardOverrides forward_overrides() const override {
+    // An override has another type than what it hides, unless it is out of reach altogether.
+    const bool keeps_single = requires {
+      requires std::same_as<decltype(&Derived::forward), decltype(&Layer::forward)>;
+    };
+    const bool keeps_many = requires {
+      requires std::same_as<decltype(&Derived::forward_many), decltype(&Layer::forward_many)>;
+    };
+    const Module::ForwardOverrides base = Base::forward_overrides();
+    if (keeps_single && keeps_many) return base;
+    return {base.classes + 1, base.has_many || !keeps_many, keeps_many};
+  }
+
   const Derived& whole() const {
     this->require_class(typeid(Derived));
     return static_cast<const Derived&>(*this);

@@ -34,10 +34,10 @@ class Norm : public Layer<Norm> {
   using Formula = std::function<Tensor(const Norm&, const Tensor&)>;
   Norm(const Config& config, const Shape& shape, Formula formula);
 
- private:
   Tensor forward(const Tensor& x) const override { return formula_(*this, x); }
   void members(Members& members) override;
 
+ private:
   Formula formula_;
 };
 

@@ -33,14 +33,15 @@ class Recurrent : public Layer<Recurrent> {
  protected:
   Recurrent(bool has_cell, std::int64_t in, std::int64_t hidden, const RecurrentOptions& options);
 
+  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
+  void members(Members& members) override;
+
  private:
   /// The weights of one direction of one layer.
   struct Weights {
     Parameter input, hidden, input_bias, hidden_bias;
   };
 
-  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
-  void members(Members& members) override;
   RecurrentOutput run_layers(const Tensor& x, const RecurrentState& state) const;
   RecurrentOutput scan(const Weights& weights, const Tensor& x, RecurrentState state,
                        bool reverse) const;

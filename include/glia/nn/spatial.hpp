@@ -30,10 +30,10 @@ class Convolution : public Layer<Convolution> {
   Convolution(int dimensions, bool transposed, std::int64_t in, std::int64_t out,
               const Axes& kernel_size, const ConvLayerOptions& options);
 
- private:
   Tensor forward(const Tensor& x) const override;
   void members(Members& members) override;
 
+ private:
   bool transposed_;
   ConvLayerOptions options_;
 };

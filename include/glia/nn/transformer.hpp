@@ -39,11 +39,12 @@ class TransformerLayer : public Layer<TransformerLayer> {
   TransformerLayer(bool cross, std::int64_t d_model, std::int64_t nhead,
                    const TransformerOptions& options);
 
+  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
+  void members(Members& members) override;
+
  private:
   using Sublayer = std::function<Tensor(const Tensor&)>;
 
-  std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
-  void members(Members& members) override;
   Tensor apply(const Tensor& x, const Sublayer& self_attention, const Tensor& memory,
                const AttentionMasks& memory_masks) const;
 
@@ -113,10 +114,11 @@ class GPT2 : public Layer<GPT2> {
   Tensor generate(const Tensor& prompt, std::int64_t count,
                   const SamplingOptions& options = {}) const;
 
- private:
+ protected:
   Tensor forward(const Tensor& tokens) const override;
   void members(Members& members) override;
 
+ private:
   Embedding wte_;
   LearnedPositions wpe_;
   Dropout dropout_;

@@ -14,10 +14,18 @@ namespace glia {
 namespace dist {
 namespace {
 
+/// The layers are all that a pipeline runs.
+void require_plain(const nn::Sequential& model, const Grid& grid) {
+  if (is_true_anywhere(grid.world(), model.config().type() == "extended_sequential")) {
+    fail_together("Pipeline: the model's class has a forward pass of its own");
+  }
+}
+
 nn::Sequential own_layers(const nn::Sequential& model, const Grid& grid,
                           const PipelineOptions& options) {
   return guarded(grid.world(), [&] {
     const Alone alone;
+    require_plain(model, grid);
     require_same(grid.world(), "models", describe_model(model));
     const std::vector<std::int64_t> bounds = stage_bounds(model, grid.pipeline().size(), options);
     require_same(grid.world(), "stages", to_string(Shape(bounds)));
@@ -63,6 +71,7 @@ Pipeline::Pipeline(const Grid& grid, const nn::Sequential& layers, std::int64_t 
     : grid_(grid), micro_batches_(micro_batches == 0 ? 4 * grid.pipeline().size() : micro_batches) {
   guarded(grid.world(), [&] {
     require_same(grid.world(), "pipelines", fmt::format("{} micro-batches", micro_batches_));
+    require_plain(layers, grid);
     if (micro_batches < 0) fail_together("there cannot be {} micro-batches", micro_batches);
     if (is_true_anywhere(grid.world(), layers.parameters().empty())) {
       fail_together("Pipeline: every stage needs parameters");
