@@ -6,6 +6,7 @@
 #include "nn/onnx/interpreter.hpp"
 #include "nn/onnx/module.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 #include <filesystem>
@@ -94,12 +95,12 @@ NameSet settings_in(const Graph& graph) {
       from_data.insert(node.outputs.begin(), node.outputs.end());
   }
   add_settings(graph, settings);
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (reads_elements(*node) && any_in(settings, node->outputs) &&
-        !any_in(from_data, node->outputs)) {
-      settings.insert(node->inputs.begin(), node->inputs.end());
+  std::for_each(graph.nodes.rbegin(), graph.nodes.rend(), [&](const Node& node) {
+    if (reads_elements(node) && any_in(settings, node.outputs) &&
+        !any_in(from_data, node.outputs)) {
+      settings.insert(node.inputs.begin(), node.inputs.end());
     }
-  }
+  });
   return settings;
 }
 

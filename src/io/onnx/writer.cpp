@@ -3,6 +3,8 @@
 #include "io/output_file.hpp"
 #include "nn/onnx/interpreter.hpp"
 
+#include <algorithm>
+
 namespace glia::onnx {
 
 std::string Writer::unused_name(const std::string& stem) {
@@ -55,9 +57,9 @@ File Writer::finish(std::vector<Port> inputs, std::vector<Port> outputs, const N
     nodes_.push_back({"Identity", {results[i]}, {outputs[i].name}});
     needed.insert(outputs[i].name);
   }
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (needed.contains(node->outputs[0])) needed.insert(node->inputs.begin(), node->inputs.end());
-  }
+  std::for_each(nodes_.rbegin(), nodes_.rend(), [&](const Node& node) {
+    if (needed.contains(node.outputs[0])) needed.insert(node.inputs.begin(), node.inputs.end());
+  });
   std::erase_if(nodes_, [&](const Node& node) { return !needed.contains(node.outputs[0]); });
   std::erase_if(weights_, [&](const Initializer& weight) { return !needed.contains(weight.name); });
   return {written_opset,

@@ -33,7 +33,12 @@ struct Port {
   std::string describe_shape() const;
 };
 
-struct Graph;
+struct Node;
+
+struct Graph {
+  std::vector<Port> inputs, outputs;
+  std::vector<Node> nodes;
+};
 
 struct Node {
   std::string op;
@@ -46,11 +51,6 @@ struct Node {
   /// The attributes that are graphs, and their names.
   std::vector<Graph> bodies = {};
   Names body_names = {};
-};
-
-struct Graph {
-  std::vector<Port> inputs, outputs;
-  std::vector<Node> nodes;
 };
 
 Config to_config(const std::vector<Port>& ports);

@@ -71,7 +71,7 @@ std::vector<Stretch> stretches_of(const Call& call) {
 Tensor source_points(const Stretch& stretch, const std::string& rule) {
   const auto& [axis, size, count, scale, start, end] = stretch;
   const Tensor i = arange(count, DType::float64);
-  const Tensor by_centres = (i + 0.5) / scale - 0.5;
+  Tensor by_centres = (i + 0.5) / scale - 0.5;
   if (rule == "half_pixel") return by_centres;
   if (rule == "half_pixel_symmetric") return by_centres + size / 2.0 * (1 - count / (size * scale));
   if (rule == "pytorch_half_pixel") return count > 1 ? by_centres : i;
