@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace glia::cli {
 namespace {
@@ -51,17 +52,19 @@ template <class Number>
 void add_statistics(Config& entry, const io::ArrayFile& file, const std::string& name,
                     const io::ArrayInfo& array) {
   std::int64_t count = 0;
-  Number least = 0;
-  Number most = 0;
+  Number least = std::numeric_limits<Number>::max();
+  Number most = std::numeric_limits<Number>::lowest();
   long double sum = 0;
   for_each_box(array, [&](const io::Box& box) {
+    long double part = 0;
     for (const Number value : file.read(name, box).to_vector<Number>()) {
       if (!std::isfinite(value)) continue;
-      least = count == 0 ? value : std::min(least, value);
-      most = count == 0 ? value : std::max(most, value);
-      sum += value;
+      least = std::min(least, value);
+      most = std::max(most, value);
+      part += value;
       ++count;
     }
+    sum += part;
   });
   if (count > 0)
     entry.set("min", least).set("max", most).set("mean", static_cast<double>(sum / count));

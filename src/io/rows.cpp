@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view blanks = " \t";
 constexpr std::size_t sampled_lines = 64;
+constexpr std::ptrdiff_t longest_row = 1 << 30;
 
 bool is_blank(char character) { return character == ' ' || character == '\t'; }
 
@@ -186,9 +187,16 @@ class Rows::Splitter {
 Rows::Rows(std::string_view text, char separator, std::span<const std::int64_t> skip_lines,
            const std::string& path)
     : separator_(separator != 0 ? separator : find_separator({text, skip_lines})) {
-  characters_.reserve(text.size());
+  characters_.reserve(text.size() + 1);
+  field_ends_.reserve(text.size() / 2);  // Growing costs more than pages that are never touched.
   Splitter splitter(*this);
+  const char* row_start = nullptr;
   for (Lines lines(text, skip_lines); lines.next();) {
+    if (splitter.open_line() == 0) row_start = lines.text().data();
+    if (lines.text().data() + lines.text().size() - row_start > longest_row) {
+      fail<InputError>("{}:{}: the row is longer than 1 GiB, or a quote in it is never closed",
+                       path, splitter.open_line() != 0 ? splitter.open_line() : lines.number());
+    }
     if (splitter.open_line() != 0) {
       splitter.feed(lines.text(), lines.number());
     } else if (lines.is_comment()) {
@@ -212,22 +220,50 @@ Rows::Rows(std::string_view text, char separator, std::span<const std::int64_t> 
 
 void Rows::add_field(std::string_view text) {
   characters_.append(text);
-  field_starts_.push_back(characters_.size());
+  field_ends_.push_back(characters_.size() - rows_.back().first_character);
+  characters_ += '\0';
+}
+
+/// A whole row without quotes or padding. No branch depends on the text, because in a table of
+/// short numbers the processor would guess wrong at most separators.
+void Rows::add_bare_fields(std::string_view text) {
+  const char separator = separator_;
+  const std::size_t first_character = characters_.size();
+  const std::size_t first_field = field_ends_.size();
+  characters_.append(text) += '\0';
+  field_ends_.resize(first_field + text.size() + 1);
+  std::uint32_t* const first = &field_ends_[first_field];
+  std::uint32_t* last = first;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    *last = i;
+    last += text[i] == separator;
+  }
+  *last = text.size();
+  char* const row = &characters_[first_character];
+  std::for_each(first, last, [&](std::uint32_t end) { row[end] = '\0'; });
+  field_ends_.resize(first_field + (last - first) + 1);
 }
 
 void Rows::end_row(std::int64_t line, bool has_quotes) {
-  const std::size_t first = first_field_.back();
-  if (field_starts_[first] == characters_.size()) {
-    gaps_.push_back({size(), line, has_quotes || field_starts_.size() > first + 2});
-    return field_starts_.resize(first + 1);
+  Row& row = rows_.back();
+  const std::size_t fields = field_ends_.size() - row.first_field;
+  if (characters_.size() - row.first_character == fields) {
+    gaps_.push_back({size(), line, has_quotes || fields > 1});
+    characters_.resize(row.first_character);
+    return field_ends_.resize(row.first_field);
   }
-  first_field_.push_back(field_starts_.size() - 1);
-  lines_.push_back(line);
+  row.line = line;
+  rows_.push_back({characters_.size(), field_ends_.size()});
 }
 
 void Rows::add_plain_row(std::string_view text, std::int64_t line) {
   const bool is_aligned = separator_ == ' ';
   if (is_aligned) text = trim(text);
+  const auto has = [&](char blank) { return text.find(blank) != std::string_view::npos; };
+  if (!has(' ') && (separator_ == '\t' || !has('\t'))) {
+    add_bare_fields(text);
+    return end_row(line, /*has_quotes=*/false);
+  }
   while (true) {
     const std::size_t end = is_aligned ? std::ranges::find_if(text, is_blank) - text.begin()
                                        : std::min(text.find(separator_), text.size());

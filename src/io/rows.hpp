@@ -34,16 +34,18 @@ class Rows {
   };
   const std::vector<Gap>& gaps() const { return gaps_; }
 
-  std::size_t size() const { return lines_.size(); }
+  std::size_t size() const { return rows_.size() - 1; }
   /// Where a row starts in the file, counted from 1.
-  std::int64_t line(std::size_t row) const { return lines_[row]; }
-  std::size_t width(std::size_t row) const { return first_field_[row + 1] - first_field_[row]; }
+  std::int64_t line(std::size_t row) const { return rows_[row].line; }
+  std::size_t width(std::size_t row) const {
+    return rows_[row + 1].first_field - rows_[row].first_field;
+  }
   /// The width without the empty fields at the end.
   std::size_t used_width(std::size_t row) const;
   std::string_view field(std::size_t row, std::size_t column) const {
-    const std::size_t index = first_field_[row] + column;
-    return {characters_.data() + field_starts_[index],
-            field_starts_[index + 1] - field_starts_[index]};
+    const std::size_t index = rows_[row].first_field + column;
+    const std::uint32_t start = column == 0 ? 0 : field_ends_[index - 1] + 1;
+    return {characters_.data() + rows_[row].first_character + start, field_ends_[index] - start};
   }
   bool any_field_has(char character) const {
     return characters_.find(character) != std::string::npos;
@@ -52,7 +54,14 @@ class Rows {
  private:
   class Splitter;
 
+  struct Row {
+    std::size_t first_character = 0;
+    std::size_t first_field = 0;
+    std::int64_t line = 0;
+  };
+
   void add_field(std::string_view text);
+  void add_bare_fields(std::string_view text);
   void end_row(std::int64_t line, bool has_quotes);
   /// One without quotes.
   void add_plain_row(std::string_view text, std::int64_t line);
@@ -61,10 +70,12 @@ class Rows {
   std::string leading_comment_;
   std::vector<std::pair<std::int64_t, std::string>> tight_comments_;
   std::vector<Gap> gaps_;
+  /// A null character follows each field.
   std::string characters_;
-  std::vector<std::size_t> field_starts_{0};
-  std::vector<std::size_t> first_field_{0};
-  std::vector<std::int64_t> lines_;
+  /// Counted from the start of the row, as wider numbers would take more memory than the text.
+  std::vector<std::uint32_t> field_ends_;
+  /// The last one is not yet complete.
+  std::vector<Row> rows_{1};
 };
 
 }  // namespace glia::io

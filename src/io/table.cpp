@@ -116,9 +116,12 @@ struct TableCells {
       each = ir::uninitialized({{length}, DType::float64});
       views.push_back(each.overwrite<double>());
     }
-    parallel_for({length}, [&](std::int64_t row) {
+    // A block's text stays in the cache while its columns are written one by one.
+    parallel_for_blocks({length}, [&](const KernelBlock<1>& block) {
       for (std::size_t i = 0; i < views.size(); ++i) {
-        views[i][row] = number_or_nan(cell(row, first + i), layout.decimal);
+        block.for_each([&](std::int64_t /*place*/, std::int64_t row) {
+          views[i][row] = number_or_nan(cell(row, first + i), layout.decimal);
+        });
       }
     });
     views.clear();

@@ -25,11 +25,12 @@ std::optional<double> parse_plain_number(std::string_view text) {
 }  // namespace
 
 double number_or_nan(std::string_view text, char decimal) {
-  if (decimal == '.') {
-    double value = 0;
+  const auto reads_as = [&](auto& value) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error == std::errc() && end == text.data() + text.size()) return value;
-  }
+    return error == std::errc() && end == text.data() + text.size();
+  };
+  if (std::uint32_t whole = 0; reads_as(whole)) return whole;
+  if (double value = 0; decimal == '.' && reads_as(value)) return value;
   return parse_number(text, decimal).value_or(NAN);
 }
 

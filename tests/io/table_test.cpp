@@ -24,6 +24,13 @@ Table table_of(std::string_view text, const TableOptions& options = {}) {
       parts);
 }
 
+TEST(Table, ReadsWholeNumbersOfAnyLength) {
+  const Table table = table_of("a,b\n007,4294967295\n-7,4294967296\n7e1,9007199254740992\n");
+  EXPECT_EQ(table.numbers("a").to_vector<double>(), (std::vector<double>{7, -7, 70}));
+  EXPECT_EQ(table.numbers("b").to_vector<double>(),
+            (std::vector<double>{0x1p32 - 1, 0x1p32, 0x1p53}));
+}
+
 TEST(Table, ReadsTheSameValuesHoweverItWasSaved) {
   const std::pair<const char*, const char*> spellings[] = {
       {"plain", "speed,lift_n\n1.5,-2\n3,4.25\n"},

@@ -1,8 +1,10 @@
 // These need up to 5 GB of memory.
+#include <glia/files.hpp>
 #include <glia/ops.hpp>
 
 #include "support/expect.hpp"
 #include "support/modes.hpp"
+#include "support/scratch.hpp"
 
 namespace glia::test {
 namespace {
@@ -27,6 +29,14 @@ TEST_P(Large, TheLastOfMoreThan2To31ElementsIsRight) {
 TEST_P(Large, TheMeanOfTwentyMillionStoredRows) {
   const auto column_means = [](const Tensor& x) { return mean(x, 0); };
   EXPECT_TRUE(holds(call(column_means, ones({20'000'000, 2})), {1, 1}));
+}
+
+TEST(LargeTable, ARowBeyondTheLimitIsRefused) {
+  const Scratch scratch;
+  const std::string text = "a,b\n1,\"2\n" + std::string(1 << 30, '3') + "\"\n";
+  const std::string path = scratch.write("data.csv", text);
+  EXPECT_TRUE(fails([&] { read_table(path, {.separator = ','}); },
+                    {"data.csv:2: the row is longer than 1 GiB"}));
 }
 
 }  // namespace
