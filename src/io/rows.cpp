@@ -184,14 +184,15 @@ class Rows::Splitter {
   std::int64_t open_line_ = 0;
 };
 
-Rows::Rows(std::string_view text, char separator, std::span<const std::int64_t> skip_lines,
+Rows::Rows(std::string text, char separator, std::span<const std::int64_t> skip_lines,
            const std::string& path)
-    : separator_(separator != 0 ? separator : find_separator({text, skip_lines})) {
-  characters_.reserve(text.size() + 1);
-  field_ends_.reserve(text.size() / 2);  // Growing costs more than pages that are never touched.
+    : separator_(separator != 0 ? separator : find_separator({text, skip_lines})),
+      characters_(std::move(text)) {
+  // Growing would cost more than pages that are never touched.
+  field_ends_.reserve(characters_.size() / 2);
   Splitter splitter(*this);
   const char* row_start = nullptr;
-  for (Lines lines(text, skip_lines); lines.next();) {
+  for (Lines lines(characters_, skip_lines); lines.next();) {
     if (splitter.open_line() == 0) row_start = lines.text().data();
     if (lines.text().data() + lines.text().size() - row_start > longest_row) {
       fail<InputError>("{}:{}: the row is longer than 1 GiB, or a quote in it is never closed",
@@ -216,30 +217,31 @@ Rows::Rows(std::string_view text, char separator, std::span<const std::int64_t> 
   if (splitter.open_line() != 0) {
     fail<InputError>("{}:{}: a quote is never closed", path, splitter.open_line());
   }
+  characters_.resize(std::min(packed_size_, characters_.size()));
 }
 
 void Rows::add_field(std::string_view text) {
-  characters_.append(text);
-  field_ends_.push_back(characters_.size() - rows_.back().first_character);
-  characters_ += '\0';
+  std::char_traits<char>::move(&characters_[packed_size_], text.data(), text.size());
+  packed_size_ += text.size();
+  field_ends_.push_back(packed_size_ - rows_.back().first_character);
+  characters_[packed_size_++] = '\0';
 }
 
 /// A whole row without quotes or padding. No branch depends on the text, because in a table of
 /// short numbers the processor would guess wrong at most separators.
 void Rows::add_bare_fields(std::string_view text) {
   const char separator = separator_;
-  const std::size_t first_character = characters_.size();
+  char* const row = &characters_[packed_size_];
   const std::size_t first_field = field_ends_.size();
-  characters_.append(text) += '\0';
+  add_field(text);
   field_ends_.resize(first_field + text.size() + 1);
   std::uint32_t* const first = &field_ends_[first_field];
   std::uint32_t* last = first;
   for (std::size_t i = 0; i < text.size(); ++i) {
     *last = i;
-    last += text[i] == separator;
+    last += row[i] == separator;
   }
   *last = text.size();
-  char* const row = &characters_[first_character];
   std::for_each(first, last, [&](std::uint32_t end) { row[end] = '\0'; });
   field_ends_.resize(first_field + (last - first) + 1);
 }
@@ -247,13 +249,13 @@ void Rows::add_bare_fields(std::string_view text) {
 void Rows::end_row(std::int64_t line, bool has_quotes) {
   Row& row = rows_.back();
   const std::size_t fields = field_ends_.size() - row.first_field;
-  if (characters_.size() - row.first_character == fields) {
+  if (packed_size_ - row.first_character == fields) {
     gaps_.push_back({size(), line, has_quotes || fields > 1});
-    characters_.resize(row.first_character);
+    packed_size_ = row.first_character;
     return field_ends_.resize(row.first_field);
   }
   row.line = line;
-  rows_.push_back({characters_.size(), field_ends_.size()});
+  rows_.push_back({packed_size_, field_ends_.size()});
 }
 
 void Rows::add_plain_row(std::string_view text, std::int64_t line) {

@@ -14,7 +14,7 @@ class Rows {
  public:
   /// Leaves out comments, `skip_lines`, and rows in which every field is empty. A `separator` of 0
   /// is worked out. `path` is for errors.
-  Rows(std::string_view text, char separator, std::span<const std::int64_t> skip_lines,
+  Rows(std::string text, char separator, std::span<const std::int64_t> skip_lines,
        const std::string& path);
 
   char separator() const { return separator_; }
@@ -70,8 +70,10 @@ class Rows {
   std::string leading_comment_;
   std::vector<std::pair<std::int64_t, std::string>> tight_comments_;
   std::vector<Gap> gaps_;
-  /// A null character follows each field.
+  /// The text, with the fields packed over it, each followed by a null character. They never take
+  /// more room than was read, so what is still to read stays as it is.
   std::string characters_;
+  std::size_t packed_size_ = 0;
   /// Counted from the start of the row, as wider numbers would take more memory than the text.
   std::vector<std::uint32_t> field_ends_;
   /// The last one is not yet complete.

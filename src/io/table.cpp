@@ -48,9 +48,9 @@ std::optional<double> parse_flag(std::string_view text) {
 }  // namespace
 
 struct TableCells {
-  TableCells(std::string file, std::string_view text, const TableOptions& options)
+  TableCells(std::string file, std::string text, const TableOptions& options)
       : path(std::move(file)),
-        rows(text, options.separator, options.skip_lines, path),
+        rows(std::move(text), options.separator, options.skip_lines, path),
         layout(find_layout(rows, options, path)),
         allows_missing(options.allow_missing) {
     for (std::size_t column = 0; column < layout.names.size(); ++column) {
@@ -145,13 +145,12 @@ Table read_table(Source& source, const TableOptions& options) {
     if (line < 1) source.refuse("skip_lines counts from 1, so there is no line {}", line);
   }
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  const std::string bytes = source.read_rest();
-  std::string_view text = bytes;
-  if (text.find('\0') != std::string_view::npos) {
+  std::string text = source.read_rest();
+  if (text.find('\0') != std::string::npos) {
     source.refuse("this is neither UTF-8 text nor {}", array_formats);
   }
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
-  return Table(std::make_shared<const TableCells>(source.name(), text, options));
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  return Table(std::make_shared<const TableCells>(source.name(), std::move(text), options));
 }
 
 }  // namespace io
