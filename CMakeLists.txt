@@ -36,7 +36,8 @@ option(GLIA_WITH_ONNX "Read and write ONNX files" ${ONNX_FOUND})
 if(GLIA_WITH_ONNX AND NOT ONNX_FOUND)
   message(FATAL_ERROR "GLIA_WITH_ONNX needs the ONNX and protobuf libraries")
 endif()
-set(onnx_messages $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>)
+set(onnx_messages $<IF:$<TARGET_EXISTS:ONNX::onnx_proto>,ONNX::onnx_proto,onnx_proto>
+                  protobuf::libprotobuf)
 
 include(CheckLanguage)
 if(GLIA_WITH_FORTRAN OR NOT DEFINED GLIA_WITH_FORTRAN)

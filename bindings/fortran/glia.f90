@@ -201,15 +201,23 @@ contains
     status = c_count_parameters(self%handle, count)
   end subroutine
 
-  ! The rest differ only in kind and rank, over which Fortran 2008 cannot abstract.
+  ! The rest differ only in kind and rank, over which Fortran 2008 cannot abstract. Matrices
+  ! become targets only in an inner routine, as gfortran 15 gives a contiguous target the wrong shape
+  ! when the caller passes `transpose(x)`.
 
   subroutine predict32(self, inputs, outputs, status)
     class(glia_model), intent(in) :: self
-    real(c_float), contiguous, target, intent(in) :: inputs(:, :)
-    real(c_float), contiguous, target, intent(inout) :: outputs(:, :)
+    real(c_float), contiguous, intent(in) :: inputs(:, :)
+    real(c_float), contiguous, intent(inout) :: outputs(:, :)
     integer, intent(out) :: status
-    status = c_predict(self%handle, [place32(inputs, shape(inputs, c_int64_t))], 1, &
-                       [place32(outputs, shape(outputs, c_int64_t))], 1)
+    call in_place(inputs, outputs)
+  contains
+    subroutine in_place(x, y)
+      real(c_float), contiguous, target, intent(in) :: x(:, :)
+      real(c_float), contiguous, target, intent(inout) :: y(:, :)
+      status = c_predict(self%handle, [place32(x, shape(x, c_int64_t))], 1, &
+                         [place32(y, shape(y, c_int64_t))], 1)
+    end subroutine
   end subroutine
 
   subroutine predict_one32(self, inputs, outputs, status)
@@ -223,10 +231,15 @@ contains
 
   subroutine train_step32(self, inputs, targets, status, loss)
     class(glia_model), intent(in) :: self
-    real(c_float), contiguous, target, intent(in) :: inputs(:, :), targets(:, :)
+    real(c_float), contiguous, intent(in) :: inputs(:, :), targets(:, :)
     integer, intent(out) :: status
     real(c_double), intent(out), optional :: loss
-    call self%train_step([glia_bind(inputs)], [glia_bind(targets)], status, loss)
+    call in_place(inputs, targets)
+  contains
+    subroutine in_place(x, y)
+      real(c_float), contiguous, target, intent(in) :: x(:, :), y(:, :)
+      call self%train_step([glia_bind(x)], [glia_bind(y)], status, loss)
+    end subroutine
   end subroutine
 
   subroutine get_parameters32(self, values, status)
@@ -249,11 +262,17 @@ contains
 
   subroutine predict64(self, inputs, outputs, status)
     class(glia_model), intent(in) :: self
-    real(c_double), contiguous, target, intent(in) :: inputs(:, :)
-    real(c_double), contiguous, target, intent(inout) :: outputs(:, :)
+    real(c_double), contiguous, intent(in) :: inputs(:, :)
+    real(c_double), contiguous, intent(inout) :: outputs(:, :)
     integer, intent(out) :: status
-    status = c_predict(self%handle, [place64(inputs, shape(inputs, c_int64_t))], 1, &
-                       [place64(outputs, shape(outputs, c_int64_t))], 1)
+    call in_place(inputs, outputs)
+  contains
+    subroutine in_place(x, y)
+      real(c_double), contiguous, target, intent(in) :: x(:, :)
+      real(c_double), contiguous, target, intent(inout) :: y(:, :)
+      status = c_predict(self%handle, [place64(x, shape(x, c_int64_t))], 1, &
+                         [place64(y, shape(y, c_int64_t))], 1)
+    end subroutine
   end subroutine
 
   subroutine predict_one64(self, inputs, outputs, status)
@@ -267,10 +286,15 @@ contains
 
   subroutine train_step64(self, inputs, targets, status, loss)
     class(glia_model), intent(in) :: self
-    real(c_double), contiguous, target, intent(in) :: inputs(:, :), targets(:, :)
+    real(c_double), contiguous, intent(in) :: inputs(:, :), targets(:, :)
     integer, intent(out) :: status
     real(c_double), intent(out), optional :: loss
-    call self%train_step([glia_bind(inputs)], [glia_bind(targets)], status, loss)
+    call in_place(inputs, targets)
+  contains
+    subroutine in_place(x, y)
+      real(c_double), contiguous, target, intent(in) :: x(:, :), y(:, :)
+      call self%train_step([glia_bind(x)], [glia_bind(y)], status, loss)
+    end subroutine
   end subroutine
 
   subroutine get_parameters64(self, values, status)

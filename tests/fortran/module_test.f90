@@ -23,6 +23,7 @@ program module_test
   call model%set_parameters([reshape(w, [6]), b], status)
 
   call plain_arrays()
+  call transposed_arrays()
   call named_arrays()
   call shapes_of_variables()
   call faults()
@@ -55,6 +56,28 @@ contains
     call expect(all(with_gaps(2:4:2, :) < 0), "what lies between a section's elements")
     call model%predict(x(:, 1:0), y(:, 1:0), status)
     call expect(status == GLIA_OK, "no samples")
+  end subroutine
+
+  subroutine transposed_arrays()
+    real(real64) :: rows(5, 3), answers(5, 2), y(2, 5), loss
+    real(real32) :: narrow_rows(5, 3), narrow(2, 5)
+    type(glia_model) :: learner
+    rows = transpose(x)
+    narrow_rows = real(rows, real32)
+    answers = transpose(expected)
+    call model%predict(transpose(rows), y, status)
+    call expect(status == GLIA_OK .and. all(abs(y - expected) < 1e-12), "transposed float64")
+    call model%predict(transpose(narrow_rows), narrow, status)
+    call expect(status == GLIA_OK .and. all(abs(narrow - expected) < 1e-5), "transposed float32")
+    call model%predict(rows(4, :), y(:, 1), status)
+    call expect(status == GLIA_OK .and. all(abs(y(:, 1) - expected(:, 4)) < 1e-12), "a row")
+    call learner%create('data.inputs = { name = "x", shape = [3] }'//nl// &
+                        'data.targets = { name = "y", shape = [2] }'//nl// &
+                        'model.layers = [{ type = "linear", out = 2 }]', status)
+    call learner%set_parameters([reshape(w, [6]), b], status)
+    call learner%train_step(transpose(rows), transpose(answers), status, loss)
+    call expect(status == GLIA_OK .and. loss < 1e-9, "a step on transposed arrays")
+    call learner%free()
   end subroutine
 
   subroutine named_arrays()
