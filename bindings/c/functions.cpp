@@ -7,6 +7,8 @@
 
 #include <glia/ops.hpp>
 
+#include <algorithm>
+
 namespace glia::c {
 namespace {
 

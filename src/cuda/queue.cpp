@@ -4,6 +4,7 @@
 #include "core/transport.hpp"
 
 #include <map>
+#include <utility>
 
 namespace glia::cuda {
 namespace {

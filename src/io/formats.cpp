@@ -3,6 +3,7 @@
 #include "io/elements.hpp"
 #include "io/json.hpp"
 #include "io/onnx/file.hpp"
+#include "io/text.hpp"
 
 #include <algorithm>
 #include <array>

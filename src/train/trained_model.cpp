@@ -5,6 +5,7 @@
 #include "nn/onnx/module.hpp"
 #include "train/chunks.hpp"
 
+#include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
 #include <glia/train.hpp>
 

@@ -2,6 +2,7 @@
 #include "support/expect.hpp"
 #include "support/scratch.hpp"
 
+#include <glia/archive.hpp>
 #include <glia/dlpack.hpp>
 #include <glia/files.hpp>
 #include <glia/model_file.hpp>
