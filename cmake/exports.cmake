@@ -55,4 +55,6 @@ foreach(name IN LISTS names)
 endforeach()
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers} ${private_list})
-glia_version_script(glia "${public}" "${private}")
+if(NOT GLIA_FUZZ)  # Fuzz targets call what they need, and are never installed.
+  glia_version_script(glia "${public}" "${private}")
+endif()
