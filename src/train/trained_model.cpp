@@ -90,6 +90,7 @@ std::vector<Tensor> run_imported(const nn::Module& model, std::vector<Tensor> in
   const NoGrad no_history;
   const auto run = [&](const io::Run* part) {
     std::vector<Tensor> given;
+    given.reserve(inputs.size());
     for (const Tensor& x : inputs) {
       given.push_back(
           (part != nullptr ? slice(x, 0, part->first, part->end()) : x).to(model.device()));
