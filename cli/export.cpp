@@ -1,11 +1,11 @@
-#include "io/onnx/export.hpp"
+#include "onnx/export/export.hpp"
 
 #include "commands.hpp"
+#include "data/chunks.hpp"
 #include "io/config_json.hpp"
 #include "io/model_archive.hpp"
-#include "io/onnx/writer.hpp"
-#include "nn/onnx/module.hpp"
-#include "train/chunks.hpp"
+#include "onnx/export/writer.hpp"
+#include "onnx/module.hpp"
 #include "train/trained_model.hpp"
 
 #include <glia/compile.hpp>

@@ -5,7 +5,7 @@
 #include "io/config_json.hpp"
 #include "io/model_archive.hpp"
 #include "io/text.hpp"
-#include "nn/onnx/module.hpp"
+#include "onnx/module.hpp"
 #include "train/checkpoint.hpp"
 #include "train/trained_model.hpp"
 

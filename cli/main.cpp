@@ -1,7 +1,7 @@
 #include "commands.hpp"
 #include "core/fail.hpp"
 #include "io/text.hpp"
-#include "train/job/sources.hpp"
+#include "job/sources.hpp"
 
 #include <glia/context.hpp>
 

@@ -1,13 +1,13 @@
 #include "commands.hpp"
+#include "core/output_file.hpp"
+#include "data/chunks.hpp"
+#include "data/sample_array.hpp"
 #include "io/blame.hpp"
 #include "io/csv_writer.hpp"
-#include "io/data/sample_array.hpp"
 #include "io/formats.hpp"
 #include "io/hdf5_module.hpp"
-#include "io/output_file.hpp"
-#include "nn/onnx/module.hpp"
+#include "onnx/module.hpp"
 #include "predict_imported.hpp"
-#include "train/chunks.hpp"
 #include "train/trained_model.hpp"
 
 #include <glia/ops.hpp>

@@ -2,12 +2,11 @@
 #include "core/fail.hpp"
 #include "dist/launched.hpp"
 #include "io/text.hpp"
+#include "job/job_file.hpp"
+#include "job/run_folder.hpp"
+#include "job/targets.hpp"
 #include "progress_bar.hpp"
-#include "train/job/job_file.hpp"
-#include "train/job/run_folder.hpp"
-#include "train/job/targets.hpp"
 #include "train/report.hpp"
-#include "train/signals.hpp"
 #include "train/tensorboard.hpp"
 
 #include <cstdio>
@@ -16,6 +15,8 @@
 #include <future>
 #include <sstream>
 #include <thread>
+
+#include <glia/signals.hpp>
 
 namespace glia::cli {
 namespace {

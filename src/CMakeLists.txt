@@ -12,9 +12,9 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # Highway includes these again by name, once for each instruction set, so each stands alone.
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
-add_library(glia SHARED backends.cpp ${vector_sources})
-foreach(folder core memory ops autodiff compile cpu dist nn nn/onnx optim testing io io/data
-               io/onnx train train/pipeline train/job)
+add_library(glia SHARED backends.cpp catalog.cpp ${vector_sources})
+foreach(folder core memory ir ops autodiff compile cpu dist signature nn optim testing io data onnx
+               onnx/operators onnx/export models serve train train/pipeline job)
   glia_sources(glia ${folder})
 endforeach()
 glia_sources(glia ../bindings/c)
@@ -41,7 +41,6 @@ target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.
 target_compile_options(glia PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
 target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
-include(${PROJECT_SOURCE_DIR}/cmake/exports.cmake)
 
 # For the command and the tests, which use the headers in this folder.
 add_library(glia_internal INTERFACE)
@@ -52,7 +51,7 @@ if(GLIA_WITH_HDF5)
   add_subdirectory(io/hdf5)
 endif()
 if(GLIA_WITH_ONNX)
-  add_subdirectory(io/onnx/protobuf)
+  add_subdirectory(onnx/protobuf)
 endif()
 if(GLIA_WITH_CUDA)
   add_subdirectory(cuda)

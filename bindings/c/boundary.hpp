@@ -1,9 +1,9 @@
 #pragma once
 
 #include <glia/glia.h>
+#include <glia/float_mode.hpp>
 
 #include "core/fail.hpp"
-#include "cpu/float_mode.hpp"
 
 // Where C meets C++.
 namespace glia::c {
@@ -13,7 +13,7 @@ glia_status note_failure(const char* function) noexcept;
 
 template <class Action>
 glia_status guard(const char* function, const Action& action) noexcept {
-  const cpu::FloatMode without_traps(/*flush_denormals=*/false);
+  const FloatMode without_traps(/*flush_denormals=*/false);
   try {
     action();
     return GLIA_OK;

@@ -2,7 +2,7 @@
 #include "c/boundary.hpp"
 #include "c/handle.hpp"
 #include "io/formats.hpp"
-#include "train/job/job_file.hpp"
+#include "job/job_file.hpp"
 #include "train/trained_model.hpp"
 
 #include <glia/ops.hpp>

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// What a safetensors file holds: named tensors and named texts.
@@ -58,3 +60,5 @@ void save(const TensorMap& tensors, const std::string& path);
 Archive load_archive(const std::string& path);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

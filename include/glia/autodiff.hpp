@@ -6,6 +6,8 @@
 #include <initializer_list>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// `x`, marked so that later operations record how they depend on it.
@@ -79,3 +81,5 @@ std::vector<Tensor> jvp(const std::vector<Tensor>& ys, const Targets& xs,
 Tensor jacobian(const Tensor& y, const Tensor& x);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <memory>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 namespace ir {
@@ -73,3 +75,5 @@ class Flag {
 };
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include <tuple>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 struct KernelReport {
@@ -136,3 +138,5 @@ requires requires(Function function) { std::function(function); }
 auto compile(Function function) { return Compiled(std::function(std::move(function))); }
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// A JSON-like value that describes a module, a loss, an optimizer or a schedule:
@@ -129,3 +131,5 @@ std::string to_string(const Config& config);
 std::ostream& operator<<(std::ostream& out, const Config& config);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

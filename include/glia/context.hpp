@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// The threads that operations use on this thread. Unless set, it is the least of OpenMP's
@@ -73,3 +75,5 @@ class PrecisionScope {
 bool has_bfloat16_instructions();
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 using TensorFunction = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
@@ -99,3 +101,5 @@ class ElementwiseOperator {
 };
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <span>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 namespace io {
@@ -74,3 +76,5 @@ DataSplit random_split(const Dataset& data, double fraction,
 DataSplit tail_split(const Dataset& data, double fraction);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

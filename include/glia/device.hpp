@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// Where a tensor lives and its operations run.
@@ -29,3 +31,5 @@ Device parse_device(std::string_view name);
 int cuda_device_count();
 
 }  // namespace glia
+
+#pragma GCC visibility pop

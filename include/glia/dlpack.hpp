@@ -4,6 +4,8 @@
 
 struct DLManagedTensor;
 
+#pragma GCC visibility push(default)
+
 // Tensors to and from PyTorch, NumPy, JAX and others, on the CPU or a GPU.
 namespace glia {
 
@@ -16,3 +18,5 @@ Tensor from_dlpack(DLManagedTensor* tensor);
 DLManagedTensor* to_dlpack(Tensor tensor);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

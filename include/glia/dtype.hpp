@@ -6,6 +6,8 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// The type of a tensor's elements. Operations never mix types silently: convert with `to`.
@@ -58,3 +60,5 @@ constexpr DType dtype_of() {
 }
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// What Glia throws. The message gives the operation, the broken rule and the real values.
@@ -17,3 +19,5 @@ class InputError : public Error {
 };
 
 }  // namespace glia
+
+#pragma GCC visibility pop

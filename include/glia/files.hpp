@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Readers tell a format by its content, also under gzip, and throw `InputError` on a bad file.
 // Writers replace a file only when the new one is complete and on disk.
 namespace glia {
@@ -76,3 +78,5 @@ void write_csv(const std::string& path, const TensorMap& columns);
 void write_hdf5(const std::string& path, const TensorMap& arrays);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 // Where the elements of tensors are kept. All of this is safe to call from any thread.
 namespace glia::memory {
 
@@ -62,3 +64,5 @@ void evict(const Tensor& x, Device from = Device::cpu());
 bool is_resident(const Tensor& x, Tier tier);
 
 }  // namespace glia::memory
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <string>
 
+#pragma GCC visibility push(default)
+
 // Models as safetensors files, with PyTorch's names for the weights. A tied parameter is stored
 // once. A load that fails lists all that does not fit, and changes nothing.
 namespace glia {
@@ -22,3 +24,5 @@ void load(const nn::Module& model, const optim::Optimizer& optimizer, const std:
 nn::Module load_model(const std::string& path);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <mpi.h>
 
+#pragma GCC visibility push(default)
+
 // Communicators on MPI. Link with `glia::mpi`.
 namespace glia::mpi {
 
@@ -23,3 +25,5 @@ struct Options {
 dist::Communicator communicator(MPI_Comm ranks, const Options& options = {});
 
 }  // namespace glia::mpi
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Writing ONNX files. `load_model` reads them.
 namespace glia {
 
@@ -28,3 +30,5 @@ void export_onnx(const nn::Module& model, const TensorMap& examples, const std::
                  const OnnxOptions& options = {});
 
 }  // namespace glia
+
+#pragma GCC visibility pop

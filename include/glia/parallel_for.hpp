@@ -18,6 +18,8 @@
 #define GLIA_KERNEL
 #endif
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 struct ParallelForOptions {
@@ -284,3 +286,5 @@ class KernelViews {
 };
 
 }  // namespace glia
+
+#pragma GCC visibility pop

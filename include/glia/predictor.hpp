@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 namespace detail {
@@ -37,3 +39,5 @@ class Predictor {
 };
 
 }  // namespace glia
+
+#pragma GCC visibility pop

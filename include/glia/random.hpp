@@ -5,10 +5,13 @@
 
 #include <cstdint>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// A stream of random numbers (Philox). Copies share the stream. Its state is a cell, so a compiled
-/// function draws new numbers on each call. Draws do not depend on the thread count.
+/// function draws new numbers on each call. Draws do not depend on the thread count, and
+/// threads that share a generator take turns.
 class Generator {
  public:
   explicit Generator(std::uint64_t seed = 0);
@@ -47,6 +50,18 @@ class Generator {
 const Generator& default_generator();
 void manual_seed(std::uint64_t seed);
 
+/// Makes a generator the default one on this thread while it lives.
+class GeneratorScope {
+ public:
+  explicit GeneratorScope(const Generator& generator);
+  ~GeneratorScope();
+  GeneratorScope(const GeneratorScope&) = delete;
+  GeneratorScope& operator=(const GeneratorScope&) = delete;
+
+ private:
+  std::shared_ptr<const Generator> outer_;
+};
+
 Tensor rand(const Shape& shape, DType dtype = DType::float32);
 Tensor randn(const Shape& shape, DType dtype = DType::float32);
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape);
@@ -57,3 +72,5 @@ Tensor multinomial(const Tensor& weights, std::int64_t count = 1);
 Tensor dropout(const Tensor& x, double p = 0.5);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

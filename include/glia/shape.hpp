@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// A list of integers, one per axis: sizes, strides or an order of axes. It may have any length,
@@ -68,3 +70,5 @@ std::string to_string(const Shape& shape);
 std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 namespace io {
@@ -45,3 +47,5 @@ class StoredVariable {
 Dataset open_dataset(const std::vector<std::pair<std::string, StoredVariable>>& variables);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// Named tensors, in the order in which they were added.
@@ -42,3 +44,5 @@ class TensorMap {
 using Batch = TensorMap;
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // Helpers for users' own tests. `glia.hpp` leaves this header out.
 namespace glia::check {
 
@@ -91,3 +93,5 @@ BenchmarkResult benchmark(const std::function<void()>& function,
                           const BenchmarkOptions& options = {});
 
 }  // namespace glia::check
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 namespace dist {
@@ -170,3 +172,5 @@ Tensor predict(const nn::Module& model, const Tensor& samples, std::int64_t batc
 Tensor predict_one(const nn::Module& model, const Tensor& sample);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -3,8 +3,8 @@
 #include <glia/ops/elementwise.hpp>
 
 #include "core/fail.hpp"
+#include "ir/history.hpp"
 #include "ops/collectives.hpp"
-#include "ops/history.hpp"
 
 #include <algorithm>
 #include <unordered_map>

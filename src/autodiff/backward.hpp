@@ -2,7 +2,7 @@
 
 #include <glia/autodiff.hpp>
 
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 namespace glia::ir {
 

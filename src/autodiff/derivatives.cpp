@@ -3,8 +3,8 @@
 
 #include "autodiff/backward.hpp"
 #include "core/fail.hpp"
+#include "ir/views.hpp"
 #include "ops/replicas.hpp"
-#include "ops/views.hpp"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 
 #include "autodiff/backward.hpp"
 #include "core/fail.hpp"
-#include "ops/value.hpp"
+#include "ir/value.hpp"
 
 #include <algorithm>
 #include <unordered_map>

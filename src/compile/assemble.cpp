@@ -18,9 +18,9 @@ std::vector<int> operands_of(const Action& action) {
 
 class Assembler {
  public:
-  Assembler(const Agenda& agenda, const AssemblyOptions& options, PlanReport& report)
-      : agenda_(agenda),
-        arrays_(agenda.arrays),
+  Assembler(const Timeline& timeline, const AssemblyOptions& options, PlanReport& report)
+      : timeline_(timeline),
+        arrays_(timeline.arrays),
         options_(options),
         report_(report),
         offsets_(arrays_.size()),
@@ -28,17 +28,17 @@ class Assembler {
         arena_(options.reuses_memory),
         barriers_(options.threads) {}
 
-  Course run() {
-    for (const Action& action : agenda_.actions) {
+  Executable run() {
+    for (const Action& action : timeline_.actions) {
       for (const int array : operands_of(action)) ++uses_left_[array];
     }
     report_.kernels.clear();
-    course_.stages.emplace_back();
-    for (const Action& action : agenda_.actions) action.task ? add(action) : add_move(action);
+    executable_.stages.emplace_back();
+    for (const Action& action : timeline_.actions) action.task ? add(action) : add_move(action);
     finish_transfers(under_way_.size());
     report_.arena_bytes = arena_.size();
-    report_.spill_bytes = agenda_.spill_bytes;
-    return std::move(course_);
+    report_.spill_bytes = timeline_.spill_bytes;
+    return std::move(executable_);
   }
 
  private:
@@ -52,12 +52,12 @@ class Assembler {
   };
   using HolderKey = std::pair<Home, std::size_t>;
 
-  Stage& stage() { return course_.stages.back(); }
+  Stage& stage() { return executable_.stages.back(); }
   HolderKey key_of(int array) const { return {arrays_[array].home, arrays_[array].index}; }
 
   void begin_stage() {
     finish_transfers(under_way_.size());
-    course_.stages.push_back({.first_launch = course_.launches.size()});
+    executable_.stages.push_back({.first_launch = executable_.launches.size()});
     holders_.clear();
     barriers_ = Barriers(options_.threads);
   }
@@ -142,7 +142,7 @@ class Assembler {
   }
 
   void launch_phase(Running& running) {
-    barriers_.place(course_.launches.emplace_back(running.launch), running.touches);
+    barriers_.place(executable_.launches.emplace_back(running.launch), running.touches);
     if (running.launch.kernel != nullptr) ++stage().launches;
     ++running.launch.phase;
   }
@@ -200,11 +200,11 @@ class Assembler {
     return touches;
   }
 
-  const Agenda& agenda_;
+  const Timeline& timeline_;
   const std::vector<Array>& arrays_;
   const AssemblyOptions& options_;
   PlanReport& report_;
-  Course course_;
+  Executable executable_;
   std::vector<std::int64_t> offsets_;
   std::vector<int> uses_left_;
   Arena arena_;
@@ -216,8 +216,8 @@ class Assembler {
 
 }  // namespace
 
-Course assemble(const Agenda& agenda, const AssemblyOptions& options, PlanReport& report) {
-  return Assembler(agenda, options, report).run();
+Executable assemble(const Timeline& timeline, const AssemblyOptions& options, PlanReport& report) {
+  return Assembler(timeline, options, report).run();
 }
 
 }  // namespace glia::ir

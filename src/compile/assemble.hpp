@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compile/economize.hpp"
 #include "compile/plan.hpp"
+#include "compile/rematerialize.hpp"
 
 namespace glia::ir {
 
@@ -15,6 +15,6 @@ struct AssemblyOptions {
 
 /// Turns actions into launches and stages, and gives each array its offset for as long as it is
 /// needed. Fills in the report's kernels, arena and spill.
-Course assemble(const Agenda& agenda, const AssemblyOptions& options, PlanReport& report);
+Executable assemble(const Timeline& timeline, const AssemblyOptions& options, PlanReport& report);
 
 }  // namespace glia::ir

@@ -63,18 +63,19 @@ class Fitter {
   }
 
  private:
-  std::int64_t try_out(const Agenda& agenda, std::int64_t stage_bytes) {
-    plan_.course = assemble(agenda, {plan_.threads, stage_bytes}, plan_.report);
+  std::int64_t try_out(const Timeline& timeline, std::int64_t stage_bytes) {
+    plan_.executable = assemble(timeline, {plan_.threads, stage_bytes}, plan_.report);
     return plan_.report.arena_bytes;
   }
 
   /// Gaps make an arena larger than what it holds, so the limit is lowered until they fit too.
   bool fits(std::int64_t arena_bytes, std::int64_t stage_bytes, bool may_recompute) {
     if (arena_bytes < 0) return false;
-    if (try_out(plain_agenda(tasks_, arrays_), stage_bytes) <= arena_bytes) return true;
+    if (try_out(plain_timeline(tasks_, arrays_), stage_bytes) <= arena_bytes) return true;
     for (const int percent : {100, 95, 90, 85, 80, 70, 60, 50, 30, 0}) {
-      const Agenda agenda = economize(tasks_, arrays_, arena_bytes / 100 * percent, may_recompute);
-      if (try_out(agenda, stage_bytes) <= arena_bytes) return true;
+      const Timeline timeline =
+          rematerialize(tasks_, arrays_, arena_bytes / 100 * percent, may_recompute);
+      if (try_out(timeline, stage_bytes) <= arena_bytes) return true;
     }
     return false;
   }
@@ -85,7 +86,7 @@ class Fitter {
       return footprint.in_arena + footprint.outside;
     };
     const Task& largest = *std::ranges::max_element(tasks_, {}, bytes_of_task);
-    const std::int64_t least = try_out(economize(tasks_, arrays_, 0, false), widest) + widest;
+    const std::int64_t least = try_out(rematerialize(tasks_, arrays_, 0, false), widest) + widest;
     const memory::Options budgets = memory::options();
     fail(
         "the {} budget of {} bytes is too small: it leaves {} to a compiled function that needs "

@@ -3,7 +3,7 @@
 
 #include "compile/plan_cache.hpp"
 #include "core/backend.hpp"
-#include "ops/checks.hpp"
+#include "ir/checks.hpp"
 
 #include <algorithm>
 #include <list>
@@ -75,7 +75,7 @@ PlanReport Call::profile(int repeats) {
   if (is_tracing()) fail("profile: cannot time a function while another is being traced");
   check_elements(lists_.arguments);
   const auto traced = cache_.traced_for(lists_.arguments);
-  const std::vector<ir::Launch>& launches = traced->plan().course.launches;
+  const std::vector<ir::Launch>& launches = traced->plan().executable.launches;
   PlanReport report = traced->plan().report;
   std::vector times(report.kernels.size(), std::vector<double>(repeats));
   std::vector<double> seconds(launches.size());

@@ -2,7 +2,7 @@
 // result. All its other readers then still come later, so groups never form a cycle.
 #include "compile/fusion.hpp"
 
-#include "ops/lowering.hpp"
+#include "ir/lowering.hpp"
 
 #include <algorithm>
 

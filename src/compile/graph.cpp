@@ -1,8 +1,8 @@
 #include "compile/graph.hpp"
 
 #include "core/fail.hpp"
-#include "ops/lowering.hpp"
-#include "ops/views.hpp"
+#include "ir/lowering.hpp"
+#include "ir/views.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/trace.hpp"
+#include "ir/trace.hpp"
 
 #include <vector>
 

@@ -1,6 +1,6 @@
 #include "compile/halves.hpp"
 
-#include "ops/custom.hpp"
+#include "ir/custom.hpp"
 
 namespace glia::ir {
 

@@ -60,8 +60,9 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
   if (plan.budget > 0 && !tasks.empty()) {
     fit_to_budget(plan, tasks, graph.arrays);
   } else {
-    plan.course = assemble(plain_agenda(tasks, std::move(graph.arrays)),
-                           {.threads = plan.threads, .reuses_memory = reuses_memory}, plan.report);
+    plan.executable =
+        assemble(plain_timeline(tasks, std::move(graph.arrays)),
+                 {.threads = plan.threads, .reuses_memory = reuses_memory}, plan.report);
   }
   return plan;
 }

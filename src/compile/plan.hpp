@@ -57,7 +57,7 @@ struct Stage {
   std::optional<HostStep> host_call = {};
 };
 
-struct Course {
+struct Executable {
   /// One without a kernel stands for a host call.
   std::vector<Launch> launches;
   std::vector<Stage> stages;
@@ -75,7 +75,7 @@ struct Plan {
   memory::Tier tier = memory::Tier::host;
   const Backend* backend = nullptr;
   std::vector<std::unique_ptr<Kernel>> kernels;
-  Course course;
+  Executable executable;
   /// Those of its collectives.
   std::set<std::shared_ptr<Transport>> transports;
   Tensors constants;

@@ -49,6 +49,7 @@ std::shared_ptr<const TracedCall> PlanCache::traced_for(const Packed& arguments)
 void PlanCache::replay(const TracedCall& traced, const Packed& arguments, Packed& result,
                        double* seconds) {
   Lease lease(*this, traced.changes_state());
+  const std::lock_guard generators(traced);
   lease.workspace().replay({traced.plan(), arguments.tensors, result.tensors, seconds});
   traced.finish(result);
 }

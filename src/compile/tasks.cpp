@@ -1,7 +1,7 @@
 #include "compile/tasks.hpp"
 
-#include "ops/custom.hpp"
-#include "ops/lowering.hpp"
+#include "ir/custom.hpp"
+#include "ir/lowering.hpp"
 #include "ops/reduce.hpp"
 
 #include <algorithm>

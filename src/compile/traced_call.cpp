@@ -12,11 +12,7 @@ namespace glia::detail {
 using ir::Value;
 
 TracedCall::TracedCall(const PackedFunction& function, const Packed& arguments)
-    : arguments_(arguments),
-      records_history_(GradMode::recording()),
-      precision_(PrecisionScope::current()),
-      replicas_(ir::replicas()),
-      threads_(thread_count()) {
+    : arguments_(arguments), settings_(Settings::plan_key()) {
   for (Tensor& argument : arguments_.tensors) {
     if (!argument.defined()) continue;
     Access access = Value::of(argument).access();
@@ -25,9 +21,14 @@ TracedCall::TracedCall(const PackedFunction& function, const Packed& arguments)
   }
   ir::Trace trace;
   function(Unpacker(arguments_), result_);
-  plan_ = ir::make_plan(trace, arguments_.tensors, std::exchange(result_.tensors, {}), threads_);
+  plan_ = ir::make_plan(trace, arguments_.tensors, std::exchange(result_.tensors, {}),
+                        settings_.threads);
   flags_.assign(trace.flags.begin(), trace.flags.end());
-  for (const auto& use : plan_.cells) changes_state_ |= use.is_written;
+  for (const auto& use : plan_.cells) {
+    changes_state_ |= use.is_written;
+    if (use.cell->mutex) mutexes_.push_back(&*use.cell->mutex);
+  }
+  std::ranges::sort(mutexes_);
 }
 
 bool TracedCall::fits(const Packed& arguments) const {
@@ -38,13 +39,20 @@ bool TracedCall::fits(const Packed& arguments) const {
   return arguments.integers == arguments_.integers && arguments.names == arguments_.names &&
          std::equal(arguments.tensors.begin(), arguments.tensors.end(), arguments_.tensors.begin(),
                     arguments_.tensors.end(), same_layout) &&
-         records_history_ == GradMode::recording() && precision_ == PrecisionScope::current() &&
-         replicas_ == ir::replicas() && threads_ == thread_count() &&
+         settings_ == Settings::plan_key() &&
          plan_.budget == memory::Manager::instance().plan_budget(plan_.tier) &&
          std::all_of(flags_.begin(), flags_.end(),
                      [](const auto& use) { return !use.read || *use.read == use.flag->value; }) &&
          std::all_of(plan_.cells.begin(), plan_.cells.end(),
-                     [](const auto& use) { return use.cell->contents.type() == use.type; });
+                     [](const auto& use) { return use.cell->type == use.type; });
+}
+
+void TracedCall::lock() const {
+  for (std::recursive_mutex* mutex : mutexes_) mutex->lock();
+}
+
+void TracedCall::unlock() const {
+  for (std::recursive_mutex* mutex : mutexes_) mutex->unlock();
 }
 
 void TracedCall::finish(Packed& result) const {

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <glia/context.hpp>
-
 #include "compile/plan.hpp"
-#include "ops/replicas.hpp"
 
 namespace glia::detail {
 
@@ -16,6 +13,9 @@ class TracedCall {
   bool fits(const Packed& arguments) const;
   bool changes_state() const { return changes_state_; }
   const ir::Plan& plan() const { return plan_; }
+  /// Keeps other threads from the generators that the plan draws from.
+  void lock() const;
+  void unlock() const;
   /// Does what is left after a replay: sets flags, and adds the parts that are not tensors.
   void finish(Packed& result) const;
 
@@ -24,10 +24,8 @@ class TracedCall {
   Packed arguments_;
   Packed result_;
   std::vector<ir::Trace::FlagUse> flags_;
-  bool records_history_;
-  Precision precision_;
-  ir::Ranks replicas_;
-  int threads_;
+  Settings settings_;
+  std::vector<std::recursive_mutex*> mutexes_;
   bool changes_state_ = false;
   ir::Plan plan_;
 };

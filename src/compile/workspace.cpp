@@ -1,9 +1,9 @@
 #include "compile/workspace.hpp"
 
 #include "core/fail.hpp"
+#include "ir/custom.hpp"
+#include "ir/views.hpp"
 #include "memory/manager.hpp"
-#include "ops/custom.hpp"
-#include "ops/views.hpp"
 
 #include <algorithm>
 #include <chrono>
@@ -17,9 +17,10 @@ constexpr std::size_t stages_ahead = 4;
 /// Gives each cell that the plan writes memory of its own, so that earlier values stay as they are.
 void claim_cells(const Plan& plan) {
   for (const auto& [cell, type, is_written] : plan.cells) {
-    if (cell->contents.type() != type) {
-      fail("compile: a host call changed a cell from {} to {}", type, cell->contents.type());
+    if (cell->type != type) {
+      fail("compile: a host call changed a cell from {} to {}", type, cell->type);
     }
+    if (Value::of(cell->contents).is_traced()) fail_deferred();
     if (is_written && !is_exclusive(cell->contents)) cell->contents = copy(cell->contents);
   }
 }
@@ -60,7 +61,7 @@ void Workspace::run(const Replay& call) try {
     std::byte* const arena =
         pins_.emplace_back(memory_, next_stage_ == 0 ? Use::write : Use::update, plan.tier).data();
     if (plan.budget > 0) prepare_to_move(call);
-    const std::size_t last = plan.course.stages.size() - 1;
+    const std::size_t last = plan.executable.stages.size() - 1;
     for (run_stage(call, arena); !stage(call).host_call && next_stage_ < last;) {
       ++next_stage_;
       run_stage(call, arena);
@@ -93,7 +94,7 @@ void Workspace::run(const Replay& call) try {
 void Workspace::prepare_to_move(const Replay& call) {
   const Plan& plan = call.plan;
   overflow_.reserve(plan);
-  for (const Stage& later : std::span(plan.course.stages).subspan(next_stage_ + 1)) {
+  for (const Stage& later : std::span(plan.executable.stages).subspan(next_stage_ + 1)) {
     for (const auto& [address, use] : later.holders) {
       if (!plan.swaps_cells || use == Use::write)
         Value::of(holder_of(address, call)).pin(use, plan.tier);
@@ -102,7 +103,7 @@ void Workspace::prepare_to_move(const Replay& call) {
   if (!plan.swaps_cells) return;
   memory::Manager::instance().guarantee(
       plan.tier,
-      std::ranges::max_element(plan.course.stages, {}, &Stage::pinned_bytes)->pinned_bytes);
+      std::ranges::max_element(plan.executable.stages, {}, &Stage::pinned_bytes)->pinned_bytes);
 }
 
 void Workspace::run_stage(const Replay& call, std::byte* arena) {
@@ -120,7 +121,7 @@ void Workspace::run_stage(const Replay& call, std::byte* arena) {
   buffers_.clear();
   for (const auto& [holder, offset] : now.places) buffers_.push_back(pins_[holder].data() + offset);
   plan.backend->run(
-      {.launches = std::span(plan.course.launches).subspan(now.first_launch, now.launches),
+      {.launches = std::span(plan.executable.launches).subspan(now.first_launch, now.launches),
        .buffers = buffers_.data(),
        .threads = plan.threads,
        .local = arena + plan.report.arena_bytes,
@@ -130,8 +131,8 @@ void Workspace::run_stage(const Replay& call, std::byte* arena) {
 }
 
 void Workspace::read_ahead(const Replay& call, std::size_t stage) const {
-  if (stage >= call.plan.course.stages.size()) return;
-  const Stage& coming = call.plan.course.stages[stage];
+  if (stage >= call.plan.executable.stages.size()) return;
+  const Stage& coming = call.plan.executable.stages[stage];
   for (const Stage::Move& move : coming.moves) overflow_.read_ahead(move);
   for (const auto& [address, use] : coming.holders) {
     if (use == Use::write) continue;

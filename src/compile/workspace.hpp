@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compile/overflow.hpp"
-#include "ops/custom.hpp"
+#include "ir/custom.hpp"
 
 #include <array>
 
@@ -39,7 +39,7 @@ class Workspace {
   void run_stage(const Replay& call, std::byte* arena);
   void prepare_to_move(const Replay& call);
   void read_ahead(const Replay& call, std::size_t stage) const;
-  const Stage& stage(const Replay& call) const { return call.plan.course.stages[next_stage_]; }
+  const Stage& stage(const Replay& call) const { return call.plan.executable.stages[next_stage_]; }
   /// A host call's operand as a value.
   Value value_at(const Replay& call, const Address& address, Access access) const;
   void take_reply(const Replay& call, const Tensors& reply);

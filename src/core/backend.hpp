@@ -38,23 +38,20 @@ struct Sequence {
 };
 
 /// Work for this thread to do, once, when a device would otherwise keep it waiting.
-class Meanwhile {
+class Overlap {
  public:
-  explicit Meanwhile(std::function<void()> work);
-  ~Meanwhile();
-  Meanwhile(const Meanwhile&) = delete;
-  Meanwhile& operator=(const Meanwhile&) = delete;
+  explicit Overlap(std::function<void()> work);
+  ~Overlap();
+  Overlap(const Overlap&) = delete;
+  Overlap& operator=(const Overlap&) = delete;
 
   /// Does it now, unless that has happened or there is none.
   static void catch_up();
 
  private:
   std::function<void()> work_;
-  Meanwhile* outer_;
+  Overlap* outer_;
 };
-
-/// That of the innermost `ContextScope` on this thread that has one, or null.
-void* scoped_stream();
 
 }  // namespace ir
 

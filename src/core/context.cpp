@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/launch.hpp"
 #include "core/precision.hpp"
+#include "core/settings.hpp"
 
 #include <omp.h>
 
@@ -19,10 +20,7 @@ namespace glia {
 namespace {
 
 std::atomic<int> process_threads = 0;
-thread_local int scoped_threads = 0;
-thread_local void* stream_in_scope = nullptr;
-thread_local ir::Meanwhile* meanwhile = nullptr;
-thread_local Precision scoped_precision = Precision::full;
+thread_local ir::Overlap* overlap = nullptr;
 
 std::atomic<int> processor_sharers = 1;
 std::atomic<int> node_sharers = 1;
@@ -57,14 +55,27 @@ int checked_threads(int threads) {
 
 }  // namespace
 
+Settings& Settings::current() {
+  thread_local Settings settings;
+  return settings;
+}
+
+Settings Settings::plan_key() {
+  Settings key = current();
+  key.threads = thread_count();
+  key.stream = nullptr;
+  key.building.reset();
+  return key;
+}
+
 int thread_count() {
   if (omp_in_parallel() != 0) return 1;
-  if (scoped_threads > 0) return scoped_threads;
+  if (const int threads = Settings::current().threads; threads > 0) return threads;
   if (const int threads = process_threads; threads > 0) return threads;
   return std::min(usable_processors(), omp_get_max_threads());
 }
 
-bool is_thread_count_chosen() { return scoped_threads > 0 || process_threads > 0; }
+bool is_thread_count_chosen() { return Settings::current().threads > 0 || process_threads > 0; }
 
 bool is_launched_as_rank() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
@@ -86,25 +97,23 @@ void Context::synchronize() const {
 }
 
 ContextScope::ContextScope(const Context& context)
-    : outer_threads_(scoped_threads), outer_stream_(stream_in_scope) {
-  if (checked_threads(context.threads) > 0) scoped_threads = context.threads;
-  if (context.stream != nullptr) stream_in_scope = context.stream;
+    : outer_threads_(Settings::current().threads), outer_stream_(Settings::current().stream) {
+  if (checked_threads(context.threads) > 0) Settings::current().threads = context.threads;
+  if (context.stream != nullptr) Settings::current().stream = context.stream;
 }
 
 ContextScope::~ContextScope() {
-  scoped_threads = outer_threads_;
-  stream_in_scope = outer_stream_;
+  Settings::current().threads = outer_threads_;
+  Settings::current().stream = outer_stream_;
 }
 
-void* ir::scoped_stream() { return stream_in_scope; }
+ir::Overlap::Overlap(std::function<void()> work)
+    : work_(std::move(work)), outer_(std::exchange(overlap, this)) {}
 
-ir::Meanwhile::Meanwhile(std::function<void()> work)
-    : work_(std::move(work)), outer_(std::exchange(meanwhile, this)) {}
+ir::Overlap::~Overlap() { overlap = outer_; }
 
-ir::Meanwhile::~Meanwhile() { meanwhile = outer_; }
-
-void ir::Meanwhile::catch_up() {
-  if (meanwhile != nullptr && meanwhile->work_) std::exchange(meanwhile->work_, nullptr)();
+void ir::Overlap::catch_up() {
+  if (overlap != nullptr && overlap->work_) std::exchange(overlap->work_, nullptr)();
 }
 
 const std::vector<std::string>& precision_names() {
@@ -113,10 +122,10 @@ const std::vector<std::string>& precision_names() {
 }
 
 PrecisionScope::PrecisionScope(Precision precision)
-    : outer_(std::exchange(scoped_precision, precision)) {}
+    : outer_(std::exchange(Settings::current().precision, precision)) {}
 
-PrecisionScope::~PrecisionScope() { scoped_precision = outer_; }
+PrecisionScope::~PrecisionScope() { Settings::current().precision = outer_; }
 
-Precision PrecisionScope::current() { return scoped_precision; }
+Precision PrecisionScope::current() { return Settings::current().precision; }
 
 }  // namespace glia

@@ -50,11 +50,11 @@ std::string suggest(std::string_view name, std::span<const std::string> valid) {
       *std::min_element(valid.begin(), valid.end(), [&](const auto& a, const auto& b) {
         return edit_distance(name, a) < edit_distance(name, b);
       });
-  std::string text = fmt::format("did you mean '{}'?", nearest);
-  if (edit_distance(name, nearest) > std::max<std::size_t>(1, name.size() / 3)) {
-    text += fmt::format(" The choices are {}", quoted_list(valid));
-  }
-  return text;
+  const std::size_t distance = edit_distance(name, nearest);
+  const bool is_near = distance == 0 || (distance < name.size() &&
+                                         distance <= std::max<std::size_t>(1, name.size() / 3));
+  return is_near ? fmt::format("did you mean '{}'?", nearest)
+                 : "the choices are " + quoted_list(valid);
 }
 
 }  // namespace glia

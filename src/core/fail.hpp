@@ -22,8 +22,8 @@ template <class Kind = Error, class... Arguments>
 /// "'a', 'b', 'c'", cut short when there are many.
 std::string quoted_list(std::span<const std::string> names);
 
-/// "did you mean 'relu'?" for the valid name that is nearest to `name`, followed by all valid names
-/// when even that one is far off.
+/// "did you mean 'relu'?" for the valid name that is nearest to `name`, or else all valid names
+/// if even that one is far off.
 std::string suggest(std::string_view name, std::span<const std::string> valid);
 
 struct FormatByToString {

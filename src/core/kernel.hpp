@@ -10,7 +10,7 @@
 
 namespace glia::ir {
 
-/// A primitive. The list is in "ops/primitive.hpp".
+/// A primitive. The list is in "ir/primitive.hpp".
 enum class Op : std::uint8_t;
 
 /// A primitive's settings: any struct that has `==`.

@@ -1,7 +1,7 @@
 // The kernels that are all evaluator: fused elementwise work, and pieces copied into a whole.
 #include "cpu/evaluator.hpp"
-#include "ops/lowering.hpp"
-#include "ops/views.hpp"
+#include "ir/lowering.hpp"
+#include "ir/views.hpp"
 
 #include <cstring>
 

@@ -2,7 +2,7 @@
 
 #include "core/arithmetic.hpp"
 #include "cpu/routines.hpp"
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 #include <algorithm>
 #include <memory>

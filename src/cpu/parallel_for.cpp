@@ -3,8 +3,8 @@
 
 #include "cpu/kernels.hpp"
 #include "cpu/team.hpp"
+#include "ir/checks.hpp"
 #include "memory/storage.hpp"
-#include "ops/checks.hpp"
 
 #include <climits>
 

@@ -1,12 +1,12 @@
 #include "cpu/team.hpp"
 
 #include <glia/context.hpp>
+#include <glia/float_mode.hpp>
 
 #include "core/arithmetic.hpp"
 #include "core/launch.hpp"
 #include "core/transport.hpp"
 #include "cpu/congestion.hpp"
-#include "cpu/float_mode.hpp"
 
 #include <omp.h>
 

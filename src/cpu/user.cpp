@@ -1,6 +1,6 @@
 // Runs a user's `ElementwiseOperator` on stretches of its operands.
 #include "cpu/kernels.hpp"
-#include "ops/custom.hpp"
+#include "ir/custom.hpp"
 
 #include <cstring>
 

@@ -1,6 +1,6 @@
 // The kernels in which each thread finds an element of the result by itself.
 #include "cuda/primitives.hpp"
-#include "ops/views.hpp"
+#include "ir/views.hpp"
 
 namespace glia::cuda {
 namespace {

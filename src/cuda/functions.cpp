@@ -1,10 +1,10 @@
 #include "cuda/functions.hpp"
 
 #include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "core/output_file.hpp"
 #include "cuda/queue.hpp"
 #include "cuda/vendor/compiler.hpp"
-#include "io/checksum.hpp"
-#include "io/output_file.hpp"
 
 #include <cstdlib>
 #include <filesystem>
@@ -23,7 +23,7 @@ constexpr Header kernel_headers[] = {
 
 std::string digest_of(std::string_view text) {
   const auto bytes = std::as_bytes(std::span(text));
-  return fmt::format("{:016x}{:016x}", io::hash_bytes(bytes, 0), io::hash_bytes(bytes, 1));
+  return fmt::format("{:016x}{:016x}", hash_bytes(bytes, 0), hash_bytes(bytes, 1));
 }
 
 /// Empty if there is none.

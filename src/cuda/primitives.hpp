@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cuda/steps.hpp"
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 #include "ops/windows.hpp"
 
 #include <memory>

@@ -1,6 +1,7 @@
 #include "cuda/queue.hpp"
 
 #include "core/backend.hpp"
+#include "core/settings.hpp"
 #include "core/transport.hpp"
 
 #include <map>
@@ -53,7 +54,7 @@ void open_gpu(int index) {
 
 const Gpu& gpu() { return queue->gpu; }
 
-Turn::Turn() : lock_(queue->mutex), use_(queue->gpu), stream_(ir::scoped_stream()) {
+Turn::Turn() : lock_(queue->mutex), use_(queue->gpu), stream_(Settings::current().stream) {
   if (stream_ == nullptr) stream_ = queue->own;
   // A caller's new stream may have the handle of an old one.
   if (stream_ == queue->own && queue->last_used == queue->own) return;

@@ -49,7 +49,7 @@ class Stretch {
 
   void require_no_fault() const {
     if (fault_ == nullptr) return;
-    ir::Meanwhile::catch_up();
+    ir::Overlap::catch_up();
     device::Fault fault{};
     device_memory().download(reinterpret_cast<std::byte*>(&fault), fault_, sizeof fault);
     for (const ir::Launch& launch : launches_) {

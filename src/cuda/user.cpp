@@ -3,7 +3,7 @@
 #include "cpu/backend.hpp"
 #include "cuda/memory.hpp"
 #include "cuda/primitives.hpp"
-#include "ops/custom.hpp"
+#include "ir/custom.hpp"
 
 #include <fmt/format.h>
 

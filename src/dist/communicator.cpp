@@ -4,7 +4,7 @@
 
 #include "dist/agreement.hpp"
 #include "dist/transfers.hpp"
-#include "ops/checks.hpp"
+#include "ir/checks.hpp"
 
 #include <algorithm>
 

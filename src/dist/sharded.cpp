@@ -3,8 +3,8 @@
 
 #include "dist/agreement.hpp"
 #include "dist/share.hpp"
-#include "ops/checks.hpp"
-#include "ops/views.hpp"
+#include "ir/checks.hpp"
+#include "ir/views.hpp"
 
 #include <numeric>
 

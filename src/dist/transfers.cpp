@@ -4,8 +4,8 @@
 #include <glia/ops/elementwise.hpp>
 
 #include "core/fail.hpp"
-#include "ops/value.hpp"
-#include "ops/views.hpp"
+#include "ir/value.hpp"
+#include "ir/views.hpp"
 
 #include <algorithm>
 

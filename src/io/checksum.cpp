@@ -1,8 +1,7 @@
 #include "io/checksum.hpp"
 
 #include "core/fail.hpp"
-
-#include <xxhash.h>
+#include "core/hash.hpp"
 
 namespace glia::io {
 namespace {
@@ -23,10 +22,6 @@ std::string checksum_of(const Archive& archive) {
 }
 
 }  // namespace
-
-std::uint64_t hash_bytes(std::span<const std::byte> bytes, std::uint64_t seed) {
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
-}
 
 void add_checksum(Archive& archive) { archive.set_text(checksum_key, checksum_of(archive)); }
 

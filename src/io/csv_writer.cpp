@@ -1,7 +1,7 @@
 #include "io/csv_writer.hpp"
 
 #include "core/fail.hpp"
-#include "io/output_file.hpp"
+#include "core/output_file.hpp"
 #include "io/samples.hpp"
 #include "io/text.hpp"
 

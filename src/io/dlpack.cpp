@@ -3,7 +3,7 @@
 #include <glia/ops/creation.hpp>
 
 #include "core/fail.hpp"
-#include "ops/value.hpp"
+#include "ir/value.hpp"
 
 #include <dlpack/dlpack.h>
 

@@ -1,6 +1,6 @@
 #include "io/elements.hpp"
 
-#include "ops/value.hpp"
+#include "ir/value.hpp"
 
 #include <glia/ops/creation.hpp>
 #include <glia/ops/shaping.hpp>

@@ -2,8 +2,8 @@
 
 #include "io/elements.hpp"
 #include "io/json.hpp"
-#include "io/onnx/file.hpp"
 #include "io/text.hpp"
+#include "onnx/file.hpp"
 
 #include <algorithm>
 #include <array>

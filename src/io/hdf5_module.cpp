@@ -1,8 +1,8 @@
 #include "io/hdf5_module.hpp"
 
 #include "core/fail.hpp"
+#include "core/output_file.hpp"
 #include "core/plugin.hpp"
-#include "io/output_file.hpp"
 
 namespace glia {
 

@@ -1,6 +1,6 @@
+#include "core/output_file.hpp"
 #include "io/elements.hpp"
 #include "io/formats.hpp"
-#include "io/output_file.hpp"
 
 #include <zip.h>
 

@@ -1,8 +1,8 @@
+#include "core/output_file.hpp"
 #include "io/checksum.hpp"
 #include "io/elements.hpp"
 #include "io/formats.hpp"
 #include "io/json.hpp"
-#include "io/output_file.hpp"
 #include "io/text.hpp"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 #include "io/samples.hpp"
 
-#include "ops/value.hpp"
+#include "ir/value.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "io/formats.hpp"
 #include "io/table_layout.hpp"
 #include "io/text.hpp"
-#include "ops/value.hpp"
+#include "ir/value.hpp"
 
 #include <glia/memory.hpp>
 #include <glia/parallel_for.hpp>

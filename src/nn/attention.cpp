@@ -75,6 +75,10 @@ MultiheadAttention::MultiheadAttention(Integer embed_dim, Integer num_heads,
   out_proj.bias.assign(zeros({embed_dim}));
 }
 
+void MultiheadAttention::declare(Traits& traits) const {
+  traits.inputs = {{.has_channels_last = true, .rank = 3}};
+}
+
 void MultiheadAttention::members(Members& members) {
   members.add("in_proj_weight", in_proj_weight);
   members.add("in_proj_bias", in_proj_bias);
@@ -172,6 +176,10 @@ SinusoidalPositions::SinusoidalPositions(double base)
           },
           Spec("sinusoidal_positions").positive("base", base)) {}
 
+void SinusoidalPositions::declare(Traits& traits) const {
+  traits.inputs = {{.has_channels_last = true, .rank = 3}};
+}
+
 LearnedPositions::LearnedPositions(Integer max_length, Integer embed_dim)
     : Layer(Spec("learned_positions")
                 .at_least("max_length", max_length)
@@ -184,6 +192,10 @@ Tensor LearnedPositions::forward(const Tensor& x) const {
     fail("the sequence has {} positions, and at most {} are learned", x.size(1), weight.shape()[0]);
   }
   return x + slice(weight, 0, 0, x.size(1));
+}
+
+void LearnedPositions::declare(Traits& traits) const {
+  traits.inputs = {{.has_channels_last = true, .rank = 3}};
 }
 
 void LearnedPositions::members(Members& members) { members.add("weight", weight); }

@@ -19,6 +19,8 @@ std::vector<ModuleType> onnx_types();
 std::vector<ModuleType> recurrent_types();
 std::vector<ModuleType> spatial_types();
 std::vector<ModuleType> transformer_types();
+/// All of those, as catalog.cpp lists them.
+std::vector<ModuleType> builtin_types();
 
 struct Made {
   Module module;

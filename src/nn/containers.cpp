@@ -110,6 +110,16 @@ void Container::describe(Config& config) const {
   config.set("layers", std::move(list));
 }
 
+void Container::declare(Traits& traits) const {
+  for (const Module& layer : layers_) {
+    const Traits own = layer.traits();
+    if (own.passes_inputs_on) continue;
+    traits.inputs = own.inputs;
+    return;
+  }
+  traits.passes_inputs_on = true;
+}
+
 Sequential::Sequential(const std::vector<Module>& layers) : Layer("sequential", layers, in_turn) {}
 
 Sequential mlp(const Shape& widths, const Module& activation) {
@@ -146,6 +156,13 @@ Parallel::Parallel(const std::vector<Module>& branches)
     : Layer("parallel", branches, [](const Container& self, const Tensors& inputs) {
         return side_by_side(self, inputs, true);
       }) {}
+
+void Parallel::declare(Traits& traits) const {
+  for (const Module& branch : *this) {
+    const Traits own = branch.traits();
+    traits.inputs.push_back(own.inputs.empty() ? Traits::Input() : own.inputs[0]);
+  }
+}
 
 std::vector<ModuleType> container_types() {
   return {

@@ -88,6 +88,8 @@ LogSigmoid::LogSigmoid() : Layer(log_sigmoid, "log_sigmoid") {}
 Softsign::Softsign() : Layer(softsign, "softsign") {}
 Tanh::Tanh() : Layer(tanh, "tanh") {}
 
+void Identity::declare(Traits& traits) const { traits.passes_inputs_on = true; }
+
 LeakyReLU::LeakyReLU(double negative_slope)
     : Layer([=](const Tensor& x) { return leaky_relu(x, negative_slope); },
             Spec("leaky_relu").finite("negative_slope", negative_slope)) {}

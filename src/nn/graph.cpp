@@ -275,6 +275,10 @@ GraphConv::GraphConv(Integer in, Integer out, const GraphConvOptions& options)
   if (options.bias) bias = Parameter(zeros({out}));
 }
 
+void GraphConv::declare(Traits& traits) const {
+  traits.inputs = {lin.traits().inputs[0], {.takes_indices = true}, {.takes_indices = true}};
+}
+
 void GraphConv::members(Members& members) {
   members.add("bias", bias);
   members.add("lin", lin);

@@ -41,6 +41,10 @@ void Linear::members(Members& members) {
   members.add("bias", bias);
 }
 
+void Linear::declare(Traits& traits) const {
+  traits.inputs = {{.has_channels_last = dim_ != 1, .width = weight.shape()[1]}};
+}
+
 ScaleShift::ScaleShift(Integer size, const ScaleShiftOptions& options)
     : Layer(Spec("scale_shift")
                 .at_least("size", size)
@@ -81,9 +85,16 @@ Tensor Embedding::forward(const Tensor& indices) const {
 
 void Embedding::members(Members& members) { members.add("weight", weight); }
 
+void Embedding::declare(Traits& traits) const {
+  traits.inputs = {
+      {.has_channels_last = true, .takes_indices = true, .index_count = weight.shape()[0]}};
+}
+
 Dropout::Dropout(double p) : Layer(Spec("dropout").fraction("p", p)), p_(p) {}
 
 Tensor Dropout::forward(const Tensor& x) const { return p_ > 0 && training() ? dropout(x, p_) : x; }
+
+void Dropout::declare(Traits& traits) const { traits.passes_inputs_on = true; }
 
 std::vector<ModuleType> linear_types() {
   return {

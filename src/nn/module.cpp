@@ -2,15 +2,47 @@
 
 #include "core/fail.hpp"
 #include "core/fault.hpp"
+#include "core/settings.hpp"
+#include "ir/named_cells.hpp"
 #include "nn/builtin.hpp"
+#include "nn/signed.hpp"
 #include "nn/walk.hpp"
-#include "ops/named_cells.hpp"
 
 #include <unordered_map>
 #include <unordered_set>
 
 // A module's identity, its tree of children, and calls.
 namespace glia::nn {
+namespace {
+
+/// Real results are as wide as the weights, or as the widest input.
+std::vector<Tensor> through_signature(const Module& model, std::vector<Tensor> inputs,
+                                      const auto& network) {
+  const Codec& codec = codec_of(model);
+  const Side& side = codec.inputs;
+  const DType weights = dtype_of_weights(model);
+  const bool is_wide = std::ranges::count(inputs, DType::float64, &Tensor::dtype) > 0;
+  if (inputs.size() == side.fields.size()) {
+    inputs = side.join(inputs);
+  } else if (inputs.size() == side.ports.size()) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const PortCodec& port = side.ports[i];
+      inputs[i] = shaped_as(inputs[i], port.port.shape, port.field(), port.port.name);
+    }
+  } else {
+    fail<InputError>("it takes {}, apart or in {} tensors, not in {}",
+                     quoted_list(names_of(side.fields)), side.ports.size(), inputs.size());
+  }
+  std::vector<Tensor> outputs = codec.gather(network(codec.encode(std::move(inputs), weights)));
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const DType dtype =
+        is_wide && is_floating(outputs[i].dtype()) ? DType::float64 : outputs[i].dtype();
+    outputs[i] = codec.outputs.ports[i].decode(outputs[i]).to(dtype);
+  }
+  return outputs;
+}
+
+}  // namespace
 
 void Members::add(std::string name, Parameter& parameter) {
   if (parameter.defined()) parameters_.emplace_back(std::move(name), &parameter);
@@ -23,8 +55,6 @@ void Members::add(std::string name, Buffer& buffer) {
 void Members::add(std::string name, Module& child) {
   if (child.defined()) children_.emplace_back(std::move(name), &child);
 }
-
-thread_local const Mode* Module::Walk::building = nullptr;
 
 Module::Shared& Module::Walk::shared(const Module& module) {
   if (!module.defined()) fail("the module is undefined");
@@ -65,7 +95,10 @@ Module::Module(Config config) : shared_(std::make_shared<Shared>()) {
 }
 
 Module::Module(const Module& other)
-    : shared_(other.shared_), body_(other.body()), name_(other.name_) {}
+    : shared_(other.shared_),
+      body_(other.body()),
+      name_(other.name_),
+      signature_(other.signature_) {}
 
 Module& Module::operator=(const Module& other) {
   // `other` may be a child that only the present body keeps alive.
@@ -73,6 +106,7 @@ Module& Module::operator=(const Module& other) {
   shared_.swap(copy.shared_);
   body_.swap(copy.body_);
   name_.swap(copy.name_);
+  signature_.swap(copy.signature_);
   return *this;
 }
 
@@ -98,7 +132,32 @@ Config Module::config() const {
   if (self().forward_overrides().classes > 1 && is_builtin(config.type())) {
     config.set("type", "extended_" + config.type());
   }
+  if (signature_) config.set("signature", signature()->to_config());
   return config;
+}
+
+Traits Module::traits() const {
+  Traits traits;
+  self().declare(traits);
+  // What a signature takes is for it to say.
+  return signature_ ? Traits{.needs_several_samples = traits.needs_several_samples} : traits;
+}
+
+Module Module::without_signature() const {
+  Module network = *this;
+  network.signature_ = nullptr;
+  return network;
+}
+
+std::shared_ptr<const Signature> Module::signature() const {
+  if (!signature_) return nullptr;
+  return {signature_->codec, &signature_->codec->signature};
+}
+
+const Codec& codec_of(const Module& model) {
+  if (model.signature_slot() == nullptr)
+    fail("the model has no signature; give it one with `with_signature`");
+  return *model.signature_slot()->codec;
 }
 
 Named<Module> Module::named_modules() const {
@@ -128,6 +187,7 @@ Module Module::clone() const {
 
 // The module that this one was copied from keeps the addresses in the maps alive.
 void Module::unshare() {
+  const Deferred weights_may_be_absent;
   std::unordered_map<const Shared*, std::shared_ptr<Shared>> modules;
   std::unordered_map<const void*, Parameter> parameters;
   std::unordered_map<const void*, Buffer> buffers;
@@ -138,6 +198,10 @@ void Module::unshare() {
       fresh = std::make_shared<Shared>(Shared{old.config, Flag(old.training.get()), old.context});
     }
     module.shared_ = fresh;
+    if (const auto signature = module.signature()) {
+      module.signature_ = std::make_shared<detail::SignatureSlot>();
+      module.signature_->replace(*signature);
+    }
     if (module.body_) module.body_->shared_ = fresh;
 
     for (const auto& [name, parameter] : members.parameters_) {
@@ -152,11 +216,14 @@ void Module::unshare() {
   });
 }
 
-bool Module::training() const { return Walk::shared(*this).training.get(); }
+bool Module::training() const {
+  const Flag& flag = Walk::shared(*this).training;
+  return !Settings::current().evaluates && flag.get();
+}
 
 void Module::train(bool training) const {
   Walk::each_once(*this, [&](const Module& module) {
-    if (module.training() == training) return;
+    if (module.shared_->training.get() == training) return;
     module.shared_->training.set(training);
     module.on_mode_change(training);
   });
@@ -168,6 +235,7 @@ void Module::set_context(const Context& context) const {
   if (context.threads < 0) refuse(fmt::format("a context cannot have {} threads", context.threads));
   context.synchronize();
   for (const auto& [path, cell] : Walk::cells(*this)) {
+    const Deferred weights_may_be_absent;
     if (cell.device() != context.device) cell.reset(cell.value().to(context.device));
   }
   Walk::each_once(*this, [&](const Module& module) {
@@ -188,8 +256,11 @@ std::vector<Tensor> Module::call(const std::vector<Tensor>& inputs) const {
   std::vector<Tensor> outputs;
   const ForwardOverrides overrides = self().forward_overrides();
   const bool hides_many = overrides.is_single && overrides.has_many;
+  const auto network = [&](const std::vector<Tensor>& given) {
+    return hides_many ? self().Module::forward_many(given) : self().forward_many(given);
+  };
   enter(inputs, [&] {
-    outputs = hides_many ? self().Module::forward_many(inputs) : self().forward_many(inputs);
+    outputs = signature_ ? through_signature(*this, inputs, network) : network(inputs);
   });
   return outputs;
 }
@@ -197,12 +268,12 @@ std::vector<Tensor> Module::call(const std::vector<Tensor>& inputs) const {
 void Module::enter(const std::vector<Tensor>& inputs, const std::function<void()>& action) const {
   const ContextScope scope(context());
   try {
-    if (Walk::building != nullptr) {
+    if (const std::optional<Mode> mode = Settings::current().building) {
       std::vector<TensorType> types;
       for (const Tensor& input : inputs) {
         if (input.defined()) types.push_back(input.type());
       }
-      self().on_build(types, *Walk::building);
+      self().on_build(types, *mode);
     }
     action();
   } catch (const Error& error) {
@@ -258,6 +329,7 @@ LayerBase::LayerBase(const LayerBase& other) : Module() { *this = other; }
 LayerBase& LayerBase::operator=(const LayerBase& other) {
   shared_ = other.shared_;
   name_ = other.name_;
+  signature_ = other.signature_;
   return *this;
 }
 

@@ -2,6 +2,7 @@
 #include <glia/nn/module.hpp>
 
 #include "core/fail.hpp"
+#include "core/settings.hpp"
 #include "nn/walk.hpp"
 
 #include <algorithm>
@@ -80,7 +81,9 @@ std::string options_of(const Module& module) {
   const Config config = module.config();
   std::string text;
   for (const std::string& key : config.keys()) {
-    if (key == "type" || key == "name" || key == "layers" || config[key].contains("type")) continue;
+    if (key == "type" || key == "name" || key == "layers" || key == "signature" ||
+        config[key].contains("type"))
+      continue;
     text += fmt::format("{}{} = {}", text.empty() ? "" : ", ", key, to_string(config[key]));
   }
   return text;
@@ -118,18 +121,13 @@ Flops Module::flops(const std::vector<TensorType>& inputs) const {
 }
 
 Build Module::build(const std::vector<TensorType>& inputs, Mode mode) const {
-  struct Building {
-    const Mode* outer;
-    ~Building() { Walk::building = outer; }
-  };
-
   train(mode == Mode::training);
   const ContextScope scope(context());
   const Module module = *this;
   Build build;
   const auto forward = compile_forward(module);
   {
-    const Building building{std::exchange(Walk::building, &mode)};
+    const Setting building(&Settings::building, mode);
     build.plan = forward.build(placeholders(inputs));
   }
   build.outputs = build.plan.outputs;

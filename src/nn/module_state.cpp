@@ -4,8 +4,11 @@
 
 #include "core/fail.hpp"
 #include "core/fault.hpp"
+#include "ir/deferred.hpp"
+#include "ir/named_cells.hpp"
+#include "ir/trace.hpp"
+#include "nn/signed.hpp"
 #include "nn/walk.hpp"
-#include "ops/named_cells.hpp"
 
 #include <unordered_map>
 #include <unordered_set>
@@ -163,6 +166,30 @@ void Module::load_state(const State& state) const {
   assign_all(Walk::cells(*this), tensors, "model");
 }
 
+DType dtype_of_weights(const Module& model) {
+  if (const std::vector<Parameter> parameters = model.parameters(); !parameters.empty())
+    return parameters[0].dtype();
+  for (const auto& [path, buffer] : model.named_buffers()) {
+    if (is_floating(buffer.dtype())) return buffer.dtype();
+  }
+  return DType::float32;
+}
+
+Deferred::Deferred() : is_outermost_(!ir::is_deferring()) {
+  if (is_outermost_) Settings::current().construction = Construction::deferred;
+}
+
+Deferred::~Deferred() {
+  if (is_outermost_) Settings::current().construction = Construction::whole;
+}
+
+void Module::materialize() const {
+  for (const auto& [path, cell] : Walk::cells(*this)) {
+    const Tensor recorded = ir::CellState::of(cell)->contents;
+    if (ir::Value::of(recorded).is_traced()) cell.assign(ir::evaluate({recorded})[0]);
+  }
+}
+
 void Module::tie(std::string_view path, std::string_view source) {
   const Named<Cell> cells = Walk::cells(*this);
   const TensorType type = find_named(cells, path, "parameter or buffer").type();
@@ -188,6 +215,7 @@ void Module::unfreeze(std::string_view pattern) const {
 
 void Module::to(DType dtype) const {
   if (!is_floating(dtype)) refuse(fmt::format("its parameters cannot be {}", dtype));
+  const Deferred weights_may_be_absent;
   for (const auto& [path, cell] : Walk::cells(*this)) {
     if (is_floating(cell.dtype()) && cell.dtype() != dtype) cell.reset(cell.value().to(dtype));
   }

@@ -194,6 +194,8 @@ BatchNorm::BatchNorm(Integer num_features, const NormOptions& options)
   num_batches_tracked = Buffer(scalar(0, DType::int64));
 }
 
+void BatchNorm::declare(Traits& traits) const { traits.needs_several_samples = true; }
+
 GroupNorm::GroupNorm(Integer num_groups, Integer num_channels, const NormOptions& options)
     : Layer(with_options(Spec("group_norm")
                              .at_least("num_groups", num_groups)

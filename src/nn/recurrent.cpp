@@ -70,6 +70,10 @@ Recurrent::Recurrent(bool has_cell, Integer in, Integer hidden, const RecurrentO
   }
 }
 
+void Recurrent::declare(Traits& traits) const {
+  traits.inputs = {{.has_channels_last = true, .rank = 3}};
+}
+
 void Recurrent::members(Members& members) {
   const std::size_t directions = options_.bidirectional ? 2 : 1;
   for (std::size_t i = 0; i < weights_.size(); ++i) {

@@ -1,12 +1,16 @@
+#include <glia/nn/functions.hpp>
 #include <glia/nn/registry.hpp>
+#include <glia/random.hpp>
 
 #include "core/fail.hpp"
+#include "core/settings.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
-#include "ops/rewind.hpp"
+#include "nn/signed.hpp"
 
 #include <algorithm>
 #include <mutex>
+#include <numeric>
 
 namespace glia::nn {
 namespace {
@@ -47,16 +51,8 @@ class Registry {
   }
 
  private:
-  Registry() {
-    Types types;
-    for (const auto list :
-         {linear_types, function_types, container_types, norm_types, spatial_types, recurrent_types,
-          attention_types, transformer_types, gpt2_types, graph_types, onnx_types}) {
-      for (ModuleType& type : list()) types.push_back(std::move(type));
-    }
-    builtin_count_ = std::ssize(types);
-    types_ = std::make_shared<Types>(std::move(types));
-  }
+  Registry()
+      : types_(std::make_shared<Types>(builtin_types())), builtin_count_(std::ssize(*types_)) {}
 
   std::mutex mutex_;
   std::shared_ptr<const Types> types_;
@@ -69,25 +65,59 @@ std::vector<TensorType> fit(const Module& module, const std::vector<TensorType>&
       inputs.begin(), inputs.end(), [](const TensorType& type) { return is_floating(type.dtype); });
   if (floating != inputs.end()) module.to(floating->dtype);
   // Training refuses some inputs only for their batch size, which is arbitrary here.
-  module.eval();
-  std::vector<TensorType> outputs = module.output_types(inputs);
-  module.train();
-  return outputs;
+  const Setting evaluating(&Settings::evaluates, true);
+  return module.output_types(inputs);
 }
 
 Made make(const Config& config, const std::vector<TensorType>& inputs) {
   const auto types = Registry::instance().types();
-  return follow_recipe(config, *types, "layer", {"name"}, [&](const ModuleType& type) {
+  return follow_recipe(config, *types, "layer", {"name", "signature"}, [&](const ModuleType& type) {
     Made made{type.make(Blueprint(config, inputs)), {}};
     if (config.contains("name")) made.module = made.module.named(config.get<std::string>("name"));
+    if (const Config* signature = config.find("signature")) {
+      made.module = made.module.with_signature(Signature::from_config(*signature));
+    }
     if (!inputs.empty()) made.outputs = fit(made.module, inputs);
     return made;
   });
 }
 
+/// The type in a saved config is no misspelling, so a guess at another would mislead.
+void require_registered(const Config& config) {
+  if (const Config* layers = config.find("layers");
+      layers != nullptr && is_builtin(config.type())) {
+    for (const Config& layer : layers->items()) require_registered(layer);
+  }
+  if (std::ranges::count(module_types(), config.type()) > 0) return;
+  fail<InputError>(
+      "the model has a module of the type '{}', which this program does not know. Call "
+      "nn::register_module for it first, or `load` the weights into the model. Other programs can "
+      "open it as ONNX, which export_onnx writes",
+      config.type());
+}
+
+Module make_without_weights(const Config& config) {
+  try {
+    const Deferred deferred;
+    return make_module(config);
+  } catch (const Error&) {
+    return make_module(config);  // A constructor may look at what it has drawn.
+  }
+}
+
 }  // namespace
 
 std::int64_t Blueprint::input_size(std::string_view key, std::int64_t axis) const {
+  if (!contains(key) && Settings::current().construction == Construction::sketch) {
+    // An input's size often has to be a multiple of another option, such as the number of heads.
+    std::int64_t size = 1;
+    for (const Config& option : items()) {
+      const std::int64_t factor =
+          option.kind() == Config::Kind::integer ? option.as<std::int64_t>() : 0;
+      if (factor > 0 && factor < (1 << 24) / size) size = std::lcm(size, factor);
+    }
+    return size;
+  }
   if (contains(key) || inputs_.empty()) return get<std::int64_t>(key);
   const Shape& shape = inputs_[0].shape;
   const auto rank = static_cast<std::int64_t>(shape.size());
@@ -104,6 +134,9 @@ Made make_child(const std::string& name, const Config& config,
   try {
     return make(config, inputs);
   } catch (const Error& error) {
+    // Making it in earnest will tell whether this is a fault.
+    if (Settings::current().construction == Construction::sketch)
+      return {Lambda([](const Tensor& x) { return x; })};
     Fault fault = Fault::of(error);
     fault.prepend(name);
     fault.raise();
@@ -114,9 +147,17 @@ Module make_module(const Config& config, const std::vector<TensorType>& inputs) 
   return make(config, inputs).module;
 }
 
+Traits traits_of(const Config& architecture) {
+  const GeneratorScope apart{Generator()};
+  const Setting sketching(&Settings::construction, Construction::sketch);
+  return make_child("", architecture, {}).module.traits();
+}
+
 Module restore_module(const Config& config, const State& state) {
-  const Rewind rewind(default_generator());
-  Module module = make_module(config);
+  require_registered(config);
+  const GeneratorScope apart{Generator()};
+  Module module = make_without_weights(config);
+  const Deferred weights_are_absent;
   try {
     for (const auto& [path, source] : state.ties) module.tie(path, source);
   } catch (const Error& error) {

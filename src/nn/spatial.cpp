@@ -182,6 +182,10 @@ Tensor Convolution::forward(const Tensor& x) const {
               {o.stride, o.padding, o.dilation, o.groups, o.same, o.padding_mode});
 }
 
+void Convolution::declare(Traits& traits) const {
+  traits.inputs = {{.rank = std::ssize(weight.shape())}};
+}
+
 void Convolution::members(Members& members) {
   members.add("weight", weight);
   members.add("bias", bias);
@@ -193,7 +197,10 @@ Pool::Pool(int dimensions, Kind kind, const Axes& kernel_size, const PoolOptions
             require_space(x, dimensions);
             return (kind == Kind::max ? max_pool : avg_pool)(x, kernel_size, options);
           },
-          pool_config(dimensions, kind, kernel_size, options)) {}
+          pool_config(dimensions, kind, kernel_size, options)),
+      dimensions_(dimensions) {}
+
+void Pool::declare(Traits& traits) const { traits.inputs = {{.rank = dimensions_ + 2}}; }
 
 Upsample::Upsample(const Axes& scale_factor, const InterpolateOptions& options)
     : Layer([=](const Tensor& x) { return upsample(x, scale_factor, options); },

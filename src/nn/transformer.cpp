@@ -59,6 +59,10 @@ TransformerLayer::TransformerLayer(bool cross, Integer d_model, Integer nhead,
   }
 }
 
+void TransformerLayer::declare(Traits& traits) const {
+  traits.inputs = {{.has_channels_last = true, .rank = 3}};
+}
+
 void TransformerLayer::members(Members& members) {
   members.add("self_attn", attentions_[0]);
   if (attentions_.size() > 1) members.add("multihead_attn", attentions_[1]);

@@ -33,9 +33,6 @@ struct __attribute__((visibility("hidden"))) Module::Walk {
   static Named<Parameter> parameters(const Module& module);
   static Named<Buffer> buffers(const Module& module);
   static Named<Cell> cells(const Module& module);
-
-  /// The mode for which this thread is in `Module::build`, or null.
-  static thread_local const Mode* building;
 };
 
 }  // namespace glia::nn

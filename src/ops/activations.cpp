@@ -2,7 +2,7 @@
 #include <glia/ops/activations.hpp>
 #include <glia/ops/reductions.hpp>
 
-#include "ops/checks.hpp"
+#include "ir/checks.hpp"
 #include "ops/elementwise.hpp"
 
 #include <numbers>

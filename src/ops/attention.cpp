@@ -9,10 +9,10 @@
 #include <glia/ops/shaping.hpp>
 
 #include "core/elements.hpp"
-#include "ops/checks.hpp"
+#include "ir/checks.hpp"
+#include "ir/value.hpp"
+#include "ir/views.hpp"
 #include "ops/random.hpp"
-#include "ops/value.hpp"
-#include "ops/views.hpp"
 
 #include <cmath>
 

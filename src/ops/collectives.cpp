@@ -5,7 +5,7 @@
 
 #include "core/elements.hpp"
 #include "core/fail.hpp"
-#include "ops/views.hpp"
+#include "ir/views.hpp"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/transport.hpp"
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 #include <memory>
 

@@ -4,9 +4,9 @@
 
 #include "core/backend.hpp"
 #include "core/elements.hpp"
-#include "ops/checks.hpp"
-#include "ops/trace.hpp"
-#include "ops/views.hpp"
+#include "ir/checks.hpp"
+#include "ir/trace.hpp"
+#include "ir/views.hpp"
 
 #include <algorithm>
 #include <cmath>

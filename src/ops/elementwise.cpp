@@ -3,9 +3,9 @@
 #include <glia/autodiff.hpp>
 #include <glia/ops/shaping.hpp>
 
-#include "ops/checks.hpp"
+#include "ir/checks.hpp"
+#include "ir/views.hpp"
 #include "ops/updates.hpp"
-#include "ops/views.hpp"
 
 #include <limits>
 

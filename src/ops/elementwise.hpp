@@ -2,7 +2,7 @@
 
 #include <glia/ops/elementwise.hpp>
 
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 #include <initializer_list>
 

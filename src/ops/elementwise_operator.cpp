@@ -1,8 +1,8 @@
 #include <glia/ops/shaping.hpp>
 
-#include "ops/checks.hpp"
-#include "ops/custom.hpp"
-#include "ops/views.hpp"
+#include "ir/checks.hpp"
+#include "ir/custom.hpp"
+#include "ir/views.hpp"
 
 #include <map>
 #include <mutex>

@@ -3,10 +3,10 @@
 #include <glia/ops/activations.hpp>
 #include <glia/ops/shaping.hpp>
 
-#include "ops/checks.hpp"
+#include "ir/checks.hpp"
+#include "ir/value.hpp"
+#include "ir/views.hpp"
 #include "ops/elementwise.hpp"
-#include "ops/value.hpp"
-#include "ops/views.hpp"
 
 #include <algorithm>
 #include <numbers>

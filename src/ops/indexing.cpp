@@ -5,8 +5,8 @@
 #include <glia/ops/shaping.hpp>
 
 #include "core/elements.hpp"
-#include "ops/checks.hpp"
-#include "ops/views.hpp"
+#include "ir/checks.hpp"
+#include "ir/views.hpp"
 
 namespace glia {
 

@@ -2,7 +2,7 @@
 #include <glia/ops/indexing.hpp>
 #include <glia/ops/spatial.hpp>
 
-#include "ops/checks.hpp"
+#include "ir/checks.hpp"
 
 #include <algorithm>
 

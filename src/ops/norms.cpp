@@ -6,9 +6,9 @@
 #include <glia/ops/shaping.hpp>
 
 #include "core/elements.hpp"
-#include "ops/checks.hpp"
-#include "ops/trace.hpp"
-#include "ops/views.hpp"
+#include "ir/checks.hpp"
+#include "ir/trace.hpp"
+#include "ir/views.hpp"
 
 #include <cfloat>
 

@@ -2,7 +2,7 @@
 #include <glia/tensor.hpp>
 
 #include "core/fail.hpp"
-#include "ops/value.hpp"
+#include "ir/value.hpp"
 
 #include <algorithm>
 #include <ostream>

@@ -7,7 +7,10 @@
 
 #include "core/arithmetic.hpp"
 #include "core/elements.hpp"
-#include "ops/checks.hpp"
+#include "core/settings.hpp"
+#include "ir/checks.hpp"
+#include "ir/deferred.hpp"
+#include "ir/trace.hpp"
 #include "ops/replicas.hpp"
 
 #include <algorithm>
@@ -19,9 +22,6 @@ namespace glia {
 namespace {
 
 using Tensors = std::vector<Tensor>;
-
-/// 0 if it is not known.
-thread_local std::int64_t sample_count = 0;
 
 void move_first_sample(std::int64_t samples) {
   const Buffer& state = default_generator().state();
@@ -110,6 +110,7 @@ Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples) 
 std::int64_t draws_of(const Tensor& stream) { return stream[1].item<std::int64_t>(); }
 
 Tensor next_stream(const Generator& generator) {
+  const auto lock = CellState::of(generator.state())->lock();
   Tensor stream = generator.state().value();
   generator.state().assign(advanced(stream, 1, 0));
   return stream;
@@ -121,6 +122,7 @@ Tensor dropout_stream(const Shape& shape) {
   if (replicas()) {
     return concat({slice(stream, 0, 0, 2), reshape(rows_before(replicas(), shape[0]), {1})});
   }
+  const std::int64_t sample_count = Settings::current().sample_count;
   if (sample_count == 0 || shape[0] <= sample_count) return stream;
   return stream * tensor<std::int64_t>({1, 1, ceil_divide(shape[0], sample_count)});
 }
@@ -128,10 +130,6 @@ Tensor dropout_stream(const Shape& shape) {
 SampleOffset::SampleOffset(std::int64_t first) : first_(first) { move_first_sample(first_); }
 
 SampleOffset::~SampleOffset() { move_first_sample(-first_); }
-
-SampleCount::SampleCount(std::int64_t samples) : outer_(std::exchange(sample_count, samples)) {}
-
-SampleCount::~SampleCount() { sample_count = outer_; }
 
 Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype) {
   return perform(Op::uniform, {stream}, Attributes::of(Access{dtype, dense(shape)}));
@@ -149,13 +147,19 @@ void check_probability(std::string_view operation, double p) {
 
 }  // namespace ir
 
-Generator::Generator(std::uint64_t seed) : state_(initial_state(seed)) {}
+Generator::Generator(std::uint64_t seed) : state_(initial_state(seed)) {
+  ir::CellState::of(state_)->mutex.emplace();
+}
 
 void Generator::seed(std::uint64_t seed) const { state_.assign(initial_state(seed)); }
 
 Tensor Generator::uniform(const Shape& shape, DType dtype) const {
   check_draw("uniform", shape, dtype);
-  const Tensor draws = ir::uniform_from(ir::next_stream(*this), shape, compute_dtype(dtype));
+  Tensor stream = ir::next_stream(*this);
+  // What a constructor draws from a generator of its own may be a constant, and no weight.
+  if (ir::is_deferring() && state_.id() == default_generator().state().id())
+    stream = ir::deferred(stream);
+  const Tensor draws = ir::uniform_from(stream, shape, compute_dtype(dtype));
   // Rounding to bfloat16 could reach 1.
   return dtype == DType::bfloat16 ? (floor(draws * 256) / 256).to(dtype) : draws;
 }
@@ -209,8 +213,15 @@ Tensor Generator::kaiming_normal(const Shape& shape, double gain, DType dtype) c
 
 const Generator& default_generator() {
   static const Generator generator;
-  return generator;
+  const auto& scoped = Settings::current().generator;
+  return scoped ? *scoped : generator;
 }
+
+GeneratorScope::GeneratorScope(const Generator& generator)
+    : outer_(std::exchange(Settings::current().generator, std::make_shared<Generator>(generator))) {
+}
+
+GeneratorScope::~GeneratorScope() { Settings::current().generator = std::move(outer_); }
 
 void manual_seed(std::uint64_t seed) { default_generator().seed(seed); }
 

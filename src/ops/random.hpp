@@ -2,7 +2,7 @@
 
 #include <glia/random.hpp>
 
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 namespace glia::ir {
 
@@ -38,18 +38,6 @@ class SampleOffset {
 
  private:
   std::int64_t first_;
-};
-
-/// Tells dropout how many samples there are, for tensors that have several rows for each.
-class SampleCount {
- public:
-  explicit SampleCount(std::int64_t samples);
-  ~SampleCount();
-  SampleCount(const SampleCount&) = delete;
-  SampleCount& operator=(const SampleCount&) = delete;
-
- private:
-  std::int64_t outer_;
 };
 
 }  // namespace glia::ir

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 namespace glia::ir {
 

@@ -3,8 +3,8 @@
 #include <glia/ops/reductions.hpp>
 #include <glia/ops/shaping.hpp>
 
-#include "ops/checks.hpp"
-#include "ops/history.hpp"
+#include "ir/checks.hpp"
+#include "ir/history.hpp"
 #include "ops/reduce.hpp"
 
 #include <algorithm>

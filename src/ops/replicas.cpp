@@ -4,11 +4,10 @@
 #include <glia/ops.hpp>
 
 #include "core/layout.hpp"
+#include "core/settings.hpp"
 
 namespace glia::ir {
 namespace {
-
-thread_local Ranks current;
 
 /// Large enough that latency hardly counts, and small enough that little is left to send when the
 /// backward pass ends.
@@ -28,10 +27,11 @@ void sum_bucket(const Ranks& ranks, std::span<Tensor> bucket) {
 
 }  // namespace
 
-const Ranks& replicas() { return current; }
+const Ranks& replicas() { return Settings::current().replicas; }
 
 Ranks set_replicas(Ranks ranks) {
-  return std::exchange(current, ranks && ranks->size > 1 ? std::move(ranks) : nullptr);
+  return std::exchange(Settings::current().replicas,
+                       ranks && ranks->size > 1 ? std::move(ranks) : nullptr);
 }
 
 Tensors sum_losses(const Ranks& ranks, const Tensors& parts) {
@@ -61,7 +61,7 @@ Tensors sum_in_buckets(const Ranks& ranks, Tensors tensors) {
 }
 
 Tensors average_over_replicas(const std::vector<Parameter>& parameters, Tensors gradients) {
-  if (!current) return gradients;
+  if (!replicas()) return gradients;
   std::vector<std::size_t> places;
   Tensors shared;
   for (std::size_t i = 0; i < parameters.size(); ++i) {
@@ -69,9 +69,9 @@ Tensors average_over_replicas(const std::vector<Parameter>& parameters, Tensors 
     places.push_back(i);
     shared.push_back(gradients[i]);
   }
-  shared = sum_in_buckets(current, std::move(shared));
+  shared = sum_in_buckets(replicas(), std::move(shared));
   for (std::size_t i = 0; i < places.size(); ++i)
-    gradients[places[i]] = shared[i] * (1.0 / current->size);
+    gradients[places[i]] = shared[i] * (1.0 / replicas()->size);
   return gradients;
 }
 

@@ -2,9 +2,9 @@
 #include <glia/ops/shaping.hpp>
 
 #include "core/arithmetic.hpp"
-#include "ops/checks.hpp"
-#include "ops/trace.hpp"
-#include "ops/views.hpp"
+#include "ir/checks.hpp"
+#include "ir/trace.hpp"
+#include "ir/views.hpp"
 
 #include <algorithm>
 

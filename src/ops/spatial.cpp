@@ -7,8 +7,8 @@
 #include <glia/ops/spatial.hpp>
 
 #include "core/arithmetic.hpp"
-#include "ops/checks.hpp"
-#include "ops/views.hpp"
+#include "ir/checks.hpp"
+#include "ir/views.hpp"
 #include "ops/windows.hpp"
 
 #include <algorithm>

@@ -7,9 +7,9 @@
 #include <glia/ops/shaping.hpp>
 
 #include "core/elements.hpp"
+#include "ir/trace.hpp"
+#include "ir/views.hpp"
 #include "ops/products.hpp"
-#include "ops/trace.hpp"
-#include "ops/views.hpp"
 
 #include <algorithm>
 

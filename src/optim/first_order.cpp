@@ -2,8 +2,8 @@
 
 #include "core/fail.hpp"
 #include "core/spec.hpp"
+#include "ir/views.hpp"
 #include "ops/updates.hpp"
-#include "ops/views.hpp"
 #include "optim/method.hpp"
 #include "optim/shards.hpp"
 

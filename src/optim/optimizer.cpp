@@ -3,7 +3,7 @@
 
 #include "core/fail.hpp"
 #include "core/spec.hpp"
-#include "ops/named_cells.hpp"
+#include "ir/named_cells.hpp"
 #include "optim/method.hpp"
 
 #include <unordered_set>

@@ -1,11 +1,11 @@
 #include "train/batches.hpp"
 
 #include "core/arithmetic.hpp"
+#include "data/chunks.hpp"
 #include "dist/agreement.hpp"
 #include "dist/share.hpp"
+#include "ir/value.hpp"
 #include "ops/random.hpp"
-#include "ops/value.hpp"
-#include "train/chunks.hpp"
 
 #include <numeric>
 

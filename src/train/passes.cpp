@@ -143,7 +143,7 @@ class ModelPasses final : public Passes {
       const ir::SampleOffset offset(first_sample);
       const auto [loss, weight] =
           options_.compile ? compiled_learn_(batch, samples) : learn(batch, samples);
-      ir::Meanwhile::catch_up();
+      ir::Overlap::catch_up();
       mean.add(loss.item<double>(), weight.item<double>());
     }
     return mean;

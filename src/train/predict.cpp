@@ -1,6 +1,6 @@
 #include "core/fail.hpp"
-#include "nn/mode_scope.hpp"
-#include "train/chunks.hpp"
+#include "core/settings.hpp"
+#include "data/chunks.hpp"
 
 #include <glia/autodiff.hpp>
 #include <glia/ops/shaping.hpp>
@@ -10,7 +10,7 @@ namespace glia {
 
 Tensor predict(const nn::Module& model, const Tensor& samples, std::int64_t batch_size) {
   if (batch_size < 1) fail("predict: batch_size must be at least 1, not {}", batch_size);
-  const ModeScope mode(model, nn::Mode::inference);
+  const Setting evaluating(&Settings::evaluates, true);
   const NoGrad no_history;
   const auto run = [&](const Tensor& x) { return model(x.to(model.device())).to(x.device()); };
   // A vector may be the features of one sample, which must stay together.

@@ -1,10 +1,11 @@
-#include "train/signals.hpp"
 
 #include <array>
 #include <atomic>
 #include <csignal>
 #include <mutex>
 #include <span>
+
+#include <glia/signals.hpp>
 
 namespace glia {
 namespace {

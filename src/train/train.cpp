@@ -1,16 +1,16 @@
 #include "core/backend.hpp"
 #include "core/precision.hpp"
+#include "core/settings.hpp"
 #include "dist/agreement.hpp"
-#include "nn/mode_scope.hpp"
 #include "ops/replicas.hpp"
 #include "optim/method.hpp"
 #include "train/checkpoint.hpp"
 #include "train/passes.hpp"
 #include "train/replication.hpp"
-#include "train/signals.hpp"
 
 #include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
+#include <glia/signals.hpp>
 
 #include <algorithm>
 #include <chrono>
@@ -268,8 +268,8 @@ class Trainer {
   WeightedMean step(const std::vector<SizedBatch>& group) {
     const Timed clock = timed(&Timing::compute);
     ++progress_.step;
-    std::optional<ir::Meanwhile> meanwhile;
-    if (role_.model.device() != Device::cpu()) meanwhile.emplace([&] { batches_.send_ahead(); });
+    std::optional<ir::Overlap> overlap;
+    if (role_.model.device() != Device::cpu()) overlap.emplace([&] { batches_.send_ahead(); });
     const WeightedMean loss = passes_->step(group);
     require_finite(loss.sum, "loss");
     history_.batch_losses.push_back(loss.value());
@@ -279,7 +279,7 @@ class Trainer {
 
   void validate(EpochResult& result) {
     const Timed clock = timed(&Timing::validation);
-    const ModeScope mode(progress_.model, nn::Mode::inference);
+    const Setting evaluating(&Settings::evaluates, true);
     validation_.start({});
     const auto [loss, metrics] = passes_->evaluate(validation_);
     require_finite(loss.sum, "validation loss");

@@ -1,7 +1,7 @@
 #include "train/window_stream.hpp"
 
 #include "core/arithmetic.hpp"
-#include "train/chunks.hpp"
+#include "data/chunks.hpp"
 
 #include <glia/context.hpp>
 

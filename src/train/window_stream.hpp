@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/data/runs.hpp"
+#include "data/runs.hpp"
 #include "memory/manager.hpp"
 
 #include <future>

@@ -2,7 +2,7 @@
 // one of the functions here. Any input must give a result or a `glia::Error`.
 #include "io/checksum.hpp"
 #include "io/formats.hpp"
-#include "train/job/job_file.hpp"
+#include "job/job_file.hpp"
 #include "train/trained_model.hpp"
 
 #include <glia/glia.hpp>

@@ -1,8 +1,8 @@
 #include <glia/glia.hpp>
 
 #include "io/model_archive.hpp"
-#include "io/onnx/file.hpp"
-#include "nn/onnx/module.hpp"
+#include "onnx/file.hpp"
+#include "onnx/module.hpp"
 #include "support/agrees.hpp"
 #include "support/expect.hpp"
 #include "support/scratch.hpp"

@@ -2,7 +2,7 @@
 #include <glia/glia.hpp>
 
 #include "io/elements.hpp"
-#include "nn/onnx/element_types.hpp"
+#include "onnx/element_types.hpp"
 
 #include <gtest/gtest.h>
 #include <onnx/onnx_pb.h>

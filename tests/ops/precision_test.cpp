@@ -3,7 +3,7 @@
 #include <glia/ops.hpp>
 #include <glia/random.hpp>
 
-#include "ops/views.hpp"
+#include "ir/views.hpp"
 #include "support/agrees.hpp"
 #include "support/expect.hpp"
 #include "support/modes.hpp"

@@ -2,8 +2,8 @@
 #include <glia/autodiff.hpp>
 #include <glia/context.hpp>
 
+#include "ir/value.hpp"
 #include "ops/trial.hpp"
-#include "ops/value.hpp"
 #include "support/agrees.hpp"
 #include "support/modes.hpp"
 

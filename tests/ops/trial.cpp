@@ -2,7 +2,7 @@
 
 #include <glia/autodiff.hpp>
 
-#include "ops/views.hpp"
+#include "ir/views.hpp"
 #include "support/agrees.hpp"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // Jobs on many files, on data with gaps, and on data that do not fit the budget.
+#include "job/targets.hpp"
 #include "support/limits.hpp"
-#include "train/job/targets.hpp"
 #include "train/jobs.hpp"
 
 #include <cmath>

@@ -1,5 +1,5 @@
-#include "train/job/loss_plot.hpp"
-#include "train/job/targets.hpp"
+#include "job/loss_plot.hpp"
+#include "job/targets.hpp"
 #include "train/jobs.hpp"
 
 #include <cmath>

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "job/job.hpp"
+#include "job/job_file.hpp"
 #include "support/expect.hpp"
 #include "support/scratch.hpp"
-#include "train/job/job.hpp"
-#include "train/job/job_file.hpp"
 
 #include <glia/glia.hpp>
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace glia::detail {
 
 /// Finds names in a list that only grows. A short list is searched, so it costs no memory.
@@ -30,3 +32,5 @@ class NameIndex {
 };
 
 }  // namespace glia::detail
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 // How `Compiled` passes nested arguments and results as flat lists. Not part of the API.
 namespace glia::detail {
 
@@ -80,3 +82,5 @@ class Unpacker {
 };
 
 }  // namespace glia::detail
+
+#pragma GCC visibility pop

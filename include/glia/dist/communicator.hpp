@@ -8,6 +8,8 @@
 #include <optional>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 namespace ir {
@@ -103,3 +105,5 @@ class Communicator {
 
 }  // namespace dist
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include <glia/dist/communicator.hpp>
 #include <glia/nn/module.hpp>
 
+#pragma GCC visibility push(default)
+
 namespace glia::dist {
 
 /// While it lives, this thread's batches are shares of one that is spread over the ranks:
@@ -37,3 +39,5 @@ class Alone {
 };
 
 }  // namespace glia::dist
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <iosfwd>
 
+#pragma GCC visibility push(default)
+
 namespace glia::dist {
 
 /// Ranks arranged as pipelines of equal length, which each take a share of every batch. All ranks
@@ -39,3 +41,5 @@ class Grid {
 Device choose_device(std::string_view name, const Communicator& ranks = {});
 
 }  // namespace glia::dist
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 namespace dist {
 
@@ -72,3 +74,5 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples,
 void save(const dist::Pipeline& pipeline, const std::string& path);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

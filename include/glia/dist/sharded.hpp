@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia::dist {
 
 /// A tensor that is cut along one axis, of which each rank holds one piece. Only the constructor is
@@ -48,3 +50,5 @@ std::vector<Sharded> elementwise(const ElementwiseOperator& operation,
                                  const std::vector<Sharded>& inputs);
 
 }  // namespace glia::dist
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include <glia/nn/linear.hpp>
 #include <glia/nn/module.hpp>
 
+#pragma GCC visibility push(default)
+
 // Sequences are [batch, length, width], as in PyTorch with `batch_first`.
 namespace glia::nn {
 
@@ -57,6 +59,7 @@ class MultiheadAttention : public Layer<MultiheadAttention> {
  protected:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   Tensor attend_to(const std::vector<Tensor>& inputs, const AttentionMasks& masks) const;
@@ -74,6 +77,9 @@ Tensor sinusoidal_positions(std::int64_t length, std::int64_t width, DType dtype
 /// Adds `sinusoidal_positions` to a sequence of any length.
 struct SinusoidalPositions : Layer<SinusoidalPositions, Lambda> {
   explicit SinusoidalPositions(double base = 10000);
+
+ protected:
+  void declare(Traits& traits) const override;
 };
 
 /// Adds a learned vector to each position.
@@ -87,6 +93,9 @@ class LearnedPositions : public Layer<LearnedPositions> {
  protected:
   Tensor forward(const Tensor& x) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

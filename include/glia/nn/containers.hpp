@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia::nn {
 
 /// A module whose children are a list, named by position unless they have names. The classes
@@ -25,6 +27,7 @@ class Container : public Layer<Container> {
 
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
   void describe(Config& config) const override;
 
  private:
@@ -67,6 +70,11 @@ struct Branches : Layer<Branches, Container> {
 struct Parallel : Layer<Parallel, Container> {
   Parallel(std::initializer_list<Module> branches) : Parallel(std::vector(branches)) {}
   explicit Parallel(const std::vector<Module>& branches);
+
+ protected:
+  void declare(Traits& traits) const override;
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <functional>
 #include <limits>
 
+#pragma GCC visibility push(default)
+
 // Modules that hold no state. An option named `dim` is an axis, as in PyTorch.
 namespace glia::nn {
 
@@ -28,6 +30,9 @@ class Lambda : public Layer<Lambda> {
 /// Returns its inputs, however many.
 struct Identity : Layer<Identity, Lambda> {
   Identity();
+
+ protected:
+  void declare(Traits& traits) const override;
 };
 struct ReLU : Layer<ReLU, Lambda> {
   ReLU();
@@ -125,3 +130,5 @@ struct Elementwise : Layer<Elementwise, Lambda> {
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

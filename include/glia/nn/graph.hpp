@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia::nn {
 
 enum class Aggregation : std::uint8_t { sum, mean };
@@ -93,9 +95,12 @@ class GraphConv : public Layer<GraphConv> {
  protected:
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   GraphConvOptions options_;
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

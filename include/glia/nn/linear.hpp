@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace glia::nn {
 
 struct LinearOptions {
@@ -23,6 +25,7 @@ class Linear : public Layer<Linear> {
  protected:
   Tensor forward(const Tensor& x) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   std::int64_t dim_;
@@ -67,6 +70,7 @@ class Embedding : public Layer<Embedding> {
  protected:
   Tensor forward(const Tensor& indices) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   std::optional<std::int64_t> padding_idx_;
@@ -79,9 +83,12 @@ class Dropout : public Layer<Dropout> {
 
  protected:
   Tensor forward(const Tensor& x) const override;
+  void declare(Traits& traits) const override;
 
  private:
   double p_;
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 enum class Reduction : std::uint8_t { mean, sum, none };
@@ -111,3 +113,5 @@ Loss make_loss(const Config& config);
 
 }  // namespace nn
 }  // namespace glia
+
+#pragma GCC visibility pop

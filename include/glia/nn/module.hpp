@@ -4,6 +4,7 @@
 #include <glia/compile.hpp>
 #include <glia/config.hpp>
 #include <glia/context.hpp>
+#include <glia/signature.hpp>
 #include <glia/tensor_map.hpp>
 
 #include <concepts>
@@ -15,6 +16,12 @@
 #include <typeinfo>
 #include <utility>
 #include <vector>
+
+#pragma GCC visibility push(default)
+
+namespace glia::detail {
+struct SignatureSlot;
+}
 
 namespace glia::nn {
 
@@ -103,6 +110,44 @@ struct Build {
   MemoryStats memory;
 };
 
+/// What a module says of itself, so that data can be laid out for it.
+struct Traits {
+  struct Input {
+    /// Otherwise they follow the batch axis, as in [batch, channels, height, width].
+    bool has_channels_last = false;
+    /// With the batch axis. 0 if it takes several.
+    std::int64_t rank = 0;
+    /// The size of the last axis, if a sample needs no other. Or 0.
+    std::int64_t width = 0;
+    bool takes_indices = false;
+    /// How many it knows, or 0.
+    std::int64_t index_count = 0;
+  };
+  /// One for each input, or none if it does not say.
+  std::vector<Input> inputs;
+  /// Whether it leaves that to the layer after it, as dropout does.
+  bool passes_inputs_on = false;
+  /// Whether it cannot train on a single sample.
+  bool needs_several_samples = false;
+  /// If not 0, it keeps its samples apart, and is at its best on so many at a time.
+  std::int64_t batch_size = 0;
+  /// The names, dtypes and shapes of its inputs and outputs, if they came with it.
+  Signature declared = {};
+};
+
+/// While it lives, modules that this thread makes get no random weights, and so take next to no
+/// memory. They can be traced and converted. `load` or `Module::materialize` completes them.
+class Deferred {
+ public:
+  Deferred();
+  ~Deferred();
+  Deferred(const Deferred&) = delete;
+  Deferred& operator=(const Deferred&) = delete;
+
+ private:
+  bool is_outermost_;
+};
+
 /// A layer or a whole model. Copies share weights, mode and context, and a `Module` can hold a copy
 /// of a module of any class. Derive a class of your own from `Layer`.
 class Module {
@@ -119,7 +164,7 @@ class Module {
   /// Empty unless given by `named`. A container then uses it in place of the child's position.
   const std::string& name() const { return name_; }
   [[nodiscard]] Module named(std::string name) const;
-  /// The type, name, options and given children: all that `make_module` needs.
+  /// The type, name, options, signature and given children: all that `make_module` needs.
   Config config() const;
   /// Whether its class is exactly `T`.
   template <class T>
@@ -132,8 +177,21 @@ class Module {
   T as() const {
     const T* typed = dynamic_cast<const T*>(&self());
     if (typed == nullptr) refuse("it is not of the class that was asked for");
-    return *typed;
+    T copy = *typed;
+    static_cast<Module&>(copy).signature_ = signature_;
+    return copy;
   }
+  Traits traits() const;
+
+  /// A copy that shares the weights, and takes and gives these fields in their own units. Its calls
+  /// take a tensor for each input field or port, and give one for each output port.
+  [[nodiscard]] Module with_signature(Signature signature) const;
+  /// The network alone, which works on normalised values.
+  [[nodiscard]] Module without_signature() const;
+  /// Null if it has none. Fitting and training replace it, for all copies.
+  std::shared_ptr<const Signature> signature() const;
+  /// Not part of the API.
+  detail::SignatureSlot* signature_slot() const { return signature_.get(); }
 
   /// Runs a module that has one output.
   template <std::convertible_to<Tensor>... More>
@@ -168,6 +226,8 @@ class Module {
   /// Assigns every cell, converting between floating-point dtypes. If any name is missing, extra or
   /// misshapen, it throws an `InputError` that lists them all, and changes nothing.
   void load_state(const State& state) const;
+  /// Draws the weights that `Deferred` left out. They are the ones that it would have got without.
+  void materialize() const;
   /// Makes the cell at `path` the same as the one at `source`, in this handle and later copies.
   void tie(std::string_view path, std::string_view source);
   /// A copy that shares nothing with this one. Ties within it are kept.
@@ -203,13 +263,15 @@ class Module {
 
  protected:
   /// Override this for one input and one output, and `forward_many` otherwise. An override of these
-  /// four may call that of the class that it extends.
+  /// five may call that of the class that it extends.
   virtual Tensor forward(const Tensor& input) const;
   virtual std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const;
   /// Lists every data member that is a parameter, a buffer or a child.
   virtual void members(Members& /*members*/) {}
   /// Adds to the constructor's config what it does not hold, such as children added later.
   virtual void describe(Config& /*config*/) const {}
+  /// States what the module knows of its inputs.
+  virtual void declare(Traits& /*traits*/) const {}
 
   /// Called when `build` reaches this module, with the inputs that it gets there.
   virtual void on_build(const std::vector<TensorType>& /*inputs*/, Mode /*mode*/) const {}
@@ -249,6 +311,7 @@ class Module {
   /// Set when a derived object was copied into a plain `Module`: the calls go there.
   std::shared_ptr<Module> body_;
   std::string name_;
+  std::shared_ptr<detail::SignatureSlot> signature_;
 };
 
 std::ostream& operator<<(std::ostream& out, const Module& module);
@@ -314,3 +377,5 @@ class Layer : public Base {
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace glia::nn {
 
 /// An option that is left out has PyTorch's default for that kind of norm.
@@ -55,6 +57,9 @@ struct RMSNorm : Layer<RMSNorm, Norm> {
 /// Per channel, over the batch and space. Evaluation uses the running statistics.
 struct BatchNorm : Layer<BatchNorm, Norm> {
   explicit BatchNorm(std::int64_t num_features, const NormOptions& options = {});
+
+ protected:
+  void declare(Traits& traits) const override;
 };
 
 /// Per sample and group of channels.
@@ -68,3 +73,5 @@ struct InstanceNorm : Layer<InstanceNorm, Norm> {
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <glia/nn/module.hpp>
 
+#pragma GCC visibility push(default)
+
 namespace glia::nn {
 
 struct RecurrentOptions {
@@ -35,6 +37,7 @@ class Recurrent : public Layer<Recurrent> {
 
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   /// The weights of one direction of one layer.
@@ -62,3 +65,5 @@ struct GRU : Layer<GRU, Recurrent> {
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia::nn {
 
 /// The module that a config describes. Given the types of its inputs, it infers input sizes, takes
@@ -45,3 +47,5 @@ void register_module(ModuleType type);
 std::vector<std::string> module_types();
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include <glia/nn/module.hpp>
 #include <glia/ops/spatial.hpp>
 
+#pragma GCC visibility push(default)
+
 // These take [batch, channels, space...]. An option has a value per spatial axis, or one for all.
 namespace glia::nn {
 
@@ -32,6 +34,7 @@ class Convolution : public Layer<Convolution> {
 
   Tensor forward(const Tensor& x) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   bool transposed_;
@@ -57,6 +60,10 @@ struct Pool : Layer<Pool, Lambda> {
 
  protected:
   Pool(int dimensions, Kind kind, const Axes& kernel_size, const PoolOptions& options);
+  void declare(Traits& traits) const override;
+
+ private:
+  int dimensions_;
 };
 
 template <int Dimensions, Pool::Kind Which>
@@ -78,3 +85,5 @@ struct Upsample : Layer<Upsample, Lambda> {
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

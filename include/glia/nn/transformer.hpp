@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia::nn {
 
 struct TransformerOptions {
@@ -41,6 +43,7 @@ class TransformerLayer : public Layer<TransformerLayer> {
 
   std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   using Sublayer = std::function<Tensor(const Tensor&)>;
@@ -117,6 +120,7 @@ class GPT2 : public Layer<GPT2> {
  protected:
   Tensor forward(const Tensor& tokens) const override;
   void members(Members& members) override;
+  void declare(Traits& traits) const override;
 
  private:
   Embedding wte_;
@@ -128,3 +132,5 @@ class GPT2 : public Layer<GPT2> {
 };
 
 }  // namespace glia::nn
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <glia/tensor.hpp>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 Tensor relu(const Tensor& x);
@@ -28,3 +30,5 @@ Tensor softmax(const Tensor& x, std::int64_t axis = -1, double beta = 1);
 Tensor log_softmax(const Tensor& x, std::int64_t axis = -1, double beta = 1);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

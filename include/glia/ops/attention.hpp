@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 struct AttentionOptions {
@@ -25,3 +27,5 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const AttentionOptions& options = {});
 
 }  // namespace glia
+
+#pragma GCC visibility pop

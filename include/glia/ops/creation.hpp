@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// A C++ number of any type. Integers stay exact beyond 2^53.
@@ -89,3 +91,5 @@ Tensor wrap(const T* data, const Shape& shape) {
 }
 
 }  // namespace glia
+
+#pragma GCC visibility pop

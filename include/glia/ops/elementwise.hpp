@@ -6,6 +6,8 @@
 
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// A tensor, a cell or a number. Tensors broadcast as in NumPy and must share a dtype, which a
@@ -103,3 +105,5 @@ Tensor erf(const Tensor& x);
 Tensor erfinv(const Tensor& x);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

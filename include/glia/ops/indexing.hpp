@@ -2,6 +2,8 @@
 
 #include <glia/tensor.hpp>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 // Indices are integer tensors with values from 0 up to the axis' size. Any other value is an error
@@ -27,3 +29,5 @@ Tensor scatter(const Tensor& x, std::int64_t axis, const Tensor& indices, const 
 Tensor one_hot(const Tensor& labels, std::int64_t classes, DType dtype = DType::float32);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include <optional>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// Normalises over the last `axes` axes. `weight` and `bias` have their shape, or are undefined.
@@ -16,3 +18,5 @@ Tensor rms_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias =
                 std::optional<double> eps = {}, std::int64_t axes = 1);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <glia/tensor.hpp>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// As NumPy's `@`: matrices in the last two axes, broadcast batches before them, and a vector on
@@ -18,3 +20,5 @@ Tensor contract(const Tensor& a, const Tensor& b, const Axes& a_axes, const Axes
                 std::int64_t batch_axes = 0);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include <glia/tensor.hpp>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 // Without `axes` each reduces over all of them. An empty list reduces over none.
@@ -44,3 +46,5 @@ Standardized standardize(const Tensor& x, const Axes& axes);
 Tensor unstandardize(const Tensor& values, const Tensor& mean, const Tensor& deviation);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 /// One size may be -1, and is then inferred.
@@ -55,3 +57,5 @@ Tensor to_flat(const std::vector<Tensor>& tensors);
 std::vector<Tensor> from_flat(const Tensor& flat, const std::vector<Shape>& shapes);
 
 }  // namespace glia
+
+#pragma GCC visibility pop

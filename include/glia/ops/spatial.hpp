@@ -3,6 +3,8 @@
 #include <glia/ops/shaping.hpp>
 #include <glia/tensor.hpp>
 
+#pragma GCC visibility push(default)
+
 namespace glia {
 
 // These take [batch, channels, space...] with one to three axes of space. An option has a value
@@ -57,3 +59,5 @@ struct InterpolateOptions {
 Tensor interpolate(const Tensor& x, const Axes& size, const InterpolateOptions& options = {});
 
 }  // namespace glia
+
+#pragma GCC visibility pop

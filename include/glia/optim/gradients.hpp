@@ -5,6 +5,8 @@
 
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia::optim {
 
 /// The Euclidean norm of all the gradients together.
@@ -31,3 +33,5 @@ class GradientAccumulator {
 };
 
 }  // namespace glia::optim
+
+#pragma GCC visibility pop

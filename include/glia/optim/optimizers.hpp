@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace glia::dist {
 class Communicator;
 }
@@ -167,3 +169,5 @@ struct LBFGS : Optimizer {
 Optimizer make_optimizer(const Config& config, const std::vector<Parameter>& parameters);
 
 }  // namespace glia::optim
+
+#pragma GCC visibility pop

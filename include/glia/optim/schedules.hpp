@@ -5,6 +5,8 @@
 
 #include <functional>
 
+#pragma GCC visibility push(default)
+
 namespace glia::optim {
 
 /// The learning rate as a function of the base rate `lr` and the time `t`, which counts steps from
@@ -51,3 +53,5 @@ struct RunLength {
 Schedule make_schedule(const Config& config, const RunLength& run = {});
 
 }  // namespace glia::optim
+
+#pragma GCC visibility pop

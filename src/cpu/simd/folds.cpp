@@ -2,7 +2,7 @@
 #include "cpu/combine.hpp"
 #include "cpu/routines.hpp"
 #include "cpu/simd/targets.hpp"
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // A loop for each elementwise primitive, from its formula.
 #include "cpu/routines.hpp"
 #include "cpu/simd/targets.hpp"
-#include "ops/primitive.hpp"
+#include "ir/primitive.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd/instructions.cpp"

@@ -1,4 +1,4 @@
-// The vector types that the formulas in "ops/elementwise_table.hpp" are compiled for.
+// The vector types that the formulas in "ir/elementwise_table.hpp" are compiled for.
 // Highway includes this once for each target.
 #if defined(GLIA_CPU_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef GLIA_CPU_VECTOR_INL

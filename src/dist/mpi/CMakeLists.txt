@@ -6,10 +6,3 @@ add_library(glia::mpi ALIAS glia_mpi)
 set_target_properties(glia_mpi PROPERTIES EXPORT_NAME mpi VERSION ${PROJECT_VERSION}
                                           SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_link_libraries(glia_mpi PUBLIC glia $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX> PRIVATE glia_internal)
-
-set(public "  glia_*;\n")
-glia_export(public glia::mpi::world)
-glia_export(public glia::mpi::communicator)
-set(for_tests "")
-glia_export(for_tests glia::mpi::make_transport)
-glia_version_script(glia_mpi "${public}" "${for_tests}")

@@ -6,13 +6,14 @@
 #include <glia/optim/gradients.hpp>
 
 #include "compile/halves.hpp"
+#include "core/settings.hpp"
+#include "data/chunks.hpp"
 #include "dist/agreement.hpp"
 #include "dist/share.hpp"
 #include "ops/random.hpp"
 #include "ops/replicas.hpp"
 #include "ops/rewind.hpp"
 #include "optim/clipping.hpp"
-#include "train/chunks.hpp"
 #include "train/pipeline/relay.hpp"
 #include "train/replication.hpp"
 
@@ -191,7 +192,7 @@ class StagePasses final : public Passes {
     const Rewind rewind(default_generator());
     default_generator().state().assign(inputs.back());
     inputs.pop_back();
-    const ir::SampleCount samples(inputs[0].size(0));
+    const Setting samples(&Settings::sample_count, inputs[0].size(0));
     Tensors outputs = pipeline_.stage().call(inputs);
     outputs.push_back(default_generator().state());
     return outputs;

@@ -3,8 +3,8 @@
 #include <glia/dist/pipeline.hpp>
 #include <glia/ops.hpp>
 
+#include "core/settings.hpp"
 #include "dist/agreement.hpp"
-#include "nn/mode_scope.hpp"
 #include "train/pipeline/relay.hpp"
 
 namespace glia {
@@ -14,7 +14,7 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64
   return dist::guarded(stages, [&] {
     if (batch_size < 1) fail("predict: batch_size must be at least 1, not {}", batch_size);
     const dist::Alone alone;
-    const ModeScope mode(pipeline.stage(), nn::Mode::inference);
+    const Setting evaluating(&Settings::evaluates, true);
     const NoGrad no_history;
     dist::Relay relay(pipeline);
     std::vector<Tensor> chunks;

@@ -1,0 +1,45 @@
+#include "compile/literal_trace.hpp"
+
+#include <glia/autodiff.hpp>
+
+#include "ops/replicas.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace glia::ir {
+
+LiteralTrace::LiteralTrace(const Function& function, const std::vector<TensorType>& types) {
+  for (const TensorType& type : types) {
+    arguments.push_back(traced_input({type.dtype, dense(type.shape)}, type.device));
+  }
+  {
+    const GradMode history(true);
+    const ReplicaScope alone(nullptr);
+    Trace trace(/*is_literal=*/true);
+    results = function(arguments);
+    cells = std::move(trace.cells);
+  }
+  std::unordered_set<const Node*> seen;
+  const auto reach = [&](std::span<const Tensor> values) {
+    for (const Tensor& value : values) {
+      const Node* node = maker_of(value);
+      if (node != nullptr && seen.insert(node).second) nodes.push_back(node);
+    }
+  };
+  reach(results);
+  for (std::size_t next = 0; next < nodes.size();) reach(sources_of(*nodes[next++]));
+  std::ranges::sort(nodes, {}, &Node::serial);
+}
+
+const Node* LiteralTrace::maker_of(const Tensor& x) const {
+  const Node* node = Value::of(x).node;
+  return node != nullptr && node->op != Op::input && node->serial >= first_serial_ ? node : nullptr;
+}
+
+std::span<const Tensor> sources_of(const Node& node) {
+  const std::span inputs(node.inputs);
+  return primitive(node.op).form == Form::alias ? inputs.last(node.outputs.size()) : inputs;
+}
+
+}  // namespace glia::ir

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace glia {
+
+/// XXH3, which is the same on every machine.
+std::uint64_t hash_bytes(std::span<const std::byte> bytes, std::uint64_t seed);
+
+}  // namespace glia

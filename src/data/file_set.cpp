@@ -1,0 +1,95 @@
+#include "data/file_set.hpp"
+
+#include "io/formats.hpp"
+
+#include <glob.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+
+namespace glia::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* wildcards = "*?[";
+
+/// Folders that exist are taken as they stand, so that one called "run [2]" is no pattern.
+std::string with_folders_escaped(const fs::path& pattern) {
+  fs::path literal, escaped;
+  for (const fs::path& part : pattern) {
+    std::error_code error;
+    const bool exists = fs::is_directory(literal /= part, error);
+    std::string text;
+    for (const char character : part.string()) {
+      if (character == '\\' || (exists && std::strchr(wildcards, character))) text += '\\';
+      text += character;
+    }
+    escaped /= text;
+  }
+  return escaped;
+}
+
+/// Without a header, only its position says what a column is.
+void require_same_columns(const ArrayFile& first, const ArrayFile& other) {
+  if (first.table() == nullptr || other.table() == nullptr || first.table()->has_header()) return;
+  if (first.names().size() == other.names().size()) return;
+  fail<InputError>("{} has {} columns, but {} has {} and no header", other.path(),
+                   other.names().size(), first.path(), first.names().size());
+}
+
+}  // namespace
+
+std::vector<std::string> matching_files(const std::string& pattern) {
+  std::error_code error;
+  if (fs::exists(pattern, error)) return {pattern};
+  if (pattern.find_first_of(wildcards) == std::string::npos) {
+    fail<InputError>("there is no file '{}'", pattern);
+  }
+  glob_t found{};
+  glob(with_folders_escaped(pattern).c_str(), GLOB_NOSORT, nullptr, &found);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  std::erase_if(paths, [&](const std::string& path) { return fs::is_directory(path, error); });
+  if (paths.empty()) fail<InputError>("no file matches '{}'", pattern);
+  std::ranges::sort(paths);
+  return paths;
+}
+
+std::string array_name_for(const std::string& pattern) {
+  std::string name = array_name(pattern);
+  std::string stem = name.substr(0, name.find_first_of(wildcards));
+  std::error_code error;
+  if (stem == name || fs::exists(pattern, error)) return name;
+  // As in "*_speed.npy".
+  if (stem.empty()) stem = name.substr(name.find_last_of("*?]") + 1);
+  const std::size_t first = stem.find_first_not_of("_- ");
+  if (first == std::string::npos) return "array";
+  return stem.substr(first, stem.find_last_not_of("_- ") + 1 - first);
+}
+
+FileSet::FileSet(std::string pattern, const std::vector<std::string>& paths,
+                 const TableOptions& table)
+    : pattern_(std::move(pattern)), stem_(array_name_for(pattern_)) {
+  for (const std::string& path : paths) {
+    files_.push_back(open_array_file(path, table));
+    require_same_columns(first(), *files_.back());
+  }
+}
+
+std::vector<std::string> FileSet::data_names() const {
+  return first().is_unnamed() ? std::vector{stem_} : first().data_names();
+}
+
+std::string FileSet::find(const std::string& name) const {
+  if (!first().is_unnamed()) return first().find(name);
+  if (name.empty() || name == stem_) return stem_;
+  fail<InputError>("{}: there is no array '{}'; {}", pattern_, name, suggest(name, data_names()));
+}
+
+std::string FileSet::find_in(const ArrayFile& file, const std::string& name) const {
+  return file.find(file.is_unnamed() && name == stem_ ? "" : name);
+}
+
+}  // namespace glia::io

@@ -1,3 +1,0 @@
-#include "io/onnx/protobuf/codec.hpp"
-
-extern "C" const glia::onnx::Codec glia_onnx_codec{glia::onnx::decode, glia::onnx::encode};

@@ -1,0 +1,135 @@
+#include <glia/autodiff.hpp>
+#include <glia/context.hpp>
+
+#include "core/arithmetic.hpp"
+#include "core/backend.hpp"
+#include "core/transport.hpp"
+#include "ir/checks.hpp"
+#include "ir/custom.hpp"
+#include "ir/lowering.hpp"
+#include "ir/trace.hpp"
+#include "ir/value.hpp"
+#include "ir/views.hpp"
+
+#include <algorithm>
+
+namespace glia::ir {
+namespace {
+
+template <class Predicate>
+bool any_value(const Tensors& tensors, Predicate predicate) {
+  return std::any_of(tensors.begin(), tensors.end(),
+                     [&](const Tensor& tensor) { return predicate(Value::of(tensor)); });
+}
+
+/// The inputs must be on one device, but a single number follows the others off the CPU.
+Device bring_together(std::string_view operation, Tensors& inputs) {
+  const auto leader =
+      std::ranges::find_if(inputs, [](const Tensor& x) { return x.device() != Device::cpu(); });
+  if (leader == inputs.end()) return Device::cpu();
+  const Device device = leader->device();
+  for (Tensor& input : inputs) {
+    if (input.device() == device) continue;
+    if (std::ranges::any_of(Value::of(input).strides, [](auto stride) { return stride != 0; })) {
+      fail("{}: the tensors are on different devices, {} on {} and {}; move one with `to`",
+           operation, input.type(), input.device(), leader->type());
+    }
+    input = input.to(device);
+  }
+  return device;
+}
+
+/// Gives the outputs their storage, and fills it.
+void compute(Op op, const Attributes& attributes, const Tensors& inputs,
+             std::vector<Value>& outputs) {
+  Operation operation{op, attributes};
+  for (const Tensor& input : inputs) operation.inputs.push_back(Value::of(input).access());
+  for (Value& output : outputs) {
+    output.storage =
+        std::make_shared<Storage>(bytes_of(extent(output.layout()), output.type.dtype));
+    operation.outputs.push_back(output.access());
+  }
+  if (is_void(operation)) return;
+
+  const Backend& backend = backend_for(outputs[0].type.device);
+  const auto kernel = backend.prepare(kernel_for(flattened(std::move(operation)), thread_count()));
+  const std::int64_t shared_bytes = round_up(kernel->shared_bytes, memory_alignment);
+  const std::int64_t local_bytes = round_up(kernel->local_bytes, memory_alignment);
+  const memory::Tier tier = tier_of(outputs[0].type.device);
+  std::vector<Pin> pins;
+  pins.reserve(1 + inputs.size() + outputs.size());
+  std::byte* const scratch =
+      pins.emplace_back(Pin::scratch(shared_bytes + kernel->parts * local_bytes, tier)).data();
+  for (const Tensor& input : inputs) pins.emplace_back(Value::of(input).storage, Use::read, tier);
+  for (const Value& output : outputs) pins.emplace_back(output.storage, Use::write, tier);
+  std::vector<std::byte*> buffers(pins.size());
+  std::ranges::transform(pins, buffers.begin(), &Pin::data);
+  std::vector<Launch> launches(kernel->phases);
+  for (int phase = 0; phase < kernel->phases; ++phase) {
+    launches[phase] = {.kernel = kernel.get(), .phase = phase, .waits = phase > 0};
+  }
+  try {
+    backend.run({launches, buffers.data(), kernel->parts, scratch + shared_bytes, local_bytes});
+  } catch (...) {
+    if (kernel->communicates) keep_forever(std::make_shared<std::vector<Pin>>(std::move(pins)));
+    throw;
+  }
+}
+
+}  // namespace
+
+Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
+  const Primitive& rules = primitive(op);
+  const bool is_literal = Trace::is_literal();
+  if (is_literal && rules.decompose != nullptr) return rules.decompose(attributes, inputs);
+  const bool shares = rules.form == Form::view || rules.form == Form::alias;
+  Trace* const trace = rules.has_effects() ? Trace::current() : nullptr;
+  const bool is_traced = trace != nullptr || rules.form == Form::host ||
+                         any_value(inputs, [](const Value& input) { return input.is_traced(); });
+  const bool has_history = GradMode::recording() &&
+                           any_value(inputs, [](const Value& input) { return input.has_history; });
+  if ((is_traced || has_history) && !shares && op != Op::copy) {
+    // The record outlives this call, and the owner of borrowed memory may change it meanwhile.
+    for (Tensor& input : inputs) {
+      if (Value::of(input).is_borrowed()) input = copy(input);
+    }
+  }
+
+  const bool has_kernel = !shares && rules.form != Form::host;
+  const Device device = has_kernel ? bring_together(rules.name, inputs) : Device();
+  const std::vector<Access> results = rules.infer(attributes, inputs);
+  std::vector<Value> outputs;
+  outputs.reserve(results.size());
+  bool needs_node = is_traced || is_literal;
+  for (const Access& result : results) {
+    check_shape(rules.name, result.layout.shape);
+    Value& output = outputs.emplace_back(result, device);
+    output.has_history = has_history && is_floating(result.dtype);
+    needs_node |= output.has_history;
+    if (shares) {
+      const Tensor& base = base_of(rules.form, inputs, outputs.size() - 1, results.size());
+      output.storage = Value::of(base).storage;
+      output.type.device = op == Op::relocate ? attributes.as<Device>() : base.device();
+    } else if (!has_kernel) {
+      output.type.device = attributes.as<HostCall>().result_types[outputs.size() - 1].device;
+    }
+  }
+  if (!shares && !is_traced) compute(op, attributes, inputs, outputs);
+
+  if (needs_node) {
+    auto node = std::make_shared<Node>(op, attributes, std::move(inputs), std::move(outputs));
+    if (trace != nullptr) trace->effects.push_back(node);
+    return outputs_of(node);
+  }
+  Tensors tensors;
+  for (Value& output : outputs) {
+    tensors.push_back(Value::tensor(std::make_shared<Value>(std::move(output))));
+  }
+  return tensors;
+}
+
+Tensor perform(Op op, Tensors inputs, const Attributes& attributes) {
+  return std::move(perform_all(op, std::move(inputs), attributes)[0]);
+}
+
+}  // namespace glia::ir

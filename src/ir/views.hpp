@@ -1,0 +1,58 @@
+#pragma once
+
+#include <glia/ops/creation.hpp>
+
+#include "ir/primitive.hpp"
+
+#include <optional>
+
+// Copies, constants and pieces: the internal side of shaping.
+namespace glia::ir {
+
+/// The attributes of `copy`.
+struct Copy {
+  DType dtype;
+  /// Whether the result is row-major, or else laid out as the input is.
+  bool row_major;
+
+  friend bool operator==(const Copy&, const Copy&) = default;
+};
+
+/// A row-major copy in new memory.
+Tensor copy(const Tensor& x);
+/// `x`, copied only if it is not row-major.
+Tensor contiguous(const Tensor& x);
+/// `x`, copied only if its memory is borrowed.
+Tensor owned(const Tensor& x);
+Tensor convert(const Tensor& x, DType dtype);
+
+/// One element that repeats over the whole shape.
+Tensor constant(Scalar value, const TensorType& type);
+/// The number in a floating-point constant that has no history.
+std::optional<double> constant_value(const Tensor& x);
+/// `gradient`, or zeros in the type of `x` if it is undefined.
+Tensor or_zeros(const Tensor& gradient, const Tensor& x);
+
+/// Evenly spaced entries along an axis.
+struct Piece {
+  std::int64_t start;
+  std::int64_t count;
+  std::int64_t step = 1;
+
+  friend bool operator==(const Piece&, const Piece&) = default;
+};
+
+/// The attributes of `slice`, which takes pieces out of a whole, and of `place`, which makes a
+/// whole of pieces and zeros. Pieces do not overlap.
+struct Pieces {
+  std::int64_t axis;
+  std::vector<Piece> pieces;
+  /// The whole's size along the axis, and the order of its axes in memory.
+  std::int64_t size;
+  Shape order;
+
+  Layout layout_of(const Piece& piece, Layout whole) const;
+  friend bool operator==(const Pieces&, const Pieces&) = default;
+};
+
+}  // namespace glia::ir

@@ -1,0 +1,102 @@
+#include "nn/output_bounds.hpp"
+
+#include <glia/autodiff.hpp>
+#include <glia/ops.hpp>
+#include <glia/random.hpp>
+
+#include "core/fail.hpp"
+#include "core/settings.hpp"
+#include "ir/deferred.hpp"
+#include "ir/trace.hpp"
+
+#include <cmath>
+
+namespace glia::nn {
+namespace {
+
+/// What a product is made to give, and what an output must reach to count as unbounded.
+constexpr double extreme = 1e6, far = 1e2;
+
+/// The first three rounds give all products one value, as a pooling needs. The rest mix the signs,
+/// as gates and softmax need.
+Tensor extreme_values(const TensorType& type, int round, const Generator& generator) {
+  if (!is_floating(type.dtype)) return zeros(type.shape, type.dtype, type.device);
+  if (round < 3)
+    return full(type.shape, std::array{extreme, -extreme, 0.0}[round], type.dtype, type.device);
+  return (generator.normal(type.shape) * extreme).to(type.dtype).to(type.device);
+}
+
+}  // namespace
+
+std::vector<Tensor> output_extremes(const Module& network,
+                                    const std::vector<TensorType>& inputs) try {
+  const Setting evaluating(&Settings::evaluates, true);
+  const Setting alone(&Settings::replicas, nullptr);
+  const NoGrad no_history;
+  std::vector<Tensor> outputs;
+  std::unordered_map<const ir::Value*, Tensor> constants;
+  {
+    ir::Trace trace;
+    for (TensorType type : inputs)
+      outputs.push_back(placeholder({type.shape, type.dtype, network.device()}));
+    outputs = network.call(outputs);
+    for (const auto& [name, buffer] : network.named_buffers()) {
+      constants[&ir::Value::of(buffer)] = ir::CellState::of(buffer)->contents;
+    }
+  }
+  const Generator generator;
+  std::vector<Tensor> extremes(outputs.size());
+  constexpr int rounds = 48;
+  for (int round = 0; round < rounds; ++round) {
+    const std::vector<Tensor> values = ir::evaluate(outputs, [&](const Tensor& x) {
+      const ir::Value& value = ir::Value::of(x);
+      if (constants.contains(&value)) return constants[&value];
+      const ir::Form form = ir::primitive(value.node->op).form;
+      const bool is_source =
+          form == ir::Form::input || form == ir::Form::product || form == ir::Form::host;
+      return is_source ? extreme_values(x.type(), round, generator) : Tensor();
+    });
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      Tensor rows = values[i].rank() == 0 ? unsqueeze(values[i], 0) : values[i];
+      rows = rows.to(DType::float32).to(Device::cpu());
+      if (round > 0) rows = concat({rows, extremes[i]});
+      extremes[i] = stack({min(where(isnan(rows), INFINITY, rows), 0),
+                           max(where(isnan(rows), -INFINITY, rows), 0)});
+      extremes[i] = where(extremes[i][0] > extremes[i][1], NAN, extremes[i]);
+    }
+    const auto is_free = [](const Tensor& each) { return Bounds(each).is_free(); };
+    if (round > 0 && std::ranges::all_of(extremes, is_free)) break;
+  }
+  return extremes;
+} catch (const Error&) {
+  return {};
+}
+
+Bounds::Bounds(const Tensor& extremes) : least(-INFINITY), most(INFINITY) {
+  // Padding is constant, and says nothing of the rest.
+  const Tensor varies = extremes[0] < extremes[1];
+  if (varies.numel() == 0 || !max(varies).item<bool>()) return;
+  const auto bound = [&](const Tensor& ends) {
+    const Tensor is_bound = logical_and(varies, ends < far);
+    return max(is_bound).item<bool>() ? max(where(is_bound, ends, -INFINITY)).item<double>()
+                                      : INFINITY;
+  };
+  least = -bound(-extremes[0]);
+  most = bound(extremes[1]);
+}
+
+bool Bounds::is_free() const { return std::isinf(least) && std::isinf(most); }
+
+bool Bounds::is_sign() const {
+  constexpr double margin = 1e-3;
+  return std::isinf(most) ? least >= 0 && least < margin
+                          : std::isinf(least) && most <= 0 && most > -margin;
+}
+
+void fail_on_probabilities(const std::string& loss) {
+  fail<InputError>(
+      "this model gives probabilities, and {} takes logits; leave out the last softmax or sigmoid",
+      loss);
+}
+
+}  // namespace glia::nn

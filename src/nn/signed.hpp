@@ -1,0 +1,30 @@
+#pragma once
+
+#include <glia/nn/module.hpp>
+
+#include "signature/codec.hpp"
+
+// Modules that have a signature, and how they come by one.
+namespace glia::nn {
+
+/// Throws if the module has no signature.
+const Codec& codec_of(const Module& model);
+/// That of the first real cell, or float32 without any.
+DType dtype_of_weights(const Module& model);
+
+/// The traits of the module that a config describes, before the types of its inputs are known.
+Traits traits_of(const Config& architecture);
+
+/// Completes the input ports for a network of these traits, and returns the types that it gets.
+std::vector<TensorType> arrange_inputs(Signature& signature, const Traits& traits, DType weights);
+/// Completes the output ports. Without output fields there is one for each of the network's
+/// outputs, and `loss` is theirs.
+void arrange_outputs(Signature& signature, const Module& network, const Config& loss = {});
+/// The module, with a signature of what it says of itself if it has none. With `is_strict`, it
+/// takes only samples of the shape that it is known to take.
+Module with_some_signature(const Module& model, bool is_strict);
+
+/// Of an output that is trained on this loss.
+Meaning meaning_of(const Config& loss);
+
+}  // namespace glia::nn

@@ -1,0 +1,176 @@
+#include "onnx/export/primitives.hpp"
+
+#include "ir/views.hpp"
+#include "onnx/export/formulas.hpp"
+#include "ops/reduce.hpp"
+
+namespace glia::onnx {
+namespace {
+
+using ir::Op;
+using ir::Pieces;
+using Wires = std::vector<Wire>;
+
+/// The result repeats wherever all operands do.
+Wire write_elementwise(Wiring& wiring, const Twins& node, const Wires& inputs) {
+  Wire result = inputs[0];
+  Names names;
+  std::vector<DType> dtypes;
+  for (const Wire& input : inputs) {
+    names.push_back(input.name);
+    dtypes.push_back(input.dtype);
+    result.missing_axes = std::min(result.missing_axes, input.missing_axes);
+    for (std::size_t axis = 0; axis < input.shape.size(); ++axis)
+      result.repeats[axis] = result.repeats[axis] && input.repeats[axis];
+  }
+  result.dtype = node.first().outputs[0].type.dtype;
+  result.name = write_formula(wiring.writer, node.first().op, names, dtypes, result.dtype);
+  return result;
+}
+
+Wire write_reduction(Wiring& wiring, const Twins& node, const Wire& x) {
+  const Op combine = node.first().attributes.as<ir::Reduce>().combine;
+  const char* op = combine == Op::add       ? "ReduceSum"
+                   : combine == Op::minimum ? "ReduceMin"
+                                            : "ReduceMax";
+  Writer& writer = wiring.writer;
+  const DType dtype = x.dtype == DType::boolean ? DType::int32 : x.dtype;
+  const std::string reduced =
+      writer.emit(op, {writer.cast(wiring.whole(x).name, x.dtype, dtype), writer.integers({1})});
+  return {writer.cast(reduced, dtype, x.dtype), x.dtype, node.shape(0)};
+}
+
+Series of_piece(const Twins& node, std::size_t piece, Integer ir::Piece::*field) {
+  return node.series<Pieces>([&](const Pieces& cut) { return cut.pieces[piece].*field; });
+}
+
+Integer step_of(const Twins& node, std::size_t piece) {
+  const Series steps = of_piece(node, piece, &ir::Piece::step);
+  if (!is_fixed(steps)) fail("the step of a slice must not follow a dynamic axis");
+  return steps[0];
+}
+
+Wires write_slices(Wiring& wiring, const Twins& node, const Wire& x) {
+  const Integer axis = node.first().attributes.as<Pieces>().axis;
+  Wires slices;
+  for (std::size_t i = 0; i < node.first().outputs.size(); ++i) {
+    const Size start = wiring.sizes.fit(of_piece(node, i, &ir::Piece::start));
+    const Size count = wiring.sizes.fit(of_piece(node, i, &ir::Piece::count));
+    wiring.sizes.note(start + count);
+    slices.push_back(wiring.slice(x, axis, start, count, step_of(node, i)));
+  }
+  return slices;
+}
+
+Wire write_placement(Wiring& wiring, const Twins& node, const Wires& parts) {
+  Writer& writer = wiring.writer;
+  const Integer axis = node.first().attributes.as<Pieces>().axis;
+  Wire result{"", parts[0].dtype, node.shape(0)};
+  Names names;
+  Size end = wiring.sizes.fit(wiring.fixed(0));
+  bool is_concatenation = true;
+  for (std::size_t i = 0; i < parts.size() && is_concatenation; ++i) {
+    is_concatenation = of_piece(node, i, &ir::Piece::start) == end.values && step_of(node, i) == 1;
+    end = end + wiring.sizes.fit(parts[i].shape[axis]);
+    wiring.sizes.note(end);
+    if (parts[i].shape[axis] != wiring.fixed(0)) names.push_back(wiring.whole(parts[i]).name);
+  }
+  if (is_concatenation && end.values == result.shape[axis]) {
+    result.name = writer.emit("Concat", names, {{"axis", axis}});
+    return result;
+  }
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const Size start = wiring.sizes.fit(of_piece(node, i, &ir::Piece::start)),
+               count = wiring.sizes.fit(parts[i].shape[axis]);
+    Wire spread;
+    if (const Integer step = step_of(node, i); step == 1) {
+      spread =
+          wiring.pad(parts[i], axis, start, wiring.sizes.fit(result.shape[axis]) - start - count);
+    } else {
+      Wire places = wiring.range(count);
+      places.name = writer.emit(
+          "Add", {writer.emit("Mul", {places.name, writer.integers({step})}), start.name});
+      spread = wiring.scatter_add(parts[i], axis, places, result.shape[axis]);
+    }
+    result.name = i == 0 ? spread.name : writer.emit("Add", {result.name, spread.name});
+  }
+  return result;
+}
+
+}  // namespace
+
+Dimensions dimensions_of(const std::vector<Shape>& shapes) {
+  Dimensions dimensions(shapes[0].size());
+  for (const Shape& shape : shapes) {
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) dimensions[axis].push_back(shape[axis]);
+  }
+  return dimensions;
+}
+
+Dimensions Twins::shape(std::size_t output) const {
+  std::vector<Shape> shapes;
+  for (const ir::Node* node : nodes) shapes.push_back(node->outputs[output].type.shape);
+  return dimensions_of(shapes);
+}
+
+Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
+  const Op op = node.first().op;
+  const auto plain = [&](const char* name, const Config& attributes) -> Wires {
+    const Names operands{wiring.whole(inputs[0]).name, wiring.whole(inputs[1]).name};
+    return {{wiring.writer.emit(name, operands, attributes), inputs[0].dtype, node.shape(0)}};
+  };
+  // There is no default, so that a new primitive cannot be forgotten here.
+  switch (op) {
+#define GLIA_CASE(name, ...) case Op::name:
+    GLIA_ELEMENTWISE_PRIMITIVES(GLIA_CASE)
+#undef GLIA_CASE
+    return {write_elementwise(wiring, node, inputs)};
+    case Op::input:
+    case Op::alias:
+    case Op::read_parameter:
+    case Op::custom:
+    case Op::relocate:
+    case Op::check_indices:
+      return inputs;
+    case Op::reshape:
+      return {wiring.reshape(inputs[0], node.shape(0))};
+    case Op::permute:
+      return {wiring.permute(inputs[0], node.first().attributes.as<Shape>())};
+    case Op::broadcast:
+      return {wiring.broadcast(inputs[0], node.shape(0))};
+    case Op::slice:
+      return write_slices(wiring, node, inputs[0]);
+    case Op::place:
+      return {write_placement(wiring, node, inputs)};
+    case Op::reduce:
+      return {write_reduction(wiring, node, inputs[0])};
+    case Op::matmul:
+      return plain("MatMul", Config::table());
+    case Op::take:
+      return plain("Gather", {{"axis", 1}});
+    case Op::scatter_add:
+      return {wiring.scatter_add(inputs[0], 1, inputs[1], node.shape(0)[1])};
+    case Op::convolve:
+    case Op::convolve_weights:
+    case Op::patches:
+    case Op::fold:
+    case Op::max_pool:
+    case Op::unpool:
+      return write_windows(wiring, node, inputs);
+    case Op::host_call:
+    case Op::user_forward:
+    case Op::user_backward:
+      fail("the function calls C++ code of its own while it runs, which ONNX cannot hold");
+    case Op::uniform:
+    case Op::collective:
+    // A literal trace has the decompositions of these.
+    case Op::normalize:
+    case Op::normalize_backward:
+    case Op::attention:
+    case Op::attention_backward:
+      break;
+  }
+  fail("the operation '{}' cannot be exported", ir::primitive(op).name);
+}
+
+}  // namespace glia::onnx

@@ -1,0 +1,50 @@
+#pragma once
+
+#include "onnx/export/sizes.hpp"
+
+#include <unordered_map>
+
+namespace glia::onnx {
+
+using Dimensions = std::vector<Series>;
+
+/// A tensor in the graph that is being written.
+struct Wire {
+  std::string name;
+  DType dtype;
+  Dimensions shape;
+  /// A broadcast waits until it is needed. Until then, the value of that name lacks some leading
+  /// axes, and has size 1 on those that repeat.
+  std::size_t missing_axes = 0;
+  std::vector<bool> repeats = std::vector<bool>(shape.size());
+};
+
+/// Changes of shape. Those that undo each other, as around each convolution, leave no nodes.
+class Wiring {
+ public:
+  Wiring(const Names& reserved, std::size_t probes) : writer(reserved), probes_(probes) {}
+
+  Series fixed(Integer value) const { return Series(probes_, value); }
+  Wire broadcast(const Wire& x, const Dimensions& shape) const;
+  /// With its broadcast done.
+  Wire whole(const Wire& x);
+  Wire reshape(const Wire& x, const Dimensions& shape);
+  Wire permute(const Wire& x, const Shape& order);
+  Wire slice(const Wire& x, Integer axis, const Size& start, const Size& count, Integer step = 1);
+  /// With zeros.
+  Wire pad(const Wire& x, Integer axis, const Size& before, const Size& after);
+  /// 0 to `count` - 1, as int64.
+  Wire range(const Size& count);
+  /// Zeros that have `size` entries along the axis, with entry `i` of `x` added to `indices[i]`.
+  Wire scatter_add(const Wire& x, Integer axis, const Wire& indices, const Series& size);
+
+  Writer writer;
+  Sizes sizes{writer};
+
+ private:
+  std::size_t probes_;
+  std::unordered_map<std::string, Wire> reshaped_from_;
+  std::unordered_map<std::string, std::pair<Wire, Shape>> permuted_from_;
+};
+
+}  // namespace glia::onnx

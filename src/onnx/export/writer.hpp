@@ -1,0 +1,48 @@
+#pragma once
+
+#include <glia/ops/creation.hpp>
+
+#include "onnx/file.hpp"
+
+#include <set>
+
+namespace glia::onnx {
+
+constexpr Integer written_opset = 18;
+
+/// Runtimes have few operators for bfloat16.
+inline DType written_dtype(DType dtype) {
+  return dtype == DType::bfloat16 ? DType::float32 : dtype;
+}
+
+/// Puts a graph together. Its methods give the names of new values. Equal nodes are made once, and
+/// unused ones are dropped, so callers need not mind either.
+class Writer {
+ public:
+  /// Keeps new values from getting these names.
+  explicit Writer(const Names& reserved) : taken_(reserved.begin(), reserved.end()) {}
+
+  std::string emit(const std::string& op, const Names& inputs,
+                   const Config& attributes = Config::table());
+  std::string constant(const Tensor& values);
+  std::string number(Scalar value, DType dtype) {
+    return constant(scalar(value, written_dtype(dtype)));
+  }
+  std::string integers(const Shape& values);
+  std::string cast(const std::string& x, DType from, DType to);
+  std::string weight(const std::string& name, const Tensor& values);
+
+  /// `results` are the values of the outputs.
+  File finish(std::vector<Port> inputs, std::vector<Port> outputs, const Names& results) &&;
+
+ private:
+  std::string unused_name(const std::string& stem);
+  std::string add(const std::string& key, Node node);
+
+  std::set<std::string> taken_;
+  std::map<std::string, std::string> known_;
+  std::vector<Node> nodes_;
+  std::vector<Initializer> weights_;
+};
+
+}  // namespace glia::onnx

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <glia/cell.hpp>
+
+#include "signature/port_codec.hpp"
+
+#include <memory>
+#include <unordered_map>
+
+namespace glia {
+
+/// The inputs or the outputs of a signature, ready for use.
+struct Side {
+  /// Keeps references. Throws unless each field is sound, and is in one port. `what` is "input",
+  /// "output" or "target".
+  Side(const std::vector<Field>& all, const std::vector<Port>& described, std::string_view what);
+
+  /// Throws for a name that no field has.
+  std::size_t position_of(std::string_view name) const;
+  /// A tensor for each port from one for each field, and back.
+  std::vector<Tensor> join(const std::vector<Tensor>& values) const;
+  std::vector<Tensor> separate(const std::vector<Tensor>& joined) const;
+  /// Whether there is one port, and a flattened sample of it has all fields in their order.
+  bool is_one_line() const;
+
+  const std::vector<Field>& fields;
+  std::vector<PortCodec> ports;
+  std::string_view role;
+  std::unordered_map<std::string_view, std::size_t> positions;
+};
+
+/// A complete signature, and the way through it in both directions.
+class Codec {
+ public:
+  /// `replaced` is the one whose place it takes.
+  explicit Codec(Signature complete, const Codec* replaced = nullptr);
+  Codec(const Codec&) = delete;
+  Codec& operator=(const Codec&) = delete;
+
+  /// Whether each field that is to be normalised has its statistics.
+  bool is_fitted() const;
+  bool has_ranges() const { return !signature.inputs[0].min.empty(); }
+  bool may_lack_inputs() const { return signature.missing >= Missing::mask; }
+  /// The network's inputs, with typical sizes for dynamic axes.
+  std::vector<TensorType> examples(std::int64_t rows, DType weights) const;
+
+  /// From joined inputs to the network's.
+  std::vector<Tensor> encode(std::vector<Tensor> joined, DType weights) const;
+  /// From the network's outputs to a tensor for each port, which `PortCodec::decode` takes.
+  std::vector<Tensor> gather(const std::vector<Tensor>& network_outputs) const;
+
+  /// The joined inputs and targets in a batch. It has each field by name, or each port as "inputs",
+  /// "inputs_1", "targets" and so on. A target that is called as an input is "target.<name>".
+  std::vector<Tensor> inputs_in(const Batch& batch) const;
+  std::vector<Tensor> targets_in(const Batch& batch) const;
+  /// The batch for the network and its losses, with the ports under those names. With `masks` it
+  /// has "mask", "mask_1" and so on, for the targets that are not NaN.
+  Batch encode(const std::vector<Tensor>& joined_inputs, const std::vector<Tensor>& joined_targets,
+               DType weights, bool masks) const;
+
+  const Signature signature;
+  const Side inputs, outputs;
+  /// A plan that holds the transform reads this, and so is made anew once that has changed.
+  Flag is_current{true};
+};
+
+/// Whether two signatures give the network the same numbers, and make the same of its outputs.
+bool have_same_transforms(const Signature& a, const Signature& b);
+
+namespace detail {
+/// What the copies of a module share, so that all of them see a signature being fitted.
+struct SignatureSlot {
+  void replace(Signature signature) {
+    codec = std::make_shared<const Codec>(std::move(signature), codec.get());
+  }
+
+  std::shared_ptr<const Codec> codec;
+};
+}  // namespace detail
+
+}  // namespace glia

@@ -1,0 +1,134 @@
+#include "signature/fields.hpp"
+
+#include <glia/ops.hpp>
+
+#include "core/fail.hpp"
+
+#include <algorithm>
+
+namespace glia {
+namespace {
+
+/// Pairs the axes from `i` and `j` on, either of which may skip those of size 1.
+bool pair_axes(const Shape& found, std::size_t i, Shape& wanted, std::size_t j) {
+  const bool has_found = i < found.size(), has_wanted = j < wanted.size();
+  if (!has_found && !has_wanted) return true;
+  if (has_found && has_wanted && (wanted[j] == found[i] || wanted[j] == Signature::dynamic)) {
+    const bool was_dynamic = wanted[j] == Signature::dynamic;
+    if (pair_axes(found, i + 1, wanted, j + 1)) {
+      wanted[j] = found[i];
+      return true;
+    }
+    if (!was_dynamic) return false;
+  }
+  if (has_found && found[i] == 1) return pair_axes(found, i + 1, wanted, j);
+  return has_wanted && wanted[j] == 1 && pair_axes(found, i, wanted, j + 1);
+}
+
+}  // namespace
+
+const Names& normalization_names() {
+  static const Names names{"none", "standard", "minmax"};
+  return names;
+}
+
+const Names& missing_names() {
+  static const Names names{"error", "drop", "mask", "keep"};
+  return names;
+}
+
+Names names_of(std::span<const Field> fields) {
+  Names names(fields.size());
+  std::ranges::transform(fields, names.begin(), &Field::name);
+  return names;
+}
+
+Config text_list(const Names& texts) { return Config::list({texts.begin(), texts.end()}); }
+
+Names texts_of(const Config& list) {
+  Names texts;
+  for (const Config& item : list.items()) texts.push_back(item.as<std::string>());
+  return texts;
+}
+
+std::string numbered(std::string_view stem, std::size_t position) {
+  return position == 0 ? std::string(stem) : fmt::format("{}_{}", stem, position);
+}
+
+Names counted_classes(std::int64_t count) {
+  Names names(count);
+  for (std::int64_t i = 0; i < count; ++i) names[i] = std::to_string(i);
+  return names;
+}
+
+Shape with_batch_axis(Shape sample, std::int64_t samples) {
+  sample.insert(0, samples);
+  return sample;
+}
+
+bool is_fixed(const Shape& shape) { return std::ranges::count(shape, Signature::dynamic) == 0; }
+
+Shape fixed_part(Shape shape) {
+  std::ranges::replace(shape, Signature::dynamic, 1);
+  return shape;
+}
+
+Shape without_unit_axes(const Shape& shape) {
+  Shape rest;
+  std::ranges::remove_copy(shape, std::back_inserter(rest), 1);
+  return rest;
+}
+
+Shape statistics_shape(const Field& field) {
+  Shape shape = Shape::filled(field.shape.size(), 1);
+  for (const std::int64_t axis : field.per.value_or(Axes())) shape[axis] = field.shape[axis];
+  return shape;
+}
+
+std::optional<Shape> conform(const Shape& found, const Shape& wanted, bool may_be_flat) {
+  Shape result = wanted;
+  if (found == wanted || pair_axes(found, 0, result, 0)) return result;
+  if (!may_be_flat || without_unit_axes(found).size() > 1 || !is_fixed(found)) return {};
+  const std::int64_t known = fixed_part(wanted).numel();
+  if (std::ranges::count(wanted, Signature::dynamic) > 1 || known == 0) return {};
+  std::ranges::replace(result, Signature::dynamic, found.numel() / known);
+  return result.numel() == found.numel() ? std::optional(result) : std::nullopt;
+}
+
+std::int64_t ignored_label(const Field& field) {
+  return field.loss.get<std::int64_t>("ignore_index", -100);
+}
+
+void require_valid(const Field& field, const Tensor& samples, bool may_be_missing,
+                   std::int64_t first_sample) {
+  const bool is_real = field.kind == Kind::real;
+  if (samples.numel() == 0) return;
+  if (is_real && (!is_floating(samples.dtype()) || isfinite(sum(samples)).item<bool>())) return;
+  const Tensor given = flatten(samples).to(DType::float64);
+  const auto require = [&](const Tensor& is_valid, std::string_view expected) {
+    const Tensor is_allowed = may_be_missing ? logical_or(is_valid, isnan(given)) : is_valid;
+    if (min(is_allowed).item<bool>()) return;
+    const auto position = argmin(is_allowed.to(DType::int32)).item<std::int64_t>();
+    const std::int64_t width = samples.rank() == 0 ? 1 : sample_shape(samples).numel();
+    fail<InputError>("sample {} (counting from 0) holds {} in '{}', {}",
+                     first_sample + position / width, given[position].item<double>(), field.name,
+                     expected);
+  };
+  const auto lies_in = [&](double least, double most) {
+    return logical_and(given >= least, given <= most);
+  };
+  if (is_real) return require(isfinite(given), "which is not a finite number");
+  if (field.kind == Kind::label && field.index_count == 0) {
+    return require(lies_in(0, 1), "but the loss takes targets in [0, 1]");
+  }
+  require(logical_and(isfinite(given), given == round(given)), "which is not a whole number");
+  if (field.index_count == 0) return;
+  const std::int64_t last = field.index_count - 1;
+  if (field.kind == Kind::index) {
+    return require(lies_in(0, last), fmt::format("but the model takes indices from 0 to {}", last));
+  }
+  require(logical_or(lies_in(0, last), given == ignored_label(field)),
+          fmt::format("but labels for {} outputs must lie in [0, {}]", last + 1, last));
+}
+
+}  // namespace glia

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <glia/signature.hpp>
+
+#include <span>
+
+// Fields, and the shapes of their samples.
+namespace glia {
+
+using Field = Signature::Field;
+using Port = Signature::Port;
+using Kind = Signature::Kind;
+using Meaning = Signature::Meaning;
+using Missing = Signature::Missing;
+using Normalization = Signature::Normalization;
+using Names = std::vector<std::string>;
+
+// In the order of the enumerators.
+const Names& normalization_names();
+const Names& missing_names();
+
+Names names_of(std::span<const Field> fields);
+Config text_list(const Names& texts);
+Names texts_of(const Config& list);
+/// `stem` for the first of a list, and then "stem_1", "stem_2" and so on.
+std::string numbered(std::string_view stem, std::size_t position);
+/// "0", "1" and so on, for classes that have no names.
+Names counted_classes(std::int64_t count);
+
+inline Shape sample_shape(const Shape& samples) { return samples.range(1, samples.size()); }
+inline Shape sample_shape(const Tensor& samples) { return sample_shape(samples.shape()); }
+Shape with_batch_axis(Shape sample, std::int64_t samples);
+
+bool is_fixed(const Shape& shape);
+/// The shape with each dynamic size replaced by 1.
+Shape fixed_part(Shape shape);
+Shape without_unit_axes(const Shape& shape);
+/// The shape of a field's statistics, which broadcasts over a sample.
+Shape statistics_shape(const Field& field);
+
+/// `wanted` with the sizes that `found` gives its dynamic axes. Empty unless the two differ only
+/// in axes of size 1, or `found` is flat and that is allowed.
+std::optional<Shape> conform(const Shape& found, const Shape& wanted, bool may_be_flat = true);
+
+/// Throws, naming the sample, for a value that the field cannot hold. NaN is one unless
+/// `may_be_missing`. `samples` may be flat.
+void require_valid(const Field& field, const Tensor& samples, bool may_be_missing,
+                   std::int64_t first_sample = 0);
+/// The label that the field's loss leaves out.
+std::int64_t ignored_label(const Field& field);
+
+}  // namespace glia
