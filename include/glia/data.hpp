@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/dist/communicator.hpp>
 #include <glia/random.hpp>
 #include <glia/tensor_map.hpp>
 
@@ -13,6 +14,9 @@
 
 namespace glia {
 
+namespace nn {
+class Module;
+}
 namespace io {
 class Runs;
 }
@@ -74,6 +78,12 @@ DataSplit random_split(const Dataset& data, double fraction,
                        const Generator& generator = default_generator());
 /// Holds out the last samples instead, as a time series needs.
 DataSplit tail_split(const Dataset& data, double fraction);
+
+/// Gives a model's signature the ranges of these samples, and the shifts and scales that its fields
+/// ask for. A signature that has those keeps them, so that the model predicts as before, and only
+/// its ranges grow. The ranks have the same samples, and share the reading.
+void fit_signature(const nn::Module& model, const Dataset& data,
+                   const dist::Communicator& ranks = {});
 
 }  // namespace glia
 

@@ -16,7 +16,7 @@ void BatchWriter::put(const Batch& part, Dataset::Indices places) {
   if (entries_.empty()) {
     for (const auto& [name, values] : part) {
       if (values.rank() == 0) refuse(values);
-      const Shape sample = io::sample_shape(values);
+      const Shape sample = sample_shape(values);
       entries_.push_back(
           {name, {sample, values.dtype()}, {with_batch_axis(sample, samples_), values.dtype()}});
     }

@@ -2,6 +2,7 @@
 
 #include "data/runs.hpp"
 #include "io/samples.hpp"
+#include "signature/fields.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -46,11 +47,6 @@ TensorMap on_device(const TensorMap& tensors, Device device);
 inline std::int64_t rows_per_chunk(const Shape& sample) {
   constexpr std::int64_t elements = 1 << 16;
   return std::max<std::int64_t>(1, elements / std::max<std::int64_t>(1, sample.numel()));
-}
-
-inline Shape with_batch_axis(Shape sample, std::int64_t samples) {
-  sample.insert(0, samples);
-  return sample;
 }
 
 }  // namespace glia

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <sstream>
 
 namespace glia::io {
 namespace {
@@ -31,6 +32,29 @@ std::string with_folders_escaped(const fs::path& pattern) {
   return escaped;
 }
 
+/// Pads each number with zeros, on the right if it is the fraction of one such as "0.25".
+std::string sorting_key(const std::string& path) {
+  constexpr std::size_t width = 32;
+  constexpr const char* digits = "0123456789";
+  std::string key;
+  for (std::size_t at = 0; at < path.size();) {
+    const std::size_t first = std::min(path.find_first_of(digits, at), path.size());
+    const std::size_t end = std::min(path.find_first_not_of("0123456789.", first), path.size());
+    key += path.substr(at, first - at);
+    std::vector<std::string> parts;
+    std::istringstream number(path.substr(first, end - first));
+    for (std::string part; std::getline(number, part, '.');) parts.push_back(part);
+    if (parts.size() == 1) parts.emplace_back();
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const bool is_fraction = i == 1 && parts.size() == 2;
+      key += is_fraction ? fmt::format("{:0<{}}", parts[i], width)
+                         : fmt::format("{:0>{}}", parts[i], width);
+    }
+    at = end;
+  }
+  return key;
+}
+
 /// Without a header, only its position says what a column is.
 void require_same_columns(const ArrayFile& first, const ArrayFile& other) {
   if (first.table() == nullptr || other.table() == nullptr || first.table()->has_header()) return;
@@ -53,7 +77,9 @@ std::vector<std::string> matching_files(const std::string& pattern) {
   globfree(&found);
   std::erase_if(paths, [&](const std::string& path) { return fs::is_directory(path, error); });
   if (paths.empty()) fail<InputError>("no file matches '{}'", pattern);
-  std::ranges::sort(paths);
+  std::set<std::pair<std::string, std::string>> sorted;
+  for (const std::string& path : paths) sorted.emplace(sorting_key(path), path);
+  std::ranges::transform(sorted, paths.begin(), [](const auto& entry) { return entry.second; });
   return paths;
 }
 

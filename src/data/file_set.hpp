@@ -4,7 +4,8 @@
 
 namespace glia::io {
 
-/// The files that a path or a pattern names, sorted by their bytes. Throws if there is none.
+/// The files that a path or a pattern names, sorted with the numbers in their names by value.
+/// Throws if there is none.
 std::vector<std::string> matching_files(const std::string& pattern);
 /// What the array of NPY or IDX files is called: "x" for "x.npy", and for "x_*.npy".
 std::string array_name_for(const std::string& pattern);

@@ -4,12 +4,14 @@
 #include "core/fail.hpp"
 #include "io/samples.hpp"
 #include "ir/value.hpp"
+#include "signature/match.hpp"
 
 #include <glia/memory.hpp>
 #include <glia/ops.hpp>
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 namespace glia::io {
 namespace {
@@ -55,6 +57,60 @@ std::string describe_files(const std::vector<FileCount>& files) {
   return fmt::format("{} with {} more", files[0].origin, files.size() - 1);
 }
 
+/// With the first `count` coordinates, if `label` is an array of them.
+Signature::Axis read_axis(const ArrayFile& file, const std::string& name, const std::string& label,
+                          std::int64_t count) {
+  if (label.empty()) return {name};
+  const ArrayInfo array = file.info(label);
+  if (array.shape.size() != 1 || array.shape[0] < count) return {name};
+  auto values = file.read(label, {{0}, {count}}).to(DType::float64).to_vector<double>();
+  if (!std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) return {name};
+  return {name, std::move(values), array.units};
+}
+
+/// Sizes alone do not show that a square array lies the other way round.
+void require_same_dimensions(const FileCount& a, const FileCount& b) {
+  for (std::size_t i = 0; i < std::min(a.labels.size(), b.labels.size()); ++i) {
+    const std::string &own = a.dimensions[i], &other = b.dimensions[i];
+    if (own == other || own.empty() || other.empty()) continue;
+    if (std::ranges::count(b.dimensions, own) + std::ranges::count(a.dimensions, other) == 0)
+      continue;
+    fail<InputError>("{} has its samples along '{}', but {} along '{}'; name them in sample_dims",
+                     a.origin, own, b.origin, other);
+  }
+}
+
+/// The start of each sample dimension, which is enough to show its order.
+std::vector<Signature::Axis> sample_axes(const FileCount& count) {
+  std::vector<Signature::Axis> axes;
+  for (std::size_t i = 0; i < count.labels.size(); ++i) {
+    axes.push_back(read_axis(*count.file, count.dimensions[i], count.labels[i],
+                             std::min<std::int64_t>(count.sizes[i], 1 << 16)));
+  }
+  return axes;
+}
+
+/// Requires that a further file agrees with those before it, and keeps what only it says.
+void add_description(Field& known, const std::string& owner, const Field& found,
+                     const std::string& origin, const Names& dynamic) {
+  if (found.shape != known.shape) {
+    fail<InputError>("{} has samples of shape {}, but {} has {}", origin, found.shape, owner,
+                     known.shape);
+  }
+  if (known.units.empty()) known.units = found.units;
+  if (known.axes.empty()) known.axes = found.axes;
+  if (known.dtype != found.dtype) known.dtype = DType::float64;
+  Field wanted = known;
+  for (std::size_t axis = 0; axis < found.axes.size(); ++axis) {
+    if (std::ranges::count(dynamic, known.axes[axis].name) > 0)
+      wanted.shape[axis] = Signature::dynamic;
+  }
+  require_match(wanted, found, origin, owner);
+  for (std::size_t axis = 0; axis < found.axes.size(); ++axis) {
+    if (known.axes[axis].coordinates.empty()) known.axes[axis] = found.axes[axis];
+  }
+}
+
 }  // namespace
 
 void require_same_samples(const std::vector<FileCount>& a, const std::vector<FileCount>& b) {
@@ -69,31 +125,34 @@ void require_same_samples(const std::vector<FileCount>& a, const std::vector<Fil
   }
   for (std::size_t i = 0; i < a.size(); ++i) {
     const Shape &these = a[i].sizes, &those = b[i].sizes;
-    if (these.size() == those.size() ? these == those : these.numel() == those.numel()) continue;
-    fail<InputError>("{} has {} samples, but {} has {}", a[i].origin, describe_sizes(these),
-                     b[i].origin, describe_sizes(those));
+    if (these.size() == those.size() ? these != those : these.numel() != those.numel()) {
+      fail<InputError>("{} has {} samples, but {} has {}", a[i].origin, describe_sizes(these),
+                       b[i].origin, describe_sizes(those));
+    }
+    require_same_dimensions(a[i], b[i]);
+    if (a[i].file == b[i].file || !a[i].file || !b[i].file) continue;
+    require_same_order(a[i].origin, sample_axes(a[i]), b[i].origin, sample_axes(b[i]));
   }
 }
 
-void require_same_order(const std::string& origin, const std::vector<std::string>& dimensions,
-                        const std::string& other, const std::vector<std::string>& others) {
-  if (dimensions == others || !std::ranges::is_permutation(dimensions, others)) return;
-  fail<InputError>("{} has the dimensions {}, but {} has them in the order {}; transpose it",
-                   origin, quoted_list(dimensions), other, quoted_list(others));
-}
-
-SampleArray::SampleArray(const FileSet& files, const std::string& name,
-                         const std::vector<std::string>& sample_dims) {
+SampleArray::SampleArray(const FileSet& files, const std::string& name, const Names& sample_dims,
+                         const Names& dynamic) {
   for (const std::shared_ptr<ArrayFile>& file : files.files()) {
-    add_part({file, files.find_in(*file, name)}, sample_dims);
+    add_part({file, files.find_in(*file, name)}, sample_dims, dynamic);
   }
+  field_.name = name;
+  field_.sample_dims = sample_dims;
+  field_.is_named = !files.first().is_unnamed();
 }
 
-void SampleArray::add_part(Part part, const std::vector<std::string>& sample_dims) {
+void SampleArray::add_part(Part part, const Names& sample_dims, const Names& dynamic) {
   const std::string origin = part.file->origin(part.name);
-  const ArrayInfo array = part.file->info(part.name);
+  ArrayInfo array = part.file->info(part.name);
   if (array.shape.empty()) fail<InputError>("{} is one number, not a list of samples", origin);
+  array.dimensions.resize(array.shape.size());
+  array.labels.resize(array.shape.size());
   part.stored_shape = array.shape;
+  part.unwritten = array.unwritten;
   for (const std::string& dimension : sample_dims) {
     const std::int64_t axis = axis_called(dimension, array, origin);
     if (std::ranges::count(part.axes, axis) > 0) {
@@ -102,44 +161,46 @@ void SampleArray::add_part(Part part, const std::vector<std::string>& sample_dim
     part.axes.push_back(axis);
   }
   if (part.axes.empty()) part.axes = {0};
-  for (const std::int64_t axis : part.axes) part.sample_sizes.push_back(array.shape[axis]);
+  FileCount& count = part.count = {.origin = origin, .file = part.file};
+  for (const std::int64_t axis : part.axes) {
+    count.sizes.push_back(array.shape[axis]);
+    count.labels.push_back(array.labels[axis]);
+  }
   for (std::size_t i = 0; i < part.axes.size() && !array.chunk.empty(); ++i) {
-    const std::int64_t length = std::min(array.chunk[part.axes[i]], part.sample_sizes[i]);
+    const std::int64_t length = std::min(array.chunk[part.axes[i]], count.sizes[i]);
     if (length <= 1) continue;
-    chunk_ = std::max(chunk_, length * part.sample_sizes.range(i + 1, part.axes.size()).numel());
+    chunk_ = std::max(chunk_, length * count.sizes.range(i + 1, part.axes.size()).numel());
   }
 
-  Shape shape{parts_.empty() ? 0 : shape_[0]};
-  std::vector<std::string> dimensions;
+  Field found{.name = part.name, .dtype = array.dtype, .units = array.units};
   for (std::int64_t axis = 0; axis < array.shape.size(); ++axis) {
     if (std::ranges::count(part.axes, axis) > 0) continue;
     part.axes.push_back(axis);
-    shape.push_back(array.shape[axis]);
-    dimensions.push_back(array.dimensions.empty() ? "" : array.dimensions[axis]);
+    found.shape.push_back(array.shape[axis]);
+    found.axes.push_back(
+        read_axis(*part.file, array.dimensions[axis], array.labels[axis], array.shape[axis]));
   }
-  if (std::ranges::any_of(dimensions, &std::string::empty)) dimensions.clear();
-  if (dimensions_.empty()) dimensions_ = dimensions;
-  require_same_order(origin, dimensions, "an earlier file", dimensions_);
-  part.unwritten = array.unwritten;
-  if (!parts_.empty() && shape != shape_) {
-    fail<InputError>("{} has samples of shape {}, but {} has {}", origin, sample_shape(shape),
-                     parts_[0].file->origin(parts_[0].name), sample_shape(shape_));
-  }
-  dtype_ = parts_.empty() || dtype_ == array.dtype ? array.dtype : DType::float64;
+  for (const std::int64_t axis : part.axes) count.dimensions.push_back(array.dimensions[axis]);
+  if (std::ranges::all_of(array.dimensions, &std::string::empty)) found.axes.clear();
   has_cheap_rows_ &= array.has_cheap_rows && std::ranges::is_sorted(part.axes);
-  part.samples = {shape[0], part.sample_sizes.numel()};
-  shape_ = shape;
-  shape_[0] = part.samples.end();
+  part.samples = {parts_.empty() ? 0 : shape_[0], count.sizes.numel()};
+  shape_ = with_batch_axis(found.shape, part.samples.end());
+  if (parts_.empty()) {
+    field_ = std::move(found);
+  } else {
+    require_same_dimensions(count, parts_[0].count);
+    add_description(field_, parts_[0].count.origin, found, origin, dynamic);
+  }
   parts_.push_back(std::move(part));
 }
 
 std::int64_t SampleArray::sample_bytes() const {
-  return std::max<std::int64_t>(1, sample_shape(shape_).numel() * size_of(dtype_));
+  return std::max<std::int64_t>(1, sample_shape(shape_).numel() * size_of(dtype()));
 }
 
 std::vector<FileCount> SampleArray::counts() const {
   std::vector<FileCount> all;
-  for (const Part& part : parts_) all.push_back({part.file->origin(part.name), part.sample_sizes});
+  for (const Part& part : parts_) all.push_back(part.count);
   return all;
 }
 
@@ -154,7 +215,7 @@ Tensor SampleArray::read_box(const Part& part, std::int64_t first, std::int64_t 
   Shape shape = shape_;
   std::int64_t stride = part.samples.size;
   for (std::size_t i = 0;; ++i) {
-    const std::int64_t axis = part.axes[i], length = part.sample_sizes[i];
+    const std::int64_t axis = part.axes[i], length = part.count.sizes[i];
     stride /= length;
     box.start[axis] = first / stride % length;
     box.size[axis] = 1;
@@ -169,7 +230,7 @@ Tensor SampleArray::read_box(const Part& part, std::int64_t first, std::int64_t 
           "_FillValue to say which number is the missing one",
           part.file->origin(part.name), *part.unwritten);
     }
-    return reshape(permute(values, part.axes), shape).to(dtype_);
+    return reshape(permute(values, part.axes), shape).to(dtype());
   }
 }
 
@@ -184,11 +245,11 @@ Tensor SampleArray::read(const Run& run) const {
     const Part& part = part_with(first);
     Tensor samples = read_box(part, first - part.samples.first, run.end() - first);
     if (samples.size(0) == run.size) return samples;
-    if (!result) result.emplace(shape, dtype_);
+    if (!result) result.emplace(shape, dtype());
     result->add(samples);
     first += samples.size(0);
   }
-  return result ? std::move(*result).finish() : ir::uninitialized({shape, dtype_});
+  return result ? std::move(*result).finish() : ir::uninitialized({shape, dtype()});
 }
 
 Tensor SampleArray::gather(Dataset::Indices indices) const {
@@ -210,7 +271,7 @@ Tensor SampleArray::gather(Dataset::Indices indices) const {
   const std::int64_t piece = samples_per_read(sample_bytes(), chunk_);
   Shape shape = shape_;
   shape[0] = std::ssize(indices);
-  SampleWriter result(shape, dtype_);
+  SampleWriter result(shape, dtype());
   for (auto next = wanted.begin(); next != wanted.end();) {
     const std::int64_t first = next->sample;
     const auto last = std::adjacent_find(next, wanted.end(), [&](Wanted a, Wanted b) {

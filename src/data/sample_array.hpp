@@ -2,6 +2,7 @@
 
 #include "data/file_set.hpp"
 #include "data/runs.hpp"
+#include "signature/fields.hpp"
 
 namespace glia::io {
 
@@ -10,15 +11,16 @@ struct FileCount {
   std::string origin;
   /// Along each of the sample dimensions.
   Shape sizes;
+  /// The names of the sample dimensions and then of the others, or none.
+  Names dimensions = {};
+  /// Null for a table's column. Otherwise it has these arrays as labels of the sample dimensions.
+  std::shared_ptr<const ArrayFile> file = {};
+  Names labels = {};
 };
 
-/// Throws unless two variables have a sample each for the same things, file by file.
+/// Throws unless two variables have a sample each for the same things, file by file, and in the
+/// same order.
 void require_same_samples(const std::vector<FileCount>& a, const std::vector<FileCount>& b);
-
-/// Throws if a sample has the dimensions of the `other` one in another order, as its shape need not
-/// show that.
-void require_same_order(const std::string& origin, const std::vector<std::string>& dimensions,
-                        const std::string& other, const std::vector<std::string>& others);
 
 /// One variable of a set of files, seen as a tensor with the samples along its first axis. It is
 /// read on demand, by any thread.
@@ -26,13 +28,14 @@ class SampleArray {
  public:
   /// Each of `sample_dims` is a dimension's name or an axis' number; without any it is the first
   /// axis. Samples are counted through the files, and in each as by loops nested in that order.
-  SampleArray(const FileSet& files, const std::string& name,
-              const std::vector<std::string>& sample_dims);
+  /// The files must agree in all that `field` holds, but for coordinates along `dynamic` axes.
+  SampleArray(const FileSet& files, const std::string& name, const Names& sample_dims,
+              const Names& dynamic = {});
 
   const Shape& shape() const { return shape_; }
-  DType dtype() const { return dtype_; }
-  /// The names of a sample's axes. None unless all have one.
-  const std::vector<std::string>& dimensions() const { return dimensions_; }
+  DType dtype() const { return field_.dtype; }
+  /// Its name, dtype, units and sample dimensions, and the shape and axes of a sample.
+  const Field& field() const { return field_; }
   std::int64_t sample_bytes() const;
   std::vector<FileCount> counts() const;
   /// Whether single samples are cheap to read.
@@ -51,19 +54,18 @@ class SampleArray {
     Shape stored_shape;
     /// The sample dimensions, then the others.
     Shape axes;
-    Shape sample_sizes;
+    FileCount count;
     Run samples;
     std::optional<double> unwritten;
   };
 
-  void add_part(Part part, const std::vector<std::string>& sample_dims);
+  void add_part(Part part, const Names& sample_dims, const Names& dynamic);
   const Part& part_with(std::int64_t sample) const;
   Tensor read_box(const Part& part, std::int64_t first, std::int64_t most) const;
 
   std::vector<Part> parts_;
   Shape shape_;
-  std::vector<std::string> dimensions_;
-  DType dtype_ = DType::float32;
+  Field field_;
   bool has_cheap_rows_ = true;
   std::int64_t chunk_ = 1;
 };

@@ -1,5 +1,6 @@
 #include "core/fail.hpp"
 #include "data/sample_array.hpp"
+#include "signature/match.hpp"
 
 #include <glia/stored_data.hpp>
 
@@ -27,6 +28,8 @@ Dataset open_dataset(const std::vector<std::pair<std::string, StoredVariable>>& 
   std::int64_t sample_bytes = 0, chunk = 1;
   for (const auto& [name, variable] : variables) {
     io::require_same_samples(variable.array_->counts(), first.counts());
+    require_same_order(fmt::format("'{}'", name), variable.array_->field().axes,
+                       fmt::format("'{}'", variables[0].first), first.field().axes);
     sample_bytes += variable.array_->sample_bytes();
     chunk = std::max(chunk, variable.array_->chunk());
   }

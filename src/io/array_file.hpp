@@ -20,6 +20,9 @@ struct ArrayInfo {
   bool has_cheap_rows = false;
   /// For integers, which have no NaN: what the format puts where nothing was written.
   std::optional<double> unwritten = {};
+  std::string units = {};
+  /// For each axis, the name of the array that labels it, which may be empty. Or none at all.
+  std::vector<std::string> labels = {};
 };
 
 /// A part of an array.

@@ -1,6 +1,7 @@
 #include "io/samples.hpp"
 
 #include "ir/value.hpp"
+#include "signature/fields.hpp"
 
 #include <algorithm>
 

@@ -5,9 +5,6 @@
 // Tensors that have samples along their first axis.
 namespace glia::io {
 
-inline Shape sample_shape(const Shape& samples) { return samples.range(1, samples.size()); }
-inline Shape sample_shape(const Tensor& samples) { return sample_shape(samples.shape()); }
-
 /// Fills a tensor a few samples at a time, which takes half the memory that `concat` would.
 class SampleWriter {
  public:

@@ -72,7 +72,7 @@ std::vector<Tensor> output_extremes(const Module& network,
   return {};
 }
 
-Bounds::Bounds(const Tensor& extremes) : least(-INFINITY), most(INFINITY) {
+Bounds::Bounds(const Tensor& extremes) {
   // Padding is constant, and says nothing of the rest.
   const Tensor varies = extremes[0] < extremes[1];
   if (varies.numel() == 0 || !max(varies).item<bool>()) return;

@@ -2,6 +2,8 @@
 
 #include <glia/nn/module.hpp>
 
+#include <cmath>
+
 // What the end of a network allows its outputs to be, whatever the weights and the inputs are.
 namespace glia::nn {
 
@@ -12,6 +14,7 @@ std::vector<Tensor> output_extremes(const Module& network, const std::vector<Ten
 
 /// What some of those extremes have in common.
 struct Bounds {
+  Bounds() = default;
   explicit Bounds(const Tensor& extremes);
 
   bool is_free() const;
@@ -20,7 +23,7 @@ struct Bounds {
   bool are_probabilities() const { return least >= 0 && least < 0.01 && most > 0.99 && most <= 1; }
 
   /// Infinite where there is none.
-  double least, most;
+  double least = -INFINITY, most = INFINITY;
 };
 
 /// For a loss on logits, after a softmax or a sigmoid.

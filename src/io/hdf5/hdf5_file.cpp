@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <sstream>
 
 namespace glia::io {
 namespace {
@@ -78,10 +79,19 @@ Attribute read_attribute(hid_t dataset, const char* name) {
   return H5Aread(attribute, H5T_NATIVE_DOUBLE, found.values.data()) < 0 ? Attribute() : found;
 }
 
-/// An axis' label, or else the name of its scale.
-std::string dimension_name(hid_t dataset, unsigned axis) {
+std::string text_attribute(hid_t dataset, const char* name) {
+  if (H5Aexists(dataset, name) <= 0) return "";
+  const Handle attribute(H5Aopen(dataset, name, H5P_DEFAULT));
+  const Handle type(H5Aget_type(attribute));
+  const bool is_text = H5Tget_class(type) == H5T_STRING &&
+                       H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) == 1;
+  const std::string text = is_text ? read_text(attribute, type) : "";
+  return text.substr(0, text.find('\0'));
+}
+
+/// The path of an axis' first scale, or nothing.
+std::string scale_of(hid_t dataset, unsigned axis) {
   std::array<char, longest_name> text{};
-  if (H5DSget_label(dataset, axis, text.data(), text.size()) > 0) return text.data();
   const auto take_name = [](hid_t, unsigned, hid_t scale, void* out) -> herr_t {
     H5Iget_name(scale, static_cast<char*>(out), longest_name);
     return 1;
@@ -89,7 +99,14 @@ std::string dimension_name(hid_t dataset, unsigned axis) {
   if (H5DSget_num_scales(dataset, axis) > 0) {
     H5DSiterate_scales(dataset, axis, nullptr, take_name, text.data());
   }
-  return std::filesystem::path(text.data()).filename();
+  return std::filesystem::path(text.data()).relative_path();
+}
+
+/// An axis' label, or else the name of its scale.
+std::string dimension_name(hid_t dataset, unsigned axis) {
+  std::array<char, longest_name> text{};
+  if (H5DSget_label(dataset, axis, text.data(), text.size()) > 0) return text.data();
+  return std::filesystem::path(scale_of(dataset, axis)).filename();
 }
 
 class Hdf5File final : public ArrayFile {
@@ -104,6 +121,9 @@ class Hdf5File final : public ArrayFile {
       if (H5Sget_simple_extent_type(Handle(H5Dget_space(dataset))) == H5S_NULL) continue;
       add_names({name});
       if (H5DSis_scale(dataset) > 0) coordinates_.insert(name);
+      std::istringstream others(text_attribute(dataset, "coordinates"));
+      for (std::string other; others >> other;)
+        coordinates_.insert(std::filesystem::path(name).replace_filename(other).relative_path());
     }
     if (permit_) kept_ = std::move(opened);
   }
@@ -125,8 +145,12 @@ class Hdf5File final : public ArrayFile {
     };
     ArrayInfo found{to_shape(), packing_of(dataset, encoding).dtype()};
     stored_size(origin(name), {found.shape, &encoding});
-    for (int axis = 0; axis < rank; ++axis)
+    for (int axis = 0; axis < rank; ++axis) {
       found.dimensions.push_back(dimension_name(dataset, axis));
+      const std::string scale = scale_of(dataset, axis);
+      found.labels.push_back(std::ranges::count(names(), scale) > 0 ? scale : "");
+    }
+    found.units = text_attribute(dataset, "units");
     const Handle creation(H5Dget_create_plist(dataset));
     if (H5Pget_chunk(creation, rank, sizes.data()) == rank) found.chunk = to_shape();
     return found;

@@ -7,6 +7,7 @@
 
 #include <filesystem>
 #include <map>
+#include <sstream>
 
 namespace glia::io {
 namespace {
@@ -142,12 +143,13 @@ class NetcdfFile final : public ArrayFile {
     const std::shared_ptr<Connection> file = open();
     const NetcdfVariable variable = locate(*file, name);
     const Packing packing = variable.packing();
-    ArrayInfo found{.dtype = packing.dtype(), .unwritten = packing.unwritten()};
+    ArrayInfo found{.dtype = packing.dtype(), .unwritten = packing.unwritten(), .units = variable.text("units")};
     for (const int dimension : variable.dimensions()) {
       std::size_t length = 0;
       check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));
       found.shape.push_back(static_cast<std::int64_t>(length));
       found.dimensions.push_back(variable.dimension_name(dimension));
+      found.labels.push_back(label_of(name, found.dimensions.back()));
     }
     stored_size(origin(name), {found.shape, &variable.encoding()});
     int storage = NC_CONTIGUOUS;
@@ -195,12 +197,12 @@ class NetcdfFile final : public ArrayFile {
         continue;
       }
       add_names({full_name});
-      if (const std::string bounds = variable.text("bounds"); !bounds.empty()) {
-        coordinates_.insert(prefix + bounds);
-      }
+      std::istringstream others(variable.text("bounds") + ' ' + variable.text("coordinates"));
+      for (std::string other; others >> other;) coordinates_.insert(prefix + other);
       const std::vector<int> axes = variable.dimensions();
       if (axes.size() == 1 && variable.dimension_name(axes[0]) == name.data()) {
         coordinates_.insert(full_name);
+        axis_labels_.insert(full_name);
       }
     }
     if (nc_inq_grps(group, &count, nullptr) != NC_NOERR) return;
@@ -210,6 +212,15 @@ class NetcdfFile final : public ArrayFile {
       check_status(nc_inq_grpname(child, name.data()), path());
       list_group(child, prefix + name.data() + '/');
     }
+  }
+
+  /// A dimension's coordinate variable is in the variable's own group or in one around it.
+  std::string label_of(const std::string& variable, const std::string& dimension) const {
+    for (std::filesystem::path group = variable; !group.empty();) {
+      group = group.parent_path();
+      if (axis_labels_.contains(group / dimension)) return group / dimension;
+    }
+    return "";
   }
 
   std::string find_other(const std::string& name) const override {
@@ -230,7 +241,7 @@ class NetcdfFile final : public ArrayFile {
   }
 
   std::string full_path_;
-  std::set<std::string> not_numbers_;
+  std::set<std::string> not_numbers_, axis_labels_;
   OpenFilePermit permit_;
   std::shared_ptr<Connection> kept_;
 };

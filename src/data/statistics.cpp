@@ -1,0 +1,225 @@
+#include "data/statistics.hpp"
+
+#include <glia/ops.hpp>
+
+#include "core/arithmetic.hpp"
+#include "core/fail.hpp"
+#include "data/chunks.hpp"
+#include "dist/share.hpp"
+#include "nn/output_bounds.hpp"
+#include "nn/signed.hpp"
+
+#include <numeric>
+
+namespace glia {
+namespace {
+
+/// Whether the numbers differ by no more than their rounding.
+bool is_constant(const Field& field, double least, double most) {
+  const bool are_floats = field.dtype == DType::float32 && least == static_cast<float>(least) &&
+                          most == static_cast<float>(most);
+  return most - least <= (are_floats ? 0x1p-22 : 1e-14) * std::max(std::abs(least), std::abs(most));
+}
+
+Shape keeping(const Shape& shape, const Axes& axes) {
+  return statistics_shape({.shape = shape, .per = axes});
+}
+
+/// The channels, and each named axis along which the spread of a channel changes a hundredfold.
+Axes usual_axes(const Field& field, const Axes& channels, const std::vector<Moments>& elements) {
+  const bool is_grey_image = field.dtype == DType::uint8 && field.shape.size() == 2;
+  if (is_grey_image) return {};
+  Axes axes;
+  for (std::int64_t axis = 0; axis < field.shape.size(); ++axis) {
+    const auto changes_scale = [&] {
+      Shape shape = keeping(field.shape, channels);
+      shape[axis] = field.shape[axis];
+      std::vector<Moments> spreads = pool(elements, fixed_part(field.shape), shape);
+      for (Moments& at : spreads) {
+        const bool varies = at.count > 0 && !is_constant(field, at.min, at.max);
+        at = varies ? Moments{.count = 1, .min = at.deviation(), .max = at.deviation()} : Moments();
+      }
+      return std::ranges::any_of(pool(spreads, shape, keeping(field.shape, channels)),
+                                 [](const Moments& along) { return along.max > 100 * along.min; });
+    };
+    const bool is_candidate = field.normalize != Normalization::none && field.shape[axis] > 1 &&
+                              !field.axes.empty() && !field.axes[axis].name.empty();
+    if (std::ranges::count(channels, axis) > 0 || (is_candidate && changes_scale()))
+      axes.push_back(axis);
+  }
+  return axes;
+}
+
+/// For each field, the moments at each position that has statistics of its own. Settles `per`.
+std::vector<std::vector<Moments>> by_field(const Side& side, std::vector<Field>& fields,
+                                           const std::vector<ElementMoments>& ports) {
+  std::vector<std::vector<Moments>> all(fields.size());
+  for (std::size_t p = 0; p < ports.size(); ++p) {
+    const PortCodec& port = side.ports[p];
+    const Shape shape = with_batch_axis(fixed_part(port.port.shape), 1);
+    const std::vector<Tensor> places = port.separate(reshape(arange(shape.numel()), shape));
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      Field& field = fields[port.fields[i]];
+      std::vector<Moments> elements;
+      for (const std::int64_t place : places[i].read<std::int64_t>())
+        elements.push_back(ports[p][place]);
+      if (!field.per && field.shift.empty() && field.min.empty())
+        field.per = usual_axes(field, port.channel_axes(i), elements);
+      all[port.fields[i]] = pool(elements, fixed_part(field.shape), statistics_shape(field));
+    }
+  }
+  return all;
+}
+
+/// The shift and the scale. A bound that the network sets must hold in the data's own units.
+std::pair<double, double> transform_for(const Field& field, const Moments& seen,
+                                        const nn::Bounds& bounds) {
+  if (field.normalize == Normalization::none) return {0, 1};
+  if (is_constant(field, seen.min, seen.max)) return {seen.min, 0};
+  const bool is_minmax = field.normalize == Normalization::minmax;
+  if (is_minmax && (bounds.is_free() || bounds.are_probabilities()))
+    return {seen.min, seen.max - seen.min};
+  if (bounds.is_free()) return {seen.mean, seen.deviation()};
+  if (seen.mean < bounds.least || seen.mean > bounds.most) {
+    fail<InputError>(
+        "the model's last layer gives values from {:.3g} to {:.3g}, but '{}' runs from {:g} to "
+        "{:g}; leave that layer out",
+        bounds.least, bounds.most, field.name, seen.min, seen.max);
+  }
+  if (!bounds.is_sign()) return {0, 1};
+  return {0, is_minmax ? std::max(-seen.min, seen.max) : std::hypot(seen.mean, seen.deviation())};
+}
+
+void fit_fields(std::vector<Field>& fields, const std::vector<std::vector<Moments>>& seen,
+                const std::vector<nn::Bounds>& bounds) {
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    Field& field = fields[i];
+    for (Moments at : seen[i]) {
+      // What is missing throughout counts as constant.
+      if (at.count == 0) at.min = at.max = 0;
+      const auto [shift, scale] = transform_for(field, at, bounds[i]);
+      field.shift.push_back(shift);
+      field.scale.push_back(scale);
+      field.min.push_back(at.min);
+      field.max.push_back(at.max);
+    }
+  }
+}
+
+/// What the network allows each output field to be. The codec transforms nothing.
+std::vector<nn::Bounds> bounds_of_outputs(const nn::Module& network, const Codec& codec) {
+  const std::vector<Field>& fields = codec.signature.outputs;
+  std::vector<nn::Bounds> bounds(fields.size());
+  if (std::ranges::count(fields, Normalization::none, &Field::normalize) == fields.size())
+    return bounds;
+  const std::vector<Tensor> extremes =
+      nn::output_extremes(network, codec.examples(2, nn::dtype_of_weights(network)));
+  if (extremes.empty()) return bounds;
+  const std::vector<Tensor> gathered = codec.gather(extremes);
+  for (std::size_t p = 0; p < gathered.size(); ++p) {
+    const PortCodec& port = codec.outputs.ports[p];
+    if (port.has_classes() || nn::Bounds(gathered[p]).is_free()) continue;
+    auto position = port.fields.begin();
+    for (const Tensor& own : port.separate(port.decode(gathered[p])))
+      bounds[*position++] = nn::Bounds(own);
+  }
+  return bounds;
+}
+
+/// Gives false if nothing had to change.
+bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Moments>>& seen) {
+  bool has_changed = false;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    Field& field = fields[i];
+    if (std::ranges::all_of(seen[i], [](const Moments& at) { return at.count == 0; })) continue;
+    const bool is_new = field.min.empty();
+    field.min.resize(seen[i].size());
+    field.max.resize(seen[i].size());
+    for (std::size_t j = 0; j < seen[i].size(); ++j) {
+      const Moments& at = seen[i][j];
+      if (at.count == 0 || (!is_new && at.min >= field.min[j] && at.max <= field.max[j])) continue;
+      has_changed = true;
+      field.min[j] = is_new ? at.min : std::min(field.min[j], at.min);
+      field.max[j] = is_new ? at.max : std::max(field.max[j], at.max);
+      if (field.scale.empty() || field.scale[j] != 0) continue;
+      const double least = std::min(at.min, field.shift[j]), most = std::max(at.max, field.shift[j]);
+      // The constant may come back as a float32.
+      if (most - least > 0x1p-22 * std::abs(field.shift[j])) field.scale[j] = most - least;
+    }
+  }
+  return has_changed;
+}
+
+}  // namespace
+
+Survey::Survey(nn::Module model) : model_(std::move(model)) {
+  const Codec& codec = nn::codec_of(model_);
+  codec_ = model_.signature_slot()->codec;
+  for (const Port& port : codec.signature.input_ports) inputs_.emplace_back(port.shape);
+  for (const Port& port : codec.signature.output_ports) targets_.emplace_back(port.shape);
+}
+
+void Survey::add(const std::vector<Tensor>& joined_inputs,
+                 const std::vector<Tensor>& joined_targets) {
+  for (std::size_t i = 0; i < joined_inputs.size(); ++i) inputs_[i].add(joined_inputs[i]);
+  for (std::size_t i = 0; i < joined_targets.size(); ++i) targets_[i].add(joined_targets[i]);
+}
+
+void Survey::merge(const dist::Communicator& ranks) {
+  for (ElementMoments& port : inputs_) port.merge(ranks);
+  for (ElementMoments& port : targets_) port.merge(ranks);
+}
+
+void Survey::fit() const {
+  Signature fitted = *model_.signature();
+  for (std::vector<Field>* side : {&fitted.inputs, &fitted.outputs}) {
+    for (Field& field : *side) field.shift = field.scale = field.min = field.max = {};
+  }
+  const auto bounds = bounds_of_outputs(model_.without_signature(), Codec(fitted));
+  fit_fields(fitted.inputs, by_field(codec_->inputs, fitted.inputs, inputs_),
+             std::vector<nn::Bounds>(fitted.inputs.size()));
+  fit_fields(fitted.outputs, by_field(codec_->outputs, fitted.outputs, targets_), bounds);
+  model_.signature_slot()->replace(std::move(fitted));
+}
+
+void Survey::widen() const {
+  Signature wider = *model_.signature();
+  const bool inputs = widen_fields(wider.inputs, by_field(codec_->inputs, wider.inputs, inputs_));
+  if (widen_fields(wider.outputs, by_field(codec_->outputs, wider.outputs, targets_)) || inputs)
+    model_.signature_slot()->replace(std::move(wider));
+}
+
+Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks) {
+  Survey survey(model);
+  const Codec& codec = nn::codec_of(model);
+  const dist::Share own(data.size(), ranks);
+  std::int64_t width = 0;
+  for (const Port& port : codec.signature.input_ports) width += fixed_part(port.shape).numel();
+  std::int64_t rows = std::max<std::int64_t>(rows_per_chunk({width}), 16);
+  if (data.streaming()) rows = round_up(data.streaming()->block, rows);
+  try {
+    for (const io::Run& run : io::cut_into({own.first, own.size}, rows)) {
+      const Batch batch = data.batch(run.indices());
+      const std::vector<Tensor> inputs = codec.inputs_in(batch);
+      for (std::size_t i = 0; i < inputs.size(); ++i)
+        codec.inputs.ports[i].require_valid(inputs[i], codec.may_lack_inputs(), run.first);
+      survey.add(inputs, codec.targets_in(batch));
+    }
+  } catch (const std::exception& error) {
+    if (ranks.size() > 1) ranks.announce_failure(error);
+    throw;
+  }
+  survey.merge(ranks);
+  return survey;
+}
+
+void fit_signature(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks) {
+  const Codec& codec = nn::codec_of(model);
+  if (data.size() == 0) fail<InputError>("fit_signature: there are no samples");
+  // Weights that were trained on one scale mean nothing on another.
+  const bool keeps_transforms = codec.is_fitted();
+  const Survey survey = survey_of(model, data, ranks);
+  keeps_transforms ? survey.widen() : survey.fit();
+}
+
+}  // namespace glia

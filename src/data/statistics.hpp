@@ -1,0 +1,40 @@
+#pragma once
+
+#include <glia/data.hpp>
+#include <glia/dist/communicator.hpp>
+#include <glia/nn/module.hpp>
+
+#include "data/moments.hpp"
+#include "signature/codec.hpp"
+
+namespace glia {
+
+/// Gathers the statistics of a model's fields, a batch at a time, and puts them in its signature.
+class Survey {
+ public:
+  /// The model has a signature.
+  explicit Survey(nn::Module model);
+
+  /// A tensor for each port, as `Codec::inputs_in` and `targets_in` give them. Either list may be
+  /// empty. What is not finite is left out.
+  void add(const std::vector<Tensor>& joined_inputs, const std::vector<Tensor>& joined_targets);
+  /// Adds what the other ranks have seen.
+  void merge(const dist::Communicator& ranks);
+
+  /// Replaces the ranges and the transforms.
+  void fit() const;
+  /// Extends the ranges. The transforms stay, but a constant that has begun to vary gets a scale.
+  void widen() const;
+
+ private:
+  nn::Module model_;
+  std::shared_ptr<const Codec> codec_;
+  /// One for each port.
+  std::vector<ElementMoments> inputs_, targets_;
+};
+
+/// The survey of all samples, of which each rank reads a share. Their batches are as
+/// `Codec::inputs_in` takes them. Throws, on all ranks, for a value that its field cannot hold.
+Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks);
+
+}  // namespace glia
