@@ -11,16 +11,20 @@
 // once. A load that fails lists all that does not fit, and changes nothing.
 namespace glia {
 
-/// The weights and the architecture.
+/// The weights, the architecture and any signature.
 void save(const nn::Module& model, const std::string& path);
 /// The optimizer's state as well, so that training can go on exactly.
 void save(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path);
+/// No architecture, so that they load into any model that has their names and shapes.
 void save_weights(const nn::Module& model, const std::string& path);
 
-/// Assigns the weights by name, from any of these files or from one that PyTorch wrote.
+/// Assigns the weights by name, from any of these files or from one that PyTorch wrote. The
+/// model's signature becomes the file's. It refuses a stored architecture that would evaluate
+/// differently, a signature of other fields, and one that normalises if the model has none.
 void load(const nn::Module& model, const std::string& path);
 void load(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path);
-/// Rebuilds the saved model, in evaluation mode.
+/// Rebuilds the saved model with its signature, in evaluation mode. It also takes an ONNX file, a
+/// run's folder, and the folder of a GPT-2 from Hugging Face.
 nn::Module load_model(const std::string& path);
 
 }  // namespace glia

@@ -4,11 +4,19 @@
 #include <glia/config.hpp>
 #include <glia/nn/module.hpp>
 
+#include <optional>
+
+// What a model file holds. `path` is always where an archive came from, for errors.
 namespace glia::io {
 
+class Source;
+
 constexpr std::string_view architecture_key = "glia.architecture";
-constexpr std::string_view schema_key = "glia.schema";
+constexpr std::string_view signature_key = "glia.signature";
 constexpr std::string_view optimizer_key = "glia.optimizer";
+constexpr std::string_view checkpoint_key = "glia.checkpoint";
+/// What format 1 had in place of a signature.
+constexpr std::string_view schema_key = "glia.schema";
 
 // The tensors of a file that are not the model's.
 constexpr std::string_view optimizer_prefix = "optimizer/";
@@ -18,16 +26,31 @@ constexpr std::string_view training_prefix = "train/";
 TensorMap under(std::string_view prefix, const TensorMap& tensors);
 void add_under(std::string_view prefix, const TensorMap& added, TensorMap& tensors);
 
-Archive model_archive(const Config& architecture, const nn::State& state);
+/// `config` is a module's. Its signature, if it has one, is stored apart from the architecture.
+Archive model_archive(const Config& config, const nn::State& state);
+void store_signature(Archive& archive, const Signature& signature);
 
-/// Of a model file, or of a folder with a GPT-2 from Hugging Face.
+/// Of a model file or a checkpoint, ONNX, a run's folder, or a GPT-2's folder from Hugging Face.
+/// It is in the present format, and any checksum has been checked and removed.
 Archive read_model_archive(const std::string& path);
+Archive read_model_archive(Source& source);
+/// Of a folder with a "config.json".
+Archive read_hugging_face(const std::string& folder);
 
-// `path` is where the archive came from, for errors.
-void load_weights(const nn::Module& model, const Archive& archive, const std::string& path);
-nn::Named<std::string> stored_ties(const Archive& archive, const std::string& path);
-nn::Module restore_model(const Archive& archive, const std::string& path);
+/// Brings an archive that was read in another way to the present format. It needs only the texts,
+/// and changes them, so a checksum has to be checked first.
+Archive migrated(Archive archive, const std::string& path);
+/// Whether `migrated` found format 1.
+bool was_format_1(const Archive& archive);
+
 /// The text of that name, read as JSON. Null if it is absent.
 Config stored_config(const Archive& archive, std::string_view name, const std::string& path);
+std::optional<Signature> stored_signature(const Archive& archive, const std::string& path);
+nn::Named<std::string> stored_ties(const Archive& archive, const std::string& path);
+
+/// Refuses a stored architecture that would evaluate differently. Leaves signatures to the caller.
+void load_weights(const nn::Module& model, const Archive& archive, const std::string& path);
+/// In evaluation mode, and with its signature.
+nn::Module restore_model(const Archive& archive, const std::string& path);
 
 }  // namespace glia::io
