@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(glia VERSION 0.1.0 LANGUAGES C CXX
+project(glia VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Trains neural networks and runs them inside native programs")
 
 option(GLIA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

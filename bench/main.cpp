@@ -1,9 +1,11 @@
 #include "core/precision.hpp"
 #include "cpu/backend.hpp"
-#include "dist/launched.hpp"
 #include "measure.hpp"
 
 #include <CLI/CLI.hpp>
+#ifdef GLIA_WITH_MPI
+#include <glia/mpi.hpp>
+#endif
 
 #include <cstdio>
 #include <iostream>
@@ -70,7 +72,9 @@ int main(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
-    options.ranks = glia::dist::launched_ranks();
+#ifdef GLIA_WITH_MPI
+    options.ranks = glia::mpi::world();
+#endif
     options.dtype = glia::parse_dtype(dtype);
     if (dtype != "float32" && precision != "full")
       throw glia::InputError("--precision is for float32");

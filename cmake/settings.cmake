@@ -43,3 +43,18 @@ function(glia_sources target folder)
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
 endfunction()
+
+# A library exports what the headers mark. Its soname is that of the C API, which later releases
+# keep. C++ symbols carry the release, so a C++ program is refused by a library that it does not fit.
+function(glia_shared_library target)
+  set(c_api_version 1)
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                        VERSION ${c_api_version}.${PROJECT_VERSION} SOVERSION ${c_api_version})
+  if(GLIA_FUZZ)  # Fuzz targets call what they need, and are never installed.
+    set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET default)
+  endif()
+  set(script ${CMAKE_CURRENT_BINARY_DIR}/symbols.map)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/symbols.map.in ${script} @ONLY)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
+endfunction()

@@ -26,8 +26,7 @@ if(GLIA_FUZZ)
   set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 add_library(glia::glia ALIAS glia)
-set_target_properties(glia PROPERTIES VERSION ${PROJECT_VERSION}
-                                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+glia_shared_library(glia)
 target_compile_features(glia PUBLIC cxx_std_20)
 target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                 PRIVATE . ../bindings)
@@ -39,13 +38,16 @@ target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::to
 target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.
-target_compile_options(glia PRIVATE -fno-semantic-interposition -fvisibility-inlines-hidden)
+target_compile_options(glia PRIVATE -fno-semantic-interposition)
 target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
 
-# For the command and the tests, which use the headers in this folder.
+# A program that links this has the libraries built that libglia loads on first use.
+add_library(glia_plugins INTERFACE)
+
+# For the benchmark and the tests, which use the headers in this folder.
 add_library(glia_internal INTERFACE)
 target_include_directories(glia_internal INTERFACE .)
-target_link_libraries(glia_internal INTERFACE glia fmt::fmt)
+target_link_libraries(glia_internal INTERFACE glia glia_plugins fmt::fmt)
 
 if(GLIA_WITH_HDF5)
   add_subdirectory(io/hdf5)
@@ -57,9 +59,9 @@ if(GLIA_WITH_CUDA)
   add_subdirectory(cuda)
 endif()
 
-# The same, for programs that can run as several ranks.
+# For programs that can run as several ranks.
 add_library(glia_program INTERFACE)
-target_link_libraries(glia_program INTERFACE glia_internal)
+target_link_libraries(glia_program INTERFACE glia glia_plugins fmt::fmt)
 if(GLIA_WITH_MPI)
   add_subdirectory(dist/mpi)
   target_link_libraries(glia_program INTERFACE glia_mpi)

@@ -23,7 +23,8 @@ function(glia_test folder)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
 
-foreach(folder core memory ops cpu autodiff allocation nn optim testing reference train cli large)
+foreach(folder core memory ops cpu autodiff allocation nn optim testing reference signature serve
+               train job cli large)
   glia_test(${folder})
 endforeach()
 glia_test(compile OpenMP::OpenMP_CXX)

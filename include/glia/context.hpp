@@ -74,6 +74,9 @@ class PrecisionScope {
 /// full precision.
 bool has_bfloat16_instructions();
 
+/// Whether `mpirun`, `srun` or their like started this process as a rank.
+bool is_launched_as_rank();
+
 }  // namespace glia
 
 #pragma GCC visibility pop

@@ -10,6 +10,9 @@
 #include <glia/data.hpp>
 #include <glia/dist.hpp>
 #include <glia/files.hpp>
+#include <glia/float_mode.hpp>
+#include <glia/inspect.hpp>
+#include <glia/job.hpp>
 #include <glia/memory.hpp>
 #include <glia/model_file.hpp>
 #include <glia/nn.hpp>
@@ -17,9 +20,14 @@
 #include <glia/ops.hpp>
 #include <glia/optim.hpp>
 #include <glia/parallel_for.hpp>
+#include <glia/predict_files.hpp>
 #include <glia/predictor.hpp>
 #include <glia/random.hpp>
+#include <glia/signals.hpp>
+#include <glia/signature.hpp>
 #include <glia/stored_data.hpp>
 #include <glia/tensor.hpp>
 #include <glia/tensor_map.hpp>
+#include <glia/text.hpp>
 #include <glia/train.hpp>
+#include <glia/trainer.hpp>

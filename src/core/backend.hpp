@@ -3,6 +3,7 @@
 #include <glia/device.hpp>
 
 #include "core/kernel.hpp"
+#include "core/private_api.hpp"
 
 #include <functional>
 #include <memory>
@@ -38,7 +39,7 @@ struct Sequence {
 };
 
 /// Work for this thread to do, once, when a device would otherwise keep it waiting.
-class Overlap {
+class GLIA_PRIVATE_API Overlap {
  public:
   explicit Overlap(std::function<void()> work);
   ~Overlap();

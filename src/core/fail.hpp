@@ -4,6 +4,8 @@
 #include <glia/error.hpp>
 #include <glia/tensor.hpp>
 
+#include "core/private_api.hpp"
+
 #include <fmt/format.h>
 
 #include <span>
@@ -20,11 +22,11 @@ template <class Kind = Error, class... Arguments>
 }
 
 /// "'a', 'b', 'c'", cut short when there are many.
-std::string quoted_list(std::span<const std::string> names);
+GLIA_PRIVATE_API std::string quoted_list(std::span<const std::string> names);
 
 /// "did you mean 'relu'?" for the valid name that is nearest to `name`, or else all valid names
 /// if even that one is far off.
-std::string suggest(std::string_view name, std::span<const std::string> valid);
+GLIA_PRIVATE_API std::string suggest(std::string_view name, std::span<const std::string> valid);
 
 struct FormatByToString {
   static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }

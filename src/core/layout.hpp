@@ -3,6 +3,8 @@
 #include <glia/dtype.hpp>
 #include <glia/shape.hpp>
 
+#include "core/private_api.hpp"
+
 #include <optional>
 
 namespace glia {
@@ -29,32 +31,32 @@ inline std::int64_t bytes_of(std::int64_t count, DType dtype) {
 }
 
 // An order lists axes from the outermost to the innermost.
-Shape identity_order(std::size_t rank);
-Shape inverse_order(const Shape& order);
+GLIA_PRIVATE_API Shape identity_order(std::size_t rank);
+GLIA_PRIVATE_API Shape inverse_order(const Shape& order);
 /// By falling stride. Axes that repeat or have one entry keep their places.
-Shape memory_order(const Layout& layout);
+GLIA_PRIVATE_API Shape memory_order(const Layout& layout);
 
 /// Packed without gaps, in row-major or the given order.
-Layout dense(const Shape& shape);
-Layout dense(const Shape& shape, const Shape& order);
+GLIA_PRIVATE_API Layout dense(const Shape& shape);
+GLIA_PRIVATE_API Layout dense(const Shape& shape, const Shape& order);
 /// Whether the layout is packed in row-major order, at any offset.
-bool is_dense(const Layout& layout);
+GLIA_PRIVATE_API bool is_dense(const Layout& layout);
 /// Whether all elements are one and the same.
-bool is_uniform(const Layout& layout);
+GLIA_PRIVATE_API bool is_uniform(const Layout& layout);
 /// The elements that a buffer needs to hold a layout whose strides are not negative.
-std::int64_t extent(const Layout& layout);
+GLIA_PRIVATE_API std::int64_t extent(const Layout& layout);
 
 /// With 0 for each stride that moves nothing, so that equal layouts compare equal.
-Layout canonical(Layout layout);
-Shape permuted(const Shape& values, const Shape& order);
-Layout permuted(const Layout& layout, const Shape& order);
+GLIA_PRIVATE_API Layout canonical(Layout layout);
+GLIA_PRIVATE_API Shape permuted(const Shape& values, const Shape& order);
+GLIA_PRIVATE_API Layout permuted(const Layout& layout, const Shape& order);
 /// The same walk over the elements in as few axes as possible.
-Layout coalesced(const Layout& layout);
+GLIA_PRIVATE_API Layout coalesced(const Layout& layout);
 /// The same walk in the axes of `shape`, if strides can express it.
-std::optional<Layout> reshaped(const Layout& layout, const Shape& shape);
+GLIA_PRIVATE_API std::optional<Layout> reshaped(const Layout& layout, const Shape& shape);
 /// The shape of fewest axes that merges into both `a` and `b`, which have equally many elements.
-std::optional<Shape> common_refinement(const Shape& a, const Shape& b);
+GLIA_PRIVATE_API std::optional<Shape> common_refinement(const Shape& a, const Shape& b);
 /// The offset of the element at a row-major position.
-std::int64_t offset_at(const Layout& layout, std::int64_t position);
+GLIA_PRIVATE_API std::int64_t offset_at(const Layout& layout, std::int64_t position);
 
 }  // namespace glia

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/private_api.hpp"
+
 #include <cstdint>
 #include <cstdio>
 #include <memory>
@@ -32,7 +34,8 @@ class OutputFile {
   std::uint64_t size_ = 0;
 };
 
-void write_file(const std::string& path, const std::vector<std::string_view>& pieces);
+GLIA_PRIVATE_API void write_file(const std::string& path,
+                                 const std::vector<std::string_view>& pieces);
 
 /// Removes the temporary files that killed writers of `path` have left.
 void remove_leftovers(const std::string& path);

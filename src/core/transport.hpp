@@ -2,6 +2,8 @@
 
 #include <glia/dtype.hpp>
 
+#include "core/private_api.hpp"
+
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -17,7 +19,7 @@ enum class Fold : std::uint8_t { sum, min, max };
 /// Moves bytes among a group of processes, which are called ranks. A transfer starts at once, and
 /// its memory must stay as it is until its ticket is done. All ranks start collectives in one
 /// order.
-class Transport {
+class GLIA_PRIVATE_API Transport {
  public:
   using Ticket = int;
   static constexpr int largest_tag = 32767;
@@ -56,7 +58,7 @@ class Transport {
 };
 
 /// The time spent in a loop that polls for another rank.
-class Waiting {
+class GLIA_PRIVATE_API Waiting {
  public:
   Waiting();
   ~Waiting();
@@ -74,11 +76,11 @@ class Waiting {
 };
 
 /// Transfers move only while their library is called, so back ends call this between kernels.
-void keep_transfers_moving();
+GLIA_PRIVATE_API void keep_transfers_moving();
 /// Sets what that does on this thread. Null while no transfer is under way.
-void move_transfers_with(void (*poll)());
+GLIA_PRIVATE_API void move_transfers_with(void (*poll)());
 
 /// For the memory of transfers that were given up. They cannot be stopped, and may yet use it.
-void keep_forever(std::shared_ptr<const void> memory);
+GLIA_PRIVATE_API void keep_forever(std::shared_ptr<const void> memory);
 
 }  // namespace glia::ir

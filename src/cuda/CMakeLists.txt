@@ -19,4 +19,4 @@ target_link_libraries(glia_cuda PRIVATE glia fmt::fmt glia_cuda_headers CUDA::cu
                                         CUDA::cublasLt ${CUDNN_LIBRARY} ${NCCL_LIBRARY})
 
 target_compile_definitions(glia PRIVATE GLIA_CUDA_MODULE="$<TARGET_FILE_NAME:glia_cuda>")
-add_dependencies(glia_internal glia_cuda)
+add_dependencies(glia_plugins glia_cuda)

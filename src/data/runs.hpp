@@ -2,10 +2,12 @@
 
 #include <glia/data.hpp>
 
+#include "core/private_api.hpp"
+
 namespace glia::io {
 
 /// Neighbouring samples.
-struct Run {
+struct GLIA_PRIVATE_API Run {
   std::int64_t end() const { return first + size; }
   std::vector<std::int64_t> indices() const;
 

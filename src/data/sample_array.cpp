@@ -286,6 +286,16 @@ Tensor SampleArray::gather(Dataset::Indices indices) const {
   return std::move(result).finish();
 }
 
+Field describe_array(const ArrayFile& file, const std::string& name) {
+  ArrayInfo array = file.info(name);
+  array.labels.resize(array.shape.size());
+  Field field{.name = name, .shape = array.shape, .dtype = array.dtype, .units = array.units};
+  field.is_named = !file.is_unnamed();
+  for (std::size_t i = 0; i < array.dimensions.size(); ++i)
+    field.axes.push_back(read_axis(file, array.dimensions[i], array.labels[i], array.shape[i]));
+  return field;
+}
+
 std::int64_t samples_per_read(std::int64_t sample_bytes, std::int64_t chunk) {
   constexpr std::int64_t usual_bytes = 2 << 20, largest_excess = 8;
   const std::int64_t budget = memory::options().host_budget;

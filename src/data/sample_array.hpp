@@ -70,6 +70,9 @@ class SampleArray {
   std::int64_t chunk_ = 1;
 };
 
+/// A whole array, described as one sample.
+Field describe_array(const ArrayFile& file, const std::string& name);
+
 /// How many samples to read at once: a few megabytes, in whole chunks unless those are far larger.
 std::int64_t samples_per_read(std::int64_t sample_bytes, std::int64_t chunk);
 /// Blocks and windows that suit such samples and the memory budget.

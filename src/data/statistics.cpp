@@ -142,7 +142,8 @@ bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Mome
       field.min[j] = is_new ? at.min : std::min(field.min[j], at.min);
       field.max[j] = is_new ? at.max : std::max(field.max[j], at.max);
       if (field.scale.empty() || field.scale[j] != 0) continue;
-      const double least = std::min(at.min, field.shift[j]), most = std::max(at.max, field.shift[j]);
+      const double least = std::min(at.min, field.shift[j]),
+                   most = std::max(at.max, field.shift[j]);
       // The constant may come back as a float32.
       if (most - least > 0x1p-22 * std::abs(field.shift[j])) field.scale[j] = most - least;
     }

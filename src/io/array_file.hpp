@@ -3,6 +3,8 @@
 #include <glia/archive.hpp>
 #include <glia/files.hpp>
 
+#include "core/private_api.hpp"
+
 #include <atomic>
 #include <set>
 
@@ -32,7 +34,7 @@ struct Box {
 };
 
 /// The named arrays of a file of any format, or the columns of a table. Threads may share it.
-class ArrayFile {
+class GLIA_PRIVATE_API ArrayFile {
  public:
   explicit ArrayFile(std::string path) : path_(std::move(path)) {}
   virtual ~ArrayFile() = default;
@@ -81,7 +83,7 @@ std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableO
 
 /// Leave to keep a file open between reads. Only some files get it, as a pattern may match more
 /// than a process can have open, and a NetCDF-4 file takes over a megabyte outside the budget.
-class OpenFilePermit {
+class GLIA_PRIVATE_API OpenFilePermit {
  public:
   OpenFilePermit() : is_granted_(++requests_ <= most) {}
   ~OpenFilePermit() { --requests_; }

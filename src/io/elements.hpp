@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/private_api.hpp"
 #include "io/file.hpp"
 
 #include <glia/tensor.hpp>
@@ -25,11 +26,11 @@ struct Encoding {
 };
 
 /// Null if no encoding has that name in that format.
-const Encoding* npy_encoding(std::string_view name);
-const Encoding* safetensors_encoding(std::string_view name);
+GLIA_PRIVATE_API const Encoding* npy_encoding(std::string_view name);
+GLIA_PRIVATE_API const Encoding* safetensors_encoding(std::string_view name);
 const Encoding* idx_encoding(std::uint8_t code);
 /// How a dtype is written.
-const Encoding& encoding_of(DType dtype);
+GLIA_PRIVATE_API const Encoding& encoding_of(DType dtype);
 
 /// How a file holds an array.
 struct StoredForm {
@@ -40,12 +41,12 @@ struct StoredForm {
 };
 
 /// Throws if the shape is negative, has too many axes, or is too large to count.
-std::uint64_t stored_size(const std::string& origin, const StoredForm& form);
+GLIA_PRIVATE_API std::uint64_t stored_size(const std::string& origin, const StoredForm& form);
 
 /// The array whose stored bytes `fill` supplies.
-Tensor decode_elements(const std::string& origin, const StoredForm& form,
-                       const std::function<void(std::span<std::byte>)>& fill);
-Tensor read_elements(Source& source, const StoredForm& form);
+GLIA_PRIVATE_API Tensor decode_elements(const std::string& origin, const StoredForm& form,
+                                        const std::function<void(std::span<std::byte>)>& fill);
+GLIA_PRIVATE_API Tensor read_elements(Source& source, const StoredForm& form);
 
 /// What a reader of a format does with an array's elements: `read_elements`, or less.
 using ElementReader = std::function<Tensor(Source&, const StoredForm&)>;
@@ -53,6 +54,6 @@ using ElementReader = std::function<Tensor(Source&, const StoredForm&)>;
 /// An unsigned integer of up to eight bytes.
 std::uint64_t read_unsigned(Source& source, std::size_t size,
                             std::endian order = std::endian::little);
-std::string little_endian(std::uint64_t value, std::size_t size);
+GLIA_PRIVATE_API std::string little_endian(std::uint64_t value, std::size_t size);
 
 }  // namespace glia::io

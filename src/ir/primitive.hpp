@@ -3,6 +3,7 @@
 #include <glia/tensor.hpp>
 
 #include "core/kernel.hpp"
+#include "core/private_api.hpp"
 #include "ir/elementwise_table.hpp"
 
 #include <string_view>
@@ -91,7 +92,7 @@ struct Primitive {
   bool has_effects() const { return form == Form::host || communicates; }
 };
 
-const Primitive& primitive(Op op);
+GLIA_PRIVATE_API const Primitive& primitive(Op op);
 
 /// The `flops` of a primitive that combines the elements of its first input.
 double one_per_input_element(const Operation& operation);

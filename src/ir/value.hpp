@@ -2,6 +2,7 @@
 
 #include <glia/tensor.hpp>
 
+#include "core/private_api.hpp"
 #include "ir/primitive.hpp"
 #include "memory/storage.hpp"
 
@@ -13,7 +14,7 @@ namespace glia::ir {
 struct Node;
 
 /// What a `Tensor` points to. A traced value has a layout but no storage.
-struct Value {
+struct GLIA_PRIVATE_API Value {
   Value(const Access& access, Device device, std::shared_ptr<Storage> buffer = nullptr);
 
   static Value& of(const Tensor& tensor);

@@ -2,6 +2,7 @@
 
 #include <glia/ops/creation.hpp>
 
+#include "core/private_api.hpp"
 #include "ir/primitive.hpp"
 
 #include <optional>
@@ -19,7 +20,7 @@ struct Copy {
 };
 
 /// A row-major copy in new memory.
-Tensor copy(const Tensor& x);
+GLIA_PRIVATE_API Tensor copy(const Tensor& x);
 /// `x`, copied only if it is not row-major.
 Tensor contiguous(const Tensor& x);
 /// `x`, copied only if its memory is borrowed.
@@ -44,7 +45,7 @@ struct Piece {
 
 /// The attributes of `slice`, which takes pieces out of a whole, and of `place`, which makes a
 /// whole of pieces and zeros. Pieces do not overlap.
-struct Pieces {
+struct GLIA_PRIVATE_API Pieces {
   std::int64_t axis;
   std::vector<Piece> pieces;
   /// The whole's size along the axis, and the order of its axes in memory.

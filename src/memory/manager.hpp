@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/private_api.hpp"
 #include "memory/spill.hpp"
 #include "memory/storage.hpp"
 
@@ -9,7 +10,7 @@
 namespace glia::memory {
 
 /// Keeps each tier within its budget, by moving the storage that was used longest ago down a tier.
-class Manager {
+class GLIA_PRIVATE_API Manager {
  public:
   /// Smaller storage is counted, but is not worth a lock or a trip to the disk.
   static constexpr std::int64_t least_evicted = 4096;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/private_api.hpp"
 #include "core/transport.hpp"
 #include "ir/primitive.hpp"
 
@@ -40,7 +41,7 @@ Tensor all_gather(const Ranks& ranks, const Tensor& x, const Shape& rows);
 Tensor shift(const Ranks& ranks, const Tensor& x, int to, int from);
 
 /// A `collective` under way on its transport.
-class Exchange {
+class GLIA_PRIVATE_API Exchange {
  public:
   /// Leaves `result` alone if nothing arrives.
   Exchange(const Operation& operation, const std::byte* own, std::byte* result);

@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace glia {
 namespace {

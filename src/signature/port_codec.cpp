@@ -210,7 +210,8 @@ std::vector<Tensor> PortCodec::separate(const Tensor& joined) const {
   return values;
 }
 
-void PortCodec::require_valid(const Tensor& joined, bool may_be_missing, std::int64_t first_sample) const {
+void PortCodec::require_valid(const Tensor& joined, bool may_be_missing,
+                              std::int64_t first_sample) const {
   const auto is_real = [&](std::size_t position) { return all_[position].kind == Kind::real; };
   if (std::ranges::all_of(fields, is_real) &&
       (!is_floating(joined.dtype()) || isfinite(sum(joined)).item<bool>())) {
@@ -218,7 +219,8 @@ void PortCodec::require_valid(const Tensor& joined, bool may_be_missing, std::in
   }
   const std::vector<Tensor> values = separate(joined);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    glia::require_valid(field(i), values[i], may_be_missing && field(i).kind != Kind::index, first_sample);
+    glia::require_valid(field(i), values[i], may_be_missing && field(i).kind != Kind::index,
+                        first_sample);
   }
 }
 

@@ -28,7 +28,8 @@ class PortCodec {
   Tensor join(const std::vector<Tensor>& values) const;
   std::vector<Tensor> separate(const Tensor& joined) const;
   /// As `require_valid`, for joined samples.
-  void require_valid(const Tensor& joined, bool may_be_missing, std::int64_t first_sample = 0) const;
+  void require_valid(const Tensor& joined, bool may_be_missing,
+                     std::int64_t first_sample = 0) const;
 
   /// From joined inputs to what the network takes.
   Tensor encode_input(const Tensor& joined, DType weights, bool fills_gaps) const;

@@ -8,4 +8,4 @@ target_link_libraries(glia_hdf5 PRIVATE glia fmt::fmt hdf5::hdf5 hdf5::hdf5_hl P
 
 target_compile_definitions(glia PRIVATE GLIA_HDF5_MODULE="$<TARGET_FILE_NAME:glia_hdf5>")
 target_compile_definitions(glia_internal INTERFACE GLIA_WITH_HDF5)
-add_dependencies(glia_internal glia_hdf5)
+add_dependencies(glia_plugins glia_hdf5)

@@ -143,7 +143,9 @@ class NetcdfFile final : public ArrayFile {
     const std::shared_ptr<Connection> file = open();
     const NetcdfVariable variable = locate(*file, name);
     const Packing packing = variable.packing();
-    ArrayInfo found{.dtype = packing.dtype(), .unwritten = packing.unwritten(), .units = variable.text("units")};
+    ArrayInfo found{.dtype = packing.dtype(),
+                    .unwritten = packing.unwritten(),
+                    .units = variable.text("units")};
     for (const int dimension : variable.dimensions()) {
       std::size_t length = 0;
       check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));

@@ -8,4 +8,4 @@ target_link_libraries(glia_onnx PRIVATE glia fmt::fmt ${onnx_messages})
 
 target_compile_definitions(glia PRIVATE GLIA_ONNX_MODULE="$<TARGET_FILE_NAME:glia_onnx>")
 target_compile_definitions(glia_internal INTERFACE GLIA_WITH_ONNX)
-add_dependencies(glia_internal glia_onnx)
+add_dependencies(glia_plugins glia_onnx)
