@@ -2,10 +2,7 @@
 
 #include <glia/archive.hpp>
 #include <glia/data.hpp>
-#include <glia/dist/communicator.hpp>
-#include <glia/nn/losses.hpp>
-#include <glia/nn/module.hpp>
-#include <glia/optim/optimizers.hpp>
+#include <glia/trainer.hpp>
 
 #include <functional>
 #include <iosfwd>
@@ -26,7 +23,8 @@ struct EpochResult {
   double train_loss = 0;
   /// Unset without validation data.
   std::optional<double> val_loss = {};
-  /// The means of `TrainOptions::metrics` over the validation data, in float64.
+  /// In float64: the means of named terms, as "train_loss.<term>" and "val_loss.<term>", and those
+  /// of `TrainOptions::metrics` over the validation data.
   TensorMap metrics = {};
 
   /// What early stopping and the best model go by.
@@ -77,6 +75,11 @@ struct Progress {
   const dist::Pipeline* pipeline = nullptr;
   /// Set this, on any rank, for a checkpoint after this step or epoch.
   bool checkpoint = false;
+
+  /// Of the whole run, whose last may be cut short.
+  std::int64_t total_epochs() const {
+    return (length.total_steps - 1) / length.steps_per_epoch + 1;
+  }
 };
 
 struct Callback {
@@ -105,6 +108,11 @@ Callback log_epochs(std::ostream& out);
 /// Writes each step's loss, and each epoch's losses and one-number metrics, for TensorBoard.
 Callback log_tensorboard(std::string folder);
 
+/// "epoch 3/5  train_loss 0.3121  val_loss 0.3563" for the epoch that has just ended.
+std::string describe_losses(const Progress& progress);
+/// "loading 0.40 s, compute 11.20 s (58.0 GFLOP/s), communication 0.00 s, validation 0.50 s"
+std::string describe_timing(const Timing& timing);
+
 /// When to save all that is needed to go on exactly. The root writes the file, and replaces the one
 /// before it only when the new one is on disk.
 struct CheckpointOptions {
@@ -129,14 +137,15 @@ struct TrainOptions {
   std::int64_t epochs = 0;
   std::int64_t steps = 0;
   std::int64_t batch_size = 32;
-  /// Compares `model(batch["inputs"])` with `batch["targets"]`. A batch may also hold
-  /// "sample_weight" and "mask".
-  nn::Loss loss = nn::Loss::mse();
-  /// The mean loss of a batch of any form, in place of `loss`.
-  std::function<Tensor(const Batch&)> objective = {};
+  /// Compares each output with its targets, in batches as `Trainer` takes them. Under a signature
+  /// both are normalised. Unless set, it is the one that the signature records, or else the
+  /// cross-entropy for labels and the mean squared error for the rest.
+  std::optional<nn::Loss> loss = {};
+  /// In place of `loss`. It gets each batch as the data set gives it.
+  Objective objective = {};
   Dataset validation = {};
-  /// Named means over a validation batch, such as the accuracy.
-  std::function<TensorMap(const Tensor& prediction, const Tensor& target)> metrics = {};
+  /// For the validation data, in their own units.
+  Metrics metrics = {};
   /// Replaces the optimizer's schedule. Its time counts optimizer steps.
   std::optional<optim::Schedule> schedule = {};
   /// The largest norm of a step's gradients; 0 is no limit.
@@ -157,7 +166,9 @@ struct TrainOptions {
   CheckpointOptions checkpoint = {};
 };
 
-/// Trains on every sample in every epoch. Throws, naming the step, if the loss is not finite.
+/// Trains on every sample in every epoch. Throws, naming the step, if the loss is not finite. The
+/// model's signature is first fitted to the data, or has its ranges widened if it is fitted
+/// already.
 History train(const nn::Module& model, const Dataset& data, const optim::Optimizer& optimizer,
               const TrainOptions& options = {});
 
