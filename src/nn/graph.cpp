@@ -16,17 +16,17 @@ namespace {
 using Tensors = std::vector<Tensor>;
 using Integer = std::int64_t;
 
-struct Field {
+struct GraphMember {
   const char* name;
   Tensor Graph::*member;
 };
-constexpr std::array<Field, 7> fields{{{"nodes", &Graph::nodes},
-                                       {"senders", &Graph::senders},
-                                       {"receivers", &Graph::receivers},
-                                       {"edges", &Graph::edges},
-                                       {"globals", &Graph::globals},
-                                       {"node_graph", &Graph::node_graph},
-                                       {"node_counts", &Graph::node_counts}}};
+constexpr std::array<GraphMember, 7> graph_members{{{"nodes", &Graph::nodes},
+                                                    {"senders", &Graph::senders},
+                                                    {"receivers", &Graph::receivers},
+                                                    {"edges", &Graph::edges},
+                                                    {"globals", &Graph::globals},
+                                                    {"node_graph", &Graph::node_graph},
+                                                    {"node_counts", &Graph::node_counts}}};
 
 /// In the order of `Aggregation`.
 std::vector<std::string> aggregations() { return {"sum", "mean"}; }
@@ -139,7 +139,7 @@ Graph Graph::padded() const {
 
 Batch Graph::to_batch() const {
   Batch batch;
-  for (const auto& [name, member] : fields) {
+  for (const auto& [name, member] : graph_members) {
     if ((this->*member).defined()) batch.set(name, this->*member);
   }
   return batch;
@@ -147,7 +147,7 @@ Batch Graph::to_batch() const {
 
 Graph Graph::from_batch(const Batch& batch) {
   Graph graph;
-  for (const auto& [name, member] : fields) {
+  for (const auto& [name, member] : graph_members) {
     if (batch.contains(name)) graph.*member = batch[name];
   }
   return graph;
@@ -168,7 +168,7 @@ Graph collate(const std::vector<Graph>& graphs) {
     graphs_before += graph.graph_count();
   }
   Graph whole;
-  for (const auto& [name, member] : fields) {
+  for (const auto& [name, member] : graph_members) {
     Tensors pieces;
     for (const Graph& part : parts) {
       if ((part.*member).defined()) pieces.push_back(part.*member);
@@ -252,12 +252,12 @@ Graph GraphBlock::update(const Graph& graph) const {
 }
 
 Tensors GraphBlock::forward_many(const Tensors& inputs) const {
-  require_inputs(inputs, 3, fields.size());
+  require_inputs(inputs, 3, graph_members.size());
   Graph graph;
-  for (std::size_t i = 0; i < inputs.size(); ++i) graph.*fields[i].member = inputs[i];
+  for (std::size_t i = 0; i < inputs.size(); ++i) graph.*graph_members[i].member = inputs[i];
   graph = pass_messages(graph);
   Tensors outputs;
-  for (const Field& field : fields) outputs.push_back(graph.*field.member);
+  for (const GraphMember& field : graph_members) outputs.push_back(graph.*field.member);
   while (!outputs.back().defined()) outputs.pop_back();
   return outputs;
 }
