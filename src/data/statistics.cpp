@@ -21,6 +21,10 @@ bool is_constant(const Field& field, double least, double most) {
   return most - least <= (are_floats ? 0x1p-22 : 1e-14) * std::max(std::abs(least), std::abs(most));
 }
 
+bool is_unseen(const std::vector<Moments>& positions) {
+  return std::ranges::all_of(positions, [](const Moments& at) { return at.count == 0; });
+}
+
 Shape keeping(const Shape& shape, const Axes& axes) {
   return statistics_shape({.shape = shape, .per = axes});
 }
@@ -131,7 +135,7 @@ bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Mome
   bool has_changed = false;
   for (std::size_t i = 0; i < fields.size(); ++i) {
     Field& field = fields[i];
-    if (std::ranges::all_of(seen[i], [](const Moments& at) { return at.count == 0; })) continue;
+    if (is_unseen(seen[i])) continue;
     const bool is_new = field.min.empty();
     field.min.resize(seen[i].size());
     field.max.resize(seen[i].size());
@@ -179,7 +183,12 @@ void Survey::fit() const {
   const auto bounds = bounds_of_outputs(model_.without_signature(), Codec(fitted));
   fit_fields(fitted.inputs, by_field(codec_->inputs, fitted.inputs, inputs_),
              std::vector<nn::Bounds>(fitted.inputs.size()));
-  fit_fields(fitted.outputs, by_field(codec_->outputs, fitted.outputs, targets_), bounds);
+  const auto targets = by_field(codec_->outputs, fitted.outputs, targets_);
+  for (std::size_t i = 0; i < targets.size(); ++i) {
+    if (fitted.outputs[i].normalize == Normalization::none || !is_unseen(targets[i])) continue;
+    fail<InputError>("there is no value of the target '{}' to normalise it by", fitted.outputs[i].name);
+  }
+  fit_fields(fitted.outputs, targets, bounds);
   model_.signature_slot()->replace(std::move(fitted));
 }
 
@@ -204,7 +213,7 @@ Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Commu
       const std::vector<Tensor> inputs = codec.inputs_in(batch);
       for (std::size_t i = 0; i < inputs.size(); ++i)
         codec.inputs.ports[i].require_valid(inputs[i], codec.may_lack_inputs(), run.first);
-      survey.add(inputs, codec.targets_in(batch));
+      survey.add(inputs, codec.has_targets(batch) ? codec.targets_in(batch) : std::vector<Tensor>());
     }
   } catch (const std::exception& error) {
     if (ranks.size() > 1) ranks.announce_failure(error);

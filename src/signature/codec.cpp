@@ -162,10 +162,17 @@ std::vector<Tensor> Codec::inputs_in(const Batch& batch) const {
   return joined_in(batch, inputs, "inputs", &Field::name);
 }
 
+std::string Codec::target_key(const Field& field) const {
+  return inputs.positions.contains(field.name) ? "target." + field.name : field.name;
+}
+
 std::vector<Tensor> Codec::targets_in(const Batch& batch) const {
-  return joined_in(batch, outputs, "targets", [&](const Field& field) {
-    return inputs.positions.contains(field.name) ? "target." + field.name : field.name;
-  });
+  return joined_in(batch, outputs, "targets", [&](const Field& own) { return target_key(own); });
+}
+
+bool Codec::has_targets(const Batch& batch) const {
+  const auto is_there = [&](const Field& field) { return batch.contains(target_key(field)); };
+  return batch.contains("targets") || std::ranges::any_of(signature.outputs, is_there);
 }
 
 Batch Codec::encode(const std::vector<Tensor>& joined_inputs,

@@ -53,6 +53,8 @@ class Codec {
   /// "inputs_1", "targets" and so on. A target that is called as an input is "target.<name>".
   std::vector<Tensor> inputs_in(const Batch& batch) const;
   std::vector<Tensor> targets_in(const Batch& batch) const;
+  /// Whether it has any, as that of an objective need not.
+  bool has_targets(const Batch& batch) const;
   /// The batch for the network and its losses, with the ports under those names. With `masks` it
   /// has "mask", "mask_1" and so on, for the targets that are not NaN.
   Batch encode(const std::vector<Tensor>& joined_inputs, const std::vector<Tensor>& joined_targets,
@@ -62,6 +64,9 @@ class Codec {
   const Side inputs, outputs;
   /// A plan that holds the transform reads this, and so is made anew once that has changed.
   Flag is_current{true};
+
+ private:
+  std::string target_key(const Field& field) const;
 };
 
 /// Whether two signatures give the network the same numbers, and make the same of its outputs.
