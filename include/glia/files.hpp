@@ -33,8 +33,11 @@ struct TableOptions {
   bool allow_missing = false;
 };
 
+/// A separator or a decimal mark as a user writes it: one character, or "tab".
+char parse_mark(std::string_view text);
+
 /// Named columns of a text file. A cell is checked when its column is asked for, and an error
-/// gives the file, line and column. Names match in any letter case and spacing.
+/// gives the file, line and column. A name may differ in case, spaces, '_' and '-'.
 class Table {
  public:
   /// Not part of the API: tables come from `read_table`.

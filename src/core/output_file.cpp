@@ -49,11 +49,17 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::string_view bytes) {
-  size_ += bytes.size();
-  if (!target_.empty() && exceeds_file_size_limit(size_)) fail_with(EFBIG);
+  position_ += bytes.size();
+  if (!target_.empty() && exceeds_file_size_limit(position_)) fail_with(EFBIG);
   if (!bytes.empty() && std::fwrite(bytes.data(), bytes.size(), 1, stream_.get()) != 1) {
     fail_with(errno);
   }
+}
+
+void OutputFile::seek(std::uint64_t position) {
+  if (position == position_) return;
+  if (fseeko(stream_.get(), static_cast<off_t>(position), SEEK_SET) != 0) fail_with(errno);
+  position_ = position;
 }
 
 void OutputFile::commit() {

@@ -22,6 +22,8 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
 
   void write(std::string_view bytes);
+  /// Sets where the next write starts. A pipe can only stay where it is.
+  void seek(std::uint64_t position);
   void commit();
 
  private:
@@ -31,7 +33,7 @@ class OutputFile {
   /// Both are empty for a pipe or a device.
   std::string target_, temporary_;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_{nullptr, std::fclose};
-  std::uint64_t size_ = 0;
+  std::uint64_t position_ = 0;
 };
 
 GLIA_PRIVATE_API void write_file(const std::string& path,

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <glia/config.hpp>
+#include <glia/text.hpp>
 
 namespace glia::io {
 
-std::string to_json(const Config& config);
-/// Every value gets `origin` as its origin.
-Config config_from_json(std::string_view text, const std::string& origin);
+using glia::config_from_json;
+using glia::to_json;
 
 }  // namespace glia::io

@@ -1,33 +1,18 @@
 #pragma once
 
-#include <glia/tensor.hpp>
-
-#include <functional>
-#include <string>
-#include <vector>
+#include "signature/fields.hpp"
 
 namespace glia::io {
 
-/// Gathers columns of one length, and prints them as CSV.
-class CsvWriter {
- public:
-  /// A column for each element of a row of `values`. Numbers keep every digit that they have.
-  void add_numbers(const std::vector<std::string>& names, const Tensor& values);
-  void add_text(const std::string& name, std::vector<std::string> cells);
-
-  std::string text() const;
-
- private:
-  /// Appends one row's cells, each with a comma after it.
-  using Printer = std::function<void(std::size_t row, std::string& out)>;
-  void add(const std::vector<std::string>& names, std::size_t rows, Printer printer);
-
-  std::string header_;
-  std::size_t rows_ = 0;
-  std::vector<Printer> printers_;
+/// A column for each element of a row of `values`.
+struct CsvColumns {
+  Tensor values;
+  /// If given, the values are positions in this list, or -1 where they are missing.
+  Names labels = {};
 };
 
-/// `name` for a single column, else `name.0`, `name.1` and so on.
-std::vector<std::string> numbered_names(const std::string& name, std::int64_t count);
+std::string csv_header(const Names& names);
+/// The tensors have as many rows each. Numbers keep every digit that they have.
+std::string csv_rows(std::span<const CsvColumns> columns);
 
 }  // namespace glia::io

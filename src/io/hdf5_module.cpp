@@ -1,7 +1,6 @@
 #include "io/hdf5_module.hpp"
 
 #include "core/fail.hpp"
-#include "core/output_file.hpp"
 #include "core/plugin.hpp"
 
 namespace glia {
@@ -22,9 +21,5 @@ const io::Hdf5Module& io::hdf5_module(const std::string& path) {
                    path);
 }
 #endif
-
-void write_hdf5(const std::string& path, const TensorMap& arrays) {
-  io::write_file(path, {io::hdf5_module(path).encode(arrays, path)});
-}
 
 }  // namespace glia

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/array_file.hpp"
+#include "io/array_writer.hpp"
 
 namespace glia::io {
 
@@ -8,8 +9,8 @@ namespace glia::io {
 struct Hdf5Module {
   /// Tells NetCDF-4 from other HDF5 itself.
   std::shared_ptr<ArrayFile> (*open)(const std::string& path, bool is_classic_netcdf);
-  /// The bytes of a file with these arrays. `path` is for errors.
-  std::string (*encode)(const TensorMap& arrays, const std::string& path);
+  /// `path` is for errors.
+  FileLayout (*lay_out)(const ArrayTypes& arrays, const std::string& path);
 };
 
 /// Loads it on the first call. If that fails, the error names `path`, which needs it.

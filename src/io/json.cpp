@@ -1,12 +1,12 @@
 #include "io/json.hpp"
 
 #include "core/fail.hpp"
-#include "io/config_json.hpp"
 #include "io/text.hpp"
 
 #include <cmath>
 
-namespace glia::io {
+namespace glia {
+namespace io {
 namespace {
 
 /// Code that walks a document recurses, and real documents nest a few dozen levels at most.
@@ -86,6 +86,8 @@ std::string json_string(std::string_view text) {
   }
 }
 
+}  // namespace io
+
 std::string to_json(const Config& config) {
   switch (config.kind()) {
     case Config::Kind::boolean:
@@ -93,13 +95,13 @@ std::string to_json(const Config& config) {
     case Config::Kind::integer:
       return std::to_string(config.as<std::int64_t>());
     case Config::Kind::real:
-      return real_to_json(config.as<double>());
+      return io::real_to_json(config.as<double>());
     case Config::Kind::text:
-      return json_string(config.as<std::string>());
+      return io::json_string(config.as<std::string>());
     case Config::Kind::list:
-      return '[' + items_to_json(config) + ']';
+      return '[' + io::items_to_json(config) + ']';
     case Config::Kind::table:
-      return '{' + items_to_json(config) + '}';
+      return '{' + io::items_to_json(config) + '}';
     case Config::Kind::null:
       break;
   }
@@ -107,7 +109,7 @@ std::string to_json(const Config& config) {
 }
 
 Config config_from_json(std::string_view text, const std::string& origin) {
-  return to_config(parse_json(text, origin), origin);
+  return io::to_config(io::parse_json(text, origin), origin);
 }
 
-}  // namespace glia::io
+}  // namespace glia

@@ -1,4 +1,4 @@
-#include "core/output_file.hpp"
+#include "io/array_writer.hpp"
 #include "io/elements.hpp"
 #include "io/formats.hpp"
 
@@ -7,8 +7,7 @@
 #include <algorithm>
 #include <charconv>
 
-namespace glia {
-namespace io {
+namespace glia::io {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
@@ -173,23 +172,18 @@ Tensor read_npz(const std::string& path, const std::string& name) {
   return read_npy(member);
 }
 
-}  // namespace io
-
-void write_npy(const std::string& path, const Tensor& array) {
-  if (array.dtype() == DType::bfloat16) return write_npy(path, array.to(DType::float32));
-  const io::Encoding& encoding = io::encoding_of(array.dtype());
+std::string npy_header(const TensorType& array) {
+  const Encoding& encoding = encoding_of(array.dtype);
   std::string sizes;
-  for (const std::int64_t size : array.shape()) sizes += fmt::format("{}, ", size);
-  if (!sizes.empty()) sizes.resize(sizes.size() - (array.rank() == 1 ? 1 : 2));
+  for (const std::int64_t size : array.shape) sizes += fmt::format("{}, ", size);
+  if (!sizes.empty()) sizes.resize(sizes.size() - (array.shape.size() == 1 ? 1 : 2));
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
                                    encoding.size == 1 ? '|' : '<', encoding.npy, sizes);
   constexpr std::string_view version("\x01\x00", 2);
   constexpr std::size_t length_size = 2;
-  const std::size_t used = io::magic.size() + version.size() + length_size + header.size();
-  header.append(io::data_alignment - 1 - used % io::data_alignment, ' ') += '\n';
-  const View<const std::byte> elements = array.read<std::byte>();
-  io::write_file(path, {io::magic, version, io::little_endian(header.size(), length_size), header,
-                        io::as_text(elements.span())});
+  const std::size_t used = magic.size() + version.size() + length_size + header.size();
+  header.append(data_alignment - 1 - used % data_alignment, ' ') += '\n';
+  return fmt::format("{}{}{}{}", magic, version, little_endian(header.size(), length_size), header);
 }
 
-}  // namespace glia
+}  // namespace glia::io

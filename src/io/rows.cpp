@@ -24,8 +24,8 @@ std::string_view trim(std::string_view text) {
 /// The lines of a text, with Unix, Windows or old Mac endings.
 class Lines {
  public:
-  Lines(std::string_view text, std::span<const std::int64_t> skipped)
-      : rest_(text), skipped_(skipped) {}
+  Lines(std::string_view text, std::span<const std::int64_t> skipped, std::int64_t before = 0)
+      : rest_(text), skipped_(skipped), number_(before) {}
 
   bool next() {
     while (!rest_.empty()) {
@@ -43,6 +43,7 @@ class Lines {
 
   std::int64_t number() const { return number_; }
   std::string_view text() const { return text_; }
+  std::size_t bytes_left() const { return rest_.size(); }
   std::string_view trimmed() const { return trim(text_); }
 
   /// A row that starts with a spreadsheet's error value is not a comment, or it would vanish.
@@ -58,7 +59,7 @@ class Lines {
   std::string_view rest_;
   std::span<const std::int64_t> skipped_;
   std::string_view text_;
-  std::int64_t number_ = 0;
+  std::int64_t number_;
   /// The characters from the next '\n' to the end.
   std::size_t from_newline_ = SIZE_MAX;
 };
@@ -185,24 +186,26 @@ class Rows::Splitter {
 };
 
 Rows::Rows(std::string text, char separator, std::span<const std::int64_t> skip_lines,
-           const std::string& path)
+           const std::string& path, Extent extent)
     : separator_(separator != 0 ? separator : find_separator({text, skip_lines})),
       characters_(std::move(text)) {
   // Growing would cost more than pages that are never touched.
   field_ends_.reserve(characters_.size() / 2);
   Splitter splitter(*this);
   const char* row_start = nullptr;
-  for (Lines lines(characters_, skip_lines); lines.next();) {
+  for (Lines lines(characters_, skip_lines, extent.lines_before); lines.next();) {
+    const std::size_t rows_before = size();
     if (splitter.open_line() == 0) row_start = lines.text().data();
     if (lines.text().data() + lines.text().size() - row_start > longest_row) {
       fail<InputError>("{}:{}: the row is longer than 1 GiB, or a quote in it is never closed",
                        path, splitter.open_line() != 0 ? splitter.open_line() : lines.number());
     }
+    if (!extent.reaches_end && lines.bytes_left() == 0) break;
     if (splitter.open_line() != 0) {
       splitter.feed(lines.text(), lines.number());
     } else if (lines.is_comment()) {
       const std::string_view comment = lines.trimmed().substr(1);
-      if (size() == 0) {
+      if (size() == 0 && extent.lines_before == 0) {
         leading_comment_ = comment;
       } else if (comment.find_first_not_of(blanks) == 0) {
         tight_comments_.emplace_back(lines.number(), comment);
@@ -213,8 +216,11 @@ Rows::Rows(std::string text, char separator, std::span<const std::int64_t> skip_
       splitter.feed(separator_ == ' ' ? std::string_view(squeezed(lines.trimmed())) : lines.text(),
                     lines.number());
     }
+    if (size() == rows_before) continue;
+    used_bytes_ = characters_.size() - lines.bytes_left();
+    used_lines_ = lines.number();
   }
-  if (splitter.open_line() != 0) {
+  if (splitter.open_line() != 0 && extent.reaches_end) {
     fail<InputError>("{}:{}: a quote is never closed", path, splitter.open_line());
   }
   characters_.resize(std::min(packed_size_, characters_.size()));

@@ -12,10 +12,21 @@ namespace glia::io {
 /// The fields of a text file, packed row after row.
 class Rows {
  public:
+  /// Which part of its file a text is.
+  struct Extent {
+    std::int64_t lines_before;
+    /// Otherwise the text may end anywhere, and only its whole rows are taken.
+    bool reaches_end;
+  };
+
   /// Leaves out comments, `skip_lines`, and rows in which every field is empty. A `separator` of 0
   /// is worked out. `path` is for errors.
   Rows(std::string text, char separator, std::span<const std::int64_t> skip_lines,
-       const std::string& path);
+       const std::string& path, Extent extent = {0, true});
+
+  /// How much of the text, and how many of the file's lines, the last row ends after.
+  std::size_t used_bytes() const { return used_bytes_; }
+  std::int64_t used_lines() const { return used_lines_; }
 
   char separator() const { return separator_; }
   /// The last comment above the first row, without its '#'.
@@ -67,6 +78,8 @@ class Rows {
   void add_plain_row(std::string_view text, std::int64_t line);
 
   char separator_;
+  std::size_t used_bytes_ = 0;
+  std::int64_t used_lines_ = 0;
   std::string leading_comment_;
   std::vector<std::pair<std::int64_t, std::string>> tight_comments_;
   std::vector<Gap> gaps_;

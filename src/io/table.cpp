@@ -1,5 +1,6 @@
 #include "io/formats.hpp"
-#include "io/table_layout.hpp"
+#include "io/table_columns.hpp"
+#include "io/table_reader.hpp"
 #include "io/text.hpp"
 #include "ir/value.hpp"
 
@@ -15,16 +16,6 @@
 namespace glia {
 namespace io {
 namespace {
-
-/// `name` in lower case and without what people put between words, or `csv_field` before them.
-std::string loosened(std::string_view name) {
-  std::string loose;
-  for (const char character : name) {
-    if (std::string_view(" _-'").find(character) != std::string_view::npos) continue;
-    loose += character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character;
-  }
-  return loose;
-}
 
 /// Whether `text` is how some program writes a missing value.
 bool is_missing(std::string_view text) {
@@ -48,10 +39,10 @@ std::optional<double> parse_flag(std::string_view text) {
 }  // namespace
 
 struct TableCells {
-  TableCells(std::string file, std::string text, const TableOptions& options)
+  TableCells(std::string file, Rows split, TableLayout found, const TableOptions& options)
       : path(std::move(file)),
-        rows(std::move(text), options.separator, options.skip_lines, path),
-        layout(find_layout(rows, options, path)),
+        rows(std::move(split)),
+        layout(std::move(found)),
         allows_missing(options.allow_missing) {
     for (std::size_t column = 0; column < layout.names.size(); ++column) {
       columns_by_loose_name[loosened(layout.names[column])].push_back(column);
@@ -137,23 +128,68 @@ struct TableCells {
   mutable std::vector<Tensor> parsed_columns;
 };
 
-Table read_table(Source& source, const TableOptions& options) {
-  if (options.decimal != 0 && options.decimal != '.' && options.decimal != ',') {
-    source.refuse("the decimal mark must be '.' or ',', not '{}'", options.decimal);
+TableReader::TableReader(Source& source, TableOptions options)
+    : source_(source), options_(std::move(options)) {
+  if (options_.decimal != 0 && options_.decimal != '.' && options_.decimal != ',') {
+    source.refuse("the decimal mark must be '.' or ',', not '{}'", options_.decimal);
   }
-  for (const std::int64_t line : options.skip_lines) {
+  for (const std::int64_t line : options_.skip_lines) {
     if (line < 1) source.refuse("skip_lines counts from 1, so there is no line {}", line);
   }
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  std::string text = source.read_rest();
-  if (text.find('\0') != std::string::npos) {
-    source.refuse("this is neither UTF-8 text nor {}", array_formats);
+  if (source.peek(byte_order_mark.size()) == byte_order_mark) {
+    source.read(byte_order_mark.size(), "the byte order mark");
   }
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  return Table(std::make_shared<const TableCells>(source.name(), std::move(text), options));
+}
+
+Rows TableReader::split(std::string text, bool reaches_end) const {
+  if (text.find('\0') != std::string::npos) {
+    source_.refuse("this is neither UTF-8 text nor {}", array_formats);
+  }
+  return {std::move(text),
+          options_.separator,
+          options_.skip_lines,
+          source_.name(),
+          {lines_before_, reaches_end}};
+}
+
+Table TableReader::to_table(Rows rows) {
+  const std::string& path = source_.name();
+  layout_ = layout_ ? continue_layout(std::move(*layout_), rows, options_, path)
+                    : find_layout(rows, options_, path);
+  options_.separator = rows.separator();
+  lines_before_ = rows.used_lines();
+  return Table(std::make_shared<const TableCells>(path, std::move(rows), *layout_, options_));
+}
+
+Table TableReader::read_rest() {
+  is_done_ = true;
+  return to_table(split(source_.read_rest(), /*reaches_end=*/true));
+}
+
+Table TableReader::read_some() {
+  // Enough rows that the first part shows the layout as the whole file would.
+  const std::size_t least_rows = layout_ ? 1 : 16;
+  for (std::size_t bytes = 1 << 20; source_.peek(bytes).size() == bytes; bytes *= 2) {
+    Rows rows = split(std::string(source_.peek(bytes)), /*reaches_end=*/false);
+    if (rows.size() < least_rows) continue;
+    source_.read(rows.used_bytes(), "the rows");
+    return to_table(std::move(rows));
+  }
+  return read_rest();
+}
+
+Table read_table(Source& source, const TableOptions& options) {
+  return TableReader(source, options).read_rest();
 }
 
 }  // namespace io
+
+char parse_mark(std::string_view text) {
+  if (text == "tab") return '\t';
+  if (text.size() != 1) fail<InputError>("expected one character or \"tab\", not '{}'", text);
+  return text[0];
+}
 
 std::int64_t Table::rows() const { return cells_->length(); }
 bool Table::has_header() const { return cells_->layout.has_header; }

@@ -173,7 +173,7 @@ void check_comments(const Rows& rows, std::size_t first_row, std::size_t width,
 /// Leaving out a sample that lacks all its values would pair the later ones with the wrong samples
 /// of another file. Rows at the end are a spreadsheet's padding.
 std::vector<std::size_t> order_with_empty_rows(const Rows& rows, const TableLayout& layout,
-                                               const std::string& path) {
+                                               bool is_continued, const std::string& path) {
   std::vector<std::size_t> order;
   std::size_t next = layout.first_row;
   for (const Rows::Gap& gap : rows.gaps()) {
@@ -181,7 +181,7 @@ std::vector<std::size_t> order_with_empty_rows(const Rows& rows, const TableLayo
     if (gap.has_cells) {
       while (next < gap.next_row) order.push_back(next++);
       order.push_back(TableLayout::empty_row);
-    } else if (rows.width(gap.next_row) == 1 && gap.next_row > 0) {
+    } else if (rows.width(gap.next_row) == 1 && (gap.next_row > 0 || is_continued)) {
       fail<InputError>(
           "{}:{}: this could be a blank line or a missing value; write NaN there, or name the line "
           "in skip_lines",
@@ -222,8 +222,22 @@ TableLayout find_layout(const Rows& rows, const TableOptions& options, const std
   }
   layout.names.erase(layout.names.begin(), layout.names.begin() + layout.first_column);
   layout.decimal = options.decimal != 0 ? options.decimal : find_decimal(rows, layout.first_row);
-  if (options.allow_missing) layout.row_order = order_with_empty_rows(rows, layout, path);
+  if (options.allow_missing) {
+    layout.row_order = order_with_empty_rows(rows, layout, /*is_continued=*/false, path);
+  }
   return layout;
+}
+
+TableLayout continue_layout(TableLayout earlier, const Rows& rows, const TableOptions& options,
+                            const std::string& path) {
+  const std::size_t width = earlier.first_column + earlier.names.size();
+  earlier.first_row = 0;
+  check_widths(rows, 0, width, path);
+  check_comments(rows, 0, width, path);
+  if (options.allow_missing) {
+    earlier.row_order = order_with_empty_rows(rows, earlier, /*is_continued=*/true, path);
+  }
+  return earlier;
 }
 
 }  // namespace glia::io

@@ -22,5 +22,8 @@ struct TableLayout {
 
 /// Throws where the file allows two readings, or a row does not fit the others.
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path);
+/// The layout of rows that continue a table.
+TableLayout continue_layout(TableLayout earlier, const Rows& rows, const TableOptions& options,
+                            const std::string& path);
 
 }  // namespace glia::io

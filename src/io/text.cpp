@@ -7,7 +7,8 @@
 #include <charconv>
 #include <cmath>
 
-namespace glia::io {
+namespace glia {
+namespace io {
 namespace {
 
 bool is_digit(char character) { return character >= '0' && character <= '9'; }
@@ -79,6 +80,19 @@ bool is_utf8(std::string_view text) {
   return in_left == 0;
 }
 
+std::string csv_field(std::string_view text) {
+  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
+  std::string field = (looks_like_formula ? "'" : "") + std::string(text);
+  const bool needs_quotes = field.find_first_of(",;\"\t\r\n") != std::string::npos ||
+                            field.find_first_of(" #") == 0 || field.ends_with(' ');
+  if (!needs_quotes) return field;
+  std::string quoted = "\"";
+  for (const char character : field) quoted.append(character == '"' ? 2 : 1, character);
+  return quoted + '"';
+}
+
+}  // namespace io
+
 std::string printable(std::string_view text, bool keep_lines) {
   std::string shown;
   for (const unsigned char byte : text) {
@@ -91,15 +105,4 @@ std::string printable(std::string_view text, bool keep_lines) {
   return shown;
 }
 
-std::string csv_field(std::string_view text) {
-  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
-  std::string field = (looks_like_formula ? "'" : "") + std::string(text);
-  const bool needs_quotes = field.find_first_of(",;\"\t\r\n") != std::string::npos ||
-                            field.find_first_of(" #") == 0 || field.ends_with(' ');
-  if (!needs_quotes) return field;
-  std::string quoted = "\"";
-  for (const char character : field) quoted.append(character == '"' ? 2 : 1, character);
-  return quoted + '"';
-}
-
-}  // namespace glia::io
+}  // namespace glia

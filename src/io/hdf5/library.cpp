@@ -56,4 +56,4 @@ void require_filter(unsigned id, std::string name, const std::string& origin) {
 }  // namespace glia::io
 
 extern "C" const glia::io::Hdf5Module glia_hdf5_module{glia::io::open_either,
-                                                       glia::io::encode_hdf5};
+                                                       glia::io::lay_out_hdf5};

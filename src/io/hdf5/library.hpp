@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/array_file.hpp"
+#include "io/array_writer.hpp"
 
 #include <hdf5.h>
 
@@ -64,6 +65,6 @@ constexpr int max_group_depth = 200;
 std::shared_ptr<ArrayFile> open_hdf5(const std::string& path);
 std::shared_ptr<ArrayFile> open_netcdf(const std::string& path);
 bool is_netcdf4(const std::string& path);
-std::string encode_hdf5(const TensorMap& arrays, const std::string& path);
+FileLayout lay_out_hdf5(const ArrayTypes& arrays, const std::string& path);
 
 }  // namespace glia::io
