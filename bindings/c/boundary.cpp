@@ -33,21 +33,6 @@ glia_status note_failure(const char* function) noexcept {
   }
 }
 
-DType dtype_for(glia_dtype dtype) {
-  constexpr DType dtypes[] = {DType::float32, DType::float64, DType::int32, DType::int64};
-  if (dtype < GLIA_FLOAT32 || dtype > GLIA_INT64) {
-    fail<InputError>(
-        "the dtype {} is none of GLIA_FLOAT32, GLIA_FLOAT64, GLIA_INT32 and GLIA_INT64", dtype);
-  }
-  return dtypes[dtype - GLIA_FLOAT32];
-}
-
-DType real_dtype_for(glia_dtype dtype, const char* what) {
-  if (!is_floating(dtype_for(dtype)))
-    fail<InputError>("{} must be real numbers, not {}", what, dtype_for(dtype));
-  return dtype_for(dtype);
-}
-
 }  // namespace glia::c
 
 const char* glia_last_error() { return glia::c::last_error; }

@@ -1,15 +1,58 @@
 #pragma once
 
 #include <glia/glia.h>
-#include <glia/float_mode.hpp>
 
-#include "core/fail.hpp"
+#include <glia/float_mode.hpp>
+#include <glia/predictor.hpp>
+#include <glia/trainer.hpp>
+
+#include <fmt/format.h>
+
+#include <mutex>
+#include <shared_mutex>
 
 // Where C meets C++.
+
+/// A model that predicts and trains, and the lock that keeps the two apart.
+struct glia_model {
+  explicit glia_model(glia::Trainer given) : trainer(std::move(given)) {}
+
+  std::shared_lock<std::shared_mutex> lock() const {
+    const std::scoped_lock wait(turnstile_);
+    return std::shared_lock(mutex_);
+  }
+  std::unique_lock<std::shared_mutex> lock() {
+    const std::scoped_lock hold_up_readers(turnstile_);
+    return std::unique_lock(mutex_);
+  }
+
+  glia::Trainer trainer;
+  const glia::Predictor predictor{trainer.model()};
+  /// The first one, whose names and shapes callers may point to while training replaces it.
+  const std::shared_ptr<const glia::Signature> signature = predictor.signature();
+
+ private:
+  /// Without it, threads that keep predicting would keep a change waiting for ever.
+  mutable std::mutex turnstile_;
+  mutable std::shared_mutex mutex_;
+};
+
 namespace glia::c {
 
-/// Notes the exception that is being handled as this thread's last error.
-glia_status note_failure(const char* function) noexcept;
+template <class... Arguments>
+[[noreturn]] void refuse(fmt::format_string<Arguments...> message, Arguments&&... arguments) {
+  throw InputError(fmt::format(message, std::forward<Arguments>(arguments)...));
+}
+
+template <class T>
+T* not_null(T* pointer, const char* name) {
+  if (pointer == nullptr) refuse("'{}' is null", name);
+  return pointer;
+}
+
+/// Notes the exception that is being handled as this thread's last error. It is exported for the
+/// MPI library.
+[[gnu::visibility("default")]] glia_status note_failure(const char* function) noexcept;
 
 template <class Action>
 glia_status guard(const char* function, const Action& action) noexcept {
@@ -22,14 +65,13 @@ glia_status guard(const char* function, const Action& action) noexcept {
   }
 }
 
-template <class T>
-T* not_null(T* pointer, const char* name) {
-  if (pointer == nullptr) fail<InputError>("'{}' is null", name);
-  return pointer;
+/// Calls on a const model run side by side, and any other has the model alone.
+template <class Model, class Action>
+glia_status guard(const char* function, Model* model, const Action& action) noexcept {
+  return guard(function, [&] {
+    const auto lock = not_null(model, "model")->lock();
+    action();
+  });
 }
-
-DType dtype_for(glia_dtype dtype);
-/// Throws for integers, which `what` cannot be.
-DType real_dtype_for(glia_dtype dtype, const char* what);
 
 }  // namespace glia::c

@@ -1,50 +1,76 @@
 // The functions of "glia/glia.h".
-#include "c/boundary.hpp"
-#include "c/handle.hpp"
-#include "io/formats.hpp"
-#include "job/job_file.hpp"
-#include "train/trained_model.hpp"
+#include <glia/job.hpp>
+#include <glia/model_file.hpp>
+#include <glia/ops/creation.hpp>
 
-#include <glia/ops.hpp>
+#include "c/boundary.hpp"
 
 #include <algorithm>
 
 namespace glia::c {
 namespace {
 
-template <class Action>
-glia_status reading(const char* function, const glia_model* model, const Action& action) {
-  return guard(function, [&] {
-    const auto lock = not_null(model, "model")->lock_for_reading();
-    action();
-  });
-}
-
-template <class Action>
-glia_status changing(const char* function, glia_model* model, const Action& action) {
-  return guard(function, [&] {
-    const auto lock = not_null(model, "model")->lock_for_changing();
-    action();
-  });
-}
-
-glia_status making(const char* function, glia_model** model,
-                   const std::function<glia_model*()>& make) {
+glia_status make(const char* function, glia_model** model, const std::function<Trainer()>& source) {
   return guard(function, [&] {
     *not_null(model, "model") = nullptr;
-    *model = make();
+    *model = new glia_model(source());
   });
 }
 
-glia_model* model_in(io::Source&& source) {
-  return new glia_model(io::read_checked_archive(source), source.name());
+DType dtype_for(glia_dtype dtype) {
+  constexpr DType dtypes[] = {DType::float32, DType::float64, DType::int32, DType::int64};
+  if (dtype < GLIA_FLOAT32 || dtype > GLIA_INT64) {
+    refuse("the dtype {} is none of GLIA_FLOAT32, GLIA_FLOAT64, GLIA_INT32 and GLIA_INT64", dtype);
+  }
+  return dtypes[dtype - GLIA_FLOAT32];
 }
 
-void require_all_parameters(const glia_model& model, const void* values, std::int64_t count) {
-  if (const std::int64_t own = model.module().parameter_count(); count != own) {
-    fail<InputError>("the model has {} parameters, not {}", own, count);
+Predictor::Array array_for(const glia_array& array) {
+  Shape shape{array.samples, array.width};
+  if (array.shape != nullptr && array.rank >= 0) {
+    shape = Shape(std::span(array.shape, array.rank));
+    if (shape.numel() != array.width) {
+      refuse("an array has the width {}, but samples of shape {}", array.width, to_string(shape));
+    }
+    shape.insert(0, array.samples);
   }
+  return {array.name != nullptr ? array.name : "", array.data, std::move(shape),
+          dtype_for(array.dtype)};
+}
+
+Predictor::Arrays arrays_for(const glia_array* arrays, int count, const char* name) {
+  if (count < 1) refuse("there are {} {}", count, name);
+  Predictor::Arrays all;
+  all.reserve(count);
+  for (const glia_array& array : std::span(not_null(arrays, name), count)) {
+    all.push_back(array_for(array));
+  }
+  return all;
+}
+
+/// The trainer calls this itself, so that all ranks hear of one rank's wrong arrays.
+Trainer::BatchSource batch_source(const glia_model* model, const glia_array* inputs,
+                                  int input_count, const glia_array* targets, int target_count) {
+  return [=] {
+    return model->predictor.batch(arrays_for(inputs, input_count, "inputs"),
+                                  arrays_for(targets, target_count, "targets"));
+  };
+}
+
+const std::vector<Signature::Field>& fields_for(const glia_model& model, glia_role role) {
+  if (role < GLIA_INPUT || role > GLIA_TARGET) refuse("there is no role {}", role);
+  if (role == GLIA_OUTPUT) return model.predictor.outputs();
+  return role == GLIA_INPUT ? model.signature->inputs : model.signature->outputs;
+}
+
+/// The type of a vector that is to hold all parameters.
+TensorType parameters_type(const glia_model& model, const void* values, glia_dtype dtype,
+                           std::int64_t count) {
+  const std::int64_t own = model.trainer.model().parameter_count();
+  if (count != own) refuse("the model has {} parameters, not {}", own, count);
   if (count > 0) not_null(values, "values");
+  if (!is_floating(dtype_for(dtype))) refuse("parameters must be real numbers, not integers");
+  return {{count}, dtype_for(dtype)};
 }
 
 }  // namespace
@@ -54,108 +80,104 @@ using namespace glia;
 using namespace glia::c;
 
 glia_status glia_load(const char* path, glia_model** model) {
-  return making(__func__, model, [&] { return model_in(io::InputFile(not_null(path, "path"))); });
+  return make(__func__, model, [&] { return Trainer(std::string(not_null(path, "path"))); });
 }
 
 glia_status glia_load_from_memory(const void* bytes, size_t size, glia_model** model) {
-  return making(__func__, model, [&] {
-    return model_in(
-        io::MemorySource("the bytes", {static_cast<const char*>(not_null(bytes, "bytes")), size}));
+  return make(__func__, model, [&] {
+    return Trainer::from_bytes({static_cast<const std::byte*>(not_null(bytes, "bytes")), size});
   });
 }
 
 glia_status glia_create(const char* description, glia_model** model) {
-  return making(__func__, model, [&] {
-    return new glia_model(job::prepare_for_arrays(
-        job::parse_job(not_null(description, "description"), "description")));
-  });
+  return make(__func__, model, [&] { return make_trainer(not_null(description, "description")); });
 }
 
 void glia_free(glia_model* model) { delete model; }
 
 glia_status glia_save(const glia_model* model, const char* path) {
-  return reading(__func__, model, [&] { model->save(not_null(path, "path")); });
+  return guard(__func__, model, [&] { save(model->trainer.model(), not_null(path, "path")); });
 }
 
 glia_status glia_count_variables(const glia_model* model, glia_role role, int* count) {
-  return reading(__func__, model,
-                 [&] { *not_null(count, "count") = model->side(role).variables.size(); });
+  return guard(__func__, model,
+               [&] { *not_null(count, "count") = fields_for(*model, role).size(); });
 }
 
 glia_status glia_describe_variable(const glia_model* model, glia_role role, int index,
                                    glia_variable* variable) {
-  return reading(__func__, model, [&] {
-    const std::vector<Variable>& all = model->side(role).variables;
-    if (index < 0 || index >= std::ssize(all)) {
-      fail<InputError>("there is no variable {} among {}, counting from 0", index, all.size());
+  return guard(__func__, model, [&] {
+    const std::vector<Signature::Field>& fields = fields_for(*model, role);
+    if (index < 0 || index >= std::ssize(fields)) {
+      refuse("there is no variable {} among {}, counting from 0", index, fields.size());
     }
-    const Shape& shape = all[index].shape;
-    *not_null(variable, "variable") = {all[index].name.c_str(), shape.begin(),
+    const Shape& shape = fields[index].shape;
+    const bool is_dynamic = std::ranges::count(shape, Signature::dynamic) > 0;
+    *not_null(variable, "variable") = {fields[index].name.c_str(), shape.begin(),
                                        static_cast<int>(shape.size()),
-                                       std::ranges::count(shape, -1) > 0 ? -1 : shape.numel()};
+                                       is_dynamic ? -1 : shape.numel()};
   });
 }
 
 glia_status glia_predict(const glia_model* model, const glia_array* inputs, int input_count,
                          const glia_array* outputs, int output_count) {
-  return reading(__func__, model, [&] {
-    model->predict(checked_arrays(inputs, input_count, "inputs"),
-                   checked_arrays(outputs, output_count, "outputs"));
+  return guard(__func__, model, [&] {
+    model->predictor(arrays_for(inputs, input_count, "inputs"),
+                     arrays_for(outputs, output_count, "outputs"));
   });
 }
 
 glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int input_count,
                           int32_t* flags, int64_t flag_count) {
-  return reading(__func__, model, [&] {
-    model->by_samples().inference().flag_in_range(checked_arrays(inputs, input_count, "inputs"),
-                                                  flags, flag_count);
+  return guard(__func__, model, [&] {
+    model->predictor.in_range(arrays_for(inputs, input_count, "inputs"),
+                              {"flags", flags, {flag_count}});
   });
 }
 
 glia_status glia_jacobian(const glia_model* model, const glia_array* inputs, int input_count,
                           const glia_array* jacobians) {
-  return reading(__func__, model, [&] {
-    model->by_samples().inference().differentiate(checked_arrays(inputs, input_count, "inputs"),
-                                                  checked_arrays(jacobians, 1, "jacobians")[0]);
+  return guard(__func__, model, [&] {
+    Predictor::Array slopes = array_for(*not_null(jacobians, "jacobians"));
+    slopes.name = "jacobians";
+    model->predictor.jacobian(arrays_for(inputs, input_count, "inputs"), slopes);
   });
 }
 
 glia_status glia_fit_normalization(glia_model* model, const glia_array* inputs, int input_count,
                                    const glia_array* targets, int target_count) {
-  return changing(__func__, model, [&] {
-    model->by_samples().fit_normalization({inputs, input_count, targets, target_count});
+  return guard(__func__, model, [&] {
+    model->trainer.fit_signature(batch_source(model, inputs, input_count, targets, target_count));
   });
 }
 
 glia_status glia_train_step(glia_model* model, const glia_array* inputs, int input_count,
                             const glia_array* targets, int target_count, double* loss) {
-  return changing(__func__, model, [&] {
-    const double mean = model->by_samples().take_step({inputs, input_count, targets, target_count});
-    if (loss != nullptr) *loss = mean;
+  return guard(__func__, model, [&] {
+    const StepResult result =
+        model->trainer.step(batch_source(model, inputs, input_count, targets, target_count));
+    if (loss != nullptr) *loss = result.loss;
   });
 }
 
 glia_status glia_count_parameters(const glia_model* model, int64_t* count) {
-  return reading(__func__, model,
-                 [&] { *not_null(count, "count") = model->module().parameter_count(); });
+  return guard(__func__, model,
+               [&] { *not_null(count, "count") = model->trainer.model().parameter_count(); });
 }
 
 glia_status glia_get_parameters(const glia_model* model, void* values, glia_dtype dtype,
                                 int64_t count) {
-  return reading(__func__, model, [&] {
-    require_all_parameters(*model, values, count);
-    const Tensor flat = model->module().flat_parameters().to(real_dtype_for(dtype, "parameters"));
+  return guard(__func__, model, [&] {
+    const TensorType type = parameters_type(*model, values, dtype, count);
+    const Tensor flat = model->trainer.model().flat_parameters().to(type.dtype);
     std::ranges::copy(flat.read<std::byte>(), static_cast<std::byte*>(values));
   });
 }
 
 glia_status glia_set_parameters(glia_model* model, const void* values, glia_dtype dtype,
                                 int64_t count) {
-  return changing(__func__, model, [&] {
-    require_all_parameters(*model, values, count);
-    const nn::Module& module = model->module();
-    module.set_flat_parameters(wrap(values, {{count}, real_dtype_for(dtype, "parameters")}, {1})
-                                   .to(dtype_of_weights(module)));
+  return guard(__func__, model, [&] {
+    model->trainer.set_parameters(wrap(values, parameters_type(*model, values, dtype, count), {1}));
   });
 }
 

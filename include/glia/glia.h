@@ -12,6 +12,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
 
 /* NOLINTBEGIN(modernize-use-using) */
 
@@ -27,7 +30,7 @@ enum {
 const char* glia_last_error(void);
 
 typedef int glia_dtype;
-/* Integers are for indices. */
+/* Integers are for indices and labels. */
 enum { GLIA_FLOAT32 = 1, GLIA_FLOAT64 = 2, GLIA_INT32 = 3, GLIA_INT64 = 4 };
 
 /* The caller's memory, which is used in place: `samples` runs of `width` values each. */
@@ -46,12 +49,15 @@ typedef struct glia_array {
 
 typedef struct glia_model glia_model;
 
-/* Of Glia's own file, or of ONNX. Each gives a model for `glia_free`, or else sets `*model` to
- * null. */
+/* Each of these three gives a model for `glia_free`, or else sets `*model` to null. */
+
+/* From a model file, a checkpoint, a run's folder or an ONNX file. Training goes on with the
+ * optimizer and the loss that it records. */
 glia_status glia_load(const char* path, glia_model** model);
 glia_status glia_load_from_memory(const void* bytes, size_t size, glia_model** model);
 /* From the text of a job file, whose [data] names the variables instead of files. */
 glia_status glia_create(const char* description, glia_model** model);
+
 /* It takes null too. */
 void glia_free(glia_model* model);
 
@@ -84,13 +90,15 @@ glia_status glia_predict(const glia_model* model, const glia_array* inputs, int 
  */
 glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int input_count,
                           int32_t* flags, int64_t flag_count);
-/* Fills a sample's run with the derivatives of all outputs, as [output][input]. */
+/* Fills a sample's run with the derivatives of all outputs, as [output][input]. Those by an index
+ * are 0. */
 glia_status glia_jacobian(const glia_model* model, const glia_array* inputs, int input_count,
                           const glia_array* jacobians);
 
 /* If the model has ranks (see "glia/mpi.h"), all must call these two, each with its own samples. */
 
-/* Measures the shift and scale of each channel. That changes what a trained model predicts. */
+/* Measures the shifts and scales, which the first step otherwise does on its own samples. It is
+ * refused once the weights have been trained or set, as their predictions would change. */
 glia_status glia_fit_normalization(glia_model* model, const glia_array* inputs, int input_count,
                                    const glia_array* targets, int target_count);
 /* One step of the optimizer. `loss`, which may be null, gets the mean loss before it. */
@@ -109,6 +117,9 @@ glia_status glia_set_thread_count(int threads);
 
 /* NOLINTEND(modernize-use-using) */
 
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -10,6 +10,9 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
 
 /* All ranks of the communicator must call this. They get rank 0's weights, normalisation and
  * ranges, and train together from then on. Glia works on a duplicate of the communicator. */
@@ -17,6 +20,9 @@ glia_status glia_set_communicator(glia_model* model, MPI_Comm ranks);
 /* The same for a handle from Fortran. */
 glia_status glia_set_fortran_communicator(glia_model* model, MPI_Fint ranks);
 
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

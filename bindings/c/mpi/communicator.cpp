@@ -4,13 +4,10 @@
 #include <glia/mpi.hpp>
 
 #include "c/boundary.hpp"
-#include "c/handle.hpp"
 
 glia_status glia_set_communicator(glia_model* model, MPI_Comm ranks) {
-  return glia::c::guard(__func__, [&] {
-    const auto lock = glia::c::not_null(model, "model")->lock_for_changing();
-    model->by_samples().share_with(glia::mpi::communicator(ranks));
-  });
+  return glia::c::guard(__func__, model,
+                        [&] { model->trainer.distribute(glia::mpi::communicator(ranks)); });
 }
 
 glia_status glia_set_fortran_communicator(glia_model* model, MPI_Fint ranks) {

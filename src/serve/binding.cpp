@@ -1,0 +1,223 @@
+#include "serve/binding.hpp"
+
+#include <glia/ops.hpp>
+
+#include "core/fail.hpp"
+
+#include <algorithm>
+
+namespace glia::serve {
+namespace {
+
+using Form = Bound::Form;
+
+std::string label_of(std::string_view role, std::string_view name) {
+  return name.empty() ? fmt::format("the {}", role) : fmt::format("the {} '{}'", role, name);
+}
+
+std::string sample_text(const Shape& sample) {
+  return sample.size() < 2 && is_fixed(sample) ? fmt::format("{} values", sample.numel())
+                                               : fmt::format("the row-major shape {}", sample);
+}
+
+[[noreturn]] void fail_shape(const std::string& label, const Shape& found,
+                             const std::string& wanted) {
+  if (found.empty()) fail<InputError>("{} is one number, but must have {}", label, wanted);
+  fail<InputError>("{} has {} samples of {}, but must have {}", label, found[0],
+                   sample_text(sample_shape(found)), wanted);
+}
+
+/// Whether `coarse` has the strides of `fine`, or only some of them.
+bool merges_axes_of(const Shape& coarse, const Shape& fine) {
+  std::size_t axis = fine.size();
+  std::int64_t wanted = 1, reached = 1;
+  for (std::size_t i = coarse.size(); i-- > 0 && wanted == reached;) {
+    for (wanted *= coarse[i]; reached < wanted && axis > 0;) reached *= fine[--axis];
+  }
+  return wanted == reached;
+}
+
+/// Whether two shapes put the same elements in the same order, as [6, 4] and [2, 3, 4] do.
+bool are_one_layout(const Shape& a, const Shape& b) {
+  return a == b || (a.numel() == b.numel() && (merges_axes_of(a, b) || merges_axes_of(b, a)));
+}
+
+/// The shape in which an array holds a field, or a port that starts with it.
+Shape shape_for(const Field& field, const Shape& sample, const Shape& given, const Side& side,
+                std::string_view name) {
+  if (field.has_any_shape) return given;
+  if (field.rows.empty() && given.numel() == 1) return {};
+  if (!field.rows.empty() && !given.empty()) {
+    const Shape found = sample_shape(given);
+    if (is_fixed(sample) && are_one_layout(found, sample)) return with_batch_axis(sample, given[0]);
+    if (const auto sizes = conform(found, sample)) return with_batch_axis(*sizes, given[0]);
+  }
+  const bool lacks_shape = given.size() < 3 && std::ranges::count(sample, Signature::dynamic) > 1;
+  fail_shape(label_of(side.role, name), given,
+             field.rows.empty() ? "one value"
+                                : fmt::format("samples of {}{}", sample_text(sample),
+                                              lacks_shape ? ", so it needs the shape of one" : ""));
+}
+
+/// A line may have further axes if they are the fields' own, as [2, 60] for two profiles.
+void require_line(const Side& side, const Shape& given) {
+  if (!makes_line(side)) {
+    fail<InputError>("each {} needs its name: {}", side.role, quoted_list(names_of(side.fields)));
+  }
+  std::int64_t width = 0;
+  for (const Field& field : side.fields) width += field.shape.numel();
+  if (!given.empty() && sample_shape(given).numel() == width) {
+    const Shape sample = without_unit_axes(sample_shape(given));
+    const auto ends_alike = [&](const Field& field) {
+      return field.shape.numel() == 1 || merges_axes_of(sample_shape(sample), field.shape);
+    };
+    if (sample.size() < 2 || std::ranges::all_of(side.fields, ends_alike)) return;
+  }
+  fail_shape(label_of(side.role, ""), given,
+             fmt::format("samples of {} values: {}, one after another", width,
+                         quoted_list(names_of(side.fields))));
+}
+
+void require_same_rows(const Side& side, const Bound& bound) {
+  const auto field = [&](std::size_t i) -> const Field& {
+    return bound.form == Form::ports ? side.ports[i].field() : side.fields[i];
+  };
+  for (std::size_t i = 1; i < bound.tensors.size(); ++i) {
+    std::size_t first = 0;
+    while (field(first).rows != field(i).rows) ++first;
+    const Shape &own = bound.tensors[i].shape(), &other = bound.tensors[first].shape();
+    if (field(i).rows.empty() || own.empty() || other.empty() || own[0] == other[0]) continue;
+    fail_shape(label_of(side.role, field(i).name), own,
+               fmt::format("{} samples, as '{}' has", other[0], field(first).name));
+  }
+}
+
+void require_memory(const Array& array, std::string_view role) {
+  const auto is_negative = [](std::int64_t size) { return size < 0; };
+  if (std::ranges::any_of(array.shape, is_negative)) {
+    fail<InputError>("{} has the shape {}", label_of(role, array.name), array.shape);
+  }
+  const auto address = reinterpret_cast<std::uintptr_t>(array.data);
+  if (array.shape.numel() > 0 && (address == 0 || address % size_of(array.dtype) != 0)) {
+    fail<InputError>("the data of {} are null or misaligned", label_of(role, array.name));
+  }
+}
+
+Tensor borrowed(const Array& array, const Shape& shape) {
+  return wrap(array.data, {shape, array.dtype}, row_major(shape));
+}
+
+}  // namespace
+
+std::int64_t field_in(const Array& array, const Side& side) {
+  if (!array.name.empty()) return side.position_of(array.name);
+  if (side.fields.size() == 1) return 0;
+  require_line(side, array.shape);
+  return all_fields;
+}
+
+Bound bind_arrays(const Side& side, const Arrays& arrays) {
+  Bound bound{Form::fields, {}};
+  for (const Array& array : arrays) {
+    if (array.name.empty() && arrays.size() > 1) {
+      fail<InputError>("an array without a name must be the only {}", side.role);
+    }
+    require_memory(array, side.role);
+    const std::int64_t position = field_in(array, side);
+    if (position == all_fields) {
+      return {Form::line, {borrowed(array, {array.shape[0], sample_shape(array.shape).numel()})}};
+    }
+    const Field& field = side.fields[position];
+    bound.tensors.resize(side.fields.size());
+    if (bound.tensors[position].defined()) {
+      fail<InputError>("{} is given twice", label_of(side.role, field.name));
+    }
+    bound.tensors[position] =
+        borrowed(array, shape_for(field, field.shape, array.shape, side, array.name));
+  }
+  for (std::size_t i = 0; i < side.fields.size(); ++i) {
+    if (!arrays.empty() && bound.tensors[i].defined()) continue;
+    fail<InputError>("{} is missing", label_of(side.role, side.fields[i].name));
+  }
+  require_same_rows(side, bound);
+  return bound;
+}
+
+Bound bind_tensors(const Side& side, Tensors tensors) {
+  const bool has_fields = tensors.size() == side.fields.size();
+  Bound bound{has_fields ? Form::fields : Form::ports, std::move(tensors)};
+  if (!has_fields && bound.tensors.size() != side.ports.size()) {
+    if (bound.tensors.size() != 1) {
+      fail<InputError>("the model takes {}, apart or in {} tensors, not in {}",
+                       quoted_list(names_of(side.fields)), side.ports.size(), bound.tensors.size());
+    }
+    require_line(side, bound.tensors[0].shape());
+    return {Form::line, bound.tensors};
+  }
+  for (std::size_t i = 0; i < bound.tensors.size(); ++i) {
+    Tensor& x = bound.tensors[i];
+    const Field& field = has_fields ? side.fields[i] : side.ports[i].field();
+    x = has_fields ? shaped_as(x, field.shape, field, field.name)
+                   : shaped_as(x, side.ports[i].port.shape, field, side.ports[i].port.name);
+  }
+  require_same_rows(side, bound);
+  return bound;
+}
+
+Tensors joined(const Side& side, const Bound& bound) {
+  if (bound.form == Form::ports) return bound.tensors;
+  if (bound.form == Form::fields) return side.join(bound.tensors);
+  const Tensor& line = bound.tensors[0];
+  if (side.is_one_line()) {
+    return {reshape(line, with_batch_axis(side.ports[0].port.shape, line.size(0)))};
+  }
+  Shape widths;
+  for (const Field& field : side.fields) widths.push_back(field.shape.numel());
+  return side.join(split(flatten(line, 1), widths, 1));
+}
+
+bool makes_line(const Side& side) {
+  return std::ranges::all_of(side.fields, [&](const Field& field) {
+    return is_fixed(field.shape) && !field.rows.empty() && field.rows == side.fields[0].rows;
+  });
+}
+
+Tensor in_line(const Side& side, const Tensors& ports) {
+  const bool is_mixed = std::ranges::count(ports, ports[0].dtype(), &Tensor::dtype) < ports.size();
+  Tensors parts = side.is_one_line() ? ports : side.separate(ports);
+  for (Tensor& part : parts) {
+    part = flatten(unsqueeze(is_mixed ? part.to(DType::float64) : part, -1), 1);
+  }
+  return parts.size() == 1 ? parts[0] : concat(parts, 1);
+}
+
+void require_room(const Array& array, const Shape& result, std::string_view role) {
+  const Shape& given = array.shape;
+  if (given == result || (result.empty() && given.numel() == 1)) return;
+  if (result.empty()) fail_shape(label_of(role, array.name), given, "one value");
+  const Shape sample = sample_shape(result);
+  if (!given.empty() && given[0] == result[0] && are_one_layout(sample_shape(given), sample))
+    return;
+  fail_shape(label_of(role, array.name), given,
+             fmt::format("{} of {}", result[0], sample_text(sample)));
+}
+
+void require_writable(const Arrays& outputs, const Arrays& inputs) {
+  const auto ends_after = [](const Array& a, const Array& b) {
+    const std::size_t bytes = a.shape.numel() * size_of(a.dtype);
+    return bytes > 0 && reinterpret_cast<std::uintptr_t>(a.data) + bytes >
+                            reinterpret_cast<std::uintptr_t>(b.data);
+  };
+  for (const Array& output : outputs) {
+    require_memory(output, "output");
+    for (const Arrays* others : {&inputs, &outputs}) {
+      for (const Array& other : *others) {
+        if (&other != &output && ends_after(output, other) && ends_after(other, output)) {
+          fail<InputError>("{} overlaps another array", label_of("output", output.name));
+        }
+      }
+    }
+  }
+}
+
+}  // namespace glia::serve

@@ -1,0 +1,146 @@
+#include <glia/predictor.hpp>
+
+#include <glia/model_file.hpp>
+
+#include "core/fail.hpp"
+#include "serve/engine.hpp"
+
+#include <algorithm>
+
+namespace glia {
+namespace {
+
+using Task = serve::Engine::Task;
+
+nn::Module loaded_on(Device device, const std::string& path) {
+  nn::Module model = load_model(path);
+  model.to(device);
+  return model;
+}
+
+/// Targets may be among the tensors, so that a batch of training will do.
+serve::Bound bind_named(const serve::Engine& engine, const TensorMap& tensors) {
+  const Codec& codec = engine.codec();
+  std::vector<Tensor> values(codec.inputs.fields.size());
+  for (const auto& [name, tensor] : tensors) {
+    if (codec.outputs.positions.contains(name) && !codec.inputs.positions.contains(name)) continue;
+    values[codec.inputs.position_of(name)] = tensor;
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!values[i].defined())
+      fail<InputError>("the input '{}' is missing", codec.inputs.fields[i].name);
+  }
+  return serve::bind_tensors(codec.inputs, std::move(values));
+}
+
+serve::Bound bind_listed(const serve::Engine& engine, const std::vector<Tensor>& tensors) {
+  return serve::bind_tensors(engine.codec().inputs, tensors);
+}
+
+void fill(const serve::Engine& engine, Task task, const serve::Arrays& inputs,
+          const serve::Arrays& outputs) {
+  const serve::Bound bound = serve::bind_arrays(engine.codec().inputs, inputs);
+  if (outputs.empty()) fail<InputError>("there are 0 outputs to fill");
+  serve::require_writable(outputs, inputs);
+  const auto is_empty = [](const serve::Array& x) { return !x.shape.empty() && x.shape[0] == 0; };
+  if (std::ranges::all_of(inputs, is_empty) && std::ranges::all_of(outputs, is_empty)) return;
+  engine.run(task, bound, outputs);
+}
+
+Tensor flags_for(const serve::Engine& engine, const serve::Bound& inputs) {
+  if (!engine.had_signature) fail<InputError>("in_range: this model holds no training ranges");
+  return engine.run(Task::flags, inputs)[0];
+}
+
+}  // namespace
+
+Predictor::Predictor(const std::string& path, Device device) : Predictor(loaded_on(device, path)) {}
+
+Predictor::Predictor(const nn::Module& model) : engine_(std::make_shared<serve::Engine>(model)) {}
+
+TensorMap Predictor::operator()(const TensorMap& inputs) const {
+  TensorMap named;
+  for (Tensor& result : engine_->run(Task::fields, bind_named(*engine_, inputs))) {
+    named.set(outputs()[named.size()].name, std::move(result));
+  }
+  return named;
+}
+
+Tensor Predictor::operator()(const Tensor& samples) const {
+  const std::size_t ports = engine_->outputs.ports.size();
+  if (ports > 1 && (!engine_->had_signature || !serve::makes_line(engine_->outputs))) {
+    fail<InputError>("the model has {} outputs; get them by name, or from `call`", ports);
+  }
+  return engine_->run(ports == 1 ? Task::ports : Task::line, bind_listed(*engine_, {samples}))[0];
+}
+
+void Predictor::operator()(const Arrays& inputs, const Arrays& outputs) const {
+  fill(*engine_, Task::fields, inputs, outputs);
+}
+
+std::vector<Tensor> Predictor::call(const std::vector<Tensor>& inputs) const {
+  return engine_->run(Task::ports, bind_listed(*engine_, inputs));
+}
+
+Tensor Predictor::in_range(const TensorMap& inputs) const {
+  return flags_for(*engine_, bind_named(*engine_, inputs));
+}
+
+Tensor Predictor::in_range(const Tensor& samples) const { return in_range(std::vector{samples}); }
+
+Tensor Predictor::in_range(const std::vector<Tensor>& inputs) const {
+  return flags_for(*engine_, bind_listed(*engine_, inputs));
+}
+
+void Predictor::in_range(const Arrays& inputs, const Array& flags) const {
+  fill(*engine_, Task::flags, inputs, {flags});
+}
+
+Tensor Predictor::jacobian(const TensorMap& inputs) const {
+  return engine_->run(Task::jacobians, bind_named(*engine_, inputs))[0];
+}
+
+Tensor Predictor::jacobian(const Tensor& samples) const {
+  return engine_->run(Task::jacobians, bind_listed(*engine_, {samples}))[0];
+}
+
+void Predictor::jacobian(const Arrays& inputs, const Array& jacobians) const {
+  fill(*engine_, Task::jacobians, inputs, {jacobians});
+}
+
+bool Predictor::keeps_samples_apart(const std::vector<Tensor>& inputs) const {
+  return engine_->keeps_samples_apart(bind_listed(*engine_, inputs));
+}
+
+Batch Predictor::batch(const Arrays& inputs, const Arrays& targets) const {
+  Batch batch;
+  const auto add = [&](std::string_view stem, const Side& side, const Arrays& arrays) {
+    const std::vector<Tensor> ports = serve::joined(side, serve::bind_arrays(side, arrays));
+    for (std::size_t i = 0; i < ports.size(); ++i) batch.set(numbered(stem, i), ports[i]);
+  };
+  add("inputs", engine_->codec().inputs, inputs);
+  add("targets", engine_->codec().outputs, targets);
+  return batch;
+}
+
+std::shared_ptr<const Signature> Predictor::signature() const { return engine_->model.signature(); }
+
+const std::vector<Field>& Predictor::outputs() const { return engine_->served.outputs; }
+
+const nn::Module& Predictor::model() const { return engine_->network; }
+
+std::vector<std::string> Predictor::input_names() const {
+  return engine_->had_signature ? names_of(signature()->inputs) : Names();
+}
+
+std::vector<std::string> Predictor::target_names() const {
+  return engine_->had_signature ? names_of(signature()->outputs) : Names();
+}
+
+std::vector<std::string> Predictor::classes() const {
+  const std::vector<PortCodec>& ports = engine_->codec().outputs.ports;
+  const auto port = std::ranges::find_if(ports, &PortCodec::has_classes);
+  return port == ports.end() ? Names() : port->classes();
+}
+
+}  // namespace glia
