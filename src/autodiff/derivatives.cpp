@@ -4,6 +4,7 @@
 #include "autodiff/backward.hpp"
 #include "core/fail.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 #include "ops/replicas.hpp"
 
 #include <algorithm>

@@ -1,6 +1,4 @@
 #include <glia/autodiff.hpp>
-#include <glia/ops/elementwise.hpp>
-#include <glia/ops/shaping.hpp>
 #include <glia/tensor.hpp>
 
 #include "core/backend.hpp"
@@ -46,18 +44,11 @@ std::int64_t Tensor::size(std::int64_t axis) const {
   return shape()[ir::check_axis("size", axis, shape())];
 }
 
-Tensor Tensor::to(DType dtype) const {
-  if (dtype == this->dtype()) return *this;
-  return dtype == DType::boolean ? *this != 0 : ir::convert(*this, dtype);
-}
-
 Tensor Tensor::to(Device device) const {
   if (device == this->device()) return *this;
   backend_for(device);
   return ir::perform(ir::Op::relocate, {ir::owned(*this)}, ir::Attributes::of(device));
 }
-
-Tensor Tensor::operator[](std::int64_t index) const { return select(*this, 0, index); }
 
 void Tensor::copy_out(void* out, DType dtype, std::int64_t count) const {
   if (count != numel()) fail("cannot read a tensor of {} as {} element(s)", type(), count);

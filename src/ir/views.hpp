@@ -1,13 +1,9 @@
 #pragma once
 
-#include <glia/ops/creation.hpp>
-
 #include "core/private_api.hpp"
 #include "ir/primitive.hpp"
 
-#include <optional>
-
-// Copies, constants and pieces: the internal side of shaping.
+// Copies and pieces: the internal side of shaping.
 namespace glia::ir {
 
 /// The attributes of `copy`.
@@ -27,10 +23,6 @@ Tensor contiguous(const Tensor& x);
 Tensor owned(const Tensor& x);
 Tensor convert(const Tensor& x, DType dtype);
 
-/// One element that repeats over the whole shape.
-Tensor constant(Scalar value, const TensorType& type);
-/// The number in a floating-point constant that has no history.
-std::optional<double> constant_value(const Tensor& x);
 /// `gradient`, or zeros in the type of `x` if it is undefined.
 Tensor or_zeros(const Tensor& gradient, const Tensor& x);
 

@@ -6,6 +6,7 @@
 #include "core/elements.hpp"
 #include "core/fail.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 
 #include <numeric>
 

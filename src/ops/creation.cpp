@@ -7,6 +7,7 @@
 #include "ir/checks.hpp"
 #include "ir/trace.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -5,6 +5,7 @@
 
 #include "ir/checks.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 #include "ops/updates.hpp"
 
 #include <limits>

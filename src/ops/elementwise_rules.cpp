@@ -6,6 +6,7 @@
 #include "ir/checks.hpp"
 #include "ir/value.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 #include "ops/elementwise.hpp"
 
 #include <algorithm>

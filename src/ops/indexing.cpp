@@ -7,6 +7,7 @@
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 
 namespace glia {
 

@@ -5,6 +5,7 @@
 #include "ir/checks.hpp"
 #include "ir/trace.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 
 #include <algorithm>
 
@@ -268,6 +269,13 @@ Tensor pad(const Tensor& x, std::int64_t axis, std::int64_t before, std::int64_t
   };
   return join("pad", {margin(before, true), x, margin(after, false)}, axis);
 }
+
+Tensor Tensor::to(DType dtype) const {
+  if (dtype == this->dtype()) return *this;
+  return dtype == DType::boolean ? *this != 0 : ir::convert(*this, dtype);
+}
+
+Tensor Tensor::operator[](std::int64_t index) const { return select(*this, 0, index); }
 
 Tensor to_flat(const std::vector<Tensor>& tensors) {
   if (tensors.empty()) return zeros({0});
