@@ -1,6 +1,5 @@
 #include "train/passes.hpp"
 
-#include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
 #include <glia/optim/gradients.hpp>
 
@@ -8,22 +7,29 @@
 #include "dist/agreement.hpp"
 #include "ops/random.hpp"
 #include "ops/replicas.hpp"
+#include "optim/method.hpp"
 
 #include <algorithm>
 
 namespace glia {
 namespace {
 
+using ir::Tensors;
+
+/// Each replica has the whole model.
 class ModelPasses final : public Passes {
  public:
-  ModelPasses(const nn::Module& model, const dist::Communicator& replicas,
-              const optim::Optimizer& optimizer, const TrainOptions& options)
-      : model_(model),
-        replicas_(replicas),
+  ModelPasses(const Role& role, const Criterion& criterion, const optim::Optimizer& optimizer,
+              const TrainOptions& options)
+      : role_(role),
+        criterion_(criterion),
         optimizer_(optimizer),
         options_(options),
-        compiled_learn_([this](const Batch& batch, std::int64_t n) { return learn(batch, n); }),
+        compiled_learn_([this](const Batch& batch, std::int64_t n, const Tensors& factors) {
+          return learn(batch, n, factors);
+        }),
         compiled_test_([this](const Batch& batch, std::int64_t n) { return test(batch, n); }),
+        compiled_counts_([this](const Batch& batch) { return counts(batch); }),
         update_from_accumulator_([this] { update(take_accumulated()); }) {
     if (options.accumulate > 1 || optimizer.needs_objective()) {
       accumulator_.emplace(optimizer.parameters());
@@ -31,78 +37,137 @@ class ModelPasses final : public Passes {
     if (options.compile) update_from_accumulator_ = compile(update_from_accumulator_);
   }
 
-  WeightedMean step(const std::vector<SizedBatch>& batches) override {
-    const ir::ReplicaScope together(replicas_.transport());
+  Losses step(const std::vector<SizedBatch>& batches) override {
+    if (!has_checked_ && !options_.objective && criterion_.codec() == nullptr) {
+      criterion_.require_logits(Criterion::inputs_in(criterion_.encode(batches[0].batch)));
+      has_checked_ = true;
+    }
+    const Tensors factors = term_factors(batches);
+    const ir::ReplicaScope together(role_.replicas.transport());
     if (!optimizer_.needs_objective()) {
-      const WeightedMean loss = learn_all(batches);
+      Losses loss = learn_all(batches, factors);
       if (accumulator_) update_from_accumulator_();
       return loss;
     }
-    std::optional<WeightedMean> first;
+    std::optional<Losses> first;
     optimizer_.step([&] {
-      const WeightedMean loss = learn_all(batches);
+      const Losses loss = learn_all(batches, factors);
       if (!first) first = loss;
-      return std::pair(scalar(loss.value(), DType::float64), take_accumulated());
+      return std::pair(scalar(loss.total(), DType::float64), take_accumulated());
     });
-    return first.value_or(WeightedMean());
+    return first.value_or(Losses());
   }
 
   double flops() const override { return flops_; }
 
-  Scores evaluate(Batches& batches) override {
+  Scores evaluate(const Source& next) override {
     Scores own;
-    while (!batches.done()) {
-      const auto [batch, samples, first_sample, all_samples] = batches.next();
-      const ir::ReplicaScope together(replicas_.transport());
+    while (const std::optional<SizedBatch> share = next()) {
+      const auto& [batch, samples, first_sample, all_samples] = *share;
+      const ir::ReplicaScope together(role_.replicas.transport());
       const ir::SampleOffset offset(first_sample);
       const auto [score, metrics] =
           options_.compile ? compiled_test_(batch, samples) : test(batch, samples);
-      own.loss.add(score.first.item<double>(), score.second.item<double>());
+      own.loss.add(losses_of(score));
       own.add_metrics(metrics, samples);
     }
-    return {own.loss, sum_metrics(replicas_, own.metrics)};
+    return {own.loss, sum_metrics(role_.replicas, own.metrics)};
   }
 
  private:
-  /// A batch's mean loss, and its weight in a mean over several batches.
-  using Score = std::pair<Tensor, Tensor>;
+  /// The mean of each term in a batch, and its weight in a mean over several batches.
+  using Score = std::pair<TensorMap, Tensors>;
 
-  static Score score_of(nn::LossTerm term) {
+  static void add_term(Score& score, const std::string& name, nn::LossTerm term) {
     if (ir::replicas()) {
-      const ir::Tensors totals = ir::sum_losses(ir::replicas(), {term.sum, term.count});
+      const Tensors totals = ir::sum_losses(ir::replicas(), {term.sum, term.count});
       term = {totals[0], totals[1]};
     }
     const ir::ReplicaScope alone(nullptr);
-    return {term.value(), term.count};
+    score.first.set(name, term.value());
+    score.second.push_back(term.count);
   }
 
-  Score score(const Batch& batch, std::int64_t samples, Tensor* prediction = nullptr) const {
-    if (!options_.objective) {
-      const Tensor output = model_(batch["inputs"]);
-      if (prediction != nullptr) *prediction = output;
-      return score_of(loss_term(options_.loss, output, batch));
+  static Losses losses_of(const Score& score) {
+    Losses loss;
+    for (const auto& [name, mean] : score.first) {
+      const auto weight = score.second[loss.terms.size()].item<double>();
+      loss.terms.emplace_back(name, WeightedMean{mean.item<double>() * weight, weight});
     }
-    const Tensor loss = options_.objective(batch);
-    const Tensor weight = scalar(samples, loss.dtype(), loss.device());
-    if (!ir::replicas()) return {loss, weight};
-    // A mean over no samples is NaN. The backward pass must still run, for the other ranks' sake.
-    return score_of({where(weight > 0, reshape(loss, {}), 0) * weight, weight});
+    return loss;
   }
 
-  void update(std::vector<Tensor> gradients) const {
+  Tensors forward(const Batch& encoded) const {
+    return role_.model.without_signature().call(Criterion::inputs_in(encoded));
+  }
+
+  Score score_outputs(const Tensors& outputs, const Batch& encoded) const {
+    Score score;
+    for (const auto& [name, term] : criterion_.terms(outputs, encoded)) add_term(score, name, term);
+    return score;
+  }
+
+  Score score(const Batch& batch, std::int64_t samples) const {
+    if (!options_.objective) {
+      const Batch encoded = criterion_.encode(batch);
+      return score_outputs(forward(encoded), encoded);
+    }
+    Score score;
+    for (const auto& [name, term] : options_.objective.terms(batch)) {
+      if (term.numel() != 1) {
+        fail("the objective gives {}{}, which is not one number; take its mean",
+             name.empty() ? "" : fmt::format("'{}' as ", name), term.type());
+      }
+      const Tensor loss = reshape(term, {}), weight = scalar(samples, loss.dtype(), loss.device());
+      if (ir::replicas()) {
+        // A mean over no samples is NaN. The backward pass must still run, for the other ranks.
+        add_term(score, name, {where(weight > 0, loss, 0) * weight, weight});
+      } else {
+        score.first.set(name, loss);
+        score.second.push_back(weight);
+      }
+    }
+    if (score.first.empty()) fail("the objective gives no terms");
+    return score;
+  }
+
+  /// This rank's count for each output. Its plan drops the forward pass, which no count needs.
+  Tensor counts(const Batch& batch) const {
+    const Setting evaluating(&Settings::evaluates, true);
+    const Batch encoded = criterion_.encode(batch);
+    Tensors all = score_outputs(forward(encoded), encoded).second;
+    for (Tensor& count : all) count = count.to(DType::float64);
+    return stack(all);
+  }
+
+  /// Outputs with gaps differ in their counts, so no one weight for a batch makes accumulated
+  /// batches act as one. Each count is then multiplied by one of these instead.
+  Tensors term_factors(const std::vector<SizedBatch>& batches) const {
+    if (!accumulator_ || options_.objective || criterion_.count_targets(batches[0].batch) == 1) {
+      return {};
+    }
+    Tensor totals;
+    for (const SizedBatch& each : batches) {
+      const Tensor own = options_.compile ? compiled_counts_(each.batch) : counts(each.batch);
+      totals = totals.defined() ? totals + own : own;
+    }
+    return split(safe_reciprocal(role_.replicas.sum(totals)) * std::ssize(batches), 1);
+  }
+
+  void update(Tensors gradients) const {
     if (options_.clip_norm > 0) gradients = optim::clip_grad_norm(gradients, options_.clip_norm);
     optimizer_.step(gradients);
   }
 
-  std::vector<Tensor> take_accumulated() const {
+  Tensors take_accumulated() const {
     return ir::average_over_replicas(optimizer_.parameters(), accumulator_->take());
   }
 
-  std::vector<Tensor> own_gradients(const Tensor& loss, std::int64_t samples) const {
+  Tensors own_gradients(const Tensor& loss, std::int64_t samples) const {
     const ir::ReplicaScope alone(nullptr);
     // History would keep all that a recomputed block makes again.
     const NoGrad first_order_only;
-    std::vector<Tensor> gradients = grad(loss, optimizer_.parameters());
+    Tensors gradients = grad(loss, optimizer_.parameters());
     for (Tensor& gradient : gradients) {
       if (samples == 0) gradient = zeros_like(gradient);  // Not 0 times NaN.
     }
@@ -110,58 +175,120 @@ class ModelPasses final : public Passes {
   }
 
   /// Also updates the parameters, or else adds this rank's gradients to the accumulator.
-  Score learn(const Batch& batch, std::int64_t samples) const {
-    const auto [loss, weight] = score(batch, samples);
-    std::vector<Tensor> gradients = own_gradients(loss, samples);
+  Score learn(const Batch& batch, std::int64_t samples, const Tensors& factors) const {
+    const auto [means, weights] = score(batch, samples);
+    Tensor loss;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      Tensor term = means.begin()[i].second;
+      if (!factors.empty()) term *= weights[i] * factors[i][0].to(term.dtype());
+      loss = loss.defined() ? loss + term.to(loss.dtype()) : term;
+    }
+    Tensors gradients = own_gradients(loss, samples);
     if (accumulator_) {
-      accumulator_->add(gradients, weight);
+      accumulator_->add(gradients, factors.empty() ? weights[0] : ones_like(weights[0]));
     } else {
       update(ir::average_over_replicas(optimizer_.parameters(), std::move(gradients)));
     }
-    return {loss, weight};
+    return {means, weights};
   }
 
   std::pair<Score, TensorMap> test(const Batch& batch, std::int64_t samples) const {
     // An objective may take gradients of its own, as a physical residual does.
     const GradMode history(static_cast<bool>(options_.objective));
-    Tensor prediction;
-    const Score result = score(batch, samples, &prediction);
-    if (!options_.metrics) return {result, {}};
-    if (!prediction.defined()) prediction = model_(batch["inputs"]);
-    if (samples == 0) return {result, {}};
+    Score result = options_.objective ? score(batch, samples) : Score();
+    if (options_.objective && !criterion_.has_metrics()) return {result, {}};
+    const Batch encoded = criterion_.encode(batch);
+    const Tensors outputs = forward(encoded);
+    if (!options_.objective) result = score_outputs(outputs, encoded);
+    if (samples == 0 || !criterion_.has_metrics()) return {result, {}};
     const ir::ReplicaScope alone(nullptr);
-    return {result, options_.metrics(prediction, batch["targets"])};
+    return {result, criterion_.metrics(outputs, encoded)};
   }
 
-  WeightedMean learn_all(const std::vector<SizedBatch>& batches) {
-    WeightedMean mean;
+  Losses learn_all(const std::vector<SizedBatch>& batches, const Tensors& factors) {
+    Losses loss;
     for (const auto& [batch, samples, first_sample, all_samples] : batches) {
       if (options_.compile && flops_per_sample_ == 0 && samples > 0) {
-        flops_per_sample_ = compiled_learn_.build(batch, samples).flops() / samples;
+        flops_per_sample_ = compiled_learn_.build(batch, samples, factors).flops() / samples;
       }
       flops_ += flops_per_sample_ * samples;
       const ir::SampleOffset offset(first_sample);
-      const auto [loss, weight] =
-          options_.compile ? compiled_learn_(batch, samples) : learn(batch, samples);
+      const Score result = options_.compile ? compiled_learn_(batch, samples, factors)
+                                            : learn(batch, samples, factors);
       ir::Overlap::catch_up();
-      mean.add(loss.item<double>(), weight.item<double>());
+      loss.add(losses_of(result));
     }
-    return mean;
+    return loss;
   }
 
-  const nn::Module& model_;
-  dist::Communicator replicas_;
+  const Role& role_;
+  const Criterion& criterion_;
   const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
   std::optional<optim::GradientAccumulator> accumulator_;
-  Compiled<Score(const Batch&, std::int64_t)> compiled_learn_;
+  Compiled<Score(const Batch&, std::int64_t, const Tensors&)> compiled_learn_;
   Compiled<std::pair<Score, TensorMap>(const Batch&, std::int64_t)> compiled_test_;
+  Compiled<Tensor(const Batch&)> compiled_counts_;
   std::function<void()> update_from_accumulator_;
+  bool has_checked_ = false;
   double flops_per_sample_ = 0;
   double flops_ = 0;
 };
 
+void check_optimizer(const Role& role, const optim::Optimizer& optimizer, double clip_norm) {
+  std::string lines =
+      fmt::format("step {}\n{}\n", optimizer.step_count(), to_string(optimizer.config()));
+  dist::require_same(role.world, "optimizers", lines);
+  const dist::Communicator shards =
+      optim::Method::of(optimizer).shard_ranks().value_or(dist::Communicator());
+  const bool fits = shards.size() == role.replicas.size() && shards.rank() == role.replicas.rank();
+  if (dist::is_true_anywhere(role.world, shards.size() > 1 && !fits)) {
+    dist::fail_together("train: an optimizer can be sharded only over the data-parallel ranks");
+  }
+  lines = fmt::format("{} shards\n", shards.size());
+  for (const Parameter& parameter : optimizer.parameters())
+    lines += to_string(dist::on_any_rank(parameter.type())) + '\n';
+  dist::require_same(role.world, role.replicas, "optimizers", lines);
+  if (clip_norm > 0 && optimizer.needs_objective()) {
+    dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
+                        optimizer.type());
+  }
+}
+
 }  // namespace
+
+void Losses::add(Losses more) {
+  const auto names = [](const Losses& loss) {
+    Names all;
+    for (const auto& [name, mean] : loss.terms) all.push_back(name);
+    return quoted_list(all);
+  };
+  // The new terms give the order, which a checkpoint does not keep.
+  for (auto& [name, mean] : more.terms) {
+    if (terms.empty()) break;
+    const auto own = std::ranges::find(terms, name, &std::pair<std::string, WeightedMean>::first);
+    if (own == terms.end() || terms.size() != more.terms.size()) {
+      dist::fail_together<Error>("the objective's terms were {}, and are now {}; they must stay the same within an epoch",
+                                 names(*this), names(more));
+    }
+    mean = {own->second.sum + mean.sum, own->second.weight + mean.weight};
+  }
+  terms = std::move(more.terms);
+}
+
+double Losses::total() const {
+  double sum = 0;
+  for (const auto& [name, mean] : terms) sum += mean.value();
+  return sum;
+}
+
+nn::Named<double> Losses::named_terms() const {
+  nn::Named<double> named;
+  for (const auto& [name, mean] : terms) {
+    if (!name.empty()) named.emplace_back(name, mean.value());
+  }
+  return named;
+}
 
 void Scores::add_metrics(const TensorMap& means, std::int64_t samples) {
   for (const auto& [name, mean] : means) {
@@ -180,23 +307,30 @@ TensorMap sum_metrics(const dist::Communicator& ranks, const TensorMap& own) {
   return totals;
 }
 
-bool has_batch_norm(const nn::Module& model, const dist::Communicator& stages) {
-  const auto is_batch_norm = [](const auto& named) { return named.second.type() == "batch_norm"; };
-  return dist::is_true_anywhere(stages, std::ranges::any_of(model.named_modules(), is_batch_norm));
+bool needs_several_samples(const Role& role) {
+  const auto needs = [](const auto& named) { return named.second.traits().needs_several_samples; };
+  return dist::is_true_anywhere(role.stages, std::ranges::any_of(role.model.named_modules(), needs));
 }
 
-std::unique_ptr<Passes> make_passes(const nn::Module& model, const dist::Communicator& replicas,
+TrainingScope::TrainingScope(const nn::Module& model, std::optional<Precision> precision)
+    : context_(model.context()), precision_(precision.value_or(PrecisionScope::current())) {
+  for (const auto& [path, module] : model.named_modules())
+    modes_.emplace_back(module, module.training());
+  if (!model.training()) model.train();
+}
+
+TrainingScope::~TrainingScope() {
+  for (const auto& [module, training] : modes_) {
+    if (module.training() != training) module.train(training);
+  }
+}
+
+std::unique_ptr<Passes> make_passes(const Role& role, const Criterion& criterion,
                                     const optim::Optimizer& optimizer,
                                     const TrainOptions& options) {
-  return std::make_unique<ModelPasses>(model, replicas, optimizer, options);
-}
-
-nn::LossTerm loss_term(const nn::Loss& loss, const Tensor& prediction, const Batch& batch) {
-  const auto if_present = [&](std::string_view name) {
-    return batch.contains(name) ? batch[name] : Tensor();
-  };
-  return loss.term(prediction, batch["targets"],
-                   {.sample_weight = if_present("sample_weight"), .mask = if_present("mask")});
+  check_optimizer(role, optimizer, options.clip_norm);
+  if (role.pipeline != nullptr) return make_stage_passes(role, criterion, optimizer, options);
+  return std::make_unique<ModelPasses>(role, criterion, optimizer, options);
 }
 
 }  // namespace glia

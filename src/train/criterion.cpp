@@ -1,0 +1,261 @@
+#include "train/criterion.hpp"
+
+#include "core/precision.hpp"
+#include "dist/agreement.hpp"
+#include "nn/output_bounds.hpp"
+#include "nn/signed.hpp"
+#include "train/spread_state.hpp"
+
+#include <glia/ops.hpp>
+
+#include <algorithm>
+#include <map>
+
+namespace glia {
+namespace {
+
+/// Of "targets", "targets_1" and so on. The first counts even if it is missing.
+std::size_t count_numbered(const Batch& batch, std::string_view stem) {
+  std::size_t count = 1;
+  while (batch.contains(numbered(stem, count))) ++count;
+  return count;
+}
+
+Tensor if_present(const Batch& batch, std::string_view key) {
+  return batch.contains(key) ? batch[key] : Tensor();
+}
+
+bool is_on_logits(Meaning meaning) {
+  return meaning == Meaning::logits || meaning == Meaning::binary_logits;
+}
+
+nn::Loss usual_loss(const PortCodec& port) try {
+  if (port.field().loss != Config()) return nn::make_loss(port.field().loss);
+  if (port.has_class_axis()) return nn::Loss::cross_entropy({.dim = port.port.class_axis});
+  if (!port.has_classes()) return nn::Loss::mse();
+  return is_on_logits(port.port.meaning) ? nn::Loss::binary_cross_entropy_with_logits()
+                                         : nn::Loss::binary_cross_entropy();
+} catch (const InputError& error) {
+  fail<InputError>("the loss of '{}' cannot be made again ({}); give one in the options",
+                   port.field().name, error.what());
+}
+
+/// Predictions go by the port's meaning, so a loss that teaches another would spoil them.
+void require_suitable(const nn::Loss& loss, const PortCodec& port) {
+  const Meaning taught = nn::meaning_of(loss.config()), meant = port.port.meaning;
+  if (is_on_logits(taught) && port.has_classes() && !is_on_logits(meant)) {
+    nn::fail_on_probabilities(loss.type());
+  }
+  const std::int64_t dim = loss.config().get<std::int64_t>("dim", 1);
+  const std::int64_t axis = dim < 0 ? dim + std::ssize(port.port.network_shape) + 1 : dim;
+  const bool is_plain = loss.type() == "mse" || loss.type() == "l1" || loss.type() == "huber";
+  const bool suits = taught == Meaning::values
+                         ? !(is_plain && is_on_logits(meant))
+                         : taught == meant && (!port.has_class_axis() || axis == port.port.class_axis);
+  if (suits || loss.config() == port.field().loss) return;
+  fail<InputError>("the signature has '{}' as {}, which the loss {} does not suit; give that field the "
+                   "loss before `with_signature`",
+                   port.field().name, port.has_classes() ? "labels" : "real values",
+                   to_string(loss.config()));
+}
+
+/// The keys under which a batch has a side's ports, each with a field that it holds.
+void add_keys(const Batch& batch, const Side& side, std::string_view stem, const Side* namesakes,
+              std::map<std::string, const Field*>& keys) {
+  for (std::size_t i = 0; i < side.ports.size(); ++i) {
+    if (batch.contains(numbered(stem, i))) {
+      keys[numbered(stem, i)] = &side.ports[i].field();
+      continue;
+    }
+    for (const std::size_t position : side.ports[i].fields) {
+      const Field& field = side.fields[position];
+      const bool is_taken = namesakes != nullptr && namesakes->positions.contains(field.name);
+      keys[is_taken ? "target." + field.name : field.name] = &field;
+    }
+  }
+}
+
+/// A mask in the shape of the user's targets goes with them into the network's. Then it is joined
+/// with the one for their gaps.
+Tensor encode_mask(Tensor mask, const Tensor& targets, const Tensor& gaps, const PortCodec& port) {
+  if (mask.rank() > 1 && !port.has_class_axis() && mask.numel() == targets.numel()) {
+    mask = reshape(mask, targets.shape());
+  }
+  while (gaps.defined() && mask.rank() < gaps.rank()) mask = unsqueeze(mask, -1);
+  return gaps.defined() ? logical_and(mask, gaps) : mask;
+}
+
+}  // namespace
+
+Criterion::Criterion(const Role& role, const TrainOptions& options, const EncodedMetrics* encoded)
+    : role_(role), options_(options), encoded_(encoded) {
+  if (options.objective) return;
+  if (codec() == nullptr) {
+    losses_ = {options.loss.value_or(nn::Loss::mse())};
+    return;
+  }
+  for (const PortCodec& port : codec()->outputs.ports) {
+    require_suitable(losses_.emplace_back(options.loss ? *options.loss : usual_loss(port)), port);
+  }
+}
+
+Config Criterion::describe() const {
+  if (losses_.size() < 2) return losses_.empty() ? "an objective" : losses_[0].config();
+  Config all;
+  for (std::size_t i = 0; i < losses_.size(); ++i) all.set(output_name(i), losses_[i].config());
+  return all;
+}
+
+void Criterion::record(const optim::Optimizer& optimizer) const {
+  if (codec() == nullptr) return;
+  Signature signature = codec()->signature;
+  for (std::size_t i = 0; options_.loss && i < losses_.size(); ++i) {
+    for (const std::size_t position : codec()->outputs.ports[i].fields) {
+      signature.outputs[position].loss = losses_[i].config();
+    }
+  }
+  signature.training = {
+      {"optimizer", optimizer.config()},
+      {"clip_norm", options_.clip_norm},
+      {"precision", name_of(options_.precision.value_or(PrecisionScope::current()))},
+      {"frozen", frozen_parameters(role_)}};
+  if (optimizer.state().contains("lr.1")) signature.training.set("has_groups", true);
+  role_.signature->replace(std::move(signature));
+}
+
+Batch Criterion::weights_in(const Batch& batch) const {
+  std::map<std::string, const Field*> keys;
+  if (codec() != nullptr) {
+    add_keys(batch, codec()->inputs, "inputs", nullptr, keys);
+    add_keys(batch, codec()->outputs, "targets", &codec()->inputs, keys);
+  } else {
+    for (const char* stem : {"inputs", "targets"}) {
+      for (std::size_t i = 0; i < count_numbered(batch, stem); ++i) keys[numbered(stem, i)] = {};
+    }
+  }
+  Names known{"sample_weight"};
+  for (std::size_t i = 0; i < count_targets(batch); ++i) known.push_back(numbered("mask", i));
+  Batch weights;
+  std::map<std::string_view, const TensorMap::Entry*> first_with_rows;
+  for (const TensorMap::Entry& entry : batch) {
+    const auto& [key, values] = entry;
+    if (const auto found = keys.find(key); found != keys.end()) {
+      if (found->second == nullptr || found->second->rows.empty() || values.rank() == 0) continue;
+      const auto& [other, others] = *first_with_rows.emplace(found->second->rows, &entry).first->second;
+      if (values.size(0) == others.size(0)) continue;
+      fail<InputError>("'{}' has {} samples, but '{}' has {}", key, values.size(0), other, others.size(0));
+    }
+    if (std::ranges::count(known, key) == 0) {
+      for (const auto& [name, field] : keys) known.push_back(name);
+      fail<InputError>("the batch has '{}', which training would ignore; {}", key, suggest(key, known));
+    }
+    weights.set(key, values);
+  }
+  return weights;
+}
+
+Criterion::Samples Criterion::samples_in(const Batch& batch, std::int64_t first_sample) const {
+  if (!options_.objective) weights_in(batch);
+  const Codec& own = *codec();
+  const auto checked = [&](const Side& side, Tensors (Codec::*find)(const Batch&) const) {
+    Tensors joined;
+    try {
+      joined = (own.*find)(batch);
+    } catch (const InputError&) {
+      const auto is_unfitted = [](const Field& field) {
+        return field.normalize != Normalization::none && field.shift.empty();
+      };
+      if (!options_.objective || std::ranges::any_of(side.fields, is_unfitted)) throw;
+    }
+    for (std::size_t i = 0; i < joined.size(); ++i) {
+      side.ports[i].require_valid(joined[i], own.may_lack_inputs() || options_.objective, first_sample);
+    }
+    return joined;
+  };
+  return {checked(own.inputs, &Codec::inputs_in), checked(own.outputs, &Codec::targets_in)};
+}
+
+void Criterion::require_logits(Tensors inputs) const {
+  // A signature has seen to that.
+  if (codec() != nullptr || losses_.empty() || !is_on_logits(nn::meaning_of(losses_[0].config()))) {
+    return;
+  }
+  std::vector<TensorType> types;
+  for (const Tensor& input : inputs) types.push_back(input.type());
+  // One sample shows it as well as many.
+  if (types.size() == 1 && types[0].shape.size() > 1) types[0].shape[0] = 1;
+  for (const Tensor& extremes : nn::output_extremes(role_.model, types)) {
+    if (nn::Bounds(extremes).are_probabilities()) nn::fail_on_probabilities(losses_[0].type());
+  }
+}
+
+Batch Criterion::encode(const Batch& batch) const {
+  if (is_encoded()) return batch;
+  const Batch weights = options_.objective ? Batch() : weights_in(batch);
+  if (codec() == nullptr) return batch;
+  const Codec& own = *codec();
+  Batch encoded = own.encode(own.inputs_in(batch), own.targets_in(batch),
+                             nn::dtype_of_weights(role_.model), own.may_lack_inputs());
+  if (weights.contains("sample_weight")) encoded.set("sample_weight", weights["sample_weight"]);
+  for (std::size_t i = 0; i < own.outputs.ports.size(); ++i) {
+    const std::string key = numbered("mask", i);
+    if (!weights.contains(key)) continue;
+    encoded.set(key, encode_mask(weights[key], encoded[numbered("targets", i)],
+                                 if_present(encoded, key), own.outputs.ports[i]));
+  }
+  return encoded;
+}
+
+Criterion::Tensors Criterion::inputs_in(const Batch& encoded) {
+  Tensors inputs(count_numbered(encoded, "inputs"));
+  for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = encoded[numbered("inputs", i)];
+  return inputs;
+}
+
+std::size_t Criterion::count_targets(const Batch& batch) const {
+  return codec() != nullptr ? codec()->outputs.ports.size() : count_numbered(batch, "targets");
+}
+
+Criterion::Tensors Criterion::by_port(const Tensors& outputs, const Batch& encoded) const {
+  if (codec() != nullptr) return codec()->gather(outputs);
+  if (outputs.size() == count_targets(encoded)) return outputs;
+  fail<InputError>("the model has {} outputs, but the batch has targets for {}: {}", outputs.size(),
+                   count_targets(encoded), quoted_list(encoded.names()));
+}
+
+std::string Criterion::output_name(std::size_t port) const {
+  return codec() != nullptr ? codec()->signature.output_ports[port].name : numbered("output", port);
+}
+
+nn::Named<nn::LossTerm> Criterion::terms(const Tensors& outputs, const Batch& encoded) const {
+  const Tensors ports = by_port(outputs, encoded);
+  nn::Named<nn::LossTerm> all;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    const LossOptions weights{.sample_weight = if_present(encoded, "sample_weight"),
+                              .mask = if_present(encoded, numbered("mask", i))};
+    all.emplace_back(ports.size() == 1 ? "" : output_name(i),
+                     losses_[i % losses_.size()].term(ports[i], encoded[numbered("targets", i)], weights));
+  }
+  return all;
+}
+
+TensorMap Criterion::metrics(const Tensors& outputs, const Batch& encoded) const {
+  const Tensors ports = by_port(outputs, encoded);
+  if (is_encoded()) return (*encoded_)(ports, encoded);
+  TensorMap all;
+  for (std::size_t i = 0; i < ports.size(); ++i) {
+    Tensor prediction = ports[i], target = encoded[numbered("targets", i)];
+    if (codec() != nullptr && !codec()->outputs.ports[i].has_classes()) {
+      const PortCodec& port = codec()->outputs.ports[i];
+      prediction = port.decode(ports[i]).to(DType::float64);
+      // Decoding the targets would lose where they depart from a constant.
+      target = prediction - port.errors(ports[i], target);
+    }
+    for (const auto& [name, mean] : options_.metrics(prediction, target)) {
+      all.set(ports.size() == 1 ? name : output_name(i) + '.' + name, mean);
+    }
+  }
+  return all;
+}
+
+}  // namespace glia

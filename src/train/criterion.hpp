@@ -1,0 +1,59 @@
+#pragma once
+
+#include "data/statistics.hpp"
+#include "train/encoded.hpp"
+#include "train/role.hpp"
+
+namespace glia {
+
+/// How a batch is held against a model: what its network gets, and what its outputs cost.
+class Criterion {
+ public:
+  using Tensors = std::vector<Tensor>;
+
+  /// A tensor for each port, in the data's own units.
+  struct Samples {
+    Tensors inputs, targets;
+  };
+
+  /// Keeps references. With `encoded`, batches are those of `train_encoded`. Throws for a loss
+  /// that does not suit the signature.
+  Criterion(const Role& role, const TrainOptions& options, const EncodedMetrics* encoded = nullptr);
+
+  /// Null without a signature. Fitting replaces it.
+  const Codec* codec() const { return role_.signature ? role_.signature->codec.get() : nullptr; }
+  bool is_encoded() const { return encoded_ != nullptr; }
+  /// The losses, for comparing runs.
+  Config describe() const;
+  /// Writes the losses and the settings into the signature, for a later `Trainer`.
+  void record(const optim::Optimizer& optimizer) const;
+
+  /// Needs a signature. Throws, naming the field, for whatever in the batch does not fit it. The
+  /// batch of an objective may lack a side that needs no fitting, which is then empty.
+  Samples samples_in(const Batch& batch, std::int64_t first_sample = 0) const;
+  /// Throws if a loss on logits would get probabilities from this rank's part of the network.
+  void require_logits(Tensors inputs) const;
+
+  /// The form that the calls below take: "inputs", "targets", "mask", "inputs_1" and so on.
+  Batch encode(const Batch& batch) const;
+  static Tensors inputs_in(const Batch& encoded);
+  std::size_t count_targets(const Batch& batch) const;
+  /// One for each output port. The name of a single one is empty.
+  nn::Named<nn::LossTerm> terms(const Tensors& outputs, const Batch& encoded) const;
+  bool has_metrics() const { return is_encoded() ? *encoded_ != nullptr : !!options_.metrics; }
+  TensorMap metrics(const Tensors& outputs, const Batch& encoded) const;
+
+ private:
+  /// The weights and the masks. Throws for a key that means nothing, or for uneven rows.
+  Batch weights_in(const Batch& batch) const;
+  Tensors by_port(const Tensors& outputs, const Batch& encoded) const;
+  std::string output_name(std::size_t port) const;
+
+  const Role& role_;
+  const TrainOptions& options_;
+  const EncodedMetrics* encoded_;
+  /// One for each port of a signature, or else one for all outputs.
+  std::vector<nn::Loss> losses_;
+};
+
+}  // namespace glia
