@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "io/formats.hpp"
 
 namespace glia::io {
 namespace {
@@ -13,7 +14,9 @@ std::uint64_t hash_text(std::string_view text, std::uint64_t seed = 0) {
 /// A sum, since a file does not keep the order of the entries.
 std::string checksum_of(const Archive& archive) {
   std::uint64_t sum = 0;
-  for (const auto& [name, text] : archive.texts) sum += hash_text(text, hash_text(name));
+  for (const auto& [name, text] : archive.texts) {
+    if (name != version_key) sum += hash_text(text, hash_text(name));
+  }
   for (const auto& [name, tensor] : archive.tensors) {
     const std::string label = fmt::format("{} {} {}", name, tensor.dtype(), tensor.shape());
     sum += hash_bytes(tensor.read<std::byte>().span(), hash_text(label));

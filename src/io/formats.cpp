@@ -3,7 +3,6 @@
 #include "io/elements.hpp"
 #include "io/json.hpp"
 #include "io/text.hpp"
-#include "onnx/file.hpp"
 
 #include <algorithm>
 #include <array>
@@ -95,7 +94,7 @@ Tensor read_idx(Source& source, const ElementReader& elements) {
 
 Archive read_contents(Source& source, Format format, const ElementReader& elements) {
   if (format == Format::safetensors) return read_safetensors(source, elements);
-  if (format == Format::onnx) return onnx::read_model(source);
+  if (format == Format::onnx) return read_onnx(source);
   const auto read = format == Format::npy ? read_npy : read_idx;
   return {{{array_name(source.name()), read(source, elements)}}};
 }

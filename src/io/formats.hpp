@@ -10,6 +10,10 @@ namespace glia::io {
 enum class Format : std::uint8_t { table, npy, npz, idx, safetensors, hdf5, netcdf, onnx };
 constexpr std::string_view array_formats = "NPY, NPZ, IDX, safetensors, HDF5 or NetCDF";
 
+/// The format version of a safetensors file. Only an archive that `migrated` has yet to see keeps
+/// it among its texts.
+constexpr std::string_view version_key = "glia.version";
+
 /// Looks at the first bytes, by which NetCDF-4 is HDF5. Throws for a known format that Glia does
 /// not read.
 Format detect_format(Source& source);
@@ -25,6 +29,8 @@ Tensor read_idx(Source& source, const ElementReader& elements = read_elements);
 std::vector<std::string> list_npz(const std::string& path);
 Tensor read_npz(const std::string& path, const std::string& name);
 Archive read_safetensors(Source& source, const ElementReader& elements = read_elements);
+/// As one of Glia's model files. catalog.cpp defines it.
+Archive read_onnx(Source& source);
 /// Of an NPY, IDX, safetensors or ONNX file.
 Archive read_contents(Source& source, Format format, const ElementReader& elements);
 /// As `load_archive`. The first leaves a checksum as it is.

@@ -34,8 +34,10 @@ void store_signature(Archive& archive, const Signature& signature);
 /// It is in the present format, and any checksum has been checked and removed.
 Archive read_model_archive(const std::string& path);
 Archive read_model_archive(Source& source);
-/// Of a folder with a "config.json".
-Archive read_hugging_face(const std::string& folder);
+/// The model file in a run's folder, or else `path` itself.
+std::string model_path(const std::string& path);
+/// Of a folder with a "config.json". catalog.cpp defines it.
+Archive read_model_folder(const std::string& path);
 
 /// Brings an archive that was read in another way to the present format. It needs only the texts,
 /// and changes them, so a checksum has to be checked first.

@@ -3,6 +3,7 @@
 #include "io/elements.hpp"
 #include "io/formats.hpp"
 #include "io/json.hpp"
+#include "io/model_archive.hpp"
 #include "io/text.hpp"
 
 #include <algorithm>
@@ -11,8 +12,7 @@ namespace glia {
 namespace {
 
 constexpr std::string_view metadata_key = "__metadata__";
-constexpr std::string_view version_key = "glia.version";
-constexpr int format_version = 1;
+constexpr std::string_view format_version = "2";
 constexpr std::size_t length_size = 8;
 /// The format's own limit.
 constexpr std::uint64_t max_json_size = 100'000'000;
@@ -53,21 +53,28 @@ void read_texts(const io::Source& source, const io::Json& metadata, Archive& arc
   for (const auto& item : metadata.items()) {
     if (!item.value().is_string()) source.refuse("the metadata '{}' is not text", item.key());
     const auto& text = item.value().get_ref<const std::string&>();
-    if (item.key() != version_key) {
-      archive.texts.emplace_back(item.key(), text);
-    } else if (text != std::to_string(format_version)) {
-      source.refuse("the file has format version {}, and this Glia reads version {}; update Glia",
+    const bool is_version = item.key() == io::version_key;
+    if (is_version && text != "1" && text != format_version) {
+      source.refuse("the file has format version {}, and this Glia reads up to {}; update Glia",
                     text, format_version);
+    }
+    // The formats differ only in how they describe a model.
+    if (!is_version || (text != format_version && metadata.contains(io::architecture_key))) {
+      archive.texts.emplace_back(item.key(), text);
     }
   }
 }
 
+/// A model of format 1 that has not been migrated stays one.
 std::string describe_texts(const Archive& archive) {
   auto texts = archive.texts;
   std::ranges::sort(texts);
-  std::string json = fmt::format(R"("{}":{{"{}":"{}")", metadata_key, version_key, format_version);
+  const std::string* older = archive.find_text(io::version_key);
+  if (older != nullptr && *older != "1") fail("save: the text '{}' is Glia's own", io::version_key);
+  std::string json = fmt::format(R"("{}":{{"{}":"{}")", metadata_key, io::version_key,
+                                 older != nullptr ? *older : format_version);
   for (const auto& [name, text] : texts) {
-    if (name == version_key) fail("save: the text '{}' is Glia's own", name);
+    if (name == io::version_key) continue;
     json += fmt::format(",{}:{}", io::json_string(name), io::json_string(text));
   }
   return json + '}';

@@ -1,13 +1,15 @@
-// A folder of a model's files from Hugging Face, as one of Glia's model files.
-#include "io/config_json.hpp"
-#include "io/formats.hpp"
-#include "io/model_archive.hpp"
+#include "models/hugging_face.hpp"
 
 #include <glia/ops/shaping.hpp>
+#include <glia/text.hpp>
+
+#include "io/file.hpp"
+#include "io/model_archive.hpp"
+#include "ir/views.hpp"
 
 #include <filesystem>
 
-namespace glia::io {
+namespace glia::models {
 namespace {
 
 Config gpt2_architecture(const Config& given) {
@@ -36,7 +38,8 @@ Config gpt2_architecture(const Config& given) {
   return architecture;
 }
 
-TensorMap gpt2_weights(const TensorMap& given) {
+/// Lets go of each matrix once it is transposed, so that the weights are never held twice.
+TensorMap gpt2_weights(TensorMap given) {
   constexpr std::pair<std::string_view, std::string_view> renamed[] = {
       {".ln_1.", ".norm1."},
       {".ln_2.", ".norm2."},
@@ -46,7 +49,9 @@ TensorMap gpt2_weights(const TensorMap& given) {
       {".mlp.c_proj.", ".linear2."}};
   constexpr std::string_view prefix = "transformer.";
   TensorMap weights;
-  for (const auto& [its_name, values] : given) {
+  for (const std::string& its_name : given.names()) {
+    const Tensor values = given[its_name];
+    given.set(its_name, scalar(0));
     std::string name = its_name.substr(its_name.starts_with(prefix) ? prefix.size() : 0);
     // Stored causal masks.
     if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) continue;
@@ -55,28 +60,23 @@ TensorMap gpt2_weights(const TensorMap& given) {
         name.replace(at, theirs.size(), ours);
     }
     // The blocks' matrices are stored as [in, out].
-    weights.set(name, name.starts_with("h.") && values.rank() == 2 ? transpose(values) : values);
+    const bool is_transposed = name.starts_with("h.") && values.rank() == 2;
+    weights.set(name, is_transposed ? ir::contiguous(transpose(values)) : values);
   }
   return weights;
 }
 
 }  // namespace
 
-Archive read_model_archive(const std::string& path) {
-  std::error_code error;
-  if (!std::filesystem::is_directory(path, error)) return load_archive(path);
-  const std::filesystem::path folder(path);
-  const std::string settings = folder / "config.json";
-  if (!std::filesystem::exists(settings, error)) {
-    fail<InputError>("{} is a folder without a config.json; name the model file in it", path);
-  }
-  const Config given = config_from_json(InputFile(settings).read_rest(), settings);
+Archive read_hugging_face(const std::string& folder) {
+  const std::string settings = std::filesystem::path(folder) / "config.json";
+  const Config given = config_from_json(io::InputFile(settings).read_rest(), settings);
   if (const auto type = given.get<std::string>("model_type"); type != "gpt2") {
     given.refuse(fmt::format("of Hugging Face's models Glia reads 'gpt2', not '{}'", type));
   }
   const Config architecture = gpt2_architecture(given);
-  return model_archive(architecture,
-                       {gpt2_weights(load_archive(folder / "model.safetensors").tensors)});
+  return io::model_archive(architecture,
+                           {gpt2_weights(load_archive(io::model_path(folder)).tensors)});
 }
 
-}  // namespace glia::io
+}  // namespace glia::models

@@ -5,17 +5,17 @@
 namespace glia::onnx {
 
 #ifdef GLIA_ONNX_MODULE
-const Codec& codec() {
-  static const Codec* const loaded = [] {
+const FileCodec& file_codec() {
+  static const FileCodec* const loaded = [] {
     std::string why_not;
     const void* const symbol = load_plugin(GLIA_ONNX_MODULE, "glia_onnx_codec", why_not);
     if (symbol == nullptr) fail("cannot load Glia's ONNX part: {}", why_not);
-    return static_cast<const Codec*>(symbol);
+    return static_cast<const FileCodec*>(symbol);
   }();
   return *loaded;
 }
 #else
-const Codec& codec() {
+const FileCodec& file_codec() {
   fail<InputError>("this Glia has no ONNX; build it with -DGLIA_WITH_ONNX=ON");
 }
 #endif

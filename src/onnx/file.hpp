@@ -2,6 +2,7 @@
 
 #include <glia/archive.hpp>
 
+#include "core/private_api.hpp"
 #include "io/file.hpp"
 #include "onnx/graph.hpp"
 
@@ -39,13 +40,13 @@ struct StoredTensor {
 using TensorReader = std::function<Tensor(const StoredTensor&)>;
 
 /// What the library in protobuf/ offers, under the symbol `glia_onnx_codec`.
-struct Codec {
+struct FileCodec {
   File (*decode)(std::string_view bytes, const TensorReader& read);
   std::string (*encode)(const File& file);
 };
 
 /// Loads it on the first call.
-const Codec& codec();
+GLIA_PRIVATE_API const FileCodec& file_codec();
 
 /// As one of Glia's model files.
 Archive read_model(io::Source& source);

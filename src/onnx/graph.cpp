@@ -58,18 +58,18 @@ Node node_from(const Config& config) {
 
 }  // namespace
 
-bool Port::takes(const Shape& given) const {
+bool ValueInfo::takes(const Shape& given) const {
   return !has_rank || std::ranges::equal(shape, given, [](Integer own, Integer other) {
     return own == dynamic || own == other;
   });
 }
 
-bool Port::has_fixed_samples() const {
+bool ValueInfo::has_fixed_samples() const {
   return !shape.empty() &&
          std::all_of(shape.begin() + 1, shape.end(), [](Integer size) { return size > 0; });
 }
 
-std::string Port::describe_shape() const {
+std::string ValueInfo::describe_shape() const {
   if (!has_rank) return "any shape";
   std::string text;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -82,36 +82,37 @@ std::string Port::describe_shape() const {
   return '[' + text + ']';
 }
 
-Config to_config(const std::vector<Port>& ports) {
+Config to_config(const std::vector<ValueInfo>& infos) {
   Config list = Config::list();
-  for (const Port& port : ports) {
-    Config entry{{"name", port.name}, {"dtype", std::string(to_string(port.dtype))}};
+  for (const ValueInfo& info : infos) {
+    Config entry{{"name", info.name}, {"dtype", std::string(to_string(info.dtype))}};
     Config sizes = Config::list();
-    for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
-      sizes.push_back(port.shape[axis] != dynamic ? Config(port.shape[axis])
-                      : port.axis_names.empty()   ? Config("")
-                                                  : Config(port.axis_names[axis]));
+    for (std::size_t axis = 0; axis < info.shape.size(); ++axis) {
+      sizes.push_back(info.shape[axis] != dynamic ? Config(info.shape[axis])
+                      : info.axis_names.empty()   ? Config("")
+                                                  : Config(info.axis_names[axis]));
     }
-    list.push_back(port.has_rank ? entry.set("shape", sizes) : entry);
+    list.push_back(info.has_rank ? entry.set("shape", sizes) : entry);
   }
   return list;
 }
 
-std::vector<Port> ports_from(const Config& list) {
-  std::vector<Port> ports;
+std::vector<ValueInfo> infos_from(const Config& list) {
+  std::vector<ValueInfo> infos;
   for (const Config& entry : list.items()) {
-    Port& port = ports.emplace_back(Port{.name = entry.get<std::string>("name"),
-                                         .dtype = parse_dtype(entry.get<std::string>("dtype")),
-                                         .has_rank = entry.contains("shape")});
-    if (!port.has_rank) continue;
+    ValueInfo& info =
+        infos.emplace_back(ValueInfo{.name = entry.get<std::string>("name"),
+                                     .dtype = parse_dtype(entry.get<std::string>("dtype")),
+                                     .has_rank = entry.contains("shape")});
+    if (!info.has_rank) continue;
     for (const Config& size : entry["shape"].items()) {
       const bool is_dynamic = size.kind() == Config::Kind::text;
       if (!is_dynamic && size.as<Integer>() < 0) size.refuse("a size must not be negative");
-      port.shape.push_back(is_dynamic ? dynamic : size.as<Integer>());
-      port.axis_names.push_back(is_dynamic ? size.as<std::string>() : "");
+      info.shape.push_back(is_dynamic ? dynamic : size.as<Integer>());
+      info.axis_names.push_back(is_dynamic ? size.as<std::string>() : "");
     }
   }
-  return ports;
+  return infos;
 }
 
 Config to_config(const Graph& graph) {
@@ -122,7 +123,7 @@ Config to_config(const Graph& graph) {
 }
 
 Graph graph_from(const Config& table) {
-  Graph graph{ports_from(table["inputs"]), ports_from(table["outputs"]), {}};
+  Graph graph{infos_from(table["inputs"]), infos_from(table["outputs"]), {}};
   for (const Config& node : table["nodes"].items()) graph.nodes.push_back(node_from(node));
   return graph;
 }

@@ -17,7 +17,7 @@ using Names = std::vector<std::string>;
 constexpr Integer dynamic = -1;
 
 /// An input, an output or a stored tensor.
-struct Port {
+struct ValueInfo {
   std::string name;
   DType dtype = DType::float32;
   Shape shape = {};
@@ -36,7 +36,7 @@ struct Port {
 struct Node;
 
 struct Graph {
-  std::vector<Port> inputs, outputs;
+  std::vector<ValueInfo> inputs, outputs;
   std::vector<Node> nodes;
 };
 
@@ -53,8 +53,8 @@ struct Node {
   Names body_names = {};
 };
 
-Config to_config(const std::vector<Port>& ports);
-std::vector<Port> ports_from(const Config& list);
+Config to_config(const std::vector<ValueInfo>& infos);
+std::vector<ValueInfo> infos_from(const Config& list);
 /// A table of "inputs", "outputs" and "nodes".
 Config to_config(const Graph& graph);
 Graph graph_from(const Config& table);

@@ -1,6 +1,8 @@
 // An ONNX file as one of Glia's model files: which of its tensors are weights, and where they lie.
+#include <glia/text.hpp>
+
 #include "io/blame.hpp"
-#include "io/elements.hpp"
+#include "io/formats.hpp"
 #include "io/model_archive.hpp"
 #include "onnx/file.hpp"
 #include "onnx/interpreter.hpp"
@@ -82,7 +84,7 @@ void add_settings(const Graph& graph, NameSet& settings) {
 /// data.
 NameSet settings_in(const Graph& graph) {
   NameSet from_data, settings;
-  for (const Port& input : graph.inputs) from_data.insert(input.name);
+  for (const ValueInfo& input : graph.inputs) from_data.insert(input.name);
   const auto any_in = [](const NameSet& set, const Names& names) {
     return std::ranges::any_of(
         names, [&](const std::string& name) { return !name.empty() && set.contains(name); });
@@ -134,7 +136,7 @@ class Sorter {
  public:
   explicit Sorter(const File& file) : notes_(file.notes), settings_(settings_in(file.graph)) {
     for (const Initializer& each : file.initializers) taken_.insert(each.name);
-    for (const Port& input : file.graph.inputs) taken_.insert(input.name);
+    for (const ValueInfo& input : file.graph.inputs) taken_.insert(input.name);
     for (const Node& node : file.graph.nodes)
       taken_.insert(node.outputs.begin(), node.outputs.end());
     for (const Initializer& each : file.initializers) add(each);
@@ -148,7 +150,7 @@ class Sorter {
   }
 
   std::vector<Node> nodes;
-  std::vector<Port> parameters, buffers;
+  std::vector<ValueInfo> parameters, buffers;
   TensorMap state;
 
  private:
@@ -181,7 +183,7 @@ class Sorter {
     nodes.push_back({.op = "Constant", .outputs = {name}, .value = values});
   }
 
-  void add_cell(std::vector<Port>& cells, std::string name, const std::string& in_graph,
+  void add_cell(std::vector<ValueInfo>& cells, std::string name, const std::string& in_graph,
                 const Tensor& values) {
     if (name.starts_with(io::optimizer_prefix) || name.starts_with(io::training_prefix))
       name = '_' + name;
@@ -196,6 +198,17 @@ class Sorter {
   NameSet settings_, taken_;
 };
 
+/// Tools that edit a graph keep its metadata as they are.
+void require_ports(const std::vector<Signature::Port>& ports, const std::vector<ValueInfo>& infos,
+                   std::string_view role) {
+  Names stored(ports.size()), found(infos.size());
+  std::ranges::transform(ports, stored.begin(), &Signature::Port::name);
+  std::ranges::transform(infos, found.begin(), &ValueInfo::name);
+  if (stored == found) return;
+  fail("its graph has the {} {}, but its signature has {}; remove the metadata '{}'", role,
+       quoted_list(found), quoted_list(stored), io::signature_key);
+}
+
 Archive archive_of(const File& file) {
   require_support(file.graph, file.opset);
   const Sorter sorted(file);
@@ -206,8 +219,14 @@ Archive archive_of(const File& file) {
   const Config architecture{
       {"type", std::string(module_type)}, {"opset", file.opset}, {"graph", graph}};
   Archive archive = io::model_archive(with_dynamic_batch(architecture), {sorted.state});
-  if (const auto schema = file.notes.find(io::schema_key); schema != file.notes.end()) {
-    archive.set_text(schema->first, schema->second);
+  if (const std::string_view signature = note(file.notes, io::signature_key); !signature.empty()) {
+    archive.set_text(io::signature_key, std::string(signature));
+    const Signature stored = Signature::from_config(config_from_json(signature, "its signature"));
+    require_ports(stored.input_ports, file.graph.inputs, "inputs");
+    require_ports(stored.output_ports, file.graph.outputs, "outputs");
+  } else if (const std::string_view schema = note(file.notes, io::schema_key); !schema.empty()) {
+    archive.set_text(io::schema_key, std::string(schema));
+    archive.set_text(io::version_key, "1");
   }
   return archive;
 }
@@ -218,7 +237,7 @@ Archive read_model(io::Source& source) {
   const fs::path path = dynamic_cast<io::InputFile*>(&source) != nullptr ? source.name() : "";
   return io::blaming(source.name(), [&] {
     const auto read = [&](const StoredTensor& stored) { return read_stored(stored, path); };
-    return archive_of(codec().decode(source.read_rest(), read));
+    return archive_of(file_codec().decode(source.read_rest(), read));
   });
 }
 

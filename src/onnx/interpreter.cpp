@@ -33,7 +33,7 @@ void note_uses(const Node& node, const Node* user, LastUses& uses) {
   for (const std::string& name : node.inputs) uses[name] = user;
   for (const Graph& body : node.bodies) {
     for (const Node& inner : body.nodes) note_uses(inner, user, uses);
-    for (const Port& output : body.outputs) uses[output.name] = user;
+    for (const ValueInfo& output : body.outputs) uses[output.name] = user;
   }
 }
 
@@ -107,7 +107,7 @@ Values run(const Graph& graph, const Values& inputs, Scope scope) {
   for (std::size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
   LastUses last_uses;
   for (const Node& node : graph.nodes) note_uses(node, &node, last_uses);
-  for (const Port& output : graph.outputs) last_uses[output.name] = nullptr;
+  for (const ValueInfo& output : graph.outputs) last_uses[output.name] = nullptr;
   for (const Node& node : graph.nodes) {
     try {
       run_node(node, scope);
@@ -120,7 +120,7 @@ Values run(const Graph& graph, const Values& inputs, Scope scope) {
     }
   }
   Values outputs;
-  for (const Port& output : graph.outputs) outputs.push_back(scope[output.name]);
+  for (const ValueInfo& output : graph.outputs) outputs.push_back(scope[output.name]);
   return outputs;
 }
 

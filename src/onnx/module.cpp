@@ -2,10 +2,12 @@
 
 #include "compile/literal_trace.hpp"
 #include "core/arithmetic.hpp"
+#include "ir/deferred.hpp"
+#include "ir/views.hpp"
 #include "nn/builtin.hpp"
 #include "onnx/interpreter.hpp"
-
-#include <numeric>
+#include "onnx/traits.hpp"
+#include "signature/fields.hpp"
 
 namespace glia::onnx {
 namespace {
@@ -15,15 +17,12 @@ struct Program {
   explicit Program(const Config& config)
       : opset(config.get<Integer>("opset")),
         graph(graph_from(config["graph"])),
-        cells(ports_from(config["graph"]["parameters"])),
+        cells(infos_from(config["graph"]["parameters"])),
         parameter_count(cells.size()),
-        batch(config.get<Integer>("batch", 0)),
-        joins_outputs(config.get("joins_outputs", false)) {
+        batch(config.get<Integer>("batch", 0)) {
     require_support(graph, opset);
-    for (Port& buffer : ports_from(config["graph"]["buffers"])) cells.push_back(std::move(buffer));
-    if (const Config* shapes = config.find("input_shapes")) {
-      for (const Config& shape : shapes->items()) input_shapes.push_back(shape.as<Axes>());
-    }
+    for (ValueInfo& buffer : infos_from(config["graph"]["buffers"]))
+      cells.push_back(std::move(buffer));
   }
 
   /// `stored` has the values of the cells. The graph follows the first to another real dtype.
@@ -65,90 +64,87 @@ struct Program {
     return outputs;
   }
 
+  /// The graph on cells without elements, for tracing.
+  Tensors run_blank(const Tensors& inputs) const {
+    Tensors stored;
+    for (const ValueInfo& cell : cells) stored.push_back(placeholder({cell.shape, cell.dtype}));
+    return run_with(stored, inputs);
+  }
+
   Integer opset;
   Graph graph;
   /// The parameters, and then the buffers.
-  std::vector<Port> cells;
+  std::vector<ValueInfo> cells;
   std::size_t parameter_count;
   Integer batch;
-  std::vector<Shape> input_shapes;
-  bool joins_outputs;
 };
 
 class Imported : public nn::Layer<Imported> {
  public:
   explicit Imported(const Config& config)
       : Layer(config), program_(std::make_shared<const Program>(config)) {
-    for (const Port& cell : program_->cells) {
-      const Tensor blank = zeros(cell.shape, cell.dtype);
+    for (const ValueInfo& cell : program_->cells) {
+      Tensor blank = ir::constant(0, {cell.shape, cell.dtype});
+      if (ir::is_deferring()) blank = ir::deferred(blank);
       if (parameters_.size() < program_->parameter_count) {
         parameters_.emplace_back(blank);
       } else {
         buffers_.emplace_back(blank);
       }
     }
+    nn::Traits own = traits_of(graph(), [&](const Tensors& x) { return program_->run_blank(x); });
+    own.batch_size = program_->batch;
+    traits_ = std::make_shared<const nn::Traits>(std::move(own));
   }
 
+  const Graph& graph() const { return program_->graph; }
+
  protected:
-  Tensors forward_many(const Tensors& given) const override {
-    const Tensors inputs = program_->input_shapes.empty() ? given : separated(given);
+  Tensors forward_many(const Tensors& inputs) const override {
     check(inputs);
     Tensors stored(parameters_.begin(), parameters_.end());
     stored.insert(stored.end(), buffers_.begin(), buffers_.end());
     Tensors outputs = program_->batch > 0 ? program_->run_in_batches(stored, inputs)
                                           : program_->run_with(stored, inputs);
     for (Tensor& output : outputs) output = output.to(device());
-    return program_->joins_outputs ? Tensors{joined(outputs, inputs.at(0).size(0))} : outputs;
+    return outputs;
   }
 
   void members(nn::Members& members) override {
-    auto port = program_->cells.begin();
-    for (Parameter& parameter : parameters_) members.add(port++->name, parameter);
-    for (Buffer& buffer : buffers_) members.add(port++->name, buffer);
+    auto info = program_->cells.begin();
+    for (Parameter& parameter : parameters_) members.add(info++->name, parameter);
+    for (Buffer& buffer : buffers_) members.add(info++->name, buffer);
+  }
+
+  void declare(nn::Traits& traits) const override {
+    traits = *traits_;
+    if (parameters_.empty()) return;
+    for (std::vector<Field>* fields : {&traits.declared.inputs, &traits.declared.outputs}) {
+      for (Field& field : *fields) {
+        if (field.dtype == program_->cells[0].dtype) field.dtype = parameters_[0].dtype();
+      }
+    }
   }
 
  private:
   void check(const Tensors& inputs) const {
-    const std::vector<Port>& ports = program_->graph.inputs;
-    require_inputs(inputs, ports.size(), ports.size());
-    for (std::size_t i = 0; i < ports.size(); ++i) {
-      if (ports[i].takes(inputs[i].shape()) &&
-          (is_floating(ports[i].dtype) || !is_floating(inputs[i].dtype())))
+    const std::vector<ValueInfo>& infos = graph().inputs;
+    require_inputs(inputs, infos.size(), infos.size());
+    for (std::size_t i = 0; i < infos.size(); ++i) {
+      if (infos[i].takes(inputs[i].shape()) &&
+          (is_floating(infos[i].dtype) || !is_floating(inputs[i].dtype())))
         continue;
       fail<InputError>(
-          "the input '{}' must be {} {}, not {}{}", ports[i].name, ports[i].dtype,
-          ports[i].describe_shape(), inputs[i].type(),
-          ports[i].shape.size() == inputs[i].rank() && !ports[i].takes(inputs[i].shape())
+          "the input '{}' must be {} {}, not {}{}", infos[i].name, infos[i].dtype,
+          infos[i].describe_shape(), inputs[i].type(),
+          infos[i].shape.size() == inputs[i].rank() && !infos[i].takes(inputs[i].shape())
               ? "; for other sizes, export it with dynamic axes"
               : "");
     }
   }
 
-  Tensors separated(const Tensors& given) const {
-    require_inputs(given, 1, 1);
-    Shape widths;
-    for (const Shape& shape : program_->input_shapes) widths.push_back(shape.numel());
-    Tensors inputs = split(flatten(given[0], 1), widths, 1);
-    for (std::size_t i = 0; i < inputs.size() && i < program_->graph.inputs.size(); ++i) {
-      inputs[i] = unflatten(inputs[i], 1, program_->input_shapes[i]);
-      if (const DType dtype = program_->graph.inputs[i].dtype; !is_floating(dtype))
-        inputs[i] = inputs[i].to(dtype);
-    }
-    return inputs;
-  }
-
-  Tensor joined(Tensors outputs, Integer samples) const {
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      if (outputs[i].rank() == 0 || outputs[i].size(0) != samples) {
-        fail<InputError>("the output '{}' is {}, and has no row for each of {} samples",
-                         program_->graph.outputs[i].name, outputs[i].shape(), samples);
-      }
-      outputs[i] = flatten(unsqueeze(outputs[i], -1), 1).to(outputs[0].dtype());
-    }
-    return concat(outputs, 1);
-  }
-
   std::shared_ptr<const Program> program_;
+  std::shared_ptr<const nn::Traits> traits_;
   std::vector<Parameter> parameters_;
   std::vector<Buffer> buffers_;
 };
@@ -177,51 +173,28 @@ std::vector<Node> with_open_reshapes(const std::vector<Node>& nodes, Integer bat
 
 }  // namespace
 
-std::vector<Port> inputs_of(const Config& architecture) {
-  return ports_from(architecture["graph"]["inputs"]);
-}
-std::vector<Port> outputs_of(const Config& architecture) {
-  return ports_from(architecture["graph"]["outputs"]);
-}
-
-std::string likest_layer(const Config& architecture) {
-  const std::vector<Port> inputs = inputs_of(architecture);
-  if (inputs.size() == 1 && !is_floating(inputs[0].dtype)) return "embedding";
-  if (inputs.size() == 1 && inputs[0].shape.size() > 2 && inputs[0].shape[1] == dynamic)
-    return "linear";
-  const auto convolves = [](const Config& node) {
-    return node.get<std::string>("op").starts_with("Conv");
-  };
-  return std::ranges::any_of(architecture["graph"]["nodes"].items(), convolves) ? "conv" : "linear";
-}
-
-bool takes_samples(const nn::Module& model, const std::vector<TensorType>& samples) {
-  if (model.config().contains("batch")) return true;
-
-  return !samples.empty() &&
-         ir::keeps_samples_apart([&](const Tensors& inputs) { return model.call(inputs); },
-                                 samples);
+const Graph* graph_of(const nn::Module& model) {
+  // The copy shares its program with the model.
+  return model.is<Imported>() ? &model.as<Imported>().graph() : nullptr;
 }
 
 Config with_dynamic_batch(Config architecture) {
   Program program(architecture);
   Graph& graph = program.graph;
-  if (graph.inputs.empty() || !std::ranges::all_of(graph.inputs, &Port::has_fixed_samples))
+  if (graph.inputs.empty() || !std::ranges::all_of(graph.inputs, &ValueInfo::has_fixed_samples))
     return architecture;
   const Integer batch = graph.inputs[0].shape[0];
-  for (std::vector<Port>* ports : {&graph.inputs, &graph.outputs}) {
-    for (Port& port : *ports) {
-      if (batch < 1 || port.shape.empty() || port.shape[0] != batch) return architecture;
-      port.shape[0] = dynamic;
-      port.axis_names[0] = "batch";
+  for (std::vector<ValueInfo>* infos : {&graph.inputs, &graph.outputs}) {
+    for (ValueInfo& info : *infos) {
+      if (batch < 1 || info.shape.empty() || info.shape[0] != batch) return architecture;
+      info.shape[0] = dynamic;
+      info.axis_names[0] = "batch";
     }
   }
   std::vector<TensorType> samples;
-  for (const Port& input : graph.inputs)
+  for (const ValueInfo& input : graph.inputs)
     samples.push_back({input.shape.range(1, input.shape.size()), input.dtype});
-  Tensors stored;
-  for (const Port& cell : program.cells) stored.push_back(placeholder({cell.shape, cell.dtype}));
-  const auto function = [&](const Tensors& x) { return program.run_with(stored, x); };
+  const auto function = [&](const Tensors& x) { return program.run_blank(x); };
 
   const std::vector<Node> as_given = graph.nodes;
   if (!ir::keeps_samples_apart(function, samples)) {
@@ -242,6 +215,6 @@ Config with_dynamic_batch(Config architecture) {
 
 std::vector<glia::nn::ModuleType> glia::nn::onnx_types() {
   return {{std::string(onnx::module_type),
-           {"opset", "graph", "batch", "input_shapes", "joins_outputs"},
+           {"opset", "graph", "batch"},
            [](const Blueprint& config) { return onnx::Imported(config); }}};
 }

@@ -36,11 +36,11 @@ class OnnxImport : public ::testing::Test {
   /// A model from "x" to "y".
   nn::Module model_of(const Shape& shape, std::vector<onnx::Node> nodes,
                       std::int64_t opset = 18) const {
-    const onnx::Port x{"x", DType::float32, shape, onnx::Names(shape.size())};
-    onnx::Port y = x;
+    const onnx::ValueInfo x{"x", DType::float32, shape, onnx::Names(shape.size())};
+    onnx::ValueInfo y = x;
     y.name = "y";
     return load_model(scratch.write(
-        "made.onnx", onnx::codec().encode({opset, {{x}, {y}, std::move(nodes)}, {}, {}})));
+        "made.onnx", onnx::file_codec().encode({opset, {{x}, {y}, std::move(nodes)}, {}, {}})));
   }
 
   /// A copy of the LSTM whose weights are said to be there.

@@ -3,7 +3,6 @@
 #include <glia/autodiff.hpp>
 
 #include "core/output_file.hpp"
-#include "core/settings.hpp"
 #include "onnx/export/constants.hpp"
 #include "onnx/export/primitives.hpp"
 #include "onnx/export/probes.hpp"
@@ -14,26 +13,26 @@ namespace glia {
 namespace onnx {
 namespace {
 
-std::vector<Port> input_ports(const TensorMap& examples, const OnnxOptions& options) {
-  std::vector<Port> ports;
+std::vector<ValueInfo> input_infos(const TensorMap& examples, const OnnxOptions& options) {
+  std::vector<ValueInfo> infos;
   for (const auto& [name, example] : examples) {
-    ports.push_back({name, written_dtype(example.dtype()), example.shape(), Names(example.rank())});
+    infos.push_back({name, written_dtype(example.dtype()), example.shape(), Names(example.rank())});
   }
   for (const auto& [name, axes] : options.dynamic_axes) {
     if (axes.size() > examples[name].rank()) fail("'{}' has fewer than {} axes", name, axes.size());
-    Port& port = *std::ranges::find(ports, name, &Port::name);
+    ValueInfo& info = *std::ranges::find(infos, name, &ValueInfo::name);
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-      port.axis_names[axis] = axes[axis];
-      if (!axes[axis].empty()) port.shape[axis] = dynamic;
+      info.axis_names[axis] = axes[axis];
+      if (!axes[axis].empty()) info.shape[axis] = dynamic;
     }
   }
-  return ports;
+  return infos;
 }
 
 /// Writes the nodes that the probes share.
 class Translator {
  public:
-  Translator(const std::vector<ir::LiteralTrace>& probes, const std::vector<Port>& inputs,
+  Translator(const std::vector<ir::LiteralTrace>& probes, const std::vector<ValueInfo>& inputs,
              const Names& reserved)
       : probes_(probes), wiring_(reserved, probes.size()) {
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -82,16 +81,16 @@ class Translator {
     }
   }
 
-  File finish(std::vector<Port> inputs, const Names& output_names) {
-    std::vector<Port> outputs;
+  File finish(std::vector<ValueInfo> inputs, const Names& output_names) {
+    std::vector<ValueInfo> outputs;
     Names results;
     for (std::size_t i = 0; i < output_names.size(); ++i) {
       const Wire wire = wiring_.whole(
           wire_of(twins([&](const ir::LiteralTrace& trace) { return trace.results[i]; })));
-      Port& port = outputs.emplace_back(Port{output_names[i], written_dtype(wire.dtype)});
+      ValueInfo& info = outputs.emplace_back(ValueInfo{output_names[i], written_dtype(wire.dtype)});
       for (const Series& size : wire.shape) {
-        port.shape.push_back(is_fixed(size) ? size[0] : dynamic);
-        port.axis_names.push_back(axis_names_[size]);
+        info.shape.push_back(is_fixed(size) ? size[0] : dynamic);
+        info.axis_names.push_back(axis_names_[size]);
       }
       results.push_back(wire.name);
     }
@@ -135,10 +134,12 @@ class Translator {
   std::map<Series, std::string> axis_names_;
 };
 
+}  // namespace
+
 File translate(const std::function<TensorMap(const TensorMap&)>& function,
                const TensorMap& examples, const OnnxOptions& options,
                const nn::Named<Parameter>& weights) {
-  const std::vector<Port> inputs = input_ports(examples, options);
+  const std::vector<ValueInfo> inputs = input_infos(examples, options);
   std::vector<TensorType> types;
   for (const auto& [name, example] : examples) types.push_back(example.type());
   Names output_names;
@@ -167,17 +168,11 @@ File translate(const std::function<TensorMap(const TensorMap&)>& function,
   return translator.finish(inputs, output_names);
 }
 
-}  // namespace
-
-void write_model(const std::function<TensorMap(const TensorMap&)>& function,
-                 const TensorMap& examples, const std::string& path, const OnnxOptions& options,
-                 const nn::Named<Parameter>& weights, const Notes& notes) {
-  const Codec& protobuf = codec();
+void write_model(const std::string& path, const std::function<File()>& make) {
+  const FileCodec& codec = file_codec();
   std::string bytes;
   try {
-    File file = translate(function, examples, options, weights);
-    file.notes = notes;
-    bytes = protobuf.encode(file);
+    bytes = codec.encode(make());
   } catch (const Error& error) {
     fail<InputError>("cannot export to {}: {}", path, error.what());
   }
@@ -188,22 +183,7 @@ void write_model(const std::function<TensorMap(const TensorMap&)>& function,
 
 void export_onnx(const std::function<TensorMap(const TensorMap&)>& function,
                  const TensorMap& examples, const std::string& path, const OnnxOptions& options) {
-  onnx::write_model(function, examples, path, options);
-}
-
-void export_onnx(const nn::Module& model, const TensorMap& examples, const std::string& path,
-                 const OnnxOptions& options) {
-  const Setting evaluating(&Settings::evaluates, true);
-  const auto by_name = [&](const TensorMap& inputs) {
-    std::vector<Tensor> arguments;
-    for (const auto& [name, input] : inputs) arguments.push_back(input);
-    TensorMap outputs;
-    for (const Tensor& output : model.call(arguments)) {
-      outputs.set(outputs.empty() ? "output" : fmt::format("output_{}", outputs.size()), output);
-    }
-    return outputs;
-  };
-  onnx::write_model(by_name, examples, path, options, model.named_parameters());
+  onnx::write_model(path, [&] { return onnx::translate(function, examples, options, {}); });
 }
 
 }  // namespace glia

@@ -6,9 +6,12 @@
 
 namespace glia::onnx {
 
-/// As `export_onnx`. `weights` gives parameters their names, and `notes` become the metadata.
-void write_model(const std::function<TensorMap(const TensorMap&)>& function,
-                 const TensorMap& examples, const std::string& path, const OnnxOptions& options,
-                 const nn::Named<Parameter>& weights = {}, const Notes& notes = {});
+/// What `export_onnx` writes of a function. `weights` gives parameters their names.
+File translate(const std::function<TensorMap(const TensorMap&)>& function,
+               const TensorMap& examples, const OnnxOptions& options,
+               const nn::Named<Parameter>& weights);
+
+/// Writes the file that `make` gives. Its errors name the path.
+void write_model(const std::string& path, const std::function<File()>& make);
 
 }  // namespace glia::onnx

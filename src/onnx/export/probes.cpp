@@ -65,7 +65,7 @@ std::vector<Shape> candidates_for(Integer example) {
 class Prober {
  public:
   Prober(const ir::LiteralTrace::Function& function, const std::vector<TensorType>& examples,
-         const std::vector<Port>& inputs)
+         const std::vector<ValueInfo>& inputs)
       : function_(function), examples_(examples), inputs_(inputs) {
     each_named_axis([&](const std::string& name, std::size_t input, std::size_t axis) {
       const Integer size = examples[input].shape[axis],
@@ -161,7 +161,7 @@ class Prober {
 
   const ir::LiteralTrace::Function& function_;
   const std::vector<TensorType>& examples_;
-  const std::vector<Port>& inputs_;
+  const std::vector<ValueInfo>& inputs_;
   AxisSizes usual_;
   std::vector<Integer> outline_;
   /// What the function threw last.
@@ -172,7 +172,7 @@ class Prober {
 
 std::vector<ir::LiteralTrace> probe(const ir::LiteralTrace::Function& function,
                                     const std::vector<TensorType>& examples,
-                                    const std::vector<Port>& inputs) {
+                                    const std::vector<ValueInfo>& inputs) {
   return Prober(function, examples, inputs).run();
 }
 

@@ -9,6 +9,6 @@ namespace glia::onnx {
 /// the same nodes, in the same order; it throws if the function does not allow that.
 std::vector<ir::LiteralTrace> probe(const ir::LiteralTrace::Function& function,
                                     const std::vector<TensorType>& examples,
-                                    const std::vector<Port>& inputs);
+                                    const std::vector<ValueInfo>& inputs);
 
 }  // namespace glia::onnx

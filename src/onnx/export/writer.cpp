@@ -51,7 +51,8 @@ std::string Writer::weight(const std::string& name, const Tensor& values) {
   return weights_.back().name;
 }
 
-File Writer::finish(std::vector<Port> inputs, std::vector<Port> outputs, const Names& results) && {
+File Writer::finish(std::vector<ValueInfo> inputs, std::vector<ValueInfo> outputs,
+                    const Names& results) && {
   std::set<std::string> needed;
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     nodes_.push_back({"Identity", {results[i]}, {outputs[i].name}});

@@ -33,7 +33,8 @@ class Writer {
   std::string weight(const std::string& name, const Tensor& values);
 
   /// `results` are the values of the outputs.
-  File finish(std::vector<Port> inputs, std::vector<Port> outputs, const Names& results) &&;
+  File finish(std::vector<ValueInfo> inputs, std::vector<ValueInfo> outputs,
+              const Names& results) &&;
 
  private:
   std::string unused_name(const std::string& stem);

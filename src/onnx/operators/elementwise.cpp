@@ -1,6 +1,7 @@
 // Operators that work on each element by itself.
 #include "ir/views.hpp"
 #include "onnx/interpreter.hpp"
+#include "ops/constants.hpp"
 
 #include <cmath>
 

@@ -1,3 +1,4 @@
 #include "onnx/protobuf/codec.hpp"
 
-extern "C" const glia::onnx::Codec glia_onnx_codec{glia::onnx::decode, glia::onnx::encode};
+extern "C" GLIA_PRIVATE_API const glia::onnx::FileCodec glia_onnx_codec{glia::onnx::decode,
+                                                                        glia::onnx::encode};

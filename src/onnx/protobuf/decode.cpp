@@ -68,17 +68,17 @@ class Decoder {
       stored.insert(initializer.name());
     Graph graph;
     for (const proto::ValueInfoProto& input : message.input()) {
-      if (!stored.contains(input.name())) graph.inputs.push_back(port_of(input, is_main));
+      if (!stored.contains(input.name())) graph.inputs.push_back(info_of(input, is_main));
     }
     for (const proto::ValueInfoProto& output : message.output())
-      graph.outputs.push_back(port_of(output, is_main));
+      graph.outputs.push_back(info_of(output, is_main));
     for (const proto::NodeProto& node : message.node()) graph.nodes.push_back(node_of(node));
     return graph;
   }
 
  private:
   /// Only the main graph's types matter.
-  static Port port_of(const proto::ValueInfoProto& message, bool is_main) {
+  static ValueInfo info_of(const proto::ValueInfoProto& message, bool is_main) {
     if (!is_main) return {.name = message.name(), .has_rank = false};
     if (!message.type().has_tensor_type()) {
       fail(
@@ -86,15 +86,15 @@ class Decoder {
           message.name());
     }
     const auto& type = message.type().tensor_type();
-    Port port{.name = message.name(),
-              .dtype = element_type(Integer{type.elem_type()}).dtype,
-              .has_rank = type.has_shape()};
+    ValueInfo info{.name = message.name(),
+                   .dtype = element_type(Integer{type.elem_type()}).dtype,
+                   .has_rank = type.has_shape()};
     for (const auto& axis : type.shape().dim()) {
-      port.shape.push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value()
+      info.shape.push_back(axis.has_dim_value() && axis.dim_value() >= 0 ? axis.dim_value()
                                                                          : dynamic);
-      port.axis_names.push_back(axis.dim_param());
+      info.axis_names.push_back(axis.dim_param());
     }
-    return port;
+    return info;
   }
 
   Graph body_of(const proto::GraphProto& message) const {

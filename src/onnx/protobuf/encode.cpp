@@ -10,17 +10,18 @@ void put(const Tensor& values, proto::TensorProto& message) {
   message.mutable_raw_data()->assign(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
 
-void put(const Port& port, proto::ValueInfoProto& message) {
-  message.set_name(port.name);
+void put(const ValueInfo& info, proto::ValueInfoProto& message) {
+  message.set_name(info.name);
   auto& type = *message.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(element_type(port.dtype).code);
+  type.set_elem_type(element_type(info.dtype).code);
+  if (!info.has_rank) return;
   proto::TensorShapeProto& shape = *type.mutable_shape();
-  for (std::size_t axis = 0; axis < port.shape.size(); ++axis) {
+  for (std::size_t axis = 0; axis < info.shape.size(); ++axis) {
     auto& size = *shape.add_dim();
-    if (port.shape[axis] != dynamic) {
-      size.set_dim_value(port.shape[axis]);
-    } else if (!port.axis_names[axis].empty()) {
-      size.set_dim_param(port.axis_names[axis]);
+    if (info.shape[axis] != dynamic) {
+      size.set_dim_value(info.shape[axis]);
+    } else if (!info.axis_names[axis].empty()) {
+      size.set_dim_param(info.axis_names[axis]);
     }
   }
 }
@@ -69,8 +70,8 @@ std::string encode(const File& file) {
   }
   proto::GraphProto& graph = *model.mutable_graph();
   graph.set_name("main");
-  for (const Port& input : file.graph.inputs) put(input, *graph.add_input());
-  for (const Port& output : file.graph.outputs) put(output, *graph.add_output());
+  for (const ValueInfo& input : file.graph.inputs) put(input, *graph.add_input());
+  for (const ValueInfo& output : file.graph.outputs) put(output, *graph.add_output());
   for (const Node& node : file.graph.nodes) put(node, *graph.add_node());
   for (const Initializer& initializer : file.initializers) {
     proto::TensorProto& message = *graph.add_initializer();

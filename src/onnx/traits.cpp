@@ -1,0 +1,98 @@
+#include "onnx/traits.hpp"
+
+#include "signature/fields.hpp"
+
+#include <algorithm>
+
+namespace glia::onnx {
+namespace {
+
+/// Whether an exporter made the name up, as it does "input.1", "output_0", "onnx::Gemm_0" and "17".
+bool is_placeholder_name(const std::string& name) {
+  const std::string stem = name.substr(0, name.find_last_not_of("0123456789._") + 1);
+  return stem.empty() || stem == "input" || stem == "output" || name.starts_with("onnx::");
+}
+
+/// The same for first axes that are sure to have the same size.
+std::string rows_of(const ValueInfo& info) {
+  if (info.has_rank && info.shape.empty()) return "";
+  if (info.has_rank && info.shape[0] != dynamic) return std::to_string(info.shape[0]) + " rows";
+  return info.has_rank && !info.axis_names[0].empty() ? info.axis_names[0] : info.name + " rows";
+}
+
+/// `samples` is the name that the graph has for the rows of its first input.
+std::vector<Field> declared_fields(const std::vector<ValueInfo>& infos,
+                                   const std::string& samples) {
+  std::vector<Field> fields;
+  for (const ValueInfo& info : infos) {
+    const std::string rows = rows_of(info);
+    fields.push_back({.name = info.name,
+                      .shape = !info.has_rank ? Shape{dynamic}
+                               : rows.empty() ? Shape()
+                                              : sample_shape(info.shape),
+                      .kind = is_floating(info.dtype) ? Kind::real : Kind::index,
+                      .dtype = info.dtype,
+                      .index_count = info.dtype == DType::uint8     ? 256
+                                     : info.dtype == DType::boolean ? 2
+                                                                    : 0,
+                      .rows = !rows.empty() && rows == samples ? "batch"
+                              : rows == "batch"                ? "other rows"
+                                                               : rows,
+                      .is_named = infos.size() > 1 && !is_placeholder_name(info.name),
+                      .has_any_shape = !info.has_rank});
+  }
+  return fields;
+}
+
+/// Exporters often give an output's axes names of their own, or no shape at all.
+void clarify_outputs(Signature& declared, const Graph& graph,
+                     const ir::LiteralTrace::Function& function) {
+  const bool are_inputs_fixed = std::ranges::all_of(declared.inputs, glia::is_fixed, &Field::shape);
+  const auto is_clear = [&](const Field& output) {
+    return std::ranges::count(declared.inputs, output.rows, &Field::rows) > 0 &&
+           (!are_inputs_fixed || glia::is_fixed(output.shape));
+  };
+  if (graph.inputs.empty() || std::ranges::all_of(declared.outputs, is_clear)) return;
+  std::vector<TensorType> types;
+  for (const ValueInfo& input : graph.inputs) {
+    if (input.shape.empty() || input.shape[0] != dynamic) return;
+    types.push_back({sample_shape(input.shape), input.dtype});
+    std::ranges::replace(types.back().shape, dynamic, usual_size);
+  }
+  if (!ir::keeps_samples_apart(function, types)) return;
+  for (std::vector<Field>* fields : {&declared.inputs, &declared.outputs}) {
+    for (Field& field : *fields) field.rows = "batch";
+  }
+  if (!are_inputs_fixed) return;
+  for (TensorType& type : types) type.shape.insert(0, 2);
+  const ir::LiteralTrace trace(function, types);
+  for (std::size_t i = 0; i < declared.outputs.size(); ++i) {
+    declared.outputs[i].shape = sample_shape(trace.results[i]);
+    declared.outputs[i].has_any_shape = false;
+  }
+}
+
+}  // namespace
+
+nn::Traits traits_of(const Graph& graph, const ir::LiteralTrace::Function& function) {
+  const auto leader = std::ranges::find_if_not(graph.inputs, &std::string::empty, rows_of);
+  const std::string samples = leader == graph.inputs.end() ? "" : rows_of(*leader);
+  nn::Traits traits{.declared = {declared_fields(graph.inputs, samples),
+                                 declared_fields(graph.outputs, samples)}};
+  clarify_outputs(traits.declared, graph, function);
+  const bool convolves = std::ranges::any_of(
+      graph.nodes, [](const Node& node) { return node.op.starts_with("Conv"); });
+  for (const Field& field : traits.declared.inputs) {
+    const bool is_sequence = field.shape.size() > 1 && field.shape[0] == dynamic;
+    const bool is_index = field.kind == Kind::index;
+    const bool has_rank = !field.has_any_shape && !field.rows.empty();
+    traits.inputs.push_back({.has_channels_last = !convolves || is_sequence ||
+                                                  (is_index && field.dtype != DType::uint8),
+                             .rank = has_rank ? std::ssize(field.shape) + 1 : 0,
+                             .takes_indices = is_index,
+                             .index_count = field.index_count});
+  }
+  return traits;
+}
+
+}  // namespace glia::onnx
