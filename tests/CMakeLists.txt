@@ -23,12 +23,13 @@ function(glia_test folder)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
 
-foreach(folder core memory ops cpu autodiff allocation nn optim testing reference signature serve
-               train job cli large)
+foreach(folder core memory ops cpu autodiff allocation nn optim testing reference serve train job
+               cli large)
   glia_test(${folder})
 endforeach()
 glia_test(compile OpenMP::OpenMP_CXX)
 glia_test(c OpenMP::OpenMP_CXX)
+glia_test(signature $<TARGET_NAME_IF_EXISTS:PkgConfig::NetCDF>)
 glia_test(io ZLIB::ZLIB)
 target_include_directories(io_test SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 set(skipped "  SKIPPED ")

@@ -65,9 +65,8 @@ def main() -> None:
             subprocess.run(["bash", "-exc", commands], cwd=folder, env=environment, check=True)
 
         (folder / "fragments.cpp").write_text(fragments_of(pages))
-        run(
-            f"mpicxx -std=c++20 -fsyntax-only -I{prefix}/include -I'{ROOT}/tests/docs' fragments.cpp"
-        )
+        includes = f"-I{prefix}/include -I'{ROOT}/tests/docs'"
+        run(f"mpicxx -std=c++20 -fsyntax-only {includes} fragments.cpp")
         for block in (block for page in pages for block in blocks_of(page)):
             if block.language == "cpp" and block.is_program():
                 (folder / "main.cpp").write_text(block.place + block.text)

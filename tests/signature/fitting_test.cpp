@@ -1,0 +1,160 @@
+#include <glia/data.hpp>
+#include <glia/nn.hpp>
+#include <glia/ops.hpp>
+
+#include "support/expect.hpp"
+
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+using enum Signature::Normalization;
+
+nn::Module fitted(const nn::Module& network, const Signature& signature, const TensorMap& data) {
+  nn::Module model = network.with_signature(signature);
+  fit_signature(model, Dataset(data));
+  return model;
+}
+
+/// A model from "x" to "y" that ends in this layer.
+nn::Module ending_in(const nn::Module& last, const Tensor& y,
+                     Signature::Normalization method = standard) {
+  const Signature signature{.inputs = {{"x", {}, standard}}, .outputs = {{"y", {}, method}}};
+  return fitted(nn::Sequential{nn::Linear(1, 1), last}, signature,
+                {{"x", randn(y.shape())}, {"y", y}});
+}
+
+TEST(Fitting, MeasuresEachColumnWhateverItsOffset) {
+  const Tensor steps = tensor({0.0, 10.0, 20.0, 30.0}).to(DType::float64);
+  const TensorMap inputs{{"time", steps + 1.7e9}, {"speed", steps}}, targets{{"drag", -steps}};
+  Signature signature = Signature::of(inputs, targets, standard);
+  signature.inputs[1].normalize = minmax;
+  const auto found = fitted(nn::Linear(2, 1), signature,
+                            {{"drag", -steps}, {"speed", steps}, {"time", inputs["time"]}})
+                         .signature();
+  EXPECT_EQ(found->inputs[0].shift, std::vector{1.7e9 + 15});
+  EXPECT_DOUBLE_EQ(found->inputs[0].scale[0], std::sqrt(125));
+  EXPECT_EQ(found->inputs[1].scale, std::vector{30.0});
+  EXPECT_EQ(found->outputs[0].min, std::vector{-30.0});
+}
+
+TEST(Fitting, TheModuleWorksInTheUnitsOfTheData) {
+  const Tensor x = tensor({100.0, 200.0, 300.0});
+  const nn::Module model = fitted(nn::Identity(), Signature::of({{"x", x}}, {{"y", x}}, standard),
+                                  {{"x", x}, {"y", 2 * x}});
+  EXPECT_TRUE(holds(model(tensor({300.0})), {600}, 1e-6));
+  EXPECT_TRUE(holds(model.clone()(tensor({300.0})), {600}, 1e-6));
+  EXPECT_TRUE(holds(model.without_signature()(tensor({300.0})), {300}));
+
+  fit_signature(model, Dataset(TensorMap{{"x", 10 * x}, {"y", x}}));
+  EXPECT_TRUE(holds(model(tensor({300.0})), {600}, 1e-6));
+  EXPECT_EQ(model.signature()->inputs[0].max, std::vector{3000.0});
+}
+
+TEST(Fitting, ACompiledCallFollowsTheFit) {
+  const Tensor x = tensor({1.0, 3.0});
+  const nn::Module model =
+      nn::Identity().with_signature(Signature::of({{"x", x}}, {{"y", x}}, standard));
+  fit_signature(model, Dataset(TensorMap{{"x", ones({2})}, {"y", 2 * x}}));
+  const auto call = compile([&](const Tensor& input) { return model(input); });
+  EXPECT_TRUE(holds(call(x), {4, 4}));
+  // The constant input begins to vary.
+  fit_signature(model, Dataset(TensorMap{{"x", x}, {"y", 2 * x}}));
+  EXPECT_TRUE(holds(call(x), {4, 6}));
+}
+
+TEST(Fitting, TheBoundsOfTheLastLayerHoldInTheUnitsOfTheData) {
+  const Tensor y = tensor({0.05, 0.5, 0.95}), far = tensor({-1e4, 1e4});
+  const nn::Module squares = nn::Lambda([](const Tensor& x) { return x * x; });
+  for (const nn::Module& last : std::vector<nn::Module>{nn::Softplus(), nn::ReLU(), squares}) {
+    EXPECT_EQ(ending_in(last, 1e-6 * y).signature()->outputs[0].shift, std::vector{0.0});
+    EXPECT_LT(ending_in(last, 1e-6 * y).signature()->outputs[0].scale[0], 1e-6);
+  }
+  const auto ends = [&](const nn::Module& model) {
+    return stack({min(model(far)), max(model(far))});
+  };
+  EXPECT_TRUE(holds(ends(ending_in(nn::Sigmoid(), y)), {0, 1}, 1e-6));
+  EXPECT_TRUE(holds(ends(ending_in(nn::Tanh(), y)), {-1, 1}, 1e-6));
+  EXPECT_TRUE(holds(ends(ending_in(nn::Sigmoid(), 100 * y, minmax)), {5, 95}, 1e-6));
+  EXPECT_TRUE(fails([&] { ending_in(nn::Sigmoid(), 100 * y); }, {"0 to 1", "'y'", "5 to 95"}));
+  EXPECT_TRUE(fails([&] { ending_in(nn::Softplus(), -y); }, {"last layer", "'y'"}));
+}
+
+TEST(Fitting, AnAxisWhoseScaleChangesGetsItsOwnStatistics) {
+  const Tensor noise = randn({64, 3}), humidity = noise * tensor({1e-2, 1e-5, 1e-8});
+  const Signature::Field profile{.shape = {3}, .normalize = standard, .axes = {{"level"}}};
+  Signature signature{.inputs = {profile, profile}, .outputs = {profile}};
+  signature.inputs[0].name = "q";
+  signature.inputs[1].name = "t";
+  signature.outputs[0].name = "dq";
+  const TensorMap data{{"q", humidity}, {"t", 280 + noise}, {"dq", humidity}};
+  auto found = fitted(nn::Conv1d(2, 1, 1), signature, data).signature();
+  ASSERT_EQ(found->inputs[0].scale.size(), 3);
+  EXPECT_NEAR(found->inputs[0].scale[2], 1e-8, 5e-9);
+  EXPECT_EQ(found->inputs[1].scale.size(), 1);
+  EXPECT_EQ(found->outputs[0].scale.size(), 3);
+
+  signature.inputs[0].per = Axes();
+  signature.inputs[1].per = Axes{0};
+  found = fitted(nn::Conv1d(2, 1, 1), signature, data).signature();
+  EXPECT_EQ(found->inputs[0].scale.size(), 1);
+  EXPECT_EQ(found->inputs[1].scale.size(), 3);
+}
+
+TEST(Fitting, ConstantsStayConstant) {
+  const Tensor x = tensor(std::vector{0.3, 0.1 + 0.2}, {2});
+  const Tensor y = tensor({0.0, 1e-8, 0.0, 3e-8}, {2, 2});
+  const nn::Module model = fitted(nn::Linear(1, 2), Signature::of({{"x", x}}, {{"y", y}}, standard),
+                                  {{"x", x}, {"y", y}});
+  const Tensor predicted = model(x.to(DType::float32));
+  EXPECT_TRUE(near(predicted, model(x)));
+  EXPECT_TRUE(holds(select(predicted, 1, 0), {0, 0}));
+}
+
+TEST(Fitting, IndicesAreLeftAlone) {
+  const Tensor ids = tensor({0, 5, 9}), y = randn({3, 2});
+  const nn::Embedding table(10, 2);
+  Signature signature = Signature::of({{"id", ids}}, {{"y", y}}, standard);
+  signature.outputs[0].normalize = none;
+  const nn::Module model = fitted(table, signature, {{"id", ids}, {"y", y}});
+  EXPECT_TRUE(near(model(ids), table(ids)));
+  EXPECT_TRUE(fails(
+      [&] {
+        fitted(table, signature, {{"id", ids + 1}, {"y", y}});
+      },
+      {"sample 2", "'id'", "0 to 9"}));
+}
+
+TEST(Fitting, DynamicAxesArePooled) {
+  const Signature::Field field{"u", {2, Signature::dynamic}, standard};
+  const Tensor u = tensor({1.0, 3.0, 10.0, 30.0}, {1, 2, 2});
+  const nn::Module model =
+      fitted(nn::Conv1d(2, 2, 1), {{field}, {field}}, {{"u", u}, {"target.u", u}});
+  EXPECT_EQ(model.signature()->inputs[0].shift, (std::vector{2.0, 20.0}));
+  EXPECT_EQ(model(ones({4, 2, 7})).shape(), Shape({4, 2, 7}));
+}
+
+TEST(Fitting, GapsAreSkippedOrRefused) {
+  const Tensor whole = tensor({1.0, 2.0, 3.0}), gappy = tensor({1.0, std::nan(""), 3.0});
+  const Signature signature = Signature::of({{"x", whole}}, {{"y", whole}}, standard);
+  const auto fit = [&](const TensorMap& data) { return fitted(nn::Linear(1, 1), signature, data); };
+  EXPECT_EQ(fit({{"x", whole}, {"y", gappy}}).signature()->outputs[0].scale, std::vector{1.0});
+  EXPECT_TRUE(fails([&] { fit({{"x", gappy}, {"y", whole}}); }, {"sample 1", "'x'"}));
+  EXPECT_TRUE(fails([&] { fit({{"x", whole}}); }, {"no value", "'y'"}));
+  EXPECT_TRUE(fails([&] { fit({{"X", whole}, {"y", whole}}); }, {"'x'", "'X'"}));
+}
+
+TEST(Fitting, ALossOnLogitsIsRefusedAfterProbabilities) {
+  const auto sign = [](const nn::Module& last, std::int64_t width, const char* loss) {
+    return nn::Sequential{nn::Linear(2, width), last}.with_signature(
+        {.inputs = {{"x", {2}}}, .outputs = {{.name = "y", .loss = loss}}});
+  };
+  EXPECT_TRUE(fails([&] { sign(nn::Softmax(), 3, "cross_entropy"); }, {"logits", "softmax"}));
+  EXPECT_TRUE(
+      fails([&] { sign(nn::Sigmoid(), 1, "binary_cross_entropy_with_logits"); }, {"logits"}));
+  EXPECT_NO_THROW(sign(nn::LogSoftmax(), 3, "cross_entropy"));
+}
+
+}  // namespace
+}  // namespace glia::test
