@@ -15,7 +15,12 @@ int main() {
   using namespace glia;
   constexpr int width = 32, calls = 1000, rounds = 200;
   set_thread_count(1);
-  const nn::Module network = nn::mlp({width, 128, 128, 128, 128, width}, nn::ReLU());
+  const Tensor samples = randn({64, width});
+  const Signature signature =
+      Signature::of({{"x", samples}}, {{"y", samples}}, Signature::Normalization::standard);
+  const nn::Module network =
+      nn::mlp({width, 128, 128, 128, 128, width}, nn::ReLU()).with_signature(signature);
+  fit_signature(network, Dataset(samples, samples));
   const std::string path = std::filesystem::temp_directory_path() / "glia-bench-calls.safetensors";
   save(network, path);
   glia_model* model = nullptr;
@@ -24,19 +29,19 @@ int main() {
   if (status != GLIA_OK) throw Error(glia_last_error());
 
   std::vector<float> x(width, 1), y(width);
-  const Tensor shift = zeros({width}, DType::float64), scale = ones({width}, DType::float64);
-  const auto compiled = compile([&](const Tensor& sample) {
-    const Tensor output = network(((sample.to(DType::float64) - shift) / scale).to(DType::float32));
-    return (output.to(DType::float64) * scale + shift).to(DType::float32);
-  });
-  const NoGrad no_history;
+  const Predictor predictor(network);
+  const Tensor sample = ones({1, width});
   const glia_array input{nullptr, x.data(), GLIA_FLOAT32, 1, width},
       output{nullptr, y.data(), GLIA_FLOAT32, 1, width};
   const std::pair<const char*, std::function<void()>> languages[] = {
       {"C++",
        [&] {
          for (int i = 0; i < calls; ++i)
-           compiled(wrap(x.data(), {{1, width}}, {width, 1})).copy_to(std::span(y));
+           predictor({{"", x.data(), {1, width}}}, {{"", y.data(), {1, width}}});
+       }},
+      {"C++ with tensors",
+       [&] {
+         for (int i = 0; i < calls; ++i) predictor(sample);
        }},
       {"C",
        [&] {
@@ -53,7 +58,7 @@ int main() {
   }
   for (std::size_t i = 0; i < times.size(); ++i) {
     std::ranges::sort(times[i]);
-    std::printf("%-8s %6.2f us\n", languages[i].first, times[i][rounds / 2] / calls * 1e6);
+    std::printf("%-16s %6.2f us\n", languages[i].first, times[i][rounds / 2] / calls * 1e6);
   }
   glia_free(model);
 }

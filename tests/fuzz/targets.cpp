@@ -3,7 +3,7 @@
 #include "io/checksum.hpp"
 #include "io/formats.hpp"
 #include "job/job_file.hpp"
-#include "train/trained_model.hpp"
+#include "signature/fields.hpp"
 
 #include <glia/glia.hpp>
 
@@ -65,9 +65,14 @@ std::string as_safetensors(std::string_view bytes) {
 
 void safetensors(std::string_view bytes) {
   attempt([&] { arrays(as_safetensors(bytes)); });
-  const detail::TrainedModel trained(as_file(as_safetensors(bytes)));
-  if (!trained.schema || trained.schema->inputs.shape.numel() > 1000) return;
-  trained.predict(zeros({1, trained.schema->inputs.shape.numel()}));
+  const Predictor predictor(as_file(as_safetensors(bytes)));
+  const std::shared_ptr<const Signature> signature = predictor.signature();
+  TensorMap inputs;
+  for (const Field& field : signature->inputs) {
+    if (fixed_part(field.shape).numel() > 1000) return;
+    inputs.set(field.name, zeros(with_batch_axis(fixed_part(field.shape), 1)));
+  }
+  predictor(inputs);
 }
 
 /// The input stands in for the tensors of a real checkpoint, and gets a checksum that fits.
@@ -109,7 +114,7 @@ void checkpoint(std::string_view bytes) {
 void job_file(std::string_view bytes) {
   const std::string setting(bytes.substr(0, bytes.find('\n')));
   attempt([&] { memory::parse_bytes(setting); });
-  job::to_toml(job::read_job_file(as_file(bytes.substr(setting.size())), {setting}));
+  job::to_toml(read_job(as_file(bytes.substr(setting.size())), {setting}));
 }
 
 }  // namespace glia::fuzz

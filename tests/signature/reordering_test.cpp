@@ -125,8 +125,8 @@ class Reordering : public ::testing::Test {
   }
 
   Tensor validation_loss(const Config& description) const {
-    return tensor(
-        run_job(description, {.base = folder.path()}).history.epochs.back().val_loss.value());
+    const History history = run_job(description, {.base = folder.path()}).history;
+    return tensor({history.epochs.back().monitored_loss()});
   }
 
   static constexpr const char* fresh =
