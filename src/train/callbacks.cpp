@@ -1,6 +1,5 @@
 #include "core/fail.hpp"
 #include "io/model_archive.hpp"
-#include "train/report.hpp"
 #include "train/spread_state.hpp"
 
 #include <glia/dist/pipeline.hpp>
@@ -24,7 +23,7 @@ std::size_t History::best_epoch() const {
 
 std::string describe_losses(const Progress& progress) {
   const EpochResult& epoch = progress.history.epochs.back();
-  const std::string total = std::to_string(count_epochs(progress.length));
+  const std::string total = std::to_string(progress.total_epochs());
   std::string line = fmt::format("epoch {:{}}/{}  train_loss {:#.4g}", progress.epoch, total.size(),
                                  total, epoch.train_loss);
   if (epoch.val_loss) line += fmt::format("  val_loss {:#.4g}", *epoch.val_loss);

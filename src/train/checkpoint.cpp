@@ -2,45 +2,36 @@
 
 #include "core/precision.hpp"
 #include "dist/agreement.hpp"
+#include "io/architecture.hpp"
+#include "io/array_file.hpp"
 #include "io/blame.hpp"
 #include "io/checksum.hpp"
-#include "io/config_json.hpp"
 #include "io/formats.hpp"
 #include "io/model_archive.hpp"
 #include "train/changes.hpp"
 #include "train/spread_state.hpp"
 
 #include <glia/ops.hpp>
+#include <glia/text.hpp>
 
 #include <filesystem>
 #include <map>
-#include <set>
 
 namespace glia {
 namespace {
 
 // Below `io::training_prefix`.
 constexpr std::string_view metrics_prefix = "metrics/";
+constexpr std::string_view terms_prefix = "terms/";
 constexpr std::string_view callbacks_prefix = "callbacks/";
 
-Config architecture_of(const Role& role) {
+Config config_of(const Role& role) {
   return role.pipeline != nullptr ? role.pipeline->config() : role.model.config();
 }
 
-/// The same on any number of stages.
-Config frozen_parameters(const Role& role) {
-  Archive own;
-  for (const auto& [name, parameter] : role.model.named_parameters()) {
-    if (!parameter.trainable()) own.set_text(name, "");
-  }
-  std::set<std::string> names;
-  for (const auto& [name, text] : gather_archives(role.stages, own).texts) names.insert(name);
-  return Config::list({names.begin(), names.end()});
-}
-
-Config describe_options(const TrainOptions& options) {
+Config describe_options(const TrainOptions& options, const Config& loss) {
   const Precision precision = options.precision.value_or(PrecisionScope::current());
-  return {{"loss", options.objective ? Config("an objective") : options.loss.config()},
+  return {{"loss", loss},
           {"batch size", options.batch_size},
           {"accumulate", options.accumulate},
           {"clip_norm", options.clip_norm},
@@ -63,30 +54,41 @@ Archive pack_progress(const Position& position, const History& history) {
   archive.put("seed", static_cast<std::int64_t>(position.seed));
   archive.put("is_within_epoch", position.is_within_epoch);
   archive.put("batches", position.batches);
-  archive.put("loss_sum", position.loss.sum);
-  archive.put("loss_weight", position.loss.weight);
+  for (const auto& [name, mean] : position.loss.terms) {
+    const std::string prefix = name.empty() ? "" : fmt::format("{}{}/", terms_prefix, name);
+    archive.put(prefix + "loss_sum", mean.sum);
+    archive.put(prefix + "loss_weight", mean.weight);
+  }
   archive.put("batch_losses", history.batch_losses);
   std::vector<double> training, validation;
   std::map<std::string, std::vector<Tensor>> metrics;
   for (const EpochResult& epoch : history.epochs) {
     training.push_back(epoch.train_loss);
     if (epoch.val_loss) validation.push_back(*epoch.val_loss);
+    // They are stored back from the last epoch, for as far as each goes without a gap.
+    std::erase_if(metrics, [&](const auto& entry) { return !epoch.metrics.contains(entry.first); });
     for (const auto& [name, value] : epoch.metrics) metrics[name].push_back(value);
   }
   archive.put("train_losses", training);
   archive.put("val_losses", validation);
-  if (history.epochs.empty()) return archive;
-  for (const std::string& name : history.epochs.back().metrics.names()) {
-    archive.put(std::string(metrics_prefix) + name, stack(metrics[name]));
-  }
+  for (const auto& [name, values] : metrics)
+    archive.put(std::string(metrics_prefix) + name, stack(values));
   return archive;
 }
 
 void unpack_progress(const Archive& archive, Position& position, History& history) {
   position = {static_cast<std::uint64_t>(archive.get<std::int64_t>("seed")),
-              archive.get<bool>("is_within_epoch"),
-              archive.get<std::int64_t>("batches"),
-              {archive.get<double>("loss_sum"), archive.get<double>("loss_weight")}};
+              archive.get<bool>("is_within_epoch"), archive.get<std::int64_t>("batches")};
+  const auto add_term = [&](const std::string& name, const std::string& prefix) {
+    position.loss.terms.emplace_back(name,
+                                     WeightedMean{archive.get<double>(prefix + "loss_sum"),
+                                                  archive.get<double>(prefix + "loss_weight")});
+  };
+  if (archive.tensors.contains("loss_sum")) add_term("", "");
+  for (const std::string& key : io::under(terms_prefix, archive.tensors).names()) {
+    const std::string name = key.substr(0, key.rfind('/'));
+    if (key.ends_with("/loss_sum")) add_term(name, fmt::format("{}{}/", terms_prefix, name));
+  }
   history.batch_losses = archive.get<std::vector<double>>("batch_losses");
   const auto validation = archive.get<std::vector<double>>("val_losses");
   for (const double loss : archive.get<std::vector<double>>("train_losses")) {
@@ -104,19 +106,24 @@ void unpack_progress(const Archive& archive, Position& position, History& histor
 }
 
 Config identity_in(const Archive& archive, const std::string& path) {
-  if (archive.find_text(Checkpoint::key) == nullptr) {
+  if (archive.find_text(io::checkpoint_key) == nullptr) {
     fail<InputError>("{}: the file is damaged, or is not a checkpoint", path);
   }
-  return io::stored_config(archive, Checkpoint::key, path);
+  return io::stored_config(archive, io::checkpoint_key, path);
 }
 
 /// Empty if there is no file.
-Archive read_checkpoint(const std::string& path, const Config& identity) {
+Archive read_checkpoint(const std::string& path, Config identity, const Codec* codec) {
   if (!std::filesystem::exists(path)) return {};
   io::InputFile file(path);
   Archive archive = io::read_archive(file);
-  const Config before = identity_in(archive, path);
+  identity_in(archive, path);
   io::remove_checksum(archive, path);
+  archive = io::migrated(std::move(archive), path);
+  const std::optional<Signature> signature = io::stored_signature(archive, path);
+  Config before = identity_in(archive, path);
+  before.set("signature", dist::describe_fields(signature ? &*signature : nullptr));
+  identity.set("signature", dist::describe_fields(codec != nullptr ? &codec->signature : nullptr));
   if (const std::string changes = describe_changes(before, identity); !changes.empty()) {
     fail<InputError>("{}: cannot resume, because the run has changed:\n{}", path, changes);
   }
@@ -125,16 +132,17 @@ Archive read_checkpoint(const std::string& path, const Config& identity) {
 
 }  // namespace
 
-Checkpoint::Checkpoint(const Role& role, const optim::Optimizer& optimizer,
-                       const TrainOptions& options, Config samples)
-    : role_(role), optimizer_(optimizer), options_(options) {
+Checkpoint::Checkpoint(const Role& role, const Criterion& criterion,
+                       const optim::Optimizer& optimizer, const TrainOptions& options,
+                       Config samples)
+    : role_(role), criterion_(criterion), optimizer_(optimizer), options_(options) {
   identity_ = {{"identity", options.checkpoint.identity},
                {"samples", std::move(samples)},
-               {"model", architecture_of(role)},
+               {"model", without_keys(config_of(role), {"signature"})},
                {"frozen parameters", frozen_parameters(role)},
                {"dtype", std::string(to_string(optimizer.parameters()[0].dtype()))},
                {"optimizer", optimizer.config()},
-               {"options", describe_options(options)}};
+               {"options", describe_options(options, criterion.describe())}};
   // Better now than after the first hours of work.
   const std::filesystem::path folder =
       std::filesystem::absolute(options.checkpoint.path).parent_path();
@@ -158,12 +166,12 @@ void Checkpoint::save(const Position& position, const History& history) const {
     Archive training = pack_progress(position, history);
     training.put("random", stack(streams));
     io::add_under(callbacks_prefix, callbacks.tensors, training.tensors);
-    Archive archive = io::model_archive(architecture_of(role_), weights);
+    Archive archive = io::model_archive(config_of(role_), weights);
     io::add_under(io::optimizer_prefix, optimizer_state, archive.tensors);
     io::add_under(io::training_prefix, training.tensors, archive.tensors);
     for (const auto& [name, text] : callbacks.texts) archive.set_text(name, text);
-    archive.set_text(io::optimizer_key, io::to_json(optimizer_.config()));
-    archive.set_text(key, io::to_json(identity_));
+    archive.set_text(io::optimizer_key, to_json(optimizer_.config()));
+    archive.set_text(io::checkpoint_key, to_json(identity_));
     io::add_checksum(archive);
     glia::save(archive, options_.checkpoint.path);
   }
@@ -171,17 +179,29 @@ void Checkpoint::save(const Position& position, const History& history) const {
   role_.world.barrier();
 }
 
-void Checkpoint::load(const optim::RunLength& length, Position& position, History& history) const {
+/// The weights go with the transforms that they were trained under.
+void Checkpoint::adopt_signature(const Archive& archive) const {
+  const std::optional<Signature> stored = io::stored_signature(archive, options_.checkpoint.path);
+  if (!stored) return;
+  if (!criterion_.is_encoded()) return role_.signature->replace(*stored);
+  if (!have_same_transforms(*stored, criterion_.codec()->signature)) {
+    fail("cannot resume, because the normalisation has changed");
+  }
+}
+
+bool Checkpoint::load(const optim::RunLength& length, Position& position, History& history) const {
   const std::string& path = options_.checkpoint.path;
   const Archive archive = broadcast_archive(
-      role_.world, role_.world.is_root() ? read_checkpoint(path, identity_) : Archive());
-  if (archive.tensors.empty()) return;
+      role_.world,
+      role_.world.is_root() ? read_checkpoint(path, identity_, criterion_.codec()) : Archive());
+  if (archive.tensors.empty()) return false;
   io::blaming(path, [&] {
     const Archive training{io::under(io::training_prefix, archive.tensors)};
     unpack_progress(training, position, history);
     if (const std::int64_t steps = std::ssize(history.batch_losses); steps > length.total_steps) {
       fail("cannot resume at step {}, as the run now ends at step {}", steps, length.total_steps);
     }
+    adopt_signature(archive);
     if (role_.pipeline != nullptr) {
       load_own_weights(role_.model, archive.tensors);
     } else {
@@ -196,6 +216,7 @@ void Checkpoint::load(const optim::RunLength& length, Position& position, Histor
       if (callback.on_resume) callback.on_resume(callbacks);
     }
   });
+  return true;
 }
 
 Config describe_data(const Dataset& data, std::int64_t training, std::int64_t validation) {
@@ -205,11 +226,23 @@ Config describe_data(const Dataset& data, std::int64_t training, std::int64_t va
           {"streaming", streaming ? Shape{streaming->block, streaming->window} : Shape()}};
 }
 
-Config progress_in(const io::ArrayFile& checkpoint) {
-  const auto length_of = [&](const char* name) {
-    return checkpoint.info(checkpoint.find(std::string(io::training_prefix) + name)).shape.numel();
-  };
-  return {{"steps", length_of("batch_losses")}, {"epochs", length_of("train_losses")}};
+StoredTraining stored_training(const Archive& archive, const std::string& path) {
+  const Config optimizer = io::stored_config(archive, io::optimizer_key, path);
+  if (optimizer == Config()) return {};
+  StoredTraining stored{.state = io::under(io::optimizer_prefix, archive.tensors)};
+  if (const auto signature = io::stored_signature(archive, path))
+    stored.settings = signature->training;
+  stored.settings.set("optimizer", optimizer).set("has_groups", stored.state.contains("lr.1"));
+  if (archive.find_text(io::checkpoint_key) == nullptr) return stored;
+  io::blaming(path, [&] {
+    const Config identity = identity_in(archive, path);
+    const Config& options = identity["options"];
+    stored.settings.set("frozen", identity["frozen parameters"]);
+    for (const char* key : {"clip_norm", "precision"}) stored.settings.set(key, options[key]);
+    if (options["loss"].contains("type")) stored.loss = options["loss"];
+    stored.random = archive.tensors[std::string(io::training_prefix) + "random"][0];
+  });
+  return stored;
 }
 
 Shape streaming_in_checkpoint(const std::string& path) {

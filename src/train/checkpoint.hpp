@@ -1,8 +1,6 @@
 #pragma once
 
-#include "io/array_file.hpp"
 #include "train/passes.hpp"
-#include "train/role.hpp"
 
 namespace glia {
 
@@ -13,25 +11,26 @@ struct Position {
   /// Whether an epoch has begun and is not yet in the history. The rest describes that epoch.
   bool is_within_epoch = false;
   std::int64_t batches = 0;
-  WeightedMean loss = {};
+  Losses loss = {};
 };
 
 /// A run's checkpoint file. All ranks make each call; only the root touches the file.
 class Checkpoint {
  public:
-  static constexpr std::string_view key = "glia.checkpoint";
-
-  /// Keeps references to the first three. `samples` comes from `describe_data`.
-  Checkpoint(const Role& role, const optim::Optimizer& optimizer, const TrainOptions& options,
-             Config samples);
+  /// Keeps references to the first four. `samples` comes from `describe_data`.
+  Checkpoint(const Role& role, const Criterion& criterion, const optim::Optimizer& optimizer,
+             const TrainOptions& options, Config samples);
 
   void save(const Position& position, const History& history) const;
-  /// Restores all that `save` saw, or nothing if there is no file. Throws if the file is damaged,
-  /// is from another run, or has gone past the run's length.
-  void load(const optim::RunLength& length, Position& position, History& history) const;
+  /// Restores all that `save` saw, or gives false if there is no file. Throws if the file is
+  /// damaged, is from another run, or has gone past the run's length.
+  bool load(const optim::RunLength& length, Position& position, History& history) const;
 
  private:
+  void adopt_signature(const Archive& archive) const;
+
   const Role& role_;
+  const Criterion& criterion_;
   const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
   /// All that must be as it was for a run to go on.
@@ -41,8 +40,17 @@ class Checkpoint {
 /// The counts are those of all ranks together.
 Config describe_data(const Dataset& data, std::int64_t training, std::int64_t validation);
 
-/// The numbers of the steps and epochs that a checkpoint has behind it.
-Config progress_in(const io::ArrayFile& checkpoint);
+/// What a model file says of its training apart from its signature. Any part may be missing.
+struct StoredTraining {
+  /// As `Signature::training`.
+  Config settings;
+  Config loss;
+  /// Of the optimizer and the generator.
+  TensorMap state;
+  Tensor random;
+};
+
+StoredTraining stored_training(const Archive& archive, const std::string& path);
 
 /// How the data of a checkpoint's run were streamed: [block, window], or empty if they were not.
 /// Reads only the file's header.

@@ -49,14 +49,14 @@ void require_suitable(const nn::Loss& loss, const PortCodec& port) {
   const std::int64_t dim = loss.config().get<std::int64_t>("dim", 1);
   const std::int64_t axis = dim < 0 ? dim + std::ssize(port.port.network_shape) + 1 : dim;
   const bool is_plain = loss.type() == "mse" || loss.type() == "l1" || loss.type() == "huber";
-  const bool suits = taught == Meaning::values
-                         ? !(is_plain && is_on_logits(meant))
-                         : taught == meant && (!port.has_class_axis() || axis == port.port.class_axis);
+  const bool suits = taught == Meaning::values ? !(is_plain && is_on_logits(meant))
+                                               : taught == meant && (!port.has_class_axis() ||
+                                                                     axis == port.port.class_axis);
   if (suits || loss.config() == port.field().loss) return;
-  fail<InputError>("the signature has '{}' as {}, which the loss {} does not suit; give that field the "
-                   "loss before `with_signature`",
-                   port.field().name, port.has_classes() ? "labels" : "real values",
-                   to_string(loss.config()));
+  fail<InputError>(
+      "the signature has '{}' as {}, which the loss {} does not suit; give that field the "
+      "loss before `with_signature`",
+      port.field().name, port.has_classes() ? "labels" : "real values", to_string(loss.config()));
 }
 
 /// The keys under which a batch has a side's ports, each with a field that it holds.
@@ -141,13 +141,16 @@ Batch Criterion::weights_in(const Batch& batch) const {
     const auto& [key, values] = entry;
     if (const auto found = keys.find(key); found != keys.end()) {
       if (found->second == nullptr || found->second->rows.empty() || values.rank() == 0) continue;
-      const auto& [other, others] = *first_with_rows.emplace(found->second->rows, &entry).first->second;
+      const auto& [other, others] =
+          *first_with_rows.emplace(found->second->rows, &entry).first->second;
       if (values.size(0) == others.size(0)) continue;
-      fail<InputError>("'{}' has {} samples, but '{}' has {}", key, values.size(0), other, others.size(0));
+      fail<InputError>("'{}' has {} samples, but '{}' has {}", key, values.size(0), other,
+                       others.size(0));
     }
     if (std::ranges::count(known, key) == 0) {
       for (const auto& [name, field] : keys) known.push_back(name);
-      fail<InputError>("the batch has '{}', which training would ignore; {}", key, suggest(key, known));
+      fail<InputError>("the batch has '{}', which training would ignore; {}", key,
+                       suggest(key, known));
     }
     weights.set(key, values);
   }
@@ -168,7 +171,8 @@ Criterion::Samples Criterion::samples_in(const Batch& batch, std::int64_t first_
       if (!options_.objective || std::ranges::any_of(side.fields, is_unfitted)) throw;
     }
     for (std::size_t i = 0; i < joined.size(); ++i) {
-      side.ports[i].require_valid(joined[i], own.may_lack_inputs() || options_.objective, first_sample);
+      side.ports[i].require_valid(joined[i], own.may_lack_inputs() || options_.objective,
+                                  first_sample);
     }
     return joined;
   };
@@ -233,8 +237,9 @@ nn::Named<nn::LossTerm> Criterion::terms(const Tensors& outputs, const Batch& en
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const LossOptions weights{.sample_weight = if_present(encoded, "sample_weight"),
                               .mask = if_present(encoded, numbered("mask", i))};
-    all.emplace_back(ports.size() == 1 ? "" : output_name(i),
-                     losses_[i % losses_.size()].term(ports[i], encoded[numbered("targets", i)], weights));
+    all.emplace_back(
+        ports.size() == 1 ? "" : output_name(i),
+        losses_[i % losses_.size()].term(ports[i], encoded[numbered("targets", i)], weights));
   }
   return all;
 }

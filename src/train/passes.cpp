@@ -151,7 +151,7 @@ class ModelPasses final : public Passes {
       const Tensor own = options_.compile ? compiled_counts_(each.batch) : counts(each.batch);
       totals = totals.defined() ? totals + own : own;
     }
-    return split(safe_reciprocal(role_.replicas.sum(totals)) * std::ssize(batches), 1);
+    return unbind(safe_reciprocal(role_.replicas.sum(totals)) * std::ssize(batches));
   }
 
   void update(Tensors gradients) const {
@@ -180,7 +180,7 @@ class ModelPasses final : public Passes {
     Tensor loss;
     for (std::size_t i = 0; i < weights.size(); ++i) {
       Tensor term = means.begin()[i].second;
-      if (!factors.empty()) term *= weights[i] * factors[i][0].to(term.dtype());
+      if (!factors.empty()) term *= weights[i] * factors[i].to(term.dtype());
       loss = loss.defined() ? loss + term.to(loss.dtype()) : term;
     }
     Tensors gradients = own_gradients(loss, samples);
@@ -268,8 +268,9 @@ void Losses::add(Losses more) {
     if (terms.empty()) break;
     const auto own = std::ranges::find(terms, name, &std::pair<std::string, WeightedMean>::first);
     if (own == terms.end() || terms.size() != more.terms.size()) {
-      dist::fail_together<Error>("the objective's terms were {}, and are now {}; they must stay the same within an epoch",
-                                 names(*this), names(more));
+      dist::fail_together<Error>(
+          "the objective's terms were {}, and are now {}; they must stay the same within an epoch",
+          names(*this), names(more));
     }
     mean = {own->second.sum + mean.sum, own->second.weight + mean.weight};
   }
@@ -309,7 +310,8 @@ TensorMap sum_metrics(const dist::Communicator& ranks, const TensorMap& own) {
 
 bool needs_several_samples(const Role& role) {
   const auto needs = [](const auto& named) { return named.second.traits().needs_several_samples; };
-  return dist::is_true_anywhere(role.stages, std::ranges::any_of(role.model.named_modules(), needs));
+  return dist::is_true_anywhere(role.stages,
+                                std::ranges::any_of(role.model.named_modules(), needs));
 }
 
 TrainingScope::TrainingScope(const nn::Module& model, std::optional<Precision> precision)
@@ -328,6 +330,10 @@ TrainingScope::~TrainingScope() {
 std::unique_ptr<Passes> make_passes(const Role& role, const Criterion& criterion,
                                     const optim::Optimizer& optimizer,
                                     const TrainOptions& options) {
+  dist::require_same(
+      role.world, "options for training",
+      fmt::format("loss {}\nclip_norm {}\nmetrics {}\n", to_string(criterion.describe()),
+                  options.clip_norm, criterion.has_metrics()));
   check_optimizer(role, optimizer, options.clip_norm);
   if (role.pipeline != nullptr) return make_stage_passes(role, criterion, optimizer, options);
   return std::make_unique<ModelPasses>(role, criterion, optimizer, options);

@@ -1,14 +1,15 @@
 #include "train/spread_state.hpp"
 
 #include "dist/agreement.hpp"
-#include "io/config_json.hpp"
 #include "optim/method.hpp"
 #include "optim/shards.hpp"
 
 #include <glia/ops/shaping.hpp>
+#include <glia/text.hpp>
 
 #include <charconv>
 #include <numeric>
+#include <set>
 
 namespace glia {
 namespace {
@@ -49,8 +50,7 @@ Archive broadcast_archive(const dist::Communicator& ranks, const Archive& roots,
   if (ranks.size() == 1) return roots;
   Config own = Config::table();
   for (const auto& [name, text] : roots.texts) own.set(name, text);
-  const Config texts =
-      io::config_from_json(dist::broadcast_text(ranks, io::to_json(own), root), "");
+  const Config texts = config_from_json(dist::broadcast_text(ranks, to_json(own), root), "");
   Archive archive{ranks.broadcast(roots.tensors, root)};
   for (const std::string& name : texts.keys()) archive.set_text(name, texts.get<std::string>(name));
   return archive;
@@ -69,6 +69,16 @@ Archive gather_archives(const dist::Communicator& ranks, const Archive& own) {
     }
   }
   return whole;
+}
+
+Config frozen_parameters(const Role& role) {
+  Archive own;
+  for (const auto& [name, parameter] : role.model.named_parameters()) {
+    if (!parameter.trainable()) own.set_text(name, "");
+  }
+  std::set<std::string> names;
+  for (const auto& [name, text] : gather_archives(role.stages, own).texts) names.insert(name);
+  return Config::list({names.begin(), names.end()});
 }
 
 TensorMap gather_optimizer_state(const Role& role, const optim::Optimizer& optimizer) {

@@ -10,6 +10,9 @@ namespace glia {
 Archive gather_archives(const dist::Communicator& ranks, const Archive& own);
 Archive broadcast_archive(const dist::Communicator& ranks, const Archive& roots, int root = 0);
 
+/// The paths of those that are not trained.
+Config frozen_parameters(const Role& role);
+
 TensorMap gather_optimizer_state(const Role& role, const optim::Optimizer& optimizer);
 /// Every rank needs the whole for these two, and takes what is its own.
 void load_own_state(const Role& role, const optim::Optimizer& optimizer, const TensorMap& whole);

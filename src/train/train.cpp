@@ -1,14 +1,11 @@
 #include "core/backend.hpp"
 #include "core/precision.hpp"
-#include "core/settings.hpp"
+#include "data/chunks.hpp"
 #include "dist/agreement.hpp"
+#include "io/blame.hpp"
 #include "ops/replicas.hpp"
-#include "optim/method.hpp"
 #include "train/checkpoint.hpp"
-#include "train/passes.hpp"
-#include "train/replication.hpp"
 
-#include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
 #include <glia/signals.hpp>
 
@@ -58,12 +55,10 @@ void check_options(const Role& role, const Dataset& data, const TrainOptions& op
   const Precision precision = options.precision.value_or(PrecisionScope::current());
   dist::require_same(
       role.world, "options for `train`",
-      fmt::format("epochs {}\nsteps {}\nbatch_size {}\naccumulate {}\nclip_norm {}\nshuffle {}\n"
-                  "local_data {}\nloss {}\nobjective {}\nmetrics {}\nprecision {}\n",
+      fmt::format("epochs {}\nsteps {}\nbatch_size {}\naccumulate {}\nshuffle {}\nlocal_data "
+                  "{}\nprecision {}\n",
                   options.epochs, options.steps, options.batch_size, options.accumulate,
-                  options.clip_norm, options.shuffle, options.local_data,
-                  to_string(options.loss.config()), options.objective != nullptr,
-                  options.metrics != nullptr, name_of(precision)));
+                  options.shuffle, options.local_data, name_of(precision)));
   if (options.local_data) {
     dist::require_same(role.world, role.stages, "data sets within a pipeline", sizes);
   } else {
@@ -96,7 +91,7 @@ Batches training_batches(const Role& role, const Dataset& data, const TrainOptio
   check_options(role, data, options);
   // In a pipeline, batch norm has only its own rank's share.
   const int sharers = role.pipeline != nullptr ? role.replicas.size() : 1;
-  const std::int64_t least = has_batch_norm(role.model, role.stages) ? 2 * sharers : 1;
+  const std::int64_t least = needs_several_samples(role) ? 2 * sharers : 1;
   return {
       data,
       role.replicas,
@@ -113,13 +108,59 @@ optim::RunLength length_of(const Batches& batches, const TrainOptions& options) 
   return {per_epoch, options.steps > 0 ? std::min(options.steps, by_epochs) : by_epochs};
 }
 
-class Trainer {
+/// The first variable in which two batches differ by more than another processor's rounding.
+std::string first_difference(const Batch& a, const Batch& b) {
+  for (const auto& [name, values] : a) {
+    if (!b.contains(name) || b[name].type() != values.type()) return name;
+    if (values.numel() == 0) continue;
+    const Tensor x = values.to(DType::float64), y = b[name].to(DType::float64);
+    const Tensor size = max(where(isfinite(x), abs(x), 0));
+    const double rounding = !is_floating(values.dtype())       ? 0
+                            : values.dtype() == DType::float64 ? 1e-12
+                                                               : 1e-5;
+    if (max(abs(x - y) > rounding * size).item<bool>()) return name;
+  }
+  return {};
+}
+
+/// Ranks that share out one data set must have the same samples in the same places. Other data or
+/// another split show in nearly every sample, so a few are compared.
+void require_same_samples(const Role& role, const Dataset& data, std::string_view part,
+                          const TrainOptions& options) {
+  if (role.replicas.size() == 1 || options.local_data || data.size() == 0) return;
+  std::vector<std::int64_t> indices(
+      std::min<std::int64_t>({data.size(), options.batch_size + 1, 16}));
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i)
+    indices[i] = i * data.size() / std::ssize(indices);
+  const auto load = [&] {
+    const GeneratorScope same_noise{Generator()};
+    return on_device(data.batch(indices), Device::cpu());
+  };
+  std::string fault;
+  if (role.stages.is_root()) {
+    const Batch own = load();
+    const std::string name = first_difference(own, role.replicas.broadcast(own, 0));
+    // A loader that gives other samples each time has none to compare.
+    if (!name.empty() && first_difference(own, load()).empty()) {
+      fault = fmt::format(
+          "its {} samples differ from the first rank's in '{}'. Give all ranks the same data, and "
+          "the same generator for a random split, or set `local_data` if each has its own",
+          part, name);
+    }
+  }
+  dist::share_fault(role.world, fault);
+}
+
+/// One call of `train`.
+class Loop {
  public:
-  Trainer(const Role& role, const Dataset& data, const optim::Optimizer& optimizer,
-          const TrainOptions& options)
+  Loop(const Role& role, const Dataset& data, const optim::Optimizer& optimizer,
+       const TrainOptions& options, const EncodedMetrics* encoded)
       : role_(role),
+        data_(data),
         optimizer_(optimizer),
         options_(options),
+        criterion_(role, options, encoded),
         batches_(training_batches(role, data, options)),
         validation_(options.validation, role.replicas,
                     {options.batch_size, options.local_data, 1, role.stages.is_root(),
@@ -129,13 +170,13 @@ class Trainer {
                   .length = length_of(batches_, options),
                   .ranks = role.world,
                   .pipeline = role.pipeline} {
-    check_optimizer();
     dist::replicate(role.world, role.replicas, role.model);
+    passes_ = make_passes(role, criterion_, optimizer, options);
+    require_same_samples(role, data, "training", options);
+    require_same_samples(role, options.validation, "validation", options);
     // These need not all be the model's.
     dist::broadcast_cells(role.replicas,
                           {optimizer.parameters().begin(), optimizer.parameters().end()});
-    passes_ = role.pipeline != nullptr ? make_passes(*role.pipeline, optimizer, options)
-                                       : make_passes(role.model, role.replicas, optimizer, options);
     const Tensor seed = options.seed
                             ? scalar(static_cast<std::int64_t>(*options.seed), DType::int64)
                             : randint(0, 1LL << 53, {});
@@ -145,13 +186,15 @@ class Trainer {
         dist::is_true_anywhere(role.world, std::ranges::any_of(options.callbacks, has_step_hook)) ||
         options.checkpoint.on_signal || options.checkpoint.every_minutes > 0;
     if (!options.checkpoint.path.empty()) {
-      checkpoint_.emplace(role, optimizer, options,
+      checkpoint_.emplace(role, criterion_, optimizer, options,
                           describe_data(data, batches_.samples(), validation_.samples()));
     }
   }
 
   History run() {
-    if (options_.checkpoint.resume) resume();
+    const bool has_resumed = options_.checkpoint.resume && resume();
+    criterion_.record(optimizer_);
+    if (!has_resumed) adapt_signature();
     notify(&Callback::on_start);
     while (position_.is_within_epoch || !finished()) {
       train_epoch();
@@ -163,25 +206,31 @@ class Trainer {
   }
 
  private:
-  void check_optimizer() const {
-    std::string lines =
-        fmt::format("step {}\n{}\n", optimizer_.step_count(), to_string(optimizer_.config()));
-    dist::require_same(role_.world, "optimizers", lines);
-    const dist::Communicator shards =
-        optim::Method::of(optimizer_).shard_ranks().value_or(dist::Communicator());
-    const bool fits =
-        shards.size() == role_.replicas.size() && shards.rank() == role_.replicas.rank();
-    if (dist::is_true_anywhere(role_.world, shards.size() > 1 && !fits)) {
-      dist::fail_together("train: an optimizer can be sharded only over the data-parallel ranks");
+  /// Reads all samples once, and throws for any that does not fit the signature.
+  Survey survey(const Dataset& data) const {
+    std::int64_t width = 0;
+    for (const Port& port : criterion_.codec()->signature.input_ports)
+      width += fixed_part(port.shape).numel();
+    // An objective's batches may have any form, and so any size.
+    const std::int64_t rows =
+        std::max(options_.batch_size, options_.objective ? 1 : rows_per_chunk({width}));
+    Batches parts(data, options_.local_data ? dist::Communicator() : role_.replicas, {rows, false});
+    Survey all(role_.model);
+    for (parts.start({}); !parts.done();) {
+      const std::int64_t first = parts.taken() * rows;
+      const SizedBatch part = parts.next();
+      const auto [inputs, targets] = criterion_.samples_in(part.batch, first + part.first_sample);
+      all.add(inputs, targets);
     }
-    lines = fmt::format("{} shards\n", shards.size());
-    for (const Parameter& parameter : optimizer_.parameters())
-      lines += to_string(dist::on_any_rank(parameter.type())) + '\n';
-    dist::require_same(role_.world, role_.replicas, "optimizers", lines);
-    if (options_.clip_norm > 0 && optimizer_.needs_objective()) {
-      dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
-                          optimizer_.type());
-    }
+    all.merge(role_.replicas);
+    return all;
+  }
+
+  void adapt_signature() const {
+    if (role_.signature == nullptr || criterion_.is_encoded() || role_.pipeline != nullptr) return;
+    io::blaming("the validation data", [&] { survey(options_.validation); });
+    const Survey seen = io::blaming("the training data", [&] { return survey(data_); });
+    criterion_.codec()->is_fitted() ? seen.widen() : seen.fit();
   }
 
   /// Schedules are functions, so only their results can be compared.
@@ -209,8 +258,7 @@ class Trainer {
     std::vector<SizedBatch> group;
     while (!batches_.done() && !finished() && !history_.interrupted) {
       load(group);
-      const WeightedMean loss = step(group);
-      position_.loss.add(loss.value(), loss.weight);
+      position_.loss.add(step(group));
       position_.batches = batches_.taken();
       if (meets_each_step_) notify(&Callback::on_step);
       // One that is merely due waits for the end of the epoch. An epoch that is cut short is saved
@@ -221,7 +269,9 @@ class Trainer {
 
   void close_epoch() {
     passes_->end_epoch();
-    EpochResult result{position_.loss.value()};
+    if (batches_.done()) require_weight(position_.loss, "training");
+    EpochResult result{position_.loss.total()};
+    add_terms(result, "train_loss.", position_.loss);
     check_rates();
     if (validation_.samples() > 0) validate(result);
     history_.epochs.push_back(std::move(result));
@@ -246,14 +296,15 @@ class Trainer {
     last_saved_ = std::chrono::steady_clock::now();
   }
 
-  void resume() {
-    checkpoint_->load(progress_.length, position_, history_);
+  bool resume() {
+    if (!checkpoint_->load(progress_.length, position_, history_)) return false;
     if (position_.batches < 0 || position_.batches > batches_.count()) {
       dist::fail_together("{}: cannot resume after batch {}, as an epoch now has {}",
                           options_.checkpoint.path, position_.batches, batches_.count());
     }
     progress_.step = std::ssize(history_.batch_losses);
     progress_.epoch = std::ssize(history_.epochs) + (position_.is_within_epoch ? 1 : 0);
+    return true;
   }
 
   void load(std::vector<SizedBatch>& group) {
@@ -265,14 +316,14 @@ class Trainer {
     }
   }
 
-  WeightedMean step(const std::vector<SizedBatch>& group) {
+  Losses step(const std::vector<SizedBatch>& group) {
     const Timed clock = timed(&Timing::compute);
     ++progress_.step;
     std::optional<ir::Overlap> overlap;
     if (role_.model.device() != Device::cpu()) overlap.emplace([&] { batches_.send_ahead(); });
-    const WeightedMean loss = passes_->step(group);
-    require_finite(loss.sum, "loss");
-    history_.batch_losses.push_back(loss.value());
+    Losses loss = passes_->step(group);
+    require_finite(loss.total(), "loss");
+    history_.batch_losses.push_back(loss.total());
     history_.timing.flops = passes_->flops();
     return loss;
   }
@@ -281,11 +332,29 @@ class Trainer {
     const Timed clock = timed(&Timing::validation);
     const Setting evaluating(&Settings::evaluates, true);
     validation_.start({});
-    const auto [loss, metrics] = passes_->evaluate(validation_);
-    require_finite(loss.sum, "validation loss");
-    result.val_loss = loss.value();
+    const auto [loss, metrics] = passes_->evaluate(
+        [&] { return validation_.done() ? std::nullopt : std::optional(validation_.next()); });
+    require_finite(loss.total(), "validation loss");
+    require_weight(loss, "validation");
+    result.val_loss = loss.total();
+    add_terms(result, "val_loss.", loss);
     for (const auto& [name, total] : metrics)
       result.metrics.set(name, total / validation_.samples());
+  }
+
+  static void add_terms(EpochResult& result, const std::string& prefix, const Losses& loss) {
+    for (const auto& [name, mean] : loss.named_terms())
+      result.metrics.set(prefix + name, scalar(mean, DType::float64));
+  }
+
+  /// The mean of nothing would pass for a perfect loss of 0.
+  static void require_weight(const Losses& loss, std::string_view part) {
+    for (const auto& [name, mean] : loss.terms) {
+      if (mean.weight != 0) continue;
+      dist::fail_together(
+          "every target{} in the {} data is missing, masked or of weight 0, so there is no {} loss",
+          name.empty() ? "" : fmt::format(" of '{}'", name), part, part);
+    }
   }
 
   void require_finite(double loss, std::string_view what) const {
@@ -316,8 +385,10 @@ class Trainer {
   }
 
   const Role& role_;
+  const Dataset& data_;
   const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
+  Criterion criterion_;
   Batches batches_;
   Batches validation_;
   History history_;
@@ -336,19 +407,16 @@ optim::RunLength run_length_as(const Role& role, const Dataset& data, const Trai
 }
 
 History train_as(const Role& role, const Dataset& data, const optim::Optimizer& optimizer,
-                 const TrainOptions& options) {
+                 const TrainOptions& options, const EncodedMetrics* encoded = nullptr) {
   return dist::guarded(role.world, [&] {
     // Loaders and callbacks run on each rank by itself.
     const ir::ReplicaScope alone(nullptr);
     std::optional<SignalWatch> signals;
     if (options.checkpoint.on_signal) signals.emplace(SignalWatch::Signals::all);
-    Trainer trainer(role, data, optimizer, options);
+    Loop loop(role, data, optimizer, options, encoded);
     if (options.schedule) optimizer.set_schedule(*options.schedule);
-    const ContextScope context(role.model.context());
-    const ModeScope mode(role.model, nn::Mode::training);
-    const GradMode history(true);
-    const PrecisionScope precision(options.precision.value_or(PrecisionScope::current()));
-    return trainer.run();
+    const TrainingScope training(role.model, options.precision);
+    return loop.run();
   });
 }
 
@@ -372,6 +440,18 @@ History train(const nn::Module& model, const Dataset& data, const optim::Optimiz
 History train(const dist::Pipeline& pipeline, const Dataset& data,
               const optim::Optimizer& optimizer, const TrainOptions& options) {
   return train_as(Role(pipeline), data, optimizer, options);
+}
+
+History train_encoded(const nn::Module& model, const Dataset& data,
+                      const optim::Optimizer& optimizer, const TrainOptions& options,
+                      const EncodedMetrics& metrics) {
+  return train_as(Role(model), data, optimizer, options, &metrics);
+}
+
+History train_encoded(const dist::Pipeline& pipeline, const Dataset& data,
+                      const optim::Optimizer& optimizer, const TrainOptions& options,
+                      const EncodedMetrics& metrics) {
+  return train_as(Role(pipeline), data, optimizer, options, &metrics);
 }
 
 }  // namespace glia

@@ -23,7 +23,7 @@ bool is_in_range(const Side& side, const std::vector<Tensor>& joined) {
     if (joined[i].numel() == 0) continue;
     if (side.ports[i].field().min.empty()) return false;
     const Tensor x = joined[i].to(Device::cpu()).to(DType::float64);
-    if (max(logical_or(x < side.ports[i].least, x > side.ports[i].most)).item<bool>()) return false;
+    if (max(logical_or(x<side.ports[i].least, x> side.ports[i].most)).item<bool>()) return false;
   }
   return true;
 }
@@ -56,7 +56,8 @@ class Trainer::State {
                  .precision = options.precision},
         generator_(std::make_shared<const Generator>(options.generator)),
         optimizer_(std::move(method)) {
-    if (!(options_.clip_norm >= 0)) fail("clip_norm must be at least 0, not {}", options_.clip_norm);
+    if (!(options_.clip_norm >= 0))
+      fail("clip_norm must be at least 0, not {}", options_.clip_norm);
     if (model.signature() != nullptr) stored_.settings = model.signature()->training;
     if (optimizer_) passes();
   }
@@ -87,13 +88,16 @@ class Trainer::State {
     if (optimizer_) return *optimizer_;
     const Config& settings = stored_.settings;
     if (settings.get("has_groups", false)) {
-      fail<InputError>("the stored optimizer had groups of parameters, which a file does not list; name an optimizer to go on with");
+      fail<InputError>(
+          "the stored optimizer had groups of parameters, which a file does not list; name an "
+          "optimizer to go on with");
     }
     const std::vector<Parameter> parameters = model.parameters();
     if (parameters.empty()) fail<InputError>("the model has no parameters to train");
     const optim::Optimizer made = optim::make_optimizer(
         settings.contains("optimizer") ? settings["optimizer"] : "adam", parameters);
-    if (!stored_.state.empty()) io::blaming("the stored optimizer", [&] { made.load_state(stored_.state); });
+    if (!stored_.state.empty())
+      io::blaming("the stored optimizer", [&] { made.load_state(stored_.state); });
     if (settings.contains("frozen") && std::ranges::all_of(parameters, &Parameter::trainable)) {
       for (const std::string& name : texts_of(settings["frozen"])) model.freeze(name);
     }
@@ -118,7 +122,8 @@ class Trainer::State {
         const Losses loss = passes().step({share.sized});
         if (!std::isfinite(loss.total())) {
           dist::fail_together<Error>(
-              "the loss is {}, so the step is undone; look for outliers, or lower the learning rate",
+              "the loss is {}, so the step is undone; look for outliers, or lower the learning "
+              "rate",
               std::isnan(loss.total()) ? "NaN" : "infinite");
         }
         may_refit_ = false;
@@ -188,7 +193,8 @@ class Trainer::State {
       dist::replicate(ranks, ranks, model);
       if (optimizer_) dist::require_same(ranks, "optimizers", to_string(optimizer_->config()));
       if (optimizer_ && !optim::Method::of(*optimizer_).shard_ranks()) {
-        dist::broadcast_cells(ranks, {optimizer_->parameters().begin(), optimizer_->parameters().end()});
+        dist::broadcast_cells(ranks,
+                              {optimizer_->parameters().begin(), optimizer_->parameters().end()});
         optimizer_->load_state(ranks.broadcast(optimizer_->state(), 0));
       }
       dist::broadcast_cells(ranks, {generator_->state()});
@@ -309,7 +315,8 @@ Trainer::Trainer(const std::string& path, TrainerOptions options)
     : Trainer(State::of_file(io::read_model_archive(path), path, std::move(options))) {}
 
 Trainer Trainer::from_bytes(std::span<const std::byte> file, TrainerOptions options) {
-  io::MemorySource source("the model in memory", {reinterpret_cast<const char*>(file.data()), file.size()});
+  io::MemorySource source("the model in memory",
+                          {reinterpret_cast<const char*>(file.data()), file.size()});
   return Trainer(State::of_file(io::read_model_archive(source), source.name(), std::move(options)));
 }
 
@@ -320,11 +327,17 @@ Trainer::~Trainer() = default;
 const nn::Module& Trainer::model() const { return state_->model; }
 const optim::Optimizer& Trainer::optimizer() { return state_->optimizer(); }
 
-StepResult Trainer::step(const Batch& batch) { return step([&] { return batch; }); }
+StepResult Trainer::step(const Batch& batch) {
+  return step([&] { return batch; });
+}
 StepResult Trainer::step(const BatchSource& source) { return state_->step(source); }
-StepResult Trainer::evaluate(const Batch& batch) { return state_->evaluate([&] { return batch; }); }
+StepResult Trainer::evaluate(const Batch& batch) {
+  return state_->evaluate([&] { return batch; });
+}
 
-void Trainer::fit_signature(const Batch& batch) { fit_signature([&] { return batch; }); }
+void Trainer::fit_signature(const Batch& batch) {
+  fit_signature([&] { return batch; });
+}
 void Trainer::fit_signature(const BatchSource& source) { state_->fit_signature(source); }
 void Trainer::set_parameters(const Tensor& flat) { state_->set_parameters(flat); }
 void Trainer::distribute(const dist::Communicator& ranks) { state_->distribute(ranks); }

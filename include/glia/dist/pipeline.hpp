@@ -27,7 +27,7 @@ struct PipelineOptions {
 class Pipeline {
  public:
   /// Keeps this rank's layers of a model that every rank has made. The others' memory is freed
-  /// once `model` is dropped.
+  /// once `model` is dropped. A signature must have been fitted, and goes with the pipeline.
   Pipeline(const nn::Sequential& model, const Grid& grid, const PipelineOptions& options);
   /// For a model that no rank has room for: each gives the layers of its own stage.
   static Pipeline from_stage(const nn::Sequential& layers, const Grid& grid,
@@ -41,9 +41,11 @@ class Pipeline {
   std::vector<Parameter> parameters() const { return stage_.parameters(); }
 
   /// Of the whole model.
-  const Config& config() const { return config_; }
+  Config config() const;
   /// The whole model's state on the root, and an empty one elsewhere.
   nn::State gather_state() const;
+  /// Not part of the API.
+  detail::SignatureSlot* signature_slot() const { return signature_.get(); }
 
  private:
   friend class Relay;
@@ -56,6 +58,7 @@ class Pipeline {
   std::vector<std::int64_t> cuts_;
   nn::Sequential stage_;
   Config config_;
+  std::shared_ptr<detail::SignatureSlot> signature_;
 };
 
 }  // namespace dist

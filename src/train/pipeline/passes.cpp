@@ -15,7 +15,6 @@
 #include "ops/rewind.hpp"
 #include "optim/clipping.hpp"
 #include "train/pipeline/relay.hpp"
-#include "train/replication.hpp"
 
 namespace glia {
 namespace {
@@ -50,14 +49,15 @@ std::vector<SizedBatch> micro_batches(const SizedBatch& whole, std::int64_t want
 /// the numbers that it would in one process.
 class StagePasses final : public Passes {
  public:
-  StagePasses(const dist::Pipeline& pipeline, const optim::Optimizer& optimizer,
+  StagePasses(const Role& role, const Criterion& criterion, const optim::Optimizer& optimizer,
               const TrainOptions& options)
-      : pipeline_(pipeline),
-        grid_(pipeline.grid()),
+      : pipeline_(*role.pipeline),
+        grid_(pipeline_.grid()),
+        criterion_(criterion),
         optimizer_(optimizer),
         options_(options),
-        relay_(pipeline),
-        least_samples_(has_batch_norm(pipeline.stage(), grid_.pipeline()) ? 2 : 1),
+        relay_(pipeline_),
+        least_samples_(needs_several_samples(role) ? 2 : 1),
         learn_inside_([this](const Tensors& inputs) { return learn_inside(inputs); }),
         learn_at_end_(
             [this](const Tensors& x, const Batch& batch) { return learn_at_end(x, batch); }),
@@ -68,14 +68,14 @@ class StagePasses final : public Passes {
       sums_.emplace_back(zeros_like(parameter));
   }
 
-  WeightedMean step(const std::vector<SizedBatch>& batches) override {
+  Losses step(const std::vector<SizedBatch>& batches) override {
     WeightedMean loss;
     for (const SizedBatch& batch : batches) {
       const WeightedMean part = learn(batch);
       loss = {loss.sum + part.sum, loss.weight + part.weight};
     }
     update_(scalar(loss.weight, DType::float64));
-    return loss;
+    return {{{"", loss}}};
   }
 
   double flops() const override { return learn_inside_.flops() + flops_at_end_; }
@@ -85,16 +85,17 @@ class StagePasses final : public Passes {
     dist::broadcast_cells(grid_.data(), dist::buffers_of(pipeline_.stage()));
   }
 
-  Scores evaluate(Batches& batches) override {
+  Scores evaluate(const Source& next) override {
     const NoGrad no_history;
     Scores own;
-    while (!batches.done()) {
-      const std::vector<SizedBatch> parts = take_apart(batches.next());
+    WeightedMean loss;
+    while (const std::optional<SizedBatch> share = next()) {
+      const std::vector<SizedBatch> parts = take_apart(*share);
       for (std::size_t i = 0; i < parts.size(); ++i) {
         const Tensors inputs = take_inputs(parts, i);
         if (relay_.is_last()) {
           const auto [totals, metrics] = test_(inputs, parts[i].batch);
-          add(own.loss, totals);
+          add(loss, totals);
           own.add_metrics(metrics, parts[i].samples);
         } else {
           relay_.drain(1);
@@ -103,9 +104,8 @@ class StagePasses final : public Passes {
       }
     }
     relay_.finish();
-    const Tensor loss = grid_.world().sum(tensor({own.loss.sum, own.loss.weight}));
-    return {{loss[0].item<double>(), loss[1].item<double>()},
-            sum_metrics(grid_.world(), own.metrics)};
+    const auto all = grid_.world().sum(tensor({loss.sum, loss.weight})).to_vector<double>();
+    return {{{{"", {all[0], all[1]}}}}, sum_metrics(grid_.world(), own.metrics)};
   }
 
  private:
@@ -119,6 +119,15 @@ class StagePasses final : public Passes {
   // The schedule.
 
   std::vector<SizedBatch> take_apart(SizedBatch whole) const {
+    if (relay_.is_first()) {
+      if (criterion_.codec() != nullptr && !criterion_.is_encoded())
+        criterion_.samples_in(whole.batch);
+      whole.batch = criterion_.encode(whole.batch);
+      for (const char* key : {"inputs_1", "targets_1"}) {
+        if (whole.batch.contains(key))
+          fail<InputError>("a pipeline has one input and one output, so it cannot take '{}'", key);
+      }
+    }
     relay_.share_targets(whole.batch);
     return micro_batches(whole, pipeline_.micro_batches(), least_samples_);
   }
@@ -134,6 +143,7 @@ class StagePasses final : public Passes {
     for (std::size_t i = 0; i < parts.size() + lead; ++i) {
       if (relay_.is_last()) {
         const Tensors inputs = take_inputs(parts, i);
+        if (flops_at_end_ == 0) criterion_.require_logits({inputs.begin(), inputs.end() - 1});
         const auto [totals, last_stream, gradients] = learn_at_end_(inputs, parts[i].batch);
         pass_back(gradients);
         add(loss, totals);
@@ -229,16 +239,20 @@ class StagePasses final : public Passes {
                                                    const Batch& batch) const {
     const Tensors inputs = watched(arguments);
     const Tensors outputs = forward(inputs);
-    const auto [total, count] = loss_term(options_.loss, prediction_in(outputs), batch);
+    const auto [total, count] = totals_of(prediction_in(outputs), batch);
     return {{total, count}, outputs.back(), backward(inputs, {total}, {ones_like(total)})};
   }
 
   std::pair<Totals, TensorMap> test(const Tensors& inputs, const Batch& batch) const {
     const Tensor prediction = prediction_in(forward(inputs));
-    const auto [total, count] = loss_term(options_.loss, prediction, batch);
-    const bool measures = options_.metrics && inputs[0].size(0) > 0;
-    return {{total, count},
-            measures ? options_.metrics(prediction, batch["targets"]) : TensorMap()};
+    const bool measures = criterion_.has_metrics() && inputs[0].size(0) > 0;
+    return {totals_of(prediction, batch),
+            measures ? criterion_.metrics({prediction}, batch) : TensorMap()};
+  }
+
+  Totals totals_of(const Tensor& prediction, const Batch& batch) const {
+    const nn::LossTerm term = criterion_.terms({prediction}, batch)[0].second;
+    return {term.sum, term.count};
   }
 
   static Tensor prediction_in(const Tensors& outputs) {
@@ -259,6 +273,7 @@ class StagePasses final : public Passes {
 
   const dist::Pipeline& pipeline_;
   const dist::Grid& grid_;
+  const Criterion& criterion_;
   const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
   dist::Relay relay_;
@@ -275,9 +290,9 @@ class StagePasses final : public Passes {
 
 }  // namespace
 
-std::unique_ptr<Passes> make_passes(const dist::Pipeline& pipeline,
-                                    const optim::Optimizer& optimizer,
-                                    const TrainOptions& options) {
+std::unique_ptr<Passes> make_stage_passes(const Role& role, const Criterion& criterion,
+                                          const optim::Optimizer& optimizer,
+                                          const TrainOptions& options) {
   if (options.objective) {
     dist::fail_together("train: a pipeline takes a `loss`, since no rank can run an `objective`");
   }
@@ -285,7 +300,7 @@ std::unique_ptr<Passes> make_passes(const dist::Pipeline& pipeline,
     dist::fail_together("train: {} needs all weights on one rank, so it cannot train a pipeline",
                         optimizer.type());
   }
-  return std::make_unique<StagePasses>(pipeline, optimizer, options);
+  return std::make_unique<StagePasses>(role, criterion, optimizer, options);
 }
 
 }  // namespace glia

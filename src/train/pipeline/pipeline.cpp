@@ -1,10 +1,11 @@
 // How a model is spread over stages, and put together again.
 #include <glia/dist/data_parallel.hpp>
 #include <glia/dist/pipeline.hpp>
+#include <glia/text.hpp>
 
 #include "dist/agreement.hpp"
-#include "io/config_json.hpp"
 #include "io/model_archive.hpp"
+#include "signature/codec.hpp"
 #include "train/pipeline/cuts.hpp"
 #include "train/replication.hpp"
 
@@ -27,6 +28,14 @@ nn::Sequential own_layers(const nn::Sequential& model, const Grid& grid,
     const Alone alone;
     require_plain(model, grid);
     require_same(grid.world(), "models", describe_model(model));
+    if (const detail::SignatureSlot* slot = model.signature_slot()) {
+      if (is_true_anywhere(grid.world(), !slot->codec->is_fitted())) {
+        fail_together("Pipeline: call fit_signature first, while the model is whole");
+      }
+      if (slot->codec->inputs.ports.size() + slot->codec->outputs.ports.size() > 2) {
+        fail_together("Pipeline: the signature must have one input port and one output port");
+      }
+    }
     const std::vector<std::int64_t> bounds = stage_bounds(model, grid.pipeline().size(), options);
     require_same(grid.world(), "stages", to_string(Shape(bounds)));
     const int stage = grid.pipeline().rank();
@@ -36,7 +45,7 @@ nn::Sequential own_layers(const nn::Sequential& model, const Grid& grid,
 }
 
 Config broadcast_config(const Communicator& ranks, const Config& own, int root) {
-  return io::config_from_json(broadcast_text(ranks, io::to_json(own), root), "");
+  return config_from_json(broadcast_text(ranks, to_json(own), root), "");
 }
 
 /// A list of the state's tensors, each as its name alone, and of its ties, with their sources.
@@ -51,7 +60,12 @@ Config names_of(const nn::State& state) {
 
 Pipeline::Pipeline(const nn::Sequential& model, const Grid& grid, const PipelineOptions& options)
     : Pipeline(grid, own_layers(model, grid, options), options.micro_batches) {
-  config_ = model.config();
+  config_ = model.without_signature().config();
+  if (const auto signature = model.signature()) {
+    signature_ = std::make_shared<detail::SignatureSlot>();
+    signature_->replace(*signature);
+    broadcast_signature(grid.world(), signature_.get());
+  }
   if (model.context() != Context()) stage_.set_context(model.context());
 }
 
@@ -72,6 +86,9 @@ Pipeline::Pipeline(const Grid& grid, const nn::Sequential& layers, std::int64_t 
   guarded(grid.world(), [&] {
     require_same(grid.world(), "pipelines", fmt::format("{} micro-batches", micro_batches_));
     require_plain(layers, grid);
+    if (is_true_anywhere(grid.world(), layers.signature() != nullptr)) {
+      fail_together("Pipeline: a signature belongs to the whole model, not to a stage");
+    }
     if (micro_batches < 0) fail_together("there cannot be {} micro-batches", micro_batches);
     if (is_true_anywhere(grid.world(), layers.parameters().empty())) {
       fail_together("Pipeline: every stage needs parameters");
@@ -88,17 +105,23 @@ Pipeline::Pipeline(const Grid& grid, const nn::Sequential& layers, std::int64_t 
   });
 }
 
+Config Pipeline::config() const {
+  Config whole = config_;
+  if (signature_) whole.set("signature", signature_->codec->signature.to_config());
+  return whole;
+}
+
 nn::State Pipeline::gather_state() const {
   if (!grid_.data().is_root()) return {};
   const Communicator& stages = links_;
   nn::State state = stage_.state();
-  const std::vector<Tensor> lists = stages.gather(to_tensor(io::to_json(names_of(state))));
+  const std::vector<Tensor> lists = stages.gather(to_tensor(to_json(names_of(state))));
   if (!stages.is_root()) {
     for (const auto& [name, tensor] : state.tensors) stages.send(tensor, 0);
     return {};
   }
   for (int stage = 1; stage < stages.size(); ++stage) {
-    const Config names = io::config_from_json(to_text(lists[stage]), "");
+    const Config names = config_from_json(to_text(lists[stage]), "");
     for (const Config& entry : names.items()) {
       const auto name = entry.items()[0].as<std::string>();
       if (state.tensors.contains(name)) fail("Pipeline: two stages have a '{}'", name);

@@ -5,6 +5,7 @@
 
 #include "core/settings.hpp"
 #include "dist/agreement.hpp"
+#include "nn/signed.hpp"
 #include "train/pipeline/relay.hpp"
 
 namespace glia {
@@ -17,6 +18,14 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64
     const Setting evaluating(&Settings::evaluates, true);
     const NoGrad no_history;
     dist::Relay relay(pipeline);
+    const Codec* codec =
+        pipeline.signature_slot() ? pipeline.signature_slot()->codec.get() : nullptr;
+    const auto encoded = [&](const Tensor& chunk) {
+      const Tensor x = chunk.to(pipeline.stage().device());
+      if (codec == nullptr) return std::vector{x};
+      return codec->encode(codec->inputs_in({{"inputs", x}}),
+                           nn::dtype_of_weights(pipeline.stage()));
+    };
     std::vector<Tensor> chunks;
     if (relay.is_first()) {
       for (std::int64_t first = 0; first == 0 || first < samples.size(0); first += batch_size) {
@@ -26,8 +35,7 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64
     chunks.resize(stages.broadcast(scalar(chunks.size(), DType::int64)).item<std::int64_t>());
     for (Tensor& chunk : chunks) {
       const std::vector<Tensor> outputs =
-          pipeline.stage().call(relay.is_first() ? std::vector{chunk.to(pipeline.stage().device())}
-                                                 : relay.receive_forward());
+          pipeline.stage().call(relay.is_first() ? encoded(chunk) : relay.receive_forward());
       if (relay.is_last()) {
         chunk = dist::only_output(outputs).to(Device::cpu());
       } else {
@@ -36,8 +44,14 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64
       }
     }
     relay.finish();
-    return stages.broadcast(relay.is_last() ? concat(chunks) : Tensor(), stages.size() - 1)
-        .to(samples.defined() ? samples.device() : Device::cpu());
+    Tensor result =
+        stages.broadcast(relay.is_last() ? concat(chunks) : Tensor(), stages.size() - 1);
+    if (codec != nullptr) {
+      const bool is_wide =
+          dist::is_true_anywhere(stages, relay.is_first() && samples.dtype() == DType::float64);
+      result = codec->outputs.ports[0].decode(result).to(is_wide ? DType::float64 : result.dtype());
+    }
+    return result.to(samples.defined() ? samples.device() : Device::cpu());
   });
 }
 
