@@ -1,10 +1,14 @@
 #include "commands.hpp"
-#include "core/fail.hpp"
-#include "io/text.hpp"
-#include "job/sources.hpp"
 
 #include <glia/context.hpp>
+#include <glia/error.hpp>
+#include <glia/inspect.hpp>
+#include <glia/model_file.hpp>
+#include <glia/onnx.hpp>
+#include <glia/predict_files.hpp>
+#include <glia/text.hpp>
 
+#include <fmt/format.h>
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -17,7 +21,7 @@ namespace glia::cli {
 
 void print_result(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) < text.size() || std::fflush(stdout) != 0) {
-    fail("cannot write to standard output: {}", std::strerror(errno));
+    throw Error(fmt::format("cannot write to standard output: {}", std::strerror(errno)));
   }
 }
 
@@ -25,7 +29,7 @@ Device device_named(const std::string& name, const dist::Communicator& ranks) {
   try {
     return dist::choose_device(name, ranks);
   } catch (const Error& error) {
-    fail<InputError>("--device {}: {}", name, error.what());
+    throw InputError(fmt::format("--device {}: {}", name, error.what()));
   }
 }
 
@@ -34,6 +38,65 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_bad_input = 2;
 constexpr int max_threads = 4096;
+
+struct PredictArguments {
+  std::string model;
+  std::vector<std::string> inputs, choices;
+  std::string device = "cpu";
+  PredictOptions options{.print = print_result};
+};
+
+struct InspectArguments {
+  std::string file;
+  bool json = false;
+  TableOptions table;
+};
+
+struct ExportArguments {
+  std::string model, out;
+  std::vector<std::int64_t> shape;
+  OnnxModelOptions options;
+};
+
+void print_note(std::string_view message) {
+  std::fputs(fmt::format("glia: {}\n", printable(message, /*keep_lines=*/true)).c_str(), stderr);
+}
+
+void run_predict(PredictArguments arguments) {
+  for (const std::string& choice : arguments.choices) {
+    const std::size_t mark = choice.find('=');
+    if (mark == std::string::npos || mark + 1 == choice.size()) {
+      throw InputError(fmt::format("--input {}: expected NAME=ARRAY", choice));
+    }
+    arguments.options.arrays.emplace_back(choice.substr(0, mark), choice.substr(mark + 1));
+  }
+  const Predictor predictor(arguments.model, device_named(arguments.device));
+  const PredictReport report = predict_files(predictor, arguments.inputs, arguments.options);
+  const auto note = [&](std::int64_t count, const char* what) {
+    if (count > 0) print_note(fmt::format("{} of {} samples {}", count, report.samples, what));
+  };
+  note(report.incomplete, "lack an input, so their predictions are missing");
+  note(report.out_of_range, "lie outside the ranges of the training data");
+}
+
+void run_inspect(const InspectArguments& arguments) {
+  const Config report = inspect_file(arguments.file, arguments.table);
+  print_result(arguments.json ? to_json(report) + '\n' : format_inspection(report));
+}
+
+void run_export(ExportArguments arguments) {
+  if (!arguments.out.ends_with(".onnx")) {
+    throw InputError(arguments.out + ": the name must end in .onnx");
+  }
+  arguments.options.shape = arguments.shape;
+  export_onnx(load_model(arguments.model), arguments.out, arguments.options);
+}
+
+void add_model(CLI::App& command, std::string& model) {
+  command.add_option("model", model, "A model file, or a run's folder")
+      ->required()
+      ->type_name("MODEL");
+}
 
 void add_machine_options(CLI::App& command, std::string& device) {
   command.add_option_function<int>("--threads", set_thread_count, "Default: all available cores")
@@ -47,7 +110,7 @@ void add_table_options(CLI::App& command, TableOptions& table) {
   const auto add_mark = [&](const char* flag, char& mark, const char* help) {
     group
         .add_option_function<std::string>(
-            flag, [&mark](const std::string& text) { mark = job::parse_mark(text); }, help)
+            flag, [&mark](const std::string& text) { mark = parse_mark(text); }, help)
         ->type_name("CHAR");
   };
   add_mark("--separator", table.separator, "A character, or \"tab\"");
@@ -75,12 +138,15 @@ void add_train(CLI::App& app, TrainArguments& arguments, int& status) {
 
 void add_predict(CLI::App& app, PredictArguments& arguments) {
   CLI::App& command = *app.add_subcommand("predict", "Run a model on the samples in files");
-  command.add_option("model", arguments.model, "The model file")->required()->type_name("FILE");
-  command.add_option("input", arguments.inputs, "Tables or arrays")->required()->type_name("FILE");
-  command.add_option("-o,--out", arguments.out, "Default: CSV on standard output")
+  add_model(command, arguments.model);
+  command.add_option("files", arguments.inputs, "Tables or arrays")->required()->type_name("FILE");
+  command.add_option("-o,--out", arguments.options.out, "Default: CSV on standard output")
       ->type_name("OUT.csv|.npy|.h5");
+  command.add_option("--input", arguments.choices, "Read an input from an array of another name")
+      ->allow_extra_args(false)
+      ->type_name("NAME=ARRAY");
   add_machine_options(command, arguments.device);
-  add_table_options(command, arguments.table);
+  add_table_options(command, arguments.options.table);
   command.callback([&] { run_predict(arguments); });
 }
 
@@ -96,7 +162,7 @@ void add_inspect(CLI::App& app, InspectArguments& arguments) {
 void add_export(CLI::App& app, ExportArguments& arguments) {
   CLI::App& command =
       *app.add_subcommand("export", "Write a model as ONNX, with its normalisation");
-  command.add_option("model", arguments.model, "The model file")->required()->type_name("FILE");
+  add_model(command, arguments.model);
   command.add_option("-o,--out", arguments.out, "The file to write")
       ->required()
       ->type_name("OUT.onnx");
@@ -104,15 +170,17 @@ void add_export(CLI::App& app, ExportArguments& arguments) {
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("N,N");
-  command.add_flag("--float64", arguments.float64,
+  command.add_flag("--float64", arguments.options.float64,
                    "Take and give float64, whatever the weights are");
+  command.add_flag("--by-field", arguments.options.by_field,
+                   "Give each variable an input or an output of its own");
   command.callback([&] { run_export(arguments); });
 }
 
 void check_command(const std::string& name) {
   const std::vector<std::string> commands{"train", "predict", "inspect", "export"};
   if (name.starts_with('-') || std::ranges::count(commands, name) > 0) return;
-  fail<InputError>("there is no command '{}'; {}", name, suggest(name, commands));
+  Config{{"command", name}}["command"].choice(commands);
 }
 
 int run(int argc, char** argv) {
@@ -138,8 +206,7 @@ int run(int argc, char** argv) {
 }
 
 int report(std::string_view message, int status) {
-  std::fputs(fmt::format("glia: {}\n", io::printable(message, /*keep_lines=*/true)).c_str(),
-             stderr);
+  print_note(message);
   return status;
 }
 

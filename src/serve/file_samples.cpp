@@ -1,0 +1,365 @@
+#include "serve/file_samples.hpp"
+
+#include <glia/ops/shaping.hpp>
+
+#include "data/sample_array.hpp"
+#include "io/blame.hpp"
+#include "io/formats.hpp"
+#include "io/table_columns.hpp"
+#include "io/table_reader.hpp"
+#include "signature/match.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+
+namespace glia::serve {
+namespace {
+
+using FileSets = std::vector<io::FileSet>;
+
+Tensor read_columns(const Table& table, const Names& names) {
+  Tensors columns;
+  for (const std::string& name : names) columns.push_back(table.numbers(name));
+  return stack(columns, 1);
+}
+
+/// What to look for in the files: the model's inputs, under the names that the user chose.
+struct Wanted {
+  Wanted(const Side& inputs, const PredictOptions& options) : side(inputs), fields(inputs.fields) {
+    const Port& port = side.ports[0].port;
+    const auto fits_line = [&](const Field& field) {
+      return is_fixed(field.shape) && field.rows == fields[0].rows;
+    };
+    if (fields.size() > 1 && side.ports.size() == 1) {
+      joined = {.name = port.name, .shape = port.shape};
+    } else if (fields.size() > 1 && std::ranges::all_of(fields, fits_line)) {
+      joined = {.name = "input", .shape = {0}};
+      for (const Field& field : fields) joined->shape[0] += field.shape.numel();
+    }
+    for (const auto& [name, array] : options.arrays) {
+      const bool is_joined = joined && joined->name == name && !side.positions.contains(name);
+      Field& field = is_joined ? *joined : fields[side.position_of(name)];
+      std::tie(field.name, field.is_named) = std::pair(array, true);
+      (is_joined ? chose_joined : chose_fields) = true;
+    }
+    table = io::options_for(fields, options.table);
+  }
+
+  std::vector<Names> columns_in(const Table& found, const std::string& path) const {
+    // What the user chose by name must not go by position.
+    if (chose_fields && !found.has_header()) {
+      for (const Field& field : fields) found.index_of(field.name);
+    }
+    return io::match_columns(found, fields, path);
+  }
+
+  const Side& side;
+  std::vector<Field> fields;
+  /// An array that has all of several fields, if one can.
+  std::optional<Field> joined;
+  bool chose_fields = false, chose_joined = false;
+  TableOptions table;
+};
+
+/// What the files call the array that `name` stands for, which may also be "FILE" or "FILE:ARRAY".
+std::optional<std::string> array_called(const io::FileSet& files, std::string name) {
+  if (name == files.pattern()) return files.first().table() != nullptr ? "" : files.find("");
+  if (name.starts_with(files.pattern() + ':')) name.erase(0, files.pattern().size() + 1);
+  try {
+    return files.find(name);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+/// A table is one array here, but its columns are not known by their place.
+Field only_array(const io::FileSet& files) {
+  const bool is_table = files.first().table() != nullptr;
+  return {.name = is_table ? io::array_name_for(files.pattern()) : files.find(""),
+          .is_named = !is_table && !files.first().is_unnamed()};
+}
+
+bool has_one_array(const io::FileSet& files) {
+  return files.first().table() != nullptr || files.data_names().size() == 1;
+}
+
+/// Where a field is found. An empty name stands for the columns of a table that match it.
+struct Place {
+  const io::FileSet* files;
+  std::string name;
+};
+
+std::vector<Place> places_of(const Field& field, const FileSets& sets) {
+  std::vector<Place> places;
+  for (const io::FileSet& files : sets) {
+    if (const auto name = array_called(files, field.name)) places.push_back({&files, *name});
+  }
+  return places;
+}
+
+[[noreturn]] void fail_to_place(const Field& field, const FileSets& sets) {
+  Names patterns, arrays;
+  for (const io::FileSet& files : sets) {
+    patterns.push_back(files.pattern());
+    std::ranges::copy(files.data_names(), std::back_inserter(arrays));
+  }
+  if (!places_of(field, sets).empty()) {
+    fail<InputError>(
+        "{} does not hold all inputs, and several of the files have '{}'; give a quoted pattern "
+        "for each input, or choose with --input NAME=FILE:ARRAY",
+        patterns[0], field.name);
+  }
+  fail<InputError>(
+      "{}: there is no array '{}'; {}\nTo read an input from another array, give "
+      "--input NAME=ARRAY",
+      fmt::join(patterns, ", "), field.name, suggest(field.name, arrays));
+}
+
+/// By name. If there is a file for each field, `match_names` may go by their order.
+std::vector<Place> place(std::span<const Field> fields, const FileSets& sets, bool by_name_only) {
+  std::vector<Place> places;
+  for (const Field& field : fields) {
+    const std::vector<Place> found = places_of(field, sets);
+    if (found.size() != 1) break;
+    places.push_back(found[0]);
+  }
+  if (places.size() == fields.size()) return places;
+  const Field& unplaced = fields[places.size()];
+  if (by_name_only || sets.size() != fields.size() || !std::ranges::all_of(sets, has_one_array)) {
+    fail_to_place(unplaced, sets);
+  }
+  std::vector<Field> arrays(sets.size());
+  std::ranges::transform(sets, arrays.begin(), only_array);
+  places.clear();
+  try {
+    for (const std::size_t i : match_names(fields, arrays)) {
+      places.push_back({&sets[i], *array_called(sets[i], sets[i].pattern())});
+    }
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}\nTo read an input from another array, give --input NAME=ARRAY",
+                     sets[0].pattern(), error.what());
+  }
+  return places;
+}
+
+/// Those of training, unless the array lacks the rank or the named dimensions for them.
+Names sample_dims_in(const io::ArrayInfo& array, const Field& field) {
+  const Names& dims = field.sample_dims;
+  const auto is_number = [](const std::string& dimension) {
+    return dimension.find_first_not_of("-0123456789") == std::string::npos;
+  };
+  const bool fits = std::ranges::all_of(dims, is_number)
+                        ? array.shape.size() == dims.size() + field.shape.size()
+                        : !std::ranges::all_of(array.dimensions, &std::string::empty);
+  return fits ? dims : Names();
+}
+
+bool is_one_sample(const Shape& array, const Field& field) {
+  if (field.has_any_shape) return array.empty();
+  const auto fits = [&](const Shape& shape) {
+    return conform(shape, field.shape, /*may_be_flat=*/false).has_value();
+  };
+  return fits(array) && (array.empty() || !fits(sample_shape(array)));
+}
+
+/// One field's values, which stay in their files if they are an array of samples.
+struct FieldSource {
+  FieldSource(const Field& field, const Place& place) {
+    const io::FileSet& files = *place.files;
+    if (place.name.empty()) {
+      Tensors parts;
+      for (const auto& file : files.files()) {
+        const Names columns = io::match_columns(*file->table(), {&field, 1}, file->path())[0];
+        parts.push_back(read_columns(*file->table(), columns));
+      }
+      whole = concat(parts);
+      counts = {{files.pattern(), {whole.size(0)}}};
+      return;
+    }
+    const io::ArrayFile& first = files.first();
+    const std::string name = files.find_in(first, place.name);
+    const io::ArrayInfo array = first.info(name);
+    if (files.files().size() == 1 && is_one_sample(array.shape, field)) {
+      require_match(field, io::describe_array(first, name), first.origin(name));
+      whole = first.read_whole(name);
+      if (!field.rows.empty() && !field.has_any_shape) whole = unsqueeze(whole, 0);
+      counts = {{first.origin(name), {1}}};
+      return;
+    }
+    Names dynamic;
+    for (std::size_t axis = 0; axis < field.axes.size(); ++axis) {
+      if (field.shape[axis] == Signature::dynamic) dynamic.push_back(field.axes[axis].name);
+    }
+    stored.emplace(files, place.name, sample_dims_in(array, field), dynamic);
+    require_match(field, stored->field(), first.origin(name));
+    counts = stored->counts();
+  }
+
+  std::int64_t rows() const { return stored ? stored->shape()[0] : counts[0].sizes[0]; }
+
+  std::optional<io::SampleArray> stored;
+  Tensor whole;
+  std::vector<io::FileCount> counts;
+};
+
+/// Whether the file is to be read as the one array that has all fields. A name of its own would
+/// say that it is something else.
+bool is_joined(const Wanted& wanted, const FileSets& sets) {
+  if (wanted.chose_joined) return true;
+  if (!wanted.joined || wanted.chose_fields || sets.size() > 1) return false;
+  return has_one_array(sets[0]) &&
+         (!only_array(sets[0]).is_named || std::ranges::none_of(wanted.fields, &Field::is_named));
+}
+
+FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
+  const bool joins = is_joined(wanted, sets);
+  const std::span<const Field> fields = joins ? std::span(&*wanted.joined, 1) : wanted.fields;
+  const std::vector<Place> places =
+      joins && !wanted.chose_joined
+          ? std::vector<Place>{{sets.data(), sets[0].find("")}}
+          : place(fields, sets, wanted.chose_fields || wanted.chose_joined);
+  Names patterns;
+  for (const io::FileSet& files : sets) {
+    patterns.push_back(files.pattern());
+    if (std::ranges::count(places, &files, &Place::files) > 0) continue;
+    fail<InputError>("{}: none of the model's inputs comes from this file", files.pattern());
+  }
+
+  std::vector<FieldSource> sources;
+  bool is_divisible = true;
+  std::int64_t bytes = 0, chunk = 1;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    Field field = fields[i];
+    if (!joins) field.name = wanted.side.fields[i].name;
+    const FieldSource& source = sources.emplace_back(field, places[i]);
+    const auto twin = std::ranges::find(fields, field.rows, &Field::rows) - fields.begin();
+    if (!field.rows.empty()) io::require_same_samples(source.counts, sources[twin].counts);
+    is_divisible &= source.stored && twin == 0;
+    if (!source.stored) continue;
+    bytes += source.stored->sample_bytes();
+    chunk = std::max(chunk, source.stored->chunk());
+  }
+  const std::int64_t count = sources[0].rows();
+  // A `Predictor` is at its best on a power of two.
+  const std::int64_t step =
+      is_divisible ? io::samples_per_read(std::bit_ceil<std::uint64_t>(bytes), chunk) : count;
+  const auto next = [=, &side = wanted.side, first = std::int64_t{0}]() mutable -> Tensors {
+    if (first > 0 && first >= count) return {};
+    Tensors values;
+    for (const FieldSource& source : sources) {
+      const std::int64_t rows = is_divisible ? std::min(step, count - first) : source.rows();
+      values.push_back(source.stored ? source.stored->read({first, rows}) : source.whole);
+    }
+    first += std::max<std::int64_t>(step, 1);
+    return joined(side, joins ? bind_tensors(side, values) : Bound{Bound::Form::fields, values});
+  };
+  return {fmt::format("{}", fmt::join(patterns, ", ")), count, next};
+}
+
+Tensors ports_in(const Table& table, const std::vector<Names>& columns, const Side& side) {
+  if (side.is_one_line() && is_fixed(side.ports[0].port.shape)) {
+    Names all;
+    for (const Names& names : columns) all.insert(all.end(), names.begin(), names.end());
+    return joined(side, {Bound::Form::line, {read_columns(table, all)}});
+  }
+  Tensors values;
+  for (const Names& names : columns) values.push_back(read_columns(table, names));
+  return side.join(values);
+}
+
+/// A pipe can be read only once, so its table is kept whole.
+FileSamples open_piped_table(const Wanted& wanted, const Table& table, const std::string& path) {
+  Tensors ports = ports_in(table, wanted.columns_in(table, path), wanted.side);
+  return {path, table.rows(), [ports]() mutable { return std::exchange(ports, {}); }};
+}
+
+/// Splitting all rows ahead gives their count, and finds any that are too short or too long.
+FileSamples open_table(const Wanted& wanted, const std::string& path) {
+  struct Pass {
+    Pass(const std::string& name, const TableOptions& options) : file(name), rows(file, options) {}
+    io::InputFile file;
+    io::TableReader rows;
+  };
+  Pass counting(path, wanted.table);
+  const Table top = counting.rows.read_some();
+  const std::vector<Names> columns = wanted.columns_in(top, path);
+  std::int64_t count = top.rows();
+  while (!counting.rows.is_done()) count += counting.rows.read_some().rows();
+  return {
+      path, count,
+      [=, pass = std::shared_ptr<Pass>(), &side = wanted.side, options = wanted.table]() mutable {
+        if (!pass) pass = std::make_shared<Pass>(path, options);
+        return pass->rows.is_done() ? Tensors() : ports_in(pass->rows.read_some(), columns, side);
+      }};
+}
+
+bool is_table_file(const std::string& path) {
+  if (!std::filesystem::is_regular_file(path)) return false;
+  io::InputFile file(path);
+  return io::detect_format(file) == io::Format::table;
+}
+
+/// Whether the first of several files lacks inputs, which the others then have to give.
+bool lacks_inputs(const Wanted& wanted, const std::string& path, std::size_t files) {
+  if (wanted.fields.size() == 1 || wanted.chose_joined) return false;
+  if (!std::filesystem::is_regular_file(path)) return files == wanted.fields.size();
+  try {
+    if (is_table_file(path)) {
+      io::InputFile file(path);
+      wanted.columns_in(io::TableReader(file, wanted.table).read_some(), path);
+      return false;
+    }
+  } catch (const InputError&) {
+    return wanted.chose_fields || files == wanted.fields.size();
+  }
+  const FileSets sets{{path, {path}, wanted.table}};
+  if (!is_joined(wanted, sets)) {
+    return std::ranges::any_of(wanted.fields,
+                               [&](const Field& field) { return places_of(field, sets).empty(); });
+  }
+  const Shape shape = sets[0].first().info(sets[0].first().find("")).shape;
+  return files == wanted.fields.size() &&
+         (shape.empty() || !conform(sample_shape(shape), wanted.joined->shape));
+}
+
+}  // namespace
+
+std::vector<FileSamples> open_samples(const Side& inputs, const Names& patterns,
+                                      const PredictOptions& options) {
+  const auto wanted = std::make_shared<const Wanted>(inputs, options);
+  Names paths;
+  for (const std::string& pattern : patterns) {
+    std::ranges::move(io::matching_files(pattern), std::back_inserter(paths));
+  }
+  const Names& groups = patterns.size() == 1 ? paths : patterns;
+  if (paths.size() > 1 && lacks_inputs(*wanted, paths[0], groups.size())) {
+    FileSets sets;
+    for (const std::string& each : groups) {
+      sets.emplace_back(each, io::matching_files(each), wanted->table);
+    }
+    return {open_arrays(*wanted, sets)};
+  }
+  std::vector<FileSamples> all;
+  for (const std::string& path : paths) {
+    if (is_table_file(path)) {
+      all.push_back(open_table(*wanted, path));
+      continue;
+    }
+    const auto open = [wanted, path] {
+      const FileSets sets{{path, {path}, wanted->table}};
+      const Table* table = sets[0].first().table();
+      return table != nullptr ? open_piped_table(*wanted, *table, path)
+                              : open_arrays(*wanted, sets);
+    };
+    all.push_back(open());
+    if (paths.size() == 1 || !std::filesystem::is_regular_file(path)) continue;
+    all.back().next = [open, opened = FileSamples()]() mutable {
+      if (!opened.next) opened = open();
+      return opened.next();
+    };
+  }
+  return all;
+}
+
+}  // namespace glia::serve

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <glia/predict_files.hpp>
+
+#include "serve/binding.hpp"
+
+namespace glia::serve {
+
+/// The inputs that one file holds, or that several hold together.
+struct FileSamples {
+  std::string origin;
+  std::int64_t count = 0;
+  /// A tensor for each input port, with the next few megabytes of samples. None after the last.
+  /// Inputs that differ in their rows come whole.
+  std::function<Tensors()> next;
+};
+
+/// Matches all files to the inputs, and throws an `InputError` for one that does not fit. Each
+/// result opens its files again for the first `next`, so that only one at a time takes memory.
+std::vector<FileSamples> open_samples(const Side& inputs, const Names& patterns,
+                                      const PredictOptions& options);
+
+}  // namespace glia::serve

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <glia/predict_files.hpp>
+
+#include "io/array_writer.hpp"
+#include "serve/binding.hpp"
+
+namespace glia::serve {
+
+/// Writes what a `Predictor` gives as CSV, NPY or HDF5, some rows at a time.
+class PredictionWriter {
+ public:
+  /// Keeps references. Throws if the outputs cannot go where the options say.
+  PredictionWriter(const Side& outputs, const PredictOptions& options);
+
+  /// Takes a tensor for each port. `total` is how many rows all calls bring, unless this is the
+  /// only one.
+  void append(const Tensors& ports, std::optional<std::int64_t> total);
+  void commit();
+
+ private:
+  void append_csv(const Tensors& ports);
+  void flush_csv();
+
+  const Side& side_;
+  const PredictOptions& options_;
+  /// Unset for CSV.
+  std::optional<io::ArrayWriter::Kind> kind_;
+  std::optional<io::ArrayWriter> arrays_;
+  std::optional<io::OutputFile> table_;
+  std::string text_;
+  /// The shape of a row of each port, from the first call on.
+  std::vector<Shape> shapes_;
+};
+
+}  // namespace glia::serve
