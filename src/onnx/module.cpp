@@ -3,10 +3,10 @@
 #include "compile/literal_trace.hpp"
 #include "core/arithmetic.hpp"
 #include "ir/deferred.hpp"
-#include "ir/views.hpp"
 #include "nn/builtin.hpp"
 #include "onnx/interpreter.hpp"
 #include "onnx/traits.hpp"
+#include "ops/constants.hpp"
 #include "signature/fields.hpp"
 
 namespace glia::onnx {

@@ -1,4 +1,3 @@
-#include "io/config_json.hpp"
 #include "support/expect.hpp"
 #include "support/scratch.hpp"
 
@@ -115,11 +114,122 @@ TEST_F(ModelFile, ADamagedArchitectureIsBadInput) {
   }
 }
 
+nn::Module fitted(const nn::Module& network, const Signature& signature) {
+  const nn::Module model = network.with_signature(signature);
+  const Tensor values = Generator(2).normal({20, 3}) * 5 + 300;
+  fit_signature(model, Dataset(values, slice(values, 1, 0, 2) * 2));
+  model.eval();
+  return model;
+}
+
+Signature weather(const std::string& first = "t", const std::string& second = "p") {
+  constexpr auto standard = Signature::Normalization::standard;
+  return {{{first, {}, standard}, {second, {2}, standard}}, {{"rain", {2}, standard}}};
+}
+
+TEST_F(ModelFile, KeepsTheSignatureThroughAnyNumberOfSaves) {
+  const nn::Module model = fitted(network(), weather());
+  save(model, path);
+  const nn::Module loaded = load_model(scratch.path());
+  EXPECT_EQ(loaded.signature()->to_config(), model.signature()->to_config());
+  EXPECT_TRUE(near(loaded(x + 300), model(x + 300)));
+  save(loaded, scratch.path("again"));
+  EXPECT_EQ(contents(scratch.path("again")), contents(path));
+  EXPECT_NE(contents(path).find(R"("glia.version":"2")"), std::string::npos);
+}
+
+TEST_F(ModelFile, RefusesWhatALaterReleaseMayHaveWritten) {
+  save(fitted(network(), weather()), path);
+  Archive archive = load_archive(path);
+  std::string later = contents(path);
+  later[later.find(R"("glia.version":"2")") + 16] = '3';
+  EXPECT_TRUE(fails([&] { load_model(scratch.write("later", later)); }, {"version 3", "update"}));
+  archive.set_text("glia.signature",
+                   R"({"logarithm":true,)" + archive.find_text("glia.signature")->substr(1));
+  save(archive, path);
+  EXPECT_TRUE(fails([&] { load_model(path); }, {"model.safetensors", "logarithm"}));
+}
+
+TEST_F(ModelFile, LoadBringsTheNormalisationOrRefuses) {
+  const nn::Module saved = fitted(network(), weather());
+  for (const auto write : {save_weights, static_cast<decltype(&save_weights)>(save)}) {
+    write(saved, path);
+    const nn::Module model = network().with_signature(weather());
+    model.eval();
+    load(model, path);
+    EXPECT_TRUE(near(model(x + 300), saved(x + 300)));
+
+    const nn::Module bare = network();
+    const Tensor before = bare.flat_parameters();
+    EXPECT_TRUE(
+        fails([&] { load(bare, path); }, {"model.safetensors", "normalised", "load_model"}));
+    EXPECT_TRUE(fails([&] { load(bare.with_signature(weather("p", "t")), path); },
+                      {"the file has the inputs 't', 'p' [2]", "the model has 'p', 't' [2]"}));
+    EXPECT_TRUE(near(bare.flat_parameters(), before));
+  }
+}
+
+TEST_F(ModelFile, LoadRefusesAnArchitectureThatEvaluatesDifferently) {
+  const auto around = [](std::vector<nn::Module> middle) {
+    middle.insert(middle.begin(), nn::Linear(3, 4).named("first"));
+    middle.push_back(nn::Linear(4, 2).named("last"));
+    return nn::Sequential(middle);
+  };
+  const auto refuses = [&](const nn::Module& saved, const nn::Module& model, const char* why) {
+    save(saved, path);
+    const Tensor before = model.flat_parameters();
+    EXPECT_TRUE(fails([&] { load(model, path); }, {"model.safetensors", why}));
+    EXPECT_TRUE(near(model.flat_parameters(), before));
+  };
+  const nn::Lambda own([](const Tensor& values) { return tanh(values); });
+  refuses(around({nn::Tanh()}), around({nn::ReLU()}), "the file has tanh where the model has relu");
+  refuses(around({nn::LeakyReLU(0.25)}), around({nn::LeakyReLU(0.5)}), "negative_slope = 0.25");
+  refuses(around({nn::Residual{nn::Tanh()}}), around({nn::Residual{nn::SiLU()}}), "silu");
+  refuses(around({own, nn::ReLU()}), around({nn::Tanh(), nn::SiLU()}), "relu");
+  refuses(nn::Sequential{nn::Linear(3, 2), nn::Sigmoid()}, nn::Sequential{nn::Linear(3, 2)},
+          "sigmoid where the model has nothing");
+  refuses(nn::TransformerEncoderLayer(8, 2), nn::TransformerEncoderLayer(8, 4), "nhead = 2");
+  refuses(nn::Sequential{fitted(network(), weather())}, nn::Sequential{network()}, "normalised");
+  refuses(network(4), network(5), "misshapen");
+
+  save(around({nn::Dropout(0.1), nn::Tanh()}), path);
+  for (const nn::Module& same : {around({nn::Tanh(), nn::Dropout(0.5), nn::Identity()}),
+                                 around({nn::Recompute{nn::Tanh()}}), around({own})}) {
+    load(same, path);
+    EXPECT_TRUE(near(predict(same, x), predict(load_model(path), x), 1e-6));
+  }
+  save(nn::Conv2d(1, 1, 3), path);
+  load(nn::Conv2d(1, 1, {3, 3}), path);
+  save(nn::TransformerEncoderLayer(8, 2, {.dropout = 0.3}), path);
+  load(nn::TransformerEncoderLayer(8, 2), path);
+}
+
+TEST_F(ModelFile, AModuleThatIsNotRegisteredSaysHowToLoadIt) {
+  const nn::Sequential model{nn::Linear(3, 3), nn::Lambda([](const Tensor& y) { return sin(y); })};
+  save(model, path);
+  EXPECT_TRUE(fails([&] { load_model(path); }, {"model.safetensors", "register_module"}));
+  load(model, path);
+}
+
+TEST_F(ModelFile, LoadsIntoAModuleThatHasNoWeightsYet) {
+  const nn::Module saved = nn::mlp({3, 4, 2}, nn::Tanh());
+  save(saved, path);
+  const nn::Module model = [] {
+    const nn::Deferred later;
+    return nn::mlp({3, 4, 2}, nn::Tanh());
+  }();
+  manual_seed(5);
+  load(model, path);
+  load_model(path);
+  EXPECT_TRUE(near(randn({3}), Generator(5).normal({3})));
+  EXPECT_TRUE(near(model(x), saved(x)));
+}
+
 TEST(ConfigJson, KeepsKindsAndEveryDigit) {
   const Config config{{"whole", 2.0},           {"count", 2},       {"third", 1.0 / 3},
                       {"limit", -HUGE_VAL},     {"flag", true},     {"text", "\"é\"\n"},
                       {"none", Config::list()}, {"sizes", Shape{3}}};
-  const Config copy = io::config_from_json(io::to_json(config), "here");
+  const Config copy = config_from_json(to_json(config), "here");
   EXPECT_EQ(copy, config);
   EXPECT_EQ(copy["whole"].kind(), Config::Kind::real);
 }

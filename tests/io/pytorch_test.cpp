@@ -65,6 +65,8 @@ TEST(HuggingFace, AGpt2LoadsFromItsFolder) {
   EXPECT_TRUE(near(
       load_with(R"("model_type": "gpt2", "layer_norm_epsilon": 1e-05)")(unsqueeze(tokens, 0))[0],
       matmul(norm_of("ln_f", x), transpose(files["wte.weight"])), 1e-5));
+  load(nn::GPT2({.vocab_size = 7, .n_positions = 5, .n_embd = 4, .n_layer = 1, .n_head = 1}),
+       scratch.path());
 
   EXPECT_TRUE(
       fails([&] { load_with(R"("model_type": "llama")"); }, {"config.json", "not 'llama'"}));

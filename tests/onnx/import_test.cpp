@@ -1,8 +1,6 @@
 #include <glia/glia.hpp>
 
-#include "io/model_archive.hpp"
 #include "onnx/file.hpp"
-#include "onnx/module.hpp"
 #include "support/agrees.hpp"
 #include "support/expect.hpp"
 #include "support/scratch.hpp"
@@ -16,11 +14,18 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 
+/// What PyTorch had under names that start with the prefix.
+TensorMap recorded_by_name(const std::string& prefix) {
+  TensorMap found;
+  for (const auto& [name, values] : read_arrays("fixtures/pytorch.safetensors")) {
+    if (name.starts_with(prefix)) found.set(name.substr(prefix.size()), values);
+  }
+  return found;
+}
+
 Tensors recorded(const std::string& prefix) {
   Tensors tensors;
-  for (const auto& [name, values] :
-       io::under(prefix, load_archive("fixtures/pytorch.safetensors").tensors))
-    tensors.push_back(values);
+  for (const auto& [name, values] : recorded_by_name(prefix)) tensors.push_back(values);
   return tensors;
 }
 
@@ -72,8 +77,7 @@ TEST_F(OnnxImport, PyTorchsModelsGiveItsOutputsAndGradientsAtOtherSizes) {
       for (std::size_t i = 0; i < outputs.size(); ++i)
         EXPECT_TRUE(agrees(outputs[i], expected[i], 1e-5));
     }
-    const TensorMap gradients =
-        io::under(name + "/gradient/", load_archive("fixtures/pytorch.safetensors").tensors);
+    const TensorMap gradients = recorded_by_name(name + "/gradient/");
     const auto& [weight, gradient] = *gradients.begin();
     EXPECT_TRUE(
         agrees(grad(sum(sin(model.call(inputs)[0])), model.parameter(weight)), gradient, 1e-5));
@@ -128,8 +132,8 @@ TEST_F(OnnxImport, SamplesThatActOnEachOtherAreNeverCutApart) {
       {{"EyeLike", {"x"}, {"e"}}, {"Add", {"x", "e"}, {"y"}}}};
   for (const std::vector<onnx::Node>& nodes : mixers) {
     const nn::Module model = model_of({onnx::dynamic, 2}, nodes);
-    EXPECT_FALSE(onnx::takes_samples(model, {{{2}}})) << nodes.back().op;
     const Tensor x = randn({300, 2});
+    EXPECT_FALSE(Predictor(model).keeps_samples_apart({x})) << nodes.back().op;
     EXPECT_TRUE(near(Predictor(scratch.path("made.onnx"))(x), model(x)));
     if (nodes[0].op == "Size") continue;  // At a fixed size, that is a constant.
     EXPECT_TRUE(fails(
@@ -138,9 +142,42 @@ TEST_F(OnnxImport, SamplesThatActOnEachOtherAreNeverCutApart) {
         },
         {"'x' must be float32 [4, 2], not float32 [300, 2]"}));
   }
-  EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/unet.onnx"), {{{2, 8, 12}}}));
-  EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/lstm.onnx"), {{{5, 3}}}));
-  EXPECT_TRUE(onnx::takes_samples(load_model("fixtures/transformer.onnx"), {{{5}, DType::int64}}));
+  EXPECT_TRUE(Predictor("fixtures/unet.onnx").keeps_samples_apart({zeros({3, 2, 8, 12})}));
+  EXPECT_TRUE(Predictor("fixtures/lstm.onnx").keeps_samples_apart({zeros({3, 5, 3})}));
+  EXPECT_TRUE(
+      Predictor("fixtures/transformer.onnx").keeps_samples_apart({zeros({3, 5}, DType::int64)}));
+}
+
+TEST_F(OnnxImport, DeclaresItsInputsAndOutputs) {
+  const nn::Traits closure = load_model("fixtures/closure.onnx").traits();
+  const Signature expected{{{"strain", {2, 3}}, {"density"}}, {{"stress", {2}}, {"heat"}}};
+  EXPECT_EQ(closure.declared.to_config(), expected.to_config());
+  EXPECT_FALSE(load_model("fixtures/unet.onnx").traits().inputs[0].has_channels_last);
+  const nn::Traits transformer = load_model("fixtures/transformer.onnx").traits();
+  EXPECT_TRUE(transformer.inputs[0].takes_indices);
+  EXPECT_FALSE(transformer.declared.inputs[0].is_named);
+  EXPECT_EQ(transformer.declared.inputs[0].shape, Shape{Signature::dynamic});
+}
+
+TEST_F(OnnxImport, FindsTheRowsAndShapesThatAFileLeavesOpen) {
+  const auto declared = [&](const onnx::Node& node) {
+    const onnx::Graph graph{{{"input.1", DType::float32, {onnx::dynamic, 3}, {"a", ""}},
+                             {"input.2", DType::float32, {onnx::dynamic, 3}, {"b", ""}}},
+                            {{.name = "y", .has_rank = false}},
+                            {node}};
+    return load_model(scratch.write("open.onnx", onnx::file_codec().encode({18, graph, {}, {}})))
+        .traits()
+        .declared;
+  };
+  const Signature beside = declared({"Concat", {"input.1", "input.2"}, {"y"}, {{"axis", 1}}});
+  EXPECT_FALSE(beside.inputs[0].is_named);
+  EXPECT_EQ(beside.inputs[1].rows, "batch");
+  EXPECT_EQ(beside.outputs[0].rows, "batch");
+  EXPECT_EQ(beside.outputs[0].shape, Shape{6});
+  const Signature below = declared({"Concat", {"input.1", "input.2"}, {"y"}, {{"axis", 0}}});
+  EXPECT_EQ(below.inputs[1].rows, "b");
+  EXPECT_NE(below.outputs[0].rows, "batch");
+  EXPECT_TRUE(below.outputs[0].has_any_shape);
 }
 
 TEST_F(OnnxImport, AFixedBatchInAReshapeOrAFirstStateIsLifted) {

@@ -25,7 +25,7 @@ namespace glia::test {
   }
   std::vector<Tensor> arguments;
   for (const auto& [name, values] : inputs) arguments.push_back(values);
-  const std::vector<Tensor> results = load_model(path).call(arguments);
+  const std::vector<Tensor> results = load_model(path).without_signature().call(arguments);
   if (results.size() != outputs.size())
     return ::testing::AssertionFailure() << results.size() << " outputs";
   auto result = results.begin();
