@@ -138,7 +138,7 @@ Checkpoint::Checkpoint(const Role& role, const Criterion& criterion,
     : role_(role), criterion_(criterion), optimizer_(optimizer), options_(options) {
   identity_ = {{"identity", options.checkpoint.identity},
                {"samples", std::move(samples)},
-               {"model", without_keys(config_of(role), {"signature"})},
+               {"model", io::without_keys(config_of(role), {"signature"})},
                {"frozen parameters", frozen_parameters(role)},
                {"dtype", std::string(to_string(optimizer.parameters()[0].dtype()))},
                {"optimizer", optimizer.config()},
@@ -226,23 +226,22 @@ Config describe_data(const Dataset& data, std::int64_t training, std::int64_t va
           {"streaming", streaming ? Shape{streaming->block, streaming->window} : Shape()}};
 }
 
-StoredTraining stored_training(const Archive& archive, const std::string& path) {
+void adopt_training(const nn::Module& model, const Archive& archive, const std::string& path) {
   const Config optimizer = io::stored_config(archive, io::optimizer_key, path);
-  if (optimizer == Config()) return {};
-  StoredTraining stored{.state = io::under(io::optimizer_prefix, archive.tensors)};
-  if (const auto signature = io::stored_signature(archive, path))
-    stored.settings = signature->training;
-  stored.settings.set("optimizer", optimizer).set("has_groups", stored.state.contains("lr.1"));
-  if (archive.find_text(io::checkpoint_key) == nullptr) return stored;
-  io::blaming(path, [&] {
+  if (optimizer == Config()) return;
+  Signature signature = *model.signature();
+  signature.training.set("optimizer", optimizer);
+  signature.training.set("has_groups", archive.tensors.contains("optimizer/lr.1"));
+  if (archive.find_text(io::checkpoint_key) != nullptr) {
     const Config identity = identity_in(archive, path);
     const Config& options = identity["options"];
-    stored.settings.set("frozen", identity["frozen parameters"]);
-    for (const char* key : {"clip_norm", "precision"}) stored.settings.set(key, options[key]);
-    if (options["loss"].contains("type")) stored.loss = options["loss"];
-    stored.random = archive.tensors[std::string(io::training_prefix) + "random"][0];
-  });
-  return stored;
+    signature.training.set("frozen", identity["frozen parameters"]);
+    for (const char* key : {"clip_norm", "precision"}) signature.training.set(key, options[key]);
+    for (Field& field : signature.outputs) {
+      if (field.loss == Config() && options["loss"].contains("type")) field.loss = options["loss"];
+    }
+  }
+  model.signature_slot()->replace(std::move(signature));
 }
 
 Shape streaming_in_checkpoint(const std::string& path) {

@@ -40,17 +40,8 @@ class Checkpoint {
 /// The counts are those of all ranks together.
 Config describe_data(const Dataset& data, std::int64_t training, std::int64_t validation);
 
-/// What a model file says of its training apart from its signature. Any part may be missing.
-struct StoredTraining {
-  /// As `Signature::training`.
-  Config settings;
-  Config loss;
-  /// Of the optimizer and the generator.
-  TensorMap state;
-  Tensor random;
-};
-
-StoredTraining stored_training(const Archive& archive, const std::string& path);
+/// Puts the optimizer and the settings that a file holds into the model's signature.
+void adopt_training(const nn::Module& model, const Archive& archive, const std::string& path);
 
 /// How the data of a checkpoint's run were streamed: [block, window], or empty if they were not.
 /// Reads only the file's header.

@@ -7,7 +7,7 @@
 #include "dist/agreement.hpp"
 #include "ops/random.hpp"
 #include "ops/replicas.hpp"
-#include "optim/method.hpp"
+#include "train/preflight.hpp"
 
 #include <algorithm>
 
@@ -234,26 +234,6 @@ class ModelPasses final : public Passes {
   double flops_per_sample_ = 0;
   double flops_ = 0;
 };
-
-void check_optimizer(const Role& role, const optim::Optimizer& optimizer, double clip_norm) {
-  std::string lines =
-      fmt::format("step {}\n{}\n", optimizer.step_count(), to_string(optimizer.config()));
-  dist::require_same(role.world, "optimizers", lines);
-  const dist::Communicator shards =
-      optim::Method::of(optimizer).shard_ranks().value_or(dist::Communicator());
-  const bool fits = shards.size() == role.replicas.size() && shards.rank() == role.replicas.rank();
-  if (dist::is_true_anywhere(role.world, shards.size() > 1 && !fits)) {
-    dist::fail_together("train: an optimizer can be sharded only over the data-parallel ranks");
-  }
-  lines = fmt::format("{} shards\n", shards.size());
-  for (const Parameter& parameter : optimizer.parameters())
-    lines += to_string(dist::on_any_rank(parameter.type())) + '\n';
-  dist::require_same(role.world, role.replicas, "optimizers", lines);
-  if (clip_norm > 0 && optimizer.needs_objective()) {
-    dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
-                        optimizer.type());
-  }
-}
 
 }  // namespace
 

@@ -1,10 +1,10 @@
 #include "core/backend.hpp"
-#include "core/precision.hpp"
 #include "data/chunks.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "ops/replicas.hpp"
 #include "train/checkpoint.hpp"
+#include "train/preflight.hpp"
 
 #include <glia/ops.hpp>
 #include <glia/signals.hpp>
@@ -39,54 +39,6 @@ class Timed {
   double waited_before_ = ir::Waiting::total_seconds();
 };
 
-void require_at_least(double least, double value, std::string_view name) {
-  if (value >= least) return;
-  dist::fail_together<Error>("train: {} must be at least {}, not {}", name, least, value);
-}
-
-bool has_interval(const CheckpointOptions& options) {
-  return options.every_epochs > 0 || options.every_steps > 0 || options.every_minutes > 0;
-}
-
-void check_options(const Role& role, const Dataset& data, const TrainOptions& options) {
-  const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
-                                        options.validation.size());
-  const Streaming order = data.streaming().value_or(Streaming{});
-  const Precision precision = options.precision.value_or(PrecisionScope::current());
-  dist::require_same(
-      role.world, "options for `train`",
-      fmt::format("epochs {}\nsteps {}\nbatch_size {}\naccumulate {}\nshuffle {}\nlocal_data "
-                  "{}\nprecision {}\n",
-                  options.epochs, options.steps, options.batch_size, options.accumulate,
-                  options.shuffle, options.local_data, name_of(precision)));
-  if (options.local_data) {
-    dist::require_same(role.world, role.stages, "data sets within a pipeline", sizes);
-  } else {
-    dist::require_same(
-        role.world, "data sets, which are one unless `local_data` is set,",
-        fmt::format("{}blocks of {} in windows of {}\n", sizes, order.block, order.window));
-  }
-  const CheckpointOptions& checkpoint = options.checkpoint;
-  dist::require_same(role.world, "checkpoint options",
-                     fmt::format("path {}\nevery_epochs {}\nevery_steps {}\nevery_minutes {}\n"
-                                 "resume {}\non_signal {}\n",
-                                 checkpoint.path.empty() ? "unset" : "set", checkpoint.every_epochs,
-                                 checkpoint.every_steps, checkpoint.every_minutes,
-                                 checkpoint.resume, checkpoint.on_signal));
-  require_at_least(0, checkpoint.every_epochs, "every_epochs");
-  require_at_least(0, checkpoint.every_steps, "every_steps");
-  require_at_least(0, checkpoint.every_minutes, "every_minutes");
-  if (checkpoint.path.empty() &&
-      (has_interval(checkpoint) || checkpoint.resume || checkpoint.on_signal)) {
-    dist::fail_together<Error>("train: the checkpoint needs a path");
-  }
-  require_at_least(1, options.batch_size, "batch_size");
-  require_at_least(1, options.accumulate, "accumulate");
-  require_at_least(0, options.epochs, "epochs");
-  require_at_least(0, options.steps, "steps");
-  require_at_least(0, options.clip_norm, "clip_norm");
-}
-
 Batches training_batches(const Role& role, const Dataset& data, const TrainOptions& options) {
   check_options(role, data, options);
   // In a pipeline, batch norm has only its own rank's share.
@@ -99,56 +51,14 @@ Batches training_batches(const Role& role, const Dataset& data, const TrainOptio
 }
 
 optim::RunLength length_of(const Batches& batches, const TrainOptions& options) {
-  require_at_least(1, batches.samples(), "the number of samples");
+  if (batches.samples() == 0)
+    dist::fail_together<Error>("train: the number of samples must be at least 1, not 0");
   const std::int64_t per_epoch = (batches.count() - 1) / options.accumulate + 1;
   const std::int64_t epochs = options.epochs > 0  ? options.epochs
                               : options.steps > 0 ? no_limit
                                                   : 1;
   const std::int64_t by_epochs = std::min(epochs, no_limit / per_epoch) * per_epoch;
   return {per_epoch, options.steps > 0 ? std::min(options.steps, by_epochs) : by_epochs};
-}
-
-/// The first variable in which two batches differ by more than another processor's rounding.
-std::string first_difference(const Batch& a, const Batch& b) {
-  for (const auto& [name, values] : a) {
-    if (!b.contains(name) || b[name].type() != values.type()) return name;
-    if (values.numel() == 0) continue;
-    const Tensor x = values.to(DType::float64), y = b[name].to(DType::float64);
-    const Tensor size = max(where(isfinite(x), abs(x), 0));
-    const double rounding = !is_floating(values.dtype())       ? 0
-                            : values.dtype() == DType::float64 ? 1e-12
-                                                               : 1e-5;
-    if (max(abs(x - y) > rounding * size).item<bool>()) return name;
-  }
-  return {};
-}
-
-/// Ranks that share out one data set must have the same samples in the same places. Other data or
-/// another split show in nearly every sample, so a few are compared.
-void require_same_samples(const Role& role, const Dataset& data, std::string_view part,
-                          const TrainOptions& options) {
-  if (role.replicas.size() == 1 || options.local_data || data.size() == 0) return;
-  std::vector<std::int64_t> indices(
-      std::min<std::int64_t>({data.size(), options.batch_size + 1, 16}));
-  for (std::int64_t i = 0; i < std::ssize(indices); ++i)
-    indices[i] = i * data.size() / std::ssize(indices);
-  const auto load = [&] {
-    const GeneratorScope same_noise{Generator()};
-    return on_device(data.batch(indices), Device::cpu());
-  };
-  std::string fault;
-  if (role.stages.is_root()) {
-    const Batch own = load();
-    const std::string name = first_difference(own, role.replicas.broadcast(own, 0));
-    // A loader that gives other samples each time has none to compare.
-    if (!name.empty() && first_difference(own, load()).empty()) {
-      fault = fmt::format(
-          "its {} samples differ from the first rank's in '{}'. Give all ranks the same data, and "
-          "the same generator for a random split, or set `local_data` if each has its own",
-          part, name);
-    }
-  }
-  dist::share_fault(role.world, fault);
 }
 
 /// One call of `train`.

@@ -58,35 +58,28 @@ class Trainer::State {
         optimizer_(std::move(method)) {
     if (!(options_.clip_norm >= 0))
       fail("clip_norm must be at least 0, not {}", options_.clip_norm);
-    if (model.signature() != nullptr) stored_.settings = model.signature()->training;
     if (optimizer_) passes();
   }
 
   static std::unique_ptr<State> of_file(const Archive& archive, const std::string& path,
                                         TrainerOptions options) {
-    nn::Module model = io::restore_model(archive, path);
-    StoredTraining stored = stored_training(archive, path);
-    if (model.signature() == nullptr) {
-      model = io::blaming(path, [&] { return nn::with_some_signature(model, true); });
-      if (stored.loss != Config()) {
-        Signature signature = *model.signature();
-        for (Field& field : signature.outputs) field.loss = stored.loss;
-        model = model.with_signature(signature);
+    return io::blaming(path, [&] {
+      const nn::Module model =
+          nn::with_some_signature(io::restore_model(archive, path), /*is_strict=*/true);
+      adopt_training(model, archive, path);
+      if (const Tensor* streams = archive.tensors.find("train/random")) {
+        options.generator = Generator();
+        options.generator.state().assign((*streams)[0]);
       }
-    }
-    auto state = std::make_unique<State>(model, std::nullopt, std::move(options));
-    if (stored.settings == Config()) stored.settings = state->stored_.settings;
-    if (stored.random.defined()) {
-      state->generator_ = std::make_shared<const Generator>();
-      io::blaming(path, [&] { state->generator_->state().assign(stored.random); });
-    }
-    state->stored_ = std::move(stored);
-    return state;
+      auto state = std::make_unique<State>(model, std::nullopt, std::move(options));
+      state->stored_moments_ = io::under(io::optimizer_prefix, archive.tensors);
+      return state;
+    });
   }
 
   const optim::Optimizer& optimizer() {
     if (optimizer_) return *optimizer_;
-    const Config& settings = stored_.settings;
+    const Config settings = model.signature() ? model.signature()->training : Config();
     if (settings.get("has_groups", false)) {
       fail<InputError>(
           "the stored optimizer had groups of parameters, which a file does not list; name an "
@@ -96,8 +89,8 @@ class Trainer::State {
     if (parameters.empty()) fail<InputError>("the model has no parameters to train");
     const optim::Optimizer made = optim::make_optimizer(
         settings.contains("optimizer") ? settings["optimizer"] : "adam", parameters);
-    if (!stored_.state.empty())
-      io::blaming("the stored optimizer", [&] { made.load_state(stored_.state); });
+    if (!stored_moments_.empty())
+      io::blaming("the stored optimizer", [&] { made.load_state(stored_moments_); });
     if (settings.contains("frozen") && std::ranges::all_of(parameters, &Parameter::trainable)) {
       for (const std::string& name : texts_of(settings["frozen"])) model.freeze(name);
     }
@@ -105,7 +98,7 @@ class Trainer::State {
     if (!options_.precision && settings.contains("precision")) {
       options_.precision = static_cast<Precision>(settings["precision"].choice(precision_names()));
     }
-    stored_ = {};
+    stored_moments_ = {};
     return optimizer_.emplace(made);
   }
 
@@ -295,7 +288,7 @@ class Trainer::State {
   TrainOptions options_;
   /// Plans go by its address.
   std::shared_ptr<const Generator> generator_;
-  StoredTraining stored_;
+  TensorMap stored_moments_;
   std::optional<optim::Optimizer> optimizer_;
   std::optional<Criterion> criterion_;
   std::unique_ptr<Passes> passes_;
