@@ -49,7 +49,8 @@ module glia
   interface glia_bind
     module procedure bind32_1, bind32_2, bind32_3, bind32_4, bind32_5
     module procedure bind64_1, bind64_2, bind64_3, bind64_4, bind64_5
-    module procedure bind_indices32_1, bind_indices32_2, bind_indices64_1, bind_indices64_2
+    module procedure bind_indices32_1, bind_indices32_2, bind_indices32_3
+    module procedure bind_indices64_1, bind_indices64_2, bind_indices64_3
   end interface
 
 contains
@@ -140,10 +141,15 @@ contains
     type(c_array) :: places(size(arrays))
     integer :: i
     do i = 1, size(arrays)
-      places(i) = arrays(i)%place
-      places(i)%name = c_loc(arrays(i)%name(1:1))
-      places(i)%shape = c_loc(arrays(i)%shape)
+      places(i) = place_of(arrays(i))
     end do
+  end function
+
+  type(c_array) function place_of(array)
+    type(glia_array), target, intent(in) :: array
+    place_of = array%place
+    place_of%name = c_loc(array%name(1:1))
+    place_of%shape = c_loc(array%shape)
   end function
 
   subroutine predict_named(self, inputs, outputs, status)
@@ -167,10 +173,9 @@ contains
   ! Fills an array of (inputs, outputs, samples).
   subroutine jacobian(self, inputs, jacobians, status)
     class(glia_model), intent(in) :: self
-    type(glia_array), target, intent(in) :: inputs(:)
-    type(glia_array), intent(in) :: jacobians
+    type(glia_array), target, intent(in) :: inputs(:), jacobians
     integer, intent(out) :: status
-    status = c_jacobian(self%handle, named(inputs), size(inputs), jacobians%place)
+    status = c_jacobian(self%handle, named(inputs), size(inputs), place_of(jacobians))
   end subroutine
 
   subroutine fit_normalization(self, inputs, targets, status)
@@ -398,6 +403,12 @@ contains
     array = bound(indices32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function
 
+  type(glia_array) function bind_indices32_3(values, name) result(array)
+    integer(c_int32_t), pointer, contiguous, intent(in) :: values(:,:,:)
+    character(*), intent(in), optional :: name
+    array = bound(indices32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+  end function
+
   type(glia_array) function bind_indices64_1(values, name) result(array)
     integer(c_int64_t), pointer, contiguous, intent(in) :: values(:)
     character(*), intent(in), optional :: name
@@ -406,6 +417,12 @@ contains
 
   type(glia_array) function bind_indices64_2(values, name) result(array)
     integer(c_int64_t), pointer, contiguous, intent(in) :: values(:,:)
+    character(*), intent(in), optional :: name
+    array = bound(indices64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+  end function
+
+  type(glia_array) function bind_indices64_3(values, name) result(array)
+    integer(c_int64_t), pointer, contiguous, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
     array = bound(indices64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
   end function

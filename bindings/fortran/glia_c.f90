@@ -24,8 +24,7 @@ module glia_c
       import
     end function
 
-    integer(c_int) function c_load(path, model) &
-      bind(c, name="glia_load")
+    integer(c_int) function c_load(path, model) bind(c, name="glia_load")
       import
       character(kind=c_char), intent(in) :: path(*)
       type(c_ptr), intent(out) :: model
@@ -39,8 +38,7 @@ module glia_c
       type(c_ptr), intent(out) :: model
     end function
 
-    integer(c_int) function c_create(description, model) &
-      bind(c, name="glia_create")
+    integer(c_int) function c_create(description, model) bind(c, name="glia_create")
       import
       character(kind=c_char), intent(in) :: description(*)
       type(c_ptr), intent(out) :: model
@@ -51,8 +49,7 @@ module glia_c
       type(c_ptr), value :: model
     end subroutine
 
-    integer(c_int) function c_save(model, path) &
-      bind(c, name="glia_save")
+    integer(c_int) function c_save(model, path) bind(c, name="glia_save")
       import
       type(c_ptr), value :: model
       character(kind=c_char), intent(in) :: path(*)
@@ -117,8 +114,7 @@ module glia_c
       real(c_double), intent(inout) :: loss
     end function
 
-    integer(c_int) function c_count_parameters(model, count) &
-      bind(c, name="glia_count_parameters")
+    integer(c_int) function c_count_parameters(model, count) bind(c, name="glia_count_parameters")
       import
       type(c_ptr), value :: model
       integer(c_int64_t), intent(inout) :: count
@@ -140,8 +136,7 @@ module glia_c
       integer(c_int64_t), value :: count
     end function
 
-    integer(c_int) function c_set_thread_count(threads) &
-      bind(c, name="glia_set_thread_count")
+    integer(c_int) function c_set_thread_count(threads) bind(c, name="glia_set_thread_count")
       import
       integer(c_int), value :: threads
     end function

@@ -78,6 +78,76 @@ TEST_F(CApi, GivesEachSamplesJacobian) {
   }
 }
 
+TEST_F(CApi, RefusesShapesThatWouldScrambleValues) {
+  const Flow few(5, 2);
+  const std::vector<double> values(5 * 2 * 3);
+  const auto jacobian_in = [&](const Shape& shape) {
+    const glia_array array{nullptr, values.data(), GLIA_FLOAT64, 5, 6, shape.begin(), 2};
+    return glia_jacobian(model.get(), &few.in, 1, &array);
+  };
+  EXPECT_TRUE(succeeds(jacobian_in({2, 3})));
+  EXPECT_TRUE(is_refused(jacobian_in({3, 2}), "must have 5 of the row-major shape [2, 3]"));
+  EXPECT_TRUE(is_refused(jacobian_in({2, 2}), "the width 6, but samples of shape [2, 2]"));
+}
+
+TEST_F(CApi, TheFirstStepFitsTheNormalisationAndNothingLaterChangesIt) {
+  const ModelPointer unfitted = made_by(glia_create, description);
+  double loss = 0;
+  ASSERT_TRUE(succeeds(glia_train_step(unfitted.get(), &flow.in, 1, &flow.wanted, 1, &loss)));
+  EXPECT_EQ(loss, first_loss);
+  const Tensor before = predicted(model, flow);
+  EXPECT_TRUE(near(predicted(unfitted, flow), before));
+
+  const Flow other(20, 2);
+  const ModelPointer loaded = made_by(glia_load, path);
+  for (const ModelPointer* trained : {&unfitted, &loaded}) {
+    EXPECT_EQ(glia_fit_normalization(trained->get(), &other.in, 1, &other.wanted, 1),
+              GLIA_BAD_INPUT);
+    EXPECT_TRUE(near(predicted(*trained, flow), before, 1e-13));
+  }
+}
+
+TEST_F(CApi, ALoadedModelGoesOnWithItsOptimizerAndLoss) {
+  const ModelPointer made = made_by(glia_create, R"(
+      data = { inputs = "x", targets = "y", normalize = "none" }
+      model.layers = [{ type = "linear", out = 1, bias = false }]
+      train = { optimizer = "sgd", lr = 0.125, loss = "l1", dtype = "float64" })");
+  const std::vector<double> weight{1}, x{2}, y{7};
+  const glia_array in = array_of(x, 1), wanted = array_of(y, 1);
+  ASSERT_TRUE(succeeds(glia_set_parameters(made.get(), weight.data(), GLIA_FLOAT64, 1)));
+  ASSERT_TRUE(succeeds(glia_save(made.get(), path.c_str())));
+  const ModelPointer loaded = made_by(glia_load, path);
+  double loss = 0;
+  ASSERT_TRUE(succeeds(glia_train_step(loaded.get(), &in, 1, &wanted, 1, &loss)));
+  EXPECT_EQ(loss, 5);
+  EXPECT_EQ(parameters_of(loaded), std::vector{1.25});
+}
+
+TEST_F(CApi, ACheckpointOfTheFirstFormatGoesOnWithItsOptimizerAndLoss) {
+  // It was trained with SGD at 0.02 on `l1`, so a far target moves the weights as a near one does.
+  const auto step_towards = [](double drag) {
+    const ModelPointer loaded =
+        made_by(glia_load, "../cli/fixtures/format1/table/checkpoint.safetensors");
+    const std::vector<double> x{1, 1, 0.3}, y{drag, 0};
+    const glia_array in = array_of(x, 3), wanted = array_of(y, 2);
+    const Tensor before = tensor(parameters_of(loaded));
+    EXPECT_TRUE(succeeds(glia_train_step(loaded.get(), &in, 1, &wanted, 1, nullptr)));
+    return tensor(parameters_of(loaded)) - before;
+  };
+  const Tensor change = step_towards(1e6);
+  EXPECT_TRUE(near(step_towards(1e9), change));
+  EXPECT_GT(max(abs(change)).item<double>(), 2e-3) << "which is beyond Adam's default step";
+}
+
+TEST_F(CApi, NamesAndShapesOutliveTraining) {
+  glia_variable variable{};
+  ASSERT_TRUE(succeeds(glia_describe_variable(model.get(), GLIA_INPUT, 0, &variable)));
+  const Flow other(999, 2);
+  ASSERT_TRUE(succeeds(glia_train_step(model.get(), &other.in, 1, &other.wanted, 1, nullptr)));
+  EXPECT_STREQ(variable.name, "velocity");
+  EXPECT_EQ(variable.shape[0], 2);
+}
+
 TEST_F(CApi, FlagsSamplesOutsideTheTrainingRange) {
   const std::vector<double> samples{1000.5, 1001, 1200, 1000.5, 1003, 1200, 1000.5, 1001, NAN};
   const glia_array in = array_of(samples, 3);
@@ -141,7 +211,7 @@ TEST_F(CApi, NamesWhatIsWrongAndChangesNothing) {
   EXPECT_TRUE(is_refused(predict({{nullptr, &room[600], GLIA_FLOAT64, 301, 3}}, out), "overlaps"));
   room[5] = NAN;
   EXPECT_TRUE(is_refused(glia_train_step(model.get(), &in, 1, &out, 1, nullptr),
-                         "'drag', 'lift', sample 2"));
+                         "sample 2 (counting from 0) holds nan in 'lift'"));
   EXPECT_TRUE(
       is_refused(glia_set_parameters(model.get(), room.data(), GLIA_FLOAT64, 97), "98 parameters"));
   glia_variable variable{};
@@ -222,6 +292,25 @@ TEST_F(CApi, LoadsAModelThatHasNoNames) {
   plain.to(DType::float64);
   save(plain, path);
   EXPECT_TRUE(near(predicted(made_by(glia_load, path), flow), predict(plain, flow.x), 1e-12));
+}
+
+TEST_F(CApi, AModelFromCppHasTheNamesAndRangesOfItsSignature) {
+  const TensorMap inputs{{"velocity", slice(flow.x, 1, 0, 2)}, {"pressure", select(flow.x, 1, 2)}};
+  const Tensor forces = tensor(flow.targets, {301, 2});
+  const nn::Module network = nn::mlp({3, 5, 2}, nn::ReLU());
+  network.to(DType::float64);
+  const nn::Module own = network.with_signature(
+      Signature::of(inputs, {{"forces", forces}}, Signature::Normalization::standard));
+  TensorMap samples = inputs;
+  samples.set("forces", forces);
+  fit_signature(own, Dataset(samples));
+  save(own, path);
+
+  const ModelPointer loaded = made_by(glia_load, path);
+  EXPECT_TRUE(near(predicted(loaded, flow), own(flow.x), 1e-12));
+  std::vector<std::int32_t> flags(301);
+  ASSERT_TRUE(succeeds(glia_in_range(loaded.get(), &flow.in, 1, flags.data(), 301)));
+  EXPECT_EQ(flags, std::vector(301, 1));
 }
 
 TEST_F(CApi, ClassifiersTakeLabelsAndGiveProbabilities) {

@@ -5,6 +5,7 @@
 
 #include <cfenv>
 #include <cmath>
+#include <thread>
 
 namespace glia::test {
 namespace {
@@ -32,6 +33,67 @@ TEST(CGuest, PredictsFromManyThreadsWithChangingCounts) {
     faults += is_refused(glia_predict(model.get(), &in, 1, &wrong, 1), "'" + name + "'") ? 0 : 1;
   }
   EXPECT_EQ(faults, 0);
+}
+
+TEST(CGuest, FourThreadsLoadPredictAndFree) {
+  const Scratch scratch;
+  const std::string path = scratch.path("model.safetensors");
+  const Flow flow(5);
+  const ModelPointer model = made_by(glia_create, description);
+  ASSERT_TRUE(succeeds(glia_train_step(model.get(), &flow.in, 1, &flow.wanted, 1, nullptr)));
+  ASSERT_TRUE(succeeds(glia_save(model.get(), path.c_str())));
+  const Tensor expected = predicted(model, flow);
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int turn = 0; turn < 250; ++turn) {
+        const ModelPointer own = made_by(glia_load, path);
+        if (turn % 5 > 0) continue;
+        EXPECT_TRUE(near(predicted(own, flow), expected, 1e-13));
+        EXPECT_TRUE(near(predicted(model, flow), expected, 1e-13));
+        made_by(glia_create, description);
+      }
+    });
+  }
+}
+
+TEST(CGuest, PredictsWhileAnotherThreadTrains) {
+  const ModelPointer model = made_by(glia_create, description);
+  const ModelPointer twin = made_by(glia_create, description);
+  const auto train_on_ever_new_samples = [](const ModelPointer& which) {
+    for (int step = 1; step <= 30; ++step) {
+      const Flow flow(8, step);
+      EXPECT_TRUE(succeeds(glia_train_step(which.get(), &flow.in, 1, &flow.wanted, 1, nullptr)));
+    }
+  };
+  const Flow flow(3);
+  std::jthread reader([&](const std::stop_token& stop) {
+    for (std::int32_t flags[3]; !stop.stop_requested();) {
+      EXPECT_TRUE(isfinite(sum(predicted(model, flow))).item<bool>());
+      EXPECT_TRUE(succeeds(glia_in_range(model.get(), &flow.in, 1, flags, 3)));
+    }
+  });
+  train_on_ever_new_samples(model);
+  reader = {};
+  train_on_ever_new_samples(twin);
+  EXPECT_TRUE(near(predicted(model, flow), predicted(twin, flow), 1e-12));
+}
+
+TEST(CGuest, LeavesTheHostsRandomNumbersAlone) {
+  const Scratch scratch;
+  const std::string path = scratch.path("model.safetensors");
+  const Flow flow(5);
+  manual_seed(7);
+  const Tensor first = randn({3}), second = randn({3});
+  manual_seed(7);
+  EXPECT_TRUE(near(randn({3}), first));
+  const ModelPointer model = made_by(glia_create, description);
+  ASSERT_TRUE(succeeds(glia_train_step(model.get(), &flow.in, 1, &flow.wanted, 1, nullptr)));
+  ASSERT_TRUE(succeeds(glia_save(model.get(), path.c_str())));
+  const ModelPointer loaded = made_by(glia_load, path);
+  ASSERT_TRUE(succeeds(glia_train_step(loaded.get(), &flow.in, 1, &flow.wanted, 1, nullptr)));
+  predicted(loaded, flow);
+  EXPECT_TRUE(near(randn({3}), second));
 }
 
 TEST(CGuest, LeavesTrapsOnAndRaisesNone) {

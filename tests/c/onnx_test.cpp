@@ -1,6 +1,8 @@
 #include "c/models.hpp"
 #include "support/agrees.hpp"
 
+#include <cmath>
+
 #ifdef GLIA_WITH_ONNX
 namespace glia::test {
 namespace {
@@ -55,10 +57,16 @@ TEST(OnnxInC, DynamicAxesComeFromTheArrays) {
   std::tie(in.shape, in.rank) = std::pair(shape, 3);
   ASSERT_TRUE(succeeds(glia_predict(model.get(), &in, 1, &out, 1)));
   EXPECT_TRUE(agrees(tensor(results, {3, 1, 8, 12}), from_pytorch()["unet/output0"], 1e-5));
-  EXPECT_TRUE(is_refused(glia_train_step(model.get(), &in, 1, &out, 1, nullptr), "only predicts"));
+
+  const std::int64_t result_shape[] = {1, 8, 12};
+  std::tie(out.shape, out.rank) = std::pair(result_shape, 3);
+  double loss = 1;
+  EXPECT_TRUE(succeeds(glia_train_step(model.get(), &in, 1, &out, 1, &loss)));
+  EXPECT_TRUE(std::isfinite(loss));
 
   std::tie(out.shape, out.rank) = std::pair(turned, 3);
-  EXPECT_TRUE(is_refused(glia_predict(model.get(), &in, 1, &out, 1), "is [3, 1, 8, 12]"));
+  EXPECT_TRUE(is_refused(glia_predict(model.get(), &in, 1, &out, 1),
+                         "must have 3 of the row-major shape [1, 8, 12]"));
   in.samples = out.samples = 0;
   EXPECT_TRUE(succeeds(glia_predict(model.get(), &in, 1, &out, 1)));
 }

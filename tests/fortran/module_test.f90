@@ -26,6 +26,7 @@ program module_test
   call transposed_arrays()
   call named_arrays()
   call shapes_of_variables()
+  call labels_of_pixels()
   call faults()
   call files()
   call training()
@@ -81,7 +82,7 @@ contains
   end subroutine
 
   subroutine named_arrays()
-    real(real64), target :: velocity(2, 5), slopes(3, 2, 5)
+    real(real64), target :: velocity(2, 5), slopes(3, 2, 5), turned(2, 3, 5)
     real(real32), target :: pressure(5), lift(5)
     velocity = x(1:2, :)
     pressure = real(x(3, :), real32)
@@ -90,6 +91,9 @@ contains
     call expect(status == GLIA_OK .and. all(abs(lift - expected(2, :)) < 1e-5), "names")
     call model%jacobian([glia_bind(x)], glia_bind(slopes), status)
     call expect(status == GLIA_OK .and. all(abs(slopes - spread(w, 3, 5)) < 1e-12), "Jacobians")
+    call model%jacobian([glia_bind(x)], glia_bind(turned), status)
+    call expect(status == GLIA_BAD_INPUT .and. index(glia_last_error(), "[2, 3]") > 0, &
+                "Jacobians with their axes swapped")
   end subroutine
 
   subroutine shapes_of_variables()
@@ -102,6 +106,24 @@ contains
                       'model.layers = [{ type = "linear", out = 4 }]', status)
     call other%variables(GLIA_OUTPUT, list, status)
     call expect(all(list(1)%shape == [4, 2]), "a shape in Fortran's order")
+    call other%free()
+  end subroutine
+
+  subroutine labels_of_pixels()
+    type(glia_model) :: other
+    real(real32), target :: image(4, 3, 1, 2), shares(4, 3, 2, 2)
+    integer, target :: labels(4, 3, 2)
+    image = reshape([(real(mod(i, 3) - 1, real32), i=1, 24)], shape(image))
+    labels = merge(1, 0, image(:, :, 1, :) > 0)
+    call other%create('data.inputs = { name = "image", shape = [1, 3, 4] }'//nl// &
+                      'data.targets = { name = "kind", shape = [3, 4] }'//nl// &
+                      'model.layers = [{ type = "conv2d", out = 2, kernel_size = 1 }]'//nl// &
+                      'train = { loss = "cross_entropy", lr = 0.3 }', status)
+    do i = 1, 50
+      if (status == GLIA_OK) call other%train_step([glia_bind(image)], [glia_bind(labels)], status)
+    end do
+    if (status == GLIA_OK) call other%predict([glia_bind(image)], [glia_bind(shares)], status)
+    call expect(status == GLIA_OK .and. all(nint(shares(:, :, 2, :)) == labels), "integer labels")
     call other%free()
   end subroutine
 
@@ -145,6 +167,12 @@ contains
     real(real64) :: first, loss
     logical :: is_inside(5)
     call model%fit_normalization([glia_bind(x)], [glia_bind(expected)], status)
+    call expect(status == GLIA_BAD_INPUT, "a new normalisation for weights that were set")
+    call model%create('data.inputs = { name = "x", shape = [3] }'//nl// &
+                      'data.targets = { name = "y", shape = [2] }'//nl// &
+                      'model.layers = [{ type = "linear", out = 2 }]', status)
+    call model%fit_normalization([glia_bind(x)], [glia_bind(expected)], status)
+    call expect(status == GLIA_OK, "the normalisation")
     call model%train_step(x, expected, status, first)
     do i = 1, 10
       call model%train_step(x, expected, status, loss)
