@@ -15,6 +15,12 @@ std::vector<std::size_t> columns_by_name(const Table& table, const Names& wanted
   std::vector<std::size_t> columns;
   std::vector<const std::string*> users(table.names().size());
   for (const std::string& name : wanted) {
+    if (!table.contains(name) && std::ranges::all_of(table.names(), looks_numeric)) {
+      fail<InputError>(
+          "{}: there is no column '{}' among {}; if that row is a sample, set header to false "
+          "(--no-header)",
+          path, name, quoted_list(table.names()));
+    }
     const std::string*& user = users[columns.emplace_back(table.index_of(name))];
     if (user != nullptr && *user != name) {
       fail<InputError>("{}: the model has '{}' and '{}', but the table has only '{}'", path, *user,

@@ -1,6 +1,6 @@
 #include "cli/command.hpp"
 
-#include "io/config_json.hpp"
+#include <glia/text.hpp>
 
 #include <cmath>
 
@@ -70,12 +70,31 @@ TEST_F(Command, PredictRefusesWhatDoesNotFit) {
   const std::string predict = "predict " + model;
   EXPECT_TRUE(refused(predict + " other.csv", "other.csv: there is no column 'b'"));
   EXPECT_TRUE(refused(predict + " wide.csv", "3 columns, but the model takes 2"));
-  EXPECT_TRUE(refused(predict + " wide.npy", "shape [2] along the first axis, but got [2, 3]"));
+  EXPECT_TRUE(
+      refused(predict + " wide.npy",
+              "wide.npy has samples of shape [3], but the model has 'input' in samples of [2]"));
   EXPECT_TRUE(refused(predict + " nan.npy", "nan.npy: sample 0"));
   EXPECT_TRUE(refused(predict + " data.csv -o out.txt", ".csv, .npy or .h5"));
   EXPECT_TRUE(refused(predict + " data.csv -o absent/out.csv", "no folder 'absent'"));
   EXPECT_TRUE(refused(predict + " data.csv -o ./data.csv", "also an input"));
   EXPECT_TRUE(refused("predict data.csv data.csv", "not safetensors"));
+}
+
+TEST_F(Command, PredictTakesARunsFolderAndSaysWhatItCounted) {
+  output_of("train job.toml --set data.missing=drop");
+  scratch.write("new.csv", "alpha,b\n1,1\n,1\n20,0\n");
+  const Outcome outcome = glia("predict runs/job new.csv --input a=alpha");
+  const std::vector<double> values =
+      read_table(scratch.write("out.csv", outcome.out), {.allow_missing = true})
+          .numbers("pressure")
+          .to_vector<double>();
+  EXPECT_NEAR(values[0], 1030, 0.01);
+  EXPECT_TRUE(std::isnan(values[1]));
+  EXPECT_EQ(outcome.err,
+            "glia: 1 of 3 samples lack an input, so their predictions are missing\n"
+            "glia: 1 of 3 samples lie outside the ranges of the training data\n");
+  EXPECT_TRUE(refused("predict runs/job new.csv --input alpha", "expected NAME=ARRAY"));
+  EXPECT_EQ(glia("predict runs/job /dev/stdin --input a=alpha", "cat new.csv |").out, outcome.out);
 }
 
 TEST_F(Command, AClassifierKeepsItsTextLabels) {
@@ -200,7 +219,7 @@ TEST_F(Command, ClimateOutputGoesFromNetcdfToHdf5) {
 #endif
 
 TEST_F(Command, InspectDescribesData) {
-  const Config report = io::config_from_json(output_of("inspect data.csv --json"), "");
+  const Config report = config_from_json(output_of("inspect data.csv --json"), "");
   const std::vector<Config>& columns = report["arrays"].items();
   ASSERT_EQ(columns.size(), 4);
   EXPECT_EQ(columns[0], (Config{{"name", "a"},
@@ -241,6 +260,16 @@ TEST_F(Command, AModelSavedFromCppPredicts) {
                     {linear(tensor({1.0F, 0.0F}))[1].item<double>()}, 1e-6));
 }
 
+TEST_F(Command, AModelFromCppWithASignatureIsLikeAJobs) {
+  const nn::Linear linear(2, 1);
+  linear.set_flat_parameters(tensor({10.0F, 1.0F, 0.0F}));
+  save(linear.with_signature({{{"q"}, {.name = "p", .units = "Pa"}}, {{"drag"}}}),
+       scratch.path("named.safetensors"));
+  scratch.write("x.csv", "p,q\n1,2\n");
+  EXPECT_EQ(output_of("predict named.safetensors x.csv"), "drag\n21\n");
+  EXPECT_TRUE(has(output_of("inspect named.safetensors"), "Pa\ntarget  drag"));
+}
+
 TEST_F(Command, TheExampleJobsRunInMiniature) {
   const std::string examples = std::filesystem::absolute("../../examples");
   write_npy(scratch.path("images.npy"), randint(0, 256, {10, 28, 28}).to(DType::uint8));
@@ -275,11 +304,23 @@ TEST_F(Command, PredictTakesAPatternAndNamesAMissingInput) {
   write_npy(scratch.path("x2.npy"), ones({4, 2}));
   EXPECT_EQ(table_from("predict " + model + " 'x?.npy'").rows(), 7);
   write_npy(scratch.path("x2.npy"), tensor<double>({1, 2, 3, NAN}, {2, 2}));
-  EXPECT_TRUE(refused("predict " + model + " x2.npy",
-                      "sample 1 (counting from 0) holds nan or a fill value in 'b'"));
+  EXPECT_TRUE(
+      refused("predict " + model + " x2.npy", "sample 1 (counting from 0) holds nan in 'b'"));
 }
 
 #ifdef GLIA_WITH_HDF5
+TEST_F(Command, PredictionsThatOutgrowTheDiskAreAFailure) {
+  output_of("train job.toml --set train.epochs=1");
+  write_npy(scratch.path("x.npy"), ones({100'000, 2}));
+  const Names before = scratch.list();
+  for (const std::string out : {"out.csv", "out.npy", "out.h5"}) {
+    const Outcome outcome = glia("predict runs/job x.npy -o " + out, "ulimit -f 64 &&");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_TRUE(has(outcome.err, out + ": cannot write the file: File too large"));
+  }
+  EXPECT_EQ(scratch.list(), before);
+}
+
 TEST_F(Command, PredictHoldsToTheDimensionsOfTraining) {
   for (const char* file : {"square1.nc", "square2.nc", "square3.nc"}) {
     std::filesystem::copy(std::string("../io/fixtures/") + file, scratch.path());

@@ -89,6 +89,18 @@ TEST(Hdf5, WhatIsWrittenReadsBack) {
   EXPECT_EQ(read.names(), arrays.names());
   for (const auto& [name, values] : arrays) EXPECT_TRUE(near(read[name], values));
 }
+
+TEST(Hdf5, ManyArraysInManyGroupsReadBack) {
+  const Scratch scratch;
+  TensorMap arrays;
+  for (int i = 0; i < 600; ++i) {
+    const std::string name = std::to_string(i) + std::string(i % 200, 'x');
+    arrays.set(i % 3 == 0 ? name + "/inner/values" : name, full({i % 5}, i));
+  }
+  write_hdf5(scratch.path("out.h5"), arrays);
+  const TensorMap read = read_arrays(scratch.path("out.h5"));
+  for (const auto& [name, values] : arrays) EXPECT_TRUE(near(read[name], values));
+}
 #else
 TEST(Hdf5, ABuildWithoutItNamesTheOption) {
   EXPECT_TRUE(fails([] { read_arrays("fixtures/fields.h5"); }, {"fields.h5", "GLIA_WITH_HDF5"}));

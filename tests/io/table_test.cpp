@@ -198,6 +198,16 @@ TEST(Table, RefusesWhatIsNotUtf8Text) {
   EXPECT_TRUE(refused("# nothing\n", {"no rows"}));
 }
 
+TEST(Table, ANameMayDifferOnlyInCaseSpacesAndDashes) {
+  const Table table = table_of("Wind speed,u,'=cost,1\n1,2,3,4\n", {.header = true});
+  for (const char* name : {"wind_speed", "WIND-SPEED", "U", "=cost"}) {
+    EXPECT_TRUE(table.contains(name)) << name;
+  }
+  for (const char* name : {"u'", "'u", "wind.speed", "cost", "-1"}) {
+    EXPECT_FALSE(table.contains(name)) << name;
+  }
+}
+
 TEST(Csv, WritesEveryDigitAndReadsItBack) {
   const Scratch scratch;
   const std::string path = scratch.path("out.csv");
