@@ -1,7 +1,6 @@
 #include "progress_bar.hpp"
 
-#include "io/text.hpp"
-#include "train/report.hpp"
+#include <glia/text.hpp>
 
 #include <fmt/format.h>
 #include <sys/ioctl.h>
@@ -94,7 +93,7 @@ void ProgressBar::update(const Progress& progress) {
   const double steps_left = progress.length.total_steps - progress.step;
   const double loss = std::accumulate(recent.begin(), recent.end(), 0.0) / recent.size();
   const Status status{
-      .epoch = fmt::format("epoch {}/{}", progress.epoch, count_epochs(progress.length)),
+      .epoch = fmt::format("epoch {}/{}", progress.epoch, progress.total_epochs()),
       .done = done,
       .loss = fmt::format("loss {:#.4g}", loss),
       .samples_per_second = progress.history.timing.samples / seconds,
@@ -105,7 +104,7 @@ void ProgressBar::update(const Progress& progress) {
 }
 
 void ProgressBar::print(const std::string& line) {
-  write((bar_.empty() ? "" : "\r\x1b[K") + io::printable(line) + '\n' + bar_);
+  write((bar_.empty() ? "" : "\r\x1b[K") + printable(line) + '\n' + bar_);
   if (!is_terminal_) last_shown_ = Clock::now();
 }
 

@@ -4,6 +4,7 @@
 #include <glia/trainer.hpp>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -75,17 +76,20 @@ struct TaskContext {
 
 /// What a task makes of a job.
 struct TaskSetup {
-  /// The run saves this, and trains `model.without_signature()`.
+  /// What the run trains and saves.
   nn::Module model;
-  /// Batches for that bare network, and so normalised.
   Dataset training;
-  /// The task sets the validation data, the loss or the objective, the metrics, any callbacks, and
-  /// in `checkpoint.identity` what must not change in a resume. The run sets the rest.
+  /// The task sets the validation data, any objective, metrics or callbacks, and in
+  /// `checkpoint.identity` what must not change in a resume. The run sets the rest.
   TrainOptions options = {};
-  /// Turns an epoch's metrics into columns of "metrics.csv". Without it, each metric that is one
-  /// number becomes "val_<name>".
+  /// Whether the batches have been through the signature already, as "inputs", "targets" and so on.
+  /// They then go to `model.without_signature()`, whose outputs these metrics get.
+  bool is_encoded = false;
+  std::function<TensorMap(const std::vector<Tensor>& outputs, const Batch&)> encoded_metrics = {};
+  /// Turns an epoch's metrics into columns of "metrics.csv", after those of the loss's terms.
+  /// Without it, each metric that is one number becomes "val_<name>".
   std::function<nn::Named<double>(const TensorMap& metrics)> summarize = {};
-  /// Sections to replace the job's own in the run's "job.toml", with defaults and paths filled in.
+  /// The task's sections for the run's "job.toml", with defaults and absolute paths filled in.
   Config resolved = {};
   /// Lines for the log, before the first step.
   std::vector<std::string> notes = {};

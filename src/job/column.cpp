@@ -1,7 +1,6 @@
 #include "job/column.hpp"
 
 #include "io/blame.hpp"
-#include "io/samples.hpp"
 
 #include <glia/ops.hpp>
 
@@ -30,7 +29,7 @@ Tensor Column::rows(Dataset::Indices indices) const {
 
 void Column::visit_runs(
     const std::function<void(const Tensor&, std::int64_t, std::int64_t)>& visit) const {
-  const std::int64_t bytes = io::sample_shape(values).numel() * size_of(values.dtype());
+  const std::int64_t bytes = sample_shape(values).numel() * size_of(values.dtype());
   const std::int64_t length = io::samples_per_read(bytes, stored ? stored->chunk() : 1);
   std::int64_t earlier = 0, turn = 0;
   for (const io::FileCount& file : counts) {
@@ -41,12 +40,6 @@ void Column::visit_runs(
     }
     earlier += file.sizes.numel();
   }
-}
-
-void Column::check_each(const std::function<void(const Tensor&, std::int64_t)>& check) const {
-  visit_runs([&](const Tensor& samples, std::int64_t /*among_all*/, std::int64_t in_file) {
-    check(missing_values > 0 ? where(isnan(samples), 0, samples) : samples, in_file);
-  });
 }
 
 }  // namespace glia::job

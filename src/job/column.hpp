@@ -11,15 +11,15 @@ namespace glia::job {
 
 /// All samples of a variable, as its files have them.
 struct Column {
-  std::string name;
+  Field field;
   /// The file or pattern, and the variable in it. That is empty for files with just one array.
   std::string path;
   std::string variable;
-  /// Whether the name comes from a table's header.
-  bool named = false;
-  std::vector<std::string> sample_dims = {};
-  /// Of one sample.
-  std::vector<std::string> dimensions = {};
+  /// The canonical path of the first file, which is the same however the job spells it.
+  std::string first_file;
+  bool is_in_table = false;
+  /// Whether the job has given the field its name.
+  bool is_renamed = false;
   std::vector<io::FileCount> counts = {};
   /// Undefined for text labels, and without rows while they are `stored`.
   Tensor values = {};
@@ -30,7 +30,7 @@ struct Column {
   /// They share the work of checking stored samples.
   dist::Communicator ranks = {};
 
-  // What `survey` finds.
+  // What `scan` finds.
   std::int64_t missing_values = 0;
   std::uint64_t checksum = 0;
 
@@ -44,8 +44,6 @@ struct Column {
   /// What it throws names that file. Between them, the ranks see all samples.
   void visit_runs(
       const std::function<void(const Tensor&, std::int64_t, std::int64_t)>& visit) const;
-  /// The same with only the position in the file, and with 0 for each missing value.
-  void check_each(const std::function<void(const Tensor&, std::int64_t)>& check) const;
 };
 
 }  // namespace glia::job

@@ -1,78 +1,33 @@
 #include "job/job.hpp"
 
-#include "core/precision.hpp"
+#include <glia/dist/data_parallel.hpp>
+
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "job/job_file.hpp"
-#include "job/parallel.hpp"
-#include "job/preflight.hpp"
-#include "job/problem.hpp"
-#include "job/streaming.hpp"
-#include "train/trained_model.hpp"
-
-#include <glia/dist/data_parallel.hpp>
-#include <glia/memory.hpp>
+#include "job/run_folder.hpp"
+#include "job/train_section.hpp"
+#include "nn/signed.hpp"
+#include "train/encoded.hpp"
 
 #include <algorithm>
+#include <filesystem>
+#include <sstream>
 
 namespace glia::job {
 namespace {
 
-Config value_or(const Config& table, const char* key, Config fallback) {
-  return table.contains(key) ? table[key] : fallback.set_origin(table.origin());
-}
-
-void check_version(const Config& description) {
-  if (const auto version = description.get<std::int64_t>("version", 1); version != 1) {
-    description["version"].refuse(
-        fmt::format("the job has version {}, and this Glia reads version 1", version));
-  }
-}
-
-TrainOptions read_options(const Config& train) {
+void read_length(const Config& train, TrainOptions& options) {
+  if (!train.contains("epochs") && !train.contains("steps"))
+    train.refuse("[train] needs 'epochs' or 'steps'");
   const TrainOptions usual;
-  return {.epochs = at_least<std::int64_t>(train, "epochs", 1, 0),
-          .steps = at_least<std::int64_t>(train, "steps", 1, 0),
-          .batch_size = at_least<std::int64_t>(train, "batch", 1, usual.batch_size),
-          .loss = nn::make_loss(value_or(train, "loss", "mse")),
-          .clip_norm = at_least<double>(train, "clip_norm", 0, 0),
-          .accumulate = at_least<std::int64_t>(train, "accumulate", 1, usual.accumulate),
-          .shuffle = train.get<bool>("shuffle", usual.shuffle),
-          .seed = at_least<std::int64_t>(train, "seed", 0, 0)};
-}
-
-std::optional<DType> read_dtype(const Config& train) {
-  if (!train.contains("dtype")) return {};
-  return train["dtype"].choice({"float32", "float64"}) == 0 ? DType::float32 : DType::float64;
-}
-
-Precision read_precision(const Config& train, DType weights) {
-  const Config* precision = train.find("precision");
-  if (precision == nullptr) return Precision::full;
-  const auto chosen = static_cast<Precision>(precision->choice(precision_names()));
-  if (chosen != Precision::full && weights != DType::float32) {
-    precision->refuse(
-        fmt::format("{} products need float32 weights, not {}", name_of(chosen), weights));
-  }
-  return chosen;
-}
-
-optim::Optimizer read_optimizer(const Config& train, const nn::Module& model) {
-  Config config = value_or(train, "optimizer", "adam");
-  if (config.kind() == Config::Kind::text) {
-    config = Config{{"type", config}}.set_origin(config.origin());
-  }
-  if (const Config* lr = train.find("lr")) {
-    at_least<double>(train, "lr", 0, 0);
-    if (config.contains("lr")) lr->refuse("'lr' is given here and in 'optimizer'; keep one");
-    config.set("lr", *lr);
-  }
-  optim::Optimizer optimizer = optim::make_optimizer(config, model.parameters());
-  if (optimizer.needs_objective() && train.get<double>("clip_norm", 0) > 0) {
-    train["clip_norm"].refuse(fmt::format(
-        "{} needs the true gradients, so it cannot go with clip_norm", optimizer.type()));
-  }
-  return optimizer;
+  options.epochs = at_least<std::int64_t>(train, "epochs", 1, 0);
+  options.steps = at_least<std::int64_t>(train, "steps", 1, 0);
+  options.batch_size = at_least<std::int64_t>(train, "batch", 1, usual.batch_size);
+  options.clip_norm = at_least<double>(train, "clip_norm", 0, 0);
+  options.accumulate = at_least<std::int64_t>(train, "accumulate", 1, usual.accumulate);
+  options.shuffle = train.get<bool>("shuffle", usual.shuffle);
+  options.seed = at_least<std::int64_t>(train, "seed", 0, 0);
 }
 
 Callback read_early_stopping(const Config& config) {
@@ -83,57 +38,104 @@ Callback read_early_stopping(const Config& config) {
   return io::blaming(config.origin(), [&] { return early_stopping(patience, min_delta); });
 }
 
-void set_up_checkpoints(Job& job, const Config& section, const std::string& path, bool resume) {
+CheckpointOptions read_checkpoints(const Config& section, const JobOptions& options) {
   constexpr double usual_minutes = 10;
   check_keys(section, {"every_epochs", "every_steps", "every_minutes"});
-  job.checkpoints_with_results = section.keys().empty();
   const auto minutes = section.get<double>("every_minutes", usual_minutes);
-  if (!(minutes > 0)) {
+  if (!(minutes > 0))
     section["every_minutes"].refuse(
         fmt::format("'every_minutes' must be above 0, not {}", minutes));
-  }
-  const CheckpointOptions options{
-      .path = path,
+  const CheckpointOptions checkpoints{
+      .path = RunFolder::checkpoint_in(options.out),
       .every_epochs = at_least<std::int64_t>(section, "every_epochs", 1, 0),
       .every_steps = at_least<std::int64_t>(section, "every_steps", 1, 0),
-      .every_minutes =
-          job.checkpoints_with_results || section.contains("every_minutes") ? minutes : 0,
-      .resume = resume,
-      .on_signal = true};
-  if (!path.empty()) job.options.checkpoint = options;
+      .every_minutes = section.keys().empty() || section.contains("every_minutes") ? minutes : 0,
+      .resume = options.resume,
+      .on_signal = options.on_signal};
+  if (options.out.empty() && (options.resume || options.on_signal))
+    fail<InputError>("run_job: `resume` and `on_signal` need a folder in `out`");
+  return options.out.empty() ? CheckpointOptions() : checkpoints;
 }
 
-/// Returns the section as resolved.
-Config apply_budgets(Config section) {
-  check_keys(section, {"host_budget", "device_budget", "disk_budget", "spill_dir"});
-  const auto bytes = [&](const char* key) {
-    const Config* size = section.find(key);
-    if (size == nullptr || size->kind() != Config::Kind::text) {
-      return at_least<std::int64_t>(section, key, 0, 0);
-    }
-    return io::blaming(size->origin(),
-                       [&] { return memory::parse_bytes(size->as<std::string>()); });
-  };
-  memory::Options options{bytes("host_budget"), bytes("device_budget"), bytes("disk_budget")};
-  if (const Config* folder = section.find("spill_dir")) {
-    options.spill_dir = absolute_path(resolve_path(*folder));
+std::int64_t read_count(const Config& section, const char* key, std::int64_t fallback) {
+  constexpr std::int64_t most = 1 << 20;
+  const auto count = section.get<std::int64_t>(key, fallback);
+  if (section.contains(key) && (count < 1 || count > most))
+    section[key].refuse(fmt::format("'{}' must be from 1 to {}, not {}", key, most, count));
+  return count;
+}
+
+dist::Grid read_grid(const Config& parallel, const dist::Communicator& world) {
+  check_keys(parallel, {"pipeline_stages", "micro_batches", "cuts", "shard_optimizer"});
+  const auto stages = static_cast<int>(read_count(parallel, "pipeline_stages", 1));
+  if (stages == 1) return dist::Grid(world);
+  return io::blaming(parallel["pipeline_stages"].origin(),
+                     [&] { return dist::Grid(world, stages); });
+}
+
+/// Leaves the job with only this rank's stage of its model, if the section asks for a pipeline.
+void split_model(Job& job, const Config& parallel) {
+  const std::int64_t micro_batches = read_count(parallel, "micro_batches", 0);
+  const Axes cuts = parallel.get<Axes>("cuts", {});
+  if (job.grid.pipeline().size() == 1 && micro_batches <= 1 && cuts.empty()) return;
+  if (!job.model.is<nn::Sequential>())
+    parallel.refuse(fmt::format("a pipeline needs a list of layers, not a {}", job.model.type()));
+  dist::PipelineOptions options{micro_batches, {cuts.begin(), cuts.end()}};
+  // Enough samples that the work on them outweighs that on the weights alone, and a number that
+  // few other axes have.
+  constexpr std::int64_t typical_samples = 17;
+  if (job.model.signature() != nullptr)
+    options.input =
+        nn::codec_of(job.model).examples(typical_samples, nn::dtype_of_weights(job.model))[0];
+  job.pipeline = io::blaming((cuts.empty() ? parallel : parallel["cuts"]).origin(), [&] {
+    return dist::Pipeline(job.model.as<nn::Sequential>(), job.grid, options);
+  });
+  job.model = job.pipeline->stage();
+}
+
+void spread_optimizer(const Job& job, const optim::Optimizer& optimizer, const Config& parallel) {
+  if (job.pipeline && optimizer.needs_objective())
+    parallel.refuse(fmt::format("{} cannot train a pipeline or micro-batches", optimizer.type()));
+  if (!parallel.get<bool>("shard_optimizer", false)) return;
+  io::blaming(parallel["shard_optimizer"].origin(), [&] { optimizer.shard(job.grid.data()); });
+}
+
+/// The lines that describe the whole model and its data.
+Names introduction(const Job& job, Device device) {
+  Names lines;
+  if (const auto signature = job.model.signature()) {
+    for (const Port& port : signature->input_ports)
+      lines.push_back(fmt::format("inputs {}: {}", port.shape, quoted_list(port.fields)));
+    for (const Port& port : signature->output_ports)
+      lines.push_back(fmt::format("targets {}: {}", port.shape, quoted_list(port.fields)));
   }
-  io::blaming(section.origin(), [&] { memory::configure(options); });
-  return options.spill_dir.empty() ? section : section.set("spill_dir", options.spill_dir);
+  lines.push_back(fmt::format(
+      "{} training and {} validation samples, {} parameters, {}", job.training.size(),
+      job.options.validation.size(), job.model.parameter_count(),
+      device == Device::cpu() ? fmt::format("{} threads ({})", thread_count(), instruction_set())
+                              : fmt::format("on {}", device)));
+  lines.insert(lines.end(), job.notes.begin(), job.notes.end());
+  if (const std::optional<Streaming>& streaming = job.training.streaming()) {
+    lines.push_back(
+        fmt::format("the samples are streamed in blocks of {}, and shuffled {} at a time",
+                    streaming->block, streaming->window));
+  }
+  std::stringstream layout;
+  if (job.grid.world().size() > 1) layout << job.grid;
+  for (std::string line; std::getline(layout, line);) lines.push_back(line);
+  return lines;
 }
 
-Config resolved_train(const Config& train, const Job& job) {
-  Config optimizer;
-  const Config& options = job.optimizer->config();
+Config resolved_train(const Config& train, const Job& job, const optim::Optimizer& optimizer) {
+  Config method;
+  const Config& options = optimizer.config();
   for (const std::string& key : options.keys()) {
-    if (key != "lr") optimizer.set(key, options[key]);
+    if (key != "lr") method.set(key, options[key]);
   }
-  Config result{{"loss", job.options.loss.config()},
-                {"optimizer", optimizer},
-                {"lr", options["lr"]},
-                {"batch", job.options.batch_size},
-                {"seed", *job.options.seed},
-                {"dtype", std::string(to_string(dtype_of_weights(job.model)))}};
+  Config result = value_or(job.resolved, "train", Config::table());
+  result.set("optimizer", method).set("lr", options["lr"]).set("batch", job.options.batch_size);
+  result.set("seed", train.get<std::int64_t>("seed", 0));
+  result.set("dtype", std::string(to_string(optimizer.parameters()[0].dtype())));
   for (const std::string& key : train.keys()) {
     if (!result.contains(key)) result.set(key, train[key]);
   }
@@ -143,92 +145,93 @@ Config resolved_train(const Config& train, const Job& job) {
 }  // namespace
 
 History Job::train() const {
-  if (pipeline) return glia::train(*pipeline, training, *optimizer, options);
+  const auto train_it = [&](const auto& trained) {
+    return is_encoded
+               ? train_encoded(trained, training, optimizer.value(), options, encoded_metrics)
+               : glia::train(trained, training, optimizer.value(), options);
+  };
+  if (pipeline) return train_it(*pipeline);
   const dist::DataParallel together(model, grid.world());
-  return glia::train(model, training, *optimizer, options);
+  return train_it(model);
 }
 
-Job prepare(Config description, const dist::Communicator& world, const std::string& checkpoint,
-            bool resume, Device device) {
-  dist::require_same(world, "jobs", to_string(description));
-  check_version(description);
-  check_keys(description, {"version", "data", "validation", "model", "train", "parallel",
-                           "checkpoint", "memory"});
-  for (const char* section : {"data", "model", "train"}) {
-    if (!description.contains(section)) description.refuse(fmt::format("[{}] is missing", section));
+nn::Named<double> Job::scores(const TensorMap& metrics) const {
+  nn::Named<double> columns;
+  for (const auto& [name, value] : metrics) {
+    const bool is_term = name.starts_with("train_loss.") || name.starts_with("val_loss.");
+    if (is_term || (!summarize && value.numel() == 1))
+      columns.emplace_back(is_term ? name : "val_" + name, value.item<double>());
   }
-  if (resume) stream_as_before(description, checkpoint, world);
-  const Config& train = description["train"];
+  if (summarize) std::ranges::move(summarize(metrics), std::back_inserter(columns));
+  return columns;
+}
+
+Job prepare(const Config& description, const JobOptions& options) {
+  const dist::Communicator& world = options.ranks;
+  const Config name = value_or(description, "task", "supervised");
+  const JobTask task =
+      io::blaming(name.origin(), [&] { return find_task(name.as<std::string>()); });
+  Names sections{"task"};
+  sections.insert(sections.end(), task.sections.begin(), task.sections.end());
+  sections.insert(sections.end(), {"train", "parallel", "checkpoint", "memory"});
+  check_sections(description, sections);
+  const Config& train = required_section(description, "train");
   check_keys(train,
              {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed", "dtype",
               "accumulate", "clip_norm", "shuffle", "early_stopping", "precision", "tensorboard"});
+  // The task may take long, so what is quick to check comes first.
+  TrainOptions length;
+  read_length(train, length);
+  const Config parallel = value_or(description, "parallel", Config::table());
+  const Config intervals = value_or(description, "checkpoint", Config::table());
+  const dist::Grid grid = read_grid(parallel, world);
+  CheckpointOptions checkpoints = read_checkpoints(intervals, options);
+  std::error_code error;
+  const bool resumes = dist::is_true_anywhere(
+      world, options.resume && world.is_root() && std::filesystem::exists(checkpoints.path, error));
 
-  if (!train.contains("epochs") && !train.contains("steps")) {
-    train.refuse("[train] needs 'epochs' or 'steps'");
-  }
-
-  const Config* parallel = description.find("parallel");
-  Job job{.grid = read_grid(parallel, world), .options = read_options(train)};
-  set_up_checkpoints(
-      job, description.contains("checkpoint") ? description["checkpoint"] : Config::table(),
-      checkpoint, resume);
-  job.logs_to_tensorboard = train.get<bool>("tensorboard", false);
-  const Config* memory = description.find("memory");
-  const Config budgets = memory != nullptr ? apply_budgets(*memory) : Config();
-  manual_seed(*job.options.seed);
-  set_up_problem(job, description, read_dtype(train));
-  if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable)) {
-    description["model"].refuse("the model has no parameters to train");
-  }
-  check_step(job, description);
-  job.options.precision = read_precision(train, dtype_of_weights(job.model));
-  if (const Config* schedule = train.find("schedule")) {
+  const std::uint64_t seed = length.seed.value_or(0);
+  manual_seed(seed);
+  Job job{task.prepare(
+              {description, options, seed, read_dtype(train), resumes ? checkpoints.path : ""}),
+          grid};
+  if (!job.model.defined()) fail("the task '{}' gives no model", task.name);
+  if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable))
+    value_or(description, "model", {}).refuse("the model has no parameters to train");
+  read_length(train, job.options);
+  job.options.precision = read_precision(train, nn::dtype_of_weights(job.model));
+  if (const Config* schedule = train.find("schedule"))
     job.options.schedule =
         optim::make_schedule(*schedule, run_length(job.model, job.training, job.options));
-  }
-  job.parameter_count = job.model.parameter_count();
-  split_model(job, parallel);
-  job.model.to(device);
-  job.optimizer = read_optimizer(train, job.model);
-  spread_optimizer(job, parallel);
   if (const Config* stopping = train.find("early_stopping")) {
     job.options.callbacks.push_back(read_early_stopping(*stopping));
     job.keeps_best = true;
   }
-  job.resolved.set("train", resolved_train(train, job));
-  for (const char* section : {"parallel", "checkpoint"}) {
-    if (description.contains(section)) job.resolved.set(section, description[section]);
-  }
-  if (memory != nullptr) job.resolved.set("memory", budgets);
   // `train` itself knows the other settings.
-  job.options.checkpoint.identity.set("train",
-                                      {{"schedule", value_or(train, "schedule", "constant")},
-                                       {"keeps its best weights", job.keeps_best}});
-  return job;
-}
+  checkpoints.identity = job.options.checkpoint.identity.set(
+      "train", {{"schedule", value_or(train, "schedule", "constant")},
+                {"keeps its best weights", job.keeps_best}});
+  job.options.checkpoint = checkpoints;
+  job.checkpoints_with_results = intervals.keys().empty();
+  job.logs_to_tensorboard = train.get<bool>("tensorboard", false);
+  job.notes = introduction(job, options.device);
 
-Job prepare_for_arrays(Config description, const Archive* stored) {
-  check_version(description);
-  check_keys(description, {"version", "data", "model", "train"});
-  if (!description.contains("model")) description.refuse("[model] is missing");
-  for (const char* section : {"data", "train"}) {
-    description.set(section, value_or(description, section, Config::table()));
+  split_model(job, parallel);
+  if (job.pipeline && grid.pipeline().size() > 1)
+    job.notes.push_back(
+        fmt::format("the stages are cut before the layers {}", Shape(job.pipeline->cuts())));
+  job.model.to(options.device);
+  const optim::Optimizer& optimizer =
+      job.optimizer.emplace(read_optimizer(train, job.model.parameters()));
+  spread_optimizer(job, optimizer, parallel);
+
+  job.resolved.set("train", resolved_train(train, job, optimizer));
+  Config resolved;
+  for (const std::string& section : sections) {
+    const Config* own = (job.resolved.contains(section) ? job.resolved : description).find(section);
+    if (own != nullptr) resolved.set(section, *own);
   }
-  const Config& train = description["train"];
-  check_keys(train, {"loss", "optimizer", "lr", "schedule", "steps", "seed", "dtype", "clip_norm",
-                     "precision"});
-  Job job{.grid = dist::Grid(dist::Communicator()), .options = read_options(train)};
-  if (stored == nullptr) manual_seed(*job.options.seed);
-  set_up_for_arrays(job, description, read_dtype(train), stored);
-  job.options.precision = read_precision(train, dtype_of_weights(job.model));
-  if (train.keys().size() == (train.contains("loss") ? 1 : 0)) return job;
-  job.optimizer = read_optimizer(train, job.model);
-  if (const Config* schedule = train.find("schedule")) {
-    if (!train.contains("steps"))
-      schedule->refuse("a schedule needs 'steps', the length of the run");
-    job.optimizer->set_schedule(
-        optim::make_schedule(*schedule, {job.options.steps, job.options.steps}));
-  }
+  job.resolved = resolved;
   return job;
 }
 

@@ -1,5 +1,7 @@
 #include "job/job_file.hpp"
 
+#include <glia/job.hpp>
+
 #include "io/file.hpp"
 
 #include <toml++/toml.h>
@@ -9,7 +11,8 @@
 #include <filesystem>
 #include <functional>
 
-namespace glia::job {
+namespace glia {
+namespace job {
 namespace {
 
 /// How the origin of a value from the command line starts.
@@ -19,11 +22,29 @@ using Origin = std::function<std::string(const toml::node&)>;
 
 constexpr int max_nesting = 200;
 
+/// Where the string or the comment that starts at `at` ends.
+std::size_t end_of_text(std::string_view text, std::size_t at) {
+  const char quote = text[at];
+  if (quote == '#') return text.find('\n', at);
+  const std::size_t width = text.substr(at, 3) == std::string(3, quote) ? 3 : 1;
+  const std::string_view closing = text.substr(at, width);
+  for (at += width; at < text.size(); at += quote == '"' && text[at] == '\\' ? 2 : 1) {
+    if (text.substr(at, width) != closing) continue;
+    return width == 1 ? at + 1 : text.find_first_not_of(quote, at);
+  }
+  return at;
+}
+
 /// Each dot in a key is a level of recursion in the TOML library, which sets no limit to them.
 void check_dots(std::string_view text, const std::string& origin) {
   constexpr std::int64_t most = 20'000;
-  if (std::ranges::count(text, '.') <= most) return;
-  fail<InputError>("{}: a job can have {} dots at most", origin, most);
+  std::int64_t dots = 0;
+  for (std::size_t at = 0; (at = text.find_first_of(".#'\"", at)) != std::string_view::npos;) {
+    if (text[at] == '.') ++dots;
+    at = text[at] == '.' ? at + 1 : end_of_text(text, at);
+  }
+  if (dots > most)
+    fail<InputError>("{}: a job can have {} dots outside quotes at most", origin, most);
 }
 
 Config to_config(const toml::node& node, const Origin& origin, int depth = 0) {
@@ -55,6 +76,7 @@ Config to_config(const toml::node& node, const Origin& origin, int depth = 0) {
 
 /// A value as TOML writes it, or else the text as it stands, so that paths need no quotes.
 Config setting_value(const std::string& text, const std::string& origin) {
+  check_dots(text, origin);
   try {
     const toml::table parsed = toml::parse("value = " + text);
     const toml::node& value = *parsed.get("value");
@@ -108,47 +130,23 @@ std::string toml_value(const Config& value) {
   return is_table ? '{' + text + '}' : '[' + text + ']';
 }
 
+std::string toml_entry(const std::string& key, const Config& value) {
+  if (value.kind() != Config::Kind::list || value.items().size() < 2) {
+    return fmt::format("{} = {}\n", toml_key(key), toml_value(value));
+  }
+  std::string text = toml_key(key) + " = [\n";
+  for (const Config& item : value.items()) text += fmt::format("  {},\n", toml_value(item));
+  return text + "]\n";
+}
+
 }  // namespace
 
-Config parse_job(std::string_view text, const std::string& name) {
-  check_dots(text, name);
-  try {
-    return to_config(toml::parse(text), [&](const toml::node& node) {
-      return fmt::format("{}:{}", name, node.source().begin.line);
-    });
-  } catch (const toml::parse_error& error) {
-    fail<InputError>("{}:{}: {}", name, error.source().begin.line, error.description());
-  }
-}
-
-Config read_job_file(const std::string& path, const std::vector<std::string>& settings) {
-  constexpr std::size_t max_size = 16 << 20;
-  io::InputFile file(path);
-  const std::string_view text = file.peek(max_size + 1);
-  if (text.size() > max_size)
-    file.refuse("this is no job file, as it has more than {} bytes", max_size);
-  Config job = parse_job(text, path);
-  for (const std::string& setting : settings) {
-    const std::string origin = std::string(setting_origin) + setting;
-    const std::size_t equals = setting.find('=');
-    if (equals == std::string::npos) {
-      fail<InputError>("{}: a setting has the form train.epochs=5", origin);
-    }
-    check_dots(setting, origin);
-    if (std::ranges::count(setting.substr(0, equals), '.') > max_nesting) {
-      fail<InputError>("{}: this is nested more than {} levels deep", origin, max_nesting);
-    }
-    job = with_setting(job, setting.substr(0, equals),
-                       setting_value(setting.substr(equals + 1), origin));
-  }
-  return job;
-}
-
-std::string resolve_path(const Config& path) {
+std::string resolve_path(const Config& path, const std::string& base) {
+  namespace fs = std::filesystem;
   const std::string& origin = path.origin();
-  const std::filesystem::path job_file =
+  const fs::path job_file =
       origin.starts_with(setting_origin) ? "" : origin.substr(0, origin.rfind(':'));
-  return job_file.parent_path() / path.as<std::string>();
+  return (base.empty() ? job_file.parent_path() : fs::path(base)) / path.as<std::string>();
 }
 
 std::string absolute_path(const std::string& path) { return std::filesystem::absolute(path); }
@@ -160,26 +158,74 @@ void check_keys(const Config& table, const std::vector<std::string>& valid) {
   table.check_keys(valid);
 }
 
+void check_sections(const Config& job, std::vector<std::string> valid) {
+  if (const auto version = job.get<std::int64_t>("version", 1); version != 1) {
+    job["version"].refuse(
+        fmt::format("the job has version {}, and this Glia reads version 1", version));
+  }
+  valid.emplace_back("version");
+  check_keys(job, valid);
+}
+
+const Config& required_section(const Config& job, const char* name) {
+  if (!job.contains(name)) job.refuse(fmt::format("[{}] is missing", name));
+  return job[name];
+}
+
+Config value_or(const Config& table, std::string_view key, Config fallback) {
+  return table.contains(key) ? table[key] : fallback.set_origin(table.origin());
+}
+
 std::vector<Config> one_or_many(const Config& config) {
   return config.kind() == Config::Kind::list ? config.items() : std::vector{config};
 }
 
 std::string to_toml(const Config& job) {
-  std::string text = "version = 1\n";
-  for (const std::string& section : job.keys()) {
-    text += fmt::format("\n[{}]\n", section);
-    for (const std::string& key : job[section].keys()) {
-      const Config& value = job[section][key];
-      if (value.kind() != Config::Kind::list || value.items().size() < 2) {
-        text += fmt::format("{} = {}\n", key, toml_value(value));
-        continue;
-      }
-      text += key + " = [\n";
-      for (const Config& item : value.items()) text += fmt::format("  {},\n", toml_value(item));
-      text += "]\n";
+  std::string top = "version = 1\n", sections;
+  for (const std::string& name : job.keys()) {
+    if (job[name].kind() != Config::Kind::table) {
+      top += toml_entry(name, job[name]);
+      continue;
     }
+    sections += fmt::format("\n[{}]\n", toml_key(name));
+    for (const std::string& key : job[name].keys()) sections += toml_entry(key, job[name][key]);
   }
-  return text;
+  return top + sections;
 }
 
-}  // namespace glia::job
+}  // namespace job
+
+Config parse_job(std::string_view text, const std::string& name) {
+  job::check_dots(text, name);
+  try {
+    return job::to_config(toml::parse(text), [&](const toml::node& node) {
+      return fmt::format("{}:{}", name, node.source().begin.line);
+    });
+  } catch (const toml::parse_error& error) {
+    fail<InputError>("{}:{}: {}", name, error.source().begin.line, error.description());
+  }
+}
+
+Config read_job(const std::string& path, const std::vector<std::string>& settings) {
+  constexpr std::size_t max_size = 16 << 20;
+  io::InputFile file(path);
+  const std::string_view text = file.peek(max_size + 1);
+  if (text.size() > max_size)
+    file.refuse("this is no job file, as it has more than {} bytes", max_size);
+  Config description = parse_job(text, path);
+  for (const std::string& setting : settings) {
+    const std::string origin = std::string(job::setting_origin) + setting;
+    const std::size_t equals = setting.find('=');
+    if (equals == std::string::npos) {
+      fail<InputError>("{}: a setting has the form train.epochs=5", origin);
+    }
+    if (std::ranges::count(setting.substr(0, equals), '.') > job::max_nesting) {
+      fail<InputError>("{}: this is nested more than {} levels deep", origin, job::max_nesting);
+    }
+    description = job::with_setting(description, setting.substr(0, equals),
+                                    job::setting_value(setting.substr(equals + 1), origin));
+  }
+  return description;
+}
+
+}  // namespace glia

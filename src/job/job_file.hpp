@@ -2,25 +2,28 @@
 
 #include <glia/config.hpp>
 
+#include "core/private_api.hpp"
+
 #include <fmt/format.h>
 
 #include <string>
 #include <vector>
 
+// Reading the values of a job, and writing one.
 namespace glia::job {
 
-/// A job file, changed by settings such as "train.epochs=5". Each value knows its file and line.
-Config read_job_file(const std::string& path, const std::vector<std::string>& settings = {});
-
-/// The same from its text, which errors call by `name`.
-Config parse_job(std::string_view text, const std::string& name);
-
-/// Where a path points: from the job file's folder, or from the working directory in a setting.
-std::string resolve_path(const Config& path);
+/// Where a path points, as `JobOptions::base` describes it.
+std::string resolve_path(const Config& path, const std::string& base);
 std::string absolute_path(const std::string& path);
 
 /// Throws for a key that is not `valid`, and for anything but a table.
 void check_keys(const Config& table, const std::vector<std::string>& valid);
+/// The same for the top level of a job, whose version it checks too.
+void check_sections(const Config& job, std::vector<std::string> valid);
+const Config& required_section(const Config& job, const char* name);
+
+/// The fallback gets the table's origin.
+Config value_or(const Config& table, std::string_view key, Config fallback);
 
 /// A number, which may be absent but not below `least`.
 template <class T>
@@ -36,7 +39,7 @@ T at_least(const Config& table, const char* key, T least, T fallback) {
 /// The items of a list, or a lone value as the only item.
 std::vector<Config> one_or_many(const Config& config);
 
-/// A table of tables as a job file.
-std::string to_toml(const Config& job);
+/// The text of a job file.
+GLIA_PRIVATE_API std::string to_toml(const Config& job);
 
 }  // namespace glia::job

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/private_api.hpp"
+
 #include <string>
 #include <vector>
 
@@ -12,6 +14,7 @@ struct Curve {
 };
 
 /// An SVG chart of one or two curves, on a logarithmic axis if they span more than a decade.
-std::string plot_losses(const std::vector<Curve>& curves, const std::string& loss_name);
+GLIA_PRIVATE_API std::string plot_losses(const std::vector<Curve>& curves,
+                                         const std::string& loss_name);
 
 }  // namespace glia::job

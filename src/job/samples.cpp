@@ -3,9 +3,13 @@
 #include "core/hash.hpp"
 #include "data/chunks.hpp"
 #include "dist/agreement.hpp"
-#include "train/trained_model.hpp"
+#include "io/blame.hpp"
+#include "io/table_columns.hpp"
+#include "signature/match.hpp"
 
 #include <glia/ops.hpp>
+
+#include <map>
 
 namespace glia::job {
 namespace {
@@ -28,13 +32,13 @@ void extend(std::vector<io::Run>& runs, std::int64_t sample) {
 }
 
 /// Returns the samples that have a missing value, of those that this rank has seen.
-std::vector<io::Run> survey_values(Column& column, Missing missing) {
+std::vector<io::Run> scan_values(Column& column, Missing missing) {
   std::vector<io::Run> gaps;
   column.visit_runs([&](const Tensor& values, std::int64_t first, std::int64_t in_file) {
     column.checksum += hash_samples(values, first);
     if (!is_floating(values.dtype()) || isfinite(sum(values)).item<bool>()) return;
     const Tensor is_missing = isnan(values);
-    require_numbers(where(is_missing, 0, values), /*whole=*/false, in_file);
+    require_valid(column.field, values, /*may_be_missing=*/true, in_file);
     column.missing_values += sum(is_missing.to(DType::int64)).item<std::int64_t>();
     const auto flags = max(reshape(is_missing, {values.size(0), -1}), 1).to_vector<bool>();
     for (std::int64_t i = 0; i < flags.size(); ++i) {
@@ -58,7 +62,7 @@ std::vector<io::Run> survey_values(Column& column, Missing missing) {
   return gaps;
 }
 
-std::vector<io::Run> survey_labels(Column& column) {
+std::vector<io::Run> scan_labels(Column& column) {
   std::vector<io::Run> gaps;
   for (std::int64_t i = 0; i < column.labels.size(); ++i) {
     column.checksum += hash_bytes(std::as_bytes(std::span(column.labels[i])), i);
@@ -88,16 +92,18 @@ io::Runs all_but(const std::vector<io::Run>& gaps, std::int64_t samples,
   return io::Runs(kept);
 }
 
+/// "x", for "x_train" and for "val-x".
+std::string without_part(const std::string& name) {
+  for (const std::string part : {"train", "training", "val", "valid", "validation", "test"}) {
+    for (const char joint : {'_', '-', '/'}) {
+      if (name.starts_with(part + joint)) return name.substr(part.size() + 1);
+      if (name.ends_with(joint + part)) return name.substr(0, name.size() - part.size() - 1);
+    }
+  }
+  return name;
+}
+
 }  // namespace
-
-const std::vector<std::string>& missing_names() {
-  static const std::vector<std::string> names{"error", "drop", "mask"};
-  return names;
-}
-
-bool Samples::is_any_masked(const std::vector<Column>& columns) const {
-  return std::ranges::any_of(columns, [&](const Column& column) { return is_masked(column); });
-}
 
 std::vector<Column*> Samples::columns() {
   std::vector<Column*> all;
@@ -107,16 +113,21 @@ std::vector<Column*> Samples::columns() {
   return all;
 }
 
-void survey(Samples& samples, const dist::Communicator& ranks) {
+void scan(Samples& samples, const dist::Communicator& ranks) {
   std::vector<io::Run> dropped;
   std::vector<std::string> causes;
   for (Column* column : samples.columns()) {
     const std::vector<io::Run> gaps =
-        column->values.defined() ? survey_values(*column, samples.missing) : survey_labels(*column);
+        column->values.defined() ? scan_values(*column, samples.missing) : scan_labels(*column);
     if (samples.missing != Missing::drop || column->missing_values == 0) continue;
     dropped.insert(dropped.end(), gaps.begin(), gaps.end());
-    causes.push_back(column->name);
+    causes.push_back(column->field.name);
   }
+  std::string checksums;
+  for (const Column* column : samples.columns())
+    checksums +=
+        fmt::format("{} with the checksum {:016x}\n", column->field.name, column->checksum);
+  dist::require_same(ranks, "data", checksums);
   for (const Column& target : samples.targets) {
     if (!samples.is_masked(target) || target.missing_values < target.shape().numel()) continue;
     fail<InputError>("{} has only missing values, so it cannot be a target", target.origin());
@@ -129,12 +140,38 @@ void survey(Samples& samples, const dist::Communicator& ranks) {
   }
 }
 
+void match_fields(std::vector<Column>& columns, const std::vector<Field>& fields,
+                  bool ignores_part) {
+  const auto key_of = [&](const std::string& name, bool is_header) {
+    const std::string stem = ignores_part ? without_part(name) : name;
+    return std::pair(is_header, is_header ? io::loosened(stem) : stem);
+  };
+  std::multimap<std::pair<bool, std::string>, std::string> spellings;
+  for (const Field& field : fields) {
+    for (const bool is_header : {false, true})
+      spellings.emplace(key_of(field.name, is_header), field.name);
+  }
+  std::vector<Field> found;
+  for (const Column& column : columns) {
+    const auto key = key_of(column.field.name, column.is_in_table);
+    found.push_back(column.field);
+    if (spellings.count(key) == 1) found.back().name = spellings.find(key)->second;
+  }
+  const auto order = io::blaming(columns[0].path, [&] { return match_names(fields, found); });
+  std::vector<Column> sorted;
+  for (const std::size_t position : order) {
+    require_match(fields[sorted.size()], found[position], columns[position].origin());
+    sorted.push_back(std::move(columns[position]));
+  }
+  columns = std::move(sorted);
+}
+
 Dataset dataset_of(const std::vector<Column>& columns, const Samples& samples,
                    const std::function<Batch(const std::vector<Tensor>&)>& to_batch) {
   // Joining may widen the values to float64, so it takes a part of them at a time.
   std::int64_t sample_bytes = 0;
   for (const Column& column : columns) {
-    sample_bytes += io::sample_shape(column.values).numel() * sizeof(double);
+    sample_bytes += sample_shape(column.values).numel() * sizeof(double);
   }
   const auto convert =
       [to_batch, rows = io::samples_per_read(sample_bytes, 1)](const std::vector<Tensor>& values) {
@@ -167,9 +204,9 @@ Config identity_of(const Samples& samples) {
     std::vector<std::string> names;
     Config variables;
     for (const Column& column : *side) {
-      names.push_back(column.name);
-      variables.set(column.name, {{"shape", column.shape()},
-                                  {"checksum", fmt::format("{:016x}", column.checksum)}});
+      names.push_back(column.field.name);
+      variables.set(column.field.name, {{"shape", column.shape()},
+                                        {"checksum", fmt::format("{:016x}", column.checksum)}});
     }
     const std::string role = side == &samples.inputs ? "input" : "target";
     identity.set(role + 's', text_list(names)).set(role, variables);

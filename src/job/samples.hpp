@@ -4,11 +4,10 @@
 
 #include <glia/config.hpp>
 
+#include <set>
+
 namespace glia::job {
 
-/// What becomes of a sample with a missing value, in the order of `missing_names`.
-enum class Missing : std::uint8_t { error, drop, mask };
-const std::vector<std::string>& missing_names();
 /// Ends the message about a value that is missing.
 constexpr std::string_view missing_hint = R"(to go on, set missing = "drop" or "mask")";
 
@@ -17,7 +16,6 @@ struct Samples {
   bool is_masked(const Column& column) const {
     return missing == Missing::mask && column.missing_values > 0;
   }
-  bool is_any_masked(const std::vector<Column>& columns) const;
   std::vector<Column*> columns();
 
   std::vector<Column> inputs;
@@ -26,11 +24,20 @@ struct Samples {
   /// Unset if none is dropped.
   std::optional<io::Runs> kept = {};
   std::optional<Streaming> streaming = {};
+  /// The canonical paths of all that were read.
+  std::set<std::string> files = {};
+  /// What the user should know of how they were read.
+  Names notes = {};
 };
 
 /// Reads every sample once, for the columns' checksums and for the values that are missing. Throws
 /// for one that is infinite, or missing where that is an error.
-void survey(Samples& samples, const dist::Communicator& ranks);
+void scan(Samples& samples, const dist::Communicator& ranks);
+
+/// Puts the columns in the order of a model's fields. Throws unless they are those fields. With
+/// `ignores_part`, "x_test" is the model's "x_train".
+void match_fields(std::vector<Column>& columns, const std::vector<Field>& fields,
+                  bool ignores_part);
 
 /// The samples that are kept, as `to_batch` makes them from a tensor for each of the columns. They
 /// are made now, unless they are streamed or left in their files.

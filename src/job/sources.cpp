@@ -3,16 +3,19 @@
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "io/formats.hpp"
-#include "io/samples.hpp"
+#include "io/table_columns.hpp"
 #include "job/job_file.hpp"
 #include "job/streaming.hpp"
+#include "signature/match.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
-#include <set>
 
 namespace glia::job {
 namespace {
+
+enum class Use : std::uint8_t { input, target };
 
 TableOptions table_options(const Config& section) {
   const auto mark = [&](const char* key) {
@@ -27,11 +30,8 @@ TableOptions table_options(const Config& section) {
   return options;
 }
 
-/// When a table's column is read as text.
-enum class Text : std::uint8_t { never, unless_numeric, always };
-
-std::vector<std::string> dimension_names(const Config& dims) {
-  std::vector<std::string> names;
+Names dimension_names(const Config& dims) {
+  Names names;
   for (const Config& each : one_or_many(dims)) {
     const bool is_number = each.kind() == Config::Kind::integer;
     names.push_back(is_number ? std::to_string(each.as<std::int64_t>()) : each.as<std::string>());
@@ -40,41 +40,21 @@ std::vector<std::string> dimension_names(const Config& dims) {
   return names;
 }
 
-bool holds_labels(const io::FileSet& files, const std::string& name, Text text) {
-  const auto is_table = [](const auto& file) { return file->table() != nullptr; };
-  if (text == Text::never || !std::ranges::all_of(files.files(), is_table)) return false;
-  const auto is_numeric = [&](const auto& file) { return file->table()->is_numeric(name); };
-  return text == Text::always || !std::ranges::all_of(files.files(), is_numeric);
+std::string canonical_path(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path found = std::filesystem::canonical(path, error);
+  return error ? path : found.string();
 }
 
-Column open_column(const io::FileSet& files, const std::string& wanted, Text text,
-                   const std::vector<std::string>& sample_dims) {
-  const std::string name = files.find(wanted);
-  const Table* table = files.first().table();
-  Column column{.name = name,
-                .path = files.pattern(),
-                .variable = files.first().is_unnamed() ? "" : name,
-                .named = table != nullptr && table->has_header(),
-                .sample_dims = table != nullptr ? std::vector<std::string>() : sample_dims};
-  try {
-    if (holds_labels(files, name, text)) {
-      for (const auto& file : files.files()) {
-        const std::vector<std::string> labels = file->table()->text(name);
-        column.labels.insert(column.labels.end(), labels.begin(), labels.end());
-        column.counts.push_back({file->origin(name), {std::ssize(labels)}});
-      }
-      return column;
-    }
-    column.stored = std::make_shared<const io::SampleArray>(files, name, column.sample_dims);
-  } catch (const io::MissingValue& error) {
-    fail<InputError>("{}; {}", error.what(), missing_hint);
-  }
-  column.counts = column.stored->counts();
-  column.dimensions = column.stored->dimensions();
-  column.values = column.stored->read({0, 0});
-  // This frees the table's text.
-  if (table != nullptr) column.load();
-  return column;
+Names files_matching(const Config& pattern, const std::string& base) {
+  return io::blaming(pattern.origin(),
+                     [&] { return io::matching_files(resolve_path(pattern, base)); });
+}
+
+/// The file or pattern of an entry of `inputs` or `targets`.
+const Config& file_of(const Config& entry, const Config& section) {
+  if (section.contains("file") && !entry.contains("file")) return section["file"];
+  return entry.kind() == Config::Kind::table ? entry["file"] : entry;
 }
 
 /// A model finds its variables by name, so a second 'u' from another file becomes 'u_2'.
@@ -82,196 +62,287 @@ void name_apart(std::vector<Column>& columns, const Config& entries) {
   std::set<std::pair<std::string, std::string>> sources;
   std::set<std::string> names;
   for (Column& column : columns) {
-    if (!sources.emplace(column.path, column.variable).second) {
+    if (!sources.emplace(column.first_file, column.variable).second && !column.is_renamed) {
       entries.refuse(fmt::format("{} is listed twice", column.origin()));
     }
-    const std::string stem = column.name;
-    for (int copy = 2; !names.insert(column.name).second; ++copy) {
-      column.name = fmt::format("{}_{}", stem, copy);
+    const std::string stem = column.field.name;
+    for (int copy = 2; !names.insert(column.field.name).second; ++copy) {
+      column.field.name = fmt::format("{}_{}", stem, copy);
     }
   }
-}
-
-/// What the file calls a column, whatever `name_apart` made of it.
-std::string name_in_file(const Column& column) {
-  return column.variable.empty() ? io::array_name_for(column.path) : column.variable;
 }
 
 class Reader {
  public:
-  Reader(const Config& section, const Config* parent)
-      : section_(section), parent_(parent), options_(table_options(section)) {
+  Reader(const Config& section, const SourceOptions& options)
+      : section_(section), options_(options), table_(table_options(section)) {
     if (const Config* dims = setting("sample_dims")) sample_dims_ = dimension_names(*dims);
     if (const Config* missing = setting("missing")) {
-      missing_ = static_cast<Missing>(missing->choice(missing_names()));
+      samples_.missing = static_cast<Missing>(missing->choice({"error", "drop", "mask"}));
     }
-    options_.allow_missing = missing_ != Missing::error;
+    table_.allow_missing = samples_.missing != Missing::error;
+    if (options.known != nullptr) table_ = io::options_for(options.known->inputs, table_);
   }
 
-  Missing missing() const { return missing_; }
+  Samples read() && {
+    samples_.targets = read_side("targets", Use::target);
+    samples_.inputs = read_side("inputs", Use::input);
+    return std::move(samples_);
+  }
 
-  /// The variables under `key`, or else these in the section's `file`.
-  std::vector<Column> read(const char* key, const std::vector<Variable>& fallback, Text text) {
+ private:
+  const Config* setting(const char* key) const {
+    const bool is_own = section_.contains(key) || options_.parent == nullptr;
+    return (is_own ? section_ : *options_.parent).find(key);
+  }
+
+  std::span<const Field> known_fields(Use use) const {
+    if (options_.known == nullptr) return {};
+    return use == Use::input ? options_.known->inputs : options_.known->outputs;
+  }
+
+  std::vector<Column> read_side(const char* key, Use use) {
     std::vector<Column> columns;
+    const std::span<const Field> known = known_fields(use);
+    const bool is_validation = options_.parent != nullptr;
+    const bool has_names =
+        is_validation || (!known.empty() && std::ranges::all_of(known, &Field::is_named));
     if (const Config* entries = section_.find(key)) {
-      for (const Config& entry : one_or_many(*entries)) read_entry(entry, text, columns);
+      for (const Config& entry : one_or_many(*entries)) read_entry(entry, use, columns);
       if (columns.empty()) entries->refuse(fmt::format("'{}' names no variable", key));
       name_apart(columns, *entries);
-    } else if (section_.contains("file") && !fallback.empty()) {
-      const bool inherits = parent_ != nullptr && !section_.contains("sample_dims");
-      for (const Variable& variable : fallback) {
-        columns.push_back(open_column(open(section_["file"]), variable.name, text,
-                                      inherits ? variable.sample_dims : sample_dims_));
+    } else if (section_.contains("file") && has_names) {
+      const bool inherits = is_validation && !section_.contains("sample_dims");
+      for (const Field& field : known) {
+        columns.push_back(open_column(open(section_["file"]), field.name, use,
+                                      inherits ? field.sample_dims : sample_dims_));
       }
+    } else if (section_.contains("file") && use == Use::input) {
+      read_all_but_targets(columns);
     } else {
       section_.refuse(fmt::format("'{}' is missing: it names columns of 'file', or files", key));
     }
     return columns;
   }
 
-  /// All variables of the section's `file` but the `targets`.
-  std::vector<Column> read_others(const std::vector<Column>& targets) {
+  void read_entry(const Config& entry, Use use, std::vector<Column>& columns) {
+    const bool is_table = entry.kind() == Config::Kind::table;
+    if (is_table) check_keys(entry, {"file", "variable", "name", "sample_dims"});
+    const Config* variable =
+        !is_table && section_.contains("file") ? &entry : entry.find("variable");
+    const Names dims =
+        entry.contains("sample_dims") ? dimension_names(entry["sample_dims"]) : sample_dims_;
+    const io::FileSet& files = open(file_of(entry, section_));
+    Names names = variable != nullptr ? Names{variable->as<std::string>()} : variables(files, use);
+    // A file of nothing but targets is the input of an autoencoder.
+    if (names.empty()) names = variables(files, Use::target);
+    for (const std::string& name : names) {
+      const auto open_it = [&] { return open_column(files, name, use, dims); };
+      columns.push_back(io::blaming(variable != nullptr ? variable->origin() : "", open_it));
+    }
+    if (!entry.contains("name")) return;
+    if (names.size() != 1) entry.refuse("'name' is for one variable; say which with 'variable'");
+    columns.back().field.name = entry.get<std::string>("name");
+    columns.back().field.is_named = columns.back().is_renamed = true;
+  }
+
+  void read_all_but_targets(std::vector<Column>& columns) {
     const io::FileSet& files = open(section_["file"]);
-    std::vector<std::string> names = files.data_names();
-    for (const Column& column : targets) {
-      if (column.path == files.pattern()) std::erase(names, name_in_file(column));
-    }
-    if (names.empty()) {
+    const Names names = variables(files, Use::input);
+    if (names.empty())
       section_["file"].refuse("the file holds only targets, so 'inputs' is needed");
-    }
-    std::vector<Column> columns;
     try {
       for (const std::string& name : names) {
-        columns.push_back(open_column(files, name, Text::never, sample_dims_));
-        io::require_same_samples(columns.back().counts, targets[0].counts);
+        columns.push_back(open_column(files, name, Use::input, sample_dims_));
+        io::require_same_samples(columns.back().counts, samples_.targets[0].counts);
       }
     } catch (const InputError& error) {
       fail<InputError>("{}\nAll but the targets are inputs, unless [data] lists them in 'inputs'",
                        error.what());
     }
-    return columns;
   }
 
- private:
-  const Config* setting(const char* key) const {
-    return section_.contains(key) || parent_ == nullptr ? section_.find(key) : parent_->find(key);
+  /// What a file stands for as a whole. A model would learn from a row number or a target at once.
+  Names variables(const io::FileSet& files, Use use) {
+    const std::string path = canonical_path(files.first().path());
+    std::set<std::string> targets;
+    for (const Column& target : samples_.targets) {
+      if (use == Use::input && target.first_file == path) targets.insert(target.variable);
+    }
+    Names names = files.data_names();
+    std::erase_if(names, [&](const std::string& name) {
+      const bool is_row_number = files.first().table() != nullptr && name.starts_with("Unnamed: ");
+      if (is_row_number) note(fmt::format("'{}' is left out, as pandas' row labels", name));
+      return is_row_number || targets.contains(files.first().is_unnamed() ? "" : name);
+    });
+    return names;
   }
 
   /// Each is opened once, however many variables come from it.
   const io::FileSet& open(const Config& name) {
-    const std::string path = resolve_path(name);
-    if (const auto known = files_.find(path); known != files_.end()) return known->second;
-    const auto paths = io::blaming(name.origin(), [&] { return io::matching_files(path); });
-    return files_.try_emplace(path, path, paths, options_).first->second;
+    const std::string pattern = resolve_path(name, options_.base);
+    if (const auto known = files_.find(pattern); known != files_.end()) return known->second;
+    Names paths = files_matching(name, options_.base), taken;
+    const auto is_taken = [&](auto& path) {
+      return options_.taken_files.contains(canonical_path(path));
+    };
+    std::ranges::copy_if(paths, std::back_inserter(taken), is_taken);
+    if (!taken.empty() && taken.size() < paths.size()) {
+      std::erase_if(paths, is_taken);
+      note(fmt::format("left out of {}: {}",
+                       options_.parent == nullptr ? "training, as validation data"
+                                                  : "validation, as training data",
+                       quoted_list(taken)));
+    }
+    if (options_.sorts_files_by_bytes && !std::ranges::is_sorted(paths)) {
+      std::ranges::sort(paths);
+      note(fmt::format("as before the checkpoint, the files come in the order {}",
+                       quoted_list(paths)));
+    }
+    for (const std::string& path : paths) samples_.files.insert(canonical_path(path));
+    return files_.try_emplace(pattern, pattern, paths, table_).first->second;
   }
 
-  void read_entry(const Config& entry, Text text, std::vector<Column>& columns) {
-    const Config* path = &entry;
-    const Config* variable = nullptr;
-    std::vector<std::string> dims = sample_dims_;
-    if (entry.kind() == Config::Kind::table) {
-      check_keys(entry, {"file", "variable", "sample_dims"});
-      path =
-          entry.contains("file") || !section_.contains("file") ? &entry["file"] : &section_["file"];
-      variable = entry.find("variable");
-      if (const Config* own = entry.find("sample_dims")) dims = dimension_names(*own);
-    } else if (section_.contains("file")) {
-      path = &section_["file"];
-      variable = &entry;
-    }
-    const io::FileSet& files = open(*path);
-    if (variable == nullptr) {
-      for (const std::string& name : files.data_names()) {
-        columns.push_back(open_column(files, name, text, dims));
-      }
-      return;
-    }
-    columns.push_back(io::blaming(variable->origin(), [&] {
-      return open_column(files, variable->as<std::string>(), text, dims);
-    }));
+  /// A model's classes may have names that look like numbers.
+  bool holds_labels(const io::FileSet& files, const std::string& name) const {
+    const auto is_table = [](const auto& file) { return file->table() != nullptr; };
+    const auto is_numeric = [&](const auto& file) { return file->table()->is_numeric(name); };
+    const std::span<const Field> known = known_fields(Use::target);
+    const auto names_classes = [&](const Field& field) {
+      return field.classes != counted_classes(std::ssize(field.classes)) &&
+             std::ranges::count(field.classes, field.name) == 0 &&
+             (known.size() == 1 || io::loosened(field.name) == io::loosened(name));
+    };
+    return std::ranges::all_of(files.files(), is_table) &&
+           (!std::ranges::all_of(files.files(), is_numeric) ||
+            std::ranges::any_of(known, names_classes));
   }
+
+  Column open_column(const io::FileSet& files, const std::string& wanted, Use use,
+                     const Names& sample_dims) const try {
+    const std::string name = files.find(wanted);
+    const Table* table = files.first().table();
+    Column column{.field = {.name = name, .dtype = DType::int64},
+                  .path = files.pattern(),
+                  .variable = files.first().is_unnamed() ? "" : name,
+                  .first_file = canonical_path(files.first().path()),
+                  .is_in_table = table != nullptr,
+                  .ranks = options_.ranks};
+    if (use == Use::target && holds_labels(files, name)) {
+      for (const auto& file : files.files()) {
+        const Names labels = file->table()->text(name);
+        column.labels.insert(column.labels.end(), labels.begin(), labels.end());
+        column.counts.push_back({file->origin(name), {std::ssize(labels)}});
+      }
+    } else {
+      column.stored = std::make_shared<const io::SampleArray>(
+          files, name, column.is_in_table ? Names() : sample_dims, options_.dynamic);
+      column.field = column.stored->field();
+      column.counts = column.stored->counts();
+      column.values = column.stored->read({0, 0});
+    }
+    if (table == nullptr) return column;
+    column.field.is_named = table->has_header();
+    // These would keep the table's text in memory.
+    column.load();
+    for (io::FileCount& count : column.counts) count = {count.origin, count.sizes};
+    return column;
+  } catch (const io::MissingValue& error) {
+    fail<InputError>("{}; {}", error.what(), missing_hint);
+  }
+
+  void note(std::string line) { samples_.notes.push_back(std::move(line)); }
 
   const Config& section_;
-  const Config* parent_;
-  TableOptions options_;
-  std::vector<std::string> sample_dims_;
-  Missing missing_ = Missing::error;
+  const SourceOptions& options_;
+  TableOptions table_;
+  Names sample_dims_;
   std::map<std::string, io::FileSet> files_;
+  Samples samples_;
 };
 
-Samples open_samples(const Config& section, const SourceDefaults& defaults) {
-  Reader reader(section, defaults.parent);
-  const Text text = defaults.named_classes ? Text::always : Text::unless_numeric;
-  Samples samples{.targets = reader.read("targets", defaults.targets, text),
-                  .missing = reader.missing()};
-  const bool takes_others =
-      defaults.inputs.empty() && section.contains("file") && !section.contains("inputs");
-  samples.inputs = takes_others ? reader.read_others(samples.targets)
-                                : reader.read("inputs", defaults.inputs, Text::never);
-  return samples;
-}
-
-Config resolved(const std::vector<Column>& columns, const std::string& shared_path,
-                const std::vector<std::string>& shared_dims) {
+Config resolved_entries(const std::vector<Column>& columns, const std::string& shared_path,
+                        const Names& shared_dims) {
   Config entries;
   for (const Column& column : columns) {
+    const Names& dims = column.field.sample_dims;
     Config entry{{"file", absolute_path(column.path)}};
     if (!column.variable.empty()) entry.set("variable", column.variable);
-    const bool has_own_dims = !column.sample_dims.empty() && column.sample_dims != shared_dims;
-    if (has_own_dims) entry.set("sample_dims", text_list(column.sample_dims));
-    entries.push_back(column.path == shared_path && !has_own_dims ? name_in_file(column) : entry);
+    if (column.is_renamed) entry.set("name", column.field.name);
+    if (!dims.empty() && dims != shared_dims) entry.set("sample_dims", text_list(dims));
+    const bool is_plain = entry.contains("variable") && entry.keys().size() == 2;
+    entries.push_back(is_plain && column.path == shared_path ? column.variable : entry);
   }
   return entries;
 }
 
 }  // namespace
 
-std::vector<std::string> source_keys() {
-  return {"file",   "inputs",    "targets", "sample_dims", "missing",
-          "stream", "separator", "decimal", "header",      "skip_lines"};
+Names source_keys_and(Names keys) {
+  keys.insert(keys.end(), {"file", "inputs", "targets", "sample_dims", "missing", "stream",
+                           "separator", "decimal", "header", "skip_lines"});
+  return keys;
 }
 
-Samples read_samples(const Config& section, const SourceDefaults& defaults,
-                     const dist::Communicator& ranks) {
-  Samples samples = open_samples(section, defaults);
+Samples read_samples(const Config& section, const SourceOptions& options) {
+  const dist::Communicator& ranks = options.ranks;
+  Samples samples = Reader(section, options).read();
   std::string lines;
-  for (Column* column : samples.columns()) {
+  std::vector<const Column*> with_axes;
+  for (const Column* column : samples.columns()) {
     if (column->shape().numel() == 0) fail<InputError>("{} has no samples", column->origin());
     io::require_same_samples(column->counts, samples.inputs[0].counts);
-    lines += fmt::format("{} {}\n", column->name, column->shape());
-    column->ranks = ranks;
+    lines += fmt::format("{} {}\n", column->field.name, column->shape());
+    if (column->field.axes.empty()) continue;
+    for (const Column* other : with_axes)
+      require_same_order(column->origin(), column->field.axes, other->origin(), other->field.axes);
+    with_axes.push_back(column);
   }
   dist::require_same(ranks, "data", lines);
-  samples.streaming = choose_streaming(section.find("stream"), samples, ranks);
+  samples.streaming =
+      choose_streaming(section.find("stream"), options.streaming_before, samples, ranks);
   for (Column* column : samples.columns()) {
     const bool reads_rows = ranks.size() > 1 && column->stored && column->stored->has_cheap_rows();
     if (!samples.streaming && !reads_rows) column->load();
   }
-  survey(samples, ranks);
+  scan(samples, ranks);
   return samples;
 }
 
-Config resolved_sources(const Config& section, const Samples& samples) {
-  Config result;
-  const std::string shared_path = section.contains("file") ? resolve_path(section["file"]) : "";
-  if (!shared_path.empty()) result.set("file", absolute_path(shared_path));
-  const Config* dims = section.find("sample_dims");
-  const std::vector<std::string> shared_dims =
-      dims ? dimension_names(*dims) : std::vector<std::string>();
-  result.set("inputs", resolved(samples.inputs, shared_path, shared_dims));
-  result.set("targets", resolved(samples.targets, shared_path, shared_dims));
-  if (samples.streaming) result.set("stream", stream_setting(samples.streaming));
-  for (const std::string& key : section.keys()) {
-    // What has no origin was not the user's word, but a checkpoint's.
-    if (!result.contains(key) && !section[key].origin().empty()) result.set(key, section[key]);
+std::set<std::string> files_in(const Config& section, const std::string& base) {
+  std::set<const Config*> patterns;
+  for (const char* key : {"inputs", "targets"}) {
+    const Config* entries = section.find(key);
+    if (entries == nullptr) {
+      if (section.contains("file")) patterns.insert(&section["file"]);
+      continue;
+    }
+    const bool is_list = entries->kind() == Config::Kind::list;
+    for (const Config& entry : is_list ? std::span(entries->items()) : std::span(entries, 1))
+      patterns.insert(&file_of(entry, section));
   }
-  return result;
+  std::set<std::string> paths;
+  for (const Config* pattern : patterns) {
+    for (const std::string& path : files_matching(*pattern, base))
+      paths.insert(canonical_path(path));
+  }
+  return paths;
 }
 
-char parse_mark(const std::string& text) {
-  if (text == "tab") return '\t';
-  if (text.size() != 1) fail<InputError>("expected one character or \"tab\", not '{}'", text);
-  return text[0];
+Config resolved_sources(const Config& section, const Samples& samples, const std::string& base) {
+  Config result;
+  const std::string path = section.contains("file") ? resolve_path(section["file"], base) : "";
+  if (!path.empty()) result.set("file", absolute_path(path));
+  const Names dims =
+      section.contains("sample_dims") ? dimension_names(section["sample_dims"]) : Names();
+  result.set("inputs", resolved_entries(samples.inputs, path, dims));
+  result.set("targets", resolved_entries(samples.targets, path, dims));
+  if (const std::optional<Streaming>& streaming = samples.streaming)
+    result.set("stream", {{"block", streaming->block}, {"window", streaming->window}});
+  for (const std::string& key : section.keys()) {
+    if (!result.contains(key)) result.set(key, section[key]);
+  }
+  return result;
 }
 
 }  // namespace glia::job

@@ -1,38 +1,39 @@
 #pragma once
 
 #include "job/samples.hpp"
-#include "train/schema.hpp"
 
-#include <glia/config.hpp>
-#include <glia/files.hpp>
-
-#include <string>
-#include <vector>
-
+// The keys of [data] and [validation] that say where samples come from.
 namespace glia::job {
 
-/// The keys that say where samples come from.
-std::vector<std::string> source_keys();
+/// Those keys, and these.
+Names source_keys_and(Names keys);
 
-struct SourceDefaults {
-  /// The variables in `file` when the section names none. Without inputs, all others are taken.
-  std::vector<Variable> inputs = {};
-  std::vector<Variable> targets = {};
-  /// Whether a table's targets are the names of classes even where they look like numbers.
-  bool named_classes = false;
+struct SourceOptions {
+  /// As in `JobOptions`.
+  std::string base = {};
+  dist::Communicator ranks = {};
+  /// A model's fields, which are looked for in `file` when the section names none.
+  const Signature* known = nullptr;
   /// A section whose `sample_dims` and `missing` hold unless this one has its own.
   const Config* parent = nullptr;
+  /// The dimensions whose coordinates may differ between files.
+  Names dynamic = {};
+  /// The canonical paths of the other part's files. A pattern leaves them out, unless it matches
+  /// nothing else.
+  std::set<std::string> taken_files = {};
+  bool sorts_files_by_bytes = false;
+  /// As `choose_streaming` takes it.
+  std::optional<Axes> streaming_before = {};
 };
 
-/// Opens and surveys what [data] or [validation] names. The samples stay in their files if they are
-/// streamed, or if there are several ranks and the format lets them read single ones.
-Samples read_samples(const Config& section, const SourceDefaults& defaults,
-                     const dist::Communicator& ranks);
+/// Opens and scans what the section names. The samples stay in their files if they are streamed, or
+/// if there are several ranks and the format lets them read single ones.
+Samples read_samples(const Config& section, const SourceOptions& options);
+
+/// The canonical paths of the files that `read_samples` would open.
+std::set<std::string> files_in(const Config& section, const std::string& base);
 
 /// `section` with every variable spelled out, and with absolute paths.
-Config resolved_sources(const Config& section, const Samples& samples);
-
-/// Takes one character, or "tab".
-char parse_mark(const std::string& text);
+Config resolved_sources(const Config& section, const Samples& samples, const std::string& base);
 
 }  // namespace glia::job

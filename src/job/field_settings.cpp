@@ -1,0 +1,189 @@
+#include "job/field_settings.hpp"
+
+#include <glia/nn/losses.hpp>
+
+#include "io/blame.hpp"
+#include "job/job_file.hpp"
+#include "nn/output_bounds.hpp"
+#include "nn/signed.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+namespace glia::job {
+namespace {
+
+/// Calls `apply` with each field and its part of a choice for all fields or by name, if it has one.
+template <class Apply>
+void for_each_choice(const Config& choice, Signature& signature, const Apply& apply) {
+  const bool is_by_name = choice.kind() == Config::Kind::table;
+  Names names = names_of(signature.inputs);
+  for (const Field& field : signature.outputs) names.push_back(field.name);
+  if (is_by_name) choice.check_keys(names);
+  for (std::vector<Field>* side : {&signature.inputs, &signature.outputs}) {
+    for (Field& field : *side) {
+      if (const Config* own = is_by_name ? choice.find(field.name) : &choice) apply(field, *own);
+    }
+  }
+}
+
+/// An axis of one sample, from its name or from its number among those of an array of samples.
+std::optional<std::int64_t> find_axis(const Field& field, const Config& axis) {
+  const std::int64_t rank = std::ssize(field.shape);
+  if (axis.kind() == Config::Kind::text) {
+    const auto found =
+        std::ranges::find(field.axes, axis.as<std::string>(), &Signature::Axis::name);
+    return found == field.axes.end() ? std::nullopt : std::optional(found - field.axes.begin());
+  }
+  const auto number = axis.as<std::int64_t>();
+  const std::int64_t position = number < 0 ? number + rank : number - 1;
+  return position >= 0 && position < rank ? std::optional(position) : std::nullopt;
+}
+
+[[noreturn]] void refuse_axis(const Config& axis, const std::string& owner) {
+  axis.refuse(fmt::format(
+      "{} has no axis {} within a sample; give a dimension's name, or a number from 1, as the "
+      "samples lie along axis 0",
+      owner, to_string(axis)));
+}
+
+Axes axes_of(const Field& field, const Config& list) {
+  std::set<std::int64_t> positions;
+  for (const Config& axis : one_or_many(list)) {
+    const std::optional<std::int64_t> position = find_axis(field, axis);
+    if (!position) refuse_axis(axis, fmt::format("'{}' of shape {}", field.name, field.shape));
+    positions.insert(*position);
+  }
+  return {positions.begin(), positions.end()};
+}
+
+void make_dynamic(Field& field, std::int64_t axis) {
+  if (field.shape[axis] == Signature::dynamic) return;
+  field.axes.resize(field.shape.size());
+  field.axes[axis].typical_size = std::exchange(field.shape[axis], Signature::dynamic);
+}
+
+/// A table is one loss with its options, unless its keys are all targets or it has no type.
+bool is_by_target(const Config& loss, const Names& targets) {
+  const auto is_target = [&](const std::string& key) {
+    return std::ranges::count(targets, key) > 0;
+  };
+  return loss.kind() == Config::Kind::table &&
+         (!loss.contains("type") || std::ranges::all_of(loss.keys(), is_target));
+}
+
+Config usual_loss(const Port& port) {
+  if (port.meaning == Meaning::values) return "mse";
+  if (port.meaning == Meaning::binary_probabilities) return "binary_cross_entropy";
+  if (port.meaning == Meaning::binary_logits) return "binary_cross_entropy_with_logits";
+  return {{"type", "cross_entropy"}, {"dim", port.class_axis}};
+}
+
+/// A trained model's outputs mean what they did.
+void require_same_meaning(const Port& port, const Config& loss) {
+  const Meaning meaning = nn::meaning_of(loss);
+  if ((meaning == Meaning::logits && port.meaning == Meaning::probabilities) ||
+      (meaning == Meaning::binary_logits && port.meaning == Meaning::binary_probabilities)) {
+    nn::fail_on_probabilities(loss.type());
+  }
+  const auto dim = loss.get<std::int64_t>("dim", 1);
+  const std::int64_t class_axis = dim < 0 ? dim + std::ssize(port.network_shape) + 1 : dim;
+  if (meaning == port.meaning && (meaning != Meaning::logits || class_axis == port.class_axis))
+    return;
+  fail<InputError>("the model's '{}' was trained with another kind of loss than {}", port.name,
+                   to_string(loss));
+}
+
+}  // namespace
+
+void choose_losses(const Config* loss, Signature& signature) {
+  const Names names = names_of(signature.outputs);
+  const bool is_by_name = loss != nullptr && is_by_target(*loss, names);
+  if (is_by_name) loss->check_keys(names);
+  std::unordered_map<std::string_view, const Port*> ports;
+  for (const Port& port : signature.output_ports) {
+    for (const std::string& name : port.fields) ports[name] = &port;
+  }
+  std::unordered_map<const Port*, Config> port_losses;
+  for (Field& field : signature.outputs) {
+    const Port* port = ports[field.name];
+    const Config* given = is_by_name ? loss->find(field.name) : loss;
+    if (given != nullptr) field.loss = *given;
+    if (field.loss == Config()) field.loss = port != nullptr ? usual_loss(*port) : "mse";
+    field.loss = nn::make_loss(field.loss).config();
+    if (port == nullptr) continue;
+    io::blaming(given != nullptr ? given->origin() : "", [&] {
+      require_same_meaning(*port, field.loss);
+      if (port_losses.try_emplace(port, field.loss).first->second == field.loss) return;
+      fail("{} are one output of the model, and so need one loss", quoted_list(port->fields));
+    });
+  }
+}
+
+Config loss_setting(const std::vector<Field>& targets) {
+  if (std::ranges::count(targets, targets[0].loss, &Field::loss) == targets.size())
+    return targets[0].loss;
+  Config by_target;
+  for (const Field& field : targets) by_target.set(field.name, field.loss);
+  return by_target;
+}
+
+void choose_normalization(const Config* choice, Normalization usual, Signature& signature) {
+  const auto set_method = [](Field& field, Normalization method) {
+    field.normalize = field.kind == Kind::real ? method : Normalization::none;
+  };
+  for (Field& field : signature.inputs) set_method(field, usual);
+  for (Field& field : signature.outputs) set_method(field, usual);
+  if (choice == nullptr) return;
+  for_each_choice(*choice, signature, [&](Field& field, const Config& own) {
+    const bool is_table = own.kind() == Config::Kind::table;
+    if (is_table) own.check_keys({"method", "per"});
+    const Config method = is_table ? value_or(own, "method", "standard") : own;
+    set_method(field, static_cast<Normalization>(method.choice(normalization_names())));
+    if (!own.contains("per")) return;
+    field.per = axes_of(field, own["per"]);
+    if (is_fixed(statistics_shape(field))) return;
+    own["per"].refuse(fmt::format("'{}' cannot have statistics along a dynamic axis", field.name));
+  });
+}
+
+void choose_dynamic_axes(const Config& choice, Signature& signature) {
+  if (choice.kind() == Config::Kind::table) {
+    return for_each_choice(choice, signature, [](Field& field, const Config& own) {
+      for (const std::int64_t axis : axes_of(field, own)) make_dynamic(field, axis);
+    });
+  }
+  for (const Config& axis : one_or_many(choice)) {
+    bool is_found = false;
+    for_each_choice(Config(), signature, [&](Field& field, const Config& /*own*/) {
+      const std::optional<std::int64_t> position = find_axis(field, axis);
+      if (position) make_dynamic(field, *position);
+      is_found |= position.has_value();
+    });
+    if (!is_found) refuse_axis(axis, "the data");
+  }
+}
+
+Names dynamic_dimensions(const Config* choice, const Signature* signature) {
+  Names names;
+  if (choice != nullptr) {
+    const bool is_by_name = choice->kind() == Config::Kind::table;
+    for (const Config& axes : is_by_name ? choice->items() : std::vector{*choice}) {
+      for (const Config& axis : one_or_many(axes)) {
+        if (axis.kind() == Config::Kind::text) names.push_back(axis.as<std::string>());
+      }
+    }
+  }
+  if (signature == nullptr) return names;
+  for (const std::vector<Field>* side : {&signature->inputs, &signature->outputs}) {
+    for (const Field& field : *side) {
+      for (std::size_t axis = 0; axis < field.axes.size(); ++axis) {
+        if (field.shape[axis] == Signature::dynamic) names.push_back(field.axes[axis].name);
+      }
+    }
+  }
+  return names;
+}
+
+}  // namespace glia::job

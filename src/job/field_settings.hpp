@@ -1,0 +1,22 @@
+#pragma once
+
+#include "signature/fields.hpp"
+
+// The keys of a job that say something of each field.
+namespace glia::job {
+
+/// `loss` of [train], which may be null: one for all targets, or a table by target. A target
+/// without one keeps its own, or gets the usual one for its port.
+void choose_losses(const Config* loss, Signature& signature);
+/// The setting that gives these fields their losses.
+Config loss_setting(const std::vector<Field>& targets);
+
+/// `normalize` of [data], which may be null. Indices and labels are left alone.
+void choose_normalization(const Config* choice, Normalization usual, Signature& signature);
+
+/// `dynamic` of [data]: axes of all fields, or a table of them by field.
+void choose_dynamic_axes(const Config& choice, Signature& signature);
+/// The dimensions that it names, and those that a signature has as dynamic. Either may be null.
+Names dynamic_dimensions(const Config* choice, const Signature* signature);
+
+}  // namespace glia::job

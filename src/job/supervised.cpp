@@ -1,0 +1,402 @@
+#include "job/supervised.hpp"
+
+#include <glia/ops/creation.hpp>
+#include <glia/text.hpp>
+
+#include "dist/agreement.hpp"
+#include "io/blame.hpp"
+#include "io/model_archive.hpp"
+#include "job/field_settings.hpp"
+#include "job/job_file.hpp"
+#include "job/model_section.hpp"
+#include "job/sources.hpp"
+#include "job/targets.hpp"
+#include "nn/signed.hpp"
+
+namespace glia::job {
+namespace {
+
+/// Format 1 sorted a pattern's files by their bytes, and a run that began so has to go on so.
+constexpr std::string_view byte_order_key = "glia.files_by_bytes";
+
+/// The identity and the signature in a checkpoint's header. Only the root reads the file.
+Config read_checkpoint_header(const std::string& path, const dist::Communicator& ranks) {
+  if (path.empty()) return {};
+  Config header = Config::table();
+  if (ranks.is_root()) {
+    const Archive texts = io::migrated(io::open_array_file(path)->metadata(), path);
+    header = {{"run", io::stored_config(texts, io::checkpoint_key, path)},
+              {"signature", io::stored_config(texts, io::signature_key, path)},
+              {"by bytes", io::was_format_1(texts) || texts.find_text(byte_order_key) != nullptr}};
+    if (!header["run"].contains("samples"))
+      fail<InputError>("{}: the file is damaged, or is not a checkpoint", path);
+  }
+  return config_from_json(dist::broadcast_text(ranks, to_json(header)), path);
+}
+
+std::vector<Field> fields_of(const std::vector<Column>& columns) {
+  std::vector<Field> fields(columns.size());
+  std::ranges::transform(columns, fields.begin(), &Column::field);
+  return fields;
+}
+
+/// A trained model learns what its new data say, and its old data did not.
+void add_descriptions(std::vector<Field>& fields, std::vector<Port>& ports,
+                      const std::vector<Column>& columns) {
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    Field& field = fields[i];
+    const Field& found = columns[i].field;
+    field.sample_dims = found.sample_dims;
+    if (field.units.empty()) field.units = found.units;
+    if (field.axes.empty() && field.shape == found.shape) field.axes = found.axes;
+    if (field.is_named || !found.is_named) continue;
+    for (Port& port : ports) std::ranges::replace(port.fields, field.name, found.name);
+    std::tie(field.name, field.is_named) = std::pair(found.name, true);
+  }
+}
+
+Config shifts_and_scales(const std::vector<Field>& fields) {
+  Config shifts = Config::list(), scales = Config::list();
+  for (const Field& field : fields) {
+    for (const double shift : field.shift) shifts.push_back(shift);
+    for (const double scale : field.scale) scales.push_back(scale == 0 ? 1 : scale);
+  }
+  return {{"shift", shifts}, {"scale", scales}};
+}
+
+void check_values(const Column& column, const Field& field, bool is_masked) {
+  if (field.kind == Kind::real) return;
+  if (field.kind == Kind::index && is_masked) {
+    fail<InputError>("{} has missing indices, which can be dropped but not masked",
+                     column.origin());
+  }
+  column.visit_runs([&](const Tensor& values, std::int64_t /*first*/, std::int64_t in_file) {
+    require_valid(field, values, /*may_be_missing=*/true, in_file);
+  });
+}
+
+/// The samples as `to_batch` makes them from the joined inputs and the joined targets.
+template <class ToBatch>
+Dataset joined_samples(const Samples& samples, const std::shared_ptr<const Codec>& codec,
+                       const ToBatch& to_batch) {
+  std::vector<Column> columns = samples.inputs;
+  columns.insert(columns.end(), samples.targets.begin(), samples.targets.end());
+  return dataset_of(columns, samples, [codec, to_batch](const std::vector<Tensor>& values) {
+    const auto cut = values.begin() + std::ssize(codec->signature.inputs);
+    return to_batch(codec->inputs.join({values.begin(), cut}),
+                    codec->outputs.join({cut, values.end()}));
+  });
+}
+
+class Supervised {
+ public:
+  explicit Supervised(const TaskContext& context)
+      : context_(context),
+        data_(required_section(context.job, "data")),
+        validation_(context.job.find("validation")),
+        network_(required_section(context.job, "model"), context.options.base, context.dtype),
+        checkpoint_(read_checkpoint_header(context.checkpoint, context.options.ranks)) {
+    check_keys(data_, source_keys_and({"normalize", "dynamic"}));
+    network_.refuse_if_stored(data_, {"normalize", "dynamic"});
+    if (validation_ != nullptr) check_validation();
+  }
+
+  TaskSetup prepare() && {
+    // Before the data, which may take long to read.
+    if (network_.stored() != nullptr) choose_losses(loss(), signature_ = *network_.stored());
+    Samples training = read_training();
+    make_model(training);
+    check(training);
+    const Config identity = identity_of(training).set("normalize", methods());
+    if (!adopt_checkpoint(with_layout(identity), training)) fit(training);
+    const DataSplit parts = split(encoded(training));
+    setup_.training = parts.training;
+    setup_.options.validation = parts.validation;
+    setup_.resolved.set("data", resolved_sources(data_, training, context_.options.base));
+    std::optional<Samples> validation;
+    if (has_own_validation()) validation = read_validation(training);
+    if (splits()) describe_split();
+    check_targets(training, validation);
+    // `train` says better what has changed since a checkpoint.
+    if (context_.checkpoint.empty()) check_step();
+    add_metrics(setup_, setup_.model.signature_slot()->codec);
+    setup_.resolved.set("model", network_.resolved(setup_.model.without_signature()));
+    setup_.resolved.set("train", {{"loss", loss_setting(signature_.outputs)}});
+    add_notes();
+    return std::move(setup_);
+  }
+
+ private:
+  bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
+  bool has_own_validation() const { return validation_ != nullptr && !splits(); }
+  const Config* loss() const { return context_.job["train"].find("loss"); }
+  Config& identity() { return setup_.options.checkpoint.identity; }
+
+  void check_validation() const {
+    const Names split_keys{"fraction", "split", "seed"};
+    check_keys(*validation_, source_keys_and(split_keys));
+    for (const std::string& key : validation_->keys()) {
+      if ((std::ranges::count(split_keys, key) > 0) == splits()) continue;
+      (*validation_)[key].refuse(
+          fmt::format("'{}' {} 'fraction'", key, splits() ? "cannot go with" : "needs"));
+    }
+    if (validation_->keys().empty()) validation_->refuse("[validation] needs 'fraction' or data");
+  }
+
+  SourceOptions source_options(const Signature* known) const {
+    return {.base = context_.options.base,
+            .ranks = context_.options.ranks,
+            .known = known,
+            .dynamic = dynamic_dimensions(data_.find("dynamic"), known),
+            .sorts_files_by_bytes = checkpoint_.get<bool>("by bytes", false)};
+  }
+
+  Samples read_training() {
+    SourceOptions options = source_options(network_.stored());
+    if (has_own_validation()) options.taken_files = files_in(*validation_, options.base);
+    if (checkpoint_.contains("run"))
+      options.streaming_before = checkpoint_["run"]["samples"].get<Axes>("streaming");
+    return read_samples(data_, options);
+  }
+
+  Samples read_validation(const Samples& training) {
+    SourceOptions options = source_options(&signature_);
+    options.parent = &data_;
+    options.taken_files = training.files;
+    Samples samples = read_samples(*validation_, options);
+    match(samples, /*ignores_part=*/true);
+    check(samples);
+    setup_.options.validation = encoded(samples);
+    identity().set("validation", identity_of(samples));
+    setup_.resolved.set("validation", resolved_sources(*validation_, samples, options.base));
+    if (identity()["validation"] == identity_of(training))
+      setup_.notes.emplace_back(
+          "the validation data are the training data, so their scores flatter the model");
+    return samples;
+  }
+
+  /// Gives the samples the order and the classes of the signature's fields.
+  void match(Samples& samples, bool ignores_part) {
+    match_fields(samples.inputs, signature_.inputs, ignores_part);
+    match_fields(samples.targets, signature_.outputs, ignores_part);
+    for (std::size_t i = 0; i < samples.targets.size(); ++i)
+      encode_labels(samples.targets[i], signature_.outputs[i]);
+  }
+
+  void make_model(Samples& samples) {
+    if (network_.stored() != nullptr) {
+      match(samples, /*ignores_part=*/false);
+      describe(signature_, samples);
+    } else {
+      signature_ = {fields_of(samples.inputs), fields_of(samples.targets)};
+      choose_losses(loss(), signature_);
+      for (std::size_t i = 0; i < samples.targets.size(); ++i)
+        encode_labels(samples.targets[i], signature_.outputs[i]);
+      if (const Config* axes = data_.find("dynamic")) choose_dynamic_axes(*axes, signature_);
+    }
+    signature_.missing = std::max(signature_.missing, samples.missing);
+    const nn::Module network = network_.make(signature_);
+    if (network_.stored() == nullptr)
+      choose_normalization(data_.find("normalize"), network_.usual_normalization(), signature_);
+    setup_.model = network.with_signature(signature_);
+    if (const Config* axes = data_.find("dynamic"))
+      io::blaming(axes->origin(), [&] { check_dynamic_axes(setup_.model); });
+  }
+
+  static void describe(Signature& signature, const Samples& samples) {
+    add_descriptions(signature.inputs, signature.input_ports, samples.inputs);
+    add_descriptions(signature.outputs, signature.output_ports, samples.targets);
+  }
+
+  void check(const Samples& samples) const {
+    for (std::size_t i = 0; i < samples.inputs.size(); ++i)
+      check_values(samples.inputs[i], signature_.inputs[i], samples.is_masked(samples.inputs[i]));
+    for (const PortCodec& port : nn::codec_of(setup_.model).outputs.ports) {
+      for (const std::size_t i : port.fields) {
+        const Column& target = samples.targets[i];
+        check_values(target, signature_.outputs[i], samples.is_masked(target));
+        if (target.labels.empty() || port.fields.size() == 1) continue;
+        fail<InputError>("{} holds text, and so needs an output of the model to itself",
+                         target.origin());
+      }
+    }
+  }
+
+  Config methods() const {
+    Config by_field;
+    for (const std::vector<Field>* side : {&signature_.inputs, &signature_.outputs}) {
+      for (const Field& field : *side)
+        by_field.set(field.name, normalization_names()[static_cast<int>(field.normalize)]);
+    }
+    return by_field;
+  }
+
+  /// Adds all else that the signature follows from.
+  Config with_layout(Config identity) const {
+    if (network_.stored() != nullptr) {
+      return identity.set("stored normalisation",
+                          {{"inputs", shifts_and_scales(signature_.inputs)},
+                           {"targets", shifts_and_scales(signature_.outputs)}});
+    }
+    for (const std::vector<Field>* side : {&signature_.inputs, &signature_.outputs}) {
+      for (const Field& field : *side) {
+        if (field.per) identity.set("normalize." + field.name + ".per", *field.per);
+      }
+    }
+    if (const Config* axes = data_.find("dynamic")) identity.set("dynamic", *axes);
+    for (const std::string key : {"inputs", "outputs"}) {
+      if (const Config* ports = context_.job["model"].find(key))
+        identity.set("model " + key, *ports);
+    }
+    return identity;
+  }
+
+  /// The weights in a checkpoint go with its signature, however this release would fit one.
+  bool adopt_checkpoint(const Config& data, const Samples& samples) {
+    identity().set("data", data);
+    if (!checkpoint_.contains("run") || checkpoint_["signature"] == Config()) return false;
+    const Config* before = checkpoint_["run"]["identity"].find("data");
+    if (before == nullptr || *before != data) return false;
+    Signature adopted = Signature::from_config(checkpoint_["signature"]);
+    for (std::size_t i = 0; i < adopted.outputs.size(); ++i)
+      adopted.outputs[i].loss = signature_.outputs.at(i).loss;
+    describe(adopted, samples);
+    setup_.model = setup_.model.with_signature(adopted);
+    return true;
+  }
+
+  void fit(const Samples& samples) const {
+    const auto to_batch = [](const std::vector<Tensor>& inputs,
+                             const std::vector<Tensor>& targets) {
+      Batch batch;
+      for (std::size_t i = 0; i < inputs.size(); ++i) batch.set(numbered("inputs", i), inputs[i]);
+      for (std::size_t i = 0; i < targets.size(); ++i)
+        batch.set(numbered("targets", i), targets[i]);
+      return batch;
+    };
+    const Dataset all = joined_samples(samples, setup_.model.signature_slot()->codec, to_batch);
+    fit_signature(setup_.model, split(all).training, context_.options.ranks);
+  }
+
+  Dataset encoded(const Samples& samples) {
+    const auto count_masked = [&](const std::vector<Column>& columns) {
+      std::int64_t count = 0;
+      for (const Column& column : columns)
+        count += samples.is_masked(column) ? column.missing_values : 0;
+      masked_values_ += count;
+      return count;
+    };
+    if (samples.kept) dropped_samples_ += samples.inputs[0].shape()[0] - samples.kept->size();
+    setup_.notes.insert(setup_.notes.end(), samples.notes.begin(), samples.notes.end());
+    Signature signature = *setup_.model.signature();
+    signature.missing = count_masked(samples.inputs) > 0
+                            ? std::max(signature.missing, Missing::mask)
+                            : Missing::error;
+    const auto codec = std::make_shared<const Codec>(std::move(signature));
+    const bool masks = count_masked(samples.targets) > 0;
+    return joined_samples(
+        samples, codec,
+        [codec, masks, weights = nn::dtype_of_weights(setup_.model)](
+            const std::vector<Tensor>& inputs, const std::vector<Tensor>& targets) {
+          return codec->encode(inputs, targets, weights, masks);
+        });
+  }
+
+  /// The same samples fall on each side in every call.
+  DataSplit split(const Dataset& all) const {
+    if (!splits()) return {all, {}};
+    const bool is_tail = value_or(*validation_, "split", "random").choice({"random", "tail"}) == 1;
+    const std::uint64_t seed = at_least<std::int64_t>(*validation_, "seed", 0, context_.seed);
+    const Config& fraction = (*validation_)["fraction"];
+    return io::blaming(fraction.origin(), [&] {
+      return is_tail ? tail_split(all, fraction.as<double>())
+                     : random_split(all, fraction.as<double>(), Generator(~seed));
+    });
+  }
+
+  void describe_split() {
+    const Config section = Config(*validation_).set("split", validation_->get("split", "random"));
+    identity().set("validation", section);
+    setup_.resolved.set("validation", section);
+  }
+
+  void check_targets(const Samples& training, const std::optional<Samples>& validation) {
+    const auto values_of = [](const Samples& samples, std::size_t i) {
+      return dataset_of({samples.targets[i]}, samples, [](const std::vector<Tensor>& values) {
+        return Batch{{"values", values[0]}};
+      });
+    };
+    for (const PortCodec& port : nn::codec_of(setup_.model).outputs.ports) {
+      for (const std::size_t i : port.fields) {
+        if (!port.has_classes() && !training.is_masked(training.targets[i])) continue;
+        DataSplit parts = split(values_of(training, i));
+        if (validation) parts.validation = values_of(*validation, i);
+        check_parts(port, training.targets[i], parts, setup_.notes);
+      }
+    }
+  }
+
+  /// Finds faults that would otherwise show only in the middle of training.
+  void check_step() const {
+    const Config& train = context_.job["train"];
+    const Codec& codec = nn::codec_of(setup_.model);
+    const DType weights = nn::dtype_of_weights(setup_.model);
+    const Config batch = value_or(train, "batch", TrainOptions().batch_size);
+    const std::int64_t rows = std::min(batch.as<std::int64_t>(), setup_.training.size());
+    io::blaming(batch.origin(), [&] {
+      setup_.model.without_signature().output_types(codec.examples(rows, weights));
+    });
+    const Batch first = setup_.training.batch(std::vector<std::int64_t>{0});
+    for (std::size_t i = 0; i < codec.outputs.ports.size(); ++i) {
+      const PortCodec& port = codec.outputs.ports[i];
+      const Tensor& target = first[numbered("targets", i)];
+      Shape shape = target.shape();
+      if (port.has_class_axis() && port.field().index_count > 0)
+        shape.insert(port.port.class_axis, port.field().index_count);
+      io::blaming(value_or(train, "loss", {}).origin(), [&] {
+        nn::make_loss(port.field().loss)(zeros(shape, port.port.dtype.value_or(weights)), target);
+      });
+    }
+  }
+
+  void add_notes() {
+    Names& notes = setup_.notes;
+    if (dropped_samples_ > 0)
+      notes.push_back(fmt::format("{} samples with missing values are dropped", dropped_samples_));
+    if (masked_values_ > 0)
+      notes.push_back(fmt::format("{} missing values are masked", masked_values_));
+    for (const auto& [name, parameter] : setup_.model.named_parameters()) {
+      if (!parameter.trainable() || !(name.ends_with(".folded") || name.starts_with("onnx::")))
+        continue;
+      notes.push_back(
+          fmt::format("'{}' is a weight that PyTorch's exporter made of others; to train just the "
+                      "parameters that PyTorch has, export with optimize=False",
+                      name));
+      break;
+    }
+    if (!checkpoint_.get<bool>("by bytes", false)) return;
+    setup_.options.callbacks.push_back(
+        {.on_save = [](Archive& archive) { archive.set_text(byte_order_key, "true"); }});
+  }
+
+  const TaskContext& context_;
+  const Config& data_;
+  const Config* validation_;
+  const ModelSection network_;
+  const Config checkpoint_;
+  /// As it is before fitting.
+  Signature signature_;
+  TaskSetup setup_{.is_encoded = true};
+  std::int64_t dropped_samples_ = 0;
+  std::int64_t masked_values_ = 0;
+};
+
+}  // namespace
+
+JobTask supervised_task() {
+  return {"supervised", {"data", "validation", "model"}, [](const TaskContext& context) {
+            return Supervised(context).prepare();
+          }};
+}
+
+}  // namespace glia::job
