@@ -237,7 +237,7 @@ TEST_F(PredictFiles, ALateFaultIsPlacedAndLeavesTheOldFile) {
 
 /// Each block is a little longer than the last, so that the parts end at all kinds of places.
 TEST_F(PredictFiles, ATableInPartsReadsAsItDoesWhole) {
-  std::string text = "\xef\xbb\xbfA title\r\nu;note;v\r\n";
+  std::string text = "\xef\xbb\xbfThe title\r\nu;note;v\r\n";
   for (int block = 0; text.size() < (8 << 20); ++block) {
     text += fmt::format("{0},5;\"two\r\n{1}lines\";1\r\n;;\r\n\r\n# a comment\r\n2;x;{0}\r\n",
                         block, std::string(block % 997, '.'));
