@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/fail.hpp"
+#include "core/private_api.hpp"
 
 #include <cstdint>
 #include <memory>
@@ -14,7 +15,7 @@ struct gzFile_s;
 namespace glia::io {
 
 /// Bytes that are read once, from front to back.
-class Source {
+class GLIA_PRIVATE_API Source {
  public:
   explicit Source(std::string name) : name_(std::move(name)) {}
   virtual ~Source() = default;

@@ -20,8 +20,6 @@ bool looks_numeric(std::string_view text);
 
 bool is_utf8(std::string_view text);
 
-using glia::printable;
-
 /// `text` in quotes, as JSON and TOML both read it. Throws if it is not UTF-8.
 std::string json_string(std::string_view text);
 

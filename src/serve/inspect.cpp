@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <limits>
 
 namespace glia {
@@ -194,13 +193,9 @@ std::string list_fields(const Signature& signature) {
 }  // namespace
 
 Config inspect_file(const std::string& path, const TableOptions& table) {
-  std::error_code error;
-  if (std::filesystem::is_directory(path, error)) {
-    return inspect_file(std::filesystem::path(path) / "model.safetensors");
-  }
-  const auto file = io::open_array_file(path, table);
+  const auto file = io::open_array_file(io::model_path(path), table);
   Archive texts = file->metadata();
-  if (texts.find_text(io::checksum_key) != nullptr) load_archive(path);
+  if (texts.find_text(io::checksum_key) != nullptr) load_archive(file->path());
   texts = io::migrated(std::move(texts), path);
   Config arrays = Config::list();
   for (const std::string& name : file->names()) arrays.push_back(array_entry(*file, name));
