@@ -64,14 +64,14 @@ class Trainer::State {
   static std::unique_ptr<State> of_file(const Archive& archive, const std::string& path,
                                         TrainerOptions options) {
     return io::blaming(path, [&] {
-      const nn::Module model =
+      const nn::Module stored =
           nn::with_some_signature(io::restore_model(archive, path), /*is_strict=*/true);
-      adopt_training(model, archive, path);
+      adopt_training(stored, archive, path);
       if (const Tensor* streams = archive.tensors.find("train/random")) {
         options.generator = Generator();
         options.generator.state().assign((*streams)[0]);
       }
-      auto state = std::make_unique<State>(model, std::nullopt, std::move(options));
+      auto state = std::make_unique<State>(stored, std::nullopt, std::move(options));
       state->stored_moments_ = io::under(io::optimizer_prefix, archive.tensors);
       return state;
     });

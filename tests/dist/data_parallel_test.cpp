@@ -50,6 +50,34 @@ TEST(DataParallel, RefusesDifferentModelsOnEveryRank) {
   });
 }
 
+TEST(DataParallel, RefusesOtherSamplesOrAnotherSplit) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const nn::Module model = regression_model();
+    const DataParallel together(model, ranks);
+    const optim::SGD sgd(model.parameters());
+    const Dataset same(numbers({40, 3}), numbers({40, 2}));
+    manual_seed(1 + ranks.rank());
+    const DataSplit split = random_split(same, 0.25);
+    expect_failure([&] { train(model, split.training, sgd); },
+                   {"rank 1: its training samples differ", "random split"});
+    expect_failure([&] { train(model, same, sgd, {.validation = split.validation}); },
+                   {"validation samples differ"});
+    const Dataset own(numbers({40, 3}), numbers({40, 2}, ranks.rank() == 2 ? 5 : 1));
+    expect_failure([&] { train(model, own.map(std::identity()), sgd); },
+                   {"rank 2", "'targets'", "local_data"});
+
+    // Noise is no difference, wherever it comes from.
+    for (const Generator& generator : {default_generator(), Generator(ranks.rank())}) {
+      const auto add_noise = [&](Batch batch) {
+        batch.set("inputs",
+                  batch["inputs"] + generator.normal(batch["inputs"].shape(), DType::float64));
+        return batch;
+      };
+      EXPECT_EQ(train(model, same.map(add_noise), sgd).batch_losses.size(), 2);
+    }
+  });
+}
+
 TEST(DataParallel, UnevenAndEmptyRanksGiveTheOneProcessGradient) {
   on_ranks(3, [](const Communicator& ranks) {
     const Tensor x = numbers({1010, 3}), y = numbers({1010, 2}, 2);
@@ -182,6 +210,58 @@ TEST(DataParallel, TrainsAsOneProcessDoes) {
           ranks);
     });
   }
+}
+
+nn::Module two_heads() {
+  constexpr auto standard = Signature::Normalization::standard;
+  manual_seed(1);
+  const nn::Sequential network{nn::Linear(3, 4), nn::Dropout(0.25),
+                               nn::Branches{nn::Linear(4, 2), nn::Linear(4, 1)}};
+  network.to(DType::float64);
+  return network.with_signature({.inputs = {{"x", {3}, standard}},
+                                 .outputs = {{"wind", {2}, standard}, {"rain", {}, standard}},
+                                 .missing = Signature::Missing::mask});
+}
+
+Batch weather(std::int64_t samples) {
+  const Tensor rain = numbers({samples}, 3);
+  return {{"x", 100 + 9 * numbers({samples, 3})},
+          {"wind", 20 * numbers({samples, 2}, 2)},
+          {"rain", where(rain > 0, rain, NAN)}};
+}
+
+TEST(DataParallel, FitsASignatureAndCountsEachOutputAsOneProcessDoes) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const TrainOptions options{
+        .epochs = 2, .batch_size = 5, .validation = Dataset(weather(11)), .accumulate = 2};
+    expect_as_one_process({.make_model = two_heads,
+                           .data = Dataset(weather(47)),
+                           .make_options = [&](const nn::Module&) { return options; }},
+                          ranks);
+  });
+}
+
+TEST(DataParallel, TrainersOnUnevenSharesStepAsOneDoes) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const Batch all = weather(20);
+    Batch own;
+    for (const auto& [name, values] : all) own.set(name, own_rows(values, {13, 0, 7}, ranks));
+    Trainer alone(two_heads()), trainer(two_heads());
+    if (ranks.rank() == 1) trainer.step(weather(9));
+    trainer.distribute(ranks);
+    expect_failure(
+        [&] {
+          trainer.step(ranks.rank() == 2 ? Batch{{"x", own["x"]}} : own);
+        },
+        {"rank 2: the target 'wind' is missing"});
+    for (int step = 0; step < 3; ++step)
+      EXPECT_NEAR(trainer.step(own).loss, alone.step(all).loss, 1e-12);
+    expect_same_state(trainer.model().state(), alone.model().state(), 1e-9);
+    EXPECT_EQ(trainer.model().signature()->inputs[0].max, alone.model().signature()->inputs[0].max);
+
+    const DataParallel together(alone.model(), ranks);
+    expect_failure([&] { alone.step(all); }, {"`distribute`"});
+  });
 }
 
 TEST(DataParallel, LbfgsAgrees) {
@@ -342,7 +422,7 @@ TEST(DataParallel, EachRankLoadsItsShareOnlyTheRootLogsAndAnyCanStop) {
     const DataParallel together(model, ranks);
     const History history = train(model, counted, optim::Adam(model.parameters()), options);
     EXPECT_EQ(history.batch_losses.size(), 3);
-    EXPECT_EQ(loaded, 15);
+    EXPECT_EQ(loaded, 15 + 11);  // The ranks first compare a few samples.
     EXPECT_GT(history.timing.communication, 0);
     EXPECT_EQ(log.str().empty(), !ranks.is_root());
   });

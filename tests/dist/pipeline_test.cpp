@@ -74,6 +74,37 @@ TEST(Pipeline, TrainsAsOneProcessDoes) {
   });
 }
 
+TEST(Pipeline, KeepsItsModelsSignature) {
+  on_ranks(4, [](const Communicator& world) {
+    const TensorMap inputs{{"x", 300 + 9 * numbers({20, 3})}},
+        targets{{"y", 50 * numbers({20, 2}, 2)}};
+    const Dataset data(TensorMap{{"x", inputs["x"]}, {"y", targets["y"]}});
+    const auto make = [&] {
+      manual_seed(1);
+      const nn::Module network = nn::mlp({3, 4, 2}, nn::Tanh());
+      network.to(DType::float64);
+      return network.with_signature(
+          Signature::of(inputs, targets, Signature::Normalization::standard));
+    };
+    const TrainOptions options{.epochs = 2, .batch_size = 8, .validation = data, .seed = 1};
+    const nn::Module reference = make(), whole = make();
+    const History expected = train(reference, data, optim::Adam(reference.parameters()), options);
+
+    const Grid grid(world, 2);
+    const auto split = [&] { return Pipeline(whole.as<nn::Sequential>(), grid, {.cuts = {2}}); };
+    expect_failure(split, {"fit_signature"});
+    fit_signature(whole, data);
+    const Pipeline pipeline = split();
+    expect_same_history(train(pipeline, data, optim::Adam(pipeline.parameters()), options),
+                        expected, 1e-9);
+    expect_near(predict(pipeline, inputs["x"]), predict(reference, inputs["x"]), 1e-9);
+    const Scratch scratch;
+    save(pipeline, scratch.path("model"));
+    if (world.is_root())
+      expect_near(load_model(scratch.path("model"))(inputs["x"]), reference(inputs["x"]), 1e-9);
+  });
+}
+
 TEST(Pipeline, ARankHoldsOnlyItsStage) {
   on_ranks(2, [](const Communicator& world) {
     // The first layer has as much arithmetic as the other three.

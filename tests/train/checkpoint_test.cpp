@@ -1,4 +1,3 @@
-#include "io/elements.hpp"
 #include "support/expect.hpp"
 #include "support/limits.hpp"
 #include "support/scratch.hpp"
@@ -19,6 +18,7 @@ class Resume : public ::testing::Test {
   History run(std::int64_t width = 6) {
     model = nn::Sequential{nn::Linear(3, width), nn::BatchNorm(width), nn::Dropout(0.3),
                            nn::Linear(width, 1)};
+    if (signature) model = model.with_signature(*signature);
     const optim::Optimizer optimizer = optim::make_optimizer(method, model.parameters());
     TrainOptions own = options;
     own.callbacks.push_back(keep_best());
@@ -68,6 +68,7 @@ class Resume : public ::testing::Test {
                        .schedule = optim::make_schedule("cosine", {4, 12}),
                        .accumulate = 2,
                        .checkpoint = {.path = path, .every_steps = 1, .resume = true}};
+  std::optional<Signature> signature;
   nn::Module model;
 };
 
@@ -83,6 +84,27 @@ TEST_F(Resume, AfterAnyStepEndsWithTheSameBits) {
       });
     }
   }
+}
+
+TEST_F(Resume, KeepsTheSignatureAndTheTermsOfAnOpenEpoch) {
+  constexpr auto standard = Signature::Normalization::standard;
+  signature = Signature{{{"x", {3}, standard}}, {{"y", {}, standard}}};
+  options.objective = [&](const Batch& batch) {
+    const Tensor error = model(batch["inputs"]) - batch["targets"];
+    return TensorMap{
+        {"square", mean(square(error))}, {"bias", square(mean(error))}, {"a/b", mean(abs(error))}};
+  };
+  for (const std::int64_t step : {3, 5, 8}) {
+    expect_to_end_as([&] {
+      at_step(step, [](Progress&) { throw Crash(); });
+      EXPECT_THROW(run(), Crash);
+    });
+  }
+  EXPECT_EQ(load_model(path).signature()->to_config(), model.signature()->to_config());
+  signature->outputs[0].name = "z";
+  EXPECT_TRUE(fails([&] { run(); }, {"signature.outputs.z was absent"}));
+  signature.reset();
+  EXPECT_TRUE(fails([&] { run(); }, {"signature was", "now absent"}));
 }
 
 TEST_F(Resume, ARunThatEndedGoesOnAsALongerOne) {
@@ -181,7 +203,7 @@ TEST_F(Resume, TensorBoardGetsFramedRecords) {
   ASSERT_EQ(scratch.list("log").size(), 1);
   const std::string bytes = contents(scratch.path("log/" + scratch.list("log")[0]));
   // The length of the first record, and its checksum as TensorBoard's own writer gives it.
-  EXPECT_EQ(bytes.substr(0, 12), io::little_endian(26, 8) + io::little_endian(0x2dd89b12, 4));
+  EXPECT_EQ(bytes.substr(0, 12), std::string("\x1a\0\0\0\0\0\0\0\x12\x9b\xd8\x2d", 12));
   std::size_t at = 0, records = 0;
   for (; at < bytes.size(); ++records) at += 16 + static_cast<std::uint8_t>(bytes[at]);
   EXPECT_EQ(at, bytes.size());

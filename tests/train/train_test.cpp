@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <sstream>
+#include <thread>
 
 namespace glia::test {
 namespace {
@@ -152,6 +153,150 @@ TEST_F(Train, AnObjectiveMayTakeGradientsInValidationToo) {
   EXPECT_LT(history.epochs.back().val_loss.value_or(1), 1e-18);
 }
 
+TEST_F(Train, NamedTermsTrainAsTheirSumAndAreLoggedApart) {
+  const auto terms_of = [](const nn::Module& trained, const Batch& batch) {
+    return TensorMap{{"fit", mse_loss(trained(batch["inputs"]), batch["targets"])},
+                     {"decay", 0.1 * sum(square(trained.parameter("weight")))}};
+  };
+  const auto total = [&](const Batch& batch) {
+    const TensorMap terms = terms_of(twin, batch);
+    return terms["fit"] + terms["decay"];
+  };
+  std::ostringstream log;
+  const History history =
+      train(model, data, sgd(model),
+            {.batch_size = 4,
+             .objective = [&](const Batch& batch) { return terms_of(model, batch); },
+             .validation = data,
+             .seed = 1,
+             .callbacks = {log_epochs(log)}});
+  const History plain =
+      train(twin, data, sgd(twin), {.batch_size = 4, .objective = total, .seed = 1});
+  EXPECT_TRUE(twins_agree());
+  const EpochResult& epoch = history.epochs.at(0);
+  EXPECT_NEAR(epoch.train_loss, plain.epochs.at(0).train_loss, 1e-12);
+  EXPECT_TRUE(holds(epoch.metrics["train_loss.fit"] + epoch.metrics["train_loss.decay"],
+                    {epoch.train_loss}, 1e-12));
+  EXPECT_TRUE(near(epoch.metrics["val_loss.fit"], mse_loss(model(x), y), 1e-12));
+  EXPECT_NE(log.str().find("val_loss.decay "), std::string::npos) << log.str();
+  EXPECT_TRUE(plain.epochs[0].metrics.empty());
+}
+
+TEST_F(Train, RefusesTermsThatChangeOrAreNotNumbers) {
+  const auto changing = [&](const Batch& batch) {
+    return TensorMap{
+        {batch["inputs"].size(0) == 4 ? "full" : "short", mean(model(batch["inputs"]))}};
+  };
+  EXPECT_TRUE(
+      fails([&] { train(model, data, sgd(model), {.batch_size = 4, .objective = changing}); },
+            {"were 'full'", "now 'short'"}));
+  const auto each = [&](const Batch& batch) { return TensorMap{{"each", model(batch["inputs"])}}; };
+  EXPECT_TRUE(
+      fails([&] { train(model, data, sgd(model), {.objective = each}); }, {"'each'", "[10, 1]"}));
+}
+
+TEST_F(Train, FitsASignatureAndThenOnlyWidensIt) {
+  const TensorMap inputs{{"x", 1e3 + 50 * x}}, targets{{"y", 1e-6 * y}};
+  const Dataset named(TensorMap{{"y", targets["y"]}, {"x", inputs["x"]}});
+  const nn::Module law =
+      model.with_signature(Signature::of(inputs, targets, Signature::Normalization::standard));
+  const auto mean_target = [](const Tensor&, const Tensor& target) {
+    return TensorMap{{"y", 1e6 * mean(target)}};
+  };
+  const History history =
+      train(law, named, optim::LBFGS(law.parameters(), {.tolerance_change = 1e-20}),
+            {.epochs = 2, .validation = named, .metrics = mean_target});
+  EXPECT_TRUE(near(1e6 * predict(law, inputs["x"]), y, 1e-6));
+  EXPECT_TRUE(near(history.epochs[0].metrics["y"], mean(y), 1e-12));
+
+  train(law, Dataset(inputs["x"] + 1e4, targets["y"]), sgd(law, 0));
+  EXPECT_TRUE(near(1e6 * predict(law, inputs["x"]), y, 1e-6));
+  EXPECT_GT(law.signature()->inputs[0].max.at(0), 1e4);
+  const Dataset spoiled(where(unsqueeze(arange(10), 1) == 6, NAN, x), y);
+  EXPECT_TRUE(fails([&] { train(law, named, sgd(law), {.validation = spoiled}); },
+                    {"the validation data", "sample 6", "'x'"}));
+}
+
+TEST_F(Train, EachOutputHasItsOwnLossAndCount) {
+  const Tensor labels = (x.to(DType::float32) > 0).to(DType::int64);
+  const Tensor phase = where(arange(10) % 4 == 1, NAN, sum(labels, 1).to(DType::float64));
+  const Tensor heat = where(arange(10) < 3, NAN, flatten(y));
+  const nn::Branches heads{model, nn::Linear(3, 4)};
+  heads.to(DType::float64);
+  const nn::Module network = heads.clone();
+  const nn::Module both =
+      heads.with_signature({.inputs = {{"x", {3}}},
+                            .outputs = {{.name = "heat", .loss = "l1"},
+                                        {.name = "phase", .kind = Signature::Kind::label}},
+                            .missing = Signature::Missing::mask});
+  const History history = train(both, Dataset({{"x", x}, {"heat", heat}, {"phase", phase}}),
+                                sgd(both), {.batch_size = 3, .accumulate = 4, .shuffle = false});
+
+  const std::vector<Tensor> outputs = network.call({x});
+  const Tensor first = l1_loss(flatten(outputs[0]), heat, {.mask = isfinite(heat)});
+  const Tensor second = cross_entropy(outputs[1], sum(labels, 1), {.mask = isfinite(phase)});
+  sgd(network).step(grad(first + second, network.parameters()));
+  EXPECT_TRUE(near(history.epochs.at(0).metrics["train_loss.heat"], first, 1e-12));
+  EXPECT_TRUE(near(history.epochs.at(0).metrics["train_loss.phase"], second, 1e-12));
+  EXPECT_TRUE(near(both.flat_parameters(), network.flat_parameters(), 1e-12));
+}
+
+TEST_F(Train, AFieldMayBeCalledMask) {
+  const nn::Module land =
+      model.with_signature({.inputs = {{"x", {2}}, {"mask"}}, .outputs = {{"y"}}});
+  const Dataset named({{"x", slice(x, 1, 0, 2)}, {"mask", select(x, 1, 2)}, {"y", y}});
+  train(land, named, sgd(land), {.shuffle = false});
+  train(twin, data, sgd(twin), {.shuffle = false});
+  EXPECT_TRUE(twins_agree());
+}
+
+TEST_F(Train, RefusesAKeyThatItWouldIgnore) {
+  for (const char* key : {"sample_weights", "mask_1", "inputs_2"}) {
+    const Dataset misspelt({{"inputs", x}, {"targets", y}, {key, ones({10})}});
+    EXPECT_TRUE(fails([&] { train(model, misspelt, sgd(model)); }, {key, "would ignore"}));
+  }
+  EXPECT_TRUE(twins_agree());
+}
+
+TEST_F(Train, RefusesALossOnLogitsAfterProbabilities) {
+  const Tensor labels = arange(10) % 2, samples = x.to(DType::float32);
+  const auto refused = [&](const nn::Module& network, const Tensor& targets,
+                           const TrainOptions& options) {
+    return fails([&] { train(network, Dataset(samples, targets), sgd(network), options); },
+                 {"gives probabilities"});
+  };
+  const nn::Sequential many{nn::Linear(3, 2), nn::Softmax(1)};
+  const nn::Sequential own{nn::Linear(3, 1),
+                           nn::Lambda([](const Tensor& z) { return 1 / (1 + exp(-z)); })};
+  const Tensor flags = unsqueeze(labels, 1).to(DType::float32);
+  EXPECT_TRUE(refused(many, labels, {.loss = nn::Loss::cross_entropy()}));
+  EXPECT_TRUE(refused(own, flags, {.loss = nn::Loss::binary_cross_entropy_with_logits()}));
+  EXPECT_TRUE(refused(
+      many.with_signature({{{"x", {3}}}, {{.name = "kind", .kind = Signature::Kind::label}}}),
+      labels, {}));
+  train(own, Dataset(samples, flags), sgd(own), {.loss = nn::Loss::binary_cross_entropy()});
+}
+
+TEST_F(Train, RefusesALossThatTheSignatureWouldMisread) {
+  const nn::Module values = model.with_signature({{{"x", {3}}}, {{"y"}}});
+  EXPECT_TRUE(fails(
+      [&] {
+        train(values, data, sgd(model), {.loss = nn::Loss::binary_cross_entropy_with_logits()});
+      },
+      {"'y' as real values"}));
+  const nn::Module labels =
+      model.with_signature({{{"x", {3}}}, {{.name = "y", .kind = Signature::Kind::label}}});
+  EXPECT_TRUE(fails([&] { train(labels, data, sgd(model), {.loss = nn::Loss::mse()}); },
+                    {"'y' as labels"}));
+}
+
+TEST_F(Train, RefusesDataInWhichNothingCounts) {
+  const Dataset masked({{"inputs", x}, {"targets", y}, {"mask", arange(10) < 0}});
+  EXPECT_TRUE(fails([&] { train(model, data, sgd(model), {.validation = masked}); },
+                    {"no validation loss"}));
+  EXPECT_TRUE(fails([&] { train(model, masked, sgd(model)); }, {"no training loss"}));
+}
+
 TEST_F(Train, BatchNormNeverGetsALoneSample) {
   const nn::Sequential normed{nn::BatchNorm(3), model};
   normed.to(DType::float64);
@@ -214,6 +359,21 @@ TEST_F(Train, PredictLeavesModesAndHistoryAlone) {
   EXPECT_TRUE(near(predict_one(noisy, x[7]), outputs[7], 1e-12));
   EXPECT_TRUE(near(predict(noisy, x[7], 2), outputs[7], 1e-12));
   EXPECT_EQ(predict(noisy, slice(x, 0, 0, 0)).shape(), (Shape{0, 1}));
+}
+
+TEST_F(Train, ThreadsPredictWithAModelThatIsInTrainingMode) {
+  const nn::Sequential shared{nn::BatchNorm(3), nn::Dropout(0.5), model};
+  shared.to(DType::float64);
+  const Tensor expected = predict(shared, x);
+  std::vector<std::jthread> threads(4);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int i = 0; i < 100; ++i) ASSERT_TRUE(near(predict(shared, x), expected));
+    });
+  }
+  threads.clear();
+  EXPECT_TRUE(shared.training());
+  EXPECT_TRUE(holds(shared.buffer("0.running_mean"), {0, 0, 0}));
 }
 
 }  // namespace
