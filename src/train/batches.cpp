@@ -28,6 +28,8 @@ Batches::Batches(const Dataset& data, const dist::Communicator& ranks, const Opt
   }
 }
 
+Batches::~Batches() = default;
+
 void Batches::start(std::optional<std::uint64_t> seed, std::int64_t taken) {
   taken_ = taken;
   ahead_ = {};

@@ -3,6 +3,7 @@
 #include <glia/data.hpp>
 #include <glia/dist/communicator.hpp>
 
+#include "core/private_api.hpp"
 #include "train/window_stream.hpp"
 
 #include <future>
@@ -21,7 +22,7 @@ struct SizedBatch {
 };
 
 /// Cuts a data set into batches, and those into a share for each rank.
-class Batches {
+class GLIA_PRIVATE_API Batches {
  public:
   struct Options {
     std::int64_t batch_size;
@@ -35,6 +36,7 @@ class Batches {
   };
 
   Batches(const Dataset& data, const dist::Communicator& ranks, const Options& options);
+  ~Batches();
   Batches(const Batches&) = delete;
   Batches& operator=(const Batches&) = delete;
 

@@ -43,7 +43,8 @@ TEST(Streaming, APassHasEverySampleOnceAndCanStartAnywhere) {
 TEST(Streaming, WholeBlocksAreLoadedAheadAndThenMixed) {
   std::vector<std::thread::id> threads;
   const Dataset data(700, [&](Dataset::Indices indices) {
-    EXPECT_EQ(Order(indices.begin(), indices.end()), (io::Run{indices[0] / 10 * 10, 10}.indices()));
+    EXPECT_EQ(Order(indices.begin(), indices.end()),
+              (arange(10) + indices[0] / 10 * 10).to_vector<std::int64_t>());
     threads.push_back(std::this_thread::get_id());
     return counting(700).batch(indices);
   });

@@ -219,7 +219,7 @@ TEST_F(Train, FitsASignatureAndThenOnlyWidensIt) {
 
 TEST_F(Train, EachOutputHasItsOwnLossAndCount) {
   const Tensor labels = (x.to(DType::float32) > 0).to(DType::int64);
-  const Tensor phase = where(arange(10) % 4 == 1, NAN, sum(labels, 1).to(DType::float64));
+  const Tensor phase = where(mod(arange(10), 4) == 1, NAN, sum(labels, 1).to(DType::float64));
   const Tensor heat = where(arange(10) < 3, NAN, flatten(y));
   const nn::Branches heads{model, nn::Linear(3, 4)};
   heads.to(DType::float64);
@@ -259,7 +259,7 @@ TEST_F(Train, RefusesAKeyThatItWouldIgnore) {
 }
 
 TEST_F(Train, RefusesALossOnLogitsAfterProbabilities) {
-  const Tensor labels = arange(10) % 2, samples = x.to(DType::float32);
+  const Tensor labels = mod(arange(10), 2), samples = x.to(DType::float32);
   const auto refused = [&](const nn::Module& network, const Tensor& targets,
                            const TrainOptions& options) {
     return fails([&] { train(network, Dataset(samples, targets), sgd(network), options); },

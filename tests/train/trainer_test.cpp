@@ -8,11 +8,11 @@
 namespace glia::test {
 namespace {
 
-constexpr auto standard = Signature::Normalization::standard;
-
 /// A float64 law between fields whose sizes are far from 1.
 class Steps : public ::testing::Test {
  protected:
+  static constexpr auto standard = Signature::Normalization::standard;
+
   static nn::Module make_model(const nn::Module& middle = nn::Tanh()) {
     manual_seed(1);
     const nn::Sequential network{nn::Linear(2, 4), middle, nn::Linear(4, 1)};
