@@ -237,8 +237,9 @@ void adopt_training(const nn::Module& model, const Archive& archive, const std::
     const Config& options = identity["options"];
     signature.training.set("frozen", identity["frozen parameters"]);
     for (const char* key : {"clip_norm", "precision"}) signature.training.set(key, options[key]);
-    for (Field& field : signature.outputs) {
-      if (field.loss == Config() && options["loss"].contains("type")) field.loss = options["loss"];
+    // A stored signature has its own losses.
+    if (archive.find_text(io::signature_key) == nullptr && options["loss"] != "an objective") {
+      for (Field& field : signature.outputs) field.loss = options["loss"];
     }
   }
   model.signature_slot()->replace(std::move(signature));

@@ -271,6 +271,15 @@ nn::Named<double> Losses::named_terms() const {
   return named;
 }
 
+void Losses::require_weight(std::string_view part) const {
+  for (const auto& [name, mean] : terms) {
+    if (mean.weight != 0) continue;
+    dist::fail_together(
+        "every target{} in the {} data is missing, masked or of weight 0, so there is no {} loss",
+        name.empty() ? "" : fmt::format(" of '{}'", name), part, part);
+  }
+}
+
 void Scores::add_metrics(const TensorMap& means, std::int64_t samples) {
   for (const auto& [name, mean] : means) {
     const Tensor total = detach(mean).to(Device::cpu()).to(DType::float64) * samples;

@@ -28,6 +28,8 @@ struct Losses {
   void add(Losses more);
   double total() const;
   nn::Named<double> named_terms() const;
+  /// Throws for a mean of nothing, which would pass for a perfect loss of 0.
+  void require_weight(std::string_view part) const;
 
   nn::Named<WeightedMean> terms;
 };

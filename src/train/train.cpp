@@ -179,7 +179,7 @@ class Loop {
 
   void close_epoch() {
     passes_->end_epoch();
-    if (batches_.done()) require_weight(position_.loss, "training");
+    if (batches_.done()) position_.loss.require_weight("training");
     EpochResult result{position_.loss.total()};
     add_terms(result, "train_loss.", position_.loss);
     check_rates();
@@ -245,7 +245,7 @@ class Loop {
     const auto [loss, metrics] = passes_->evaluate(
         [&] { return validation_.done() ? std::nullopt : std::optional(validation_.next()); });
     require_finite(loss.total(), "validation loss");
-    require_weight(loss, "validation");
+    loss.require_weight("validation");
     result.val_loss = loss.total();
     add_terms(result, "val_loss.", loss);
     for (const auto& [name, total] : metrics)
@@ -255,16 +255,6 @@ class Loop {
   static void add_terms(EpochResult& result, const std::string& prefix, const Losses& loss) {
     for (const auto& [name, mean] : loss.named_terms())
       result.metrics.set(prefix + name, scalar(mean, DType::float64));
-  }
-
-  /// The mean of nothing would pass for a perfect loss of 0.
-  static void require_weight(const Losses& loss, std::string_view part) {
-    for (const auto& [name, mean] : loss.terms) {
-      if (mean.weight != 0) continue;
-      dist::fail_together(
-          "every target{} in the {} data is missing, masked or of weight 0, so there is no {} loss",
-          name.empty() ? "" : fmt::format(" of '{}'", name), part, part);
-    }
   }
 
   void require_finite(double loss, std::string_view what) const {

@@ -138,6 +138,7 @@ class Trainer::State {
       const Setting evaluating(&Settings::evaluates, true);
       std::optional<SizedBatch> left = share.sized;
       const Scores scores = passes().evaluate([&] { return std::exchange(left, std::nullopt); });
+      scores.loss.require_weight("validation");
       StepResult result{scores.loss.total(), scores.loss.named_terms()};
       for (const auto& [name, total] : scores.metrics) {
         result.metrics.set(name, total / share.sized.all_samples);

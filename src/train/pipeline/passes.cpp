@@ -143,7 +143,8 @@ class StagePasses final : public Passes {
     for (std::size_t i = 0; i < parts.size() + lead; ++i) {
       if (relay_.is_last()) {
         const Tensors inputs = take_inputs(parts, i);
-        if (flops_at_end_ == 0) criterion_.require_logits({inputs.begin(), inputs.end() - 1});
+        if (!std::exchange(has_checked_, true))
+          criterion_.require_logits({inputs.begin(), inputs.end() - 1});
         const auto [totals, last_stream, gradients] = learn_at_end_(inputs, parts[i].batch);
         pass_back(gradients);
         add(loss, totals);
@@ -285,6 +286,7 @@ class StagePasses final : public Passes {
   Compiled<void(const Tensor&)> update_;
   Compiled<Tensors(const Tensors&)> infer_;
   Compiled<std::pair<Totals, TensorMap>(const Tensors&, const Batch&)> test_;
+  bool has_checked_ = false;
   double flops_at_end_ = 0;
 };
 
