@@ -175,7 +175,8 @@ void Config::refuse(const std::string& reason) const {
   Fault{.cause = reason, .key = label_, .origin = origin_}.raise();
 }
 
-bool operator==(const Config& a, const Config& b) {
+// GCC does not apply the header's visibility to a friend.
+[[gnu::visibility("default")]] bool operator==(const Config& a, const Config& b) {
   if (is_number(a) && is_number(b) && a.kind_ != b.kind_) return a.as<double>() == b.as<double>();
   if (a.kind_ != b.kind_ || a.items_.size() != b.items_.size()) return false;
   if (a.kind_ == Config::Kind::table) {

@@ -45,7 +45,8 @@ Shape Shape::range(std::size_t first, std::size_t last) const {
   return Shape(std::span(begin() + first, begin() + last));
 }
 
-bool operator==(const Shape& a, const Shape& b) {
+// GCC does not apply the header's visibility to a friend.
+[[gnu::visibility("default")]] bool operator==(const Shape& a, const Shape& b) {
   return std::equal(a.begin(), a.end(), b.begin(), b.end());
 }
 

@@ -22,7 +22,9 @@ Tensor StoredVariable::read(std::int64_t first, std::int64_t count) const {
   return array_->read({first, count});
 }
 
-Dataset open_dataset(const std::vector<std::pair<std::string, StoredVariable>>& variables) {
+// GCC does not apply the header's visibility to a friend.
+[[gnu::visibility("default")]] Dataset open_dataset(
+    const std::vector<std::pair<std::string, StoredVariable>>& variables) {
   if (variables.empty()) fail("open_dataset: there are no variables");
   const io::SampleArray& first = *variables[0].second.array_;
   std::int64_t sample_bytes = 0, chunk = 1;

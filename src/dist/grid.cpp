@@ -54,7 +54,8 @@ Grid::Grid(Communicator world, Communicator pipeline)
   data_ = Communicator(world_.transport()->split(pipeline_.rank(), static_cast<int>(position)));
 }
 
-std::ostream& operator<<(std::ostream& out, const Grid& grid) {
+// GCC does not apply the header's visibility to a friend.
+[[gnu::visibility("default")]] std::ostream& operator<<(std::ostream& out, const Grid& grid) {
   std::map<std::int64_t, std::size_t> node_numbers;
   std::map<std::int64_t, std::vector<int>> pipelines;
   for (int rank = 0; rank < grid.world_.size(); ++rank) {

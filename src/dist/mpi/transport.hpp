@@ -13,7 +13,8 @@ struct TransportOptions {
 };
 
 /// On a duplicate of `ranks`.
-std::shared_ptr<ir::Transport> make_transport(MPI_Comm ranks, const TransportOptions& options);
+GLIA_PRIVATE_API std::shared_ptr<ir::Transport> make_transport(MPI_Comm ranks,
+                                                               const TransportOptions& options);
 
 /// See `Alarm::say_farewell`. For a transport from `make_transport`.
 void say_farewell(ir::Transport& transport);
