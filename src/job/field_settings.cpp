@@ -55,7 +55,7 @@ Axes axes_of(const Field& field, const Config& list) {
     if (!position) refuse_axis(axis, fmt::format("'{}' of shape {}", field.name, field.shape));
     positions.insert(*position);
   }
-  return {positions.begin(), positions.end()};
+  return std::vector(positions.begin(), positions.end());
 }
 
 void make_dynamic(Field& field, std::int64_t axis) {

@@ -135,7 +135,7 @@ Config resolved_train(const Config& train, const Job& job, const optim::Optimize
   Config result = value_or(job.resolved, "train", Config::table());
   result.set("optimizer", method).set("lr", options["lr"]).set("batch", job.options.batch_size);
   result.set("seed", train.get<std::int64_t>("seed", 0));
-  result.set("dtype", std::string(to_string(optimizer.parameters()[0].dtype())));
+  result.set("dtype", std::string(to_string(nn::dtype_of_weights(job.model))));
   for (const std::string& key : train.keys()) {
     if (!result.contains(key)) result.set(key, train[key]);
   }

@@ -58,8 +58,10 @@ void add_descriptions(std::vector<Field>& fields, std::vector<Port>& ports,
 Config shifts_and_scales(const std::vector<Field>& fields) {
   Config shifts = Config::list(), scales = Config::list();
   for (const Field& field : fields) {
-    for (const double shift : field.shift) shifts.push_back(shift);
-    for (const double scale : field.scale) scales.push_back(scale == 0 ? 1 : scale);
+    for (std::int64_t i = 0; i < statistics_shape(field).numel(); ++i) {
+      shifts.push_back(field.shift.empty() ? 0 : field.shift[i]);
+      scales.push_back(field.scale.empty() || field.scale[i] == 0 ? 1 : field.scale[i]);
+    }
   }
   return {{"shift", shifts}, {"scale", scales}};
 }

@@ -1,0 +1,166 @@
+// `run_job` and `make_trainer` as a program calls them, and tasks of its own.
+#include "job/jobs.hpp"
+
+#include <csignal>
+#include <filesystem>
+
+namespace glia::test {
+namespace {
+
+using JobRun = JobTest;
+
+TEST_F(JobRun, AJobInCodeLeavesTheProcessAsItWas) {
+  const Config job{
+      {"data", {{"file", "data.csv"}, {"targets", "y"}}},
+      {"model", {{"layers", Config::list({"dropout", {{"type", "linear"}, {"out", 1}}})}}},
+      {"train", {{"epochs", 2}}},
+      {"memory", {{"host_budget", "100MB"}}}};
+  manual_seed(5);
+  const Tensor expected = rand({3});
+  manual_seed(5);
+  ::testing::internal::CaptureStderr();
+  const JobResult result = run_job(job, {.base = scratch.path()});
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+  EXPECT_TRUE(near(rand({3}), expected));
+  EXPECT_EQ(memory::options().host_budget, 0);
+  EXPECT_EQ(scratch.list(), Names{"data.csv"});
+  EXPECT_FALSE(result.model.training());
+  EXPECT_EQ(run_job(result.job).history.batch_losses, result.history.batch_losses);
+
+  EXPECT_THROW(run_job(job), InputError);
+  EXPECT_EQ(memory::options().host_budget, 0);
+  EXPECT_TRUE(fails([&] { run_job(job, {.resume = true}); }, {"`out`"}));
+}
+
+TEST_F(JobRun, ASignalStopsItOnlyIfAsked) {
+  const auto before = std::signal(SIGUSR1, SIG_IGN);
+  const Callback interrupt{.on_step = [](Progress&) { std::raise(SIGUSR1); }};
+  for (const bool on_signal : {false, true}) {
+    const JobOptions options{.out = scratch.path(on_signal ? "on" : "off"),
+                             .callbacks = {interrupt},
+                             .on_signal = on_signal};
+    EXPECT_EQ(run_job(describe({"train.epochs=3"}), options).history.interrupted, on_signal);
+  }
+  EXPECT_EQ(std::signal(SIGUSR1, before), SIG_IGN);
+}
+
+TEST_F(JobRun, TheResultIsTheModelOfTheBestEpoch) {
+  scratch.write("odd.csv", "a,same,y\n100,7,-500\n");
+  for (const std::string parallel : {"parallel={}", "parallel.micro_batches=2"}) {
+    const JobResult result = run({"validation.file=odd.csv", "train.early_stopping=2",
+                                  "train.epochs=50", "train.lr=0.05", parallel},
+                                 parallel);
+    EXPECT_EQ(result.history.epochs.size(), result.epoch + 2);
+    const Tensor x = tensor({100.0, 7.0}, {1, 2}), y = Predictor(result.model)(x);
+    EXPECT_TRUE(near(y, Predictor(scratch.path(parallel))(x)));
+    EXPECT_TRUE(holds(y + 500, {score(result, "val_rmse.y")}, 1e-6));
+  }
+}
+
+TEST_F(JobRun, ATaskOfOnesOwnGetsTheWholeRun) {
+  register_task({"line", {"line"}, [](const TaskContext& context) {
+                   const Config& section = context.job["line"];
+                   const Tensor x = read_array(context.path(section["file"]), "a");
+                   const nn::Linear model(1, 1);
+                   TaskSetup setup{
+                       model, Dataset(TensorMap{{"x", unsqueeze(x, 1).to(DType::float32) / 100}})};
+                   setup.options.objective =
+                       [=, slope = section.get<double>("slope")](const Batch& batch) {
+                         return TensorMap{{"fit", mse_loss(model(batch["x"]), slope * batch["x"])},
+                                          {"bias", sum(square(model.bias))}};
+                       };
+                   return setup;
+                 }});
+  const std::string text =
+      "task = 'line'\nline = {file='data.csv', slope=3}\ntrain = {lr=0.1, steps=100}";
+  Names log;
+  run_job(describe({}, text), {.out = scratch.path("run")});
+  const JobResult result =
+      run_job(describe({"train.steps=200"}, text),
+              {.out = scratch.path("run"), .resume = true, .log = [&](const std::string& line) {
+                 log.push_back(line);
+               }});
+  EXPECT_TRUE(mentions(log.at(1), "after step 100 of 200"));
+  EXPECT_TRUE(mentions(result.scores_csv, "train_loss.fit,train_loss.bias\n200,"));
+  EXPECT_TRUE(holds(load_model(scratch.path("run")).flat_parameters(), {3, 0}, 1e-3));
+  EXPECT_EQ(read_job(scratch.path("run/job.toml"))["task"], "line");
+  EXPECT_TRUE(fails([&] { run_job(describe({"data.file=a"}, text)); }, {"'data'"}));
+  EXPECT_TRUE(fails([] { register_task(find_task("supervised")); }, {"Glia's own"}));
+}
+
+/// These were written by release 0.1, and are never to be written again.
+TEST_F(JobRun, CheckpointsOfFormat1ResumeToTheirMetrics) {
+  const std::string fixtures = "../cli/fixtures/format1/";
+  Names names{"table", "classifier", "pattern"};
+#ifdef GLIA_WITH_HDF5
+  names.emplace_back("columns");
+#endif
+#ifdef GLIA_WITH_ONNX
+  names.emplace_back("closure");
+#endif
+  for (const std::string& name : names) {
+    SCOPED_TRACE(name);
+    std::filesystem::create_directory(scratch.path(name));
+    std::filesystem::copy(fixtures + name + "/checkpoint.safetensors", scratch.path(name));
+    // The second time, the checkpoint is of format 2.
+    for (const std::string length : {"train.steps=7", "train.epochs=4"})
+      run_job(read_job(fixtures + name + ".toml", {length}),
+              {.out = scratch.path(name), .resume = true});
+    const TensorMap resumed = read_arrays(scratch.path(name + "/metrics.csv"));
+    const TensorMap expected = read_arrays(fixtures + name + "/metrics.csv");
+    ASSERT_EQ(resumed.names(), expected.names());
+    for (const auto& [column, values] : expected) {
+      if (column == "val_rmse.zero") {
+        EXPECT_EQ(resumed[column][-1].item<double>(), 0);  // A constant is now predicted as it.
+      } else {
+        EXPECT_TRUE(near(resumed[column] / max(values), values / max(values), 1e-6)) << column;
+      }
+    }
+  }
+}
+
+constexpr const char* drag_description = R"(
+    data.inputs = [{ name = "velocity", shape = [3], units = "m/s" }, "pressure"]
+    data.targets = "drag"
+    model.layers = [{ type = "linear", out = 4 }, "dropout", { type = "linear", out = 1 }]
+    train = { optimizer = "sgd", lr = 0.125, loss = "l1", seed = 3 })";
+
+TEST_F(JobRun, ATrainerHasItsOwnGeneratorAndFitsItsFirstBatch) {
+  const Batch batch{
+      {"velocity", randn({8, 3})}, {"pressure", 1e5 + randn({8})}, {"drag", randn({8})}};
+  manual_seed(5);
+  const Tensor expected = rand({3});
+  manual_seed(5);
+  Trainer trainer = make_trainer(drag_description), twin = make_trainer(drag_description);
+  EXPECT_EQ(trainer.step(batch).loss, twin.step(batch).loss);
+  EXPECT_TRUE(near(rand({3}), expected));
+  EXPECT_NEAR(trainer.model().signature()->inputs[1].shift.at(0), 1e5, 3);
+  EXPECT_EQ(trainer.model().signature()->inputs[0].units, "m/s");
+
+  save(trainer.model(), scratch.path("drag.safetensors"));
+  const std::string from = fmt::format("model.from = '{}'\n", scratch.path("drag.safetensors"));
+  Trainer slower = make_trainer(from + "train.lr = 0.5");
+  EXPECT_EQ(slower.optimizer().type(), "sgd");
+  EXPECT_EQ(slower.optimizer().lr(), 0.5);
+  EXPECT_EQ(slower.evaluate(batch).loss, trainer.evaluate(batch).loss);
+  EXPECT_TRUE(fails([&] { make_trainer(from + "data.inputs = 'u'"); },
+                    {"description:2", "leave 'inputs' out"}));
+}
+
+TEST_F(JobRun, ADescriptionMayHaveSeveralPortsAndDynamicAxes) {
+  Trainer trainer = make_trainer(R"(
+      data.inputs = [{ name = "series", shape = [-1, 2] }, "depth"]
+      data.targets = [{ name = "flux", shape = [-1] }, "regime"]
+      model.layers = [{ type = "parallel", layers = [{ type = "linear", out = 1 }, { type = "linear", out = 3 }] }]
+      train.loss.regime = "cross_entropy")");
+  for (const std::int64_t length : {5, 9}) {
+    const Batch batch{{"series", randn({4, length, 2})},
+                      {"depth", randn({4})},
+                      {"flux", randn({4, length})},
+                      {"regime", randint(0, 3, {4})}};
+    EXPECT_EQ(trainer.step(batch).terms.size(), 2);
+  }
+}
+
+}  // namespace
+}  // namespace glia::test
