@@ -107,7 +107,10 @@ class Trainer::State {
       if (share.sized.all_samples == 0) return {};
       // A solver has no checkpoint to go back to.
       const std::shared_ptr<const Signature> signature = model.signature();
-      const nn::State weights = model.state();
+      std::vector<Cell> cells = dist::buffers_of(model);
+      std::ranges::copy(optimizer().parameters(), std::back_inserter(cells));
+      std::vector<Tensor> values;
+      for (const Cell& cell : cells) values.push_back(detach(cell));
       const TensorMap moments = optimizer().state();
       try {
         if (signature != nullptr) adapt_signature(share);
@@ -122,7 +125,7 @@ class Trainer::State {
         may_refit_ = false;
         return {loss.total(), loss.named_terms()};
       } catch (...) {
-        model.load_state(weights);
+        for (std::size_t i = 0; i < cells.size(); ++i) cells[i].assign(values[i]);
         optimizer().load_state(moments);
         if (signature != model.signature()) model.signature_slot()->replace(*signature);
         throw;
