@@ -65,7 +65,7 @@ std::vector<Tensor> output_extremes(const Module& network,
       extremes[i] = where(extremes[i][0] > extremes[i][1], NAN, extremes[i]);
     }
     const auto is_free = [](const Tensor& each) { return Bounds(each).is_free(); };
-    if (round > 0 && std::ranges::all_of(extremes, is_free)) break;
+    if (round > 2 && std::ranges::all_of(extremes, is_free)) break;
   }
   return extremes;
 } catch (const Error&) {

@@ -131,7 +131,8 @@ void arrange_input(Port& port, const std::vector<Field*>& fields, const Traits::
     if (!join_shapes(port, fields, joining)) continue;
     // A scalar of its own needs no channel axis, unless the network says that it has one.
     const bool is_bare = fields.size() == 1 && fields[0]->shape.empty() &&
-                         port.name == fields[0]->name && !input.has_channels_last;
+                         port.name == fields[0]->name &&
+                         (input.takes_indices || !input.has_channels_last);
     const auto shape = has_shape ? conform(port.shape, declared->shape, joining == Joining::flat)
                        : is_bare ? Shape()
                                  : port.shape;

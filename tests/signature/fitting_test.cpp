@@ -82,7 +82,8 @@ TEST(Fitting, TheBoundsOfTheLastLayerHoldInTheUnitsOfTheData) {
 }
 
 TEST(Fitting, AnAxisWhoseScaleChangesGetsItsOwnStatistics) {
-  const Tensor noise = randn({64, 3}), humidity = noise * tensor({1e-2, 1e-5, 1e-8});
+  const Tensor noise = randn({64, 3}, DType::float64),
+               humidity = noise * tensor({1e-2, 1e-5, 1e-8});
   const Signature::Field profile{.shape = {3}, .normalize = standard, .axes = {{"level"}}};
   Signature signature{.inputs = {profile, profile}, .outputs = {profile}};
   signature.inputs[0].name = "q";
@@ -108,7 +109,7 @@ TEST(Fitting, ConstantsStayConstant) {
   const nn::Module model = fitted(nn::Linear(1, 2), Signature::of({{"x", x}}, {{"y", y}}, standard),
                                   {{"x", x}, {"y", y}});
   const Tensor predicted = model(x.to(DType::float32));
-  EXPECT_TRUE(near(predicted, model(x)));
+  EXPECT_TRUE(near(predicted, model(x).to(DType::float32)));
   EXPECT_TRUE(holds(select(predicted, 1, 0), {0, 0}));
 }
 
