@@ -159,7 +159,8 @@ TEST(Messages, SuggestTheNearestName) {
   const std::vector<std::string> names{"linear", "relu", "gelu"};
   EXPECT_EQ(suggest("Liner", names), "did you mean 'linear'?");
   EXPECT_EQ(suggest("rleu", names), "did you mean 'relu'?");
-  EXPECT_TRUE(suggest("pool", names).ends_with("The choices are 'linear', 'relu', 'gelu'"));
+  EXPECT_EQ(suggest("pool", names), "the choices are 'linear', 'relu', 'gelu'");
+  EXPECT_EQ(suggest("weight", std::vector<std::string>{"file"}), "the choices are 'file'");
 }
 
 }  // namespace
