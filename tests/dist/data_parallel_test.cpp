@@ -1,5 +1,6 @@
 #include "dist/ranks.hpp"
 
+#include <cmath>
 #include <sstream>
 
 namespace glia::test {
