@@ -26,6 +26,9 @@ struct Job : TaskSetup {
   bool logs_to_tensorboard = false;
 };
 
+/// Learns the targets of each sample from its inputs.
+JobTask supervised_task();
+
 /// Reads all sections but [memory]. The job's generator must be the default one, and is seeded.
 Job prepare(const Config& description, const JobOptions& options);
 

@@ -115,25 +115,31 @@ std::vector<Column*> Samples::columns() {
 
 void scan(Samples& samples, const dist::Communicator& ranks) {
   std::vector<io::Run> dropped;
-  std::vector<std::string> causes;
+  Names causes;
+  std::string checksums;
+  std::int64_t missing_values = 0;
   for (Column* column : samples.columns()) {
     const std::vector<io::Run> gaps =
         column->values.defined() ? scan_values(*column, samples.missing) : scan_labels(*column);
+    checksums +=
+        fmt::format("{} with the checksum {:016x}\n", column->field.name, column->checksum);
+    missing_values += column->missing_values;
     if (samples.missing != Missing::drop || column->missing_values == 0) continue;
     dropped.insert(dropped.end(), gaps.begin(), gaps.end());
     causes.push_back(column->field.name);
   }
-  std::string checksums;
-  for (const Column* column : samples.columns())
-    checksums +=
-        fmt::format("{} with the checksum {:016x}\n", column->field.name, column->checksum);
   dist::require_same(ranks, "data", checksums);
   for (const Column& target : samples.targets) {
     if (!samples.is_masked(target) || target.missing_values < target.shape().numel()) continue;
     fail<InputError>("{} has only missing values, so it cannot be a target", target.origin());
   }
-  if (causes.empty()) return;
-  samples.kept = all_but(dropped, samples.inputs[0].shape()[0], ranks);
+  if (missing_values == 0) return;
+  if (causes.empty())
+    return samples.notes.push_back(fmt::format("{} missing values are masked", missing_values));
+  const std::int64_t all = samples.inputs[0].shape()[0];
+  samples.kept = all_but(dropped, all, ranks);
+  samples.notes.push_back(
+      fmt::format("{} samples with missing values are dropped", all - samples.kept->size()));
   if (samples.kept->size() == 0) {
     fail<InputError>("{}: no sample is left once those that lack {} are dropped",
                      samples.inputs[0].path, quoted_list(causes));

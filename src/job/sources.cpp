@@ -189,10 +189,8 @@ class Reader {
     std::ranges::copy_if(paths, std::back_inserter(taken), is_taken);
     if (!taken.empty() && taken.size() < paths.size()) {
       std::erase_if(paths, is_taken);
-      note(fmt::format("left out of {}: {}",
-                       options_.parent == nullptr ? "training, as validation data"
-                                                  : "validation, as training data",
-                       quoted_list(taken)));
+      note(fmt::format("left out, as {} data: {}",
+                       options_.parent == nullptr ? "validation" : "training", quoted_list(taken)));
     }
     if (options_.sorts_files_by_bytes && !std::ranges::is_sorted(paths)) {
       std::ranges::sort(paths);

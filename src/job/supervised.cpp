@@ -1,5 +1,3 @@
-#include "job/supervised.hpp"
-
 #include <glia/ops/creation.hpp>
 #include <glia/text.hpp>
 
@@ -7,6 +5,7 @@
 #include "io/blame.hpp"
 #include "io/model_archive.hpp"
 #include "job/field_settings.hpp"
+#include "job/job.hpp"
 #include "job/job_file.hpp"
 #include "job/model_section.hpp"
 #include "job/sources.hpp"
@@ -77,6 +76,17 @@ void check_values(const Column& column, const Field& field, bool is_masked) {
   });
 }
 
+void advise_on_weights(const nn::Module& model, Names& notes) {
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    if (!parameter.trainable() || !(name.ends_with(".folded") || name.starts_with("onnx::")))
+      continue;
+    return notes.push_back(
+        fmt::format("'{}' is a weight that PyTorch's exporter made of others; to train just the "
+                    "parameters that PyTorch has, export with optimize=False",
+                    name));
+  }
+}
+
 /// The samples as `to_batch` makes them from the joined inputs and the joined targets.
 template <class ToBatch>
 Dataset joined_samples(const Samples& samples, const std::shared_ptr<const Codec>& codec,
@@ -109,28 +119,35 @@ class Supervised {
     Samples training = read_training();
     make_model(training);
     check(training);
-    const Config identity = identity_of(training).set("normalize", methods());
-    if (!adopt_checkpoint(with_layout(identity), training)) fit(training);
-    const DataSplit parts = split(encoded(training));
-    setup_.training = parts.training;
-    setup_.options.validation = parts.validation;
-    setup_.resolved.set("data", resolved_sources(data_, training, context_.options.base));
+    setup_.notes = training.notes;
     std::optional<Samples> validation;
     if (has_own_validation()) validation = read_validation(training);
     if (splits()) describe_split();
     check_targets(training, validation);
+
+    identity().set("data", describe_data(training));
+    if (!adopt_checkpoint(training)) fit(training);
+    const DataSplit parts = split(encoded(training));
+    setup_.training = parts.training;
+    setup_.options.validation = validation ? encoded(*validation) : parts.validation;
     // `train` says better what has changed since a checkpoint.
     if (context_.checkpoint.empty()) check_step();
     add_metrics(setup_, setup_.model.signature_slot()->codec);
+    setup_.resolved.set("data", resolved_sources(data_, training, context_.options.base));
     setup_.resolved.set("model", network_.resolved(setup_.model.without_signature()));
     setup_.resolved.set("train", {{"loss", loss_setting(signature_.outputs)}});
-    add_notes();
+    advise_on_weights(setup_.model, setup_.notes);
+    if (sorts_by_bytes()) {
+      setup_.options.callbacks.push_back(
+          {.on_save = [](Archive& archive) { archive.set_text(byte_order_key, "true"); }});
+    }
     return std::move(setup_);
   }
 
  private:
   bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
   bool has_own_validation() const { return validation_ != nullptr && !splits(); }
+  bool sorts_by_bytes() const { return checkpoint_.get<bool>("by bytes", false); }
   const Config* loss() const { return context_.job["train"].find("loss"); }
   Config& identity() { return setup_.options.checkpoint.identity; }
 
@@ -150,7 +167,7 @@ class Supervised {
             .ranks = context_.options.ranks,
             .known = known,
             .dynamic = dynamic_dimensions(data_.find("dynamic"), known),
-            .sorts_files_by_bytes = checkpoint_.get<bool>("by bytes", false)};
+            .sorts_files_by_bytes = sorts_by_bytes()};
   }
 
   Samples read_training() {
@@ -168,7 +185,7 @@ class Supervised {
     Samples samples = read_samples(*validation_, options);
     match(samples, /*ignores_part=*/true);
     check(samples);
-    setup_.options.validation = encoded(samples);
+    for (const std::string& note : samples.notes) setup_.notes.push_back("validation: " + note);
     identity().set("validation", identity_of(samples));
     setup_.resolved.set("validation", resolved_sources(*validation_, samples, options.base));
     if (identity()["validation"] == identity_of(training))
@@ -224,26 +241,21 @@ class Supervised {
     }
   }
 
-  Config methods() const {
-    Config by_field;
-    for (const std::vector<Field>* side : {&signature_.inputs, &signature_.outputs}) {
-      for (const Field& field : *side)
-        by_field.set(field.name, normalization_names()[static_cast<int>(field.normalize)]);
-    }
-    return by_field;
-  }
-
-  /// Adds all else that the signature follows from.
-  Config with_layout(Config identity) const {
-    if (network_.stored() != nullptr) {
-      return identity.set("stored normalisation",
-                          {{"inputs", shifts_and_scales(signature_.inputs)},
-                           {"targets", shifts_and_scales(signature_.outputs)}});
-    }
+  /// All that the signature follows from.
+  Config describe_data(const Samples& samples) const {
+    Config identity = identity_of(samples), methods;
     for (const std::vector<Field>* side : {&signature_.inputs, &signature_.outputs}) {
       for (const Field& field : *side) {
-        if (field.per) identity.set("normalize." + field.name + ".per", *field.per);
+        const std::string& method = normalization_names()[static_cast<int>(field.normalize)];
+        const bool chooses_axes = field.per && network_.stored() == nullptr;
+        methods.set(field.name, chooses_axes ? Config{{"method", method}, {"per", *field.per}}
+                                             : Config(method));
       }
+    }
+    identity.set("normalize", methods);
+    if (network_.stored() != nullptr) {
+      identity.set("stored normalisation", {{"inputs", shifts_and_scales(signature_.inputs)},
+                                            {"targets", shifts_and_scales(signature_.outputs)}});
     }
     if (const Config* axes = data_.find("dynamic")) identity.set("dynamic", *axes);
     for (const std::string key : {"inputs", "outputs"}) {
@@ -254,11 +266,9 @@ class Supervised {
   }
 
   /// The weights in a checkpoint go with its signature, however this release would fit one.
-  bool adopt_checkpoint(const Config& data, const Samples& samples) {
-    identity().set("data", data);
+  bool adopt_checkpoint(const Samples& samples) {
     if (!checkpoint_.contains("run") || checkpoint_["signature"] == Config()) return false;
-    const Config* before = checkpoint_["run"]["identity"].find("data");
-    if (before == nullptr || *before != data) return false;
+    if (value_or(checkpoint_["run"]["identity"], "data", {}) != identity()["data"]) return false;
     Signature adopted = Signature::from_config(checkpoint_["signature"]);
     for (std::size_t i = 0; i < adopted.outputs.size(); ++i)
       adopted.outputs[i].loss = signature_.outputs.at(i).loss;
@@ -280,22 +290,14 @@ class Supervised {
     fit_signature(setup_.model, split(all).training, context_.options.ranks);
   }
 
-  Dataset encoded(const Samples& samples) {
-    const auto count_masked = [&](const std::vector<Column>& columns) {
-      std::int64_t count = 0;
-      for (const Column& column : columns)
-        count += samples.is_masked(column) ? column.missing_values : 0;
-      masked_values_ += count;
-      return count;
-    };
-    if (samples.kept) dropped_samples_ += samples.inputs[0].shape()[0] - samples.kept->size();
-    setup_.notes.insert(setup_.notes.end(), samples.notes.begin(), samples.notes.end());
+  Dataset encoded(const Samples& samples) const {
+    const auto is_masked = [&](const Column& column) { return samples.is_masked(column); };
     Signature signature = *setup_.model.signature();
-    signature.missing = count_masked(samples.inputs) > 0
+    signature.missing = std::ranges::any_of(samples.inputs, is_masked)
                             ? std::max(signature.missing, Missing::mask)
                             : Missing::error;
     const auto codec = std::make_shared<const Codec>(std::move(signature));
-    const bool masks = count_masked(samples.targets) > 0;
+    const bool masks = std::ranges::any_of(samples.targets, is_masked);
     return joined_samples(
         samples, codec,
         [codec, masks, weights = nn::dtype_of_weights(setup_.model)](
@@ -361,26 +363,6 @@ class Supervised {
     }
   }
 
-  void add_notes() {
-    Names& notes = setup_.notes;
-    if (dropped_samples_ > 0)
-      notes.push_back(fmt::format("{} samples with missing values are dropped", dropped_samples_));
-    if (masked_values_ > 0)
-      notes.push_back(fmt::format("{} missing values are masked", masked_values_));
-    for (const auto& [name, parameter] : setup_.model.named_parameters()) {
-      if (!parameter.trainable() || !(name.ends_with(".folded") || name.starts_with("onnx::")))
-        continue;
-      notes.push_back(
-          fmt::format("'{}' is a weight that PyTorch's exporter made of others; to train just the "
-                      "parameters that PyTorch has, export with optimize=False",
-                      name));
-      break;
-    }
-    if (!checkpoint_.get<bool>("by bytes", false)) return;
-    setup_.options.callbacks.push_back(
-        {.on_save = [](Archive& archive) { archive.set_text(byte_order_key, "true"); }});
-  }
-
   const TaskContext& context_;
   const Config& data_;
   const Config* validation_;
@@ -389,8 +371,6 @@ class Supervised {
   /// As it is before fitting.
   Signature signature_;
   TaskSetup setup_{.is_encoded = true};
-  std::int64_t dropped_samples_ = 0;
-  std::int64_t masked_values_ = 0;
 };
 
 }  // namespace

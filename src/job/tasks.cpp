@@ -1,8 +1,8 @@
 #include <glia/job.hpp>
 
 #include "core/fail.hpp"
+#include "job/job.hpp"
 #include "job/job_file.hpp"
-#include "job/supervised.hpp"
 
 #include <algorithm>
 #include <mutex>

@@ -67,7 +67,7 @@ TEST_F(JobData, MaskingLeavesGapsOutOfTheStatisticsTheLossAndTheMetrics) {
       prepare(x, y, layer,
               {"data.missing=mask", "train.lr=0", "validation.inputs=" + scratch.path("x.npy"),
                "validation.targets=" + scratch.path("y.npy")});
-  EXPECT_TRUE(mentions(job.log(), "12 missing values are masked"));
+  EXPECT_TRUE(mentions(job.log(), "6 missing values are masked\nvalidation: 6 missing values"));
   EXPECT_EQ(job.signature().outputs[0].shift, (std::vector{6.0, 20.0}));
   EXPECT_TRUE(holds(all_of(job.training)["inputs"], {-1, 0, 1, 0, 0, 0}));
   const auto clear = [](const Progress& progress) {

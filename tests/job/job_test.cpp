@@ -163,7 +163,7 @@ TEST_F(JobTest, AMisspeltNameGetsItsLineAndTheNearestValidOne) {
   EXPECT_TRUE(refused({"task=supervized"}, {"--set task=", "mean 'supervised'"}));
   EXPECT_TRUE(refused({"data.normalize=standart"}, {"mean 'standard'"}));
   EXPECT_TRUE(refused({"data.normalize.sam=none"}, {"mean 'same'"}));
-  EXPECT_TRUE(refused({"validation={fraction=0.5, split='tale'}"}, {"mean 'tail'"}));
+  EXPECT_TRUE(refused({"validation={fraction=0.5, split='taill'}"}, {"mean 'tail'"}));
 }
 
 TEST_F(JobTest, RefusesImpossibleSettings) {

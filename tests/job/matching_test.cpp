@@ -122,11 +122,10 @@ TEST_F(JobMatching, NoFileOfAPatternIsInBothParts) {
   };
   const Prepared job = parts("part*.csv", "./part2.csv");
   EXPECT_TRUE(holds(all_of(job.training)["inputs"], {1, 1, 3, 3}));
-  EXPECT_TRUE(mentions(job.log(),
-                       "left out of training, as validation data: '" + scratch.path("part2.csv")));
+  EXPECT_TRUE(mentions(job.log(), "left out, as validation data: '" + scratch.path("part2.csv")));
   const Prepared reverse = parts("part1.csv", "part*.csv");
   EXPECT_TRUE(holds(all_of(reverse.options.validation)["inputs"], {2, 2, 3, 3}));
-  EXPECT_TRUE(mentions(reverse.log(), "left out of validation"));
+  EXPECT_TRUE(mentions(reverse.log(), "validation: left out, as training data"));
   EXPECT_TRUE(mentions(parts("part1.csv", "part1.csv").log(), "are the training data"));
 }
 

@@ -33,7 +33,8 @@ TEST_F(JobRun, AJobInCodeLeavesTheProcessAsItWas) {
 }
 
 TEST_F(JobRun, ASignalStopsItOnlyIfAsked) {
-  const auto before = std::signal(SIGUSR1, SIG_IGN);
+  void (*const hosts)(int) = [](int) {};
+  const auto before = std::signal(SIGUSR1, hosts);
   const Callback interrupt{.on_step = [](Progress&) { std::raise(SIGUSR1); }};
   for (const bool on_signal : {false, true}) {
     const JobOptions options{.out = scratch.path(on_signal ? "on" : "off"),
@@ -41,7 +42,7 @@ TEST_F(JobRun, ASignalStopsItOnlyIfAsked) {
                              .on_signal = on_signal};
     EXPECT_EQ(run_job(describe({"train.epochs=3"}), options).history.interrupted, on_signal);
   }
-  EXPECT_EQ(std::signal(SIGUSR1, before), SIG_IGN);
+  EXPECT_EQ(std::signal(SIGUSR1, before), hosts);
 }
 
 TEST_F(JobRun, TheResultIsTheModelOfTheBestEpoch) {

@@ -131,7 +131,7 @@ TEST_F(JobSignature, ALastLayersBoundHoldsInTheDatasUnits) {
   const JobResult result = run_job(
       prepare(x, y, "{type='linear', out=1}, 'softplus'", {"train.lr=0.05", "train.epochs=300"})
           .job);
-  EXPECT_LT(Predictor(result.model)(x)[0].item<double>(), 0.02);
+  EXPECT_LT(Predictor(result.model)(x)[0].item<double>(), mean(y).item<double>() / 20);
   EXPECT_GE(min(Predictor(result.model)(100 * x)).item<double>(), 0);
 }
 

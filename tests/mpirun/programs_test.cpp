@@ -136,6 +136,10 @@ TEST_F(Launch, BadInputEndsAllRanksWithOneMessage) {
   write_npy(scratch.path("other/x.npy"), zeros({66, 4}));
   expect_refusal(on(1, "glia train job.toml : -n 1 glia train other/job.toml"), "x [66, 4]");
 
+  shell("cp x.npy other");
+  write_csv(scratch.path("other/y.csv"), {{"y", arange(66)}});
+  expect_refusal(on(1, "glia train job.toml : -n 1 glia train other/job.toml"), "data differ");
+
   // Only the second rank reads this sample before training.
   write_npy(scratch.path("x1.npy"), zeros({60, 3}, DType::float64));
   write_npy(scratch.path("x2.npy"), full({6, 3}, NAN, DType::float64));
