@@ -5,6 +5,7 @@
 #include <glia/archive.hpp>
 #include <glia/dlpack.hpp>
 #include <glia/files.hpp>
+#include <glia/memory.hpp>
 #include <glia/model_file.hpp>
 #include <glia/nn/transformer.hpp>
 #include <glia/ops.hpp>
@@ -27,15 +28,24 @@ TEST(Pickles, AreRefusedWithTheLinesThatConvertThem) {
   }
 }
 
+/// The layers of a block, with the shapes of their weights.
+nn::Named<Shape> gpt2_block(std::int64_t width, std::int64_t position) {
+  const std::string block = "h." + std::to_string(position);
+  return {{block + ".ln_1", {width}},
+          {block + ".attn.c_attn", {width, 3 * width}},
+          {block + ".attn.c_proj", {width, width}},
+          {block + ".ln_2", {width}},
+          {block + ".mlp.c_fc", {width, 4 * width}},
+          {block + ".mlp.c_proj", {4 * width, width}}};
+}
+
 TEST(HuggingFace, AGpt2LoadsFromItsFolder) {
   const Scratch scratch;
   TensorMap files{{"wte.weight", randn({7, 4})},
                   {"transformer.wpe.weight", randn({5, 4})},
                   {"h.0.attn.bias", ones({1, 1, 5, 5})}};
-  const std::pair<std::string, Shape> layers[] = {
-      {"h.0.ln_1", {4}}, {"h.0.attn.c_attn", {4, 12}}, {"h.0.attn.c_proj", {4, 4}},
-      {"h.0.ln_2", {4}}, {"h.0.mlp.c_fc", {4, 16}},    {"h.0.mlp.c_proj", {16, 4}},
-      {"ln_f", {4}}};
+  nn::Named<Shape> layers = gpt2_block(4, 0);
+  layers.emplace_back("ln_f", Shape{4});
   for (const auto& [name, shape] : layers) {
     files.set(name + ".weight", randn(shape));
     files.set(name + ".bias", randn({shape.back()}));
@@ -72,6 +82,36 @@ TEST(HuggingFace, AGpt2LoadsFromItsFolder) {
       fails([&] { load_with(R"("model_type": "llama")"); }, {"config.json", "not 'llama'"}));
   EXPECT_TRUE(fails([&] { load_with(R"("model_type": "gpt2", "scale_attn_weights": false)"); },
                     {"scale_attn_weights"}));
+}
+
+TEST(HuggingFace, LoadingAGpt2HoldsItsWeightsOnce) {
+  const Scratch scratch;
+  constexpr std::int64_t width = 128, depth = 8;
+  const auto write_folder = [&] {
+    TensorMap files{{"wte.weight", ones({500, width})},
+                    {"wpe.weight", ones({16, width})},
+                    {"ln_f.weight", ones({width})},
+                    {"ln_f.bias", ones({width})}};
+    for (std::int64_t i = 0; i < depth; ++i) {
+      for (const auto& [name, shape] : gpt2_block(width, i)) {
+        files.set(name + ".weight", ones(shape));
+        files.set(name + ".bias", ones({shape.back()}));
+      }
+    }
+    save(files, scratch.path("model.safetensors"));
+    scratch.write("config.json", R"({"model_type": "gpt2", "vocab_size": 500, "n_positions": 16,
+                                     "n_embd": 128, "n_layer": 8, "n_head": 2})");
+  };
+  write_folder();
+  save(load_model(scratch.path()), scratch.path("saved"));
+  const std::int64_t size = std::ssize(contents(scratch.path("saved")));
+  memory::configure({.host_budget = memory::report().host.bytes + size * 6 / 5});
+  for (const std::string& path : {scratch.path(), scratch.path("saved")}) {
+    memory::reset_peaks();
+    EXPECT_NO_THROW(load_model(path));
+    EXPECT_EQ(memory::report().disk.peak_bytes, 0) << path;
+  }
+  memory::configure({});
 }
 
 TEST(Dlpack, ComesInWithoutACopyAndIsDeletedOnce) {

@@ -124,6 +124,7 @@ class SignedExport {
     std::vector<Port> ports;
     const auto add = [&](Port port, const PortCodec& whole) {
       port.dtype = dtype_for(port, side, whole);
+      port.tensors = 1;
       while (!taken.insert(port.name).second) port.name += "_out";
       ports.push_back(std::move(port));
     };
@@ -179,9 +180,11 @@ class SignedExport {
       const Tensor decoded = port.probabilities(port.decode(results[i]));
       for (const Tensor& y : is_apart ? port.separate(decoded) : Tensors{decoded}) {
         const PortCodec& output = outer_.outputs.ports[outputs.size()];
-        outputs.set(output.port.name, is_apart || port.has_classes()
-                                          ? y.to(output.port.dtype.value_or(weights_))
-                                          : output.encode_input(y, weights_, /*fills_gaps=*/false));
+        const DType dtype = output.port.dtype.value_or(weights_);
+        const bool is_shaped = is_apart || port.has_classes() || port.field().has_any_shape;
+        outputs.set(output.port.name, is_shaped
+                                          ? y.to(is_floating(y.dtype()) ? dtype : y.dtype())
+                                          : output.encode_input(y, dtype, /*fills_gaps=*/false));
       }
     }
     return outputs;
