@@ -78,7 +78,8 @@ void add_keys(const Batch& batch, const Side& side, std::string_view stem, const
 /// A mask in the shape of the user's targets goes with them into the network's. Then it is joined
 /// with the one for their gaps.
 Tensor encode_mask(Tensor mask, const Tensor& targets, const Tensor& gaps, const PortCodec& port) {
-  if (mask.rank() > 1 && !port.has_class_axis() && mask.numel() == targets.numel()) {
+  if (mask.rank() > 1 && !port.has_class_axis() && mask.size(0) == targets.size(0) &&
+      without_unit_axes(mask.shape()) == without_unit_axes(targets.shape())) {
     mask = reshape(mask, targets.shape());
   }
   while (gaps.defined() && mask.rank() < gaps.rank()) mask = unsqueeze(mask, -1);

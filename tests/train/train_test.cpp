@@ -241,6 +241,19 @@ TEST_F(Train, EachOutputHasItsOwnLossAndCount) {
   EXPECT_TRUE(near(both.flat_parameters(), network.flat_parameters(), 1e-12));
 }
 
+TEST_F(Train, AMaskHasTheShapeOfItsTargets) {
+  const Tensor images = randn({5, 3, 4}), mask = images > 0;
+  const nn::Conv2d network(1, 1, 1);
+  const nn::Module filter = network.with_signature({{{"in", {3, 4}}}, {{"out", {3, 4}}}});
+  const auto loss_under = [&](const Tensor& own) {
+    const Dataset masked({{"in", images}, {"out", images}, {"mask", own}});
+    return train(filter, masked, sgd(filter, 0)).batch_losses.at(0);
+  };
+  EXPECT_TRUE(holds(mse_loss(reshape(filter(images), images.shape()), images, {.mask = mask}),
+                    {loss_under(mask)}, 1e-6));
+  EXPECT_TRUE(fails([&] { loss_under(transpose(mask, 1, 2)); }, {"mask [5, 4, 3]"}));
+}
+
 TEST_F(Train, AFieldMayBeCalledMask) {
   const nn::Module land =
       model.with_signature({.inputs = {{"x", {2}}, {"mask"}}, .outputs = {{"y"}}});
