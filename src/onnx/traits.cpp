@@ -53,6 +53,8 @@ void clarify_outputs(Signature& declared, const Graph& graph,
            (!are_inputs_fixed || glia::is_fixed(output.shape));
   };
   if (graph.inputs.empty() || std::ranges::all_of(declared.outputs, is_clear)) return;
+  // Several halvings leave it whole.
+  constexpr Integer usual_size = 32;
   std::vector<TensorType> types;
   for (const ValueInfo& input : graph.inputs) {
     if (input.shape.empty() || input.shape[0] != dynamic) return;

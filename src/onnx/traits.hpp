@@ -7,9 +7,6 @@
 
 namespace glia::onnx {
 
-/// The size at which a dynamic axis is traced. Several halvings leave it whole.
-constexpr Integer usual_size = 32;
-
 /// What a graph says of its inputs and outputs. Where it is vague, `function` runs it in a trace.
 nn::Traits traits_of(const Graph& graph, const ir::LiteralTrace::Function& function);
 

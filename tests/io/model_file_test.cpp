@@ -189,7 +189,7 @@ TEST_F(ModelFile, LoadRefusesAnArchitectureThatEvaluatesDifferently) {
   refuses(nn::Sequential{nn::Linear(3, 2), nn::Sigmoid()}, nn::Sequential{nn::Linear(3, 2)},
           "sigmoid where the model has nothing");
   refuses(nn::TransformerEncoderLayer(8, 2), nn::TransformerEncoderLayer(8, 4), "nhead = 2");
-  refuses(nn::Sequential{fitted(network(), weather())}, nn::Sequential{network()}, "normalised");
+  refuses(nn::Sequential{fitted(network(), weather())}, nn::Sequential{network()}, "normalisation");
   refuses(network(4), network(5), "misshapen");
 
   save(around({nn::Dropout(0.1), nn::Tanh()}), path);

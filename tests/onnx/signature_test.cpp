@@ -206,6 +206,15 @@ TEST_F(OnnxSignature, AnImportedModelKeepsItsDynamicAxesOrItsFixedBatch) {
   export_onnx(unet, path);
   const Tensor x = randn({3, 2, 8, 12});
   EXPECT_TRUE(near(load_model(path)(x), unet(x), 1e-5));
+  EXPECT_EQ(load_model(path).config()["graph"]["inputs"].items()[0]["shape"].items()[2],
+            unet.config()["graph"]["inputs"].items()[0]["shape"].items()[2]);
+  export_onnx(load_model("fixtures/lstm.onnx"), path, {.shape = {5, 3}});
+  EXPECT_NE(interface().find("float32 [batch, 5, 3] ->"), std::string::npos);
+
+  export_onnx(nn::Softmax(0), {{"x", zeros({4, 2})}}, path);
+  export_onnx(load_model(path), path);
+  EXPECT_EQ(interface(), "x float32 [4, 2] -> output float32 [4, 2]");
+
   const nn::Module fixed = load_model("fixtures/version1.safetensors");
   export_onnx(fixed, path);
   EXPECT_NE(contents(path).find("strain"), std::string::npos);
