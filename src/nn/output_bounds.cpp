@@ -26,6 +26,16 @@ Tensor extreme_values(const TensorType& type, int round, const Generator& genera
   return (generator.normal(type.shape) * extreme).to(type.dtype).to(type.device);
 }
 
+/// The usual end of a network, which needs no trial.
+bool ends_in_product(const Tensor& x) {
+  const auto& node = ir::Value::of(x).node;
+  if (!node) return false;
+  const ir::Form form = ir::primitive(node->op).form;
+  const bool passes = form == ir::Form::view || form == ir::Form::alias || node->op == ir::Op::add;
+  return form == ir::Form::product ||
+         (passes && std::ranges::any_of(node->inputs, ends_in_product));
+}
+
 }  // namespace
 
 std::vector<Tensor> output_extremes(const Module& network,
@@ -44,9 +54,11 @@ std::vector<Tensor> output_extremes(const Module& network,
       constants[&ir::Value::of(buffer)] = ir::CellState::of(buffer)->contents;
     }
   }
+  if (std::ranges::all_of(outputs, ends_in_product)) return {};
   const Generator generator;
   std::vector<Tensor> extremes(outputs.size());
-  constexpr int rounds = 48;
+  // A large output shows its bounds in few rounds.
+  const std::int64_t rounds = std::clamp<std::int64_t>((1 << 20) / (outputs[0].numel() + 1), 4, 48);
   for (int round = 0; round < rounds; ++round) {
     const std::vector<Tensor> values = ir::evaluate(outputs, [&](const Tensor& x) {
       const ir::Value& value = ir::Value::of(x);

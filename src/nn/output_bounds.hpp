@@ -9,7 +9,7 @@ namespace glia::nn {
 
 /// The least and the greatest value that each element of a sample takes, along a first axis of two.
 /// It runs the operations after the last products on extreme values, so it knows a user's own
-/// layers and imported ones as well as Glia's. Empty if the network cannot be traced.
+/// layers and imported ones as well as Glia's. Empty if it has no bounds, or cannot be traced.
 std::vector<Tensor> output_extremes(const Module& network, const std::vector<TensorType>& inputs);
 
 /// What some of those extremes have in common.

@@ -124,16 +124,23 @@ Shape PortCodec::block_shape(std::size_t i) const {
 }
 
 Tensor PortCodec::joined_statistic(std::vector<double> Field::*statistic, double unfitted) const {
+  std::vector<double> line;
   std::vector<Tensor> blocks;
   Shape common = Shape::filled(port.shape.size(), 1);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const Shape own = statistics_shape(field(i));
     const std::vector<double>& values = field(i).*statistic;
-    const Tensor block = values.empty() ? full(own, unfitted, DType::float64) : tensor(values, own);
     if (port.shape.size() == 1) {
-      blocks.push_back(flatten(broadcast_to(block, fixed_part(field(i).shape))));
+      const Shape whole = fixed_part(field(i).shape);
+      if (values.size() <= 1) {
+        line.insert(line.end(), whole.numel(), values.empty() ? unfitted : values[0]);
+      } else {
+        std::ranges::copy(broadcast_to(tensor(values, own), whole).read<double>(),
+                          std::back_inserter(line));
+      }
       continue;
     }
+    const Tensor block = values.empty() ? full(own, unfitted, DType::float64) : tensor(values, own);
     Shape shape = Shape::filled(port.shape.size(), 1);
     const Shape axes = same_axes(field(i).shape, block_shape(i));
     for (std::size_t axis = 0; axis < own.size(); ++axis) {
@@ -141,6 +148,7 @@ Tensor PortCodec::joined_statistic(std::vector<double> Field::*statistic, double
     }
     blocks.push_back(reshape(block, shape));
   }
+  if (blocks.empty()) return tensor(line);
   if (blocks.size() == 1) return blocks[0];
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     common[port.axis] = channels_[i];
