@@ -9,6 +9,7 @@
 #include "ir/deferred.hpp"
 #include "ir/trace.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace glia::nn {
