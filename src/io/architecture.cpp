@@ -121,17 +121,6 @@ std::string compare_steps(const std::vector<Config>& stored, const std::vector<C
   return {};
 }
 
-/// With the options that its writer left out. It stays as it is if this program cannot make it.
-Config completed(const Config& architecture) {
-  try {
-    const GeneratorScope apart{Generator()};
-    const nn::Deferred without_weights;
-    return nn::make_module(architecture).config();
-  } catch (const Error&) {
-    return architecture;
-  }
-}
-
 }  // namespace
 
 Config without_keys(const Config& table, const Names& keys) {
@@ -143,8 +132,20 @@ Config without_keys(const Config& table, const Names& keys) {
   return rest.set_origin(table.origin());
 }
 
-std::string find_difference(const Config& stored, const Config& own) {
-  return stored == own ? "" : compare_steps({completed(stored)}, {own});
+nn::Module make_without_weights(const Config& architecture) {
+  const GeneratorScope apart{Generator()};
+  const nn::Deferred deferred;
+  return nn::make_module(architecture);
+}
+
+std::string find_difference(Config stored, const Config& own) {
+  if (stored == own) return {};
+  try {
+    // This adds the options that the file left to their defaults.
+    stored = make_without_weights(stored).config();
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): an unknown type is compared as it is.
+  }
+  return compare_steps({stored}, {own});
 }
 
 }  // namespace glia::io

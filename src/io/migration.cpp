@@ -1,6 +1,4 @@
 // From model format 1 to format 2. No other file knows the old format's contents.
-#include <glia/nn/registry.hpp>
-#include <glia/random.hpp>
 #include <glia/text.hpp>
 
 #include "core/settings.hpp"
@@ -165,12 +163,8 @@ void read_outputs(Signature& signature, const Config& schema, const nn::Module& 
 
 /// `loss` is null unless the file is a checkpoint.
 Signature signature_of(const Config& schema, const Config& architecture, const Config& loss) {
-  const GeneratorScope apart{Generator()};
   const Setting evaluating(&Settings::evaluates, true);
-  const nn::Module network = [&] {
-    const nn::Deferred without_weights;
-    return nn::make_module(without_adapters(architecture));
-  }();
+  const nn::Module network = make_without_weights(without_adapters(architecture));
   Signature signature;
   read_inputs(signature, schema, architecture, network.traits());
   read_outputs(signature, schema, network, loss);

@@ -39,36 +39,30 @@ nn::State model_state(const Archive& archive, const std::string& path) {
   return state;
 }
 
-/// "'speed', 'profile' [60]" for each port, with the shape in which the network has it.
+/// Each port's fields, and the shape in which the network has them.
 std::string describe_ports(const Side& side) {
-  constexpr std::size_t most = 12;
   std::string text;
-  for (const PortCodec& port : side.ports) {
-    text += text.empty() ? "" : " and ";
-    for (std::size_t i = 0; i < std::min(port.fields.size(), most); ++i) {
-      const Field& field = port.field(i);
-      text += fmt::format("{}'{}'{}", i > 0 ? ", " : "", field.name,
-                          field.shape.empty() ? "" : ' ' + to_string(field.shape));
-    }
-    text +=
-        fmt::format("{} as {}", port.fields.size() > most ? ", ..." : "", port.port.network_shape);
+  for (const PortCodec& each : side.ports) {
+    text += fmt::format("{}{} as {}", text.empty() ? "" : " and ", quoted_list(each.port.fields),
+                        each.port.network_shape);
   }
   return text;
 }
 
 void require_same_fields(const Side& stored, const Side& own) {
-  const auto are_same_field = [](const Field& a, const Field& b) {
-    return a.name == b.name && a.shape == b.shape;
+  const auto are_alike = [](const PortCodec& a, const PortCodec& b) {
+    return a.port.fields == b.port.fields && a.port.network_shape == b.port.network_shape;
   };
-  const auto are_same_port = [](const PortCodec& a, const PortCodec& b) {
-    return a.fields == b.fields && a.port.network_shape == b.port.network_shape;
-  };
-  if (std::ranges::equal(stored.fields, own.fields, are_same_field) &&
-      std::ranges::equal(stored.ports, own.ports, are_same_port)) {
-    return;
+  if (!std::ranges::equal(stored.ports, own.ports, are_alike)) {
+    fail<InputError>("the file has the {}s {}, but the model has {}", own.role,
+                     describe_ports(stored), describe_ports(own));
   }
-  fail<InputError>("the file has the {}s {}, but the model has {}", own.role,
-                   describe_ports(stored), describe_ports(own));
+  for (std::size_t i = 0; i < own.fields.size(); ++i) {
+    const Field &a = stored.fields[i], &b = own.fields[i];
+    if (a.name == b.name && a.shape == b.shape) continue;
+    fail<InputError>("the file has the {} '{}' {} where the model has '{}' {}", own.role, a.name,
+                     a.shape, b.name, b.shape);
+  }
 }
 
 /// The stored signature, if it is to replace the model's. Weights are right only with the

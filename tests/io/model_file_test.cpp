@@ -164,7 +164,7 @@ TEST_F(ModelFile, LoadBringsTheNormalisationOrRefuses) {
     EXPECT_TRUE(
         fails([&] { load(bare, path); }, {"model.safetensors", "normalised", "load_model"}));
     EXPECT_TRUE(fails([&] { load(bare.with_signature(weather("p", "t")), path); },
-                      {"the file has the inputs 't', 'p' [2]", "the model has 'p', 't' [2]"}));
+                      {"the file has the inputs 't', 'p' as [3]", "the model has 'p', 't'"}));
     EXPECT_TRUE(near(bare.flat_parameters(), before));
   }
 }

@@ -52,7 +52,7 @@ class OnnxSignature : public ::testing::Test {
   }
 
   Scratch scratch;
-  const std::string path = scratch.path("model.onnx");
+  std::string path = scratch.path("model.onnx");
 };
 
 TEST_F(OnnxSignature, ColumnsAreOneInputUnlessAskedApart) {
@@ -102,6 +102,9 @@ TEST_F(OnnxSignature, PortsAreWideEnoughForTheStoredScale) {
 
   export_onnx(fitted(nn::Identity(), {{"age", seconds}}, {{"time", seconds + 1.7e9}}), path);
   EXPECT_EQ(interface(), "input float32 [batch, 1] -> output float64 [batch, 1]");
+  export_onnx(fitted(nn::Identity(), {{"mass", seconds * 1e40}}, {{"area", seconds * 1e-44}}),
+              path);
+  EXPECT_EQ(interface(), "input float64 [batch, 1] -> output float64 [batch, 1]");
 }
 
 /// Takes inputs of two dtypes and three ranks, of which two share a dynamic axis.
@@ -131,6 +134,7 @@ TEST_F(OnnxSignature, SeveralInputsAndOutputsKeepTheirDtypesAndDynamicAxes) {
                                   {.name = "axis", .kind = Signature::Kind::index}}};
   for (const std::string axis : {"axis_1", "time"}) {
     const nn::Module model = Tracker().with_signature(signature);
+    path = scratch.path(axis + ".onnx");
     export_onnx(model, path);
     EXPECT_EQ(interface(), "kind int64 [batch, " + axis + "], track float32 [batch, " + axis +
                                ", 3], mass float32 [batch] -> track_out float32 [batch, " + axis +

@@ -49,10 +49,10 @@ void add_signature(File& file, Signature outer, DType weights) {
   file.notes.emplace(io::signature_key, to_json(checked.signature.to_config()));
 }
 
-/// Whether float32 would resolve less than a 500th of the field's spread.
+/// Whether float32 would resolve less than a 500th of the field's spread, or run out of range.
 bool needs_float64(const Field& field) {
   return !std::ranges::equal(field.shift, field.scale, [](double shift, double scale) {
-    return scale == 0 || std::abs(shift) <= 0x1p14 * scale;
+    return scale == 0 || (std::abs(shift) <= 0x1p14 * scale && scale > 1e-30 && scale < 1e30);
   });
 }
 
