@@ -42,6 +42,7 @@ nn::Module described_model(const Config& description, const Config& train) {
   Signature signature;
   if (section.stored() != nullptr) {
     signature = *section.stored();
+    signature.training.set("frozen", Config::list());  // That is for [model] to say.
   } else {
     signature.inputs =
         data.contains("inputs") ? declared_fields(data["inputs"]) : section.declared_inputs();
@@ -78,10 +79,15 @@ Trainer make_trainer(const std::string& description) {
   const TrainerOptions options{.clip_norm = at_least<double>(train, "clip_norm", 0, 0),
                                .precision = read_precision(train, nn::dtype_of_weights(model)),
                                .generator = generator};
-  if (model.parameters().empty()) return Trainer(model, options);
+  const auto steps = at_least<std::int64_t>(train, "steps", 1, 0);
+  // This makes no optimizer for a model that only predicts.
+  if (!train.contains("optimizer") && !train.contains("lr") && !train.contains("schedule"))
+    return Trainer(model, options);
+  if (stored.contains("has_groups") && !train.contains("optimizer"))
+    train.refuse(
+        "the stored optimizer had groups of parameters; name an 'optimizer' to go on with");
   const optim::Optimizer optimizer =
       read_optimizer(train, model.parameters(), value_or(stored, "optimizer", "adam"));
-  const auto steps = at_least<std::int64_t>(train, "steps", 1, 0);
   if (const Config* schedule = train.find("schedule")) {
     if (steps == 0) schedule->refuse("a schedule needs 'steps', the length of the run");
     optimizer.set_schedule(optim::make_schedule(*schedule, {steps, steps}));

@@ -89,6 +89,23 @@ TEST_F(JobRun, ATaskOfOnesOwnGetsTheWholeRun) {
   EXPECT_TRUE(fails([] { register_task(find_task("supervised")); }, {"Glia's own"}));
 }
 
+TEST_F(JobRun, ATaskMayBuildOnTheSupervisedOne) {
+  const JobTask supervised = find_task("supervised");
+  register_task({"doubled", supervised.sections, [=](const TaskContext& context) {
+                   TaskSetup setup = supervised.prepare(context);
+                   setup.options.objective =
+                       [network = setup.model.without_signature()](const Batch& batch) {
+                         return 2 * mse_loss(network(batch["inputs"]), batch["targets"]);
+                       };
+                   return setup;
+                 }});
+  const JobResult plain = run({"validation.fraction=0.25", "train.optimizer=sgd", "train.lr=0.2"});
+  const JobResult doubled = run(
+      {"validation.fraction=0.25", "train.optimizer=sgd", "train.lr=0.1", "task=doubled"}, "run");
+  EXPECT_FLOAT_EQ(score(doubled, "val_loss"), 2 * score(plain, "val_loss"));
+  EXPECT_FLOAT_EQ(score(doubled, "val_rmse.y"), score(plain, "val_rmse.y"));
+}
+
 /// These were written by release 0.1, and are never to be written again.
 TEST_F(JobRun, CheckpointsOfFormat1ResumeToTheirMetrics) {
   const std::string fixtures = "../cli/fixtures/format1/";
