@@ -28,12 +28,9 @@ Tensor read_columns(const Table& table, const Names& names) {
 struct Wanted {
   Wanted(const Side& inputs, const PredictOptions& options) : side(inputs), fields(inputs.fields) {
     const Port& port = side.ports[0].port;
-    const auto fits_line = [&](const Field& field) {
-      return is_fixed(field.shape) && field.rows == fields[0].rows;
-    };
     if (fields.size() > 1 && side.ports.size() == 1) {
       joined = {.name = port.name, .shape = port.shape};
-    } else if (fields.size() > 1 && std::ranges::all_of(fields, fits_line)) {
+    } else if (fields.size() > 1 && makes_line(side)) {
       joined = {.name = "input", .shape = {0}};
       for (const Field& field : fields) joined->shape[0] += field.shape.numel();
     }
@@ -331,6 +328,12 @@ std::vector<FileSamples> open_samples(const Side& inputs, const Names& patterns,
   Names paths;
   for (const std::string& pattern : patterns) {
     std::ranges::move(io::matching_files(pattern), std::back_inserter(paths));
+  }
+  for (const std::string& path : paths) {
+    std::error_code error;
+    if (std::filesystem::equivalent(path, options.out, error)) {
+      fail<InputError>("{} is also an input", options.out);
+    }
   }
   const Names& groups = patterns.size() == 1 ? paths : patterns;
   if (paths.size() > 1 && lacks_inputs(*wanted, paths[0], groups.size())) {

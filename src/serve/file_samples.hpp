@@ -15,8 +15,9 @@ struct FileSamples {
   std::function<Tensors()> next;
 };
 
-/// Matches all files to the inputs, and throws an `InputError` for one that does not fit. Each
-/// result opens its files again for the first `next`, so that only one at a time takes memory.
+/// Matches all files to the inputs, and throws an `InputError` for one that does not fit. The
+/// results keep the reference. Each opens its file again for the first `next`, so that only one at
+/// a time takes memory.
 std::vector<FileSamples> open_samples(const Side& inputs, const Names& patterns,
                                       const PredictOptions& options);
 

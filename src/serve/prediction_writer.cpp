@@ -125,33 +125,23 @@ PredictionWriter::PredictionWriter(const Side& outputs, const PredictOptions& op
 }
 
 void PredictionWriter::append(const Tensors& ports, std::optional<std::int64_t> total) {
-  for (std::size_t i = 0; i < shapes_.size(); ++i) {
-    if (sample_shape(ports[i]) == shapes_[i]) continue;
-    fail<InputError>("'{}' has samples of shape {} here, and {} before; predict these files apart",
-                     side_.ports[i].field().name, sample_shape(ports[i]), shapes_[i]);
-  }
-  if (kind_) {
-    const TensorMap arrays = kind_ == FileKind::hdf5
-                                 ? named_arrays(side_, ports)
-                                 : TensorMap{{"output", as_array(side_.ports[0], ports[0])}};
-    if (!arrays_) {
-      io::ArrayTypes types;
-      for (const auto& [name, values] : arrays) {
-        types.emplace_back(name, values.type());
-        if (total) types.back().second.shape[0] = *total;
-      }
-      arrays_.emplace(options_.out, *kind_, std::move(types));
+  if (!kind_) return append_csv(ports);
+  const TensorMap arrays = kind_ == FileKind::hdf5
+                               ? named_arrays(side_, ports)
+                               : TensorMap{{"output", as_array(side_.ports[0], ports[0])}};
+  if (!std::exchange(has_rows_, true)) {
+    io::ArrayTypes types;
+    for (const auto& [name, values] : arrays) {
+      types.emplace_back(name, values.type());
+      if (total) types.back().second.shape[0] = *total;
     }
-    arrays_->append(arrays);
-  } else {
-    append_csv(ports);
+    arrays_.emplace(options_.out, *kind_, std::move(types));
   }
-  if (!shapes_.empty()) return;
-  for (const Tensor& values : ports) shapes_.push_back(sample_shape(values));
+  arrays_->append(arrays);
 }
 
 void PredictionWriter::append_csv(const Tensors& ports) {
-  CsvPart part{shapes_.empty() ? std::optional(Names()) : std::nullopt};
+  CsvPart part{std::exchange(has_rows_, true) ? std::nullopt : std::optional(Names())};
   for (std::size_t i = 0; i < ports.size(); ++i) {
     if (ports[i].size(0) != ports[0].size(0)) fail_to_fit(side_, "table");
     const PortCodec& port = side_.ports[i];

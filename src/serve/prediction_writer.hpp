@@ -16,6 +16,7 @@ class PredictionWriter {
   /// Takes a tensor for each port. `total` is how many rows all calls bring, unless this is the
   /// only one.
   void append(const Tensors& ports, std::optional<std::int64_t> total);
+  bool has_rows() const { return has_rows_; }
   void commit();
 
  private:
@@ -29,8 +30,7 @@ class PredictionWriter {
   std::optional<io::ArrayWriter> arrays_;
   std::optional<io::OutputFile> table_;
   std::string text_;
-  /// The shape of a row of each port, from the first call on.
-  std::vector<Shape> shapes_;
+  bool has_rows_ = false;
 };
 
 }  // namespace glia::serve

@@ -124,7 +124,8 @@ TEST_F(Command, ALoadedModelKeepsItsNormalisationAndFrozenLayers) {
                    read_array(scratch.path(model), "0.weight")));
   EXPECT_TRUE(holds(table_from("predict " + tuned + " shifted.csv").numbers("pressure"),
                     {1600, 1680}, 1e-5));
-  EXPECT_TRUE(refused("train tune.toml --out x --set 'data.inputs=[\"b\",\"a\"]'", "out of order"));
+  output_of("train tune.toml --out swapped --set 'data.inputs=[\"b\",\"a\"]'");
+  EXPECT_EQ(output_of("predict swapped shifted.csv"), output_of("predict runs/tune shifted.csv"));
 }
 
 TEST_F(Command, WeightsFromElsewhereLoadIntoLayers) {

@@ -20,7 +20,9 @@ class Format1 : public Command {
     const Table now = predicted(job, data), before = read_table(fixture(job + "/predicted.csv"));
     ASSERT_EQ(now.names(), before.names());
     for (const std::string& name : before.names()) {
-      if (name == "class") EXPECT_EQ(now.text(name), before.text(name));
+      if (name == "class") {
+        EXPECT_EQ(now.text(name), before.text(name));
+      }
       if (name == "class" || name == changed) continue;
       const Tensor expected = before.numbers(name);
       EXPECT_LT(max(abs(now.numbers(name) - expected)).item<double>(),

@@ -91,8 +91,8 @@ TEST_F(OnnxCommand, PredictsWithPyTorchsFiles) {
     EXPECT_TRUE(agrees(predicted(fixture(name + ".onnx") + " x.npy"),
                        concat(std::vector(100, pytorch[name + "/output0"])), 1e-5));
   }
-  EXPECT_TRUE(
-      refused("predict " + fixture("unet.onnx") + " x.npy", "x.npy: the model's 'field' takes"));
+  EXPECT_TRUE(refused("predict " + fixture("unet.onnx") + " x.npy",
+                      "x.npy has samples of shape [9], but the model has 'field'"));
   EXPECT_TRUE(has(output_of("inspect " + fixture("lstm.onnx")), "series"));
 
   const std::string closure = "predict " + fixture("closure.onnx");
@@ -138,8 +138,9 @@ TEST_F(OnnxCommand, FineTunesAModelOfSeveralInputsAndOutputs) {
   tuned("closure",
         "file = 'all.safetensors'\ninputs = ['strain', 'density']\ntargets = ['stress', 'heat']",
         "mix.bias");
-  EXPECT_TRUE(
-      refused("train tune.toml --set 'data.inputs=[\"density\",\"strain\"]'", "out of order"));
+  output_of("train tune.toml --out swapped --set 'data.inputs=[\"density\",\"strain\"]'");
+  EXPECT_EQ(output_of("predict swapped all.safetensors"),
+            output_of("predict closure all.safetensors"));
 }
 #else
 TEST_F(Command, OnnxNamesTheOptionThatIsOff) {

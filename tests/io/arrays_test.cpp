@@ -223,15 +223,15 @@ TEST_F(Files, AnArchiveMayHaveMegabytesOfNames) {
 TEST_F(Files, AnArchiveHasFixedBytes) {
   save(TensorMap{{"u", tensor<std::uint8_t>({7})}, {"x", scalar(-2.5)}}, scratch.path("a"));
   EXPECT_EQ(contents(scratch.path("a")),
-            safetensors(R"({"__metadata__":{"glia.version":"1"},)"
+            safetensors(R"({"__metadata__":{"glia.version":"2"},)"
                         R"("x":{"dtype":"F32","shape":[],"data_offsets":[0,4]},)"
                         R"("u":{"dtype":"U8","shape":[1],"data_offsets":[4,5]}}   )",
                         "\0\0\x20\xc0\x07"s));
 }
 
 TEST_F(Files, ANewerFormatIsRefusedByName) {
-  const std::string bytes = safetensors(R"({"__metadata__":{"glia.version":"2"}})");
-  EXPECT_TRUE(fails([&] { load_archive(scratch.write("a", bytes)); }, {"version 2", "version 1"}));
+  const std::string bytes = safetensors(R"({"__metadata__":{"glia.version":"3"}})");
+  EXPECT_TRUE(fails([&] { load_archive(scratch.write("a", bytes)); }, {"version 3", "2"}));
 }
 
 TEST_F(Files, AFailedWriteLeavesTheOldFileAndNothingElse) {
