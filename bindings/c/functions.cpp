@@ -25,35 +25,37 @@ DType dtype_for(glia_dtype dtype) {
   return dtypes[dtype - GLIA_FLOAT32];
 }
 
-Predictor::Array array_for(const glia_array& array) {
-  Shape shape{array.samples, array.width};
-  if (array.shape != nullptr && array.rank >= 0) {
-    shape = Shape(std::span(array.shape, array.rank));
-    if (shape.numel() != array.width) {
-      refuse("an array has the width {}, but samples of shape {}", array.width, to_string(shape));
-    }
-    shape.insert(0, array.samples);
-  }
-  return {array.name != nullptr ? array.name : "", array.data, std::move(shape),
-          dtype_for(array.dtype)};
-}
-
-Predictor::Arrays arrays_for(const glia_array* arrays, int count, const char* name) {
+/// The list is this thread's own for the role, so that a call allocates none.
+template <glia_role Role>
+Predictor::Arrays& arrays_for(const glia_array* given, int count, const char* name) {
   if (count < 1) refuse("there are {} {}", count, name);
-  Predictor::Arrays all;
-  all.reserve(count);
-  for (const glia_array& array : std::span(not_null(arrays, name), count)) {
-    all.push_back(array_for(array));
+  thread_local Predictor::Arrays arrays;
+  arrays.clear();
+  for (const glia_array& array : std::span(not_null(given, name), count)) {
+    Shape& shape = arrays
+                       .emplace_back(array.name != nullptr ? array.name : "", array.data, Shape(),
+                                     dtype_for(array.dtype))
+                       .shape;
+    shape.push_back(array.samples);
+    if (array.shape == nullptr || array.rank < 0) {
+      shape.push_back(array.width);
+      continue;
+    }
+    const Shape sample(std::span(array.shape, array.rank));
+    if (sample.numel() != array.width) {
+      refuse("an array has the width {}, but samples of shape {}", array.width, to_string(sample));
+    }
+    std::ranges::copy(sample, std::back_inserter(shape));
   }
-  return all;
+  return arrays;
 }
 
 /// The trainer calls this itself, so that all ranks hear of one rank's wrong arrays.
 Trainer::BatchSource batch_source(const glia_model* model, const glia_array* inputs,
                                   int input_count, const glia_array* targets, int target_count) {
   return [=] {
-    return model->predictor.batch(arrays_for(inputs, input_count, "inputs"),
-                                  arrays_for(targets, target_count, "targets"));
+    return model->predictor.batch(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"),
+                                  arrays_for<GLIA_TARGET>(targets, target_count, "targets"));
   };
 }
 
@@ -122,15 +124,15 @@ glia_status glia_describe_variable(const glia_model* model, glia_role role, int 
 glia_status glia_predict(const glia_model* model, const glia_array* inputs, int input_count,
                          const glia_array* outputs, int output_count) {
   return guard(__func__, model, [&] {
-    model->predictor(arrays_for(inputs, input_count, "inputs"),
-                     arrays_for(outputs, output_count, "outputs"));
+    model->predictor(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"),
+                     arrays_for<GLIA_OUTPUT>(outputs, output_count, "outputs"));
   });
 }
 
 glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int input_count,
                           int32_t* flags, int64_t flag_count) {
   return guard(__func__, model, [&] {
-    model->predictor.in_range(arrays_for(inputs, input_count, "inputs"),
+    model->predictor.in_range(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"),
                               {"flags", flags, {flag_count}});
   });
 }
@@ -138,9 +140,9 @@ glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int
 glia_status glia_jacobian(const glia_model* model, const glia_array* inputs, int input_count,
                           const glia_array* jacobians) {
   return guard(__func__, model, [&] {
-    Predictor::Array slopes = array_for(*not_null(jacobians, "jacobians"));
+    Predictor::Array& slopes = arrays_for<GLIA_OUTPUT>(jacobians, 1, "jacobians")[0];
     slopes.name = "jacobians";
-    model->predictor.jacobian(arrays_for(inputs, input_count, "inputs"), slopes);
+    model->predictor.jacobian(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"), slopes);
   });
 }
 

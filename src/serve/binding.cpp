@@ -3,6 +3,7 @@
 #include <glia/ops.hpp>
 
 #include "core/fail.hpp"
+#include "ir/value.hpp"
 
 #include <algorithm>
 
@@ -39,21 +40,28 @@ bool merges_axes_of(const Shape& coarse, const Shape& fine) {
 
 /// Whether two shapes put the same elements in the same order, as [6, 4] and [2, 3, 4] do.
 bool are_one_layout(const Shape& a, const Shape& b) {
-  return a == b || (a.numel() == b.numel() && (merges_axes_of(a, b) || merges_axes_of(b, a)));
+  const std::int64_t count = a.numel();
+  return count == b.numel() && (count == 0 || merges_axes_of(a, b) || merges_axes_of(b, a));
 }
 
-/// The shape in which an array holds a field, or a port that starts with it.
-Shape shape_for(const Field& field, const Shape& sample, const Shape& given, const Side& side,
-                std::string_view name) {
+/// The usual case, which is quick to tell.
+bool has_flat_samples(const Shape& given, const Shape& sample) {
+  return given.size() == 2 && given[1] == sample.numel() && is_fixed(sample);
+}
+
+/// A shape of the array that `PortCodec::join` takes for the field.
+Shape shape_for(const Field& field, const Array& array, std::string_view role) {
+  const Shape &given = array.shape, &sample = field.shape;
   if (field.has_any_shape) return given;
   if (field.rows.empty() && given.numel() == 1) return {};
   if (!field.rows.empty() && !given.empty()) {
+    if (has_flat_samples(given, sample)) return given;
     const Shape found = sample_shape(given);
     if (is_fixed(sample) && are_one_layout(found, sample)) return with_batch_axis(sample, given[0]);
     if (const auto sizes = conform(found, sample)) return with_batch_axis(*sizes, given[0]);
   }
   const bool lacks_shape = given.size() < 3 && std::ranges::count(sample, Signature::dynamic) > 1;
-  fail_shape(label_of(side.role, name), given,
+  fail_shape(label_of(role, array.name), given,
              field.rows.empty() ? "one value"
                                 : fmt::format("samples of {}{}", sample_text(sample),
                                               lacks_shape ? ", so it needs the shape of one" : ""));
@@ -61,6 +69,7 @@ Shape shape_for(const Field& field, const Shape& sample, const Shape& given, con
 
 /// A line may have further axes if they are the fields' own, as [2, 60] for two profiles.
 void require_line(const Side& side, const Shape& given) {
+  if (side.ports.size() == 1 && has_flat_samples(given, side.ports[0].port.shape)) return;
   if (!makes_line(side)) {
     fail<InputError>("each {} needs its name: {}", side.role, quoted_list(names_of(side.fields)));
   }
@@ -93,21 +102,30 @@ void require_same_rows(const Side& side, const Bound& bound) {
 }
 
 void require_memory(const Array& array, std::string_view role) {
-  const auto is_negative = [](std::int64_t size) { return size < 0; };
-  if (std::ranges::any_of(array.shape, is_negative)) {
-    fail<InputError>("{} has the shape {}", label_of(role, array.name), array.shape);
+  const std::int64_t element = size_of(array.dtype);
+  std::int64_t bytes = element;
+  for (const std::int64_t size : array.shape) {
+    if (size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes)) continue;
+    fail<InputError>("{} has the impossible shape {}", label_of(role, array.name), array.shape);
   }
   const auto address = reinterpret_cast<std::uintptr_t>(array.data);
-  if (array.shape.numel() > 0 && (address == 0 || address % size_of(array.dtype) != 0)) {
+  if (bytes > 0 && (address == 0 || (address & (element - 1)) != 0)) {
     fail<InputError>("the data of {} are null or misaligned", label_of(role, array.name));
   }
 }
 
-Tensor borrowed(const Array& array, const Shape& shape) {
-  return wrap(array.data, {shape, array.dtype}, row_major(shape));
-}
-
 }  // namespace
+
+Tensor borrowed(const void* data, const Shape& shape, DType dtype) {
+  Access access{dtype, {shape, shape}};
+  std::int64_t count = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0; count *= shape[axis]) {
+    access.layout.strides[axis] = count;
+  }
+  if (count == 0) return ir::uninitialized({shape, dtype});
+  return ir::Value::tensor(std::make_shared<ir::Value>(
+      access, Device(), std::make_shared<Storage>(data, memory::Tier::host)));
+}
 
 std::int64_t field_in(const Array& array, const Side& side) {
   if (!array.name.empty()) return side.position_of(array.name);
@@ -125,15 +143,16 @@ Bound bind_arrays(const Side& side, const Arrays& arrays) {
     require_memory(array, side.role);
     const std::int64_t position = field_in(array, side);
     if (position == all_fields) {
-      return {Form::line, {borrowed(array, {array.shape[0], sample_shape(array.shape).numel()})}};
+      bound.form = Form::line;
+      bound.tensors.push_back(borrowed(array.data, array.shape, array.dtype));
+      return bound;
     }
     const Field& field = side.fields[position];
     bound.tensors.resize(side.fields.size());
     if (bound.tensors[position].defined()) {
       fail<InputError>("{} is given twice", label_of(side.role, field.name));
     }
-    bound.tensors[position] =
-        borrowed(array, shape_for(field, field.shape, array.shape, side, array.name));
+    bound.tensors[position] = borrowed(array.data, shape_for(field, array, side.role), array.dtype);
   }
   for (std::size_t i = 0; i < side.fields.size(); ++i) {
     if (!arrays.empty() && bound.tensors[i].defined()) continue;
@@ -191,28 +210,28 @@ Tensor in_line(const Side& side, const Tensors& ports) {
   return parts.size() == 1 ? parts[0] : concat(parts, 1);
 }
 
-void require_room(const Array& array, const Shape& result, std::string_view role) {
+void require_room(const Array& array, const Shape& result) {
   const Shape& given = array.shape;
-  if (given == result || (result.empty() && given.numel() == 1)) return;
-  if (result.empty()) fail_shape(label_of(role, array.name), given, "one value");
-  const Shape sample = sample_shape(result);
-  if (!given.empty() && given[0] == result[0] && are_one_layout(sample_shape(given), sample))
-    return;
-  fail_shape(label_of(role, array.name), given,
-             fmt::format("{} of {}", result[0], sample_text(sample)));
+  const bool has_rows = result.empty() || (!given.empty() && given[0] == result[0]);
+  if (has_rows && are_one_layout(given, result)) return;
+  fail_shape(label_of("output", array.name), given,
+             result.empty()
+                 ? "one value"
+                 : fmt::format("{} of {}", result[0], sample_text(sample_shape(result))));
 }
 
 void require_writable(const Arrays& outputs, const Arrays& inputs) {
-  const auto ends_after = [](const Array& a, const Array& b) {
-    const std::size_t bytes = a.shape.numel() * size_of(a.dtype);
-    return bytes > 0 && reinterpret_cast<std::uintptr_t>(a.data) + bytes >
-                            reinterpret_cast<std::uintptr_t>(b.data);
+  const auto holds_start_of = [](const Array& a, const Array& b) {
+    const auto start = reinterpret_cast<std::uintptr_t>(a.data);
+    const auto other = reinterpret_cast<std::uintptr_t>(b.data);
+    return start <= other && other - start < a.shape.numel() * size_of(a.dtype) &&
+           b.shape.numel() > 0;
   };
   for (const Array& output : outputs) {
     require_memory(output, "output");
     for (const Arrays* others : {&inputs, &outputs}) {
       for (const Array& other : *others) {
-        if (&other != &output && ends_after(output, other) && ends_after(other, output)) {
+        if (&other != &output && (holds_start_of(output, other) || holds_start_of(other, output))) {
           fail<InputError>("{} overlaps another array", label_of("output", output.name));
         }
       }

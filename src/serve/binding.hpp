@@ -20,6 +20,8 @@ struct Bound {
   Tensors tensors;
 };
 
+/// As `wrap` of row-major memory that has been checked, in half the time.
+Tensor borrowed(const void* data, const Shape& shape, DType dtype);
 /// Borrows the arrays' memory.
 Bound bind_arrays(const Side& side, const Arrays& arrays);
 /// Takes a tensor for each field or port, or one for a line.
@@ -38,7 +40,7 @@ constexpr std::int64_t all_fields = -1;
 std::int64_t field_in(const Array& array, const Side& side);
 
 /// Throws unless the array can take a result of this shape.
-void require_room(const Array& array, const Shape& result, std::string_view role);
+void require_room(const Array& array, const Shape& result);
 /// Throws if an output has no memory, or overlaps any other array.
 void require_writable(const Arrays& outputs, const Arrays& inputs);
 

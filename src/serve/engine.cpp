@@ -48,6 +48,15 @@ std::int64_t common_rows(const Tensors& tensors) {
   return std::ranges::count(tensors, first, rows) == tensors.size() ? first : -1;
 }
 
+/// As `slice`, whose checks would show in the time of a small call.
+Tensor rows_of(const Tensor& x, std::int64_t first, std::int64_t count) {
+  const ir::Value& whole = ir::Value::of(x);
+  Access part = whole.access();
+  part.layout.shape[0] = count;
+  part.layout.offset += first * whole.strides[0];
+  return ir::Value::tensor(std::make_shared<ir::Value>(part, x.device(), whole.elements()));
+}
+
 /// One plain pass, since `require_valid` takes longer than a small network does.
 void require_indices(const Side& side, const Bound& inputs) {
   const Tensors values =
@@ -91,11 +100,14 @@ Tensor flags_of(const Codec& codec, const Tensors& ports, detail::Unpacker& limi
 }
 
 /// Where a part's result goes, which starts at row `first` of `rows`, or is whole if that is 0.
-std::byte* place_of(const Array& array, TensorType part, std::int64_t first, std::int64_t rows) {
-  const std::int64_t offset = first > 0 ? first * sample_shape(part.shape).numel() : 0;
-  if (rows > 0) part.shape[0] = rows;
-  require_room(array, part.shape, "output");
-  return static_cast<std::byte*>(const_cast<void*>(array.data)) + offset * size_of(part.dtype);
+std::byte* place_of(const Array& array, const TensorType& part, std::int64_t first,
+                    std::int64_t rows) {
+  auto* const start = static_cast<std::byte*>(const_cast<void*>(array.data));
+  if (first > 0) return start + first * (array.shape.numel() / rows) * size_of(part.dtype);
+  Shape whole = part.shape;
+  if (rows > 0) whole[0] = rows;
+  require_room(array, whole);
+  return start;
 }
 
 }  // namespace
@@ -162,8 +174,7 @@ void Engine::pack(Task task, const Bound& inputs, const Arrays& arrays,
   }
   arguments.tensors = inputs.tensors;
   if (task != Task::flags) return;
-  for (const PortCodec& port : codec().inputs.ports)
-    arguments.put(std::pair(port.least, port.most));
+  for (const PortCodec& port : codec().inputs.ports) arguments.put(std::tie(port.least, port.most));
 }
 
 std::shared_ptr<const detail::TracedCall> Engine::plan_for(const detail::Packed& arguments) const {
@@ -181,7 +192,7 @@ void Engine::run_part(Call& call, const detail::TracedCall* traced, const Arrays
   const bool is_in_place = traced != nullptr && traced->plan().device == Device::cpu();
   for (std::size_t i = 0; is_in_place && i < arrays.size(); ++i) {
     const TensorType& type = traced->plan().report.outputs[i];
-    results.push_back(wrap(place_of(arrays[i], type, first, rows), type, row_major(type.shape)));
+    results.push_back(borrowed(place_of(arrays[i], type, first, rows), type.shape, type.dtype));
   }
   if (traced != nullptr) {
     plans_.replay(*traced, call.arguments, call.results, nullptr);
@@ -207,8 +218,7 @@ Tensors Engine::run_in_parts(Call& call, const Tensors& inputs, const Arrays& ar
     std::int64_t count = std::min(rows - first, longest);
     if (batch_size_ == 0) count = std::bit_floor<std::uint64_t>(count);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      call.arguments.tensors[i] =
-          count == rows ? inputs[i] : slice(inputs[i], 0, first, first + count);
+      call.arguments.tensors[i] = rows_of(inputs[i], first, count);
     }
     const auto traced = plan_for(call.arguments);
     if (traced && batch_size_ == 0 && count > 1 && traced->plan().report.arena_bytes > room) {
@@ -240,8 +250,9 @@ Tensors Engine::run(Task task, const Bound& inputs, const Arrays& arrays) const 
       is_inlined && task != Task::jacobians ? 0 : longest_part(task, inputs);
 
   // Borrowed, so that a call allocates no lists, and may yet make another.
-  thread_local Call spare;
-  Call call = std::move(spare);
+  thread_local std::unique_ptr<Call> spare;
+  std::unique_ptr<Call> own = spare ? std::move(spare) : std::make_unique<Call>();
+  Call& call = *own;
   pack(task, inputs, arrays, call.arguments);
   Tensors results;
   if (longest > 0 && !is_inlined) {
@@ -254,7 +265,7 @@ Tensors Engine::run(Task task, const Bound& inputs, const Arrays& arrays) const 
   }
   call.arguments.tensors.clear();
   call.results.tensors.clear();
-  spare = std::move(call);
+  spare = std::move(own);
   for (Tensor& result : results) result = result.to(given[0].device());
   return results;
 }

@@ -43,8 +43,12 @@ void fill(const serve::Engine& engine, Task task, const serve::Arrays& inputs,
   if (outputs.empty()) fail<InputError>("there are 0 outputs to fill");
   serve::require_writable(outputs, inputs);
   const auto is_empty = [](const serve::Array& x) { return !x.shape.empty() && x.shape[0] == 0; };
-  if (std::ranges::all_of(inputs, is_empty) && std::ranges::all_of(outputs, is_empty)) return;
-  engine.run(task, bound, outputs);
+  if (!std::ranges::all_of(inputs, is_empty) || !std::ranges::all_of(outputs, is_empty)) {
+    engine.run(task, bound, outputs);
+  } else if (task == Task::fields) {
+    // A wrong name should show on a rank that has no samples too.
+    for (const serve::Array& output : outputs) serve::field_in(output, engine.outputs);
+  }
 }
 
 Tensor flags_for(const serve::Engine& engine, const serve::Bound& inputs) {

@@ -36,7 +36,7 @@ TEST_F(CApi, AgreesWithPredictorFromAFileOrFromMemory) {
   const std::string bytes = contents(path);
   glia_model* loaded = nullptr;
   EXPECT_TRUE(
-      is_refused(glia_load_from_memory(bytes.data(), bytes.size() - 1, &loaded), "the bytes"));
+      is_refused(glia_load_from_memory(bytes.data(), bytes.size() - 1, &loaded), "cut short"));
   ASSERT_TRUE(succeeds(glia_load_from_memory(bytes.data(), bytes.size(), &loaded)));
   EXPECT_TRUE(near(predicted({loaded, glia_free}, flow), expected, 1e-13));
   EXPECT_TRUE(near(
