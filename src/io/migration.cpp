@@ -112,13 +112,6 @@ void mark_constants(Field& field) {
   }
 }
 
-Config usual_loss(const Port& port) {
-  if (port.meaning == Meaning::values) return {};
-  if (port.meaning == Meaning::logits) return {{"type", "cross_entropy"}, {"dim", port.class_axis}};
-  return port.meaning == Meaning::binary_logits ? "binary_cross_entropy_with_logits"
-                                                : "binary_cross_entropy";
-}
-
 /// The schema does not say in what shape the network gives its outputs, so they are traced.
 void read_outputs(Signature& signature, const Config& schema, const nn::Module& network,
                   const Config& loss) {
@@ -152,7 +145,7 @@ void read_outputs(Signature& signature, const Config& schema, const nn::Module& 
                           port.network_shape.numel() == port.shape.numel() * std::ssize(classes);
   for (Field& field : signature.outputs) {
     mark_constants(field);
-    field.loss = loss == Config() ? usual_loss(port) : loss;
+    field.loss = loss == Config() && port.meaning != Meaning::values ? nn::usual_loss(port) : loss;
     if (port.meaning != Meaning::values) field.kind = Kind::label;
     if (has_labels) field.index_count = std::ssize(classes);
   }

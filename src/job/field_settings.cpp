@@ -73,13 +73,6 @@ bool is_by_target(const Config& loss, const Names& targets) {
          (!loss.contains("type") || std::ranges::all_of(loss.keys(), is_target));
 }
 
-Config usual_loss(const Port& port) {
-  if (port.meaning == Meaning::values) return "mse";
-  if (port.meaning == Meaning::binary_probabilities) return "binary_cross_entropy";
-  if (port.meaning == Meaning::binary_logits) return "binary_cross_entropy_with_logits";
-  return {{"type", "cross_entropy"}, {"dim", port.class_axis}};
-}
-
 /// A trained model's outputs mean what they did.
 void require_same_meaning(const Port& port, const Config& loss) {
   const Meaning meaning = nn::meaning_of(loss);
@@ -110,7 +103,7 @@ void choose_losses(const Config* loss, Signature& signature) {
     const Port* port = ports[field.name];
     const Config* given = is_by_name ? loss->find(field.name) : loss;
     if (given != nullptr) field.loss = *given;
-    if (field.loss == Config()) field.loss = port != nullptr ? usual_loss(*port) : "mse";
+    if (field.loss == Config()) field.loss = port != nullptr ? nn::usual_loss(*port) : "mse";
     field.loss = nn::make_loss(field.loss).config();
     if (port == nullptr) continue;
     io::blaming(given != nullptr ? given->origin() : "", [&] {

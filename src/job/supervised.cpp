@@ -12,6 +12,8 @@
 #include "job/targets.hpp"
 #include "nn/signed.hpp"
 
+#include <algorithm>
+
 namespace glia::job {
 namespace {
 

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "nn/signed.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>

@@ -3,6 +3,8 @@
 #include <glia/context.hpp>
 #include <glia/optim/optimizers.hpp>
 
+#include <optional>
+
 // The keys of [train] that a run and a `Trainer` share.
 namespace glia::job {
 

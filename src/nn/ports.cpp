@@ -253,6 +253,13 @@ Meaning meaning_of(const Config& loss) {
   return type == "binary_cross_entropy" ? Meaning::binary_probabilities : Meaning::values;
 }
 
+Config usual_loss(const Port& port) {
+  if (port.meaning == Meaning::values) return "mse";
+  if (port.meaning == Meaning::binary_probabilities) return "binary_cross_entropy";
+  if (port.meaning == Meaning::binary_logits) return "binary_cross_entropy_with_logits";
+  return {{"type", "cross_entropy"}, {"dim", port.class_axis}};
+}
+
 std::vector<TensorType> arrange_inputs(Signature& signature, const Traits& traits, DType weights) {
   const std::vector<Field>& declared = traits.declared.inputs;
   std::vector<Port>& ports = signature.input_ports;

@@ -26,5 +26,7 @@ Module with_some_signature(const Module& model, bool is_strict);
 
 /// Of an output that is trained on this loss.
 Meaning meaning_of(const Config& loss);
+/// For an output whose fields name no loss.
+Config usual_loss(const Port& port);
 
 }  // namespace glia::nn

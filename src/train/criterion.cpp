@@ -29,12 +29,9 @@ bool is_on_logits(Meaning meaning) {
   return meaning == Meaning::logits || meaning == Meaning::binary_logits;
 }
 
-nn::Loss usual_loss(const PortCodec& port) try {
-  if (port.field().loss != Config()) return nn::make_loss(port.field().loss);
-  if (port.has_class_axis()) return nn::Loss::cross_entropy({.dim = port.port.class_axis});
-  if (!port.has_classes()) return nn::Loss::mse();
-  return is_on_logits(port.port.meaning) ? nn::Loss::binary_cross_entropy_with_logits()
-                                         : nn::Loss::binary_cross_entropy();
+nn::Loss loss_of(const PortCodec& port) try {
+  const Config& own = port.field().loss;
+  return nn::make_loss(own != Config() ? own : nn::usual_loss(port.port));
 } catch (const InputError& error) {
   fail<InputError>("the loss of '{}' cannot be made again ({}); give one in the options",
                    port.field().name, error.what());
@@ -96,7 +93,7 @@ Criterion::Criterion(const Role& role, const TrainOptions& options, const Encode
     return;
   }
   for (const PortCodec& port : codec()->outputs.ports) {
-    require_suitable(losses_.emplace_back(options.loss ? *options.loss : usual_loss(port)), port);
+    require_suitable(losses_.emplace_back(options.loss ? *options.loss : loss_of(port)), port);
   }
 }
 
