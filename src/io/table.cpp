@@ -168,11 +168,10 @@ Table TableReader::read_rest() {
 }
 
 Table TableReader::read_some() {
-  // Enough rows that the first part shows the layout as the whole file would.
-  const std::size_t least_rows = layout_ ? 1 : 16;
-  for (std::size_t bytes = 1 << 20; source_.peek(bytes).size() == bytes; bytes *= 2) {
-    Rows rows = split(std::string(source_.peek(bytes)), /*reaches_end=*/false);
-    if (rows.size() < least_rows) continue;
+  for (; source_.peek(part_bytes_).size() == part_bytes_; part_bytes_ *= 2) {
+    Rows rows = split(std::string(source_.peek(part_bytes_)), /*reaches_end=*/false);
+    // It takes a few rows to show the layout, and many to repay the work for each column.
+    if (rows.size() < (part_bytes_ < (8 << 20) ? 256 : 16)) continue;
     source_.read(rows.used_bytes(), "the rows");
     return to_table(std::move(rows));
   }

@@ -5,7 +5,7 @@
 
 namespace glia::io {
 
-/// Reads a table whole, or in parts of about a megabyte. The first part settles the header, the
+/// Reads a table whole, or in parts of a few megabytes. The first part settles the header, the
 /// separator and the decimal mark.
 class TableReader {
  public:
@@ -25,6 +25,7 @@ class TableReader {
   TableOptions options_;
   std::optional<TableLayout> layout_;
   std::int64_t lines_before_ = 0;
+  std::size_t part_bytes_ = 1 << 20;
   bool is_done_ = false;
 };
 
