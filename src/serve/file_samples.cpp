@@ -200,13 +200,15 @@ struct FieldSource {
   std::vector<io::FileCount> counts;
 };
 
-/// Whether the file is to be read as the one array that has all fields. A name of its own would
-/// say that it is something else.
+/// Whether the file is to be read as the one array that has all fields. A name of its own, or
+/// that of one field, would say that it is something else.
 bool is_joined(const Wanted& wanted, const FileSets& sets) {
   if (wanted.chose_joined) return true;
-  if (!wanted.joined || wanted.chose_fields || sets.size() > 1) return false;
-  return has_one_array(sets[0]) &&
-         (!only_array(sets[0]).is_named || std::ranges::none_of(wanted.fields, &Field::is_named));
+  if (!wanted.joined || wanted.chose_fields || sets.size() > 1 || !has_one_array(sets[0]))
+    return false;
+  const Field array = only_array(sets[0]);
+  return !wanted.side.positions.contains(array.name) &&
+         (!array.is_named || std::ranges::none_of(wanted.fields, &Field::is_named));
 }
 
 FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {

@@ -53,7 +53,9 @@ TEST_F(Command, PredictTakesAndGivesTheUsersUnits) {
   }
   EXPECT_EQ(output_of("predict " + model + " bare.txt both.npy -o out.npy"), "");
   EXPECT_TRUE(holds(read_array(scratch.path("out.npy")), {1105, 1200, 1105, 1200}, 1e-5));
-  output_of("predict " + model + " a.npy -o one.csv");
+  EXPECT_TRUE(refused("predict " + model + " a.npy", "a.npy: there is no array 'b'"));
+  write_npy(scratch.path("sample.npy"), tensor({2.5, 4.0}));
+  output_of("predict " + model + " sample.npy -o one.csv");
   EXPECT_TRUE(holds(read_array(scratch.path("one.csv")), {1045}, 1e-5));
 
   const Predictor predictor(scratch.path(model));
