@@ -142,9 +142,10 @@ std::vector<std::string> Predictor::target_names() const {
 }
 
 std::vector<std::string> Predictor::classes() const {
-  const std::vector<PortCodec>& ports = engine_->codec().outputs.ports;
-  const auto port = std::ranges::find_if(ports, &PortCodec::has_classes);
-  return port == ports.end() ? Names() : port->classes();
+  for (const PortCodec& port : engine_->codec().outputs.ports) {
+    if (Names classes = port.classes(); !classes.empty()) return classes;
+  }
+  return {};
 }
 
 }  // namespace glia

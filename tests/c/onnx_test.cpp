@@ -105,6 +105,16 @@ TEST(OnnxInC, AnExportedFunctionGetsAllItsAtomsAtOnceFromManyThreads) {
   }
 }
 
+TEST(OnnxInC, AnExportedClassifierKeepsItsClassesAndItsProbability) {
+  const std::string path = "../cli/fixtures/format1/classifier/exported.onnx";
+  EXPECT_EQ(Predictor(path).classes(), (std::vector<std::string>{"calm", "gusty", "rough"}));
+  const ModelPointer model = made_by(glia_load, path);
+  const std::vector<float> x{1, 2}, shares(3);
+  const glia_array in = array_of(x, 2), out = array_of(shares, 3, "probability");
+  ASSERT_TRUE(succeeds(glia_predict(model.get(), &in, 1, &out, 1)));
+  EXPECT_TRUE(holds(sum(tensor(shares)), {1}, 1e-6));
+}
+
 TEST(OnnxInC, BytesCannotNameAFileOfWeights) {
   const std::string bytes = contents("../onnx/fixtures/lstm.onnx");
   glia_model* model = nullptr;
