@@ -116,15 +116,16 @@ std::vector<Place> places_of(const Field& field, const FileSets& sets) {
 /// By name. If there is a file for each field, `match_names` may go by their order.
 std::vector<Place> place(std::span<const Field> fields, const FileSets& sets, bool by_name_only) {
   std::vector<Place> places;
+  const Field* unplaced = nullptr;
   for (const Field& field : fields) {
     const std::vector<Place> found = places_of(field, sets);
-    if (found.size() != 1) break;
-    places.push_back(found[0]);
+    if (found.size() > 1 && !found[0].files->first().is_unnamed()) fail_to_place(field, sets);
+    if (found.size() == 1) places.push_back(found[0]);
+    if (found.size() != 1 && unplaced == nullptr) unplaced = &field;
   }
-  if (places.size() == fields.size()) return places;
-  const Field& unplaced = fields[places.size()];
+  if (unplaced == nullptr) return places;
   if (by_name_only || sets.size() != fields.size() || !std::ranges::all_of(sets, has_one_array)) {
-    fail_to_place(unplaced, sets);
+    fail_to_place(*unplaced, sets);
   }
   std::vector<Field> arrays(sets.size());
   std::ranges::transform(sets, arrays.begin(), only_array);

@@ -108,6 +108,8 @@ TEST_F(PredictFiles, InputsMayLieInFilesOfAnyKind) {
   EXPECT_TRUE(refused(weighted_sum(), {"a.safetensors", "b.csv", "bare.txt"},
                       {"bare.txt: none of the model's inputs"}));
   EXPECT_TRUE(refused(weighted_sum(), {"a.safetensors", "b.csv", "u.npy"}, {"files have 'u'"}));
+  scratch.write("both.csv", "u,v\n1,1\n1,1\n1,1\n");
+  EXPECT_TRUE(refused(weighted_sum(), {"b.csv", "both.csv"}, {"files have 'v'"}));
 }
 
 TEST_F(PredictFiles, AnArrayMustHaveTheNameOrBeChosen) {
