@@ -3,6 +3,7 @@
 #include <glia/predict_files.hpp>
 
 #include "io/blame.hpp"
+#include "nn/signed.hpp"
 #include "serve/file_samples.hpp"
 #include "serve/prediction_writer.hpp"
 
@@ -76,6 +77,8 @@ class FileRun {
     };
     Tensors part = read();
     const bool is_streamed = held_.empty() && predictor_.keeps_samples_apart(arguments(part));
+    const bool is_long = is_streamed && file.count > rows_in(part);
+    const ContextScope share({.threads = is_long ? threads_beside_reader(part) : 0});
     std::vector<Tensors> kept;
     while (!part.empty()) {
       std::future<Tensors> next = std::async(std::launch::async, read);
@@ -87,6 +90,26 @@ class FileRun {
     part = concat_parts(std::exchange(kept, {}));
     const Tensors results = predict(part, file.origin);
     writer_.has_rows() ? writer_.append(results, report_.samples) : held_.push_back(results);
+  }
+
+  /// Whenever the reader takes a core from the network's threads, all of them wait. So a network
+  /// that is quick beside the reading leaves it one. Timing would not give the same bits each run.
+  int threads_beside_reader(const Tensors& part) const {
+    constexpr double flops_per_element_read = 200;
+    const nn::Module& network = predictor_.model();
+    std::vector<TensorType> types;
+    double reading = 0;
+    for (const Tensor& x : codec_.encode(part, nn::dtype_of_weights(network))) {
+      types.push_back({x.shape(), x.dtype(), network.device()});
+      reading += flops_per_element_read * x.numel();
+    }
+    const int threads = thread_count();
+    try {
+      const bool is_quick = network.flops(types).forward < reading * threads * (threads - 1);
+      return is_quick ? threads - 1 : threads;
+    } catch (const Error&) {
+      return threads;  // It cannot be traced on so many samples.
+    }
   }
 
   /// Refuses bad values, and counts the samples that are out of range. `first` is the part's place.
