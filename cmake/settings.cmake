@@ -25,6 +25,9 @@ if(GLIA_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=null,object-size,vptr
                       -fno-sanitize-recover=all)
   add_link_options(-fsanitize=address,undefined)
+elseif(NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+  # A plug-in that needs a hidden symbol then fails to link, and not only to load.
+  string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--no-undefined")
 endif()
 if(GLIA_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)

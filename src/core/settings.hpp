@@ -2,6 +2,8 @@
 
 #include <glia/context.hpp>
 
+#include "core/private_api.hpp"
+
 #include <memory>
 #include <optional>
 #include <type_traits>
@@ -28,7 +30,7 @@ enum class Construction : std::uint8_t {
 
 /// All that changes what a call does on this thread, besides its arguments.
 struct Settings {
-  static Settings& current();
+  GLIA_PRIVATE_API static Settings& current();
   /// The current ones as far as a compiled plan depends on them.
   static Settings plan_key();
 

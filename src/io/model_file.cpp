@@ -171,16 +171,16 @@ void io::load_weights(const nn::Module& model, const Archive& archive, const std
 }
 
 nn::Module io::restore_model(const Archive& archive, const std::string& path) {
-  Config config = stored_config(archive, architecture_key, path);
+  const Config config = stored_config(archive, architecture_key, path);
   if (config == Config()) {
     fail<InputError>(
         "{}: the file holds no architecture; describe the model, and load the weights into it",
         path);
   }
+  const std::optional<Signature> signature = stored_signature(archive, path);
   nn::Module model = blaming(path, [&] {
-    const Config signature = stored_config(archive, signature_key, path);
-    if (signature != Config()) config.set("signature", signature);
-    return nn::restore_module(config, model_state(archive, path));
+    const nn::Module network = nn::restore_module(config, model_state(archive, path));
+    return signature ? network.with_signature(*signature) : network;
   });
   model.eval();
   return model;

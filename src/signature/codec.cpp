@@ -189,16 +189,13 @@ Batch Codec::encode(const std::vector<Tensor>& joined_inputs,
 }
 
 bool have_same_transforms(const Signature& a, const Signature& b) {
-  const auto changes = [](const Field& field) {
-    return std::ranges::count(field.shift, 0) + std::ranges::count(field.scale, 1) <
-           2 * field.shift.size();
-  };
   const auto are_alike = [&](const Field& x, const Field& y) {
-    return changes(x) || changes(y) ? x.shift == y.shift && x.scale == y.scale && x.per == y.per
-                                    : true;
+    return transforms(x) || transforms(y)
+               ? x.shift == y.shift && x.scale == y.scale && x.per == y.per
+               : true;
   };
   const auto are_all_alike = [&](const std::vector<Field>& x, const std::vector<Field>& y) {
-    return (std::ranges::none_of(x, changes) && std::ranges::none_of(y, changes)) ||
+    return (std::ranges::none_of(x, transforms) && std::ranges::none_of(y, transforms)) ||
            std::ranges::equal(x, y, are_alike);
   };
   return (a.missing == Missing::mask) == (b.missing == Missing::mask) &&

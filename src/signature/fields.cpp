@@ -85,6 +85,11 @@ Shape statistics_shape(const Field& field) {
   return shape;
 }
 
+bool transforms(const Field& field) {
+  return std::ranges::count(field.shift, 0) + std::ranges::count(field.scale, 1) <
+         2 * field.shift.size();
+}
+
 std::optional<Shape> conform(const Shape& found, const Shape& wanted, bool may_be_flat) {
   Shape result = wanted;
   if (found == wanted || pair_axes(found, 0, result, 0)) return result;

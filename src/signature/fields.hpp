@@ -38,6 +38,9 @@ Shape without_unit_axes(const Shape& shape);
 /// The shape of a field's statistics, which broadcasts over a sample.
 Shape statistics_shape(const Field& field);
 
+/// Whether its shift or its scale changes anything.
+bool transforms(const Field& field);
+
 /// `wanted` with the sizes that `found` gives its dynamic axes. Empty unless the two differ only
 /// in axes of size 1, or `found` is flat and that is allowed.
 std::optional<Shape> conform(const Shape& found, const Shape& wanted, bool may_be_flat = true);

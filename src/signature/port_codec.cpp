@@ -106,15 +106,14 @@ PortCodec::PortCodec(const Port& described, std::span<const Field> all,
 
   // A training sample stays inside if it is rounded to float32, or was.
   constexpr double slack = 0x1p-23;
-  least = joined_statistic(&Field::min, NAN);
-  most = joined_statistic(&Field::max, NAN);
-  std::tie(least, most) = std::pair(least - abs(least) * slack, most + abs(most) * slack);
-  const Tensor shift = joined_statistic(&Field::shift, 0),
-               scale = joined_statistic(&Field::scale, 1);
-  if (min(logical_and(shift == 0, scale == 1)).item<bool>()) return;
-  std::tie(shift_, scale_) = std::pair(shift, scale);
-  input_divisor_ = where(scale == 0, INFINITY, scale);
-  target_divisor_ = where(scale == 0, 1, scale);
+  least = joined_statistic(&Field::min, NAN, [](double x) { return x - std::abs(x) * slack; });
+  most = joined_statistic(&Field::max, NAN, [](double x) { return x + std::abs(x) * slack; });
+  if (std::ranges::none_of(fields, [&](std::size_t i) { return transforms(all_[i]); })) return;
+  shift_ = joined_statistic(&Field::shift, 0, [](double x) { return x; });
+  scale_ = joined_statistic(&Field::scale, 1, [](double x) { return x; });
+  input_divisor_ =
+      joined_statistic(&Field::scale, 1, [](double x) { return x == 0 ? HUGE_VAL : x; });
+  target_divisor_ = joined_statistic(&Field::scale, 1, [](double x) { return x == 0 ? 1 : x; });
 }
 
 Shape PortCodec::block_shape(std::size_t i) const {
@@ -123,30 +122,28 @@ Shape PortCodec::block_shape(std::size_t i) const {
   return block;
 }
 
-Tensor PortCodec::joined_statistic(std::vector<double> Field::*statistic, double unfitted) const {
+Tensor PortCodec::joined_statistic(std::vector<double> Field::*statistic, double unfitted,
+                                   double (*adjust)(double)) const {
   std::vector<double> line;
   std::vector<Tensor> blocks;
   Shape common = Shape::filled(port.shape.size(), 1);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const Shape own = statistics_shape(field(i));
-    const std::vector<double>& values = field(i).*statistic;
+    std::vector<double> values = field(i).*statistic;
+    if (values.empty()) values.assign(own.numel(), unfitted);
+    std::ranges::transform(values, values.begin(), adjust);
     if (port.shape.size() == 1) {
       const Shape whole = fixed_part(field(i).shape);
-      if (values.size() <= 1) {
-        line.insert(line.end(), whole.numel(), values.empty() ? unfitted : values[0]);
-      } else {
-        std::ranges::copy(broadcast_to(tensor(values, own), whole).read<double>(),
-                          std::back_inserter(line));
-      }
+      if (own != whole) values = broadcast_to(tensor(values, own), whole).to_vector<double>();
+      line.insert(line.end(), values.begin(), values.end());
       continue;
     }
-    const Tensor block = values.empty() ? full(own, unfitted, DType::float64) : tensor(values, own);
     Shape shape = Shape::filled(port.shape.size(), 1);
     const Shape axes = same_axes(field(i).shape, block_shape(i));
     for (std::size_t axis = 0; axis < own.size(); ++axis) {
       if (own[axis] > 1) common[axes[axis]] = shape[axes[axis]] = own[axis];
     }
-    blocks.push_back(reshape(block, shape));
+    blocks.push_back(tensor(values, shape));
   }
   if (blocks.empty()) return tensor(line);
   if (blocks.size() == 1) return blocks[0];

@@ -52,7 +52,8 @@ class PortCodec {
 
  private:
   Shape block_shape(std::size_t i) const;
-  Tensor joined_statistic(std::vector<double> Field::*statistic, double unfitted) const;
+  Tensor joined_statistic(std::vector<double> Field::*statistic, double unfitted,
+                          double (*adjust)(double)) const;
   Tensor normalized(const Tensor& joined, const Tensor& divisor, DType dtype) const;
 
   std::span<const Field> all_;

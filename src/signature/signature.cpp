@@ -68,7 +68,8 @@ Names choices(Meaning /*type*/) {
   return {"values", "logits", "probabilities", "binary_logits", "binary_probabilities"};
 }
 
-/// Null for what is empty or unset, which a table then leaves out.
+/// Null for what is empty or unset. A table leaves those out, and members that have their default
+/// value, so the defaults in `Signature` are part of the file format.
 template <class T>
 Config written(T& value) {
   if constexpr (std::is_same_v<T, DType>) {
@@ -84,11 +85,21 @@ Config written(T& value) {
     for (auto& item : value) list.push_back(written(item));
     return list;
   } else {
-    Config table;
-    for_each_member(value, [&](const char* key, auto& member) {
-      if (Config entry = written(member); entry != Config()) table.set(key, std::move(entry));
-    });
-    return table;
+    const auto members_unlike = [](const Config& left_out, T& whole) {
+      Config table = Config::table();
+      for_each_member(whole, [&](const char* key, auto& member) {
+        Config entry = written(member);
+        const Config* usual = left_out.find(key);
+        if (entry != Config() && (usual == nullptr || entry != *usual))
+          table.set(key, std::move(entry));
+      });
+      return table;
+    };
+    static const Config defaults = [&] {
+      T blank{};
+      return members_unlike({}, blank);
+    }();
+    return members_unlike(defaults, value);
   }
 }
 
