@@ -13,7 +13,7 @@ target_compile_options(cuda_emulator PRIVATE -O2)
 set(kernel_compiler
     ${CMAKE_CXX_COMPILER} -std=c++20 -w -pipe -shared -fPIC -fvisibility=hidden -fwrapv -nostdlib
     -DGLIA_EMULATED_KERNEL "-include '${CMAKE_CURRENT_SOURCE_DIR}/device.hpp'"
-    "-I'${PROJECT_SOURCE_DIR}/src/cuda/kernels'" "-I'${PROJECT_SOURCE_DIR}/src/ops'")
+    "-I'${PROJECT_SOURCE_DIR}/src/cuda/kernels'" "-I'${PROJECT_SOURCE_DIR}/src/ir'")
 list(JOIN kernel_compiler " " kernel_compiler)
 target_compile_definitions(cuda_emulator PRIVATE KERNEL_COMPILER="${kernel_compiler}"
                                                  NVRTC_LIBRARY="$<TARGET_FILE:CUDA::nvrtc>")
