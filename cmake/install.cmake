@@ -11,7 +11,7 @@ set_target_properties(glia glia_command PROPERTIES INSTALL_RPATH_USE_LINK_PATH O
 install(TARGETS glia EXPORT glia INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS glia_command)
 install(DIRECTORY include/glia TYPE INCLUDE)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 if(GLIA_WITH_MPI)

@@ -1,8 +1,8 @@
-"""Compiles the C++ in the docs, runs their whole programs, and follows the tutorial.
+"""Compiles the code in the docs, runs their whole programs, and follows the tutorial.
 
 Usage: python tools/check_snippets.py BUILD_FOLDER
 
-A block with `main` is a program. Any other is a fragment, which sees the earlier fragments of its
+A C++ block with `main` is a program. Any other is a fragment, which sees the earlier fragments of its
 page and the names in tests/docs/context.hpp.
 """
 
@@ -18,6 +18,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 FENCE = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 INCLUDE = re.compile(r"^#include.*$", re.MULTILINE)
+
+FORTRAN_FRAME = """subroutine fragment(model, status, n, atoms, pairs)
+use glia
+type(glia_model) :: model
+integer :: status, n, atoms, pairs
+block
+{}end block
+end subroutine
+"""
 
 
 @dataclass
@@ -71,6 +80,12 @@ def main() -> None:
             if block.language == "cpp" and block.is_program():
                 (folder / "main.cpp").write_text(block.place + block.text)
                 run("mpicxx -std=c++20 main.cpp $(pkg-config --cflags --libs glia-mpi) && ./a.out")
+            elif block.language == "c":
+                (folder / "part.c").write_text(block.place + block.text)
+                run("cc -fsyntax-only part.c $(pkg-config --cflags glia)")
+            elif block.language == "fortran" and not block.title:
+                (folder / "part.f90").write_text(FORTRAN_FRAME.format(block.text))
+                run("gfortran -fsyntax-only part.f90 $(pkg-config --cflags glia-fortran)")
         for block in blocks_of(ROOT / "docs/tutorial.md"):
             if block.title:
                 (folder / block.title).write_text(block.text)
