@@ -2,6 +2,7 @@
 #include <glia/ops.hpp>
 #include <glia/predict_files.hpp>
 
+#include "core/settings.hpp"
 #include "io/blame.hpp"
 #include "nn/signed.hpp"
 #include "serve/file_samples.hpp"
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <deque>
 #include <future>
 
 namespace glia {
@@ -45,84 +47,94 @@ Tensor gaps_in(const Tensors& ports) {
   return gaps;
 }
 
-/// While one part of a file is predicted and written, another thread reads and checks the next.
+/// The predictions for some samples, and their counts.
+struct Predicted {
+  Tensors ports;
+  std::int64_t out_of_range = 0, incomplete = 0;
+};
+
+/// The calling thread reads and writes, while others check and predict what it has read.
 class FileRun {
  public:
   FileRun(const Predictor& predictor, const PredictOptions& options)
-      : predictor_(predictor),
-        codec_(*predictor.signature()),
-        drops_(codec_.signature.missing == Missing::drop),
-        writer_(codec_.outputs, options) {}
+      : predictor_(predictor), codec_(*predictor.signature()), writer_(codec_.outputs, options) {}
 
   PredictReport run(const Names& patterns, PredictOptions options) {
     options.table.allow_missing |= codec_.signature.missing != Missing::error;
     std::vector<FileSamples> files = open_samples(codec_.inputs, patterns, options);
     for (const FileSamples& file : files) report_.samples += file.count;
-    for (FileSamples& file : files) run_file(std::exchange(file, {}));
+    for (FileSamples& listed : files) {
+      const FileSamples file = std::exchange(listed, {});
+      Tensors part = file.next();
+      if (held_.empty() && predictor_.keeps_samples_apart(arguments(part))) {
+        stream(file, std::move(part));
+      } else {
+        run_whole(file, std::move(part));
+      }
+    }
     if (!held_.empty()) writer_.append(concat_parts(held_), {});
     writer_.commit();
     return report_;
   }
 
  private:
-  void run_file(const FileSamples& file) {
-    std::int64_t first = 0;
-    const auto read = [&] {
-      const ContextScope one_thread({.threads = 1});
-      Tensors part = file.next();
-      if (part.empty()) return part;
-      io::blaming(file.origin, [&] { check(part, first); });
-      first += rows_in(part);
-      return part;
-    };
-    Tensors part = read();
-    const bool is_streamed = held_.empty() && predictor_.keeps_samples_apart(arguments(part));
-    const bool is_long = is_streamed && file.count > rows_in(part);
-    const ContextScope share({.threads = is_long ? threads_beside_reader(part) : 0});
-    std::vector<Tensors> kept;
-    while (!part.empty()) {
-      std::future<Tensors> next = std::async(std::launch::async, read);
-      is_streamed ? stream(part, file.origin) : kept.push_back(part);
-      part = next.get();
-    }
-    if (is_streamed) return;
-    // Samples that act on each other run all at once, and need not give a row each.
-    part = concat_parts(std::exchange(kept, {}));
-    const Tensors results = predict(part, file.origin);
+  /// Samples that act on each other run all at once, and need not give a row each.
+  void run_whole(const FileSamples& file, Tensors part) {
+    std::vector<Tensors> parts;
+    for (; !part.empty(); part = file.next()) parts.push_back(part);
+    part = concat_parts(std::exchange(parts, {}));
+    const Tensors results = accept(predict(part, file.origin, 0), file.origin);
     writer_.has_rows() ? writer_.append(results, report_.samples) : held_.push_back(results);
   }
 
-  /// Whenever the reader takes a core from the network's threads, all of them wait. So a network
-  /// that is quick beside the reading leaves it one. Timing would not give the same bits each run.
-  int threads_beside_reader(const Tensors& part) const {
-    constexpr double flops_per_element_read = 200;
-    const nn::Module& network = predictor_.model();
-    std::vector<TensorType> types;
-    double reading = 0;
-    for (const Tensor& x : codec_.encode(part, nn::dtype_of_weights(network))) {
-      types.push_back({x.shape(), x.dtype(), network.device()});
-      reading += flops_per_element_read * x.numel();
+  void stream(const FileSamples& file, Tensors part) {
+    const int calls = file.count > rows_in(part) ? calls_at_once(part) : 1;
+    Settings settings = Settings::current();
+    settings.threads = thread_count() / calls;
+    const bool is_on_host = predictor_.model().device() == Device::cpu();
+    std::deque<std::future<Predicted>> running;
+    const auto write = [&](Predicted done) {
+      writer_.append(accept(std::move(done), file.origin), report_.samples);
+    };
+    for (std::int64_t first = 0; !part.empty(); first += rows_in(part), part = file.next()) {
+      std::int64_t end = 0;
+      do {
+        const std::int64_t start =
+            std::exchange(end, std::min(end + rows_per_call(), rows_in(part)));
+        const Tensors rows =
+            each_of(part, [&](const Tensor& x) { return slice(x, 0, start, end); });
+        if (running.size() == calls) running.front().wait();
+        running.push_back(std::async(is_on_host ? std::launch::async : std::launch::deferred,
+                                     [&, rows, place = first + start] {
+                                       if (is_on_host) Settings::current() = settings;
+                                       return predict(rows, file.origin, place);
+                                     }));
+        if (running.size() <= calls) continue;
+        write(running.front().get());
+        running.pop_front();
+      } while (end < rows_in(part));
     }
-    const int threads = thread_count();
-    try {
-      const bool is_quick = network.flops(types).forward < reading * threads * (threads - 1);
-      return is_quick ? threads - 1 : threads;
-    } catch (const Error&) {
-      return threads;  // It cannot be traced on so many samples.
-    }
+    for (std::future<Predicted>& call : running) write(call.get());
   }
 
-  /// Refuses bad values, and counts the samples that are out of range. `first` is the part's place.
-  void check(const Tensors& part, std::int64_t first) {
-    const Tensor dropped = drops_ ? gaps_in(part) : Tensor();
-    for (std::size_t i = 0; i < part.size(); ++i) {
-      const Tensor values = dropped.defined() ? where(isnan(part[i]), 0, part[i]) : part[i];
-      codec_.inputs.ports[i].require_valid(values, codec_.may_lack_inputs(), first);
+  /// Threads that share the steps of a small network mostly wait for each other, and for the core
+  /// that is reading, so they take a call each. Timing it would not give the same bits in each run.
+  int calls_at_once(const Tensors& part) const {
+    constexpr double few_flops_per_input = 1000;
+    constexpr int most_calls = 8;
+    const nn::Module& network = predictor_.model();
+    try {
+      std::vector<TensorType> types;
+      double inputs = 0;
+      for (const Tensor& x : codec_.encode(part, nn::dtype_of_weights(network))) {
+        types.push_back({x.shape(), x.dtype(), network.device()});
+        inputs += x.numel();
+      }
+      const bool is_small = network.flops(types).forward < few_flops_per_input * inputs;
+      return is_small ? std::min(thread_count(), most_calls) : 1;
+    } catch (const Error&) {
+      return 1;  // It cannot be traced on so many samples.
     }
-    if (!codec_.has_ranges()) return;
-    Tensor is_inside = predictor_.in_range(arguments(part));
-    if (dropped.defined()) is_inside = logical_or(is_inside, dropped);
-    report_.out_of_range += std::ranges::count(is_inside.read<bool>(), false);
   }
 
   /// So many samples have a few megabytes of outputs, however small their inputs are. Where the
@@ -139,57 +151,72 @@ class FileRun {
                                          std::clamp<std::int64_t>(width, 1, most_outputs));
   }
 
-  void stream(const Tensors& part, const std::string& origin) {
-    std::int64_t end = 0;
-    do {
-      const std::int64_t first = std::exchange(end, std::min(end + rows_per_call(), rows_in(part)));
-      const Tensors rows = each_of(part, [&](const Tensor& x) { return slice(x, 0, first, end); });
-      writer_.append(predict(rows, origin), report_.samples);
-    } while (end < rows_in(part));
-  }
-
   /// A `Predictor` takes as many tensors as there are fields for those fields, in their order.
   Tensors arguments(const Tensors& ports) const {
     return ports.size() == codec_.inputs.fields.size() ? codec_.inputs.separate(ports) : ports;
   }
 
-  /// Where the signature leaves a shape open, only the network can tell that the file does not fit.
-  Tensors call(const Tensors& ports, const std::string& origin) {
-    Tensors results = io::blaming(origin, [&] { return predictor_.call(arguments(ports)); });
-    for (std::size_t i = 0; i < results.size(); ++i) {
-      Tensor& y = results[i];
+  /// `first` is where in its file the first sample is. Where the signature leaves a shape open,
+  /// only the network can tell that the file does not fit, so its errors are the file's too.
+  Predicted predict(const Tensors& ports, const std::string& origin, std::int64_t first) const {
+    return io::blaming(origin, [&] {
+      const Tensor gaps = codec_.signature.missing == Missing::drop ? gaps_in(ports) : Tensor();
+      for (std::size_t i = 0; i < ports.size(); ++i) {
+        const Tensor values = gaps.defined() ? where(isnan(ports[i]), 0, ports[i]) : ports[i];
+        codec_.inputs.ports[i].require_valid(values, codec_.may_lack_inputs(), first);
+      }
+      return gaps.defined() ? predict_around(gaps, ports) : predict_complete(ports);
+    });
+  }
+
+  Predicted predict_complete(const Tensors& ports) const {
+    const Tensors inputs = arguments(ports);
+    Predicted result{predictor_.call(inputs)};
+    for (Tensor& y : result.ports) {
       if (y.rank() == 0) y = unsqueeze(y, 0);
-      if (drops_ && !is_floating(y.dtype())) y = y.to(DType::float64);
-      if (i == shapes_.size()) shapes_.push_back(sample_shape(y));
-      if (sample_shape(y) == shapes_[i]) continue;
-      fail<InputError>(
-          "{}: '{}' has samples of shape {} here, and {} before; predict these files apart", origin,
-          codec_.outputs.ports[i].field().name, sample_shape(y), shapes_[i]);
+      if (codec_.signature.missing == Missing::drop && !is_floating(y.dtype()))
+        y = y.to(DType::float64);
     }
-    return results;
+    if (!codec_.has_ranges()) return result;
+    result.out_of_range = std::ranges::count(predictor_.in_range(inputs).read<bool>(), false);
+    return result;
   }
 
   /// Samples that training would have dropped never reach the network, and give NaN.
-  Tensors predict(const Tensors& ports, const std::string& origin) {
-    const Tensor dropped = drops_ ? gaps_in(ports) : Tensor();
-    if (!dropped.defined()) return call(ports, origin);
+  Predicted predict_around(const Tensor& gaps, const Tensors& ports) const {
     // Each row's place among the results, which get a row of NaN in front.
     std::vector<std::int64_t> kept, places;
-    for (const bool is_dropped : dropped.read<bool>()) {
-      if (!is_dropped) kept.push_back(std::ssize(places));
-      places.push_back(is_dropped ? 0 : std::ssize(kept));
+    for (const bool has_gap : gaps.read<bool>()) {
+      if (!has_gap) kept.push_back(std::ssize(places));
+      places.push_back(has_gap ? 0 : std::ssize(kept));
     }
-    report_.incomplete += std::ssize(places) - std::ssize(kept);
-    const auto complete_rows = [&](const Tensor& x) { return index_select(x, 0, tensor(kept)); };
-    return each_of(call(each_of(ports, complete_rows), origin), [&](const Tensor& y) {
+    Predicted result = predict_complete(
+        each_of(ports, [&](const Tensor& x) { return index_select(x, 0, tensor(kept)); }));
+    result.incomplete = std::ssize(places) - std::ssize(kept);
+    for (Tensor& y : result.ports) {
       const Tensor missing = full(with_batch_axis(sample_shape(y), 1), NAN, y.dtype());
-      return index_select(concat({missing, y}), 0, tensor(places));
-    });
+      y = index_select(concat({missing, y}), 0, tensor(places));
+    }
+    return result;
+  }
+
+  /// Adds the counts to the report, and requires the shapes of the earlier predictions.
+  Tensors accept(Predicted done, const std::string& origin) {
+    report_.out_of_range += done.out_of_range;
+    report_.incomplete += done.incomplete;
+    for (std::size_t i = 0; i < done.ports.size(); ++i) {
+      const Shape shape = sample_shape(done.ports[i]);
+      if (i == shapes_.size()) shapes_.push_back(shape);
+      if (shape == shapes_[i]) continue;
+      fail<InputError>(
+          "{}: '{}' has samples of shape {} here, and {} before; predict these files apart", origin,
+          codec_.outputs.ports[i].field().name, shape, shapes_[i]);
+    }
+    return std::move(done.ports);
   }
 
   const Predictor& predictor_;
   const Codec codec_;
-  const bool drops_;
   PredictionWriter writer_;
   PredictReport report_;
   /// Of a sample of each output port, from the first call on.
