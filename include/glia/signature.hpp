@@ -29,6 +29,8 @@ struct Signature {
     std::string units = {};
     /// Of a dynamic axis: a size that the network is sure to take, or 0.
     std::int64_t typical_size = 0;
+    /// In place of coordinates, if its positions have names.
+    std::vector<std::string> labels = {};
   };
 
   /// An input or an output: a column, or a variable.
@@ -64,8 +66,10 @@ struct Signature {
     std::optional<Axes> per = {};
     /// A value for each such position, or none before fitting. The network works on
     /// `(x - shift) / scale`, and a scale of 0 marks a constant. Training had x from `min` to
-    /// `max`.
+    /// `max`, and had no value where `min` is the greater.
     std::vector<double> shift = {}, scale = {}, min = {}, max = {};
+    /// Of an output: the error that its loss counts as 1, where that is not `scale`.
+    std::vector<double> error_scale = {};
   };
 
   /// What the numbers in one of the network's outputs are.

@@ -21,8 +21,10 @@ class Survey {
   /// Adds what the other ranks have seen.
   void merge(const dist::Communicator& ranks);
 
-  /// Replaces the ranges and the transforms.
+  /// Replaces the ranges, and gives a transform to each field that has none.
   void fit() const;
+  /// Throws if the network's last layer cannot reach the targets under the present transforms.
+  void require_reachable() const;
   /// Extends the ranges. The transforms stay, but a constant that has begun to vary gets a scale.
   void widen() const;
 

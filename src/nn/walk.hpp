@@ -16,7 +16,7 @@ struct Module::Shared {
 
 /// Traversals of a module and its descendants, parents first. A module that stands in two places
 /// is reached twice.
-struct __attribute__((visibility("hidden"))) Module::Walk {
+struct Module::Walk {
   using Visitor = std::function<void(const std::string& path, const Module&, const Members&)>;
   using Editor = std::function<void(const std::string& path, Module&, const Members&)>;
 

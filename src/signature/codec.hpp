@@ -53,6 +53,8 @@ class Codec {
   /// "inputs_1", "targets" and so on. A target that is called as an input is "target.<name>".
   std::vector<Tensor> inputs_in(const Batch& batch) const;
   std::vector<Tensor> targets_in(const Batch& batch) const;
+  /// The same, but NaN where the batch's masks or its weights leave a target out.
+  std::vector<Tensor> counted_targets_in(const Batch& batch) const;
   /// Whether it has any, as that of an objective need not.
   bool has_targets(const Batch& batch) const;
   /// The batch for the network and its losses, with the ports under those names. With `masks` it

@@ -41,6 +41,9 @@ Shape statistics_shape(const Field& field);
 /// Whether its shift or its scale changes anything.
 bool transforms(const Field& field);
 
+/// Whether float32 would resolve less than a 500th of the field's spread, or run out of range.
+bool needs_float64(const Field& field);
+
 /// `wanted` with the sizes that `found` gives its dynamic axes. Empty unless the two differ only
 /// in axes of size 1, or `found` is flat and that is allowed.
 std::optional<Shape> conform(const Shape& found, const Shape& wanted, bool may_be_flat = true);

@@ -36,6 +36,8 @@ class PortCodec {
   /// From joined targets to what the loss takes. With `masks`, also which of them are not missing,
   /// unless the targets themselves can say that.
   std::pair<Tensor, Tensor> encode_target(const Tensor& joined, DType weights, bool masks) const;
+  /// A prediction or encoded targets, in the units of `Field::error_scale`.
+  Tensor for_loss(const Tensor& values) const;
   /// The network's outputs that make up the port, as one tensor.
   Tensor gather(std::span<const Tensor> outputs) const;
   /// From that to joined fields in their own units. The scores of classes stay as they are.
@@ -63,6 +65,8 @@ class PortCodec {
   Tensor shift_, scale_;
   /// The scale, but infinite or 1 for a constant, as an input or a target.
   Tensor input_divisor_, target_divisor_;
+  /// Undefined unless a field has an error scale, or positions without any training value.
+  Tensor loss_factor_, gaps_;
 };
 
 /// Samples in the shape that the field wants, as `conform` has it. `what` names them in an error.

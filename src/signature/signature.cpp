@@ -13,6 +13,7 @@ void for_each_member(Signature::Axis& axis, const Visit& visit) {
   visit("coordinates", axis.coordinates);
   visit("units", axis.units);
   visit("typical_size", axis.typical_size);
+  visit("labels", axis.labels);
 }
 
 template <class Visit>
@@ -36,6 +37,7 @@ void for_each_member(Field& field, const Visit& visit) {
   visit("scale", field.scale);
   visit("min", field.min);
   visit("max", field.max);
+  visit("error_scale", field.error_scale);
 }
 
 template <class Visit>

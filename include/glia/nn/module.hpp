@@ -55,6 +55,8 @@ struct State {
   TensorMap tensors;
   /// Each further name of a cell, with its first name.
   Named<std::string> ties = {};
+  /// Those of the module and its descendants, by path, since the weights mean nothing without them.
+  Named<std::shared_ptr<const Signature>> signatures = {};
 };
 
 struct MemoryStats {
