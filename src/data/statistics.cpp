@@ -75,59 +75,79 @@ std::vector<std::vector<Moments>> by_field(const Side& side, std::vector<Field>&
   return all;
 }
 
-/// The shift and the scale. A bound that the network sets must hold in the data's own units.
-std::pair<double, double> transform_for(const Field& field, const Moments& seen,
-                                        const nn::Bounds& bounds) {
-  if (field.normalize == Normalization::none) return {0, 1};
+struct Transform {
+  double shift = 0, scale = 1, error_scale = 0;
+};
+
+/// A bound that the network sets must hold in the data's own units. The loss then still counts
+/// errors against the data's spread.
+Transform transform_for(const Field& field, const Moments& seen, const nn::Bounds& bounds) {
+  if (field.normalize == Normalization::none) return {};
+  if (seen.count == 0) return {0, 0};
   if (is_constant(field, seen.min, seen.max)) return {seen.min, 0};
   const bool is_minmax = field.normalize == Normalization::minmax;
-  if (is_minmax && (bounds.is_free() || bounds.are_probabilities()))
-    return {seen.min, seen.max - seen.min};
-  if (bounds.is_free()) return {seen.mean, seen.deviation()};
-  if (seen.mean < bounds.least || seen.mean > bounds.most) {
-    fail<InputError>(
-        "the model's last layer gives values from {:.3g} to {:.3g}, but '{}' runs from {:g} to "
-        "{:g}; leave that layer out",
-        bounds.least, bounds.most, field.name, seen.min, seen.max);
+  const Transform usual =
+      is_minmax ? Transform{seen.min, seen.max - seen.min} : Transform{seen.mean, seen.deviation()};
+  if (bounds.is_free()) return usual;
+  if (bounds.is_sign()) {
+    return {0, is_minmax ? std::max(-seen.min, seen.max) : std::hypot(seen.mean, usual.scale),
+            usual.scale};
   }
-  if (!bounds.is_sign()) return {0, 1};
-  return {0, is_minmax ? std::max(-seen.min, seen.max) : std::hypot(seen.mean, seen.deviation())};
+  const bool exceeds = seen.min < bounds.least || seen.max > bounds.most;
+  if (is_minmax && (bounds.are_probabilities() || exceeds)) return usual;
+  return {0, 1, usual.scale};
 }
 
-void fit_fields(std::vector<Field>& fields, const std::vector<std::vector<Moments>>& seen,
-                const std::vector<nn::Bounds>& bounds) {
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    Field& field = fields[i];
-    for (Moments at : seen[i]) {
-      // What is missing throughout counts as constant.
-      if (at.count == 0) at.min = at.max = 0;
-      const auto [shift, scale] = transform_for(field, at, bounds[i]);
-      field.shift.push_back(shift);
-      field.scale.push_back(scale);
-      field.min.push_back(at.min);
-      field.max.push_back(at.max);
-    }
+/// With `marks_gaps`, a position that is missing throughout gets an empty range.
+void fit_field(Field& field, const std::vector<Moments>& seen, const nn::Bounds& bounds,
+               bool marks_gaps) {
+  const bool has_transform = !field.shift.empty();
+  field.min = field.max = {};
+  for (const Moments& at : seen) {
+    field.min.push_back(at.count > 0 ? at.min : marks_gaps ? 1 : 0);
+    field.max.push_back(at.count > 0 ? at.max : 0);
+    if (has_transform) continue;
+    const auto [shift, scale, error_scale] = transform_for(field, at, bounds);
+    field.shift.push_back(shift);
+    field.scale.push_back(scale);
+    if (!bounds.is_free()) field.error_scale.push_back(error_scale);
   }
 }
 
-/// What the network allows each output field to be. The codec transforms nothing.
-std::vector<nn::Bounds> bounds_of_outputs(const nn::Module& network, const Codec& codec) {
-  const std::vector<Field>& fields = codec.signature.outputs;
-  std::vector<nn::Bounds> bounds(fields.size());
-  if (std::ranges::count(fields, Normalization::none, &Field::normalize) == fields.size())
-    return bounds;
-  const std::vector<Tensor> extremes =
-      nn::output_extremes(network, codec.examples(2, nn::dtype_of_weights(network)));
+/// What the network allows each output field to be, before its transform.
+std::vector<nn::Bounds> bounds_of_outputs(const nn::Module& model) {
+  const Codec& codec = nn::codec_of(model);
+  std::vector<nn::Bounds> bounds(codec.outputs.fields.size());
+  const std::vector<Tensor> extremes = nn::output_extremes(
+      model.without_signature(), codec.examples(2, nn::dtype_of_weights(model)));
   if (extremes.empty()) return bounds;
   const std::vector<Tensor> gathered = codec.gather(extremes);
   for (std::size_t p = 0; p < gathered.size(); ++p) {
     const PortCodec& port = codec.outputs.ports[p];
     if (port.has_classes() || nn::Bounds(gathered[p]).is_free()) continue;
     auto position = port.fields.begin();
-    for (const Tensor& own : port.separate(port.decode(gathered[p])))
+    for (const Tensor& own : port.separate(port.in_port_shape(gathered[p])))
       bounds[*position++] = nn::Bounds(own);
   }
   return bounds;
+}
+
+/// Noise may carry the targets a little beyond a bound.
+void require_within(const Field& field, const std::vector<Moments>& seen,
+                    const nn::Bounds& bounds) {
+  const bool is_regressed = field.normalize != Normalization::none || is_distance(field.loss);
+  for (std::size_t i = 0; is_regressed && bounds.hold_everywhere && i < seen.size(); ++i) {
+    const Moments& at = seen[i];
+    const double shift = field.shift.empty() ? 0 : field.shift[i];
+    const double scale = field.scale.empty() ? 1 : field.scale[i];
+    if (at.count == 0 || scale == 0 || is_constant(field, at.min, at.max)) continue;
+    const double least = shift + scale * bounds.least, most = shift + scale * bounds.most;
+    if (at.min >= least - at.deviation() / 2 && at.max <= most + at.deviation() / 2) continue;
+    fail<InputError>(
+        "the model's last layer keeps '{}' from {:.3g} to {:.3g}, but the data run from {:g} to "
+        "{:g}; use a model without that layer",
+        field.name, least, most, at.min, at.max);
+  }
 }
 
 /// Gives false if nothing had to change.
@@ -136,13 +156,17 @@ bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Mome
   for (std::size_t i = 0; i < fields.size(); ++i) {
     Field& field = fields[i];
     if (is_unseen(seen[i])) continue;
-    const bool is_new = field.min.empty();
+    const bool has_none = field.min.empty();
     field.min.resize(seen[i].size());
     field.max.resize(seen[i].size());
     for (std::size_t j = 0; j < seen[i].size(); ++j) {
       const Moments& at = seen[i][j];
-      if (at.count == 0 || (!is_new && at.min >= field.min[j] && at.max <= field.max[j])) continue;
+      if (at.count == 0 || (!has_none && at.min >= field.min[j] && at.max <= field.max[j]))
+        continue;
       has_changed = true;
+      const bool is_new = has_none || field.min[j] > field.max[j];
+      if (is_new && !field.scale.empty() && field.scale[j] == 0 && !has_none)
+        field.shift[j] = at.min;
       field.min[j] = is_new ? at.min : std::min(field.min[j], at.min);
       field.max[j] = is_new ? at.max : std::max(field.max[j], at.max);
       if (field.scale.empty() || field.scale[j] != 0) continue;
@@ -177,19 +201,29 @@ void Survey::merge(const dist::Communicator& ranks) {
 
 void Survey::fit() const {
   Signature fitted = *model_.signature();
-  for (std::vector<Field>* side : {&fitted.inputs, &fitted.outputs}) {
-    for (Field& field : *side) field.shift = field.scale = field.min = field.max = {};
-  }
-  const auto bounds = bounds_of_outputs(model_.without_signature(), Codec(fitted));
-  fit_fields(fitted.inputs, by_field(codec_->inputs, fitted.inputs, inputs_),
-             std::vector<nn::Bounds>(fitted.inputs.size()));
+  const bool marks_gaps = codec_->may_lack_inputs();
+  const auto inputs = by_field(codec_->inputs, fitted.inputs, inputs_);
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    fit_field(fitted.inputs[i], inputs[i], {}, marks_gaps);
   const auto targets = by_field(codec_->outputs, fitted.outputs, targets_);
+  const std::vector<nn::Bounds> bounds = bounds_of_outputs(model_);
   for (std::size_t i = 0; i < targets.size(); ++i) {
-    if (fitted.outputs[i].normalize == Normalization::none || !is_unseen(targets[i])) continue;
-    fail<InputError>("there is no value of the target '{}' to normalise it by", fitted.outputs[i].name);
+    Field& field = fitted.outputs[i];
+    if (is_unseen(targets[i])) {
+      if (field.normalize == Normalization::none || !field.shift.empty()) continue;
+      fail<InputError>("there is no value of the target '{}' to normalise it by", field.name);
+    }
+    fit_field(field, targets[i], bounds[i], marks_gaps);
+    require_within(field, targets[i], bounds[i]);
   }
-  fit_fields(fitted.outputs, targets, bounds);
   model_.signature_slot()->replace(std::move(fitted));
+}
+
+void Survey::require_reachable() const {
+  std::vector<Field> fields = model_.signature()->outputs;
+  const auto targets = by_field(codec_->outputs, fields, targets_);
+  const std::vector<nn::Bounds> bounds = bounds_of_outputs(model_);
+  for (std::size_t i = 0; i < fields.size(); ++i) require_within(fields[i], targets[i], bounds[i]);
 }
 
 void Survey::widen() const {
@@ -213,7 +247,8 @@ Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Commu
       const std::vector<Tensor> inputs = codec.inputs_in(batch);
       for (std::size_t i = 0; i < inputs.size(); ++i)
         codec.inputs.ports[i].require_valid(inputs[i], codec.may_lack_inputs(), run.first);
-      survey.add(inputs, codec.has_targets(batch) ? codec.targets_in(batch) : std::vector<Tensor>());
+      survey.add(inputs, codec.has_targets(batch) ? codec.counted_targets_in(batch)
+                                                  : std::vector<Tensor>());
     }
   } catch (const std::exception& error) {
     if (ranks.size() > 1) ranks.announce_failure(error);
@@ -226,10 +261,10 @@ Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Commu
 void fit_signature(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks) {
   const Codec& codec = nn::codec_of(model);
   if (data.size() == 0) fail<InputError>("fit_signature: there are no samples");
-  // Weights that were trained on one scale mean nothing on another.
-  const bool keeps_transforms = codec.is_fitted();
   const Survey survey = survey_of(model, data, ranks);
-  keeps_transforms ? survey.widen() : survey.fit();
+  if (!codec.is_fitted()) return survey.fit();
+  survey.require_reachable();
+  survey.widen();
 }
 
 }  // namespace glia

@@ -35,9 +35,13 @@ std::vector<Tensor> through_signature(const Module& model, std::vector<Tensor> i
   }
   std::vector<Tensor> outputs = codec.gather(network(codec.encode(std::move(inputs), weights)));
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const DType dtype =
-        is_wide && is_floating(outputs[i].dtype()) ? DType::float64 : outputs[i].dtype();
-    outputs[i] = codec.outputs.ports[i].decode(outputs[i]).to(dtype);
+    const PortCodec& port = codec.outputs.ports[i];
+    if (port.has_classes()) continue;
+    const auto is_far = [&](std::size_t at) { return needs_float64(codec.outputs.fields[at]); };
+    const bool widens =
+        is_floating(outputs[i].dtype()) && (is_wide || std::ranges::any_of(port.fields, is_far));
+    outputs[i] = port.in_network_shape(port.decode(outputs[i]))
+                     .to(widens ? DType::float64 : outputs[i].dtype());
   }
   return outputs;
 }

@@ -19,12 +19,14 @@ namespace {
 constexpr double extreme = 1e6, far = 1e2;
 
 /// The first three rounds give all products one value, as a pooling needs. The rest mix the signs,
-/// as gates and softmax need.
+/// as gates and softmax need, and every other one is mild enough for an `exp`.
 Tensor extreme_values(const TensorType& type, int round, const Generator& generator) {
   if (!is_floating(type.dtype)) return zeros(type.shape, type.dtype, type.device);
   if (round < 3)
     return full(type.shape, std::array{extreme, -extreme, 0.0}[round], type.dtype, type.device);
-  return (generator.normal(type.shape) * extreme).to(type.dtype).to(type.device);
+  return (generator.normal(type.shape) * (round % 2 == 1 ? 15 : extreme))
+      .to(type.dtype)
+      .to(type.device);
 }
 
 /// The usual end of a network, which needs no trial.
@@ -48,18 +50,23 @@ std::vector<Tensor> output_extremes(const Module& network,
   std::unordered_map<const ir::Value*, Tensor> constants;
   {
     ir::Trace trace;
-    for (TensorType type : inputs)
+    for (const TensorType& type : inputs)
       outputs.push_back(placeholder({type.shape, type.dtype, network.device()}));
     outputs = network.call(outputs);
-    for (const auto& [name, buffer] : network.named_buffers()) {
-      constants[&ir::Value::of(buffer)] = ir::CellState::of(buffer)->contents;
+    const auto keep = [&](const Cell& cell) {
+      constants[&ir::Value::of(cell)] = ir::CellState::of(cell)->contents;
+    };
+    for (const auto& [name, buffer] : network.named_buffers()) keep(buffer);
+    // An imported graph has its constant factors among the parameters.
+    for (const Parameter& parameter : network.parameters()) {
+      if (parameter.type().shape.numel() == 1) keep(parameter);
     }
   }
   if (std::ranges::all_of(outputs, ends_in_product)) return {};
   const Generator generator;
   std::vector<Tensor> extremes(outputs.size());
   // A large output shows its bounds in few rounds.
-  const std::int64_t rounds = std::clamp<std::int64_t>((1 << 20) / (outputs[0].numel() + 1), 4, 48);
+  const std::int64_t rounds = std::clamp<std::int64_t>((1 << 20) / (outputs[0].numel() + 1), 5, 48);
   for (int round = 0; round < rounds; ++round) {
     const std::vector<Tensor> values = ir::evaluate(outputs, [&](const Tensor& x) {
       const ir::Value& value = ir::Value::of(x);
@@ -91,8 +98,9 @@ Bounds::Bounds(const Tensor& extremes) {
   if (varies.numel() == 0 || !max(varies).item<bool>()) return;
   const auto bound = [&](const Tensor& ends) {
     const Tensor is_bound = logical_and(varies, ends < far);
-    return max(is_bound).item<bool>() ? max(where(is_bound, ends, -INFINITY)).item<double>()
-                                      : INFINITY;
+    if (!max(is_bound).item<bool>()) return HUGE_VAL;
+    hold_everywhere &= min(is_bound == varies).item<bool>();
+    return max(where(is_bound, ends, -INFINITY)).item<double>();
   };
   least = -bound(-extremes[0]);
   most = bound(extremes[1]);

@@ -24,6 +24,8 @@ struct Bounds {
 
   /// Infinite where there is none.
   double least = -INFINITY, most = INFINITY;
+  /// Otherwise only some of the elements have them.
+  bool hold_everywhere = true;
 };
 
 /// For a loss on logits, after a softmax or a sigmoid.

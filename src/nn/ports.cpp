@@ -111,7 +111,20 @@ bool passes_unchanged(Port& port, const Field& field) {
 
 void arrange_input(Port& port, const std::vector<Field*>& fields, const Traits::Input& input,
                    const Field* declared) {
+  const bool takes_reals =
+      declared != nullptr ? declared->kind == Kind::real : input.width > 0 || input.rank > 0;
   for (Field* field : fields) {
+    // Whole numbers that are to be normalised may be years or counts.
+    if (field->kind == Kind::index && field->normalize != Normalization::none &&
+        !input.takes_indices) {
+      if (takes_reals) field->kind = Kind::real;
+      if (!takes_reals && std::ranges::count(fields, Kind::real, &Field::kind) > 0) {
+        fail<InputError>(
+            "'{}' holds whole numbers among real ones; make its kind real, or its normalize none "
+            "if they are indices",
+            field->name);
+      }
+    }
     if (input.takes_indices)
       std::tie(field->kind, field->index_count) = std::pair(Kind::index, input.index_count);
     if (field->kind != Kind::real) field->normalize = Normalization::none;
@@ -169,6 +182,8 @@ void read_loss(Port& port, const std::vector<Field*>& fields, const Shape& outpu
                        fields[0]->name, field->name);
     }
     if (port.meaning != Meaning::values) field->kind = Kind::label;
+    if (field->kind == Kind::index && is_floating(port.dtype.value_or(DType::float32)))
+      field->kind = Kind::real;
     if (field->kind != Kind::real) field->normalize = Normalization::none;
   }
 }

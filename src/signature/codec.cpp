@@ -1,8 +1,11 @@
 #include "signature/codec.hpp"
 
+#include <glia/ops.hpp>
+
 #include "core/fail.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 
 namespace glia {
@@ -23,7 +26,8 @@ void require_sound(const Field& field) {
     require(axis >= 0 && axis < field.shape.size() && field.shape[axis] > 0,
             fmt::format("no fixed axis {} to keep statistics along", axis));
   }
-  for (const auto* values : {&field.shift, &field.scale, &field.min, &field.max}) {
+  for (const auto* values :
+       {&field.shift, &field.scale, &field.min, &field.max, &field.error_scale}) {
     require(values->empty() || values->size() == statistics_shape(field).numel(),
             "statistics of another size than 'per' gives");
   }
@@ -74,6 +78,11 @@ Side::Side(const std::vector<Field>& all, const std::vector<Port>& described, st
   for (std::size_t i = 0; i < uses.size(); ++i) {
     if (uses[i] != 1) fail<InputError>("the {} '{}' is in {} ports", role, fields[i].name, uses[i]);
   }
+  // Otherwise one array of all fields could be meant in either order.
+  if (ports.size() == 1 && !std::ranges::is_sorted(ports[0].fields)) {
+    fail<InputError>("the model's only {} joins {}; list the fields in that order too, not as {}",
+                     role, quoted_list(described[0].fields), quoted_list(names_of(fields)));
+  }
 }
 
 std::size_t Side::position_of(std::string_view name) const {
@@ -101,9 +110,7 @@ std::vector<Tensor> Side::separate(const std::vector<Tensor>& joined) const {
   return values;
 }
 
-bool Side::is_one_line() const {
-  return ports.size() == 1 && ports[0].is_in_line() && std::ranges::is_sorted(ports[0].fields);
-}
+bool Side::is_one_line() const { return ports.size() == 1 && ports[0].is_in_line(); }
 
 Codec::Codec(Signature complete, const Codec* replaced)
     : signature(std::move(complete)),
@@ -168,6 +175,29 @@ std::string Codec::target_key(const Field& field) const {
 
 std::vector<Tensor> Codec::targets_in(const Batch& batch) const {
   return joined_in(batch, outputs, "targets", [&](const Field& own) { return target_key(own); });
+}
+
+std::vector<Tensor> Codec::counted_targets_in(const Batch& batch) const {
+  std::vector<Tensor> joined = targets_in(batch);
+  for (std::size_t i = 0; i < joined.size(); ++i) {
+    for (const std::string& key : {numbered("mask", i), std::string("sample_weight")}) {
+      if (!batch.contains(key)) continue;
+      // They line up with the leading axes, apart from those of size 1.
+      Tensor counts = batch[key] != 0;
+      const Shape& shape = joined[i].shape();
+      if (without_unit_axes(counts.shape()) == without_unit_axes(shape))
+        counts = reshape(counts, shape);
+      while (counts.rank() < joined[i].rank()) counts = unsqueeze(counts, -1);
+      if (!std::ranges::equal(counts.shape(), shape,
+                              [](auto a, auto b) { return a == 1 || a == b; })) {
+        fail<InputError>("'{}' of shape {} does not line up with targets of shape {}", key,
+                         batch[key].shape(), shape);
+      }
+      const bool is_real = is_floating(joined[i].dtype());
+      joined[i] = where(counts, is_real ? joined[i] : joined[i].to(DType::float64), NAN);
+    }
+  }
+  return joined;
 }
 
 bool Codec::has_targets(const Batch& batch) const {

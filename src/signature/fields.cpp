@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace glia {
 namespace {
@@ -88,6 +89,17 @@ Shape statistics_shape(const Field& field) {
 bool transforms(const Field& field) {
   return std::ranges::count(field.shift, 0) + std::ranges::count(field.scale, 1) <
          2 * field.shift.size();
+}
+
+bool is_distance(const Config& loss) {
+  return loss != Config() &&
+         (loss.type() == "mse" || loss.type() == "l1" || loss.type() == "huber");
+}
+
+bool needs_float64(const Field& field) {
+  return !std::ranges::equal(field.shift, field.scale, [](double shift, double scale) {
+    return scale == 0 || (std::abs(shift) <= 0x1p14 * scale && scale > 1e-30 && scale < 1e30);
+  });
 }
 
 std::optional<Shape> conform(const Shape& found, const Shape& wanted, bool may_be_flat) {

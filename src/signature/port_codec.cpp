@@ -108,12 +108,22 @@ PortCodec::PortCodec(const Port& described, std::span<const Field> all,
   constexpr double slack = 0x1p-23;
   least = joined_statistic(&Field::min, NAN, [](double x) { return x - std::abs(x) * slack; });
   most = joined_statistic(&Field::max, NAN, [](double x) { return x + std::abs(x) * slack; });
-  if (std::ranges::none_of(fields, [&](std::size_t i) { return transforms(all_[i]); })) return;
+  const auto any_field = [&](bool (*holds)(const Field&)) {
+    return std::ranges::any_of(fields, [&](std::size_t i) { return holds(all_[i]); });
+  };
+  if (any_field([](auto& own) { return !std::ranges::equal(own.min, own.max, std::less_equal()); }))
+    gaps_ = where(least > most, NAN, zeros_like(least));
+  const auto one_for_zero = [](double x) { return x == 0 ? 1 : x; };
+  if (any_field([](auto& own) { return !own.error_scale.empty(); })) {
+    const Tensor unit = joined_statistic(&Field::error_scale, 0, [](double x) { return x; });
+    loss_factor_ = where(unit == 0, 1, joined_statistic(&Field::scale, 1, one_for_zero) / unit);
+  }
+  if (!any_field(transforms)) return;
   shift_ = joined_statistic(&Field::shift, 0, [](double x) { return x; });
   scale_ = joined_statistic(&Field::scale, 1, [](double x) { return x; });
   input_divisor_ =
       joined_statistic(&Field::scale, 1, [](double x) { return x == 0 ? HUGE_VAL : x; });
-  target_divisor_ = joined_statistic(&Field::scale, 1, [](double x) { return x == 0 ? 1 : x; });
+  target_divisor_ = joined_statistic(&Field::scale, 1, one_for_zero);
 }
 
 Shape PortCodec::block_shape(std::size_t i) const {
@@ -246,7 +256,7 @@ Tensor PortCodec::normalized(const Tensor& joined, const Tensor& divisor, DType 
 Tensor PortCodec::encode_input(const Tensor& joined, DType weights, bool fills_gaps) const {
   Tensor values = normalized(joined, input_divisor_, port.dtype.value_or(weights));
   if (fills_gaps && is_floating(values.dtype())) values = where(isnan(values), 0, values);
-  return resized(values, port.shape, port.network_shape);
+  return in_network_shape(values);
 }
 
 std::pair<Tensor, Tensor> PortCodec::encode_target(const Tensor& joined, DType weights,
@@ -272,11 +282,26 @@ Tensor PortCodec::gather(std::span<const Tensor> outputs) const {
   return concat(rows, 1);
 }
 
+Tensor PortCodec::in_port_shape(const Tensor& gathered) const {
+  return resized(gathered, port.network_shape, port.shape);
+}
+
+Tensor PortCodec::in_network_shape(const Tensor& joined) const {
+  return resized(joined, port.shape, port.network_shape);
+}
+
+Tensor PortCodec::for_loss(const Tensor& values) const {
+  if (!loss_factor_.defined()) return values;
+  return in_network_shape(in_port_shape(values) *
+                          loss_factor_.to(values.dtype()).to(values.device()));
+}
+
 Tensor PortCodec::decode(const Tensor& gathered) const {
   if (has_classes()) return gathered;
-  const Tensor joined = resized(gathered, port.network_shape, port.shape);
-  if (!shift_.defined()) return joined;
-  return joined.to(DType::float64) * scale_.to(joined.device()) + shift_.to(joined.device());
+  Tensor joined = in_port_shape(gathered);
+  const Device device = joined.device();
+  if (shift_.defined()) joined = joined.to(DType::float64) * scale_.to(device) + shift_.to(device);
+  return gaps_.defined() ? joined + gaps_.to(joined.dtype()).to(device) : joined;
 }
 
 Tensor PortCodec::probabilities(const Tensor& scores) const {
@@ -286,7 +311,7 @@ Tensor PortCodec::probabilities(const Tensor& scores) const {
 
 Tensor PortCodec::errors(const Tensor& gathered, const Tensor& targets) const {
   const auto scaled = [&](const Tensor& values, const Tensor& scale) {
-    const Tensor joined = resized(values, port.network_shape, port.shape).to(DType::float64);
+    Tensor joined = in_port_shape(values).to(DType::float64);
     return scale.defined() ? joined * scale.to(joined.device()) : joined;
   };
   return scaled(gathered, scale_) - scaled(targets, target_divisor_);

@@ -27,6 +27,9 @@ class PortCodec {
   /// From a tensor for each of the port's fields, and back.
   Tensor join(const std::vector<Tensor>& values) const;
   std::vector<Tensor> separate(const Tensor& joined) const;
+  /// From samples in the network's shape to joined ones, and back.
+  Tensor in_port_shape(const Tensor& gathered) const;
+  Tensor in_network_shape(const Tensor& joined) const;
   /// As `require_valid`, for joined samples.
   void require_valid(const Tensor& joined, bool may_be_missing,
                      std::int64_t first_sample = 0) const;
@@ -40,7 +43,8 @@ class PortCodec {
   Tensor for_loss(const Tensor& values) const;
   /// The network's outputs that make up the port, as one tensor.
   Tensor gather(std::span<const Tensor> outputs) const;
-  /// From that to joined fields in their own units. The scores of classes stay as they are.
+  /// From that to joined fields in their own units, with NaN where training had no value. The
+  /// scores of classes stay as they are.
   Tensor decode(const Tensor& gathered) const;
   /// From those scores to probabilities.
   Tensor probabilities(const Tensor& scores) const;

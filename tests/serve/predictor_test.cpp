@@ -94,6 +94,7 @@ TEST_F(Closure, FourThreadsGetOneThreadsValuesAndLeaveTheModelAsItWas) {
   const Tensor y = expected(x), running_mean = network.buffer("1.running_mean");
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (int first = 0; first < 4; ++first) {
       threads.emplace_back([&, first] {
         for (int last = first + 1; last < 301; last += 23) {

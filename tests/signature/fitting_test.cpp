@@ -1,8 +1,7 @@
-#include <glia/data.hpp>
-#include <glia/nn.hpp>
-#include <glia/ops.hpp>
+#include <glia/glia.hpp>
 
 #include "support/expect.hpp"
+#include "support/scratch.hpp"
 
 #include <cmath>
 
@@ -81,6 +80,82 @@ TEST(Fitting, TheBoundsOfTheLastLayerHoldInTheUnitsOfTheData) {
   EXPECT_TRUE(fails([&] { ending_in(nn::Softplus(), -y); }, {"last layer", "'y'"}));
 }
 
+TEST(Fitting, TargetsBeyondTheReachOfTheLastLayerAreRefused) {
+  const Tensor y = tensor({-1.0, 0.0, 1.0});
+  EXPECT_TRUE(fails([&] { ending_in(nn::Tanh(), 30 * y); }, {"-1 to 1", "-30 to 30"}));
+  EXPECT_EQ(ending_in(nn::Tanh(), 30 * y, minmax).signature()->outputs[0].scale, std::vector{60.0});
+  const nn::Module model = ending_in(nn::Sigmoid(), 10 + 5 * y, minmax);
+  EXPECT_TRUE(
+      fails([&] { fit_signature(model, Dataset(y, 30 + 5 * y)); }, {"5 to 15", "25 to 35"}));
+}
+
+TEST(Fitting, TheLossCountsErrorsAgainstTheSpread) {
+  const Tensor y = 1e-6 * tensor({1.0, 3.0});
+  const Batch batch{{"x", tensor({0.0, 1.0})}, {"y", y}};
+  const auto expect_loss = [&](const nn::Module& model) {
+    const Tensor errors = flatten(Predictor(model)(batch["x"])) - y;
+    const auto expected = mean(square(errors / 1e-6)).item<double>();
+    EXPECT_NEAR(Trainer(model).evaluate(batch).loss / expected, 1, 1e-4);
+  };
+  for (const nn::Module& last :
+       std::vector<nn::Module>{nn::Identity(), nn::Softplus(), nn::Sigmoid()}) {
+    const nn::Module model = ending_in(last, y);
+    expect_loss(model);
+#ifdef GLIA_WITH_ONNX
+    const Scratch folder;
+    export_onnx(model, folder.path("model.onnx"));
+    expect_loss(load_model(folder.path("model.onnx")));
+#endif
+  }
+}
+
+TEST(Fitting, APositionWithoutAnyTargetIsPredictedAsMissing) {
+  const Tensor x = tensor({0.0, 1.0}), whole = tensor({1.0, 7.0, 2.0, 8.0}, {2, 2});
+  Signature signature = Signature::of({{"x", x}}, {{"y", whole}}, standard);
+  signature.missing = Signature::Missing::mask;
+  const nn::Module model =
+      fitted(nn::Linear(1, 2), signature, {{"x", x}, {"y", where(whole < 5, whole, NAN)}});
+  EXPECT_TRUE(holds(isnan(model(x)), {0, 1, 0, 1}));
+  EXPECT_TRUE(holds(isnan(Predictor(model)(x)), {0, 1, 0, 1}));
+  fit_signature(model, Dataset(x, whole));
+  EXPECT_TRUE(holds(isnan(model(x)), {0, 0, 0, 0}));
+}
+
+TEST(Fitting, SkipsMaskedTargetsAndKeepsAGivenTransform) {
+  const Tensor x = tensor({1.0, 2.0, 3.0, 4.0}), y = tensor({1.0, -99999.0, 3.0, 1e9});
+  Signature signature = Signature::of({{"x", x}}, {{"y", y}}, standard);
+  signature.inputs[0].shift = {105};
+  signature.inputs[0].scale = {3};
+  const auto found =
+      fitted(nn::Linear(1, 1), signature,
+             {{"x", x}, {"y", y}, {"mask", y > 0}, {"sample_weight", tensor({1.0, 1.0, 1.0, 0.0})}})
+          .signature();
+  EXPECT_EQ(found->outputs[0].shift, std::vector{2.0});
+  EXPECT_EQ(found->inputs[0].shift, std::vector{105.0});
+}
+
+TEST(Fitting, WholeNumbersAreRealsForALayerThatTakesThose) {
+  const Tensor year = tensor({1990, 2010}), count = tensor({0, 34});
+  const nn::Module model =
+      fitted(nn::Linear(1, 1), Signature::of({{"year", year}}, {{"count", count}}, standard),
+             {{"year", year}, {"count", count}});
+  EXPECT_EQ(model.signature()->inputs[0].shift, std::vector{2000.0});
+  EXPECT_EQ(model.signature()->outputs[0].shift, std::vector{17.0});
+}
+
+TEST(Fitting, ACallKeepsTheNetworksShapeAndTheTargetsPrecision) {
+  const Tensor x = tensor({0.0F, 30.0F}), time = x.to(DType::float64) + 1.7e9;
+  const nn::Module network = nn::Sequential{nn::Flatten(0), nn::Identity()};
+  const nn::Module model = fitted(network, Signature::of({{"x", x}}, {{"time", time}}, standard),
+                                  {{"x", x}, {"time", time}});
+  EXPECT_TRUE(near(model(x) - 1.7e9, x.to(DType::float64), 1e-6));
+}
+
+TEST(Fitting, OnePortHasTheFieldsInTheirOrder) {
+  const Signature signature{.inputs = {{"a"}, {"b"}}, .input_ports = {{{"b", "a"}}}};
+  EXPECT_TRUE(fails([&] { (void)nn::Linear(2, 1).with_signature(signature); }, {"'b', 'a'"}));
+}
+
 TEST(Fitting, AnAxisWhoseScaleChangesGetsItsOwnStatistics) {
   const Tensor noise = randn({64, 3}, DType::float64),
                humidity = noise * tensor({1e-2, 1e-5, 1e-8});
@@ -154,6 +229,8 @@ TEST(Fitting, ALossOnLogitsIsRefusedAfterProbabilities) {
   EXPECT_TRUE(fails([&] { sign(nn::Softmax(), 3, "cross_entropy"); }, {"logits", "softmax"}));
   EXPECT_TRUE(
       fails([&] { sign(nn::Sigmoid(), 1, "binary_cross_entropy_with_logits"); }, {"logits"}));
+  const nn::Lambda by_hand([](const Tensor& x) { return exp(x) / sum(exp(x), {1}, true); });
+  EXPECT_TRUE(fails([&] { sign(by_hand, 3, "cross_entropy"); }, {"logits"}));
   EXPECT_NO_THROW(sign(nn::LogSoftmax(), 3, "cross_entropy"));
 }
 

@@ -23,6 +23,9 @@ Signature in_own_units(const Signature& signature) {
   outer.missing = signature.missing == Missing::mask ? Missing::keep : signature.missing;
   for (std::vector<Field>* fields : {&outer.inputs, &outer.outputs}) {
     for (Field& field : *fields) {
+      // Fine-tuning then weighs the errors as training did.
+      if (fields == &outer.outputs && field.error_scale.empty() && transforms(field))
+        field.error_scale = field.scale;
       field.normalize = Normalization::none;
       field.shift = field.scale = {};
     }
@@ -47,13 +50,6 @@ void add_signature(File& file, Signature outer, DType weights) {
   }
   const Codec checked(std::move(outer));
   file.notes.emplace(io::signature_key, to_json(checked.signature.to_config()));
-}
-
-/// Whether float32 would resolve less than a 500th of the field's spread, or run out of range.
-bool needs_float64(const Field& field) {
-  return !std::ranges::equal(field.shift, field.scale, [](double shift, double scale) {
-    return scale == 0 || (std::abs(shift) <= 0x1p14 * scale && scale > 1e-30 && scale < 1e30);
-  });
 }
 
 /// A name for the rows and for each dynamic axis, and "" for the others.
