@@ -47,19 +47,17 @@ std::vector<Tensor> output_extremes(const Module& network,
   const Setting alone(&Settings::replicas, nullptr);
   const NoGrad no_history;
   std::vector<Tensor> outputs;
-  std::unordered_map<const ir::Value*, Tensor> constants;
+  std::unordered_map<const ir::Value*, Tensor> constants, factors;
   {
     ir::Trace trace;
     for (const TensorType& type : inputs)
       outputs.push_back(placeholder({type.shape, type.dtype, network.device()}));
     outputs = network.call(outputs);
-    const auto keep = [&](const Cell& cell) {
-      constants[&ir::Value::of(cell)] = ir::CellState::of(cell)->contents;
-    };
-    for (const auto& [name, buffer] : network.named_buffers()) keep(buffer);
-    // An imported graph has its constant factors among the parameters.
+    for (const auto& [name, buffer] : network.named_buffers())
+      constants[&ir::Value::of(buffer)] = ir::CellState::of(buffer)->contents;
     for (const Parameter& parameter : network.parameters()) {
-      if (parameter.type().shape.numel() == 1) keep(parameter);
+      if (parameter.type().shape.numel() == 1)
+        factors[&ir::Value::of(parameter)] = ir::CellState::of(parameter)->contents;
     }
   }
   if (std::ranges::all_of(outputs, ends_in_product)) return {};
@@ -71,6 +69,8 @@ std::vector<Tensor> output_extremes(const Module& network,
     const std::vector<Tensor> values = ir::evaluate(outputs, [&](const Tensor& x) {
       const ir::Value& value = ir::Value::of(x);
       if (constants.contains(&value)) return constants[&value];
+      // An imported graph has its constant factors among the parameters. A bias must also try 0.
+      if (factors.contains(&value) && round != 2) return factors[&value];
       const ir::Form form = ir::primitive(value.node->op).form;
       const bool is_source =
           form == ir::Form::input || form == ir::Form::product || form == ir::Form::host;

@@ -66,7 +66,9 @@ TEST(Fitting, ACompiledCallFollowsTheFit) {
 TEST(Fitting, TheBoundsOfTheLastLayerHoldInTheUnitsOfTheData) {
   const Tensor y = tensor({0.05, 0.5, 0.95}), far = tensor({-1e4, 1e4});
   const nn::Module squares = nn::Lambda([](const Tensor& x) { return x * x; });
-  for (const nn::Module& last : std::vector<nn::Module>{nn::Softplus(), nn::ReLU(), squares}) {
+  const nn::Module scaled = nn::Sequential{nn::Softplus(), nn::ScaleShift(1, {.shift = false})};
+  for (const nn::Module& last :
+       std::vector<nn::Module>{nn::Softplus(), nn::ReLU(), squares, scaled}) {
     EXPECT_EQ(ending_in(last, 1e-6 * y).signature()->outputs[0].shift, std::vector{0.0});
     EXPECT_LT(ending_in(last, 1e-6 * y).signature()->outputs[0].scale[0], 1e-6);
   }
@@ -194,7 +196,7 @@ TEST(Fitting, IndicesAreLeftAlone) {
   Signature signature = Signature::of({{"id", ids}}, {{"y", y}}, standard);
   signature.outputs[0].normalize = none;
   const nn::Module model = fitted(table, signature, {{"id", ids}, {"y", y}});
-  EXPECT_TRUE(near(model(ids), table(ids)));
+  EXPECT_TRUE(near(flatten(model(ids)), flatten(table(ids))));
   EXPECT_TRUE(fails(
       [&] {
         fitted(table, signature, {{"id", ids + 1}, {"y", y}});
