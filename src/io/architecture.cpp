@@ -4,34 +4,26 @@
 
 #include "core/fail.hpp"
 #include "nn/builtin.hpp"
-#include "signature/codec.hpp"
+#include "signature/fields.hpp"
 
 #include <algorithm>
 
 namespace glia::io {
 namespace {
 
-/// The type of the steps that stand for a child's signature, before and after the child.
-constexpr const char* normalising = "normalisation";
-
 /// Whether other layers may compute the same as this one, for all that its config says.
 bool is_opaque(const Config& layer) {
-  return layer.contains("graph") || (!nn::is_builtin(layer.type()) && layer.type() != normalising);
+  return layer.contains("graph") || !nn::is_builtin(layer.type());
 }
 
 /// Adds the layers that run one after another and that matter to an evaluation.
 void add_steps(const Config& layer, std::vector<Config>& steps) {
   const std::string type = layer.type();
-  const Config* signature = layer.find("signature");
-  const bool normalises =
-      signature != nullptr && !have_same_transforms(Signature::from_config(*signature), {});
-  if (normalises) steps.push_back({{"type", normalising}, {"signature", *signature}});
   if (type == "sequential" || type == "recompute") {
     for (const Config& inner : layer["layers"].items()) add_steps(inner, steps);
   } else if (type != "dropout" && type != "identity") {
     steps.push_back(without_keys(layer, {"name", "signature"}));
   }
-  if (normalises) steps.push_back({{"type", normalising}});
 }
 
 /// A window has the same sizes whether they are given once or for each axis.
@@ -64,11 +56,6 @@ std::string compare_option(const std::string& type, const std::string& key, cons
   const bool is_for_training =
       key.ends_with("dropout") || key == "momentum" || key == "padding_idx";
   if (stored == own || is_for_training) return {};
-  if (key == "signature") {
-    const bool are_alike =
-        have_same_transforms(Signature::from_config(stored), Signature::from_config(own));
-    return are_alike ? "" : "a module in the file has another normalisation than in the model";
-  }
   if (key == "layers" && nn::is_builtin(type) && stored != Config() && own != Config()) {
     return compare_layer_lists(type, stored.items(), own.items());
   }

@@ -26,7 +26,7 @@ constexpr std::string_view training_prefix = "train/";
 TensorMap under(std::string_view prefix, const TensorMap& tensors);
 void add_under(std::string_view prefix, const TensorMap& added, TensorMap& tensors);
 
-/// `config` is a module's. Its signature, if it has one, is stored apart from the architecture.
+/// `config` is a module's. Its signature, if it has one, is stored in place of the state's own.
 Archive model_archive(const Config& config, const nn::State& state);
 void store_signature(Archive& archive, const Signature& signature);
 
@@ -49,8 +49,11 @@ bool was_format_1(const Archive& archive);
 Config stored_config(const Archive& archive, std::string_view name, const std::string& path);
 std::optional<Signature> stored_signature(const Archive& archive, const std::string& path);
 nn::Named<std::string> stored_ties(const Archive& archive, const std::string& path);
+/// Those of the model's descendants, by path.
+nn::Named<std::shared_ptr<const Signature>> child_signatures(const Archive& archive,
+                                                             const std::string& path);
 
-/// Refuses a stored architecture that would evaluate differently. Leaves signatures to the caller.
+/// As `load`, but it leaves the signature of the whole model to the caller.
 void load_weights(const nn::Module& model, const Archive& archive, const std::string& path);
 /// In evaluation mode, and with its signature.
 nn::Module restore_model(const Archive& archive, const std::string& path);

@@ -6,30 +6,39 @@
 #include "io/blame.hpp"
 #include "io/formats.hpp"
 #include "io/model_archive.hpp"
-#include "signature/codec.hpp"
+#include "nn/signed.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 namespace glia {
 namespace {
 
 constexpr std::string_view ties_key = "glia.ties";
+constexpr std::string_view children_key = "glia.child_signatures";
 
 Archive weights_archive(const nn::State& state) {
   Archive archive{state.tensors};
   Config ties;
   for (const auto& [name, source] : state.ties) ties.set(name, source);
   if (!state.ties.empty()) archive.set_text(ties_key, to_json(ties));
+  Config children;
+  for (const auto& [path, signature] : state.signatures) {
+    if (path.empty()) io::store_signature(archive, *signature);
+    if (!path.empty()) children.set(path, signature->to_config());
+  }
+  if (children != Config()) archive.set_text(children_key, to_json(children));
   return archive;
 }
 
-nn::State model_state(const Archive& archive, const std::string& path) {
+nn::State network_state(const Archive& archive, const std::string& path) {
   nn::State state;
   for (const auto& [name, tensor] : archive.tensors) {
     if (name.starts_with(io::optimizer_prefix) || name.starts_with(io::training_prefix)) continue;
     state.tensors.set(name, tensor);
   }
   state.ties = io::stored_ties(archive, path);
+  state.signatures = io::child_signatures(archive, path);
   // Python's `safetensors.torch.save_model` notes each tie as a text of its own.
   for (const auto& [name, text] : archive.texts) {
     if (name.find('.') != std::string::npos && state.tensors.contains(text)) {
@@ -39,52 +48,45 @@ nn::State model_state(const Archive& archive, const std::string& path) {
   return state;
 }
 
-/// Each port's fields, and the shape in which the network has them.
-std::string describe_ports(const Side& side) {
-  std::string text;
-  for (const PortCodec& each : side.ports) {
-    text += fmt::format("{}{} as {}", text.empty() ? "" : " and ", quoted_list(each.port.fields),
-                        each.port.network_shape);
-  }
-  return text;
+nn::State model_state(const Archive& archive, const std::string& path) {
+  nn::State state = network_state(archive, path);
+  if (std::optional<Signature> signature = io::stored_signature(archive, path))
+    state.signatures.emplace_back("", std::make_shared<const Signature>(std::move(*signature)));
+  return state;
 }
 
-void require_same_fields(const Side& stored, const Side& own) {
-  const auto are_alike = [](const PortCodec& a, const PortCodec& b) {
-    return a.port.fields == b.port.fields && a.port.network_shape == b.port.network_shape;
-  };
-  if (!std::ranges::equal(stored.ports, own.ports, are_alike)) {
-    fail<InputError>("the file has the {}s {}, but the model has {}", own.role,
-                     describe_ports(stored), describe_ports(own));
-  }
-  for (std::size_t i = 0; i < own.fields.size(); ++i) {
-    const Field &a = stored.fields[i], &b = own.fields[i];
-    if (a.name == b.name && a.shape == b.shape) continue;
-    fail<InputError>("the file has the {} '{}' {} where the model has '{}' {}", own.role, a.name,
-                     a.shape, b.name, b.shape);
+/// In a whole model's file, a module without a signature worked on the data as they were.
+void require_no_new_normalization(const nn::Module& model, const nn::State& state) {
+  for (const auto& [path, module] : model.named_modules()) {
+    const auto is_own = [&own = path](const auto& stored) { return stored.first == own; };
+    if (!module.signature() || std::ranges::any_of(state.signatures, is_own)) continue;
+    const Codec& codec = nn::codec_of(module);
+    if (codec.is_fitted() &&
+        have_same_transforms(codec.signature, {.missing = codec.signature.missing})) {
+      continue;
+    }
+    fail<InputError>(
+        "these weights work on values as they are, but the signature of {} normalises them. Use "
+        "load_model. To take them all the same, load a file from save_weights",
+        path.empty() ? "the model" : fmt::format("the module '{}'", path));
   }
 }
 
-/// The stored signature, if it is to replace the model's. Weights are right only with the
-/// transforms that they were trained with.
-std::optional<Signature> signature_for(const nn::Module& model, const Archive& archive,
-                                       const std::string& path) {
-  std::optional<Signature> stored = io::stored_signature(archive, path);
-  if (!stored) return {};
-  if (const detail::SignatureSlot* slot = model.signature_slot()) {
-    io::blaming(path, [&] {
-      const Codec codec(*stored);
-      require_same_fields(codec.inputs, slot->codec->inputs);
-      require_same_fields(codec.outputs, slot->codec->outputs);
-    });
-    return stored;
-  }
-  if (have_same_transforms(*stored, {})) return {};
-  fail<InputError>(
-      "{}: these weights work on normalised values, and the model has no signature to normalise "
-      "them. Use load_model, or give the model the same fields with `with_signature`. For the "
-      "weights alone, call model.load_state(load_model(path).state())",
-      path);
+void assign_state(const nn::Module& model, const nn::State& state, const Archive& archive,
+                  const std::string& path) {
+  io::blaming(path, [&] {
+    const Config stored = io::stored_config(archive, io::architecture_key, path);
+    if (stored == Config()) return model.load_state(state);
+    require_no_new_normalization(model, state);
+    const std::string difference = io::find_difference(stored, model.without_signature().config());
+    if (difference.empty()) return model.load_state(state);
+    // A list of the weights that do not fit says more.
+    model.clone().load_state(state);
+    fail<InputError>(
+        "{}, so the weights would give other results. To take them all the same, load a file "
+        "from save_weights",
+        difference);
+  });
 }
 
 }  // namespace
@@ -118,6 +120,15 @@ std::optional<Signature> io::stored_signature(const Archive& archive, const std:
   if (archive.find_text(signature_key) == nullptr) return {};
   return blaming(
       path, [&] { return Signature::from_config(stored_config(archive, signature_key, path)); });
+}
+
+nn::Named<std::shared_ptr<const Signature>> io::child_signatures(const Archive& archive,
+                                                                 const std::string& path) {
+  nn::Named<std::shared_ptr<const Signature>> signatures;
+  const Config table = stored_config(archive, children_key, path);
+  for (const std::string& name : table.keys())
+    signatures.emplace_back(name, std::make_shared<Signature>(Signature::from_config(table[name])));
+  return signatures;
 }
 
 void io::store_signature(Archive& archive, const Signature& signature) {
@@ -155,19 +166,7 @@ Archive io::read_model_archive(const std::string& path) {
 }
 
 void io::load_weights(const nn::Module& model, const Archive& archive, const std::string& path) {
-  blaming(path, [&] {
-    const nn::State state = model_state(archive, path);
-    const Config stored = stored_config(archive, architecture_key, path);
-    const std::string difference =
-        stored == Config() ? "" : find_difference(stored, model.without_signature().config());
-    if (difference.empty()) return model.load_state(state);
-    // A list of the weights that do not fit says more.
-    model.clone().load_state(state);
-    fail<InputError>(
-        "{}, so the weights would give other results. To take them all the same, load a file "
-        "from save_weights",
-        difference);
-  });
+  assign_state(model.without_signature(), network_state(archive, path), archive, path);
 }
 
 nn::Module io::restore_model(const Archive& archive, const std::string& path) {
@@ -177,11 +176,8 @@ nn::Module io::restore_model(const Archive& archive, const std::string& path) {
         "{}: the file holds no architecture; describe the model, and load the weights into it",
         path);
   }
-  const std::optional<Signature> signature = stored_signature(archive, path);
-  nn::Module model = blaming(path, [&] {
-    const nn::Module network = nn::restore_module(config, model_state(archive, path));
-    return signature ? network.with_signature(*signature) : network;
-  });
+  nn::Module model =
+      blaming(path, [&] { return nn::restore_module(config, model_state(archive, path)); });
   model.eval();
   return model;
 }
@@ -198,16 +194,12 @@ void save(const nn::Module& model, const optim::Optimizer& optimizer, const std:
 }
 
 void save_weights(const nn::Module& model, const std::string& path) {
-  Archive archive = weights_archive(model.state());
-  if (const auto signature = model.signature()) io::store_signature(archive, *signature);
-  save(archive, path);
+  save(weights_archive(model.state()), path);
 }
 
 void load(const nn::Module& model, const std::string& path) {
   const Archive archive = io::read_model_archive(path);
-  const std::optional<Signature> signature = signature_for(model, archive, path);
-  io::load_weights(model, archive, path);
-  if (signature) model.signature_slot()->replace(*signature);
+  assign_state(model, model_state(archive, path), archive, path);
 }
 
 void load(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path) {
@@ -218,12 +210,11 @@ void load(const nn::Module& model, const optim::Optimizer& optimizer, const std:
     fail<InputError>("{}: the file holds the state of {}, not of {}", path, saved.type(),
                      optimizer.type());
   }
-  const std::optional<Signature> signature = signature_for(model, archive, path);
   const nn::State before = [&] {
     const nn::Deferred weights_may_be_absent;
     return model.state();
   }();
-  io::load_weights(model, archive, path);
+  assign_state(model, model_state(archive, path), archive, path);
   try {
     io::blaming(path,
                 [&] { optimizer.load_state(io::under(io::optimizer_prefix, archive.tensors)); });
@@ -232,7 +223,6 @@ void load(const nn::Module& model, const optim::Optimizer& optimizer, const std:
     model.load_state(before);
     throw;
   }
-  if (signature) model.signature_slot()->replace(*signature);
 }
 
 nn::Module load_model(const std::string& path) {

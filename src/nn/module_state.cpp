@@ -9,11 +9,12 @@
 #include "ir/trace.hpp"
 #include "nn/signed.hpp"
 #include "nn/walk.hpp"
+#include "signature/match.hpp"
 
 #include <unordered_map>
 #include <unordered_set>
 
-// A module's parameters and buffers.
+// A module's parameters and buffers, and the signatures that give them their meaning.
 namespace glia::nn {
 namespace {
 
@@ -68,6 +69,55 @@ void rebind(const Named<Kind*>& own, const std::string& prefix, std::string_view
             const Named<Kind>& all, std::string_view source) {
   for (const auto& [name, cell] : own) {
     if (join_path(prefix, name) == path) *cell = find_named(all, source, "cell of that kind");
+  }
+}
+
+/// Each port's fields, and the shape in which the network has them.
+std::string describe_ports(const Side& side) {
+  std::string text;
+  for (const PortCodec& each : side.ports) {
+    text += fmt::format("{}{} as {}", text.empty() ? "" : " and ", quoted_list(each.port.fields),
+                        each.port.network_shape);
+  }
+  return text;
+}
+
+void require_same_fields(const Side& stored, const Side& own, const std::string& owner) {
+  const auto are_alike = [](const PortCodec& a, const PortCodec& b) {
+    return a.port.fields == b.port.fields && a.port.network_shape == b.port.network_shape;
+  };
+  if (!std::ranges::equal(stored.ports, own.ports, are_alike)) {
+    fail<InputError>("the weights are for the {}s {}, but {} has {}", own.role,
+                     describe_ports(stored), owner, describe_ports(own));
+  }
+  for (std::size_t i = 0; i < own.fields.size(); ++i) {
+    const Field &a = stored.fields[i], &b = own.fields[i];
+    if (a.name != b.name || a.shape != b.shape) {
+      fail<InputError>("the weights are for the {} '{}' {} where {} has '{}' {}", own.role, a.name,
+                       a.shape, owner, b.name, b.shape);
+    }
+    if (!a.classes.empty() && !b.classes.empty() && a.classes != b.classes) {
+      fail<InputError>("the weights are for the classes {} in '{}', but {} has {}",
+                       quoted_list(a.classes), a.name, owner, quoted_list(b.classes));
+    }
+    require_match(b, a, fmt::format("the weights' '{}'", a.name), owner);
+  }
+}
+
+/// `slot` is that of the module at `path`, or null if it has none.
+void require_adoptable(const Signature& stored, const detail::SignatureSlot* slot,
+                       const std::string& path) {
+  const std::string owner = path.empty() ? "the model" : fmt::format("the module '{}'", path);
+  if (slot != nullptr) {
+    const Codec codec(stored);
+    require_same_fields(codec.inputs, slot->codec->inputs, owner);
+    require_same_fields(codec.outputs, slot->codec->outputs, owner);
+  } else if (!have_same_transforms(stored, {})) {
+    fail<InputError>(
+        "these weights work on normalised values, and {} has no signature to normalise them. Use "
+        "load_model, or give it the same fields with `with_signature`. For the weights alone, "
+        "clear the `signatures` of the source's `state()`, and pass that to `load_state`",
+        owner);
   }
 }
 
@@ -154,6 +204,9 @@ State Module::state() const {
       state.tensors.set(path, cell.value());
     }
   }
+  Walk::visit(*this, [&](const std::string& path, const Module& module, const Members&) {
+    if (module.signature_) state.signatures.emplace_back(path, module.signature());
+  });
   return state;
 }
 
@@ -163,7 +216,19 @@ void Module::load_state(const State& state) const {
     const Tensor* tensor = state.tensors.find(source);
     if (tensor != nullptr && !tensors.contains(path)) tensors.set(path, *tensor);
   }
+  std::unordered_map<std::string, detail::SignatureSlot*> slots;
+  Walk::visit(*this, [&](const std::string& path, const Module& module, const Members&) {
+    slots[path] = module.signature_slot();
+  });
+  std::vector<std::pair<detail::SignatureSlot*, const Signature*>> adopted;
+  for (const auto& [path, signature] : state.signatures) {
+    detail::SignatureSlot* slot = slots[path];
+    if (!signature || (slot != nullptr && signature.get() == &slot->codec->signature)) continue;
+    require_adoptable(*signature, slot, path);
+    if (slot != nullptr) adopted.emplace_back(slot, signature.get());
+  }
   assign_all(Walk::cells(*this), tensors, "model");
+  for (const auto& [slot, signature] : adopted) slot->replace(*signature);
 }
 
 DType dtype_of_weights(const Module& model) {

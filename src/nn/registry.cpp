@@ -89,6 +89,11 @@ void require_registered(const Config& config) {
     for (const Config& layer : layers->items()) require_registered(layer);
   }
   if (std::ranges::count(module_types(), config.type()) > 0) return;
+  if (config.type() == "lambda") {
+    fail<InputError>(
+        "the model has a Lambda, whose function a file cannot hold. Build the model and `load` the "
+        "weights into it, or use a class of your own in its place and call nn::register_module");
+  }
   fail<InputError>(
       "the model has a module of the type '{}', which this program does not know. Call "
       "nn::register_module for it first, or `load` the weights into the model. Other programs can "
@@ -173,8 +178,13 @@ Module restore_module(const Config& config, const State& state) {
   };
   take_dtypes(module.named_parameters());
   take_dtypes(module.named_buffers());
-  module.load_state(state);
-  return module;
+  State rest = state;
+  std::shared_ptr<const Signature> whole;
+  for (auto& [path, signature] : rest.signatures) {
+    if (path.empty() && !module.signature()) whole.swap(signature);
+  }
+  module.load_state(rest);
+  return whole ? module.with_signature(*whole) : module;
 }
 
 bool is_builtin(const std::string& type) { return Registry::instance().is_builtin(type); }

@@ -64,7 +64,7 @@ Callback keep_best() {
   const auto restore = [best](Progress& progress) {
     // After a resume, `best` has the weights of all stages of a pipeline.
     const TensorMap weights = std::exchange(*best, {});
-    if (!weights.empty()) load_own_weights(progress.model, weights);
+    if (!weights.empty()) load_own_weights(progress.model, {weights});
   };
   return {
       .on_epoch = note,

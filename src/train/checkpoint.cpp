@@ -203,7 +203,7 @@ bool Checkpoint::load(const optim::RunLength& length, Position& position, Histor
     }
     adopt_signature(archive);
     if (role_.pipeline != nullptr) {
-      load_own_weights(role_.model, archive.tensors);
+      load_own_weights(role_.model, {archive.tensors, {}, io::child_signatures(archive, path)});
     } else {
       io::load_weights(role_.model, archive, path);
     }
@@ -238,7 +238,7 @@ void adopt_training(const nn::Module& model, const Archive& archive, const std::
     signature.training.set("frozen", identity["frozen parameters"]);
     for (const char* key : {"clip_norm", "precision"}) signature.training.set(key, options[key]);
     // A stored signature has its own losses.
-    if (archive.find_text(io::signature_key) == nullptr && options["loss"] != "an objective") {
+    if (archive.find_text(io::signature_key) == nullptr) {
       for (Field& field : signature.outputs) field.loss = options["loss"];
     }
   }

@@ -14,6 +14,9 @@
 namespace glia {
 namespace {
 
+/// What stands for an objective where a loss is recorded.
+constexpr const char* objective_name = "an objective";
+
 /// Of "targets", "targets_1" and so on. The first counts even if it is missing.
 std::size_t count_numbered(const Batch& batch, std::string_view stem) {
   std::size_t count = 1;
@@ -31,24 +34,31 @@ bool is_on_logits(Meaning meaning) {
 
 nn::Loss loss_of(const PortCodec& port) try {
   const Config& own = port.field().loss;
+  if (own != Config() && own.type() == objective_name)
+    fail<InputError>("the model was trained on an objective");
   return nn::make_loss(own != Config() ? own : nn::usual_loss(port.port));
 } catch (const InputError& error) {
-  fail<InputError>("the loss of '{}' cannot be made again ({}); give one in the options",
-                   port.field().name, error.what());
+  fail<InputError>(
+      "the loss of '{}' cannot be made again ({}); give a loss or an objective in the options",
+      port.field().name, error.what());
 }
 
 /// Predictions go by the port's meaning, so a loss that teaches another would spoil them.
-void require_suitable(const nn::Loss& loss, const PortCodec& port) {
+void require_suitable(const nn::Loss& loss, const PortCodec& port, const nn::Module& model) {
   const Meaning taught = nn::meaning_of(loss.config()), meant = port.port.meaning;
   if (is_on_logits(taught) && port.has_classes() && !is_on_logits(meant)) {
-    nn::fail_on_probabilities(loss.type());
+    if (model.type() != "onnx") nn::fail_on_probabilities(loss.type());
+    fail<InputError>(
+        "this ONNX model gives probabilities, and {} takes logits; fine-tune the model that it was "
+        "exported from",
+        loss.type());
   }
   const std::int64_t dim = loss.config().get<std::int64_t>("dim", 1);
   const std::int64_t axis = dim < 0 ? dim + std::ssize(port.port.network_shape) + 1 : dim;
-  const bool is_plain = loss.type() == "mse" || loss.type() == "l1" || loss.type() == "huber";
-  const bool suits = taught == Meaning::values ? !(is_plain && is_on_logits(meant))
-                                               : taught == meant && (!port.has_class_axis() ||
-                                                                     axis == port.port.class_axis);
+  const bool suits =
+      taught == Meaning::values
+          ? !(is_distance(loss.config()) && is_on_logits(meant))
+          : taught == meant && (!port.has_class_axis() || axis == port.port.class_axis);
   if (suits || loss.config() == port.field().loss) return;
   fail<InputError>(
       "the signature has '{}' as {}, which the loss {} does not suit; give that field the "
@@ -73,14 +83,29 @@ void add_keys(const Batch& batch, const Side& side, std::string_view stem, const
 }
 
 /// A mask in the shape of the user's targets goes with them into the network's. Then it is joined
-/// with the one for their gaps.
-Tensor encode_mask(Tensor mask, const Tensor& targets, const Tensor& gaps, const PortCodec& port) {
+/// with the one that they have so far.
+Tensor encode_mask(Tensor mask, const Tensor& targets, Tensor other, const PortCodec& port) {
   if (mask.rank() > 1 && !port.has_class_axis() && mask.size(0) == targets.size(0) &&
       without_unit_axes(mask.shape()) == without_unit_axes(targets.shape())) {
     mask = reshape(mask, targets.shape());
   }
-  while (gaps.defined() && mask.rank() < gaps.rank()) mask = unsqueeze(mask, -1);
-  return gaps.defined() ? logical_and(mask, gaps) : mask;
+  if (!other.defined()) return mask;
+  while (mask.rank() < other.rank()) mask = unsqueeze(mask, -1);
+  while (other.rank() < mask.rank()) other = unsqueeze(other, -1);
+  return logical_and(mask, other);
+}
+
+/// For each port, true where the batch's masks and weights leave a target out. None without those.
+std::vector<Tensor> left_out_in(Batch batch, const Codec& codec,
+                                const std::vector<Tensor>& targets) {
+  bool has_any = batch.contains("sample_weight");
+  for (std::size_t i = 0; i < targets.size(); ++i) has_any |= batch.contains(numbered("mask", i));
+  if (!has_any) return {};
+  for (std::size_t i = 0; i < targets.size(); ++i)
+    batch.set(numbered("targets", i), zeros_like(targets[i]));
+  std::vector<Tensor> marks = codec.counted_targets_in(batch);
+  for (Tensor& mark : marks) mark = mark != 0;
+  return marks;
 }
 
 }  // namespace
@@ -93,12 +118,13 @@ Criterion::Criterion(const Role& role, const TrainOptions& options, const Encode
     return;
   }
   for (const PortCodec& port : codec()->outputs.ports) {
-    require_suitable(losses_.emplace_back(options.loss ? *options.loss : loss_of(port)), port);
+    require_suitable(losses_.emplace_back(options.loss ? *options.loss : loss_of(port)), port,
+                     role.model);
   }
 }
 
 Config Criterion::describe() const {
-  if (losses_.size() < 2) return losses_.empty() ? "an objective" : losses_[0].config();
+  if (losses_.size() < 2) return losses_.empty() ? objective_name : losses_[0].config();
   Config all;
   for (std::size_t i = 0; i < losses_.size(); ++i) all.set(output_name(i), losses_[i].config());
   return all;
@@ -107,6 +133,12 @@ Config Criterion::describe() const {
 void Criterion::record(const optim::Optimizer& optimizer) const {
   if (codec() == nullptr) return;
   Signature signature = codec()->signature;
+  for (Field& field : signature.outputs) {
+    if (!options_.objective) break;
+    const std::int64_t ignored = ignored_label(field);
+    field.loss = {{"type", objective_name}};
+    if (field.kind == Kind::label) field.loss.set("ignore_index", ignored);
+  }
   for (std::size_t i = 0; options_.loss && i < losses_.size(); ++i) {
     for (const std::size_t position : codec()->outputs.ports[i].fields) {
       signature.outputs[position].loss = losses_[i].config();
@@ -118,6 +150,8 @@ void Criterion::record(const optim::Optimizer& optimizer) const {
       {"precision", name_of(options_.precision.value_or(PrecisionScope::current()))},
       {"frozen", frozen_parameters(role_)}};
   if (optimizer.state().contains("lr.1")) signature.training.set("has_groups", true);
+  if (codec()->signature.training.contains(first_step_key))
+    signature.training.set(first_step_key, true);
   role_.signature->replace(std::move(signature));
 }
 
@@ -155,26 +189,45 @@ Batch Criterion::weights_in(const Batch& batch) const {
   return weights;
 }
 
+Criterion::Tensors Criterion::checked(const Side& side, const Batch& batch,
+                                      std::int64_t first_sample) const {
+  const Codec& own = *codec();
+  Tensors joined, left_out;
+  try {
+    joined = &side == &own.inputs ? own.inputs_in(batch) : own.targets_in(batch);
+    if (&side == &own.outputs) left_out = left_out_in(batch, own, joined);
+  } catch (const InputError& error) {
+    // An objective may do without a side, and may mean something else by "mask".
+    if (!options_.objective) throw;
+    const auto is_unfitted = [](const Field& field) {
+      return field.normalize != Normalization::none && field.shift.empty();
+    };
+    if (joined.empty() && std::ranges::any_of(side.fields, is_unfitted)) {
+      fail<InputError>(
+          "{}. Fitting the signature needs the {}s even with an objective; add them, or give those "
+          "fields a shift and a scale, or no normalisation",
+          error.what(), side.role);
+    }
+  }
+  for (std::size_t i = 0; i < joined.size(); ++i) {
+    const Tensor values = left_out.empty() ? joined[i] : where(left_out[i], 0, joined[i]);
+    try {
+      side.ports[i].require_valid(values, own.may_lack_inputs() || options_.objective,
+                                  first_sample);
+    } catch (const InputError& error) {
+      if (own.signature.missing != Missing::drop) throw;
+      side.ports[i].require_valid(values, /*may_be_missing=*/true, first_sample);
+      fail<InputError>("{}; only a job drops such samples, so leave them out of the data",
+                       error.what());
+    }
+  }
+  return left_out.empty() ? joined : own.counted_targets_in(batch);
+}
+
 Criterion::Samples Criterion::samples_in(const Batch& batch, std::int64_t first_sample) const {
   if (!options_.objective) weights_in(batch);
-  const Codec& own = *codec();
-  const auto checked = [&](const Side& side, Tensors (Codec::*find)(const Batch&) const) {
-    Tensors joined;
-    try {
-      joined = (own.*find)(batch);
-    } catch (const InputError&) {
-      const auto is_unfitted = [](const Field& field) {
-        return field.normalize != Normalization::none && field.shift.empty();
-      };
-      if (!options_.objective || std::ranges::any_of(side.fields, is_unfitted)) throw;
-    }
-    for (std::size_t i = 0; i < joined.size(); ++i) {
-      side.ports[i].require_valid(joined[i], own.may_lack_inputs() || options_.objective,
-                                  first_sample);
-    }
-    return joined;
-  };
-  return {checked(own.inputs, &Codec::inputs_in), checked(own.outputs, &Codec::targets_in)};
+  return {checked(codec()->inputs, batch, first_sample),
+          checked(codec()->outputs, batch, first_sample)};
 }
 
 void Criterion::require_logits(Tensors inputs) const {
@@ -201,9 +254,13 @@ Batch Criterion::encode(const Batch& batch) const {
   if (weights.contains("sample_weight")) encoded.set("sample_weight", weights["sample_weight"]);
   for (std::size_t i = 0; i < own.outputs.ports.size(); ++i) {
     const std::string key = numbered("mask", i);
-    if (!weights.contains(key)) continue;
-    encoded.set(key, encode_mask(weights[key], encoded[numbered("targets", i)],
-                                 if_present(encoded, key), own.outputs.ports[i]));
+    const auto add_mask = [&](const Tensor& mask) {
+      encoded.set(key, encode_mask(mask, encoded[numbered("targets", i)], if_present(encoded, key),
+                                   own.outputs.ports[i]));
+    };
+    if (weights.contains(key)) add_mask(weights[key]);
+    // The target of such a sample may be NaN, which no weight of 0 would cancel.
+    if (weights.contains("sample_weight")) add_mask(weights["sample_weight"] != 0);
   }
   return encoded;
 }
@@ -235,9 +292,13 @@ nn::Named<nn::LossTerm> Criterion::terms(const Tensors& outputs, const Batch& en
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const LossOptions weights{.sample_weight = if_present(encoded, "sample_weight"),
                               .mask = if_present(encoded, numbered("mask", i))};
-    all.emplace_back(
-        ports.size() == 1 ? "" : output_name(i),
-        losses_[i % losses_.size()].term(ports[i], encoded[numbered("targets", i)], weights));
+    const nn::Loss& loss = losses_[i % losses_.size()];
+    const auto scaled = [&](const Tensor& x) {
+      const bool is_scaled = codec() != nullptr && is_distance(loss.config());
+      return is_scaled ? codec()->outputs.ports[i].for_loss(x) : x;
+    };
+    all.emplace_back(ports.size() == 1 ? "" : output_name(i),
+                     loss.term(scaled(ports[i]), scaled(encoded[numbered("targets", i)]), weights));
   }
   return all;
 }

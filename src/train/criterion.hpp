@@ -6,12 +6,15 @@
 
 namespace glia {
 
+/// Marks a signature's `training` if its scales are only those of a trainer's first batch.
+constexpr const char* first_step_key = "has_scales_of_first_step";
+
 /// How a batch is held against a model: what its network gets, and what its outputs cost.
 class Criterion {
  public:
   using Tensors = std::vector<Tensor>;
 
-  /// A tensor for each port, in the data's own units.
+  /// A tensor for each port, in the data's own units. A target that does not count is NaN.
   struct Samples {
     Tensors inputs, targets;
   };
@@ -46,6 +49,8 @@ class Criterion {
  private:
   /// The weights and the masks. Throws for a key that means nothing, or for uneven rows.
   Batch weights_in(const Batch& batch) const;
+  /// What `samples_in` gives for one side of the signature.
+  Tensors checked(const Side& side, const Batch& batch, std::int64_t first_sample) const;
   Tensors by_port(const Tensors& outputs, const Batch& encoded) const;
   std::string output_name(std::size_t port) const;
 

@@ -17,7 +17,11 @@ Config describe_fields(const Signature* signature) {
   if (signature == nullptr) return {};
   const auto describe = [](const std::vector<Field>& fields, const std::vector<Port>& ports) {
     Config side;
-    for (const Field& field : fields) side.set(field.name, field.shape);
+    for (const Field& field : fields) {
+      side.set(field.name, field.shape);
+      if (!field.units.empty()) side.set("units of " + field.name, field.units);
+      if (!field.classes.empty()) side.set("classes of " + field.name, text_list(field.classes));
+    }
     for (const Port& port : ports) side.set("port " + port.name, text_list(port.fields));
     return side;
   };
@@ -34,8 +38,12 @@ std::string describe_model(const nn::Module& model) {
   for (const auto& [path, buffer] : model.named_buffers()) {
     lines += fmt::format("{}: {}\n", path, on_any_rank(buffer.type()));
   }
-  return fmt::format("{}{}\n{}\n", lines, to_string(model.without_signature().config()),
-                     to_string(describe_fields(model.signature().get())));
+  lines += to_string(model.without_signature().config()) + '\n';
+  for (const auto& [path, module] : model.named_modules()) {
+    if (const auto signature = module.signature())
+      lines += fmt::format("{} {}\n", path, to_string(describe_fields(signature.get())));
+  }
+  return lines;
 }
 
 void share_fault(const Communicator& ranks, const std::string& own) {
@@ -68,7 +76,8 @@ void replicate(const Communicator& world, const Communicator& replicas, const nn
   const std::vector<Parameter> parameters = model.parameters();
   broadcast_cells(replicas, {parameters.begin(), parameters.end()});
   broadcast_cells(replicas, buffers_of(model));
-  broadcast_signature(replicas, model.signature_slot());
+  for (const auto& [path, module] : model.named_modules())
+    broadcast_signature(replicas, module.signature_slot());
 }
 
 DataParallel::DataParallel(const nn::Module& model, const Communicator& ranks) {

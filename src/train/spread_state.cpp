@@ -112,10 +112,15 @@ void load_own_state(const Role& role, const optim::Optimizer& optimizer, const T
   optimizer.load_state(own);
 }
 
-void load_own_weights(const nn::Module& model, const TensorMap& whole) {
+void load_own_weights(const nn::Module& model, const nn::State& whole) {
   nn::State own = model.state();
   for (const std::string& name : own.tensors.names()) {
-    own.tensors.set(name, stored_tensor(whole, name));
+    own.tensors.set(name, stored_tensor(whole.tensors, name));
+  }
+  for (auto& [path, signature] : own.signatures) {
+    for (const auto& stored : whole.signatures) {
+      if (stored.first == path) signature = stored.second;
+    }
   }
   model.load_state(own);
 }

@@ -16,6 +16,6 @@ Config frozen_parameters(const Role& role);
 TensorMap gather_optimizer_state(const Role& role, const optim::Optimizer& optimizer);
 /// Every rank needs the whole for these two, and takes what is its own.
 void load_own_state(const Role& role, const optim::Optimizer& optimizer, const TensorMap& whole);
-void load_own_weights(const nn::Module& model, const TensorMap& whole);
+void load_own_weights(const nn::Module& model, const nn::State& whole);
 
 }  // namespace glia

@@ -140,7 +140,9 @@ class Loop {
     if (role_.signature == nullptr || criterion_.is_encoded() || role_.pipeline != nullptr) return;
     io::blaming("the validation data", [&] { survey(options_.validation); });
     const Survey seen = io::blaming("the training data", [&] { return survey(data_); });
-    criterion_.codec()->is_fitted() ? seen.widen() : seen.fit();
+    if (!criterion_.codec()->is_fitted()) return seen.fit();
+    seen.require_reachable();
+    seen.widen();
   }
 
   /// Schedules are functions, so only their results can be compared.

@@ -10,6 +10,7 @@
 #include "train/checkpoint.hpp"
 
 #include <glia/ops.hpp>
+#include <glia/text.hpp>
 
 #include <cmath>
 #include <numeric>
@@ -40,6 +41,34 @@ bool is_normalized(const Field& field) { return field.normalize != Normalization
 
 bool is_ignored(const Field& field) {
   return !field.scale.empty() && std::ranges::count(field.scale, 0) == field.scale.size();
+}
+
+/// Throws if a field's normalised values are too large to learn from. Its range covers them.
+void require_moderate(const Side& side, const std::vector<Tensor>& joined,
+                      const dist::Communicator& ranks) {
+  constexpr double limit = 100;
+  for (std::size_t i = 0; i < side.fields.size() && !joined.empty(); ++i) {
+    const Field& field = side.fields[i];
+    bool reaches_far = false;
+    for (std::size_t j = 0; j < std::min(field.scale.size(), field.min.size()); ++j) {
+      const double reach = std::max(field.max[j] - field.shift[j], field.shift[j] - field.min[j]);
+      reaches_far |= field.scale[j] > 0 && reach > limit * field.scale[j];
+    }
+    if (!reaches_far || !is_normalized(field)) continue;
+    const Tensor x = side.separate(joined)[i].to(Device::cpu()).to(DType::float64);
+    const Shape shape = statistics_shape(field);
+    const Tensor z = (x - tensor(field.shift, shape)) / tensor(field.scale, shape);
+    const Tensor counts = isfinite(z);
+    const Tensor totals =
+        ranks.sum(stack({sum(square(where(counts, z, 0))), sum(counts.to(DType::float64))}));
+    const double size = sqrt(totals[0] / totals[1]).item<double>();
+    if (!(size > limit)) continue;
+    dist::fail_together(
+        "the {} '{}' is {:.0f} times as large as the scale that the first step's samples gave it, "
+        "so the step is undone; start again, and fit the normalisation to typical samples before "
+        "the first step",
+        side.role, field.name, size);
+  }
 }
 
 }  // namespace
@@ -110,6 +139,7 @@ class Trainer::State {
       std::vector<Cell> cells = dist::buffers_of(model);
       std::ranges::copy(optimizer().parameters(), std::back_inserter(cells));
       std::vector<Tensor> values;
+      values.reserve(cells.size());
       for (const Cell& cell : cells) values.push_back(detach(cell));
       const TensorMap moments = optimizer().state();
       try {
@@ -122,7 +152,11 @@ class Trainer::State {
               "rate",
               std::isnan(loss.total()) ? "NaN" : "infinite");
         }
-        may_refit_ = false;
+        if (signature != nullptr && signature->training.contains(first_step_key)) {
+          require_moderate(nn::codec_of(model).inputs, share.samples.inputs, role_.world);
+          require_moderate(nn::codec_of(model).outputs, share.samples.targets, role_.world);
+        }
+        unfitted_.clear();
         return {loss.total(), loss.named_terms()};
       } catch (...) {
         for (std::size_t i = 0; i < cells.size(); ++i) cells[i].assign(values[i]);
@@ -159,21 +193,26 @@ class Trainer::State {
           std::ranges::none_of(codec.signature.outputs, is_normalized)) {
         return;
       }
-      if (codec.is_fitted() && !may_refit_) {
+      if (codec.is_fitted() && unfitted_.empty()) {
         dist::fail_together(
             "the weights were trained or set under the present normalisation, and another would "
             "change their predictions; fit it only before that");
       }
-      survey(share).fit();
+      const std::string start =
+          codec.is_fitted() ? unfitted_ : to_json(codec.signature.to_config());
+      const nn::Module draft =
+          model.with_signature(Signature::from_config(config_from_json(start, "")));
+      survey(draft, share).fit();
       // The ranges are those of training.
-      change_fields(model, [](Field& field) { field.min = field.max = {}; });
-      may_refit_ = true;
+      change_fields(draft, [](Field& field) { field.min = field.max = {}; });
+      model.signature_slot()->replace(*draft.signature());
+      unfitted_ = start;
     });
   }
 
   void set_parameters(const Tensor& flat) {
     model.set_flat_parameters(flat);
-    may_refit_ = false;
+    unfitted_.clear();
     if (model.signature() == nullptr || nn::codec_of(model).is_fitted()) return;
     change_fields(model, [](Field& field) {
       if (!is_normalized(field) || !field.shift.empty()) return;
@@ -195,7 +234,7 @@ class Trainer::State {
         optimizer_->load_state(ranks.broadcast(optimizer_->state(), 0));
       }
       dist::broadcast_cells(ranks, {generator_->state()});
-      may_refit_ = ranks.broadcast(scalar(may_refit_, DType::boolean)).item<bool>();
+      unfitted_ = dist::broadcast_text(ranks, unfitted_);
     });
     passes_.reset();
     role_.world = role_.replicas = ranks;
@@ -264,8 +303,8 @@ class Trainer::State {
     });
   }
 
-  Survey survey(const Share& share) const {
-    Survey all(model);
+  Survey survey(const nn::Module& signed_model, const Share& share) const {
+    Survey all(signed_model);
     all.add(share.samples.inputs, share.samples.targets);
     all.merge(role_.world);
     return all;
@@ -276,10 +315,13 @@ class Trainer::State {
     if (codec.is_fitted()) {
       const bool is_inside = is_in_range(codec.inputs, share.samples.inputs) &&
                              is_in_range(codec.outputs, share.samples.targets);
-      if (dist::is_true_anywhere(role_.world, !is_inside)) survey(share).widen();
+      if (dist::is_true_anywhere(role_.world, !is_inside)) survey(model, share).widen();
       return;
     }
-    survey(share).fit();
+    Signature marked = codec.signature;
+    marked.training.set(first_step_key, true);
+    model.signature_slot()->replace(std::move(marked));
+    survey(model, share).fit();
     if (std::ranges::all_of(nn::codec_of(model).signature.inputs, is_ignored)) {
       dist::fail_together(
           "no input varies in the {} samples of the first step, so they give no scale; fit the "
@@ -296,8 +338,8 @@ class Trainer::State {
   std::optional<optim::Optimizer> optimizer_;
   std::optional<Criterion> criterion_;
   std::unique_ptr<Passes> passes_;
-  /// Whether no weights depend on the last fit yet.
-  bool may_refit_ = false;
+  /// The signature before `fit_signature`, as JSON, for as long as no weights depend on that fit.
+  std::string unfitted_;
 };
 
 Trainer::Trainer(std::unique_ptr<State> state) : state_(std::move(state)) {}

@@ -233,12 +233,12 @@ Batch weather(std::int64_t samples) {
 
 TEST(DataParallel, FitsASignatureAndCountsEachOutputAsOneProcessDoes) {
   on_ranks(3, [](const Communicator& ranks) {
-    const TrainOptions options{
-        .epochs = 2, .batch_size = 5, .validation = Dataset(weather(11)), .accumulate = 2};
-    expect_as_one_process({.make_model = two_heads,
-                           .data = Dataset(weather(47)),
-                           .make_options = [&](const nn::Module&) { return options; }},
-                          ranks);
+    const auto options = [](const nn::Module&) {
+      return TrainOptions{
+          .epochs = 2, .batch_size = 5, .validation = Dataset(weather(11)), .accumulate = 2};
+    };
+    expect_as_one_process(
+        {.make_model = two_heads, .data = Dataset(weather(47)), .make_options = options}, ranks);
   });
 }
 

@@ -105,6 +105,24 @@ TEST(Pipeline, KeepsItsModelsSignature) {
   });
 }
 
+TEST(Pipeline, GathersTheSignaturesOfAllStages) {
+  on_ranks(2, [](const Communicator& world) {
+    const auto make = [](double scale) {
+      const Signature scaled{{{.name = "x", .shape = {2}, .shift = {1}, .scale = {scale}}},
+                             {{"y", {2}}}};
+      return nn::Sequential{nn::Linear(2, 2), nn::Linear(2, 2).with_signature(scaled)}
+          .with_signature(scaled);
+    };
+    const Pipeline pipeline(make(4).as<nn::Sequential>(), Grid(world, 2), {.cuts = {1}});
+    const nn::State state = pipeline.gather_state();
+    if (!world.is_root()) return;
+    const nn::Module whole = make(2);
+    whole.load_state(state);
+    for (const nn::Module& each : {whole, whole.child("1")})
+      EXPECT_EQ(each.signature()->inputs[0].scale.at(0), 4);
+  });
+}
+
 TEST(Pipeline, ARankHoldsOnlyItsStage) {
   on_ranks(2, [](const Communicator& world) {
     // The first layer has as much arithmetic as the other three.

@@ -15,6 +15,7 @@ std::string format1(const std::string& name) { return "../cli/fixtures/format1/"
 Tensor columns_of(const std::string& path, const std::vector<std::string>& names) {
   const Table table = read_table(format1(path));
   std::vector<Tensor> columns;
+  columns.reserve(names.size());
   for (const std::string& name : names) columns.push_back(table.numbers(name));
   return stack(columns, 1);
 }

@@ -163,10 +163,81 @@ TEST_F(ModelFile, LoadBringsTheNormalisationOrRefuses) {
     const Tensor before = bare.flat_parameters();
     EXPECT_TRUE(
         fails([&] { load(bare, path); }, {"model.safetensors", "normalised", "load_model"}));
-    EXPECT_TRUE(fails([&] { load(bare.with_signature(weather("p", "t")), path); },
-                      {"the file has the inputs 't', 'p' as [3]", "the model has 'p', 't'"}));
+    EXPECT_TRUE(
+        fails([&] { load(bare.with_signature(weather("p", "t")), path); },
+              {"the weights are for the inputs 't', 'p' as [3]", "the model has 'p', 't'"}));
     EXPECT_TRUE(near(bare.flat_parameters(), before));
   }
+}
+
+/// Its config says nothing of its child.
+struct Wrapper : nn::Layer<Wrapper> {
+  explicit Wrapper(const nn::Module& child = network().with_signature(weather()))
+      : Layer("wrapper"), inner(child) {}
+  Tensor forward(const Tensor& x) const override { return inner(x); }
+  void members(nn::Members& members) override { members.add("inner", inner); }
+  nn::Module inner;
+};
+
+TEST_F(ModelFile, EveryWayOfCopyingWeightsBringsAChildsSignature) {
+  nn::register_module({"wrapper", {}, [](const nn::Blueprint&) { return Wrapper(); }});
+  const Wrapper saved(fitted(network(), weather()));
+  const auto is_copied = [&](const std::function<void(const nn::Module&)>& fill) {
+    const Wrapper model;
+    fill(model);
+    return near(predict(model, x + 300), saved(x + 300));
+  };
+  EXPECT_TRUE(is_copied([&](const nn::Module& model) { model.load_state(saved.state()); }));
+  save_weights(saved, path);
+  EXPECT_TRUE(is_copied([&](const nn::Module& model) { load(model, path); }));
+  EXPECT_TRUE(fails([&] { load(Wrapper(network()), path); }, {"'inner' has no signature"}));
+  save(saved, path);
+  EXPECT_TRUE(is_copied([&](const nn::Module& model) { load(model, path); }));
+  EXPECT_TRUE(near(load_model(path)(x + 300), saved(x + 300)));
+
+  const Dataset data(x + 300, randn({5, 2}));
+  const auto run = [&](const nn::Module& model, bool resume) {
+    train(model, data, optim::SGD(model.parameters(), {.lr = 1e-4}),
+          {.checkpoint = {.path = scratch.path("checkpoint"), .resume = resume}});
+  };
+  run(saved, false);
+  saved.eval();
+  EXPECT_TRUE(is_copied([&](const nn::Module& model) { run(model, true); }));
+}
+
+TEST_F(ModelFile, AStateBringsItsSignatureOrIsRefused) {
+  const nn::Module saved = fitted(network(), weather()), bare = network();
+  const nn::Module model = network().with_signature(weather());
+  nn::State state = saved.state(), misshapen = state;
+  misshapen.tensors.set("0.bias", zeros({1}));
+  EXPECT_THROW(model.load_state(misshapen), InputError);
+  EXPECT_TRUE(model.signature()->inputs[0].scale.empty());
+  model.load_state(state);
+  EXPECT_TRUE(near(predict(model, x + 300), saved(x + 300)));
+  EXPECT_TRUE(near(predict(nn::restore_module(bare.config(), state), x + 300), saved(x + 300)));
+
+  EXPECT_TRUE(fails([&] { bare.load_state(state); }, {"normalised", "weights alone"}));
+  state.signatures.clear();
+  bare.load_state(state);
+  EXPECT_TRUE(near(bare.flat_parameters(), saved.flat_parameters()));
+}
+
+TEST_F(ModelFile, LoadRefusesToChangeWhatTheWeightsMean) {
+  save(network(), path);
+  for (const nn::Module& model :
+       {fitted(network(), weather()), network().with_signature(weather())})
+    EXPECT_TRUE(fails([&] { load(model, path); }, {"normalises", "save_weights"}));
+  Signature plain{{{.name = "p", .shape = {3}, .units = "Pa"}},
+                  {{.name = "pet", .kind = Signature::Kind::label, .classes = {"cat", "dog"}}}};
+  load(network().with_signature(plain), path);
+  save_weights(network(), path);
+  load(fitted(network(), weather()), path);
+
+  save(network().with_signature(plain), path);
+  plain.outputs[0].classes = {"dog", "cat"};
+  EXPECT_TRUE(fails([&] { load(network().with_signature(plain), path); }, {"'cat', 'dog'"}));
+  plain.inputs[0].units = "hPa";
+  EXPECT_TRUE(fails([&] { load(network().with_signature(plain), path); }, {"'Pa'", "'hPa'"}));
 }
 
 TEST_F(ModelFile, LoadRefusesAnArchitectureThatEvaluatesDifferently) {
@@ -189,7 +260,10 @@ TEST_F(ModelFile, LoadRefusesAnArchitectureThatEvaluatesDifferently) {
   refuses(nn::Sequential{nn::Linear(3, 2), nn::Sigmoid()}, nn::Sequential{nn::Linear(3, 2)},
           "sigmoid where the model has nothing");
   refuses(nn::TransformerEncoderLayer(8, 2), nn::TransformerEncoderLayer(8, 4), "nhead = 2");
-  refuses(nn::Sequential{fitted(network(), weather())}, nn::Sequential{network()}, "normalisation");
+  refuses(nn::Sequential{fitted(network(), weather())}, nn::Sequential{network()},
+          "the module '0' has no signature");
+  refuses(nn::Sequential{network()}, nn::Sequential{fitted(network(), weather())},
+          "the module '0' normalises");
   refuses(network(4), network(5), "misshapen");
 
   save(around({nn::Dropout(0.1), nn::Tanh()}), path);
@@ -207,7 +281,8 @@ TEST_F(ModelFile, LoadRefusesAnArchitectureThatEvaluatesDifferently) {
 TEST_F(ModelFile, AModuleThatIsNotRegisteredSaysHowToLoadIt) {
   const nn::Sequential model{nn::Linear(3, 3), nn::Lambda([](const Tensor& y) { return sin(y); })};
   save(model, path);
-  EXPECT_TRUE(fails([&] { load_model(path); }, {"model.safetensors", "register_module"}));
+  EXPECT_TRUE(
+      fails([&] { load_model(path); }, {"model.safetensors", "a Lambda", "register_module"}));
   load(model, path);
 }
 

@@ -136,9 +136,12 @@ TEST_F(OnnxSignature, SeveralInputsAndOutputsKeepTheirDtypesAndDynamicAxes) {
     const nn::Module model = Tracker().with_signature(signature);
     path = scratch.path(axis + ".onnx");
     export_onnx(model, path);
-    EXPECT_EQ(interface(), "kind int64 [batch, " + axis + "], track float32 [batch, " + axis +
-                               ", 3], mass float32 [batch] -> track_out float32 [batch, " + axis +
-                               ", 3], axis int64 [batch]");
+    std::string expected =
+        "kind int64 [batch, *], track float32 [batch, *, 3], mass float32 [batch] -> "
+        "track_out float32 [batch, *, 3], axis int64 [batch]";
+    for (std::size_t at; (at = expected.find('*')) != std::string::npos;)
+      expected.replace(at, 1, axis);
+    EXPECT_EQ(interface(), expected);
     const TensorMap inputs = samples(3, 7);
     const std::vector<Tensor> y = model.call({inputs["kind"], inputs["track"], inputs["mass"]});
     EXPECT_TRUE(reproduces(path, inputs, {{"track_out", y[0]}, {"axis", flatten(y[1])}}));
@@ -159,6 +162,12 @@ TEST_F(OnnxSignature, AClassifierGivesProbabilitiesOnce) {
     EXPECT_EQ(Predictor(file).classes(), (std::vector<std::string>{"calm", "gusty", "rough"}));
     EXPECT_TRUE(near(Predictor(file)(x).to(DType::float32), expected, 1e-6));
   }
+}
+
+TEST_F(OnnxSignature, AnExportedClassifierSaysWhatToFineTune) {
+  export_onnx(load_model("../cli/fixtures/format1/classifier"), path);
+  const Batch batch{{"inputs", randn({4, 2})}, {"targets", zeros({4}, DType::int64)}};
+  EXPECT_TRUE(fails([&] { Trainer(path).step(batch); }, {"that it was exported from"}));
 }
 
 TEST_F(OnnxSignature, AnExportOfFormat1KeepsItsNames) {

@@ -251,7 +251,7 @@ TEST_F(Train, AMaskHasTheShapeOfItsTargets) {
   };
   EXPECT_TRUE(holds(mse_loss(reshape(filter(images), images.shape()), images, {.mask = mask}),
                     {loss_under(mask)}, 1e-6));
-  EXPECT_TRUE(fails([&] { loss_under(transpose(mask, 1, 2)); }, {"mask [5, 4, 3]"}));
+  EXPECT_TRUE(fails([&] { loss_under(transpose(mask, 1, 2)); }, {"'mask' of shape [5, 4, 3]"}));
 }
 
 TEST_F(Train, AFieldMayBeCalledMask) {
@@ -372,6 +372,36 @@ TEST_F(Train, PredictLeavesModesAndHistoryAlone) {
   EXPECT_TRUE(near(predict_one(noisy, x[7]), outputs[7], 1e-12));
   EXPECT_TRUE(near(predict(noisy, x[7], 2), outputs[7], 1e-12));
   EXPECT_EQ(predict(noisy, slice(x, 0, 0, 0)).shape(), (Shape{0, 1}));
+}
+
+TEST_F(Train, PredictCutsOnlySamplesThatAreApart) {
+  const Tensor rows = reshape(arange(20).to(DType::float32), {-1, 1});
+  for (const bool reads_values : {false, true}) {
+    std::int64_t longest = 0;
+    const auto watched = [&](const std::function<Tensor(const Tensor&)>& function) {
+      return nn::Lambda([&, function](const Tensor& part) {
+        if (reads_values) sum(part).item<double>();
+        if (!is_tracing()) longest = std::max(longest, part.size(0));
+        return function(part);
+      });
+    };
+    EXPECT_TRUE(near(predict(watched([](const Tensor& v) { return 2 * v; }), rows, 4), 2 * rows));
+    EXPECT_EQ(longest, 4);
+    const nn::Module centre = watched([](const Tensor& v) { return v - mean(v, {0}, true); });
+    EXPECT_TRUE(near(predict(centre, rows, 4), rows - 9.5));
+  }
+}
+
+TEST_F(Train, RefusesTargetsThatAFittedModelCannotReach) {
+  const nn::Module bounded = nn::Sequential{nn::Linear(1, 1), nn::Sigmoid()}.with_signature(
+      {{{"x"}}, {{"y", {}, Signature::Normalization::standard}}});
+  const Tensor shares = 0.1 + 0.8 * rand({32});
+  const auto run = [&](const Tensor& targets) {
+    train(bounded, Dataset(TensorMap{{"x", shares}, {"y", targets}}),
+          optim::Adam(bounded.parameters()));
+  };
+  run(shares);
+  EXPECT_TRUE(fails([&] { run(shares + 5); }, {"last layer", "'y'"}));
 }
 
 TEST_F(Train, ThreadsPredictWithAModelThatIsInTrainingMode) {

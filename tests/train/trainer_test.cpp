@@ -93,6 +93,7 @@ TEST_F(Steps, NoFitChangesWhatTrainedOrSetWeightsPredict) {
   Trainer trainer(model);
   trainer.fit_signature(faster);
   trainer.fit_signature(flow);
+  EXPECT_NEAR(model.signature()->inputs[0].shift.at(0), mean(speed).item<double>(), 1e-12);
   trainer.step(flow);
   const Tensor before = model(speed, pressure);
   EXPECT_TRUE(fails([&] { trainer.fit_signature(faster); }, {"trained or set"}));
@@ -124,6 +125,88 @@ TEST_F(Steps, RefuseWhatDoesNotFitAndChangeNothing) {
       refused(with(flow, "drag", where(arange(12) == 7, NAN, drag)), {"sample 7", "'drag'"}));
   EXPECT_TRUE(near(model.flat_parameters(), weights));
   EXPECT_TRUE(model.signature()->inputs[0].scale.empty());
+}
+
+TEST_F(Steps, IgnoreTargetsThatAreLeftOut) {
+  const Tensor counts = arange(12) < 9;
+  const auto kept = [](const Tensor& x) { return slice(x, 0, 0, 9); };
+  for (const std::string key : {"mask", "sample_weight"}) {
+    const Batch weighed = with(flow, key, key == "mask" ? counts : counts.to(DType::float64));
+    for (const double filler : {-99999.0, double{NAN}}) {
+      const Batch batch = with(weighed, "drag", where(counts, drag, filler));
+      const nn::Module stepped = make_model(), trained = make_model(), clean = make_model();
+      Trainer trainer(stepped), twin(clean);
+      for (int step = 0; step < 2; ++step)
+        EXPECT_EQ(trainer.step(batch).loss, twin.step(weighed).loss);
+      train(trained, Dataset(batch), sgd(trained));
+      for (const nn::Module& each : {stepped, trained}) {
+        const Signature::Field fitted = each.signature()->outputs[0];
+        EXPECT_NEAR(fitted.shift.at(0), mean(kept(drag)).item<double>(), 1e-12);
+        EXPECT_EQ(fitted.min.at(0), min(kept(drag)).item<double>());
+      }
+    }
+    const Batch gap = with(weighed, "drag", where(arange(12) == 7, NAN, drag));
+    EXPECT_TRUE(fails([&] { Trainer(make_model()).step(gap); }, {"sample 7", "'drag'"}));
+
+    Trainer classifier(
+        nn::Linear(2, 3).with_signature({{{"speed", {}, standard}, {"pressure", {}, standard}},
+                                         {{.name = "drag", .kind = Signature::Kind::label}}}));
+    const Tensor labels = where(counts, ones({12}, DType::int64), -1);
+    EXPECT_TRUE(std::isfinite(classifier.step(with(weighed, "drag", labels)).loss));
+    EXPECT_TRUE(fails([&] { classifier.step(with(weighed, "drag", -labels)); }, {"sample 0"}));
+  }
+}
+
+TEST_F(Steps, CountErrorsInTheFieldsErrorScale) {
+  Signature signature{{{"speed"}, {"pressure"}}, {{"drag"}}};
+  const double plain = Trainer(model.with_signature(signature)).evaluate(flow).loss;
+  signature.outputs[0].error_scale = {0.5};
+  EXPECT_NEAR(Trainer(model.with_signature(signature)).evaluate(flow).loss, 4 * plain, 1e-9);
+}
+
+TEST_F(Steps, RefuseValuesFarBeyondTheScalesOfAFirstStep) {
+  const Batch calm = with(flow, "speed", 30 + (speed - 30) / 1000);
+  Trainer trainer(model);
+  trainer.step(calm);
+  save(model, scratch.path("model"));
+  const Tensor weights = model.flat_parameters();
+  EXPECT_TRUE(fails([&] { trainer.step(flow); }, {"'speed'", "first step", "typical samples"}));
+  EXPECT_TRUE(fails([&] { Trainer(scratch.path("model")).step(flow); }, {"'speed'"}));
+  EXPECT_TRUE(fails([&] { trainer.step(with(calm, "drag", 1000 * drag)); }, {"target 'drag'"}));
+  EXPECT_TRUE(near(model.flat_parameters(), weights));
+  trainer.step(with(flow, "speed", 30 + (speed - 30) / 20));
+
+  Trainer deliberate(make_model());
+  deliberate.fit_signature(calm);
+  deliberate.step(calm);
+  deliberate.step(flow);
+}
+
+TEST_F(Steps, SayWhyAGapOrAMissingTargetIsRefused) {
+  Signature signature = *model.signature();
+  signature.missing = Signature::Missing::drop;
+  const nn::Module dropping = model.with_signature(signature);
+  const Dataset gaps(with(flow, "speed", where(arange(12) == 7, NAN, speed)));
+  EXPECT_TRUE(fails([&] { train(dropping, gaps, sgd(model)); }, {"sample 7", "only a job"}));
+  const auto objective = [&](const Batch& batch) {
+    return mean(model(batch["speed"], batch["pressure"]));
+  };
+  const Batch inputs{{"speed", speed}, {"pressure", pressure}};
+  EXPECT_TRUE(fails([&] { Trainer(model, {.objective = objective}).step(inputs); },
+                    {"'drag' is missing", "Fitting the signature needs"}));
+}
+
+TEST_F(Steps, DoNotPutALossInPlaceOfAnObjective) {
+  const auto objective = [&](const Batch& batch) {
+    return mean(abs(flatten(model(batch["speed"], batch["pressure"])) - batch["drag"]));
+  };
+  train(model, Dataset(flow), sgd(model), {.objective = objective});
+  const std::string path = scratch.path("model");
+  save(model, path);
+  Trainer loaded(path);
+  EXPECT_TRUE(near(loaded.model()(speed, pressure), model(speed, pressure)));
+  EXPECT_TRUE(fails([&] { loaded.step(flow); }, {"'drag'", "trained on an objective"}));
+  Trainer(path, {.loss = nn::Loss::l1()}).step(flow);
 }
 
 TEST_F(Steps, WithoutSamplesDoNothing) {

@@ -48,11 +48,14 @@ Config broadcast_config(const Communicator& ranks, const Config& own, int root) 
   return config_from_json(broadcast_text(ranks, to_json(own), root), "");
 }
 
-/// A list of the state's tensors, each as its name alone, and of its ties, with their sources.
+/// A list of the state's tensors, each as its name alone, of its ties, with their sources, and of
+/// its signatures, with their configs.
 Config names_of(const nn::State& state) {
   Config names = Config::list();
   for (const auto& [name, tensor] : state.tensors) names.push_back(Config::list({name}));
   for (const auto& [name, source] : state.ties) names.push_back(Config::list({name, source}));
+  for (const auto& [name, signature] : state.signatures)
+    names.push_back(Config::list({name, signature->to_config()}));
   return names;
 }
 
@@ -127,11 +130,16 @@ nn::State Pipeline::gather_state() const {
       if (state.tensors.contains(name)) fail("Pipeline: two stages have a '{}'", name);
       if (entry.items().size() == 1) {
         state.tensors.set(name, stages.receive(stage));
+      } else if (const Config& value = entry.items()[1]; value.kind() == Config::Kind::table) {
+        state.signatures.emplace_back(name,
+                                      std::make_shared<Signature>(Signature::from_config(value)));
       } else {
-        state.ties.emplace_back(name, entry.items()[1].as<std::string>());
+        state.ties.emplace_back(name, value.as<std::string>());
       }
     }
   }
+  if (signature_)
+    state.signatures.emplace_back("", std::make_shared<Signature>(signature_->codec->signature));
   return state;
 }
 
