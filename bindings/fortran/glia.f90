@@ -34,13 +34,17 @@ module glia
     ! A `glia_model*`, for calls into C.
     type(c_ptr) :: handle = c_null_ptr
   contains
-    procedure :: load, load_from_memory, create, free, save, variables
-    procedure :: in_range, jacobian, fit_normalization, count_parameters
+    procedure :: load, load_from_memory, create, free, save, variables, count_parameters
     generic :: predict => predict_named, predict32, predict64, predict_one32, predict_one64
+    generic :: in_range => in_range_named, in_range32, in_range64
+    generic :: jacobian => jacobian_named, jacobian32, jacobian64
+    generic :: fit_normalization => fit_named, fit32, fit64
     generic :: train_step => train_step_named, train_step32, train_step64
     generic :: get_parameters => get_parameters32, get_parameters64
     generic :: set_parameters => set_parameters32, set_parameters64
     procedure, private :: predict_named, predict32, predict64, predict_one32, predict_one64
+    procedure, private :: in_range_named, in_range32, in_range64
+    procedure, private :: jacobian_named, jacobian32, jacobian64, fit_named, fit32, fit64
     procedure, private :: train_step_named, train_step32, train_step64
     procedure, private :: get_parameters32, get_parameters64, set_parameters32, set_parameters64
   end type
@@ -159,7 +163,7 @@ contains
     status = c_predict(self%handle, named(inputs), size(inputs), named(outputs), size(outputs))
   end subroutine
 
-  subroutine in_range(self, inputs, is_inside, status)
+  subroutine in_range_named(self, inputs, is_inside, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:)
     logical, intent(out) :: is_inside(:)
@@ -171,14 +175,14 @@ contains
   end subroutine
 
   ! Fills an array of (inputs, outputs, samples).
-  subroutine jacobian(self, inputs, jacobians, status)
+  subroutine jacobian_named(self, inputs, jacobians, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), jacobians
     integer, intent(out) :: status
     status = c_jacobian(self%handle, named(inputs), size(inputs), place_of(jacobians))
   end subroutine
 
-  subroutine fit_normalization(self, inputs, targets, status)
+  subroutine fit_named(self, inputs, targets, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), targets(:)
     integer, intent(out) :: status
@@ -234,6 +238,45 @@ contains
                        [place32(outputs, [shape(outputs, c_int64_t), one])], 1)
   end subroutine
 
+  subroutine in_range32(self, inputs, is_inside, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, intent(in) :: inputs(:, :)
+    logical, intent(out) :: is_inside(:)
+    integer, intent(out) :: status
+    call in_place(inputs)
+  contains
+    subroutine in_place(x)
+      real(c_float), contiguous, target, intent(in) :: x(:, :)
+      call self%in_range([glia_bind(x)], is_inside, status)
+    end subroutine
+  end subroutine
+
+  subroutine jacobian32(self, inputs, jacobians, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, intent(in) :: inputs(:, :)
+    real(c_float), contiguous, intent(inout) :: jacobians(:, :, :)
+    integer, intent(out) :: status
+    call in_place(inputs, jacobians)
+  contains
+    subroutine in_place(x, slopes)
+      real(c_float), contiguous, target, intent(in) :: x(:, :)
+      real(c_float), contiguous, target, intent(inout) :: slopes(:, :, :)
+      call self%jacobian([glia_bind(x)], glia_bind(slopes), status)
+    end subroutine
+  end subroutine
+
+  subroutine fit32(self, inputs, targets, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, intent(in) :: inputs(:, :), targets(:, :)
+    integer, intent(out) :: status
+    call in_place(inputs, targets)
+  contains
+    subroutine in_place(x, y)
+      real(c_float), contiguous, target, intent(in) :: x(:, :), y(:, :)
+      call self%fit_normalization([glia_bind(x)], [glia_bind(y)], status)
+    end subroutine
+  end subroutine
+
   subroutine train_step32(self, inputs, targets, status, loss)
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, intent(in) :: inputs(:, :), targets(:, :)
@@ -287,6 +330,45 @@ contains
     integer, intent(out) :: status
     status = c_predict(self%handle, [place64(inputs, [shape(inputs, c_int64_t), one])], 1, &
                        [place64(outputs, [shape(outputs, c_int64_t), one])], 1)
+  end subroutine
+
+  subroutine in_range64(self, inputs, is_inside, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, intent(in) :: inputs(:, :)
+    logical, intent(out) :: is_inside(:)
+    integer, intent(out) :: status
+    call in_place(inputs)
+  contains
+    subroutine in_place(x)
+      real(c_double), contiguous, target, intent(in) :: x(:, :)
+      call self%in_range([glia_bind(x)], is_inside, status)
+    end subroutine
+  end subroutine
+
+  subroutine jacobian64(self, inputs, jacobians, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, intent(in) :: inputs(:, :)
+    real(c_double), contiguous, intent(inout) :: jacobians(:, :, :)
+    integer, intent(out) :: status
+    call in_place(inputs, jacobians)
+  contains
+    subroutine in_place(x, slopes)
+      real(c_double), contiguous, target, intent(in) :: x(:, :)
+      real(c_double), contiguous, target, intent(inout) :: slopes(:, :, :)
+      call self%jacobian([glia_bind(x)], glia_bind(slopes), status)
+    end subroutine
+  end subroutine
+
+  subroutine fit64(self, inputs, targets, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, intent(in) :: inputs(:, :), targets(:, :)
+    integer, intent(out) :: status
+    call in_place(inputs, targets)
+  contains
+    subroutine in_place(x, y)
+      real(c_double), contiguous, target, intent(in) :: x(:, :), y(:, :)
+      call self%fit_normalization([glia_bind(x)], [glia_bind(y)], status)
+    end subroutine
   end subroutine
 
   subroutine train_step64(self, inputs, targets, status, loss)

@@ -91,6 +91,9 @@ contains
     call expect(status == GLIA_OK .and. all(abs(lift - expected(2, :)) < 1e-5), "names")
     call model%jacobian([glia_bind(x)], glia_bind(slopes), status)
     call expect(status == GLIA_OK .and. all(abs(slopes - spread(w, 3, 5)) < 1e-12), "Jacobians")
+    slopes = 0
+    call model%jacobian(x, slopes, status)
+    call expect(status == GLIA_OK .and. all(abs(slopes - spread(w, 3, 5)) < 1e-12), "plain Jacobians")
     call model%jacobian([glia_bind(x)], glia_bind(turned), status)
     call expect(status == GLIA_BAD_INPUT .and. index(glia_last_error(), "[2, 3]") > 0, &
                 "Jacobians with their axes swapped")
@@ -171,7 +174,7 @@ contains
     call model%create('data.inputs = { name = "x", shape = [3] }'//nl// &
                       'data.targets = { name = "y", shape = [2] }'//nl// &
                       'model.layers = [{ type = "linear", out = 2 }]', status)
-    call model%fit_normalization([glia_bind(x)], [glia_bind(expected)], status)
+    call model%fit_normalization(x, expected, status)
     call expect(status == GLIA_OK, "the normalisation")
     call model%train_step(x, expected, status, first)
     do i = 1, 10
@@ -181,6 +184,10 @@ contains
     x(2, 3) = 100
     call model%in_range([glia_bind(x)], is_inside, status)
     call expect(all(is_inside .eqv. [.true., .true., .false., .true., .true.]), "ranges")
+    call model%in_range(x(:, 2:3), is_inside(:2), status)
+    call expect(status == GLIA_OK .and. is_inside(1) .and. .not. is_inside(2), "plain ranges")
+    call model%in_range(real(x(:, 3:3), real32), is_inside(:1), status)
+    call expect(status == GLIA_OK .and. .not. is_inside(1), "plain ranges in float32")
   end subroutine
 
 end program
