@@ -3,8 +3,8 @@
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "io/samples.hpp"
+#include "io/text.hpp"
 #include "ir/value.hpp"
-#include "signature/match.hpp"
 
 #include <glia/memory.hpp>
 #include <glia/ops.hpp>
@@ -40,6 +40,20 @@ std::int64_t axis_called(const std::string& dimension, const ArrayInfo& array,
                    quoted_list(names));
 }
 
+bool is_axis_number(const std::string& dimension) {
+  return dimension.find_first_not_of("-0123456789") == std::string::npos;
+}
+
+/// A signature is saved as UTF-8, which old files do not keep to.
+Names as_utf8(Names texts) {
+  for (std::string& text : texts) {
+    if (!is_utf8(text))
+      std::ranges::replace_if(
+          text, [](unsigned char x) { return x > 127; }, '?');
+  }
+  return texts;
+}
+
 std::int64_t total_of(const std::vector<FileCount>& files) {
   std::int64_t total = 0;
   for (const FileCount& file : files) total += file.sizes.numel();
@@ -57,15 +71,21 @@ std::string describe_files(const std::vector<FileCount>& files) {
   return fmt::format("{} with {} more", files[0].origin, files.size() - 1);
 }
 
-/// With the first `count` coordinates, if `label` is an array of them.
-Signature::Axis read_axis(const ArrayFile& file, const std::string& name, const std::string& label,
-                          std::int64_t count) {
-  if (label.empty()) return {name};
-  const ArrayInfo array = file.info(label);
-  if (array.shape.size() != 1 || array.shape[0] < count) return {name};
-  auto values = file.read(label, {{0}, {count}}).to(DType::float64).to_vector<double>();
-  if (!std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) return {name};
-  return {name, std::move(values), array.units};
+/// With the coordinates and the labels of some of its positions, as far as the file has them.
+Signature::Axis read_axis(const ArrayFile& file, const std::string& name, const AxisLabels& labels,
+                          const Run& run) {
+  Signature::Axis axis{name};
+  if (!labels.texts.empty())
+    axis.labels = as_utf8(file.read_texts(labels.texts, run.first, run.size));
+  if (labels.numbers.empty()) return axis;
+  const ArrayInfo array = file.info(labels.numbers);
+  if (array.shape.size() != 1 || array.shape[0] < run.end()) return axis;
+  auto values =
+      file.read(labels.numbers, {{run.first}, {run.size}}).to(DType::float64).to_vector<double>();
+  if (!std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) return axis;
+  axis.coordinates = std::move(values);
+  axis.units = as_utf8({array.units})[0];
+  return axis;
 }
 
 /// Sizes alone do not show that a square array lies the other way round.
@@ -80,34 +100,39 @@ void require_same_dimensions(const FileCount& a, const FileCount& b) {
   }
 }
 
-/// The start of each sample dimension, which is enough to show its order.
-std::vector<Signature::Axis> sample_axes(const FileCount& count) {
-  std::vector<Signature::Axis> axes;
-  for (std::size_t i = 0; i < count.labels.size(); ++i) {
-    axes.push_back(read_axis(*count.file, count.dimensions[i], count.labels[i],
-                             std::min<std::int64_t>(count.sizes[i], 1 << 16)));
+/// Requires the samples of `a` at the coordinates of those of `b`, from `first` on along b's first
+/// dimension.
+void require_paired(const FileCount& a, const FileCount& b, std::int64_t first) {
+  if (a.file == b.file || !a.file || !b.file || a.goes_by_position || b.goes_by_position) return;
+  const auto axis_of = [](const FileCount& count, std::size_t i, const Run& run) {
+    constexpr std::int64_t most_compared = 1 << 20;
+    return read_axis(*count.file, count.dimensions[i], count.labels[i],
+                     {run.first, std::min(run.size, most_compared)});
+  };
+  const std::size_t rank = a.sizes.size();
+  if (b.sizes.size() != rank || sample_shape(a.sizes) != sample_shape(b.sizes)) return;
+  for (std::size_t i = 0; i < rank; ++i) {
+    require_same_positions(
+        a.origin, axis_of(a, i, {0, a.sizes[i]}), b.origin,
+        axis_of(b, i, {i == 0 ? first : 0, a.sizes[i]}),
+        "to pair the samples by position, as for a lag, give one of these entries its own "
+        "sample_dims as axis numbers, such as sample_dims = [0]");
   }
-  return axes;
 }
 
-/// Requires that a further file agrees with those before it, and keeps what only it says.
-void add_description(Field& known, const std::string& owner, const Field& found,
-                     const std::string& origin, const Names& dynamic) {
-  if (found.shape != known.shape) {
-    fail<InputError>("{} has samples of shape {}, but {} has {}", origin, found.shape, owner,
-                     known.shape);
-  }
+/// Keeps what only a further file says.
+void add_description(Field& known, const Field& found) {
   if (known.units.empty()) known.units = found.units;
+  if (known.classes.empty()) known.classes = found.classes;
   if (known.axes.empty()) known.axes = found.axes;
   if (known.dtype != found.dtype) known.dtype = DType::float64;
-  Field wanted = known;
-  for (std::size_t axis = 0; axis < found.axes.size(); ++axis) {
-    if (std::ranges::count(dynamic, known.axes[axis].name) > 0)
-      wanted.shape[axis] = Signature::dynamic;
-  }
-  require_match(wanted, found, origin, owner);
-  for (std::size_t axis = 0; axis < found.axes.size(); ++axis) {
-    if (known.axes[axis].coordinates.empty()) known.axes[axis] = found.axes[axis];
+  for (std::size_t i = 0; i < found.axes.size(); ++i) {
+    Signature::Axis& axis = known.axes[i];
+    if (axis.name.empty()) axis.name = found.axes[i].name;
+    if (axis.labels.empty()) axis.labels = found.axes[i].labels;
+    if (!axis.coordinates.empty()) continue;
+    axis.coordinates = found.axes[i].coordinates;
+    axis.units = found.axes[i].units;
   }
 }
 
@@ -119,9 +144,16 @@ void require_same_samples(const std::vector<FileCount>& a, const std::vector<Fil
       fail<InputError>("{} is in {} files, but {} is in {}", a[0].origin, a.size(), b[0].origin,
                        b.size());
     }
-    if (total_of(a) == total_of(b)) return;
-    fail<InputError>("{} has {} samples, but {} has {}", describe_files(a), total_of(a),
-                     describe_files(b), total_of(b));
+    if (total_of(a) != total_of(b)) {
+      fail<InputError>("{} has {} samples, but {} has {}", describe_files(a), total_of(a),
+                       describe_files(b), total_of(b));
+    }
+    std::int64_t first = 0;
+    for (const FileCount& part : a.size() > 1 ? a : b) {
+      require_paired(part, (a.size() > 1 ? b : a)[0], first);
+      first += part.sizes[0];
+    }
+    return;
   }
   for (std::size_t i = 0; i < a.size(); ++i) {
     const Shape &these = a[i].sizes, &those = b[i].sizes;
@@ -130,8 +162,7 @@ void require_same_samples(const std::vector<FileCount>& a, const std::vector<Fil
                        b[i].origin, describe_sizes(those));
     }
     require_same_dimensions(a[i], b[i]);
-    if (a[i].file == b[i].file || !a[i].file || !b[i].file) continue;
-    require_same_order(a[i].origin, sample_axes(a[i]), b[i].origin, sample_axes(b[i]));
+    require_paired(a[i], b[i], 0);
   }
 }
 
@@ -162,6 +193,7 @@ void SampleArray::add_part(Part part, const Names& sample_dims, const Names& dyn
   }
   if (part.axes.empty()) part.axes = {0};
   FileCount& count = part.count = {.origin = origin, .file = part.file};
+  count.goes_by_position = !sample_dims.empty() && std::ranges::all_of(sample_dims, is_axis_number);
   for (const std::int64_t axis : part.axes) {
     count.sizes.push_back(array.shape[axis]);
     count.labels.push_back(array.labels[axis]);
@@ -172,25 +204,30 @@ void SampleArray::add_part(Part part, const Names& sample_dims, const Names& dyn
     chunk_ = std::max(chunk_, length * count.sizes.range(i + 1, part.axes.size()).numel());
   }
 
-  Field found{.name = part.name, .dtype = array.dtype, .units = array.units};
+  Field found{.name = part.name,
+              .dtype = array.dtype,
+              .units = array.units,
+              .classes = as_utf8(array.classes)};
   for (std::int64_t axis = 0; axis < array.shape.size(); ++axis) {
     if (std::ranges::count(part.axes, axis) > 0) continue;
     part.axes.push_back(axis);
     found.shape.push_back(array.shape[axis]);
     found.axes.push_back(
-        read_axis(*part.file, array.dimensions[axis], array.labels[axis], array.shape[axis]));
+        read_axis(*part.file, array.dimensions[axis], array.labels[axis], {0, array.shape[axis]}));
   }
   for (const std::int64_t axis : part.axes) count.dimensions.push_back(array.dimensions[axis]);
   if (std::ranges::all_of(array.dimensions, &std::string::empty)) found.axes.clear();
   has_cheap_rows_ &= array.has_cheap_rows && std::ranges::is_sorted(part.axes);
   part.samples = {parts_.empty() ? 0 : shape_[0], count.sizes.numel()};
   shape_ = with_batch_axis(found.shape, part.samples.end());
-  if (parts_.empty()) {
-    field_ = std::move(found);
-  } else {
-    require_same_dimensions(count, parts_[0].count);
-    add_description(field_, parts_[0].count.origin, found, origin, dynamic);
+  if (parts_.empty()) field_ = found;
+  if (!parts_.empty()) require_same_dimensions(count, parts_[0].count);
+  if (found.shape != field_.shape) {
+    fail<InputError>("{} has samples of shape {}, but {} has {}", origin, found.shape,
+                     parts_[0].count.origin, field_.shape);
   }
+  matcher_.add(found, origin, dynamic);
+  add_description(field_, found);
   parts_.push_back(std::move(part));
 }
 
@@ -286,13 +323,23 @@ Tensor SampleArray::gather(Dataset::Indices indices) const {
   return std::move(result).finish();
 }
 
+Names sample_dims_in(const ArrayInfo& array, const Field& field) {
+  const Names& dims = field.sample_dims;
+  const bool fits = std::ranges::all_of(dims, is_axis_number)
+                        ? array.shape.size() == dims.size() + field.shape.size()
+                        : !std::ranges::all_of(array.dimensions, &std::string::empty);
+  return fits ? dims : Names();
+}
+
 Field describe_array(const ArrayFile& file, const std::string& name) {
   ArrayInfo array = file.info(name);
   array.labels.resize(array.shape.size());
   Field field{.name = name, .shape = array.shape, .dtype = array.dtype, .units = array.units};
   field.is_named = !file.is_unnamed();
+  field.classes = as_utf8(array.classes);
   for (std::size_t i = 0; i < array.dimensions.size(); ++i)
-    field.axes.push_back(read_axis(file, array.dimensions[i], array.labels[i], array.shape[i]));
+    field.axes.push_back(
+        read_axis(file, array.dimensions[i], array.labels[i], {0, array.shape[i]}));
   return field;
 }
 

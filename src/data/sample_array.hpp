@@ -2,7 +2,7 @@
 
 #include "data/file_set.hpp"
 #include "data/runs.hpp"
-#include "signature/fields.hpp"
+#include "signature/match.hpp"
 
 namespace glia::io {
 
@@ -15,11 +15,13 @@ struct FileCount {
   Names dimensions = {};
   /// Null for a table's column. Otherwise it has these arrays as labels of the sample dimensions.
   std::shared_ptr<const ArrayFile> file = {};
-  Names labels = {};
+  std::vector<AxisLabels> labels = {};
+  /// Whether those may differ from another variable's, as for a lag. Axis numbers ask for that.
+  bool goes_by_position = false;
 };
 
-/// Throws unless two variables have a sample each for the same things, file by file, and in the
-/// same order.
+/// Throws unless two variables have a sample each for the same things, file by file, and at the
+/// same coordinates.
 void require_same_samples(const std::vector<FileCount>& a, const std::vector<FileCount>& b);
 
 /// One variable of a set of files, seen as a tensor with the samples along its first axis. It is
@@ -66,9 +68,13 @@ class SampleArray {
   std::vector<Part> parts_;
   Shape shape_;
   Field field_;
+  FileMatcher matcher_;
   bool has_cheap_rows_ = true;
   std::int64_t chunk_ = 1;
 };
+
+/// The sample dimensions of a model's field, unless the array lacks the rank or the names for them.
+Names sample_dims_in(const ArrayInfo& array, const Field& field);
 
 /// A whole array, described as one sample.
 Field describe_array(const ArrayFile& file, const std::string& name);

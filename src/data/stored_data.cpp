@@ -30,8 +30,8 @@ Tensor StoredVariable::read(std::int64_t first, std::int64_t count) const {
   std::int64_t sample_bytes = 0, chunk = 1;
   for (const auto& [name, variable] : variables) {
     io::require_same_samples(variable.array_->counts(), first.counts());
-    require_same_order(fmt::format("'{}'", name), variable.array_->field().axes,
-                       fmt::format("'{}'", variables[0].first), first.field().axes);
+    require_same_grid(fmt::format("'{}'", name), variable.array_->field().axes,
+                      fmt::format("'{}'", variables[0].first), first.field().axes);
     sample_bytes += variable.array_->sample_bytes();
     chunk = std::max(chunk, variable.array_->chunk());
   }

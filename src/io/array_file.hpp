@@ -10,6 +10,13 @@
 
 namespace glia::io {
 
+/// The arrays that say where an axis' positions are, and what they are called. Either may be empty.
+struct AxisLabels {
+  bool operator==(const AxisLabels&) const = default;
+
+  std::string numbers = {}, texts = {};
+};
+
 struct ArrayInfo {
   Shape shape;
   /// What it is read as.
@@ -23,8 +30,10 @@ struct ArrayInfo {
   /// For integers, which have no NaN: what the format puts where nothing was written.
   std::optional<double> unwritten = {};
   std::string units = {};
-  /// For each axis, the name of the array that labels it, which may be empty. Or none at all.
-  std::vector<std::string> labels = {};
+  /// For each axis, or none at all.
+  std::vector<AxisLabels> labels = {};
+  /// What each whole number from 0 stands for, or an empty text.
+  std::vector<std::string> classes = {};
 };
 
 /// A part of an array.
@@ -56,6 +65,11 @@ class GLIA_PRIVATE_API ArrayFile {
   virtual ArrayInfo info(const std::string& name) const = 0;
   virtual Tensor read(const std::string& name, const Box& box) const = 0;
   Tensor read_whole(const std::string& name) const;
+  /// Some entries of an array that `AxisLabels::texts` names.
+  virtual std::vector<std::string> read_texts(const std::string& /*name*/, std::int64_t /*first*/,
+                                              std::int64_t /*count*/) const {
+    return {};
+  }
 
   /// The name as `names` spells it. An empty one stands for the file's only array.
   std::string find(const std::string& name) const;

@@ -4,6 +4,8 @@
 #include "io/text.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 namespace glia::io {
 namespace {
@@ -36,10 +38,10 @@ class Top {
   std::optional<std::size_t> header_row(std::optional<bool> stated, const std::string& path) const {
     if (stated == false) return {};
     if (!stated && counts_columns(1) && rows_.field(0, 0).empty()) return 0;
-    if (!stated && counts_columns(0) && has_fractions_below()) {
+    if (!stated && has_fractions_below() && (counts_columns(0) || stands_apart())) {
       fail<InputError>(
-          "{}:{}: this row could hold data, or the column numbers that pandas writes; set header "
-          "to true or false (--header, --no-header)",
+          "{}:{}: this row could hold data, or a header of numbers such as pandas writes; set "
+          "header to true or false (--header, --no-header)",
           path, rows_.line(0));
     }
     const bool takes_first = stated.has_value() || first_numbers_ == size_;
@@ -86,6 +88,28 @@ class Top {
       return field.find_first_of(".,") != std::string::npos;
     };
     return 2 * std::ranges::count_if(used_fields(rows_, 1), has_mark) > rows_.width(0);
+  }
+
+  /// Whether the first row has distinct whole numbers, such as levels, each of which is further
+  /// from the values below it than those are from each other. An initial state is not.
+  bool stands_apart() const {
+    std::set<double> seen;
+    for (std::size_t column = 0; column < rows_.width(0); ++column) {
+      const std::string_view top = rows_.field(0, column);
+      const double value = number_or_nan(top, '.');
+      if (top.find('.') != top.npos || value != std::floor(value) || !seen.insert(value).second)
+        return false;
+      double least = INFINITY, most = -INFINITY;
+      for (std::size_t row = 1; row < size_ && column < rows_.width(row); ++row) {
+        const std::string_view field = rows_.field(row, column);
+        const double below = number_or_nan(field, field.find(',') == field.npos ? '.' : ',');
+        least = std::min(least, below);
+        most = std::max(most, below);
+      }
+      if (!(least <= most) || std::max(least - value, value - most) <= 2 * (most - least))
+        return false;
+    }
+    return size_ > 2;
   }
 
   bool is_full(std::size_t row) const { return rows_.used_width(row) >= usual_width_; }

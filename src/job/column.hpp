@@ -15,11 +15,13 @@ struct Column {
   /// The file or pattern, and the variable in it. That is empty for files with just one array.
   std::string path;
   std::string variable;
-  /// The canonical path of the first file, which is the same however the job spells it.
+  /// What tells the first file from others, whatever path or link leads to it.
   std::string first_file;
   bool is_in_table = false;
   /// Whether the job has given the field its name.
   bool is_renamed = false;
+  /// Whether the job names only its file.
+  bool is_default = false;
   std::vector<io::FileCount> counts = {};
   /// Undefined for text labels, and without rows while they are `stored`.
   Tensor values = {};

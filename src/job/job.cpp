@@ -2,6 +2,7 @@
 
 #include <glia/dist/data_parallel.hpp>
 
+#include "core/hash.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "job/job_file.hpp"
@@ -142,7 +143,62 @@ Config resolved_train(const Config& train, const Job& job, const optim::Optimize
   return result;
 }
 
+/// Applies or refuses what a task has left undone of the job, which would otherwise be ignored.
+void complete_task(Job& job, const JobTask& task, const Config& description) {
+  const Config& train = description["train"];
+  const Config* encoding = job.resolved.find(encoding_key);
+  if (job.is_encoded && encoding != nullptr && *encoding != Config(encoding_of(job.model))) {
+    fail<InputError>(
+        "the task '{}' gives a model without the signature that encoded its batches; set "
+        "`setup.model = network.with_signature(*setup.model.signature())`",
+        task.name);
+  }
+  const DType weights = nn::dtype_of_weights(job.model);
+  if (read_dtype(train).value_or(weights) != weights) {
+    train["dtype"].refuse(
+        fmt::format("the task '{}' gives {} weights; it has to follow `TaskContext::dtype`",
+                    task.name, weights));
+  }
+  const Config* loss = train.find("loss");
+  if (loss != nullptr && !value_or(job.resolved, "train", {}).contains("loss")) {
+    if (job.options.objective)
+      loss->refuse(
+          fmt::format("the task '{}' has an objective of its own, and no 'loss'", task.name));
+    job.options.loss = nn::make_loss(*loss);
+  }
+  // The supervised task knows its data by their contents, wherever they are.
+  const Names described = encoding != nullptr ? supervised_task().sections : Names();
+  Config& identity = job.options.checkpoint.identity;
+  for (const std::string& section : task.sections) {
+    const Config* own = (job.resolved.contains(section) ? job.resolved : description).find(section);
+    if (own != nullptr && !identity.contains(section) &&
+        std::ranges::count(described, section) == 0)
+      identity.set(section, *own);
+  }
+}
+
 }  // namespace
+
+std::string encoding_of(const nn::Module& model) {
+  if (model.signature() == nullptr) return "";
+  std::uint64_t hash = 0;
+  const auto add = [&](const auto& values) {
+    hash = hash_bytes(std::as_bytes(std::span(values)), hash);
+  };
+  const Codec& codec = nn::codec_of(model);
+  for (const Side* side : {&codec.inputs, &codec.outputs}) {
+    for (const PortCodec& port : side->ports) {
+      for (const std::size_t position : port.fields) {
+        const Field& field = side->fields[position];
+        add(field.name);
+        add(field.shift);
+        add(field.scale);
+        std::ranges::for_each(field.classes, add);
+      }
+    }
+  }
+  return std::to_string(hash);
+}
 
 History Job::train() const {
   const auto train_it = [&](const auto& trained) {
@@ -198,6 +254,7 @@ Job prepare(const Config& description, const JobOptions& options) {
   if (!job.model.defined()) fail("the task '{}' gives no model", task.name);
   if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable))
     value_or(description, "model", {}).refuse("the model has no parameters to train");
+  complete_task(job, task, description);
   read_length(train, job.options);
   job.options.precision = read_precision(train, nn::dtype_of_weights(job.model));
   if (const Config* schedule = train.find("schedule"))

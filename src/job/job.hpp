@@ -29,6 +29,11 @@ struct Job : TaskSetup {
 /// Learns the targets of each sample from its inputs.
 JobTask supervised_task();
 
+/// A checksum of how a model's signature encodes samples. The supervised task leaves it among its
+/// resolved sections, so that the run can tell whether a task has replaced the signature since.
+std::string encoding_of(const nn::Module& model);
+constexpr const char* encoding_key = "glia.encoding";
+
 /// Reads all sections but [memory]. The job's generator must be the default one, and is seeded.
 Job prepare(const Config& description, const JobOptions& options);
 

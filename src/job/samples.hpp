@@ -24,7 +24,7 @@ struct Samples {
   /// Unset if none is dropped.
   std::optional<io::Runs> kept = {};
   std::optional<Streaming> streaming = {};
-  /// The canonical paths of all that were read.
+  /// All that were read, each as in `Column::first_file`.
   std::set<std::string> files = {};
   /// What the user should know of how they were read.
   Names notes = {};

@@ -8,8 +8,10 @@
 #include "job/streaming.hpp"
 #include "signature/match.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
-#include <filesystem>
+#include <cmath>
 #include <map>
 
 namespace glia::job {
@@ -40,10 +42,37 @@ Names dimension_names(const Config& dims) {
   return names;
 }
 
-std::string canonical_path(const std::string& path) {
-  std::error_code error;
-  const std::filesystem::path found = std::filesystem::canonical(path, error);
-  return error ? path : found.string();
+/// The same for every path and link to a file.
+std::string file_id(const std::string& path) {
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0) return path;
+  return fmt::format("{}:{}", file.st_dev, file.st_ino);
+}
+
+/// As pandas and R write them. "index" and "level_0" may also be names of data.
+bool numbers_rows(const Table& table, const std::string& name) {
+  if (name.starts_with("Unnamed: ") || name == "...1") return true;
+  if ((name != "index" && name != "level_0") || !table.is_numeric(name)) return false;
+  const std::vector<double> values = table.numbers(name).to_vector<double>();
+  return std::ranges::all_of(values, [](double x) { return x == std::floor(x); }) &&
+         std::ranges::adjacent_find(values, std::greater_equal()) == values.end();
+}
+
+/// A copy of the targets' file would give them away, unless the model is an autoencoder.
+void refuse_copied_targets(const Samples& samples) {
+  const auto original_of = [&](const Column& input) {
+    const auto found = std::ranges::find(samples.targets, input.checksum, &Column::checksum);
+    return found == samples.targets.end() ? nullptr : &*found;
+  };
+  if (samples.inputs.size() == samples.targets.size() &&
+      std::ranges::all_of(samples.inputs, original_of))
+    return;
+  for (const Column& input : samples.inputs) {
+    const Column* target = input.is_default ? original_of(input) : nullptr;
+    if (target == nullptr || target->first_file == input.first_file) continue;
+    fail<InputError>("{} holds the same values as the target {}; list the variables in 'inputs'",
+                     input.origin(), target->origin());
+  }
 }
 
 Names files_matching(const Config& pattern, const std::string& base) {
@@ -113,9 +142,11 @@ class Reader {
       name_apart(columns, *entries);
     } else if (section_.contains("file") && has_names) {
       const bool inherits = is_validation && !section_.contains("sample_dims");
+      const io::FileSet& files = open(section_["file"]);
       for (const Field& field : known) {
-        columns.push_back(open_column(open(section_["file"]), field.name, use,
-                                      inherits ? field.sample_dims : sample_dims_));
+        const Names dims =
+            inherits ? field.sample_dims : usual_dims(files, field.name, field.name, use);
+        columns.push_back(open_column(files, field.name, use, dims));
       }
     } else if (section_.contains("file") && use == Use::input) {
       read_all_but_targets(columns);
@@ -125,20 +156,37 @@ class Reader {
     return columns;
   }
 
+  /// The section's sample dimensions, or else those with which the model learnt the field `name`.
+  Names usual_dims(const io::FileSet& files, const std::string& variable, const std::string& name,
+                   Use use) const {
+    const std::span<const Field> known = known_fields(use);
+    if (!sample_dims_.empty() || files.first().table() != nullptr) return sample_dims_;
+    const auto field = std::ranges::find(known, name, &Field::name);
+    if (field == known.end()) return {};
+    const io::ArrayInfo array = files.first().info(files.find_in(files.first(), variable));
+    const bool is_flattened = array.shape.size() < field->shape.size() + field->sample_dims.size();
+    return is_flattened ? Names() : io::sample_dims_in(array, *field);
+  }
+
   void read_entry(const Config& entry, Use use, std::vector<Column>& columns) {
     const bool is_table = entry.kind() == Config::Kind::table;
     if (is_table) check_keys(entry, {"file", "variable", "name", "sample_dims"});
     const Config* variable =
         !is_table && section_.contains("file") ? &entry : entry.find("variable");
-    const Names dims =
-        entry.contains("sample_dims") ? dimension_names(entry["sample_dims"]) : sample_dims_;
+    const Config* own_dims = entry.find("sample_dims");
     const io::FileSet& files = open(file_of(entry, section_));
     Names names = variable != nullptr ? Names{variable->as<std::string>()} : variables(files, use);
     // A file of nothing but targets is the input of an autoencoder.
     if (names.empty()) names = variables(files, Use::target);
     for (const std::string& name : names) {
-      const auto open_it = [&] { return open_column(files, name, use, dims); };
+      const auto open_it = [&] {
+        const std::string field = entry.contains("name") ? entry.get<std::string>("name") : name;
+        const Names dims = own_dims != nullptr ? dimension_names(*own_dims)
+                                               : usual_dims(files, files.find(name), field, use);
+        return open_column(files, name, use, dims, /*may_lag=*/own_dims != nullptr);
+      };
       columns.push_back(io::blaming(variable != nullptr ? variable->origin() : "", open_it));
+      columns.back().is_default = variable == nullptr && files.data_names().size() > 1;
     }
     if (!entry.contains("name")) return;
     if (names.size() != 1) entry.refuse("'name' is for one variable; say which with 'variable'");
@@ -154,6 +202,7 @@ class Reader {
     try {
       for (const std::string& name : names) {
         columns.push_back(open_column(files, name, Use::input, sample_dims_));
+        columns.back().is_default = true;
         io::require_same_samples(columns.back().counts, samples_.targets[0].counts);
       }
     } catch (const InputError& error) {
@@ -164,16 +213,18 @@ class Reader {
 
   /// What a file stands for as a whole. A model would learn from a row number or a target at once.
   Names variables(const io::FileSet& files, Use use) {
-    const std::string path = canonical_path(files.first().path());
+    const std::string path = file_id(files.first().path());
     std::set<std::string> targets;
     for (const Column& target : samples_.targets) {
       if (use == Use::input && target.first_file == path) targets.insert(target.variable);
     }
     Names names = files.data_names();
     std::erase_if(names, [&](const std::string& name) {
-      const bool is_row_number = files.first().table() != nullptr && name.starts_with("Unnamed: ");
-      if (is_row_number) note(fmt::format("'{}' is left out, as pandas' row labels", name));
-      return is_row_number || targets.contains(files.first().is_unnamed() ? "" : name);
+      if (targets.contains(files.first().is_unnamed() ? "" : name)) return true;
+      const Table* table = files.first().table();
+      const bool is_row_number = table != nullptr && numbers_rows(*table, name);
+      if (is_row_number) note(fmt::format("'{}' is left out, as it numbers the rows", name));
+      return is_row_number;
     });
     return names;
   }
@@ -183,9 +234,7 @@ class Reader {
     const std::string pattern = resolve_path(name, options_.base);
     if (const auto known = files_.find(pattern); known != files_.end()) return known->second;
     Names paths = files_matching(name, options_.base), taken;
-    const auto is_taken = [&](auto& path) {
-      return options_.taken_files.contains(canonical_path(path));
-    };
+    const auto is_taken = [&](auto& path) { return options_.taken_files.contains(file_id(path)); };
     std::ranges::copy_if(paths, std::back_inserter(taken), is_taken);
     if (!taken.empty() && taken.size() < paths.size()) {
       std::erase_if(paths, is_taken);
@@ -197,7 +246,15 @@ class Reader {
       note(fmt::format("as before the checkpoint, the files come in the order {}",
                        quoted_list(paths)));
     }
-    for (const std::string& path : paths) samples_.files.insert(canonical_path(path));
+    std::map<std::string, std::string> opened;
+    for (const std::string& path : paths) {
+      const auto [twin, is_new] = opened.emplace(file_id(path), path);
+      samples_.files.insert(twin->first);
+      if (is_new) continue;
+      name.refuse(fmt::format(
+          "'{}' and '{}' are one file, whose samples would count twice; narrow the pattern",
+          twin->second, path));
+    }
     return files_.try_emplace(pattern, pattern, paths, table_).first->second;
   }
 
@@ -217,13 +274,13 @@ class Reader {
   }
 
   Column open_column(const io::FileSet& files, const std::string& wanted, Use use,
-                     const Names& sample_dims) const try {
+                     const Names& sample_dims, bool may_lag = false) const try {
     const std::string name = files.find(wanted);
     const Table* table = files.first().table();
     Column column{.field = {.name = name, .dtype = DType::int64},
                   .path = files.pattern(),
                   .variable = files.first().is_unnamed() ? "" : name,
-                  .first_file = canonical_path(files.first().path()),
+                  .first_file = file_id(files.first().path()),
                   .is_in_table = table != nullptr,
                   .ranks = options_.ranks};
     if (use == Use::target && holds_labels(files, name)) {
@@ -237,6 +294,7 @@ class Reader {
           files, name, column.is_in_table ? Names() : sample_dims, options_.dynamic);
       column.field = column.stored->field();
       column.counts = column.stored->counts();
+      for (io::FileCount& count : column.counts) count.goes_by_position &= may_lag;
       column.values = column.stored->read({0, 0});
     }
     if (table == nullptr) return column;
@@ -267,7 +325,8 @@ Config resolved_entries(const std::vector<Column>& columns, const std::string& s
     Config entry{{"file", absolute_path(column.path)}};
     if (!column.variable.empty()) entry.set("variable", column.variable);
     if (column.is_renamed) entry.set("name", column.field.name);
-    if (!dims.empty() && dims != shared_dims) entry.set("sample_dims", text_list(dims));
+    if (!dims.empty() && (dims != shared_dims || column.counts[0].goes_by_position))
+      entry.set("sample_dims", text_list(dims));
     const bool is_plain = entry.contains("variable") && entry.keys().size() == 2;
     entries.push_back(is_plain && column.path == shared_path ? column.variable : entry);
   }
@@ -287,13 +346,21 @@ Samples read_samples(const Config& section, const SourceOptions& options) {
   Samples samples = Reader(section, options).read();
   std::string lines;
   std::vector<const Column*> with_axes;
+  // The first input may have no coordinates to hold the others to.
+  const Column* placed = nullptr;
   for (const Column* column : samples.columns()) {
     if (column->shape().numel() == 0) fail<InputError>("{} has no samples", column->origin());
     io::require_same_samples(column->counts, samples.inputs[0].counts);
+    const io::FileCount& count = column->counts[0];
+    const auto is_labelled = [](const io::AxisLabels& each) { return each != io::AxisLabels(); };
+    if (!count.goes_by_position && std::ranges::any_of(count.labels, is_labelled)) {
+      if (placed == nullptr) placed = column;
+      if (placed != samples.inputs.data()) io::require_same_samples(column->counts, placed->counts);
+    }
     lines += fmt::format("{} {}\n", column->field.name, column->shape());
     if (column->field.axes.empty()) continue;
     for (const Column* other : with_axes)
-      require_same_order(column->origin(), column->field.axes, other->origin(), other->field.axes);
+      require_same_grid(column->origin(), column->field.axes, other->origin(), other->field.axes);
     with_axes.push_back(column);
   }
   dist::require_same(ranks, "data", lines);
@@ -304,6 +371,7 @@ Samples read_samples(const Config& section, const SourceOptions& options) {
     if (!samples.streaming && !reads_rows) column->load();
   }
   scan(samples, ranks);
+  refuse_copied_targets(samples);
   return samples;
 }
 
@@ -321,8 +389,7 @@ std::set<std::string> files_in(const Config& section, const std::string& base) {
   }
   std::set<std::string> paths;
   for (const Config* pattern : patterns) {
-    for (const std::string& path : files_matching(*pattern, base))
-      paths.insert(canonical_path(path));
+    for (const std::string& path : files_matching(*pattern, base)) paths.insert(file_id(path));
   }
   return paths;
 }

@@ -18,7 +18,7 @@ struct SourceOptions {
   const Config* parent = nullptr;
   /// The dimensions whose coordinates may differ between files.
   Names dynamic = {};
-  /// The canonical paths of the other part's files. A pattern leaves them out, unless it matches
+  /// The other part's files, as in `Samples`. A pattern leaves them out, unless it matches
   /// nothing else.
   std::set<std::string> taken_files = {};
   bool sorts_files_by_bytes = false;
@@ -30,7 +30,7 @@ struct SourceOptions {
 /// if there are several ranks and the format lets them read single ones.
 Samples read_samples(const Config& section, const SourceOptions& options);
 
-/// The canonical paths of the files that `read_samples` would open.
+/// The files that `read_samples` would open, as in `Samples`.
 std::set<std::string> files_in(const Config& section, const std::string& base);
 
 /// `section` with every variable spelled out, and with absolute paths.

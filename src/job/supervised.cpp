@@ -138,6 +138,7 @@ class Supervised {
     setup_.resolved.set("data", resolved_sources(data_, training, context_.options.base));
     setup_.resolved.set("model", network_.resolved(setup_.model.without_signature()));
     setup_.resolved.set("train", {{"loss", loss_setting(signature_.outputs)}});
+    setup_.resolved.set(encoding_key, encoding_of(setup_.model));
     advise_on_weights(setup_.model, setup_.notes);
     if (sorts_by_bytes()) {
       setup_.options.callbacks.push_back(
@@ -186,6 +187,11 @@ class Supervised {
     options.taken_files = training.files;
     Samples samples = read_samples(*validation_, options);
     match(samples, /*ignores_part=*/true);
+    for (std::size_t i = 0; i < samples.targets.size(); ++i) {
+      const Column &trained = training.targets[i], &held = samples.targets[i];
+      require_match({.classes = trained.field.classes, .has_any_shape = true}, held.field,
+                    held.origin(), trained.origin());
+    }
     check(samples);
     for (const std::string& note : samples.notes) setup_.notes.push_back("validation: " + note);
     identity().set("validation", identity_of(samples));
@@ -210,6 +216,8 @@ class Supervised {
       describe(signature_, samples);
     } else {
       signature_ = {fields_of(samples.inputs), fields_of(samples.targets)};
+      // A target's flags need not be the classes of its loss.
+      for (Field& field : signature_.outputs) field.classes.clear();
       choose_losses(loss(), signature_);
       for (std::size_t i = 0; i < samples.targets.size(); ++i)
         encode_labels(samples.targets[i], signature_.outputs[i]);

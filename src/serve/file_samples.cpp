@@ -57,6 +57,8 @@ struct Wanted {
   std::optional<Field> joined;
   bool chose_fields = false, chose_joined = false;
   TableOptions table;
+  /// By field. Files must agree with each other also in what the model does not say.
+  mutable std::map<std::string, FileMatcher> matchers;
 };
 
 /// What the files call the array that `name` stands for, which may also be "FILE" or "FILE:ARRAY".
@@ -141,18 +143,6 @@ std::vector<Place> place(std::span<const Field> fields, const FileSets& sets, bo
   return places;
 }
 
-/// Those of training, unless the array lacks the rank or the named dimensions for them.
-Names sample_dims_in(const io::ArrayInfo& array, const Field& field) {
-  const Names& dims = field.sample_dims;
-  const auto is_number = [](const std::string& dimension) {
-    return dimension.find_first_not_of("-0123456789") == std::string::npos;
-  };
-  const bool fits = std::ranges::all_of(dims, is_number)
-                        ? array.shape.size() == dims.size() + field.shape.size()
-                        : !std::ranges::all_of(array.dimensions, &std::string::empty);
-  return fits ? dims : Names();
-}
-
 bool is_one_sample(const Shape& array, const Field& field) {
   if (field.has_any_shape) return array.empty();
   const auto fits = [&](const Shape& shape) {
@@ -163,7 +153,7 @@ bool is_one_sample(const Shape& array, const Field& field) {
 
 /// One field's values, which stay in their files if they are an array of samples.
 struct FieldSource {
-  FieldSource(const Field& field, const Place& place) {
+  FieldSource(const Field& field, const Place& place, FileMatcher& matcher) {
     const io::FileSet& files = *place.files;
     if (place.name.empty()) {
       Tensors parts;
@@ -178,19 +168,27 @@ struct FieldSource {
     const io::ArrayFile& first = files.first();
     const std::string name = files.find_in(first, place.name);
     const io::ArrayInfo array = first.info(name);
+    // A dynamic axis that has no name here may be any of the file's.
+    Names dynamic;
+    for (std::size_t axis = 0; axis < field.shape.size(); ++axis) {
+      if (field.shape[axis] != Signature::dynamic) continue;
+      const bool is_named = !field.axes.empty() && !field.axes[axis].name.empty();
+      std::ranges::copy(is_named ? Names{field.axes[axis].name} : array.dimensions,
+                        std::back_inserter(dynamic));
+    }
+    const auto match = [&](const Field& found) {
+      require_match(field, found, first.origin(name));
+      matcher.add(found, first.origin(name), dynamic);
+    };
     if (files.files().size() == 1 && is_one_sample(array.shape, field)) {
-      require_match(field, io::describe_array(first, name), first.origin(name));
+      match(io::describe_array(first, name));
       whole = first.read_whole(name);
       if (!field.rows.empty() && !field.has_any_shape) whole = unsqueeze(whole, 0);
       counts = {{first.origin(name), {1}}};
       return;
     }
-    Names dynamic;
-    for (std::size_t axis = 0; axis < field.axes.size(); ++axis) {
-      if (field.shape[axis] == Signature::dynamic) dynamic.push_back(field.axes[axis].name);
-    }
-    stored.emplace(files, place.name, sample_dims_in(array, field), dynamic);
-    require_match(field, stored->field(), first.origin(name));
+    stored.emplace(files, place.name, io::sample_dims_in(array, field), dynamic);
+    match(stored->field());
     counts = stored->counts();
   }
 
@@ -232,7 +230,11 @@ FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
   for (std::size_t i = 0; i < fields.size(); ++i) {
     Field field = fields[i];
     if (!joins) field.name = wanted.side.fields[i].name;
-    const FieldSource& source = sources.emplace_back(field, places[i]);
+    FieldSource& source = sources.emplace_back(field, places[i], wanted.matchers[field.name]);
+    // Axis numbers that all inputs have are those of [data], and ask for no lag.
+    if (std::ranges::count(fields, field.sample_dims, &Field::sample_dims) == fields.size()) {
+      for (io::FileCount& count : source.counts) count.goes_by_position = false;
+    }
     const auto twin = std::ranges::find(fields, field.rows, &Field::rows) - fields.begin();
     if (!field.rows.empty()) io::require_same_samples(source.counts, sources[twin].counts);
     is_divisible &= source.stored && twin == 0;

@@ -1,10 +1,10 @@
 #include "signature/match.hpp"
 
 #include "core/fail.hpp"
+#include "signature/units.hpp"
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <unordered_map>
 
 namespace glia {
@@ -27,38 +27,39 @@ Names words_in(const std::string& name) {
   return words;
 }
 
-/// The power of each symbol, so that "m/s", "m s-1" and "m s**-1" are one unit.
-std::map<std::string, int> powers_in(const std::string& units) {
-  std::map<std::string, int> powers;
-  std::size_t at = 0;
-  const auto take = [&](bool is_among, std::string_view letters) {
-    const std::size_t first = at;
-    at = std::min(units.size(), is_among ? units.find_first_not_of(letters, at)
-                                         : units.find_first_of(letters, at));
-    return units.substr(first, at - first);
-  };
-  while (at < units.size()) {
-    const int sign = take(true, " .*/").find('/') == std::string::npos ? 1 : -1;
-    const std::string symbol = take(false, " .*/^-0123456789");
-    take(true, "*^");
-    const std::string power = take(true, "-0123456789");
-    if (!symbol.empty()) powers[symbol] += sign * (power.empty() ? 1 : std::atoi(power.c_str()));
-    if (symbol.empty() && power != "1") ++powers[power];
-  }
-  return powers;
-}
-
-bool are_other_units(const std::string& a, const std::string& b) {
-  return !a.empty() && !b.empty() && powers_in(a) != powers_in(b);
-}
-
-std::string listed(const std::vector<double>& coordinates) {
+/// "200, 500, 850 hPa", or the labels.
+std::string listed(const Axis& axis, bool by_labels = false) {
   constexpr std::size_t most = 8;
+  const std::size_t size = by_labels ? axis.labels.size() : axis.coordinates.size();
   std::string text;
-  for (std::size_t i = 0; i < std::min(coordinates.size(), most); ++i) {
-    text += fmt::format("{}{:g}", i > 0 ? ", " : "", coordinates[i]);
+  for (std::size_t i = 0; i < std::min(size, most); ++i) {
+    text += i > 0 ? ", " : "";
+    text += by_labels ? '\'' + axis.labels[i] + '\'' : fmt::format("{:.10g}", axis.coordinates[i]);
   }
-  return coordinates.size() > most ? text + ", ..." : text;
+  if (size > most) text += ", ...";
+  return by_labels || axis.units.empty() ? text : text + ' ' + axis.units;
+}
+
+bool have_other_labels(const Axis& a, const Axis& b) {
+  return !a.labels.empty() && !b.labels.empty() && a.labels != b.labels;
+}
+
+template <class T>
+bool is_shuffle_of(std::vector<T> a, std::vector<T> b) {
+  if (a == b) return false;
+  std::ranges::sort(a);
+  std::ranges::sort(b);
+  return a == b;
+}
+
+[[noreturn]] void fail_positions(const std::string& origin, const Axis& found,
+                                 const std::string& owner, const Axis& wanted,
+                                 std::string_view hint) {
+  const bool by_labels = have_other_labels(found, wanted);
+  fail<InputError>("{} has '{}' at {}, but {} has {} at {}; {}", origin, found.name,
+                   listed(found, by_labels), owner,
+                   found.name == wanted.name ? "it" : '\'' + wanted.name + '\'',
+                   listed(wanted, by_labels), hint);
 }
 
 /// Whether two coordinates that both lists have stand in another order, or the lists are sorted in
@@ -78,11 +79,13 @@ bool is_reordered(const std::vector<double>& a, const std::vector<double>& b) {
   });
 }
 
-/// One side may have been rounded to float32.
+/// One side may have been rounded to float32, though not by a quarter of a step.
 bool have_same_spacing(const std::vector<double>& a, const std::vector<double>& b, double offset) {
   const auto [least, most] = std::ranges::minmax(a);
-  return std::ranges::equal(a, b, [&, span = most - least](double x, double y) {
-    return !(std::abs(x + offset - y) > 0x1p-22 * (std::abs(x) + std::abs(y)) + 1e-9 * span);
+  const double span = most - least, limit = span > 0 ? span / (4.0 * (a.size() - 1)) : INFINITY;
+  return std::ranges::equal(a, b, [&](double x, double y) {
+    const double rounding = 0x1p-22 * (std::abs(x) + std::abs(y)) + 1e-9 * span;
+    return !(std::abs(x + offset - y) > std::min(rounding, limit));
   });
 }
 
@@ -91,25 +94,38 @@ bool have_same_spacing(const std::vector<double>& a, const std::vector<double>& 
 void require_coordinates(const Field& wanted, std::size_t position, const Axis& found,
                          const std::string& origin, const std::string& owner) {
   const Axis& axis = wanted.axes[position];
-  const std::vector<double>&own = axis.coordinates, &given = found.coordinates;
-  if (own.empty() || given.empty()) return;
-  const std::size_t since = axis.units.find(" since ");
-  const bool has_positions = std::ranges::count(wanted.per.value_or(Axes()), position) > 0;
-  const double offset = has_positions && since == std::string::npos ? 0 : given[0] - own[0];
   const bool is_free = wanted.shape[position] == Signature::dynamic;
-  if (!is_reordered(own, given) &&
-      (is_free || (have_same_spacing(own, given, offset) &&
-                   (since == std::string::npos || found.units.empty() ||
-                    found.units.starts_with(axis.units.substr(0, since)))))) {
-    return;
+  if (!(is_free && is_time(axis)) && are_other_units(step_of(axis.units), step_of(found.units))) {
+    fail<InputError>("{} has '{}' in the units '{}', but {} has it in '{}'; convert it", origin,
+                     found.name, found.units, owner, axis.units);
   }
-  fail<InputError>(
-      "{} has '{}' at {}{}{}, but {} has it at {}{}{}; {}", origin, axis.name, listed(given),
-      found.units.empty() ? "" : " ", found.units, owner, listed(own),
-      axis.units.empty() ? "" : " ", axis.units,
-      is_reordered(own, given)
-          ? "put them in that order"
-          : "a model takes other grids only along an axis that was trained as 'dynamic'");
+  const std::vector<double>&own = axis.coordinates, &given = found.coordinates;
+  if (is_reordered(own, given) || is_shuffle_of(axis.labels, found.labels))
+    fail_positions(origin, found, owner, axis, "put them in that order");
+  if (is_free) return;
+  const bool keeps_start = step_of(axis.units) == axis.units &&
+                           std::ranges::count(wanted.per.value_or(Axes()), position) > 0;
+  if ((have_other_labels(axis, found) && !is_time(axis)) ||
+      (!own.empty() && !given.empty() &&
+       !have_same_spacing(own, given, keeps_start ? 0 : given[0] - own[0]))) {
+    fail_positions(origin, found, owner, axis,
+                   "a model takes other grids only along an axis that was trained as 'dynamic'");
+  }
+}
+
+/// Either side may leave numbers without a meaning.
+void require_classes(const Field& wanted, const Field& found, const std::string& origin,
+                     const std::string& owner) {
+  const Names& own = wanted.classes;
+  for (std::size_t i = 0; i < found.classes.size() && !own.empty(); ++i) {
+    const std::string& meaning = found.classes[i];
+    if (meaning.empty() || (i < own.size() && own[i] == meaning)) continue;
+    const std::size_t place = std::ranges::find(own, meaning) - own.begin();
+    const bool is_taken = i < own.size() && !own[i].empty() && own[i] != std::to_string(i);
+    if (!is_taken && place == own.size()) continue;
+    fail<InputError>("{} has {} for '{}', but {} has {} for '{}'; number them alike", origin, i,
+                     meaning, owner, is_taken ? i : place, is_taken ? own[i] : meaning);
+  }
 }
 
 Names axis_names(std::span<const Axis> axes) {
@@ -124,6 +140,24 @@ Names axis_names(std::span<const Axis> axes) {
                    owner, std::ranges::is_permutation(found, wanted) ? "them in the order " : "",
                    quoted_list(wanted),
                    std::ranges::is_permutation(found, wanted) ? "transpose" : "rename");
+}
+
+/// Requires the axes that both have in one order, and returns them in pairs.
+std::vector<std::pair<const Axis*, const Axis*>> shared_axes(const std::string& origin,
+                                                             std::span<const Axis> axes,
+                                                             const std::string& other,
+                                                             std::span<const Axis> others) {
+  const Names own = axis_names(axes), theirs = axis_names(others);
+  std::vector<std::pair<const Axis*, const Axis*>> pairs;
+  for (const Axis& axis : axes) {
+    const bool is_shared = !axis.name.empty() && std::ranges::count(own, axis.name) == 1 &&
+                           std::ranges::count(theirs, axis.name) == 1;
+    if (!is_shared) continue;
+    const Axis* twin = &*std::ranges::find(others, axis.name, &Axis::name);
+    if (!pairs.empty() && pairs.back().second > twin) fail_order(origin, own, other, theirs);
+    pairs.emplace_back(&axis, twin);
+  }
+  return pairs;
 }
 
 }  // namespace
@@ -168,10 +202,14 @@ void require_match(const Field& wanted, const Field& found, const std::string& o
     fail<InputError>("{} is in '{}', but {} has '{}' in '{}'; convert it", origin, found.units,
                      owner, wanted.name, wanted.units);
   }
+  require_classes(wanted, found, origin, owner);
   if (wanted.has_any_shape) return;
   if (!conform(found.shape, wanted.shape)) {
-    fail<InputError>("{} has samples of shape {}, but {} has '{}' in samples of {}", origin,
-                     found.shape, owner, wanted.name, wanted.shape);
+    const bool is_grid = !found.axes.empty() && found.shape.size() == wanted.shape.size();
+    fail<InputError>(
+        "{} has samples of shape {}, but {} has '{}' in samples of {}{}", origin, found.shape,
+        owner, wanted.name, wanted.shape,
+        is_grid ? "; for other sizes, train it with that axis in 'dynamic' of [data]" : "");
   }
   // An axis of size 1 cannot be out of order, and so may be absent or be called anything.
   const auto long_axes = [](const Field& field) {
@@ -182,7 +220,7 @@ void require_match(const Field& wanted, const Field& found, const std::string& o
     return positions;
   };
   const std::vector<std::size_t> own = long_axes(wanted), given = long_axes(found);
-  require_same_order(origin, found.axes, owner, wanted.axes);
+  shared_axes(origin, found.axes, owner, wanted.axes);
   for (std::size_t i = 0; i < own.size() && own.size() == given.size(); ++i) {
     const Axis &axis = wanted.axes[own[i]], &other = found.axes[given[i]];
     if (!axis.name.empty() && !other.name.empty() && axis.name != other.name) {
@@ -192,21 +230,64 @@ void require_match(const Field& wanted, const Field& found, const std::string& o
   }
 }
 
-void require_same_order(const std::string& origin, std::span<const Axis> axes,
-                        const std::string& other, std::span<const Axis> others) {
-  const Names own = axis_names(axes), theirs = axis_names(others);
-  const Axis* last = nullptr;
-  for (const Axis& axis : axes) {
-    const bool is_shared = !axis.name.empty() && std::ranges::count(own, axis.name) == 1 &&
-                           std::ranges::count(theirs, axis.name) == 1;
-    if (!is_shared) continue;
-    const Axis& twin = *std::ranges::find(others, axis.name, &Axis::name);
-    if (last != nullptr && last > &twin) fail_order(origin, own, other, theirs);
-    last = &twin;
-    if (!is_reordered(axis.coordinates, twin.coordinates)) continue;
-    fail<InputError>("{} has '{}' in the order {}, but {} has {}; put them in one order", origin,
-                     axis.name, listed(axis.coordinates), other, listed(twin.coordinates));
+void FileMatcher::add(const Field& found, const std::string& origin, const Names& dynamic) {
+  for (auto& [stated, first] : firsts_) {
+    auto& [wanted, owner] = first;
+    wanted.has_any_shape = !conform(found.shape, wanted.shape, /*may_be_flat=*/false);
+    require_match(wanted, found, origin, owner);
   }
+  Field wanted = found;
+  std::string stated = found.units + quoted_list(found.classes);
+  for (std::size_t i = 0; i < found.axes.size(); ++i) {
+    const Axis& axis = found.axes[i];
+    if (std::ranges::count(dynamic, axis.name) > 0) wanted.shape[i] = Signature::dynamic;
+    stated += fmt::format("|{} {} {} {}", axis.name, step_of(axis.units), axis.coordinates.empty(),
+                          axis.labels.empty());
+  }
+  firsts_.try_emplace(stated, std::move(wanted), origin);
+}
+
+void require_same_grid(const std::string& origin, std::span<const Axis> axes,
+                       const std::string& other, std::span<const Axis> others) {
+  constexpr std::string_view reorder = "put them in one order";
+  const auto is_shuffled = [](const Axis& a, const Axis& b) {
+    return is_shuffle_of(a.coordinates, b.coordinates) || is_shuffle_of(a.labels, b.labels);
+  };
+  const auto size_of_axis = [](const Axis& axis) {
+    return std::max(axis.coordinates.size(), axis.labels.size());
+  };
+  for (const auto& [axis, twin] : shared_axes(origin, axes, other, others)) {
+    if (is_reordered(axis->coordinates, twin->coordinates) || is_shuffled(*axis, *twin))
+      fail_positions(origin, *axis, other, *twin, reorder);
+    if (size_of_axis(*axis) == size_of_axis(*twin) && size_of_axis(*axis) > 1 && !is_time(*axis)) {
+      require_same_positions(origin, *axis, other, *twin,
+                             "put them on one grid, or name the dimensions apart");
+    }
+  }
+  // On a square grid, one axis may well count down what the other counts up.
+  const auto has_twin = [](const Axis& axis, std::span<const Axis> among) {
+    return std::ranges::any_of(among, [&](const Axis& each) {
+      return each.name == axis.name ||
+             (each.coordinates == axis.coordinates && each.labels == axis.labels);
+    });
+  };
+  for (const Axis& axis : axes) {
+    for (const Axis& twin : others) {
+      if (!has_twin(axis, others) && !has_twin(twin, axes) && is_shuffled(axis, twin))
+        fail_positions(origin, axis, other, twin, reorder);
+    }
+  }
+}
+
+void require_same_positions(const std::string& origin, const Axis& axis, const std::string& other,
+                            const Axis& twin, std::string_view hint) {
+  const auto differ = [&] {
+    if (axis.coordinates.empty() || twin.coordinates.empty()) return false;
+    const bool converts = are_other_units(axis.units, twin.units);
+    return !have_same_spacing(axis.coordinates,
+                              converts ? times_in(axis.units, twin) : twin.coordinates, 0);
+  };
+  if (have_other_labels(axis, twin) || differ()) fail_positions(origin, axis, other, twin, hint);
 }
 
 }  // namespace glia

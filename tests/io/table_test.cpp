@@ -176,6 +176,12 @@ TEST(Table, KnowsTheColumnNumbersOfPandas) {
   EXPECT_EQ(table_of("0,1\n0.1,0.995\n").rows(), 2);
 }
 
+TEST(Table, DoubtsWholeNumbersFarFromTheValuesBelowThem) {
+  EXPECT_TRUE(refused("850,500,200\n280.5,250.1,220.2\n281.5,251.1,221.3\n", {"set header"}));
+  EXPECT_EQ(table_of("0,0,0\n280.5,250.1,220.2\n281.5,251.1,221.3\n").rows(), 3);
+  EXPECT_EQ(table_of("0,10,20\n0.1,10.2,19.5\n0.2,10.3,19.1\n").rows(), 3);
+}
+
 TEST(Table, NeverTakesARowOfDataForAComment) {
   EXPECT_TRUE(refused("colour,x\nred,1\n#ff0000,2\n", {"data.csv:3: '#ff0000'", "in quotes"}));
   EXPECT_TRUE(refused("id,x,note\n#1,1,\"a, b\"\n#2,2,c\n", {"data.csv:2: '#1'"}));

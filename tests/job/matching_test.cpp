@@ -113,6 +113,34 @@ TEST_F(JobMatching, NoTargetOrRowNumberIsAnInputByDefault) {
   EXPECT_NO_THROW(run({"data={inputs='x.npy', targets='x.npy'}"}));
 }
 
+TEST_F(JobMatching, AnIndexIsLeftOutOnlyWhereItCountsRows) {
+  scratch.write("data.csv", "...1,level_0,index,a,y\n1,0,0,1,2\n2,1,3,3,4\n");
+  EXPECT_EQ(names_in(prepare().signature().inputs), Names{"a"});
+  scratch.write("data.csv", "level_0,index,y\n290,1.33,2\n280,1.52,4\n");
+  EXPECT_EQ(names_in(prepare().signature().inputs), (Names{"level_0", "index"}));
+}
+
+TEST_F(JobMatching, ACopyOfATargetIsNoInputByDefault) {
+  const std::string targets = "targets={file='pt.safetensors', variable='y'}}";
+  EXPECT_TRUE(refused({"data={inputs='tp.safetensors', " + targets},
+                      {"tp.safetensors: 'y' holds the same values", "'inputs'"}));
+  EXPECT_NO_THROW(run({"data={file='tp.safetensors', inputs=['t', 'y'], " + targets}));
+  EXPECT_NO_THROW(
+      run({"data={inputs='tp.safetensors', targets='pt.safetensors'}", "model.layers.2.out=3"}));
+}
+
+TEST_F(JobMatching, ALinkIsTheFileItself) {
+  scratch.write("part1.csv", "a,y\n1,1\n");
+  scratch.write("part2.csv", "a,y\n2,1\n");
+  std::filesystem::create_hard_link(scratch.path("part2.csv"), scratch.path("held.csv"));
+  EXPECT_EQ(prepare({"data.file=" + scratch.path("part*.csv"),
+                     "validation.file=" + scratch.path("held.csv")})
+                .training.size(),
+            1);
+  std::filesystem::create_symlink("part2.csv", scratch.path("part-latest.csv"));
+  EXPECT_TRUE(refused({"data.file='part*.csv'"}, {"part2.csv", "part-latest.csv", "one file"}));
+}
+
 TEST_F(JobMatching, NoFileOfAPatternIsInBothParts) {
   for (const char* name : {"part1.csv", "part2.csv", "part3.csv"})
     scratch.write(name, fmt::format("a,y\n{0},1\n{0},2\n", name[4]));

@@ -86,7 +86,42 @@ TEST_F(JobRun, ATaskOfOnesOwnGetsTheWholeRun) {
   EXPECT_TRUE(holds(load_model(scratch.path("run")).flat_parameters(), {3, 0}, 1e-3));
   EXPECT_EQ(read_job(scratch.path("run/job.toml"))["task"], "line");
   EXPECT_TRUE(fails([&] { run_job(describe({"data.file=a"}, text)); }, {"'data'"}));
+  EXPECT_TRUE(fails([&] { run_job(describe({"train.loss=l1"}, text)); }, {"objective of its own"}));
+  const Config other = describe({"line.slope=2", "train.steps=300"}, text);
+  EXPECT_TRUE(
+      fails([&] { run_job(other, {.out = scratch.path("run"), .resume = true}); }, {"slope"}));
   EXPECT_TRUE(fails([] { register_task(find_task("supervised")); }, {"Glia's own"}));
+}
+
+TEST_F(JobRun, ATaskCannotIgnoreTheLossOrTheDtype) {
+  register_task({"plain", {}, [](const TaskContext& /*context*/) {
+                   return TaskSetup{nn::Linear(1, 1),
+                                    Dataset(TensorMap{{"inputs", ones({1, 1})},
+                                                      {"targets", full({1, 1}, 9.0)}})};
+                 }});
+  const auto first_loss = [](const std::string& line) {
+    return run_job(parse_job("task = 'plain'\n[train]\nsteps = 1\n" + line))
+        .history.batch_losses[0];
+  };
+  EXPECT_NEAR(first_loss("loss = 'l1'"), std::sqrt(first_loss("")), 1e-4);
+  EXPECT_TRUE(fails([&] { first_loss("loss = 'l3'"); }, {"'l3'"}));
+  EXPECT_TRUE(fails([&] { first_loss("dtype = 'float64'"); }, {"job:4", "float32 weights"}));
+}
+
+TEST_F(JobRun, ATaskKeepsTheSignatureThatEncodedItsBatches) {
+  const JobTask supervised = find_task("supervised");
+  const auto run_with = [&](bool keeps_signature) {
+    register_task({"swapped", supervised.sections, [=](const TaskContext& context) {
+                     TaskSetup setup = supervised.prepare(context);
+                     setup.model = nn::Linear(2, 1).with_signature(
+                         keeps_signature ? *setup.model.signature()
+                                         : Signature{{{"a"}, {"same"}}, {{"y"}}});
+                     return setup;
+                   }});
+    run({"task=swapped"});
+  };
+  EXPECT_NO_THROW(run_with(true));
+  EXPECT_TRUE(fails([&] { run_with(false); }, {"'swapped'", "signature that encoded"}));
 }
 
 TEST_F(JobRun, ATaskMayBuildOnTheSupervisedOne) {

@@ -148,9 +148,9 @@ class Hdf5File final : public ArrayFile {
     for (int axis = 0; axis < rank; ++axis) {
       found.dimensions.push_back(dimension_name(dataset, axis));
       const std::string scale = scale_of(dataset, axis);
-      found.labels.push_back(std::ranges::count(names(), scale) > 0 ? scale : "");
+      found.labels.push_back({std::ranges::count(names(), scale) > 0 ? scale : ""});
     }
-    found.units = text_attribute(dataset, "units");
+    found.units = units_from([&](const char* key) { return text_attribute(dataset, key); });
     const Handle creation(H5Dget_create_plist(dataset));
     if (H5Pget_chunk(creation, rank, sizes.data()) == rank) found.chunk = to_shape();
     return found;

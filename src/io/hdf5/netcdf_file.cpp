@@ -111,6 +111,24 @@ struct NetcdfVariable {
     return {encoding(), find, number_types.at(type()).default_fill};
   }
 
+  /// By `flag_values` and `flag_meanings`, if those are small whole numbers.
+  std::vector<std::string> classes() const {
+    constexpr double most = 1 << 16;
+    std::size_t length = 0;
+    nc_inq_attlen(group, id, "flag_values", &length);
+    std::vector<double> values(length);
+    if (nc_get_att_double(group, id, "flag_values", values.data()) != NC_NOERR) return {};
+    std::istringstream meanings(text("flag_meanings"));
+    std::vector<std::string> found;
+    for (const double value : values) {
+      std::string meaning;
+      if (!(meanings >> meaning) || !(value >= 0 && value < most)) continue;
+      found.resize(std::max<std::size_t>(found.size(), value + 1));
+      found[value] = meaning;
+    }
+    return found;
+  }
+
   void require_filters(const std::string& origin) const {
     std::size_t count = 0;
     if (nc_inq_var_filter_ids(group, id, &count, nullptr) != NC_NOERR) return;
@@ -145,13 +163,14 @@ class NetcdfFile final : public ArrayFile {
     const Packing packing = variable.packing();
     ArrayInfo found{.dtype = packing.dtype(),
                     .unwritten = packing.unwritten(),
-                    .units = variable.text("units")};
+                    .units = units_from([&](const char* key) { return variable.text(key); }),
+                    .classes = variable.classes()};
     for (const int dimension : variable.dimensions()) {
       std::size_t length = 0;
       check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));
       found.shape.push_back(static_cast<std::int64_t>(length));
       found.dimensions.push_back(variable.dimension_name(dimension));
-      found.labels.push_back(label_of(name, found.dimensions.back()));
+      found.labels.push_back(labels_of(name, found.dimensions.back()));
     }
     stored_size(origin(name), {found.shape, &variable.encoding()});
     int storage = NC_CONTIGUOUS;
@@ -181,6 +200,36 @@ class NetcdfFile final : public ArrayFile {
         decode_elements(origin(name), {box.size, &variable.encoding()}, fill));
   }
 
+  std::vector<std::string> read_texts(const std::string& name, std::int64_t first,
+                                      std::int64_t count) const override {
+    const LibraryLock lock;
+    const std::shared_ptr<Connection> file = open();
+    const NetcdfVariable variable = locate(*file, name);
+    const std::vector<int> axes = variable.dimensions();
+    if (axes.empty() || axes.size() > 2) return {};
+    std::array<std::size_t, 2> start{static_cast<std::size_t>(first), 0};
+    std::array<std::size_t, 2> size{static_cast<std::size_t>(count), 1};
+    if (axes.size() == 2) nc_inq_dimlen(variable.group, axes[1], &size[1]);
+    const auto get = [&](void* out) {
+      check_status(nc_get_vara(variable.group, variable.id, start.data(), size.data(), out),
+                   origin(name));
+    };
+    std::vector<std::string> texts;
+    if (variable.type() == NC_STRING) {
+      std::vector<char*> strings(count * size[1]);
+      get(static_cast<void*>(strings.data()));
+      for (const char* string : strings) texts.emplace_back(string != nullptr ? string : "");
+      nc_free_string(strings.size(), strings.data());
+    } else if (variable.type() == NC_CHAR) {
+      std::string letters(count * size[1], '\0');
+      get(letters.data());
+      for (std::int64_t i = 0; i < count; ++i)
+        texts.emplace_back(letters.substr(i * size[1], size[1]).c_str());
+    }
+    for (std::string& text : texts) text.erase(text.find_last_not_of(' ') + 1);
+    return texts;
+  }
+
  private:
   std::shared_ptr<Connection> open() const {
     return kept_ ? kept_ : std::make_shared<Connection>(full_path_, path());
@@ -190,22 +239,34 @@ class NetcdfFile final : public ArrayFile {
     int count = 0;
     check_status(nc_inq_nvars(group, &count), path());
     Name name{};
+    // The dimension of each variable that has a number or a text for each of its positions.
+    std::map<std::string, std::string> lists;
     for (int id = 0; id < count; ++id) {
       const NetcdfVariable variable{group, id};
       check_status(nc_inq_varname(group, id, name.data()), path());
       const std::string full_name = prefix + name.data();
-      if (!number_types.contains(variable.type())) {
+      const bool has_numbers = number_types.contains(variable.type());
+      const std::vector<int> axes = variable.dimensions();
+      if (axes.size() == 1 || (axes.size() == 2 && variable.type() == NC_CHAR)) {
+        const std::string dimension = prefix + variable.dimension_name(axes[0]);
+        if (has_numbers || variable.type() == NC_CHAR || variable.type() == NC_STRING)
+          lists.emplace(full_name, dimension);
+        if (dimension == full_name) coordinates_.insert(full_name);
+      }
+      if (!has_numbers) {
         not_numbers_.insert(full_name);
         continue;
       }
       add_names({full_name});
       std::istringstream others(variable.text("bounds") + ' ' + variable.text("coordinates"));
       for (std::string other; others >> other;) coordinates_.insert(prefix + other);
-      const std::vector<int> axes = variable.dimensions();
-      if (axes.size() == 1 && variable.dimension_name(axes[0]) == name.data()) {
-        coordinates_.insert(full_name);
-        axis_labels_.insert(full_name);
-      }
+    }
+    // A dimension's own variable goes before auxiliary ones, of which the first by name counts.
+    for (const auto& [list, dimension] : lists) {
+      if (!coordinates_.contains(list)) continue;
+      AxisLabels& labels = axis_labels_[dimension];
+      std::string& label = not_numbers_.contains(list) ? labels.texts : labels.numbers;
+      if (label.empty() || list == dimension) label = list;
     }
     if (nc_inq_grps(group, &count, nullptr) != NC_NOERR) return;
     std::vector<int> children(count);
@@ -217,12 +278,12 @@ class NetcdfFile final : public ArrayFile {
   }
 
   /// A dimension's coordinate variable is in the variable's own group or in one around it.
-  std::string label_of(const std::string& variable, const std::string& dimension) const {
+  AxisLabels labels_of(const std::string& variable, const std::string& dimension) const {
     for (std::filesystem::path group = variable; !group.empty();) {
       group = group.parent_path();
-      if (axis_labels_.contains(group / dimension)) return group / dimension;
+      if (axis_labels_.contains(group / dimension)) return axis_labels_.at(group / dimension);
     }
-    return "";
+    return {};
   }
 
   std::string find_other(const std::string& name) const override {
@@ -243,7 +304,8 @@ class NetcdfFile final : public ArrayFile {
   }
 
   std::string full_path_;
-  std::set<std::string> not_numbers_, axis_labels_;
+  std::set<std::string> not_numbers_;
+  std::map<std::string, AxisLabels> axis_labels_;
   OpenFilePermit permit_;
   std::shared_ptr<Connection> kept_;
 };

@@ -15,6 +15,14 @@ struct Attribute {
 /// For a number that was stored as text, such as `missing_value = "-9999"`.
 Attribute parse_attribute(const std::string& text);
 
+/// The `units` attribute, which some files capitalise. `text` reads an attribute.
+inline std::string units_from(const std::function<std::string(const char* name)>& text) {
+  for (const char* name : {"units", "Units", "UNITS"}) {
+    if (std::string units = text(name); !units.empty()) return units;
+  }
+  return "";
+}
+
 /// The way from stored numbers to physical ones, by the CF conventions: `scale_factor` and
 /// `add_offset` apply, and what is a fill value or out of the valid range becomes NaN.
 class Packing {

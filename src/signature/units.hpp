@@ -1,0 +1,18 @@
+#pragma once
+
+#include <glia/signature.hpp>
+
+// Units as the CF conventions write them.
+namespace glia {
+
+/// Whether both are stated, and differ in more than their spelling.
+bool are_other_units(const std::string& a, const std::string& b);
+
+/// "days", for "days since 2000-01-01". Other units stay as they are.
+std::string step_of(const std::string& units);
+bool is_time(const Signature::Axis& axis);
+/// The same times in other units. None unless both count days or less from a date, which is taken
+/// to be Gregorian.
+std::vector<double> times_in(const std::string& units, const Signature::Axis& axis);
+
+}  // namespace glia
