@@ -47,13 +47,24 @@ Tensor gaps_in(const Tensors& ports) {
   return gaps;
 }
 
+/// Runs a task on one further thread with this one's settings, or else when its result is needed.
+template <class Task>
+auto start(bool on_own_thread, Task task) {
+  if (!on_own_thread) return std::async(std::launch::deferred, std::move(task));
+  return std::async(std::launch::async, [task = std::move(task), settings = Settings::current()] {
+    Settings::current() = settings;
+    Settings::current().threads = 1;
+    return task();
+  });
+}
+
 /// The predictions for some samples, and their counts.
 struct Predicted {
   Tensors ports;
   std::int64_t out_of_range = 0, incomplete = 0;
 };
 
-/// The calling thread reads and writes, while others check and predict what it has read.
+/// Predicts and writes one part of a file while the next is read.
 class FileRun {
  public:
   FileRun(const Predictor& predictor, const PredictOptions& options)
@@ -88,33 +99,32 @@ class FileRun {
   }
 
   void stream(const FileSamples& file, Tensors part) {
-    const int calls = file.count > rows_in(part) ? calls_at_once(part) : 1;
-    Settings settings = Settings::current();
-    settings.threads = thread_count() / calls;
-    const bool is_on_host = predictor_.model().device() == Device::cpu();
+    // A short file does not repay a thread.
+    const bool is_long = file.count > rows_in(part);
+    const int calls = is_long ? calls_at_once(part) : 1;
+    const ContextScope one_thread_each({.threads = calls > 1 ? 1 : 0});
     std::deque<std::future<Predicted>> running;
-    const auto write = [&](Predicted done) {
-      writer_.append(accept(std::move(done), file.origin), report_.samples);
+    const auto write_oldest = [&] {
+      writer_.append(accept(running.front().get(), file.origin), report_.samples);
+      running.pop_front();
     };
-    for (std::int64_t first = 0; !part.empty(); first += rows_in(part), part = file.next()) {
+    for (std::int64_t first = 0; !part.empty();) {
+      std::future<Tensors> next = start(is_long, [&] { return file.next(); });
       std::int64_t end = 0;
       do {
-        const std::int64_t start =
+        const std::int64_t begin =
             std::exchange(end, std::min(end + rows_per_call(), rows_in(part)));
         const Tensors rows =
-            each_of(part, [&](const Tensor& x) { return slice(x, 0, start, end); });
-        if (running.size() == calls) running.front().wait();
-        running.push_back(std::async(is_on_host ? std::launch::async : std::launch::deferred,
-                                     [&, rows, place = first + start] {
-                                       if (is_on_host) Settings::current() = settings;
-                                       return predict(rows, file.origin, place);
-                                     }));
-        if (running.size() <= calls) continue;
-        write(running.front().get());
-        running.pop_front();
+            each_of(part, [&](const Tensor& x) { return slice(x, 0, begin, end); });
+        running.push_back(start(calls > 1, [&, rows, place = first + begin] {
+          return predict(rows, file.origin, place);
+        }));
+        if (running.size() >= calls) write_oldest();
       } while (end < rows_in(part));
+      first += end;
+      part = next.get();
     }
-    for (std::future<Predicted>& call : running) write(call.get());
+    while (!running.empty()) write_oldest();
   }
 
   /// Threads that share the steps of a small network mostly wait for each other, and for the core
@@ -123,11 +133,12 @@ class FileRun {
     constexpr double few_flops_per_input = 1000;
     constexpr int most_calls = 8;
     const nn::Module& network = predictor_.model();
+    if (network.device() != Device::cpu()) return 1;
     try {
       std::vector<TensorType> types;
       double inputs = 0;
       for (const Tensor& x : codec_.encode(part, nn::dtype_of_weights(network))) {
-        types.push_back({x.shape(), x.dtype(), network.device()});
+        types.push_back(x.type());
         inputs += x.numel();
       }
       const bool is_small = network.flops(types).forward < few_flops_per_input * inputs;
