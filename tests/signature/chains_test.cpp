@@ -95,6 +95,18 @@ const nn::Named<Link> links{
        export_onnx(model, folder.path("model.onnx"));
        return load_model(folder.path("model.onnx"));
      }},
+    {"export a call",
+     [](const nn::Module& model, const Scratch& folder) {
+       TensorMap examples;
+       OnnxOptions options;
+       for (Signature::Field field : model.signature()->inputs) {
+         field.shape.insert(0, 2);
+         examples.set(field.name, zeros(field.shape, field.dtype));
+         options.dynamic_axes.push_back({field.name, {"batch"}});
+       }
+       export_onnx(model, examples, folder.path("model.onnx"), options);
+       return load_model(folder.path("model.onnx"));
+     }},
     {"export by field",
      [](const nn::Module& model, const Scratch& folder) {
        export_onnx(model, folder.path("model.onnx"), {.by_field = true});

@@ -11,7 +11,6 @@
 #include "signature/match.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace glia {
 namespace onnx {
@@ -159,7 +158,7 @@ class ModelExport {
       Tensors values;
       for (; values.size() < (apart ? port.fields.size() : 1); ++input) {
         const Tensor& x = given[input->port.name];
-        values.push_back(apart ? x : input->decode(x));
+        values.push_back(apart ? x : input->in_port_shape(x));
       }
       joined.push_back(apart ? port.join(values) : values[0]);
     }
@@ -172,7 +171,7 @@ class ModelExport {
       for (Tensor y : apart ? port.separate(decoded) : Tensors{decoded}) {
         const PortCodec& output = outer_.outputs.ports[outputs.size()];
         if (!apart && !port.has_classes() && !port.field().has_any_shape) {
-          y = output.encode_input(y, weights_, /*fills_gaps=*/false);
+          y = output.in_network_shape(y);
         }
         const DType dtype = output.port.dtype.value_or(weights_);
         outputs.set(output.port.name,
@@ -288,7 +287,6 @@ File translate_call(const nn::Module& model, const TensorMap& examples,
   for (Port port : inner->output_ports) {
     port.name = numbered("output", outer.output_ports.size());
     port.tensors = 1;
-    if (port.meaning == Meaning::values) port.network_shape = port.shape;
     outer.output_ports.push_back(std::move(port));
   }
   add_signature(file, std::move(outer), nn::dtype_of_weights(model));
