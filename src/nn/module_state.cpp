@@ -1,3 +1,5 @@
+#include "nn/module_state.hpp"
+
 #include <glia/autodiff.hpp>
 #include <glia/nn/module.hpp>
 #include <glia/ops/shaping.hpp>
@@ -104,7 +106,8 @@ void require_same_fields(const Side& stored, const Side& own, const std::string&
   }
 }
 
-/// `slot` is that of the module at `path`, or null if it has none.
+}  // namespace
+
 void require_adoptable(const Signature& stored, const detail::SignatureSlot* slot,
                        const std::string& path) {
   const std::string owner = path.empty() ? "the model" : fmt::format("the module '{}'", path);
@@ -120,8 +123,6 @@ void require_adoptable(const Signature& stored, const detail::SignatureSlot* slo
         owner);
   }
 }
-
-}  // namespace
 
 Named<Cell> Module::Walk::cells(const Module& module) {
   Named<Cell> cells;

@@ -8,6 +8,7 @@
 #include "io/checksum.hpp"
 #include "io/formats.hpp"
 #include "io/model_archive.hpp"
+#include "nn/module_state.hpp"
 #include "train/changes.hpp"
 #include "train/spread_state.hpp"
 
@@ -183,8 +184,10 @@ void Checkpoint::save(const Position& position, const History& history) const {
 void Checkpoint::adopt_signature(const Archive& archive) const {
   const std::optional<Signature> stored = io::stored_signature(archive, options_.checkpoint.path);
   if (!stored) return;
-  if (!criterion_.is_encoded()) return role_.signature->replace(*stored);
-  if (!have_same_transforms(*stored, criterion_.codec()->signature)) {
+  if (!criterion_.is_encoded()) {
+    nn::require_adoptable(*stored, role_.signature);
+    role_.signature->replace(*stored);
+  } else if (!have_same_transforms(*stored, criterion_.codec()->signature)) {
     fail("cannot resume, because the normalisation has changed");
   }
 }

@@ -17,11 +17,7 @@ Config describe_fields(const Signature* signature) {
   if (signature == nullptr) return {};
   const auto describe = [](const std::vector<Field>& fields, const std::vector<Port>& ports) {
     Config side;
-    for (const Field& field : fields) {
-      side.set(field.name, field.shape);
-      if (!field.units.empty()) side.set("units of " + field.name, field.units);
-      if (!field.classes.empty()) side.set("classes of " + field.name, text_list(field.classes));
-    }
+    for (const Field& field : fields) side.set(field.name, field.shape);
     for (const Port& port : ports) side.set("port " + port.name, text_list(port.fields));
     return side;
   };

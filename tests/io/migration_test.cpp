@@ -30,10 +30,11 @@ TEST(Format1, ATableModelPredictsAsItDidButForItsConstant) {
 
 TEST(Format1, AClassifierKeepsItsClassesAndACheckpointItsLoss) {
   const nn::Module model = load_model(format1("classifier"));
-  EXPECT_TRUE(near(softmax(model(columns_of("table.csv", {"speed", "angle"})), 1),
-                   columns_of("classifier/predicted.csv",
-                              {"probability.calm", "probability.gusty", "probability.rough"}),
-                   1e-6));
+  EXPECT_TRUE(
+      near(softmax(model(columns_of("table.csv", {"speed", "angle"})), 1).to(DType::float64),
+           columns_of("classifier/predicted.csv",
+                      {"probability.calm", "probability.gusty", "probability.rough"}),
+           1e-6));
   EXPECT_EQ(model.signature()->outputs[0].classes,
             (std::vector<std::string>{"calm", "gusty", "rough"}));
   EXPECT_EQ(model.signature()->outputs[0].index_count, 3);
@@ -124,7 +125,7 @@ TEST_F(Format1Schema, ChannelsKeepTheirStatistics) {
       load_with(linear, {{"inputs", side({{"wind", {5, 3}}}, {5, 3}, 1, "standard", statistics)},
                          {"targets", side({{"rain", {5}}}, {5}, 0)}});
   const Tensor y = randn({4, 5, 3});
-  EXPECT_TRUE(near(last(y), squeeze(linear((y - shift) / scale), 2), 1e-5));
+  EXPECT_TRUE(near(last(y), linear((y - shift) / scale), 1e-5));
 }
 
 TEST_F(Format1Schema, IndicesMasksAndBinaryClassesCarryOver) {

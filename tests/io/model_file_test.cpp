@@ -238,6 +238,15 @@ TEST_F(ModelFile, LoadRefusesToChangeWhatTheWeightsMean) {
   EXPECT_TRUE(fails([&] { load(network().with_signature(plain), path); }, {"'cat', 'dog'"}));
   plain.inputs[0].units = "hPa";
   EXPECT_TRUE(fails([&] { load(network().with_signature(plain), path); }, {"'Pa'", "'hPa'"}));
+
+  const auto resume = [&] {
+    const nn::Module model = network().with_signature(plain);
+    train(model, Dataset(x, zeros({5}, DType::int64)), optim::Adam(model.parameters()),
+          {.checkpoint = {.path = scratch.path("checkpoint"), .resume = true}});
+  };
+  resume();
+  plain.inputs[0].units = "Pa";
+  EXPECT_TRUE(fails(resume, {"'Pa'", "'hPa'"}));
 }
 
 TEST_F(ModelFile, LoadRefusesAnArchitectureThatEvaluatesDifferently) {
