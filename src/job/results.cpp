@@ -35,8 +35,9 @@ Callback Results::recorder() {
   };
   const auto load_best = [this](const Archive& archive) {
     if (!has_whole_model()) return;
-    weights_ = {io::under(best_prefix, archive.tensors),
-                io::stored_ties(archive, job_.options.checkpoint.path)};
+    const std::string& path = job_.options.checkpoint.path;
+    weights_ = {io::under(best_prefix, archive.tensors), io::stored_ties(archive, path),
+                io::child_signatures(archive, path)};
   };
   return {.on_epoch = catch_up, .on_start = catch_up, .on_save = save_best, .on_resume = load_best};
 }
