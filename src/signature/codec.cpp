@@ -117,7 +117,11 @@ Codec::Codec(Signature complete, const Codec* replaced)
       inputs(signature.inputs, signature.input_ports, "input"),
       outputs(signature.outputs, signature.output_ports, "target") {
   if (replaced == nullptr) return;
-  if (have_same_transforms(signature, replaced->signature)) {
+  const auto are_alike = [](const Field& a, const Field& b) {
+    return a.error_scale == b.error_scale && unseen_positions(a) == unseen_positions(b);
+  };
+  if (have_same_transforms(signature, replaced->signature) &&
+      std::ranges::equal(signature.outputs, replaced->signature.outputs, are_alike)) {
     is_current = replaced->is_current;
   } else {
     replaced->is_current.set(false);

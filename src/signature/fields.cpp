@@ -91,6 +91,14 @@ bool transforms(const Field& field) {
          2 * field.shift.size();
 }
 
+std::vector<std::size_t> unseen_positions(const Field& field) {
+  std::vector<std::size_t> gaps;
+  for (std::size_t i = 0; i < field.min.size(); ++i) {
+    if (field.min[i] > field.max[i]) gaps.push_back(i);
+  }
+  return gaps;
+}
+
 bool is_distance(const Config& loss) {
   return loss != Config() &&
          (loss.type() == "mse" || loss.type() == "l1" || loss.type() == "huber");

@@ -41,6 +41,8 @@ Shape statistics_shape(const Field& field);
 /// Whether its shift or its scale changes anything.
 bool transforms(const Field& field);
 
+/// The positions among its statistics at which training had no value.
+std::vector<std::size_t> unseen_positions(const Field& field);
 /// Whether a loss measures how far a prediction is from its target.
 bool is_distance(const Config& loss);
 /// Whether float32 would resolve less than a 500th of the field's spread, or run out of range.

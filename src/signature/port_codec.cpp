@@ -111,7 +111,7 @@ PortCodec::PortCodec(const Port& described, std::span<const Field> all,
   const auto any_field = [&](bool (*holds)(const Field&)) {
     return std::ranges::any_of(fields, [&](std::size_t i) { return holds(all_[i]); });
   };
-  if (any_field([](auto& own) { return !std::ranges::equal(own.min, own.max, std::less_equal()); }))
+  if (any_field([](auto& own) { return !unseen_positions(own).empty(); }))
     gaps_ = where(least > most, NAN, zeros_like(least));
   const auto one_for_zero = [](double x) { return x == 0 ? 1 : x; };
   if (any_field([](auto& own) { return !own.error_scale.empty(); })) {

@@ -34,9 +34,10 @@ HWY_NOINLINE Real<T> lane_by_lane(T (*function)(T, typename Others::Element...),
 }
 
 // GLIA_LIBRARY defines `name` for one precision. "sleef.h" hides the functions of a target that
-// the whole file is not compiled for, so they are declared here.
+// the whole file is not compiled for, so they are declared here. Clang would pass their
+// vectors on the stack for the same reason, where SLEEF does not look, so it gets the C library's.
 #undef GLIA_LIBRARY
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !HWY_COMPILER_CLANG
 #undef GLIA_SLEEF_float
 #undef GLIA_SLEEF_double
 #if HWY_TARGET == HWY_AVX3
