@@ -109,17 +109,19 @@ class FileRun {
       running.pop_front();
     };
     for (std::int64_t first = 0; !part.empty();) {
-      std::future<Tensors> next = start(is_long, [&] { return file.next(); });
+      // This thread has time to read if others make the calls.
+      std::future<Tensors> next = start(is_long && calls == 1, [&] { return file.next(); });
       std::int64_t end = 0;
       do {
         const std::int64_t begin =
             std::exchange(end, std::min(end + rows_per_call(), rows_in(part)));
         const Tensors rows =
             each_of(part, [&](const Tensor& x) { return slice(x, 0, begin, end); });
+        if (running.size() == calls) running.front().wait();
         running.push_back(start(calls > 1, [&, rows, place = first + begin] {
           return predict(rows, file.origin, place);
         }));
-        if (running.size() >= calls) write_oldest();
+        if (running.size() > calls) write_oldest();
       } while (end < rows_in(part));
       first += end;
       part = next.get();
