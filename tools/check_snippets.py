@@ -2,8 +2,8 @@
 
 Usage: python tools/check_snippets.py BUILD_FOLDER
 
-A C++ block with `main` is a program. Any other is a fragment, which sees the earlier fragments of its
-page and the names in tests/docs/context.hpp.
+A C++ block with `main` is a program. Any other is a fragment, which sees the earlier fragments
+of its page and the names in tests/docs/context.hpp.
 """
 
 import os

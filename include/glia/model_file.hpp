@@ -20,7 +20,8 @@ void save_weights(const nn::Module& model, const std::string& path);
 
 /// Assigns the weights by name, from any of these files or from one that PyTorch wrote. The
 /// model's signature becomes the file's. It refuses a stored architecture that would evaluate
-/// differently, a signature of other fields, and one that normalises if the model has none.
+/// differently, a signature of other fields or units, and a normalisation that only one side has,
+/// unless the file holds weights alone.
 void load(const nn::Module& model, const std::string& path);
 void load(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path);
 /// Rebuilds the saved model with its signature, in evaluation mode. It also takes an ONNX file, a

@@ -177,7 +177,7 @@ optim::RunLength run_length(const nn::Module& model, const Dataset& data,
                             const TrainOptions& options);
 
 /// The outputs for samples along the first axis, in evaluation mode and without history. The
-/// samples pass through the model `batch_size` at a time.
+/// samples pass through the model `batch_size` at a time, unless they may act on each other.
 Tensor predict(const nn::Module& model, const Tensor& samples, std::int64_t batch_size = 256);
 /// The same for one sample without the batch axis.
 Tensor predict_one(const nn::Module& model, const Tensor& sample);

@@ -226,7 +226,8 @@ class Module {
 
   State state() const;
   /// Assigns every cell, converting between floating-point dtypes. If any name is missing, extra or
-  /// misshapen, it throws an `InputError` that lists them all, and changes nothing.
+  /// misshapen, it throws an `InputError` that lists them all, and changes nothing. It also adopts
+  /// the signatures, and refuses one of other fields, or one that normalises where there is none.
   void load_state(const State& state) const;
   /// Draws the weights that `Deferred` left out. They are the ones that it would have got without.
   void materialize() const;
