@@ -69,8 +69,8 @@ std::vector<Tensor> output_extremes(const Module& network,
     const std::vector<Tensor> values = ir::evaluate(outputs, [&](const Tensor& x) {
       const ir::Value& value = ir::Value::of(x);
       if (constants.contains(&value)) return constants[&value];
-      // An imported graph has its constant factors among the parameters. A bias must also try 0.
-      if (factors.contains(&value) && round != 2) return factors[&value];
+      // Training may make a single factor as large as it likes, but hardly changes its sign.
+      if (factors.contains(&value) && round != 2) return sign(factors[&value]) * (10 * far);
       const ir::Form form = ir::primitive(value.node->op).form;
       const bool is_source =
           form == ir::Form::input || form == ir::Form::product || form == ir::Form::host;

@@ -141,9 +141,10 @@ TEST_F(JobRun, ATaskMayBuildOnTheSupervisedOne) {
   EXPECT_FLOAT_EQ(score(doubled, "val_rmse.y"), score(plain, "val_rmse.y"));
 }
 
-/// These were written by release 0.1, and are never to be written again.
-TEST_F(JobRun, CheckpointsOfFormat1ResumeToTheirMetrics) {
-  const std::string fixtures = "../cli/fixtures/format1/";
+/// The fixtures were written by releases, and are never to be written again. All share their jobs.
+void expect_checkpoints_to_resume(const std::string& fixtures) {
+  const std::string jobs = "../cli/fixtures/format1/";
+  const Scratch scratch;
   Names names{"table", "classifier", "pattern"};
 #ifdef GLIA_WITH_HDF5
   names.emplace_back("columns");
@@ -155,9 +156,9 @@ TEST_F(JobRun, CheckpointsOfFormat1ResumeToTheirMetrics) {
     SCOPED_TRACE(name);
     std::filesystem::create_directory(scratch.path(name));
     std::filesystem::copy(fixtures + name + "/checkpoint.safetensors", scratch.path(name));
-    // The second time, the checkpoint is of format 2.
+    // The second time, the checkpoint is one that this release wrote.
     for (const std::string length : {"train.steps=7", "train.epochs=4"})
-      run_job(read_job(fixtures + name + ".toml", {length}),
+      run_job(read_job(jobs + name + ".toml", {length}),
               {.out = scratch.path(name), .resume = true});
     const TensorMap resumed = read_arrays(scratch.path(name + "/metrics.csv"));
     const TensorMap expected = read_arrays(fixtures + name + "/metrics.csv");
@@ -170,6 +171,11 @@ TEST_F(JobRun, CheckpointsOfFormat1ResumeToTheirMetrics) {
       }
     }
   }
+}
+
+TEST(ReleasedCheckpoints, ResumeToTheirMetrics) {
+  expect_checkpoints_to_resume("../cli/fixtures/format1/");
+  expect_checkpoints_to_resume("../cli/fixtures/format2/");
 }
 
 constexpr const char* drag_description = R"(

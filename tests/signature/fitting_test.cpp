@@ -86,6 +86,8 @@ TEST(Fitting, TargetsBeyondTheReachOfTheLastLayerAreRefused) {
   const Tensor y = tensor({-1.0, 0.0, 1.0});
   EXPECT_TRUE(fails([&] { ending_in(nn::Tanh(), 30 * y); }, {"-1 to 1", "-30 to 30"}));
   EXPECT_EQ(ending_in(nn::Tanh(), 30 * y, minmax).signature()->outputs[0].scale, std::vector{60.0});
+  const nn::Sequential stretched{nn::Tanh(), nn::ScaleShift(1, {.shift = false})};
+  EXPECT_EQ(ending_in(stretched, 100 + 30 * y).signature()->outputs[0].shift, std::vector{100.0});
   const nn::Module model = ending_in(nn::Sigmoid(), 10 + 5 * y, minmax);
   EXPECT_TRUE(
       fails([&] { fit_signature(model, Dataset(y, 30 + 5 * y)); }, {"5 to 15", "25 to 35"}));

@@ -1,4 +1,5 @@
-// The fixtures were written by the release that had format 1. They are never to be written again.
+// The fixtures were written by the releases that had these formats. They are never to be written
+// again.
 #include "cli/command.hpp"
 
 namespace glia::test {
@@ -62,6 +63,19 @@ TEST_F(Format1, InspectShowsTheSignature) {
   const std::string text = output_of("inspect '" + fixture("classifier/checkpoint.safetensors'"));
   EXPECT_TRUE(has(text, "classes  'calm', 'gusty', 'rough'"));
   EXPECT_TRUE(has(text, "checkpoint  {steps = 5"));
+}
+
+/// Its models come from the jobs and the data of format 1.
+using Format2 = Format1;
+
+TEST_F(Format2, ModelsPredictAsBefore) {
+  expect_as_before("../format2/table", "table.csv", /*changed=*/"zero");
+  expect_as_before("../format2/classifier", "table.csv");
+  expect_as_before("../format2/pattern", "x-2.npy");
+  expect_as_before("../format2/closure", "strains.safetensors");
+#ifdef GLIA_WITH_HDF5
+  expect_as_before("../format2/columns", "columns.nc");
+#endif
 }
 
 }  // namespace
