@@ -8,6 +8,10 @@
 #include "io/model_archive.hpp"
 #include "io/text.hpp"
 
+#include <algorithm>
+#include <map>
+#include <set>
+
 namespace glia::job {
 namespace {
 
@@ -56,16 +60,25 @@ void Results::record(const Progress& progress) {
     weights_ = std::move(state);
   }
   if (kept == progress.epoch || job_.keeps_best) epoch_ = kept;
+  // Epochs from a checkpoint have their metrics in another order, and terms may come and go.
+  std::vector<std::string> columns;
+  for (const auto& [name, value] : job_.scores(epochs.back().metrics)) columns.push_back(name);
+  const std::set<std::string> newest(columns.begin(), columns.end());
+  std::ranges::copy_if(columns_, std::back_inserter(columns),
+                       [&](const std::string& name) { return !newest.contains(name); });
+  if (std::exchange(columns_, columns) != columns) epochs_.clear();
+  lines_.resize(epochs_.size() + 1);
+  lines_[0] = "epoch,train_loss,val_loss";
+  for (const std::string& name : columns) lines_[0] += ',' + io::csv_field(name);
+  lines_[0] += '\n';
   for (const EpochResult& epoch : std::span(epochs).subspan(epochs_.size())) {
     epochs_.push_back({epoch.train_loss, epoch.val_loss});
-    std::string header = "epoch,train_loss,val_loss";
     std::string row = fmt::format("{},{},", epochs_.size(), epoch.train_loss);
     if (epoch.val_loss) row += fmt::format("{}", *epoch.val_loss);
-    for (const auto& [name, value] : job_.scores(epoch.metrics)) {
-      header += ',' + io::csv_field(name);
-      row += fmt::format(",{}", value);
-    }
-    lines_[0] = header + '\n';
+    const nn::Named<double> listed = job_.scores(epoch.metrics);
+    const std::map<std::string, double> scores(listed.begin(), listed.end());
+    for (const std::string& name : columns)
+      row += scores.contains(name) ? fmt::format(",{}", scores.at(name)) : ",";
     lines_.push_back(row + '\n');
   }
 }

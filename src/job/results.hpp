@@ -29,6 +29,8 @@ class Results {
 
   const Job& job_;
   std::vector<EpochResult> epochs_;
+  /// Those of "metrics.csv" after the losses.
+  std::vector<std::string> columns_;
   std::vector<std::string> lines_{""};
   nn::State weights_;
   std::int64_t epoch_ = 0;
