@@ -181,7 +181,7 @@ bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Mome
 
 }  // namespace
 
-Survey::Survey(nn::Module model) : model_(std::move(model)) {
+Survey::Survey(const nn::Module& model) : model_(model) {
   const Codec& codec = nn::codec_of(model_);
   codec_ = model_.signature_slot()->codec;
   for (const Port& port : codec.signature.input_ports) inputs_.emplace_back(port.shape);

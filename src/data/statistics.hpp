@@ -13,7 +13,7 @@ namespace glia {
 class Survey {
  public:
   /// The model has a signature.
-  explicit Survey(nn::Module model);
+  explicit Survey(const nn::Module& model);
 
   /// A tensor for each port, as `Codec::inputs_in` and `targets_in` give them. Either list may be
   /// empty. What is not finite is left out.
