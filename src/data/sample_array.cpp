@@ -74,7 +74,7 @@ std::string describe_files(const std::vector<FileCount>& files) {
 /// With the coordinates and the labels of some of its positions, as far as the file has them.
 Signature::Axis read_axis(const ArrayFile& file, const std::string& name, const AxisLabels& labels,
                           const Run& run) {
-  Signature::Axis axis{name};
+  Signature::Axis axis{as_utf8({name})[0]};
   if (!labels.texts.empty())
     axis.labels = as_utf8(file.read_texts(labels.texts, run.first, run.size));
   if (labels.numbers.empty()) return axis;
@@ -86,6 +86,14 @@ Signature::Axis read_axis(const ArrayFile& file, const std::string& name, const 
   axis.coordinates = std::move(values);
   axis.units = as_utf8({array.units})[0];
   return axis;
+}
+
+/// All that an array says of itself, but for its shape and its axes.
+Field field_without_axes(const std::string& name, const ArrayInfo& array) {
+  return {.name = name,
+          .dtype = array.dtype,
+          .units = as_utf8({array.units})[0],
+          .classes = as_utf8(array.classes)};
 }
 
 /// Sizes alone do not show that a square array lies the other way round.
@@ -204,10 +212,7 @@ void SampleArray::add_part(Part part, const Names& sample_dims, const Names& dyn
     chunk_ = std::max(chunk_, length * count.sizes.range(i + 1, part.axes.size()).numel());
   }
 
-  Field found{.name = part.name,
-              .dtype = array.dtype,
-              .units = array.units,
-              .classes = as_utf8(array.classes)};
+  Field found = field_without_axes(part.name, array);
   for (std::int64_t axis = 0; axis < array.shape.size(); ++axis) {
     if (std::ranges::count(part.axes, axis) > 0) continue;
     part.axes.push_back(axis);
@@ -334,9 +339,9 @@ Names sample_dims_in(const ArrayInfo& array, const Field& field) {
 Field describe_array(const ArrayFile& file, const std::string& name) {
   ArrayInfo array = file.info(name);
   array.labels.resize(array.shape.size());
-  Field field{.name = name, .shape = array.shape, .dtype = array.dtype, .units = array.units};
+  Field field = field_without_axes(name, array);
+  field.shape = array.shape;
   field.is_named = !file.is_unnamed();
-  field.classes = as_utf8(array.classes);
   for (std::size_t i = 0; i < array.dimensions.size(); ++i)
     field.axes.push_back(
         read_axis(file, array.dimensions[i], array.labels[i], {0, array.shape[i]}));

@@ -143,6 +143,19 @@ TEST_F(Reordering, TheInputOfAPrediction) {
   });
 }
 
+TEST_F(Reordering, UnitsThatAreNotUtf8AreSavedAndStillCompared) {
+  original.variables[0].units = "\xb0K";
+  original.write(folder.path("latin.nc"), 0, times);
+  original.write(folder.path("latin-too.nc"), 0, times);
+  run_job(job("latin.nc", "latin-too.nc", fresh),
+          {.out = folder.path("latin"), .base = folder.path()});
+  const Predictor predictor(folder.path("latin"));
+  const PredictOptions options{.out = folder.path("out.npy")};
+  EXPECT_EQ(predict_files(predictor, {folder.path("latin.nc")}, options).samples, times);
+  EXPECT_TRUE(
+      fails([&] { predict_files(predictor, {folder.path("whole.nc")}, options); }, {"'?K'"}));
+}
+
 TEST_F(Reordering, TheValidationData) {
   check([&](const std::string& pattern, std::mt19937& random) {
     const char* inputs = random() % 2 == 0 ? "['t', 'p']" : "['p', 't']";
