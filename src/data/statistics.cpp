@@ -119,7 +119,7 @@ std::vector<nn::Bounds> bounds_of_outputs(const nn::Module& model) {
   const Codec& codec = nn::codec_of(model);
   std::vector<nn::Bounds> bounds(codec.outputs.fields.size());
   const std::vector<Tensor> extremes = nn::output_extremes(
-      model.without_signature(), codec.examples(2, nn::dtype_of_weights(model)));
+      model.without_signature(), codec.examples(nn::example_rows, nn::dtype_of_weights(model)));
   if (extremes.empty()) return bounds;
   const std::vector<Tensor> gathered = codec.gather(extremes);
   for (std::size_t p = 0; p < gathered.size(); ++p) {

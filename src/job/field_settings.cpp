@@ -80,8 +80,7 @@ void require_same_meaning(const Port& port, const Config& loss) {
       (meaning == Meaning::binary_logits && port.meaning == Meaning::binary_probabilities)) {
     nn::fail_on_probabilities(loss.type());
   }
-  const auto dim = loss.get<std::int64_t>("dim", 1);
-  const std::int64_t class_axis = dim < 0 ? dim + std::ssize(port.network_shape) + 1 : dim;
+  const std::int64_t class_axis = nn::class_axis_of(loss, port.network_shape);
   if (meaning == port.meaning && (meaning != Meaning::logits || class_axis == port.class_axis))
     return;
   fail<InputError>("the model's '{}' was trained with another kind of loss than {}", port.name,

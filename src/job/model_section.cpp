@@ -11,9 +11,6 @@
 namespace glia::job {
 namespace {
 
-/// Shapes are inferred for a batch of this size, as batch norm refuses a single sample.
-constexpr std::int64_t probe_rows = 2;
-
 /// From a list in the network's order, or a table by the names that it declares.
 std::vector<Port> read_ports(const Config* groups, const std::vector<Field>& declared) {
   if (groups == nullptr) return {};
@@ -79,7 +76,7 @@ nn::Module ModelSection::make(Signature& signature, const Config& loss) const {
   const Config layers = Config{{"type", "sequential"}, {"layers", place()}}.set_origin(origin);
   std::vector<TensorType> inputs;
   if (stored_) {
-    inputs = Codec(signature).examples(probe_rows, dtype_);
+    inputs = Codec(signature).examples(nn::example_rows, dtype_);
   } else {
     const nn::Traits traits = loaded_.defined() ? loaded_.traits() : nn::traits_of(layers);
     signature.input_ports = read_ports(section_.find("inputs"), traits.declared.inputs);
@@ -113,7 +110,7 @@ void check_dynamic_axes(const nn::Module& model) {
   const Setting evaluating(&Settings::evaluates, true);
   const Codec& codec = nn::codec_of(model);
   const auto outputs_for = [&](double factor) {
-    std::vector<TensorType> inputs = codec.examples(probe_rows, nn::dtype_of_weights(model));
+    std::vector<TensorType> inputs = codec.examples(nn::example_rows, nn::dtype_of_weights(model));
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Shape& sample = codec.signature.input_ports[i].network_shape;
       for (std::size_t axis = 0; axis < sample.size(); ++axis) {

@@ -10,9 +10,6 @@
 namespace glia::nn {
 namespace {
 
-/// Shapes are inferred for a batch of this size, as batch norm refuses a single sample.
-constexpr std::int64_t example_rows = 2;
-
 enum class Joining : std::uint8_t { first_axis, last_axis, new_first_axis, new_last_axis, flat };
 
 /// The fields of a side by name, which the ports change.
@@ -174,8 +171,7 @@ void read_loss(Port& port, const std::vector<Field*>& fields, const Shape& outpu
     loss = is_binary ? "binary_cross_entropy_with_logits" : "cross_entropy";
   }
   port.meaning = meaning_of(loss);
-  port.class_axis = loss.get<std::int64_t>("dim", 1);
-  if (port.class_axis < 0) port.class_axis += std::ssize(output) + 1;
+  port.class_axis = class_axis_of(loss, output);
   for (Field* field : fields) {
     if (field->loss != fields[0]->loss) {
       fail<InputError>("'{}' and '{}' are one output of the model, and so need one loss",
@@ -260,6 +256,11 @@ Field output_field(const TensorType& type, std::string name, const Config& loss)
 }
 
 }  // namespace
+
+std::int64_t class_axis_of(const Config& loss, const Shape& sample) {
+  const auto dim = loss.get<std::int64_t>("dim", 1);
+  return dim < 0 ? dim + std::ssize(sample) + 1 : dim;
+}
 
 Meaning meaning_of(const Config& loss) {
   const std::string type = loss == Config() ? "" : loss.type();
@@ -351,7 +352,7 @@ void arrange_outputs(Signature& signature, const Module& network, const Config& 
     read_loss(port, fields, output);
     arrange_output(port, fields, output,
                    !traits.inputs.empty() && traits.inputs[0].has_channels_last);
-    if (port.meaning != Meaning::logits && port.meaning != Meaning::binary_logits) continue;
+    if (!is_on_logits(port.meaning)) continue;
     if (!extremes) extremes = output_extremes(network, inputs);
     if (extremes->empty() || !Bounds((*extremes)[i]).are_probabilities()) continue;
     if (fields[0]->loss != Config()) fail_on_probabilities(fields[0]->loss.type());

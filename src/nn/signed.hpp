@@ -7,6 +7,9 @@
 // Modules that have a signature, and how they come by one.
 namespace glia::nn {
 
+/// Shapes are inferred for a batch of this size, as batch norm refuses a single sample.
+constexpr std::int64_t example_rows = 2;
+
 /// Throws if the module has no signature.
 const Codec& codec_of(const Module& model);
 /// That of the first real cell, or float32 without any.
@@ -26,6 +29,8 @@ Module with_some_signature(const Module& model, bool is_strict);
 
 /// Of an output that is trained on this loss.
 Meaning meaning_of(const Config& loss);
+/// Where the loss finds the classes in samples of this shape. The samples lie along axis 0.
+std::int64_t class_axis_of(const Config& loss, const Shape& sample);
 /// For an output whose fields name no loss.
 Config usual_loss(const Port& port);
 

@@ -129,11 +129,8 @@ Codec::Codec(Signature complete, const Codec* replaced)
 }
 
 bool Codec::is_fitted() const {
-  const auto is_ready = [](const Field& field) {
-    return field.normalize == Normalization::none || !field.shift.empty();
-  };
-  return std::ranges::all_of(signature.inputs, is_ready) &&
-         std::ranges::all_of(signature.outputs, is_ready);
+  return std::ranges::none_of(signature.inputs, is_unfitted) &&
+         std::ranges::none_of(signature.outputs, is_unfitted);
 }
 
 std::vector<TensorType> Codec::examples(std::int64_t rows, DType weights) const {

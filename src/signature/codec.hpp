@@ -53,7 +53,9 @@ class Codec {
   /// "inputs_1", "targets" and so on. A target that is called as an input is "target.<name>".
   std::vector<Tensor> inputs_in(const Batch& batch) const;
   std::vector<Tensor> targets_in(const Batch& batch) const;
-  /// The same, but NaN where the batch's masks or its weights leave a target out.
+  /// What a batch calls a target.
+  std::string target_key(const Field& field) const;
+  /// As `targets_in`, but NaN where the batch's masks or its weights leave a target out.
   std::vector<Tensor> counted_targets_in(const Batch& batch) const;
   /// Whether it has any, as that of an objective need not.
   bool has_targets(const Batch& batch) const;
@@ -66,9 +68,6 @@ class Codec {
   const Side inputs, outputs;
   /// A plan that holds the transform reads this, and so is made anew once that has changed.
   Flag is_current{true};
-
- private:
-  std::string target_key(const Field& field) const;
 };
 
 /// Whether two signatures give the network the same numbers, and make the same of its outputs.

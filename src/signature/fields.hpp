@@ -38,6 +38,13 @@ Shape without_unit_axes(const Shape& shape);
 /// The shape of a field's statistics, which broadcasts over a sample.
 Shape statistics_shape(const Field& field);
 
+/// Whether it is to be normalised, and has no shift or scale yet.
+inline bool is_unfitted(const Field& field) {
+  return field.normalize != Normalization::none && field.shift.empty();
+}
+inline bool is_on_logits(Meaning meaning) {
+  return meaning == Meaning::logits || meaning == Meaning::binary_logits;
+}
 /// Whether its shift or its scale changes anything.
 bool transforms(const Field& field);
 

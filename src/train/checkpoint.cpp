@@ -3,7 +3,6 @@
 #include "core/precision.hpp"
 #include "dist/agreement.hpp"
 #include "io/architecture.hpp"
-#include "io/array_file.hpp"
 #include "io/blame.hpp"
 #include "io/checksum.hpp"
 #include "io/formats.hpp"
@@ -246,10 +245,6 @@ void adopt_training(const nn::Module& model, const Archive& archive, const std::
     }
   }
   model.signature_slot()->replace(std::move(signature));
-}
-
-Shape streaming_in_checkpoint(const std::string& path) {
-  return identity_in(io::open_array_file(path)->metadata(), path)["samples"].get<Axes>("streaming");
 }
 
 }  // namespace glia

@@ -43,8 +43,4 @@ Config describe_data(const Dataset& data, std::int64_t training, std::int64_t va
 /// Puts the optimizer and the settings that a file holds into the model's signature.
 void adopt_training(const nn::Module& model, const Archive& archive, const std::string& path);
 
-/// How the data of a checkpoint's run were streamed: [block, window], or empty if they were not.
-/// Reads only the file's header.
-Shape streaming_in_checkpoint(const std::string& path);
-
 }  // namespace glia

@@ -28,10 +28,6 @@ Tensor if_present(const Batch& batch, std::string_view key) {
   return batch.contains(key) ? batch[key] : Tensor();
 }
 
-bool is_on_logits(Meaning meaning) {
-  return meaning == Meaning::logits || meaning == Meaning::binary_logits;
-}
-
 nn::Loss loss_of(const PortCodec& port) try {
   const Config& own = port.field().loss;
   if (own != Config() && own.type() == objective_name)
@@ -53,8 +49,7 @@ void require_suitable(const nn::Loss& loss, const PortCodec& port, const nn::Mod
         "exported from",
         loss.type());
   }
-  const std::int64_t dim = loss.config().get<std::int64_t>("dim", 1);
-  const std::int64_t axis = dim < 0 ? dim + std::ssize(port.port.network_shape) + 1 : dim;
+  const std::int64_t axis = nn::class_axis_of(loss.config(), port.port.network_shape);
   const bool suits =
       taught == Meaning::values
           ? !(is_distance(loss.config()) && is_on_logits(meant))
@@ -67,7 +62,7 @@ void require_suitable(const nn::Loss& loss, const PortCodec& port, const nn::Mod
 }
 
 /// The keys under which a batch has a side's ports, each with a field that it holds.
-void add_keys(const Batch& batch, const Side& side, std::string_view stem, const Side* namesakes,
+void add_keys(const Batch& batch, const Codec& codec, const Side& side, std::string_view stem,
               std::map<std::string, const Field*>& keys) {
   for (std::size_t i = 0; i < side.ports.size(); ++i) {
     if (batch.contains(numbered(stem, i))) {
@@ -76,8 +71,7 @@ void add_keys(const Batch& batch, const Side& side, std::string_view stem, const
     }
     for (const std::size_t position : side.ports[i].fields) {
       const Field& field = side.fields[position];
-      const bool is_taken = namesakes != nullptr && namesakes->positions.contains(field.name);
-      keys[is_taken ? "target." + field.name : field.name] = &field;
+      keys[&side == &codec.outputs ? codec.target_key(field) : field.name] = &field;
     }
   }
 }
@@ -158,8 +152,8 @@ void Criterion::record(const optim::Optimizer& optimizer) const {
 Batch Criterion::weights_in(const Batch& batch) const {
   std::map<std::string, const Field*> keys;
   if (codec() != nullptr) {
-    add_keys(batch, codec()->inputs, "inputs", nullptr, keys);
-    add_keys(batch, codec()->outputs, "targets", &codec()->inputs, keys);
+    add_keys(batch, *codec(), codec()->inputs, "inputs", keys);
+    add_keys(batch, *codec(), codec()->outputs, "targets", keys);
   } else {
     for (const char* stem : {"inputs", "targets"}) {
       for (std::size_t i = 0; i < count_numbered(batch, stem); ++i) keys[numbered(stem, i)] = {};
@@ -199,9 +193,6 @@ Criterion::Tensors Criterion::checked(const Side& side, const Batch& batch,
   } catch (const InputError& error) {
     // An objective may do without a side, and may mean something else by "mask".
     if (!options_.objective) throw;
-    const auto is_unfitted = [](const Field& field) {
-      return field.normalize != Normalization::none && field.shift.empty();
-    };
     if (joined.empty() && std::ranges::any_of(side.fields, is_unfitted)) {
       fail<InputError>(
           "{}. Fitting the signature needs the {}s even with an objective; add them, or give those "

@@ -215,7 +215,7 @@ class Trainer::State {
     unfitted_.clear();
     if (model.signature() == nullptr || nn::codec_of(model).is_fitted()) return;
     change_fields(model, [](Field& field) {
-      if (!is_normalized(field) || !field.shift.empty()) return;
+      if (!is_unfitted(field)) return;
       field.shift.assign(statistics_shape(field).numel(), 0);
       field.scale.assign(field.shift.size(), 1);
     });

@@ -138,7 +138,7 @@ class ModelExport {
     outer.input_ports = outer_ports(inner_.inputs, taken);
     outer.output_ports = outer_ports(inner_.outputs, taken);
     for (Port& port : outer.output_ports) {
-      if (port.meaning != Meaning::logits && port.meaning != Meaning::binary_logits) continue;
+      if (!is_on_logits(port.meaning)) continue;
       const bool is_binary = port.meaning == Meaning::binary_logits;
       port.meaning = is_binary ? Meaning::binary_probabilities : Meaning::probabilities;
       for (const std::string& name : port.fields) {
