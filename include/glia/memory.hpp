@@ -47,6 +47,8 @@ struct Report {
   Usage host;
   Usage device;
   Usage disk;
+  /// An estimate of the host memory that compiled plans themselves take, besides tensors.
+  std::int64_t plan_bytes = 0;
 };
 
 Report report();

@@ -23,6 +23,13 @@ std::string quoted(const std::string& text) {
   return result + '"';
 }
 
+/// As in TOML, a key stands bare if it has only these letters.
+std::string key_text(const std::string& key) {
+  constexpr std::string_view bare =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+  return !key.empty() && key.find_first_not_of(bare) == std::string::npos ? key : quoted(key);
+}
+
 bool is_number(const Config& config) {
   return config.kind() == Config::Kind::integer || config.kind() == Config::Kind::real;
 }
@@ -207,7 +214,7 @@ std::string to_string(const Config& config) {
   std::string text;
   for (std::size_t i = 0; i < config.items().size(); ++i) {
     if (i > 0) text += ", ";
-    if (is_table) text += config.keys()[i] + " = ";
+    if (is_table) text += key_text(config.keys()[i]) + " = ";
     text += to_string(config.items()[i]);
   }
   return is_table ? '{' + text + '}' : '[' + text + ']';

@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/launch.hpp"
 #include "core/precision.hpp"
+#include "core/process.hpp"
 #include "core/settings.hpp"
 
 #include <omp.h>
@@ -69,7 +70,7 @@ Settings Settings::plan_key() {
 }
 
 int thread_count() {
-  if (omp_in_parallel() != 0) return 1;
+  if (omp_in_parallel() != 0 || has_lost_threads()) return 1;
   if (const int threads = Settings::current().threads; threads > 0) return threads;
   if (const int threads = process_threads; threads > 0) return threads;
   return std::min(usable_processors(), omp_get_max_threads());

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <typeinfo>
+
 namespace glia {
 namespace {
 
@@ -32,13 +34,16 @@ struct Raised : Kind, Carrier {
 
 Fault Fault::of(const Error& error) {
   if (const auto* carrier = dynamic_cast<const Carrier*>(&error)) return carrier->fault;
+  const bool is_own = typeid(error) == typeid(Error) || typeid(error) == typeid(InputError);
   return {.cause = error.what(),
-          .is_input_error = dynamic_cast<const InputError*>(&error) != nullptr};
+          .is_input_error = dynamic_cast<const InputError*>(&error) != nullptr,
+          .foreign = is_own ? nullptr : std::current_exception()};
 }
 
 void Fault::prepend(const std::string& step) { path = join_path(step, path); }
 
 void Fault::raise() const {
+  if (foreign) std::rethrow_exception(foreign);
   if (is_input_error) throw Raised<InputError>(*this);
   throw Raised<Error>(*this);
 }

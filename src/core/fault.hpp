@@ -3,6 +3,7 @@
 #include <glia/config.hpp>
 #include <glia/error.hpp>
 
+#include <exception>
 #include <string>
 
 namespace glia {
@@ -20,6 +21,8 @@ struct Fault {
   /// Identifies the module from which `path` leads.
   const void* root = nullptr;
   bool is_input_error = true;
+  /// An error of a class that the user derived. It is raised as it was, so that it can be caught.
+  std::exception_ptr foreign = {};
 
   /// The fault that `error` was raised from, or else one with its message as the cause.
   static Fault of(const Error& error);

@@ -46,6 +46,8 @@ struct Operation {
   Attributes attributes = {};
   std::vector<Access> inputs = {};
   std::vector<Access> outputs = {};
+
+  friend bool operator==(const Operation&, const Operation&) = default;
 };
 
 /// Elementwise work on `count` positions. Each operand's layout walks those positions in row-major
@@ -57,6 +59,8 @@ struct Program {
   struct Instruction {
     Op op;
     std::array<int, most_arguments> arguments = {};
+
+    friend bool operator==(const Instruction&, const Instruction&) = default;
   };
 
   struct Store {
@@ -64,6 +68,8 @@ struct Program {
     Access access;
     /// The load whose memory this is, or -1.
     int overwrites = -1;
+
+    friend bool operator==(const Store&, const Store&) = default;
   };
 
   std::int64_t count = 0;
@@ -77,6 +83,7 @@ struct Program {
   int reduced = -1;
 
   int first_instruction_slot() const { return static_cast<int>(loads.size()) + has_product; }
+  friend bool operator==(const Program&, const Program&) = default;
 };
 
 /// What one kernel does. A product hands its result to `program` in place of an output, a reduction
@@ -87,6 +94,8 @@ struct KernelSpec {
   int threads = 1;
   /// Whether it writes to a cell, which must stay as it is once an earlier kernel has failed.
   bool writes_cell = false;
+
+  friend bool operator==(const KernelSpec&, const KernelSpec&) = default;
 };
 
 /// The memory that a kernel runs on.

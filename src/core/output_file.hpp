@@ -3,8 +3,6 @@
 #include "core/private_api.hpp"
 
 #include <cstdint>
-#include <cstdio>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,7 +11,8 @@
 namespace glia::io {
 
 /// Fills a temporary file, then syncs and renames it, so that `path` holds either what it held
-/// before or all that was written. A pipe or a device is written to directly.
+/// before or all that was written. A file that is replaced keeps its permissions, and one that is
+/// read-only is refused. A pipe or a device is written to directly.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
@@ -32,7 +31,7 @@ class OutputFile {
   std::string path_;
   /// Both are empty for a pipe or a device.
   std::string target_, temporary_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> stream_{nullptr, std::fclose};
+  int descriptor_ = -1;
   std::uint64_t position_ = 0;
 };
 

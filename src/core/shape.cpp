@@ -1,5 +1,7 @@
 #include <glia/shape.hpp>
 
+#include "core/fail.hpp"
+
 #include <algorithm>
 #include <ostream>
 
@@ -19,6 +21,11 @@ std::int64_t Shape::numel() const {
   std::uint64_t product = 1;  // Wraps without harm: tensors refuse such shapes.
   for (const std::int64_t size : *this) product *= static_cast<std::uint64_t>(size);
   return static_cast<std::int64_t>(product);
+}
+
+std::size_t Shape::position_from_end(std::int64_t index) const {
+  if (index >= 0 || index < -std::ssize(*this)) fail("{} has no entry {}", *this, index);
+  return index + size();
 }
 
 void Shape::push_back(std::int64_t value) {

@@ -1,17 +1,16 @@
 #include "ops/indexing.hpp"
 
 #include "core/elements.hpp"
-#include "core/fail.hpp"
 #include "cpu/combine.hpp"
 #include "cpu/kernels.hpp"
 
 namespace glia::cpu {
 namespace {
 
-/// Adds row `i` of `terms` to row `indices[i]` of `totals`, if that is among `own`.
-template <class T>
-void add_own_rows(T* totals, Range own, const T* terms, std::span<const std::int64_t> indices,
-                  std::int64_t width) {
+/// Combines row `i` of `terms` with row `indices[i]` of `totals`, if that is among `own`.
+template <ir::Op op, class T>
+void combine_own_rows(T* totals, Range own, const T* terms, std::span<const std::int64_t> indices,
+                      std::int64_t width) {
   // Rows are picked ahead and without a branch, which random indices would mispredict.
   constexpr std::int64_t chunk = 256, lead = 8;
   std::array<std::int64_t, chunk> picked{};
@@ -28,7 +27,7 @@ void add_own_rows(T* totals, Range own, const T* terms, std::span<const std::int
       T* const total = totals + indices[picked[n]] * width;
       const T* const term = terms + picked[n] * width;
 #pragma omp simd
-      for (std::int64_t j = 0; j < width; ++j) total[j] = Combine<ir::Op::add>()(total[j], term[j]);
+      for (std::int64_t j = 0; j < width; ++j) total[j] = Combine<op>()(total[j], term[j]);
     }
   }
 }
@@ -39,14 +38,12 @@ std::unique_ptr<Kernel> prepare_check_indices(const KernelSpec& spec) {
   // One part, so that the error always names the first bad index.
   return kernel_over(spec.head.inputs[0].layout.shape.numel(), 1,
                      [head = spec.head](Range range, const Frame& frame) {
-                       const auto& [operation, size] = head.attributes.as<ir::IndexRange>();
+                       const auto& allowed = head.attributes.as<ir::IndexRange>();
                        const auto* indices = input<std::int64_t>(frame, head, 0);
                        auto* checked = output<std::int64_t>(frame, head);
                        for (std::int64_t i = range.begin; i < range.end; ++i) {
-                         if (indices[i] < 0 || indices[i] >= size) {
-                           fail("{}: index {} is out of range [0, {})", operation, indices[i],
-                                size);
-                         }
+                         if (indices[i] < allowed.first || indices[i] >= allowed.end)
+                           allowed.refuse(indices[i]);
                          checked[i] = indices[i];
                        }
                      });
@@ -86,7 +83,10 @@ std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
   const std::int64_t count = given[1];
   const std::int64_t inner = shape[2];
   const int parts = parts_for(spec, shape.numel() + 2 * given.numel());
+  const bool adds = spec.head.attributes.as<ir::Scatter>().combine == ir::Op::add;
   return with_compute_type(spec.head.inputs[0].dtype, [&]<class T>(T) {
+    const auto combine =
+        adds ? combine_own_rows<ir::Op::add, T> : combine_own_rows<ir::Op::maximum, T>;
     return kernel_over(
         shape[0] * size, parts, [=, head = spec.head](Range rows, const Frame& frame) {
           const T* values = input<T>(frame, head, 0);
@@ -95,8 +95,8 @@ std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
           std::fill(out + rows.begin * inner, out + rows.end * inner, T{});
           for (std::int64_t outer = rows.begin / size; outer * size < rows.end; ++outer) {
             const Range own{rows.begin - outer * size, rows.end - outer * size};
-            add_own_rows(out + outer * size * inner, own, values + outer * count * inner,
-                         {indices, static_cast<std::size_t>(count)}, inner);
+            combine(out + outer * size * inner, own, values + outer * count * inner,
+                    {indices, static_cast<std::size_t>(count)}, inner);
           }
         });
   });

@@ -5,8 +5,10 @@
 
 #include "core/arithmetic.hpp"
 #include "core/launch.hpp"
+#include "core/process.hpp"
 #include "core/transport.hpp"
 #include "cpu/congestion.hpp"
+#include "cpu/pool.hpp"
 
 #include <omp.h>
 
@@ -15,6 +17,10 @@
 #include <chrono>
 #include <exception>
 #include <thread>
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
 
 namespace glia::cpu {
 namespace {
@@ -105,8 +111,8 @@ void run_in_parallel(Team& team, int wanted) {
     return;
   }
   std::atomic<Clock::rep> busy = 0;
-  // Always the same size, since libgomp ends the threads that a region leaves out.
-#pragma omp parallel num_threads(std::max(wanted, thread_count()))
+  const FloatMode for_new_threads = FloatMode::of_host();
+#pragma omp parallel num_threads(region_size(wanted))
   {
     const int threads = std::min(wanted, omp_get_num_threads());
     if (omp_get_thread_num() < threads) {
@@ -123,7 +129,7 @@ void run_in_parallel(Team& team, int wanted) {
 
 void run_on_team(const ir::Sequence& sequence) {
   Team team(sequence);
-  if (sequence.threads == 1) {
+  if (sequence.threads == 1 || omp_in_parallel() != 0 || has_lost_threads()) {
     team.work(0, 1);
   } else {
     run_in_parallel(team, sequence.threads);

@@ -1,6 +1,7 @@
 // Runs a user's `ElementwiseOperator` on stretches of its operands.
 #include "cpu/kernels.hpp"
 #include "ir/custom.hpp"
+#include "memory/turn.hpp"
 
 #include <cstring>
 
@@ -27,6 +28,8 @@ std::unique_ptr<Kernel> prepare_user(const KernelSpec& spec, Call call) {
               elements<std::byte>(frame, i, operands[i]) + bytes_of(range.begin, dtypes[i]);
         }
         const std::span types(dtypes);
+        // So that the user's code never waits for its caller.
+        const memory::Turn callers_own(memory::Tier::host, 0);
         call(*instance, std::span<const void* const>(pointers.data(), inputs), types.first(inputs),
              pointers.subspan(inputs), types.subspan(inputs), range.size());
       });

@@ -37,7 +37,7 @@ std::unique_ptr<Kernel> prepare_check_indices(const KernelSpec& spec) {
     const Place fault{Place::fault};
     steps.local_bytes = sizeof(device::Fault);
     steps.for_each(count, Object::from("indexing", "CheckIndex")
-                              .with(indices, at.outputs[0], count, range.size, fault));
+                              .with(indices, at.outputs[0], count, range.first, range.end, fault));
     steps.for_each(1, Object::from("indexing", "ReportIndex").with(indices, count, serial, fault));
   });
 }
@@ -52,11 +52,13 @@ std::unique_ptr<Kernel> prepare_take(const KernelSpec& spec) {
 }
 
 std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
-  return steps_for(spec, [](Steps& steps, const Operands& at) {
+  return steps_for(spec, [&](Steps& steps, const Operands& at) {
     const Array &values = at.inputs[0], &out = at.outputs[0];
+    const std::int64_t adds = spec.head.attributes.as<ir::Scatter>().combine == ir::Op::add ? 1 : 0;
     const Object keys = add_sort(steps, at.inputs[1]);
-    steps.fill(out, Object::from("indexing", "ScatterSum", {type_name(out.dtype)})
-                        .with(values, keys, out.shape()[1], values.shape()[1], out.shape()[2]));
+    steps.fill(out,
+               Object::from("indexing", "ScatterSum", {type_name(out.dtype)})
+                   .with(values, keys, out.shape()[1], values.shape()[1], out.shape()[2], adds));
   });
 }
 

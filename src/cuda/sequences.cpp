@@ -54,9 +54,7 @@ class Stretch {
     device_memory().download(reinterpret_cast<std::byte*>(&fault), fault_, sizeof fault);
     for (const ir::Launch& launch : launches_) {
       const std::optional<Steps::Check>& check = kernel(launch).check;
-      if (!check || check->serial != fault.check) continue;
-      fail("{}: index {} is out of range [0, {})", check->range.operation, fault.value,
-           check->range.size);
+      if (check && check->serial == fault.check) check->range.refuse(fault.value);
     }
   }
 

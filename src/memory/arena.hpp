@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 
 namespace glia {
 
@@ -16,10 +17,17 @@ class Arena {
   std::int64_t size() const { return size_; }
 
  private:
+  using Gaps = std::map<std::int64_t, std::int64_t>;
+
+  void open(std::int64_t offset, std::int64_t bytes);
+  void close(Gaps::iterator gap);
+
   bool reuses_;
   std::int64_t size_ = 0;
   /// Lengths by offset. No two touch.
-  std::map<std::int64_t, std::int64_t> gaps_;
+  Gaps gaps_;
+  /// The same as pairs of length and offset.
+  std::set<std::pair<std::int64_t, std::int64_t>> by_length_;
 };
 
 }  // namespace glia

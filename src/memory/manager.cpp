@@ -1,9 +1,11 @@
 #include "memory/manager.hpp"
 
 #include "core/fail.hpp"
+#include "memory/turn.hpp"
 
 #include <algorithm>
 #include <filesystem>
+#include <optional>
 #include <ostream>
 
 namespace glia::memory {
@@ -11,6 +13,10 @@ namespace {
 
 /// Under a budget, larger blocks bypass the heap, whose gaps would stay resident.
 constexpr std::int64_t least_mapped = 64 << 10;
+
+struct NoRoom : Error {
+  using Error::Error;
+};
 
 }  // namespace
 
@@ -71,7 +77,8 @@ Report Manager::report() {
   const std::lock_guard lock(mutex_);
   return {usage_of(Tier::host),
           usage_of(Tier::device),
-          {.bytes = disk_.bytes, .peak_bytes = disk_.peak, .budget = disk_.budget}};
+          {.bytes = disk_.bytes, .peak_bytes = disk_.peak, .budget = disk_.budget},
+          plan_bytes_};
 }
 
 void Manager::reset_peaks() {
@@ -97,8 +104,35 @@ void Manager::log(Tier from, Tier to, std::int64_t bytes) {
 
 void Manager::fail_for_room(Tier tier, std::int64_t bytes) {
   const Usage usage = usage_of(tier);
-  fail("the {} budget of {} bytes has no room for {} more: {} are in use and cannot be evicted",
-       name_of(tier), usage.budget, bytes, usage.pinned_bytes);
+  fail<NoRoom>(
+      "the {} budget of {} bytes has no room for {} more: {} are in use and cannot be evicted",
+      name_of(tier), usage.budget, bytes, usage.pinned_bytes);
+}
+
+/// Runs the action under the lock, and again if other threads may yet make room for it. Their turns
+/// are sure to end. Their views may stay open for ever, so the wait for those is short.
+template <class Action>
+void Manager::when_there_is_room(Tier tier, const Action& action) {
+  using namespace std::chrono_literals;
+  const auto now = std::chrono::steady_clock::now;
+  std::optional<Turn> alone;
+  for (auto pause = 1ms;; pause *= 2) {
+    std::unique_lock lock(mutex_);
+    const std::thread::id asker = std::this_thread::get_id();
+    const std::thread::id before = std::exchange(last_asker_, asker);
+    if (before != asker && before != std::thread::id()) contended_at_ = now();
+    try {
+      return action();
+    } catch (const NoRoom&) {
+      if (pause > 1s || (Turn::is_taken() && now() - contended_at_ > 10s)) throw;
+    }
+    lock.unlock();
+    if (Turn::is_taken()) {
+      std::this_thread::sleep_for(pause);
+    } else {
+      alone.emplace(tier, INT64_MAX);
+    }
+  }
 }
 
 Block Manager::allocate_small(std::int64_t bytes) {
@@ -206,20 +240,21 @@ bool Manager::evict_oldest(Tier tier) {
 // Storage.
 
 void Manager::fetch(Storage& storage, Tier tier, Use use) {
-  const std::lock_guard lock(mutex_);
-  storage.is_managed_ = true;
-  place(storage, tier);
-  const auto refresh = [&](Tier from, Tier to) {
-    transfer(storage, from, to);
-    storage.current_ |= Storage::bit(to);
-  };
-  if (use != Use::write && storage.current_ != 0 && !storage.is_current(tier)) {
-    if (!storage.is_current(Tier::host)) {
-      refresh(storage.is_current(Tier::device) ? Tier::device : Tier::disk, Tier::host);
+  when_there_is_room(tier, [&] {
+    storage.is_managed_ = true;
+    place(storage, tier);
+    const auto refresh = [&](Tier from, Tier to) {
+      transfer(storage, from, to);
+      storage.current_ |= Storage::bit(to);
+    };
+    if (use != Use::write && storage.current_ != 0 && !storage.is_current(tier)) {
+      if (!storage.is_current(Tier::host)) {
+        refresh(storage.is_current(Tier::device) ? Tier::device : Tier::disk, Tier::host);
+      }
+      if (tier == Tier::device) refresh(Tier::host, Tier::device);
     }
-    if (tier == Tier::device) refresh(Tier::host, Tier::device);
-  }
-  storage.current_ = Storage::bit(tier) | (use == Use::read ? storage.current_.load() : 0);
+    storage.current_ = Storage::bit(tier) | (use == Use::read ? storage.current_.load() : 0);
+  });
 }
 
 void Manager::forget(Storage& storage) {
@@ -267,20 +302,32 @@ bool Manager::is_current(const Storage& storage, Tier tier) {
 
 // Plans.
 
-std::int64_t Manager::plan_budget(Tier tier) const {
+std::int64_t Manager::usable_budget(Tier tier) const {
   const Level& own = levels_[static_cast<std::size_t>(tier)];
   const std::int64_t budget = own.pool.meter.budget.load(std::memory_order_relaxed);
-  if (budget == 0) return 0;
   // The rest is for small tensors.
-  const std::int64_t margin = std::min<std::int64_t>(budget / 16, 4 << 20);
-  return std::max<std::int64_t>(budget - margin - own.set_aside, 1);
+  return budget - std::min<std::int64_t>(budget / 16, 4 << 20);
+}
+
+std::int64_t Manager::plan_budget(Tier tier) const {
+  const std::int64_t usable = usable_budget(tier);
+  if (usable == 0) return 0;
+  return std::max<std::int64_t>(usable - levels_[static_cast<std::size_t>(tier)].set_aside, 1);
+}
+
+std::shared_ptr<void> Manager::enter_plan(std::int64_t bytes) {
+  plan_bytes_ += bytes;
+  return {nullptr, [this, bytes](void*) { plan_bytes_ -= bytes; }};
 }
 
 void Manager::guarantee(Tier tier, std::int64_t bytes) {
+  when_there_is_room(tier, [&] {
+    const Usage usage = usage_of(tier);
+    if (usage.budget > 0 && usage.pinned_bytes + bytes > usage.budget) fail_for_room(tier, bytes);
+  });
   const std::lock_guard lock(mutex_);
-  const Usage usage = usage_of(tier);
-  if (usage.budget > 0 && usage.pinned_bytes + bytes > usage.budget) fail_for_room(tier, bytes);
   if (options_.host_budget == 0) return;
+  if (const auto file = file_.lock()) file->unshare();
   for (const auto& [time, storage] : level(Tier::host).residents) {
     if (storage->on_disk_ || storage->is_disposable_ || storage->on(Tier::host).pins > 0) continue;
     storage->on_disk_ = spill_space(storage->bytes());

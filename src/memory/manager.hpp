@@ -4,8 +4,10 @@
 #include "memory/spill.hpp"
 #include "memory/storage.hpp"
 
+#include <chrono>
 #include <map>
 #include <mutex>
+#include <thread>
 
 namespace glia::memory {
 
@@ -44,10 +46,14 @@ class GLIA_PRIVATE_API Manager {
   bool is_current(const Storage& storage, Tier tier);
 
   // For plans.
-  /// The memory that a plan may fill, or 0 for any amount.
+  /// The memory that all threads' kernels may pin together, or 0 for any amount.
+  std::int64_t usable_budget(Tier tier) const;
+  /// The part of that which a plan may fill.
   std::int64_t plan_budget(Tier tier) const;
   /// Keeps plans from counting on so much more, or less, of the budget.
   void set_aside(Tier tier, std::int64_t bytes) { level(tier).set_aside += bytes; }
+  /// Shows a plan's own bytes in the report for as long as the result lives.
+  std::shared_ptr<void> enter_plan(std::int64_t bytes);
   /// Throws now if later pins of up to `bytes` could fail for want of memory or disk.
   void guarantee(Tier tier, std::int64_t bytes);
   void read_ahead(Storage& storage);
@@ -66,6 +72,8 @@ class GLIA_PRIVATE_API Manager {
   Usage usage_of(Tier tier);
   [[noreturn]] void fail_for_room(Tier tier, std::int64_t bytes);
 
+  template <class Action>
+  void when_there_is_room(Tier tier, const Action& action);
   Block find_room(Tier tier, std::int64_t bytes);
   void place(Storage& storage, Tier tier);
   void remove(Storage& storage, Tier tier);
@@ -77,12 +85,16 @@ class GLIA_PRIVATE_API Manager {
   std::atomic<std::uint64_t> clock_ = 0;
   std::atomic<DeviceMemory*> device_ = nullptr;
   Meter disk_;
+  std::atomic<std::int64_t> plan_bytes_ = 0;
 
   /// Guards those below, and all in a `Storage` that is not atomic.
   std::recursive_mutex mutex_;
   Options options_;
   std::array<Level, 2> levels_;
   std::weak_ptr<SpillFile> file_;
+  /// The last thread that asked for room, and when another last did.
+  std::thread::id last_asker_;
+  std::chrono::steady_clock::time_point contended_at_;
 };
 
 /// Host memory that plans leave to something else while this lives.

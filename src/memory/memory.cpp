@@ -44,7 +44,7 @@ std::ostream& operator<<(std::ostream& out, const Report& report) {
     out << fmt::format(row, name_of(tier), usage.bytes, usage.pinned_bytes, usage.cached_bytes,
                        usage.peak_bytes, usage.budget > 0 ? std::to_string(usage.budget) : "none");
   }
-  return out;
+  return out << fmt::format("{:<6} {:>14}\n", "plans", report.plan_bytes);
 }
 
 }  // namespace glia::memory

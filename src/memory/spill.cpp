@@ -3,8 +3,10 @@
 #include "core/arithmetic.hpp"
 #include "core/descriptor.hpp"
 #include "core/fail.hpp"
+#include "core/process.hpp"
 
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -17,7 +19,8 @@ constexpr std::int64_t disk_page = 4096;
 
 }  // namespace
 
-SpillFile::SpillFile(std::string folder, Meter& meter) : folder_(std::move(folder)), meter_(meter) {
+SpillFile::SpillFile(std::string folder, Meter& meter)
+    : folder_(std::move(folder)), meter_(meter), forks_(fork_count()) {
   std::string name = folder_ + "/glia-spill-XXXXXX";
   descriptor_ = mkostemp(name.data(), O_CLOEXEC);
   if (descriptor_ < 0) {
@@ -28,15 +31,31 @@ SpillFile::SpillFile(std::string folder, Meter& meter) : folder_(std::move(folde
 
 SpillFile::~SpillFile() { close(descriptor_); }
 
+/// After a fork, two processes read the file. Each copies it before it changes it.
+void SpillFile::unshare() {
+  const std::lock_guard lock(mutex_);
+  if (forks_ == fork_count()) return;
+  const SpillFile copy(folder_, meter_);
+  for (off_t copied = 0; copied < length_;) {
+    if (TEMP_FAILURE_RETRY(sendfile(copy.descriptor_, descriptor_, &copied, length_ - copied)) <=
+        0) {
+      refuse("copy", length_, std::strerror(errno));
+    }
+  }
+  dup3(copy.descriptor_, descriptor_, O_CLOEXEC);
+  forks_ = copy.forks_;
+}
+
 std::int64_t SpillFile::take(std::int64_t bytes) {
+  unshare();
   const std::lock_guard lock(mutex_);
   if (!meter_.has_room(bytes)) {
     refuse("spill", bytes, fmt::format("the disk budget is {}", meter_.budget.load()));
   }
   const std::int64_t offset = extents_.take(bytes), end = offset + bytes;
   if (end > length_) {
-    const int code =
-        exceeds_file_size_limit(end) ? EFBIG : posix_fallocate(descriptor_, length_, end - length_);
+    int code = exceeds_file_size_limit(end) ? EFBIG : EINTR;
+    while (code == EINTR) code = posix_fallocate(descriptor_, length_, end - length_);
     if (code != 0) {
       extents_.give_back(offset, bytes);
       // A call that fails may keep what it got, and the run's own files need that room.
@@ -64,6 +83,7 @@ SpillSpace::SpillSpace(std::shared_ptr<SpillFile> file, std::int64_t bytes)
     : file_(std::move(file)), bytes_(round_up(bytes, disk_page)), offset_(file_->take(bytes_)) {}
 
 void SpillSpace::write(std::int64_t at, std::span<const std::byte> bytes) const {
+  file_->unshare();
   if (const char* why = write_at(file_->descriptor_, offset_ + at, bytes)) {
     file_->refuse("spill", std::ssize(bytes), why);
   }

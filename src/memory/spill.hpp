@@ -18,6 +18,8 @@ class SpillFile {
   SpillFile(const SpillFile&) = delete;
   SpillFile& operator=(const SpillFile&) = delete;
 
+  void unshare();
+
  private:
   friend class SpillSpace;
 
@@ -32,6 +34,8 @@ class SpillFile {
   std::mutex mutex_;
   Arena extents_{/*reuses=*/true};
   std::int64_t length_ = 0;
+  /// The count of forks when the descriptor was opened.
+  int forks_;
 };
 
 /// A part of a spill file. The disk has promised it, so a full one shows when it is made.

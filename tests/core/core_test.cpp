@@ -1,3 +1,4 @@
+#include <glia/config.hpp>
 #include <glia/context.hpp>
 
 #include "core/elements.hpp"
@@ -32,6 +33,21 @@ TEST(Shapes, BehaveAsListsAtAnyLength) {
   EXPECT_EQ(to_string(Shape{2, 3, 4, 5}.range(1, 3)), "[3, 4]");
   EXPECT_EQ((Shape{1 << 20, 1 << 20}.numel()), std::int64_t{1} << 40);
   EXPECT_NE(Shape{1}, (Shape{1, 1}));
+}
+
+TEST(Shapes, CountFromTheEndAndRefuseOtherEntries) {
+  const Shape shape{2, 3};
+  EXPECT_EQ(shape[-1], 3);
+  EXPECT_EQ(shape[-2], 2);
+  for (const int index : {2, -3}) {
+    EXPECT_TRUE(fails([&] { shape[index]; }, {"[2, 3]", "entry " + std::to_string(index)}));
+  }
+  EXPECT_TRUE(fails([] { Shape().back(); }, {"[]"}));
+}
+
+TEST(Configs, QuoteTheKeysThatTomlDoes) {
+  EXPECT_EQ(to_string(Config{{"a_1-b", 1}, {"a.b", 2}, {"x = 1, y", 3}, {"", 4}}),
+            R"({a_1-b = 1, "a.b" = 2, "x = 1, y" = 3, "" = 4})");
 }
 
 std::vector<std::int64_t> offsets(const Layout& layout) {

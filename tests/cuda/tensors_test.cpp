@@ -56,10 +56,16 @@ TEST_F(GpuTensors, HaveTheCpusSpecialValues) {
     EXPECT_TRUE(near(actual[i], expected[i].to(gpu), 1e-6)) << i;
   const Tensor whole = tensor<std::int64_t>({0, 1, -1, 7, -7, INT64_MIN});
   const auto divide = compile([](const Tensor& x) {
-    return std::pair(floor_divide(x, unsqueeze(x, 1)), mod(x, unsqueeze(x, 1)));
+    const Tensor divisors = unsqueeze(slice(x, 0, 1, 6), 1);
+    return std::pair(floor_divide(x, divisors), mod(x, divisors));
   });
   EXPECT_TRUE(near(divide(whole.to(gpu)).first, divide(whole).first.to(gpu)));
   EXPECT_TRUE(near(divide(whole.to(gpu)).second, divide(whole).second.to(gpu)));
+  EXPECT_TRUE(fails([&] { divide(flip(whole, 0).to(gpu)); }, {"divided by 0"}));
+  const Tensor row = linspace(-1, 2, 40), unit = layer_norm(row, {}, {}, 0).to(gpu);
+  for (const double scale : {1e-25, 1e25}) {
+    EXPECT_TRUE(near(layer_norm((row * scale).to(gpu), {}, {}, 0), unit, 1e-5)) << scale;
+  }
 }
 
 TEST_F(GpuTensors, DrawTheCpusNumbersAndScatterInItsOrder) {

@@ -5,6 +5,8 @@
 
 #include <glia/glia.hpp>
 
+#include <thread>
+
 namespace glia::test {
 namespace {
 
@@ -133,6 +135,61 @@ TEST(Recompute, KeepsHigherDerivatives) {
     return derivative;
   };
   EXPECT_TRUE(near(third(recompute(block)), third(block), 1e-13));
+}
+
+TEST(Budget, ThreadsOnOneModelWaitTheirTurn) {
+  const nn::Module model = deep_model(64);
+  model.eval();
+  const Tensor x = randn({512, 64});
+  const auto eager = [&](const Tensor& inputs) {
+    const NoGrad no_history;
+    return model(inputs);
+  };
+  const auto compiled = compile(eager);
+  const Tensor expected = eager(x);
+  const Predictor predictor(model);
+  const std::array<std::function<Tensor(const Tensor&)>, 3> ways{eager, compiled,
+                                                                 std::cref(predictor)};
+  std::array<std::vector<float>, 18> results;
+  {
+    // There is room for one thread's kernels, and not for two.
+    const Budget budget({.host_budget = 6 * x.numel() * 4});
+    std::array<std::jthread, 6> threads;
+    for (int t = 0; t < 6; ++t) {
+      threads[t] = std::jthread([&, t] {
+        const ContextScope alone({.threads = 1});
+        for (int call = 0; call < 3; ++call) {
+          EXPECT_NO_THROW(results[3 * t + call] = ways[(t + call) % 3](x).to_vector<float>());
+        }
+      });
+    }
+  }
+  for (const std::vector<float>& result : results) {
+    EXPECT_TRUE(near(reshape(tensor(result), x.shape()), expected, 1e-4));
+  }
+}
+
+TEST(Budget, APlanOfAnUnrolledLoopIsSmallAndReported) {
+  const nn::Linear slope(8, 8);
+  const auto plan_of = [&](int rounds) {
+    const auto step = compile([&](Tensor y) {
+      for (int i = 0; i < rounds; ++i) y = y + 0.01 * tanh(slope(y));
+      return grad(sum(y), slope.parameters());
+    });
+    const std::int64_t before = memory::report().plan_bytes;
+    PlanReport report = step.build(placeholder({.shape = {64, 8}}));
+    EXPECT_EQ(memory::report().plan_bytes - before, report.plan_bytes);
+    return report;
+  };
+  const std::int64_t before = memory::report().plan_bytes;
+  const PlanReport free = plan_of(300);
+  EXPECT_GT(free.plan_bytes, 100 * std::ssize(free.kernels));
+  EXPECT_LT(free.plan_bytes, 600 * std::ssize(free.kernels));
+  EXPECT_EQ(memory::report().plan_bytes, before);
+
+  const Budget budget({.host_budget = free.arena_bytes});
+  const PlanReport tight = plan_of(300);
+  EXPECT_LT(tight.arena_bytes, free.arena_bytes - free.arena_bytes / 4);
 }
 
 }  // namespace

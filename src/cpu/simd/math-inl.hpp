@@ -36,28 +36,31 @@ HWY_NOINLINE Real<T> lane_by_lane(T (*function)(T, typename Others::Element...),
 // GLIA_LIBRARY defines `name` for one precision. "sleef.h" hides the functions of a target that
 // the whole file is not compiled for, so they are declared here. Clang would pass their
 // vectors on the stack for the same reason, where SLEEF does not look, so it gets the C library's.
+// Unlike the plain forms, the "finz" ones do not let one lane pick the method for all.
 #undef GLIA_LIBRARY
 #if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !HWY_COMPILER_CLANG
 #undef GLIA_SLEEF_float
 #undef GLIA_SLEEF_double
 #if HWY_TARGET == HWY_AVX3
-#define GLIA_SLEEF_float(name, accuracy) Sleef_##name##f16_##accuracy##avx512f
-#define GLIA_SLEEF_double(name, accuracy) Sleef_##name##d8_##accuracy##avx512f
+#define GLIA_SLEEF_float(name, accuracy) Sleef_finz_##name##f16_##accuracy##avx512f
+#define GLIA_SLEEF_double(name, accuracy) Sleef_finz_##name##d8_##accuracy##avx512f
 #else
-#define GLIA_SLEEF_float(name, accuracy) Sleef_##name##f8_##accuracy##avx2
-#define GLIA_SLEEF_double(name, accuracy) Sleef_##name##d4_##accuracy##avx2
+#define GLIA_SLEEF_float(name, accuracy) Sleef_finz_##name##f8_##accuracy##avx2
+#define GLIA_SLEEF_double(name, accuracy) Sleef_finz_##name##d4_##accuracy##avx2
 #endif
 template <class T>
 using Raw = decltype(Real<T>().v.raw);
-#define GLIA_LIBRARY(T, name, accuracy, is_safe, arity)                                \
-  extern "C" Raw<T> GLIA_SLEEF_##T(name, accuracy)(GLIA_EACH_##arity(Raw<T>, ));       \
-  HWY_INLINE Real<T> name(GLIA_EACH_##arity(Real<T>, )) {                              \
-    using V [[maybe_unused]] = Real<T>;                                                \
-    if (!(is_safe)) return lane_by_lane<T>(std::name, GLIA_EACH_##arity(, ));          \
-    return decltype(a.v){GLIA_SLEEF_##T(name, accuracy)(GLIA_EACH_##arity(, .v.raw))}; \
+#define GLIA_LIBRARY(T, name, accuracy, unsafe, arity)                                         \
+  extern "C" Raw<T> GLIA_SLEEF_##T(name, accuracy)(GLIA_EACH_##arity(Raw<T>, ));               \
+  HWY_INLINE Real<T> name(GLIA_EACH_##arity(Real<T>, )) {                                      \
+    using V = Real<T>;                                                                         \
+    const V fast = decltype(a.v){GLIA_SLEEF_##T(name, accuracy)(GLIA_EACH_##arity(, .v.raw))}; \
+    const auto is_unsafe = unsafe;                                                             \
+    if (!any<T>(is_unsafe)) return fast;                                                       \
+    return select(is_unsafe, lane_by_lane<T>(std::name, GLIA_EACH_##arity(, )), fast);         \
   }
 #else
-#define GLIA_LIBRARY(T, name, accuracy, is_safe, arity)       \
+#define GLIA_LIBRARY(T, name, accuracy, unsafe, arity)        \
   HWY_INLINE Real<T> name(GLIA_EACH_##arity(Real<T>, )) {     \
     return lane_by_lane<T>(std::name, GLIA_EACH_##arity(, )); \
   }
@@ -67,28 +70,34 @@ using Raw = decltype(Real<T>().v.raw);
 #define GLIA_FUNCTION(...) GLIA_LIBRARY(float, __VA_ARGS__) GLIA_LIBRARY(double, __VA_ARGS__)
 
 template <class T>
-HWY_INLINE bool within(Real<T> a, double float_limit, double double_limit) {
-  return !any<T>(Real<T>(by_precision<T>(float_limit, double_limit)) < abs(a));
+HWY_INLINE auto beyond(Real<T> a, double float_limit, double double_limit) {
+  return Real<T>(by_precision<T>(float_limit, double_limit)) < abs(a);
 }
 
-// The third column is where SLEEF promises its accuracy; beyond it the C library takes over.
-GLIA_FUNCTION(log, u10, true, 1)
-GLIA_FUNCTION(log1p, u10, within(a, 1e38, 1e307), 1)
-GLIA_FUNCTION(sin, u10, true, 1)
-GLIA_FUNCTION(cos, u10, true, 1)
-GLIA_FUNCTION(tan, u10, true, 1)
-GLIA_FUNCTION(asin, u10, true, 1)
-GLIA_FUNCTION(acos, u10, true, 1)
-GLIA_FUNCTION(atan, u10, true, 1)
-GLIA_FUNCTION(sinh, u10, within(a, 88, 709), 1)
-GLIA_FUNCTION(cosh, u10, within(a, 88, 709), 1)
-GLIA_FUNCTION(asinh, u10, within(a, 1e19, 1e154), 1)
-GLIA_FUNCTION(acosh, u10, within(a, 1e19, 1e154), 1)
-GLIA_FUNCTION(atanh, u10, true, 1)
-GLIA_FUNCTION(erf, u10, true, 1)
-GLIA_FUNCTION(erfc, u15, true, 1)
-GLIA_FUNCTION(pow, u10, true, 2)
-GLIA_FUNCTION(fmod, , within(a / b, 1e37, 1e299), 2)
+template <class T>
+HWY_INLINE auto never(Real<T> /*a*/) {
+  return hn::FirstN(typename Real<T>::Tag(), 0);
+}
+
+// The third column is where SLEEF promises no accuracy, or needs denormals that a plan flushes.
+// There the C library takes a lane over.
+GLIA_FUNCTION(log, u10, never(a), 1)
+GLIA_FUNCTION(log1p, u10, beyond(a, 1e38, 1e307), 1)
+GLIA_FUNCTION(sin, u10, never(a), 1)
+GLIA_FUNCTION(cos, u10, never(a), 1)
+GLIA_FUNCTION(tan, u10, never(a), 1)
+GLIA_FUNCTION(asin, u10, never(a), 1)
+GLIA_FUNCTION(acos, u10, never(a), 1)
+GLIA_FUNCTION(atan, u10, never(a), 1)
+GLIA_FUNCTION(sinh, u10, beyond(a, 88, 709), 1)
+GLIA_FUNCTION(cosh, u10, beyond(a, 88, 709), 1)
+GLIA_FUNCTION(asinh, u10, beyond(a, 1e15, 1e145), 1)
+GLIA_FUNCTION(acosh, u10, beyond(a, 1e15, 1e145), 1)
+GLIA_FUNCTION(atanh, u10, never(a), 1)
+GLIA_FUNCTION(erf, u10, never(a), 1)
+GLIA_FUNCTION(erfc, u15, never(a), 1)
+GLIA_FUNCTION(pow, u10, never(a), 2)
+GLIA_FUNCTION(fmod, , beyond(a / b, 1e37, 1e299), 2)
 
 /// For a function that is `a` near 0, where SLEEF's steps would pass through flushed denormals.
 template <class T>

@@ -29,6 +29,14 @@ HWY_INLINE Real<T> mean_of(std::int64_t width, Term term) {
   return sum_of_lanes(even + odd) / V(static_cast<double>(width));
 }
 
+/// For a row whose squares may overflow or vanish.
+template <class T>
+HWY_NOINLINE T scale_of_extreme(const typename Norms<T>::Row& row, T rough, T fine) {
+  double length = 0;
+  for (std::int64_t i = 0; i < row.width; ++i) length = std::hypot(length, row.x[i] - rough - fine);
+  return static_cast<T>(1 / std::hypot(length / std::sqrt(row.width), std::sqrt(row.eps)));
+}
+
 /// The row with mean 0 and variance 1.
 template <class T>
 struct Unit {
@@ -40,9 +48,13 @@ struct Unit {
       rough = mean_of<T>(row.width, [&](std::int64_t i) HWY_ATTR { return centred(i); });
       fine = mean_of<T>(row.width, [&](std::int64_t i) HWY_ATTR { return centred(i); });
     }
-    const V variance =
-        mean_of<T>(row.width, [&](std::int64_t i) HWY_ATTR { return centred(i) * centred(i); });
-    scale = V(1) / sqrt(variance + V(row.eps));
+    const V spread = V(row.eps) + mean_of<T>(row.width, [&](std::int64_t i) HWY_ATTR {
+                       return centred(i) * centred(i);
+                     });
+    const T size = hn::GetLane(spread.v);
+    scale = size > 0x1p-100 && size < 0x1p100
+                ? V(1) / sqrt(spread)
+                : V(scale_of_extreme<T>(row, hn::GetLane(rough.v), hn::GetLane(fine.v)));
   }
   HWY_INLINE V centred(std::int64_t i) const { return V::load(x + i) - rough - fine; }
   HWY_INLINE V operator[](std::int64_t i) const { return centred(i) * scale; }

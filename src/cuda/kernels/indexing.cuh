@@ -7,12 +7,12 @@ namespace glia::device {
 struct CheckIndex {
   const Index* indices;
   Index* checked;
-  Index count, size;
+  Index count, first, end;
   Fault* fault;
 
   __device__ void operator()(Index i) const {
     const Index index = checked[i] = indices[i];
-    if (index < 0 || index >= size) atomicMax(&fault->from_end, count - i);
+    if (index < first || index >= end) atomicMax(&fault->from_end, count - i);
   }
 };
 
@@ -89,6 +89,8 @@ struct ScatterSum {
   const T* values;
   Dense<Index> sorted_keys;
   Index size, count, inner;
+  /// Otherwise the greatest term stays.
+  Index adds;
 
   __device__ T operator()(Index position) const {
     const Index row = position / inner, least_key = row % size * count;
@@ -97,7 +99,8 @@ struct ScatterSum {
     for (Index at = lower_bound(sorted_keys, 0, count, least_key); at < count; ++at) {
       const Index term = sorted_keys(at) - least_key;
       if (term >= count) break;
-      total += terms[term * inner];
+      const T value = terms[term * inner];
+      total = adds != 0 ? total + value : value > total ? value : total;
     }
     return total;
   }

@@ -47,9 +47,19 @@ struct NormRows {
       unit.rough = mean_of(centred);
       unit.fine = mean_of(centred);
     }
-    const T variance =
-        mean_of([&](Index i, int column) { return centred(i, column) * centred(i, column); });
-    unit.scale = 1 / sqrt(variance + T(eps));
+    const auto spread_times = [&](T factor) {
+      const auto square = [&](Index i, int column) {
+        const T term = centred(i, column) * factor;
+        return term * term;
+      };
+      return mean_of(square) + T(eps) * factor * factor;
+    };
+    // Squares that overflow or vanish are summed again, at another scale.
+    const T spread = spread_times(1), far = sizeof(T) == sizeof(float) ? 0x1p84 : 0x1p600;
+    const T factor = spread == infinity<T>()              ? 1 / far
+                     : spread * far < 1 / sqrt(sqrt(far)) ? far
+                                                          : 1;
+    unit.scale = factor / sqrt(factor == 1 ? spread : spread_times(factor));
     return unit;
   }
 };
