@@ -2,6 +2,7 @@
 
 #include <glia/tensor.hpp>
 
+#include <atomic>
 #include <memory>
 
 #pragma GCC visibility push(default)
@@ -17,6 +18,12 @@ struct FlagState;
 /// reads its cells on every call, and repeats its assignments.
 class Cell {
  public:
+  Cell(const Cell& other) noexcept : state_(other.state_) {}
+  /// Makes this handle name the other cell. Compiled functions that read it follow, and so do the
+  /// copies of a module whose member it is.
+  Cell& operator=(const Cell& other);
+  ~Cell() = default;
+
   bool defined() const { return state_ != nullptr; }
   const TensorType& type() const;
   const Shape& shape() const { return type().shape; }
@@ -42,6 +49,8 @@ class Cell {
  private:
   friend struct ir::CellState;
   std::shared_ptr<ir::CellState> state_;
+  /// Whether a compiled function has used this very handle.
+  mutable std::atomic<bool> was_traced_ = false;
 };
 
 /// State that is not trained: running statistics, step counts, a learning rate.

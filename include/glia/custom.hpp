@@ -20,7 +20,8 @@ using BackwardFunction = std::function<std::vector<Tensor>(
     const std::vector<Tensor>& output_gradients)>;
 
 /// `forward` with `backward` as its gradient rule. Higher derivatives differentiate `backward`.
-/// Either may use `host_call` to run code that is not made of Glia's operations.
+/// Either may use `host_call` to run code that is not made of Glia's operations. Gradients reach
+/// only the inputs: one by a parameter that `forward` captures is refused.
 TensorFunction custom_vjp(TensorFunction forward, BackwardFunction backward);
 
 /// `block`, with none of its intermediate values kept for the backward pass, which computes them

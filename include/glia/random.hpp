@@ -4,6 +4,7 @@
 #include <glia/tensor.hpp>
 
 #include <cstdint>
+#include <optional>
 
 #pragma GCC visibility push(default)
 
@@ -29,8 +30,10 @@ class Generator {
   Tensor integers(std::int64_t low, std::int64_t high, const Shape& shape) const;
   /// 0 to `size` - 1 in random order.
   Tensor permutation(std::int64_t size) const;
-  /// `count` indices into the last axis, drawn with replacement in proportion to `weights`.
-  Tensor multinomial(const Tensor& weights, std::int64_t count = 1) const;
+  /// `count` indices into the last axis, drawn in proportion to `weights`. A count above 1 must
+  /// say whether an index may be drawn again.
+  Tensor multinomial(const Tensor& weights, std::int64_t count = 1,
+                     std::optional<bool> replacement = {}) const;
 
   // Initial weights of shape [out, in, kernel...]. A ReLU's gain is the square root of 2.
   Tensor glorot_uniform(const Shape& shape, double gain = 1, DType dtype = DType::float32) const;
@@ -66,7 +69,8 @@ Tensor rand(const Shape& shape, DType dtype = DType::float32);
 Tensor randn(const Shape& shape, DType dtype = DType::float32);
 Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape);
 Tensor randperm(std::int64_t size);
-Tensor multinomial(const Tensor& weights, std::int64_t count = 1);
+Tensor multinomial(const Tensor& weights, std::int64_t count = 1,
+                   std::optional<bool> replacement = {});
 
 /// Zeroes each element with probability `p`, and scales the rest by 1 / (1 - p).
 Tensor dropout(const Tensor& x, double p = 0.5);

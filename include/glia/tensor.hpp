@@ -44,13 +44,18 @@ class Tensor {
   Tensor() = default;
   Tensor(const Tensor& other);
   Tensor(Tensor&&) noexcept = default;
-  Tensor& operator=(const Tensor& other);
-  Tensor& operator=(Tensor&&) noexcept = default;
+  /// Only a named tensor can be assigned or written to: `x[0] = v` would change a copy, so it does
+  /// not compile. Use `update_slice`.
+  Tensor& operator=(const Tensor& other) &;
+  Tensor& operator=(Tensor&&) & noexcept = default;
   ~Tensor() = default;
 
   bool defined() const { return value_ != nullptr; }
-  const TensorType& type() const;
-  const Shape& shape() const { return type().shape; }
+  const TensorType& type() const&;
+  const Shape& shape() const& { return type().shape; }
+  /// A temporary gives copies, so that a reference to them outlives it.
+  TensorType type() const&& { return type(); }
+  Shape shape() const&& { return shape(); }
   DType dtype() const { return type().dtype; }
   Device device() const { return type().device; }
   std::int64_t rank() const { return static_cast<std::int64_t>(shape().size()); }
@@ -64,7 +69,7 @@ class Tensor {
   /// One entry along the first axis, without that axis.
   Tensor operator[](std::int64_t index) const;
 
-  /// The only element, converted to `T`.
+  /// The only element, converted to `T`. This and the next two throw if `T` cannot hold a value.
   template <class T>
   T item() const {
     T result{};
@@ -101,14 +106,14 @@ class Tensor {
   template <class T>
   View<const T> read(Device where = Device::cpu()) const;
 
-  /// Opens the elements for reading and writing. Shared or borrowed memory is copied first, and
-  /// the tensor's history is cut.
+  /// Opens the elements for reading and writing. Shared or borrowed memory is copied first. A
+  /// gradient that would have to pass through the result is refused.
   template <class T>
-  View<T> write(Device where = Device::cpu());
+  View<T> write(Device where = Device::cpu()) &;
 
   /// The same for a caller that sets every element. The old ones are neither copied nor fetched.
   template <class T>
-  View<T> overwrite(Device where = Device::cpu());
+  View<T> overwrite(Device where = Device::cpu()) &;
 
  private:
   friend struct ir::Value;
@@ -176,13 +181,13 @@ View<const T> Tensor::read(Device where) const {
 }
 
 template <class T>
-View<T> Tensor::write(Device where) {
+View<T> Tensor::write(Device where) & {
   if constexpr (!std::is_same_v<T, std::byte>) require_dtype(dtype_of<T>());
   return view_of<T>(open_for_writing(where, /*keeps_elements=*/true));
 }
 
 template <class T>
-View<T> Tensor::overwrite(Device where) {
+View<T> Tensor::overwrite(Device where) & {
   if constexpr (!std::is_same_v<T, std::byte>) require_dtype(dtype_of<T>());
   return view_of<T>(open_for_writing(where, /*keeps_elements=*/false));
 }

@@ -29,7 +29,9 @@ struct Tolerance {
 
 /// Whether the shapes agree and each element is within `atol + rtol * |expected|`. NaN is never
 /// close, and an infinity only to itself.
-Result close(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance = {});
+Result close(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance);
+/// With the default tolerance, or with none if neither tensor is floating-point.
+Result close(const Tensor& actual, const Tensor& expected);
 
 struct GradientOptions {
   /// 2 checks the second derivatives as well.

@@ -1,8 +1,10 @@
 #include <glia/autodiff.hpp>
 #include <glia/cell.hpp>
 
+#include "ir/cell_observer.hpp"
 #include "ir/checks.hpp"
 #include "ir/history.hpp"
+#include "ir/share.hpp"
 #include "ir/views.hpp"
 
 namespace glia {
@@ -19,7 +21,7 @@ Tensor to_contents(std::string_view operation, const Tensor& value) {
     fail("{}: the {} tensor is traced and has no elements; make cells outside a compiled function",
          operation, value.type());
   }
-  return ir::owned(ir::contiguous(detach(value)));
+  return ir::owned(ir::contiguous(Trace::as_of_now(detach(value))));
 }
 
 }  // namespace
@@ -34,32 +36,53 @@ const std::shared_ptr<CellState>& CellState::of(const Cell& cell) {
   return cell.state_;
 }
 
+Parameter CellState::parameter(std::shared_ptr<CellState> state) {
+  Parameter parameter;
+  parameter.state_ = std::move(state);
+  return parameter;
+}
+
 Cell::Cell(const Tensor& initial, bool trainable) {
   if (trainable) ir::check_floating("Parameter", initial);
   state_ = std::make_shared<CellState>();
+  state_->is_parameter = trainable;
   state_->contents = to_contents(trainable ? "Parameter" : "Buffer", initial);
   state_->type = initial.type();
   state_->trainable = Flag(trainable);
 }
 
+Cell& Cell::operator=(const Cell& other) {
+  if (this == &other || state_ == other.state_) return *this;
+  if (const auto tell = ir::on_rebinding.load()) tell(*this, other);
+  if (was_traced_.exchange(false) && Trace::current() == nullptr) ++state_->rebindings;
+  state_ = other.state_;
+  return *this;
+}
+
 const TensorType& Cell::type() const {
   const auto& state = CellState::of(*this);
-  Trace* trace = Trace::current();
-  return trace != nullptr ? trace->use(state).initial.type() : state->type;
+  if (Trace* trace = Trace::current()) trace->use(state);
+  return state->type;
 }
 
 Tensor Cell::value() const {
   const auto& state = CellState::of(*this);
+  if (ir::CellObserver* observer = ir::CellObserver::current) observer->on_read(*this);
+  if (ir::CellObserver* observer = ir::CellObserver::bystander) observer->on_read(*this);
   const auto lock = state->lock();
   Tensor contents = state->contents;
   if (Trace* trace = Trace::current()) {
+    was_traced_ = true;
     const Trace::CellUse& use = trace->use(state);
     contents = use.assigned.defined() ? use.assigned : use.initial;
   } else if (Value::of(contents).is_traced()) {
     if (!ir::is_deferring()) ir::fail_deferred();
     return contents;
   }
-  if (!GradMode::recording() || !state->trainable.get()) return contents;
+  if (!GradMode::recording() || !state->trainable.get()) {
+    const bool is_replicated = state->is_parameter && Settings::current().replicas;
+    return is_replicated ? ir::with_share(contents, {ir::Share::no_samples}) : contents;
+  }
   return ir::start_history(ir::Op::read_parameter, contents,
                            ir::Attributes::of<ir::ParameterRead>(state));
 }
@@ -69,11 +92,15 @@ void Cell::assign(const Tensor& value) const {
     fail("assign: a cell of {} cannot take {}", type(), value.type());
   }
   if (value.device() != device()) return assign(value.to(device()));
+  if (ir::CellObserver* observer = ir::CellObserver::current) observer->on_assign(*this);
+  if (ir::CellObserver* observer = ir::CellObserver::bystander) observer->on_assign(*this);
   if (Trace* trace = Trace::current()) {
+    was_traced_ = true;
     trace->use(state_).assigned = ir::owned(detach(value));
   } else {
     const auto lock = state_->lock();
     state_->contents = to_contents("assign", value);
+    state_->changed_at = ir::Node::next_serial();
   }
 }
 
@@ -85,6 +112,7 @@ void Cell::reset(const Tensor& value) const {
   if (state->trainable.get()) ir::check_floating("reset", value);
   state->contents = to_contents("reset", value);
   state->type = state->contents.type();
+  state->changed_at = ir::Node::next_serial();
 }
 
 bool Parameter::trainable() const { return CellState::of(*this)->trainable.get(); }

@@ -23,3 +23,6 @@ Shape broadcast_shapes(std::string_view operation, const Shape& a, const Shape& 
 bool broadcasts_to(const Shape& from, const Shape& to);
 
 }  // namespace glia::ir
+
+template <>
+struct fmt::formatter<glia::AxisIndex> : fmt::formatter<std::int64_t> {};

@@ -5,6 +5,7 @@
 
 #include "ir/checks.hpp"
 #include "ir/history.hpp"
+#include "ir/padding.hpp"
 #include "ir/views.hpp"
 
 #include <algorithm>
@@ -13,22 +14,38 @@ namespace glia {
 namespace ir {
 namespace {
 
-/// The attributes of `custom`, whose inputs are the function's and then its finished outputs.
-struct CustomGradient {
-  BackwardFunction backward;
-  std::size_t outputs;
+constexpr const char* cut_by_capture =
+    "the function of a `custom_vjp` or `host_call` captures it. Pass it as an input and give its "
+    "gradient, or `detach` it there";
 
-  friend bool operator==(const CustomGradient& /*a*/, const CustomGradient& /*b*/) { return false; }
-};
+/// As `attach_gradient`, for outputs whose own history can only come from captures.
+Tensors attach_users_gradient(const Tensors& inputs, const Tensors& outputs,
+                              std::function<Tensors(const Backward&)> rule) {
+  Tensors results = attach_gradient(inputs, outputs, std::move(rule));
+  for (std::size_t i = 0; i < results.size() && GradMode::recording(); ++i) {
+    SharedCut& cut = Value::of(results[i]).cut;
+    cut = joined(cut, cut_of(outputs[i], cut_by_capture));
+  }
+  return results;
+}
 
-Tensors custom_gradient(const Backward& at) {
+/// What the function captures shows only when it runs, so the results stand for that until then.
+Tensors record_host_call(HostCall call, const Tensors& inputs) {
+  const auto targets = call.targets = std::make_shared<Ancestors>();
+  Tensors results = perform_all(Op::host_call, inputs, Attributes::of(std::move(call)));
+  for (const Tensor& result : results) {
+    if (is_floating(result.dtype())) Value::of(result).cut = pruned({{{targets, cut_by_capture}}});
+  }
+  return results;
+}
+
+Tensors call_backward(const BackwardFunction& backward, const Backward& at) {
   const Tensors inputs(at.inputs.begin(), at.inputs.end() - std::ssize(at.outputs));
   Tensors output_gradients;
   for (std::size_t i = 0; i < at.outputs.size(); ++i) {
     output_gradients.push_back(or_zeros(at.gradients[i], at.outputs[i]));
   }
-  Tensors gradients =
-      at.attributes.as<CustomGradient>().backward(inputs, at.outputs, output_gradients);
+  Tensors gradients = backward(inputs, at.outputs, output_gradients);
   if (gradients.size() != inputs.size()) {
     fail("custom_vjp: backward gave {} gradients for {} inputs", gradients.size(), inputs.size());
   }
@@ -63,18 +80,24 @@ Tensors HostCall::operator()(const Tensors& inputs) const {
     if (results[i].type() != result_types[i]) {
       fail("host_call: result {} is {}, not {}", i, results[i].type(), result_types[i]);
     }
-    results[i] = owned(detach(results[i]));
+    const SharedCut cut =
+        targets && !targets->empty() ? cut_of(results[i], cut_by_capture) : nullptr;
+    if (cut && std::ranges::any_of(*targets, [&](auto& target) { return cut->contains(target); })) {
+      fail("grad: the result depends on a target that no gradient can reach: {}", cut_by_capture);
+    }
+    results[i] = owned(results[i]);
   }
   return results;
 }
 
 Primitive describe_custom() {
-  return {.form = Form::alias,
-          .infer =
-              [](const Attributes& attributes, const Tensors& inputs) {
-                return same_as_last(inputs, attributes.as<CustomGradient>().outputs);
-              },
-          .gradient = custom_gradient};
+  return {
+      .form = Form::alias,
+      .infer =
+          [](const Attributes& attributes, const Tensors& inputs) {
+            return same_as_last(inputs, attributes.as<CustomGradient>().outputs);
+          },
+      .gradient = [](const Backward& at) { return at.attributes.as<CustomGradient>().rule(at); }};
 }
 
 Primitive describe_host_call() {
@@ -91,12 +114,13 @@ Primitive describe_host_call() {
           .may_fail = true};
 }
 
-/// `outputs`, made from `inputs` without history, with `backward` as their gradient rule.
-static Tensors attach_gradient(Tensors inputs, const Tensors& outputs, BackwardFunction backward) {
+Tensors attach_gradient(Tensors inputs, const Tensors& outputs,
+                        std::function<Tensors(const Backward&)> rule, std::vector<bool> leads_on) {
   for (Tensor& input : inputs) input = owned(input);
   for (const Tensor& output : outputs) inputs.push_back(detach(output));
-  return perform_all(Op::custom, std::move(inputs),
-                     Attributes::of(CustomGradient{std::move(backward), outputs.size()}));
+  CustomGradient gradient{std::move(rule), outputs.size()};
+  gradient.leads_on = std::move(leads_on);
+  return perform_all(Op::custom, std::move(inputs), Attributes::of(std::move(gradient)));
 }
 
 }  // namespace ir
@@ -104,7 +128,9 @@ static Tensors attach_gradient(Tensors inputs, const Tensors& outputs, BackwardF
 TensorFunction custom_vjp(TensorFunction forward, BackwardFunction backward) {
   if (!forward || !backward) fail("custom_vjp: needs both a forward and a backward function");
   return [forward = std::move(forward), backward = std::move(backward)](const ir::Tensors& inputs) {
-    return ir::attach_gradient(inputs, forward(ir::detached(inputs)), backward);
+    return ir::attach_users_gradient(
+        inputs, forward(ir::detached(inputs)),
+        [backward](const auto& at) { return ir::call_backward(backward, at); });
   };
 }
 
@@ -116,10 +142,10 @@ std::vector<Tensor> host_call(TensorFunction function, const std::vector<Tensor>
   const bool is_traced = ir::Trace::current() != nullptr ||
                          std::any_of(inputs.begin(), inputs.end(),
                                      [](auto& input) { return ir::Value::of(input).is_traced(); });
-  const ir::Tensors results =
-      is_traced ? ir::perform_all(ir::Op::host_call, arguments, ir::Attributes::of(std::move(call)))
-                : call(arguments);
-  return ir::attach_gradient(inputs, results, [](auto&, auto&, auto&) -> ir::Tensors {
+  ir::Tensors results =
+      is_traced ? ir::record_host_call(std::move(call), arguments) : call(arguments);
+  for (Tensor& result : results) result = ir::with_padding_like(result, inputs);
+  return ir::attach_users_gradient(inputs, results, [](const ir::Backward&) -> ir::Tensors {
     fail("host_call: has no gradient; give it one with `custom_vjp`, or `detach` its inputs");
   });
 }

@@ -6,10 +6,16 @@
 #include "core/transport.hpp"
 #include "ir/checks.hpp"
 #include "ir/custom.hpp"
+#include "ir/history.hpp"
 #include "ir/lowering.hpp"
+#include "ir/observer.hpp"
+#include "ir/padding.hpp"
+#include "ir/share.hpp"
 #include "ir/trace.hpp"
+#include "ir/usage.hpp"
 #include "ir/value.hpp"
 #include "ir/views.hpp"
+#include "memory/turn.hpp"
 
 #include <algorithm>
 
@@ -20,6 +26,12 @@ template <class Predicate>
 bool any_value(const Tensors& tensors, Predicate predicate) {
   return std::any_of(tensors.begin(), tensors.end(),
                      [&](const Tensor& tensor) { return predicate(Value::of(tensor)); });
+}
+
+SharedCut cut_among(const Tensors& inputs) {
+  SharedCut cut;
+  for (const Tensor& input : inputs) cut = joined(cut, Value::of(input).cut);
+  return cut;
 }
 
 /// The inputs must be on one device, but a single number follows the others off the CPU.
@@ -56,10 +68,14 @@ void compute(Op op, const Attributes& attributes, const Tensors& inputs,
   const std::int64_t shared_bytes = round_up(kernel->shared_bytes, memory_alignment);
   const std::int64_t local_bytes = round_up(kernel->local_bytes, memory_alignment);
   const memory::Tier tier = tier_of(outputs[0].type.device);
+  const std::int64_t scratch_bytes = shared_bytes + kernel->parts * local_bytes;
+  std::int64_t bytes = scratch_bytes;
+  for (const Tensor& input : inputs) bytes += Value::of(input).storage->bytes();
+  for (const Value& output : outputs) bytes += output.storage->bytes();
+  const memory::Turn turn(tier, bytes);
   std::vector<Pin> pins;
   pins.reserve(1 + inputs.size() + outputs.size());
-  std::byte* const scratch =
-      pins.emplace_back(Pin::scratch(shared_bytes + kernel->parts * local_bytes, tier)).data();
+  std::byte* const scratch = pins.emplace_back(Pin::scratch(scratch_bytes, tier)).data();
   for (const Tensor& input : inputs) pins.emplace_back(Value::of(input).storage, Use::read, tier);
   for (const Value& output : outputs) pins.emplace_back(output.storage, Use::write, tier);
   std::vector<std::byte*> buffers(pins.size());
@@ -83,8 +99,14 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
   const bool is_literal = Trace::is_literal();
   if (is_literal && rules.decompose != nullptr) return rules.decompose(attributes, inputs);
   const bool shares = rules.form == Form::view || rules.form == Form::alias;
-  Trace* const trace = rules.has_effects() ? Trace::current() : nullptr;
-  const bool is_traced = trace != nullptr || rules.form == Form::host ||
+  Trace* const trace = Trace::current();
+  if (trace != nullptr && !is_literal && !shares) {
+    for (Tensor& input : inputs) {
+      if (Value::of(input).is_borrowed()) input = trace->read_anew(input);
+    }
+  }
+  const bool is_effect = trace != nullptr && rules.has_effects();
+  const bool is_traced = is_effect || rules.form == Form::host ||
                          any_value(inputs, [](const Value& input) { return input.is_traced(); });
   const bool has_history = GradMode::recording() &&
                            any_value(inputs, [](const Value& input) { return input.has_history; });
@@ -100,15 +122,24 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
   const std::vector<Access> results = rules.infer(attributes, inputs);
   std::vector<Value> outputs;
   outputs.reserve(results.size());
+  const SharedCut cut = GradMode::recording() ? cut_among(inputs) : nullptr;
+  const Tensor used_if = condition_of_result(op, inputs);
+  const bool has_replicas = Settings::current().replicas != nullptr;
   bool needs_node = is_traced || is_literal;
   for (const Access& result : results) {
     check_shape(rules.name, result.layout.shape);
     Value& output = outputs.emplace_back(result, device);
     output.has_history = has_history && is_floating(result.dtype);
+    if (is_floating(result.dtype)) output.cut = cut;
+    output.used_if = used_if;
+    if (has_kernel) output.padding = padding_of_result(op, attributes, inputs, output);
+    if (has_replicas && !shares) output.share = share_of_result(op, attributes, inputs, output);
     needs_node |= output.has_history;
     if (shares) {
       const Tensor& base = base_of(rules.form, inputs, outputs.size() - 1, results.size());
       output.storage = Value::of(base).storage;
+      output.padding = padding_of_result(op, attributes, {&base, 1}, output);
+      if (has_replicas) output.share = share_of_result(op, attributes, {&base, 1}, output);
       output.type.device = op == Op::relocate ? attributes.as<Device>() : base.device();
     } else if (!has_kernel) {
       output.type.device = attributes.as<HostCall>().result_types[outputs.size() - 1].device;
@@ -116,14 +147,19 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
   }
   if (!shares && !is_traced) compute(op, attributes, inputs, outputs);
 
-  if (needs_node) {
-    auto node = std::make_shared<Node>(op, attributes, std::move(inputs), std::move(outputs));
-    if (trace != nullptr) trace->effects.push_back(node);
-    return outputs_of(node);
-  }
   Tensors tensors;
-  for (Value& output : outputs) {
-    tensors.push_back(Value::tensor(std::make_shared<Value>(std::move(output))));
+  std::shared_ptr<Node> node;
+  if (needs_node) {
+    node = std::make_shared<Node>(op, attributes, std::exchange(inputs, {}), std::move(outputs));
+    if (is_effect) trace->effects.push_back(node);
+    tensors = outputs_of(node);
+  } else {
+    for (Value& output : outputs) {
+      tensors.push_back(Value::tensor(std::make_shared<Value>(std::move(output))));
+    }
+  }
+  if (!shares && !is_traced && Observer::is_active()) {
+    Observer::tell(rules.name, node ? node->inputs : inputs, tensors);
   }
   return tensors;
 }

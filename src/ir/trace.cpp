@@ -1,5 +1,9 @@
 #include "ir/trace.hpp"
 
+#include "ir/history.hpp"
+#include "ir/views.hpp"
+
+#include <algorithm>
 #include <utility>
 
 namespace glia::ir {
@@ -30,6 +34,37 @@ Trace::FlagUse& Trace::use(const std::shared_ptr<FlagState>& flag) {
   const auto [place, is_new] = places_.try_emplace(flag.get(), flags.size());
   if (is_new) flags.push_back({flag});
   return flags[place->second];
+}
+
+Tensor Trace::read_anew(const Tensor& borrowed) {
+  const Value& value = Value::of(borrowed);
+  auto known = std::ranges::find_if(borrowed_, [&](const auto& entry) {
+    const Value& other = Value::of(entry.first);
+    return other.storage == value.storage && other.offset == value.offset &&
+           other.type == value.type && other.strides == value.strides;
+  });
+  if (known == borrowed_.end()) {
+    // The plan borrows the memory anew, so it can tell when the lender has dropped the tensor.
+    assume([lender = std::weak_ptr(value.storage)] { return !lender.expired(); });
+    const Device device = borrowed.device();
+    const memory::Tier tier = tier_of(device);
+    const Access access{borrowed.dtype(), {borrowed.shape(), value.strides}};
+    const auto cell = std::make_shared<CellState>();
+    cell->type = value.type;
+    cell->contents = Value::tensor(std::make_shared<Value>(
+        access, device, std::make_shared<Storage>(value.pin(Use::read, tier).data(), tier)));
+    cells.push_back({cell, traced_input(access, device)});
+    known = borrowed_.insert(known, {borrowed, contiguous(cells.back().initial)});
+  }
+  return value.has_history ? with_gradient_of(borrowed, known->second) : known->second;
+}
+
+Tensor Trace::as_of_now(const Tensor& borrowed) {
+  if (innermost == nullptr || !Value::of(borrowed).is_borrowed()) return borrowed;
+  innermost->assume([] { return false; });
+  const std::unique_ptr<Trace, void (*)(Trace*)> paused(std::exchange(innermost, nullptr),
+                                                        [](Trace* trace) { innermost = trace; });
+  return copy(borrowed);
 }
 
 }  // namespace glia::ir

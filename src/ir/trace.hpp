@@ -7,16 +7,22 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
 namespace glia::ir {
 
+/// Nodes and cells, which it does not keep alive.
+using Ancestors = std::set<std::weak_ptr<const void>, std::owner_less<>>;
+
 struct CellState {
   static const std::shared_ptr<CellState>& of(const Cell& cell);
+  static Parameter parameter(std::shared_ptr<CellState> state);
 
   std::unique_lock<std::recursive_mutex> lock() {
     return mutex ? std::unique_lock(*mutex) : std::unique_lock<std::recursive_mutex>();
@@ -26,6 +32,14 @@ struct CellState {
   Tensor contents;
   TensorType type;
   Flag trainable;
+  /// Whether it was made as a `Parameter`, which may be frozen by now.
+  bool is_parameter = false;
+  /// Nodes with a lower serial saw other contents.
+  std::uint64_t changed_at = 0;
+  /// Whether an optimizer has taken a step on it.
+  bool is_trained = false;
+  /// How often a handle that a trace had used was made to name another cell.
+  std::atomic<std::uint32_t> rebindings = 0;
   /// Only a cell that any thread may assign to has one: a generator's.
   std::optional<std::recursive_mutex> mutex;
 };
@@ -56,6 +70,14 @@ class Trace {
     std::optional<bool> written = {};
   };
 
+  /// An argument that has history outside the function.
+  struct WatchedArgument {
+    std::size_t index;
+    Tensor stand_in;
+    /// The targets of the derivatives that the function takes through it.
+    Ancestors targets = {};
+  };
+
   explicit Trace(bool is_literal = false);
   ~Trace();
   Trace(const Trace&) = delete;
@@ -69,15 +91,28 @@ class Trace {
 
   CellUse& use(const std::shared_ptr<CellState>& cell);
   FlagUse& use(const std::shared_ptr<FlagState>& flag);
+  /// The plan serves only while `holds` gives true. Every call asks it.
+  void assume(std::function<bool()> holds) { assumptions.push_back(std::move(holds)); }
+  /// A row-major stand-in for what borrowed memory will hold at each call.
+  Tensor read_anew(const Tensor& borrowed);
+  /// For borrowed memory that a replay cannot read: in a trace, a copy, which limits the plan to
+  /// one call. Elsewhere, `borrowed` itself.
+  static Tensor as_of_now(const Tensor& borrowed);
 
   std::deque<CellUse> cells;
   std::deque<FlagUse> flags;
   /// Host calls and collectives.
-  std::vector<std::shared_ptr<Node>> effects;
+  Nodes effects;
+  std::vector<std::function<bool()>> assumptions;
+  std::vector<WatchedArgument> watched;
+  /// Those that the function has taken by parameters.
+  Tensors gradients;
 
  private:
   /// Places in `cells` and `flags`.
   std::unordered_map<const void*, std::size_t> places_;
+  /// Borrowed tensors and their stand-ins.
+  std::vector<std::pair<Tensor, Tensor>> borrowed_;
   Trace* outer_;
   bool is_literal_;
 };

@@ -5,7 +5,9 @@
 #include "ir/checks.hpp"
 #include "memory/manager.hpp"
 
+#include <algorithm>
 #include <atomic>
+#include <unordered_set>
 
 namespace glia::ir {
 namespace {
@@ -74,20 +76,24 @@ memory::Tier tier_of(Device device) {
 
 std::uint64_t Node::next_serial() { return nodes_made.load(std::memory_order_relaxed); }
 
+void Node::skip_serial() { ++nodes_made; }
+
 Node::Node(Op primitive, Attributes settings, Tensors arguments, std::vector<Value> results)
     : op(primitive),
       attributes(std::move(settings)),
       inputs(std::move(arguments)),
       outputs(std::move(results)) {
-  serial = nodes_made.fetch_add(1, std::memory_order_relaxed);
+  renew();
   for (Value& output : outputs) output.node = this;
 }
 
-Node::~Node() {
+void Node::renew() { serial = nodes_made.fetch_add(1, std::memory_order_relaxed); }
+
+void Node::drop_inputs() {
   thread_local Tensors* pending = nullptr;
   if (pending != nullptr) {
     for (Tensor& input : inputs) pending->push_back(std::move(input));
-    return;
+    return inputs.clear();
   }
   pending = &inputs;
   while (!inputs.empty()) {
@@ -95,6 +101,28 @@ Node::~Node() {
     inputs.pop_back();
   }
   pending = nullptr;
+}
+
+Nodes nodes_behind(const Tensors& roots, const std::function<bool(const Value&)>& enters) {
+  Nodes nodes;
+  std::unordered_set<const Node*> seen;
+  const auto reach = [&](const Tensors& tensors) {
+    for (const Tensor& tensor : tensors) {
+      const Node* node = tensor.defined() ? Value::of(tensor).node : nullptr;
+      if (node != nullptr && enters(Value::of(tensor)) && seen.insert(node).second) {
+        nodes.push_back(node_of(tensor));
+      }
+    }
+  };
+  reach(roots);
+  for (std::size_t next = 0; next < nodes.size();) reach(nodes[next++]->inputs);
+  std::ranges::sort(nodes, {}, &Node::serial);
+  return nodes;
+}
+
+std::span<const Tensor> sources_of(const Node& node) {
+  const std::span inputs(node.inputs);
+  return primitive(node.op).form == Form::alias ? inputs.last(node.outputs.size()) : inputs;
 }
 
 std::shared_ptr<Node> node_of(const Tensor& tensor) {
@@ -130,7 +158,8 @@ Tensor traced_input(const Access& access, Device device) {
 bool is_exclusive(const Tensor& tensor) {
   const Value& value = Value::of(tensor);
   const bool alone = Value::handle(tensor).use_count() == 1 && value.node == nullptr &&
-                     value.storage.use_count() == 1 && !value.is_borrowed();
+                     value.storage.use_count() == 1 && !value.is_borrowed() &&
+                     !value.used_if.defined();
   // Another thread may just have read the elements and dropped its copy.
   std::atomic_thread_fence(std::memory_order_acquire);
   return alone;

@@ -6,12 +6,17 @@
 #include "ir/primitive.hpp"
 #include "memory/storage.hpp"
 
+#include <functional>
 #include <memory>
+#include <span>
 #include <vector>
 
 namespace glia::ir {
 
+struct Cut;
 struct Node;
+struct Padding;
+struct Share;
 
 /// What a `Tensor` points to. A traced value has a layout but no storage.
 struct GLIA_PRIVATE_API Value {
@@ -38,6 +43,16 @@ struct GLIA_PRIVATE_API Value {
   Node* node = nullptr;
   /// Whether gradients flow through it.
   bool has_history = false;
+  /// Whether a derivative by it has been taken.
+  bool is_variable = false;
+  /// The history that it has lost: see "ir/history.hpp".
+  std::shared_ptr<const Cut> cut;
+  /// Marks the gradient of a parameter that may be unused: see "ir/usage.hpp".
+  Tensor used_if;
+  /// The rows that count in nothing: see "ir/padding.hpp".
+  std::shared_ptr<const Padding> padding;
+  /// What it has of this rank's samples: see "ir/share.hpp".
+  std::shared_ptr<const Share> share;
   /// The views that are open for writing, and where.
   int writers = 0;
   memory::Tier written_on = memory::Tier::host;
@@ -46,13 +61,18 @@ struct GLIA_PRIVATE_API Value {
 /// A recorded use of a primitive. Tensors that point to its outputs share its ownership.
 struct Node {
   Node(Op primitive, Attributes settings, Tensors arguments, std::vector<Value> results);
-  /// Frees the chain behind it in a loop, since it may be deeper than the stack.
-  ~Node();
+  ~Node() { drop_inputs(); }
   Node(const Node&) = delete;
   Node& operator=(const Node&) = delete;
 
   /// No node that is made from now on has a lower one.
   static std::uint64_t next_serial();
+  /// Tells later changes of cells from earlier ones, even if no node is made in between.
+  static void skip_serial();
+  /// Makes it the newest node.
+  void renew();
+  /// Frees the chain behind it in a loop, since it may be deeper than the stack.
+  void drop_inputs();
 
   Op op;
   Attributes attributes;
@@ -63,6 +83,14 @@ struct Node {
   /// Whether it does an earlier node's work on purpose, so that the two must not be merged.
   bool is_repeat = false;
 };
+
+using Nodes = std::vector<std::shared_ptr<Node>>;
+
+/// The nodes that `roots` come from by way of values that pass `enters`, oldest first. A root may
+/// be undefined.
+Nodes nodes_behind(const Tensors& roots, const std::function<bool(const Value&)>& enters);
+/// The inputs that a node's values come from, without those that only route its gradients.
+std::span<const Tensor> sources_of(const Node& node);
 
 std::shared_ptr<Node> node_of(const Tensor& tensor);
 Tensors outputs_of(const std::shared_ptr<Node>& node);

@@ -43,6 +43,8 @@ struct GLIA_PRIVATE_API Pieces {
   /// The whole's size along the axis, and the order of its axes in memory.
   std::int64_t size;
   Shape order;
+  /// In a literal trace, the start and the stop that `slice` was given, before it clipped them.
+  Shape bounds = {};
 
   Layout layout_of(const Piece& piece, Layout whole) const;
   friend bool operator==(const Pieces&, const Pieces&) = default;

@@ -1,6 +1,7 @@
 #include "ops/collectives.hpp"
 
 #include <glia/autodiff.hpp>
+#include <glia/ops/elementwise.hpp>
 #include <glia/ops/shaping.hpp>
 
 #include "core/elements.hpp"
@@ -8,6 +9,7 @@
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
 
+#include <cmath>
 #include <numeric>
 
 namespace glia::ir {
@@ -74,6 +76,8 @@ void Exchange::wait() const {
 
 DType reduced_dtype(DType dtype, Fold fold) {
   if (dtype == DType::bfloat16) return compute_dtype(dtype);
+  // Open MPI's vector code saturates bytes, and its scalar code wraps them.
+  if (dtype == DType::uint8 && fold == Fold::sum) return DType::int32;
   if (dtype != DType::boolean) return dtype;
   if (fold == Fold::sum) fail("sum: ranks cannot add bools; convert them, or use `max`");
   return DType::uint8;
@@ -82,7 +86,14 @@ DType reduced_dtype(DType dtype, Fold fold) {
 Tensor all_reduce(const Ranks& ranks, const Tensor& x, Fold fold) {
   const Tensor terms = (fold == Fold::sum ? x : detach(x)).to(reduced_dtype(x.dtype(), fold));
   if (ranks->size == 1) return terms.to(x.dtype());
-  return perform_together(terms, {.ranks = ranks, .fold = fold}).to(x.dtype());
+  const Collective settings{.ranks = ranks, .fold = fold};
+  if (fold == Fold::sum || !is_floating(x.dtype()))
+    return perform_together(terms, settings).to(x.dtype());
+  // Transports may lose a NaN in a comparison, so a flag travels in its place.
+  const Tensor is_nan = isnan(terms);
+  const Tensor flag = is_nan.to(terms.dtype()) * (fold == Fold::max ? 1 : -1);
+  const Tensor found = perform_together(stack({where(is_nan, 0, terms), flag}), settings);
+  return where(found[1] == 0, found[0], NAN).to(x.dtype());
 }
 
 Tensor all_gather(const Ranks& ranks, const Tensor& x, const Shape& rows) {

@@ -5,6 +5,7 @@
 #include "core/backend.hpp"
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
+#include "ir/padding.hpp"
 #include "ir/trace.hpp"
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
@@ -30,15 +31,28 @@ T to_element(Scalar value) {
   }
 }
 
+/// Refuses a number that would wrap or become infinite.
+void check_fits(std::string_view operation, Scalar value, DType dtype) {
+  const bool fits = with_element_type(dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(value.integer()) == value.integer();
+    } else {
+      return !std::isfinite(value.real()) ||
+             std::isfinite(convert_element<double>(to_element<T>(value)));
+    }
+  });
+  if (!fits) fail("{}: the number {} does not fit in {}", operation, value.real(), dtype);
+}
+
 /// A vector whose entry `i` is `formula(i)`.
 template <class Formula>
-Tensor tabulate(std::int64_t count, DType dtype, Device device, Formula formula) {
+Tensor tabulate(std::int64_t count, Device device, Formula formula) {
   using T = decltype(formula(0));
   Tensor result = ir::uninitialized({{count}, dtype_of<T>(), device});
   const Pin pin = Value::of(result).pin(Use::write);
   T* const elements = pin.as<T>();
   for (std::int64_t i = 0; i < count; ++i) elements[i] = formula(i);
-  return result.to(dtype);
+  return result;
 }
 
 }  // namespace
@@ -56,8 +70,8 @@ Tensor ir::constant(Scalar value, const TensorType& type) {
 
 std::optional<double> ir::constant_value(const Tensor& x) {
   const Value& value = Value::of(x);
-  if (value.is_traced() || value.has_history || !is_floating(x.dtype()) ||
-      !is_uniform(value.layout())) {
+  if (value.is_traced() || value.has_history || value.cut || value.is_borrowed() ||
+      !is_floating(x.dtype()) || !is_uniform(value.layout())) {
     return std::nullopt;
   }
   return with_element_type(x.dtype(), [&]<class T>(T) {
@@ -71,13 +85,15 @@ Tensor ir::or_zeros(const Tensor& gradient, const Tensor& x) {
 
 std::int64_t Scalar::integer() const {
   if (is_integer_) return integer_;
-  if (real_ != std::trunc(real_) || std::abs(real_) >= 0x1p63) {
+  if (std::abs(real_) >= 0x1p63) fail("the number {} does not fit in int64", real_);
+  if (real_ != std::trunc(real_)) {
     fail("the number {} is not an integer; convert the tensor with `to`", real_);
   }
   return static_cast<std::int64_t>(real_);
 }
 
 Tensor full(const Shape& shape, Scalar value, DType dtype, Device device) {
+  check_fits("full", value, dtype);
   Tensor repeated = ir::constant(value, {shape, dtype, device});
   return ir::Trace::current() != nullptr ? repeated : ir::contiguous(repeated);
 }
@@ -91,7 +107,7 @@ Tensor ones(const Shape& shape, DType dtype, Device device) {
 }
 
 Tensor full_like(const Tensor& x, Scalar value) {
-  return full(x.shape(), value, x.dtype(), x.device());
+  return ir::with_padding_like(full(x.shape(), value, x.dtype(), x.device()), {&x, 1});
 }
 
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
@@ -100,17 +116,26 @@ Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
 
 Tensor scalar(Scalar value, DType dtype, Device device) { return full({}, value, dtype, device); }
 
-Tensor arange(std::int64_t stop, DType dtype, Device device) {
-  if (stop < 0) fail("arange: the end must not be negative, but is {}", stop);
-  return tabulate(stop, dtype, device, [](std::int64_t i) { return i; });
+Tensor arange(Scalar stop, DType dtype, Device device) {
+  if (!(stop.real() >= 0)) fail("arange: the end must not be negative, but is {}", stop.real());
+  const std::int64_t count = Scalar(std::ceil(stop.real())).integer();
+  check_fits("arange", std::max<std::int64_t>(count - 1, 0), dtype);
+  return tabulate(count, device, [](std::int64_t i) { return i; }).to(dtype);
 }
 
-Tensor linspace(double first, double last, std::int64_t count, DType dtype, Device device) {
-  if (count < 0) fail("linspace: the count must not be negative, but is {}", count);
-  const double steps = static_cast<double>(std::max<std::int64_t>(count - 1, 1));
-  return tabulate(count, dtype, device, [&](std::int64_t i) {
-    return std::lerp(first, last, static_cast<double>(i) / steps);
-  });
+Tensor linspace(double first, double last, Scalar count, DType dtype, Device device) {
+  if (count.real() < 0 || count.real() != std::trunc(count.real())) {
+    fail("linspace: the count must be whole and not negative, but is {}", count.real());
+  }
+  for (const double end : {first, last}) check_fits("linspace", std::trunc(end), dtype);
+  const std::int64_t steps = std::max<std::int64_t>(count.integer() - 1, 1);
+  const double step = (last - first) / static_cast<double>(steps);
+  // From the nearer end, so that both ends are exact, as are whole steps.
+  const auto point = [&](std::int64_t i) {
+    return 2 * i <= steps ? first + step * static_cast<double>(i)
+                          : last - step * static_cast<double>(steps - i);
+  };
+  return tabulate(count.integer(), device, point).to(dtype);
 }
 
 Tensor eye(std::int64_t size, DType dtype, Device device) {
@@ -150,9 +175,9 @@ Tensor wrap(const void* data, const TensorType& type, const Shape& strides) {
   if (reinterpret_cast<std::uintptr_t>(data) % size_of(type.dtype) != 0) {
     fail("wrap: the pointer is not aligned for {}; copy with `from_bytes`", type.dtype);
   }
-  return Value::tensor(
+  return ir::Trace::as_of_now(Value::tensor(
       std::make_shared<Value>(Access{type.dtype, {type.shape, strides}}, type.device,
-                              std::make_shared<Storage>(data, ir::tier_of(type.device))));
+                              std::make_shared<Storage>(data, ir::tier_of(type.device)))));
 }
 
 }  // namespace glia

@@ -6,8 +6,11 @@
 #include "ir/checks.hpp"
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
+#include "ops/dtypes.hpp"
+#include "ops/indexing.hpp"
 #include "ops/updates.hpp"
 
+#include <cmath>
 #include <limits>
 
 namespace glia {
@@ -31,6 +34,23 @@ Tensor like(const Operand& operand, const Tensor& x) {
   return operand.is_number() ? ir::constant(operand.number(), x.type()) : operand.tensor();
 }
 
+bool is_whole(const Operand& x) {
+  return x.is_number() ? x.number().is_integer()
+                       : x.tensor().defined() && is_integer(x.tensor().dtype());
+}
+
+/// `floor_divide` or `mod`. Their kernels give 0 for an integer divided by 0, so as not to trap.
+Tensor divided(Op op, const Operand& a, const Operand& b) {
+  Tensor result = elementwise(op, {a, b});
+  const bool is_exact = is_integer(result.dtype()) || (is_whole(a) && is_whole(b));
+  if (!is_exact || result.numel() == 0) return result;
+  const std::string complaint =
+      fmt::format("{}: an integer is divided by 0", ir::primitive(op).name);
+  if (!b.is_number()) return ir::requiring(result, b != 0, complaint);
+  if (b.number().real() == 0) throw Error(complaint);
+  return result;
+}
+
 }  // namespace
 
 Tensor operator-(const Tensor& x) { return elementwise(Op::negate, {x}); }
@@ -44,10 +64,8 @@ Tensor& operator-=(Tensor& a, const Operand& b) { return a = a - b; }
 Tensor& operator*=(Tensor& a, const Operand& b) { return a = a * b; }
 Tensor& operator/=(Tensor& a, const Operand& b) { return a = a / b; }
 
-Tensor floor_divide(const Operand& a, const Operand& b) {
-  return elementwise(Op::floor_divide, {a, b});
-}
-Tensor mod(const Operand& a, const Operand& b) { return elementwise(Op::mod, {a, b}); }
+Tensor floor_divide(const Operand& a, const Operand& b) { return divided(Op::floor_divide, a, b); }
+Tensor mod(const Operand& a, const Operand& b) { return divided(Op::mod, a, b); }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
   if (exponent.is_number() && !base.is_number()) {
@@ -65,14 +83,24 @@ Tensor maximum(const Operand& a, const Operand& b) { return elementwise(Op::maxi
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
   // At a bound `x` takes the whole gradient, as in PyTorch. A bound that is NaN wins too.
   const auto beyond = [&](const Tensor& outside, const Operand& bound) {
-    return bound.is_number() ? outside : logical_or(outside, isnan(bound.tensor()));
+    if (!bound.is_number()) return logical_or(outside, isnan(bound.tensor()));
+    return std::isnan(bound.number().real()) ? ones_like(outside) : outside;
   };
   const Tensor raised = where(beyond(x < low, low), low, x);
   return where(beyond(raised > high, high), high, raised);
 }
 
 Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
-  return elementwise(Op::lerp, {start, end, weight});
+  // From the nearer end, or a large `start` would swallow a small `end` even at the weight 1.
+  if (weight.is_number()) {
+    const double share = weight.number().real();
+    return share <= 0.5 ? elementwise(Op::lerp, {start, end, share})
+                        : elementwise(Op::lerp, {end, start, 1 - share});
+  }
+  const Tensor& share = weight.tensor();
+  ir::check_floating("lerp", share);
+  return where(share <= 0.5, elementwise(Op::lerp, {start, end, share}),
+               elementwise(Op::lerp, {end, start, 1 - share}));
 }
 
 Tensor safe_divide(const Operand& a, const Operand& b) {
@@ -117,7 +145,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 
 Tensor reciprocal(const Tensor& x) { return 1 / x; }
 Tensor square(const Tensor& x) { return x * x; }
-Tensor rsqrt(const Tensor& x) { return 1 / sqrt(x); }
+Tensor rsqrt(const Tensor& x) { return (1 / sqrt(ir::widened(x))).to(x.dtype()); }
 
 Tensor abs(const Tensor& x) { return elementwise(Op::abs, {x}); }
 Tensor sign(const Tensor& x) { return elementwise(Op::sign, {x}); }

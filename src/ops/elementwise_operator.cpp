@@ -1,9 +1,12 @@
+#include <glia/ops/elementwise.hpp>
 #include <glia/ops/shaping.hpp>
 
 #include "ir/checks.hpp"
 #include "ir/custom.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 
@@ -34,6 +37,34 @@ std::vector<Access> infer_user(const ir::Attributes& attributes, const ir::Tenso
   return results;
 }
 
+/// `backward` is linear in the outputs' gradients, so a unit one shows the slopes of an output.
+/// That is all that `jvp` asks of it.
+ir::Tensors by_output_gradients(const ir::Backward& at) {
+  const std::size_t count = at.outputs.size();
+  if (std::count(at.needs.begin(), at.needs.begin() + count, true) > 0) {
+    fail(
+        "{}: an ElementwiseOperator has first derivatives only; for more, write it with Glia's "
+        "operations or `custom_vjp`",
+        at.attributes.as<ir::UserOperator>().instance->name());
+  }
+  ir::Tensors gradients(at.inputs.size());
+  for (std::size_t output = count; output < gradients.size(); ++output) {
+    if (!at.needs[output]) continue;
+    ir::Tensors operands = at.inputs;
+    for (std::size_t i = count; i < operands.size(); ++i) {
+      operands[i] = ir::contiguous(ir::constant(i == output ? 1 : 0, operands[i].type()));
+    }
+    const ir::Tensors slopes = ir::perform_all(ir::Op::user_backward, operands, at.attributes);
+    Tensor& total = gradients[output];
+    for (std::size_t i = 0; i < count; ++i) {
+      if (!at.gradients[i].defined()) continue;
+      const Tensor term = (slopes[i] * at.gradients[i]).to(operands[output].dtype());
+      total = total.defined() ? total + term : term;
+    }
+  }
+  return gradients;
+}
+
 }  // namespace
 
 ir::Primitive ir::describe_user_forward() {
@@ -53,14 +84,7 @@ ir::Primitive ir::describe_user_forward() {
 }
 
 ir::Primitive ir::describe_user_backward() {
-  return {.infer = infer_user,
-          .gradient = [](const Backward& backward) -> Tensors {
-            fail(
-                "{}: an ElementwiseOperator has first derivatives only; for more, write it with "
-                "Glia's operations or `custom_vjp`",
-                backward.attributes.as<UserOperator>().instance->name());
-          },
-          .may_fail = true};
+  return {.infer = infer_user, .gradient = by_output_gradients, .may_fail = true};
 }
 
 template <class Pointer>

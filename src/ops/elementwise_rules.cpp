@@ -7,7 +7,9 @@
 #include "ir/value.hpp"
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
+#include "ops/dtypes.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/replicas.hpp"
 
 #include <algorithm>
 #include <numbers>
@@ -126,6 +128,8 @@ double one_per_element(const Operation& operation) {
 const Tensor* unchanged_operand(Op op, const Tensors& inputs) {
   const bool commutes = op == Op::add || op == Op::multiply;
   if (!commutes && op != Op::subtract && op != Op::divide) return nullptr;
+  // A sum over one sample must still show as their mean.
+  if (op == Op::divide && replicas()) return nullptr;
   const double neutral = op == Op::add || op == Op::subtract ? 0 : 1;
   for (int kept = 0; kept <= static_cast<int>(commutes); ++kept) {
     if (Value::of(inputs[kept]).is_traced() && constant_value(inputs[1 - kept]) == neutral) {
@@ -133,6 +137,11 @@ const Tensor* unchanged_operand(Op op, const Tensors& inputs) {
     }
   }
   return nullptr;
+}
+
+bool is_lost_in_bfloat16(const Operand& operand) {
+  const auto number = static_cast<float>(operand.number().real());
+  return operand.is_number() && static_cast<float>(BFloat16(number)) != number;
 }
 
 }  // namespace
@@ -174,11 +183,18 @@ Tensor elementwise(Op op, std::initializer_list<Operand> operands) {
     }
   }
 
+  // In bfloat16 a count of 257 would be 256, and a factor of 0.999 would be 1.
+  const bool widens = type.dtype == DType::bfloat16 &&
+                      (kind == Kind::floats || kind == Kind::numbers) &&
+                      std::ranges::any_of(operands, is_lost_in_bfloat16);
+  if (widens) type.dtype = DType::float32;
+
   Tensors inputs;
   inputs.reserve(operands.size());
   for (const Operand& operand : operands) {
     if (!operand.is_number()) {
-      inputs.push_back(broadcast_to(operand.tensor(), type.shape));
+      inputs.push_back(
+          broadcast_to(widens ? widened(operand.tensor()) : operand.tensor(), type.shape));
       continue;
     }
     try {
@@ -188,10 +204,10 @@ Tensor elementwise(Op op, std::initializer_list<Operand> operands) {
     }
   }
   const Tensor* same = unchanged_operand(op, inputs);
-  if (same != nullptr && same->device() == type.device) {
-    return perform(Op::alias, {*same});
-  }
-  return perform(op, std::move(inputs));
+  Tensor result = same != nullptr && same->device() == type.device ? perform(Op::alias, {*same})
+                                                                   : perform(op, std::move(inputs));
+  if (widens) result = result.to(DType::bfloat16);
+  return result;
 }
 
 }  // namespace glia::ir

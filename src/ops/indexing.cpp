@@ -6,8 +6,9 @@
 
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
+#include "ir/padding.hpp"
 #include "ir/views.hpp"
-#include "ops/constants.hpp"
+#include "ops/dtypes.hpp"
 
 namespace glia {
 
@@ -23,8 +24,8 @@ Tensor checked(std::string_view operation, const Tensor& indices, std::int64_t s
   if (!is_integer(indices.dtype())) {
     fail("{}: indices must be integers, not {}", operation, indices.type());
   }
-  return ir::perform(Op::check_indices, {contiguous(indices.to(DType::int64))},
-                     Attributes::of(ir::IndexRange{operation, size}));
+  return ir::in_range(
+      indices, {0, size, fmt::format("{}: index {{}} is out of range [0, {})", operation, size)});
 }
 
 Tensor take_rows(const Tensor& x, const Tensor& indices) {
@@ -33,7 +34,8 @@ Tensor take_rows(const Tensor& x, const Tensor& indices) {
 
 Tensor sum_rows(const Tensor& values, const Tensor& indices, std::int64_t size) {
   const Tensor wide = contiguous(values.to(compute_dtype(values.dtype())));
-  return ir::perform(Op::scatter_add, {wide, contiguous(flatten(indices))}, Attributes::of(size))
+  return ir::perform(Op::scatter_add, {wide, contiguous(flatten(indices))},
+                     Attributes::of(ir::Scatter{size}))
       .to(values.dtype());
 }
 
@@ -49,14 +51,31 @@ Shape with_axes(Shape shape, std::int64_t axis, const Shape& sizes) {
   return shape;
 }
 
-/// Zeros of `shape` with entry `i` of `values` added to entry `indices[i]` along the axis.
-Tensor spread(std::string_view operation, const Shape& shape, std::int64_t axis,
-              const Tensor& indices, const Tensor& values) {
+/// `x` with row `indices[i]` replaced by row `i` of `values`, or by the last of several.
+Tensor replace_rows(const Tensor& x, const Tensor& indices, const Tensor& values) {
+  const std::int64_t count = values.size(1);
+  if (count == 0) return x;
+  const Tensor turns = reshape(arange(count, DType::int64, x.device()) + 1, {1, count, 1});
+  const Tensor last =
+      ir::perform(Op::scatter_add, {contiguous(turns), contiguous(flatten(indices))},
+                  Attributes::of(ir::Scatter{x.size(1), Op::maximum}));
+  return where(last > 0, take_rows(values, maximum(last - 1, 0)), x);
+}
+
+/// `values`, with an entry for each index along an axis of `shape`, as [outer, indices, inner].
+Tensor entries(std::string_view operation, const Shape& shape, std::int64_t axis,
+               const Tensor& indices, const Tensor& values) {
   if (const Shape expected = with_axes(shape, axis, indices.shape()); values.shape() != expected) {
     fail("{}: indices of {} on axis {} of {} need values of {}, not {}", operation, indices.shape(),
          axis, shape, expected, values.shape());
   }
-  const Tensor rows = reshape(values, around(shape, axis, indices.numel()));
+  return reshape(values, around(shape, axis, indices.numel()));
+}
+
+/// Zeros of `shape` with entry `i` of `values` added to entry `indices[i]` along the axis.
+Tensor spread(std::string_view operation, const Shape& shape, std::int64_t axis,
+              const Tensor& indices, const Tensor& values) {
+  const Tensor rows = entries(operation, shape, axis, indices, values);
   return reshape(sum_rows(rows, checked(operation, indices, shape[axis]), shape[axis]), shape);
 }
 
@@ -79,21 +98,35 @@ Tensor positions(std::string_view operation, const Tensor& x, std::int64_t axis,
   return checked(operation, indices, x.size(axis)) * strides[axis] + starts;
 }
 
-/// Zeros in the shape of `x` with `values` added element by element.
-Tensor spread_elements(std::string_view operation, const Tensor& x, std::int64_t axis,
-                       const Tensor& indices, const Tensor& values) {
+/// Each element of `x` as a row of its own.
+Tensor elements_of(const Tensor& x) { return reshape(x, {1, x.numel(), 1}); }
+
+void check_scatter(std::string_view operation, const Tensor& x, const Tensor& indices,
+                   const Tensor& values) {
+  ir::check_same_dtype(operation, x, values);
   if (values.shape() != indices.shape()) {
     fail("{}: values of {} do not match indices of {}", operation, values.shape(), indices.shape());
   }
-  const Tensor rows = reshape(values, {1, values.numel(), 1});
-  return reshape(sum_rows(rows, positions(operation, x, axis, indices), x.numel()), x.shape());
-}
-
-Tensor trues(const Tensor& like) {
-  return ir::constant(true, {like.shape(), DType::boolean, like.device()});
 }
 
 }  // namespace
+
+void ir::IndexRange::refuse(std::int64_t value) const {
+  std::string message = complaint;
+  if (const std::size_t gap = message.rfind("{}"); gap != std::string::npos) {
+    message.replace(gap, 2, std::to_string(value));
+  }
+  throw Error(message);
+}
+
+Tensor ir::in_range(const Tensor& values, IndexRange range) {
+  return perform(Op::check_indices, {contiguous(values.to(DType::int64))},
+                 Attributes::of(std::move(range)));
+}
+
+Tensor ir::requiring(const Tensor& x, const Tensor& holds, std::string complaint) {
+  return where(in_range(holds, {1, 2, std::move(complaint)}) == 1, x, 0);
+}
 
 ir::Primitive ir::describe_check_indices() {
   return {.infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
@@ -113,36 +146,37 @@ ir::Primitive ir::describe_take() {
 }
 
 ir::Primitive ir::describe_scatter_add() {
-  return {
-      .infer = [](const Attributes& size, const Tensors& inputs) -> std::vector<Access> {
-        return {{inputs[0].dtype(), dense(around(inputs[0].shape(), 1, size.as<std::int64_t>()))}};
-      },
-      .gradient = [](const Backward& backward) -> Tensors {
-        return {take_rows(backward.gradients[0], backward.inputs[1])};
-      },
-      .flops = one_per_input_element};
+  return {.infer = [](const Attributes& scatter, const Tensors& inputs) -> std::vector<Access> {
+            return {{inputs[0].dtype(),
+                     dense(around(inputs[0].shape(), 1, scatter.as<Scatter>().size))}};
+          },
+          .gradient = [](const Backward& backward) -> Tensors {
+            return {take_rows(backward.gradients[0], backward.inputs[1])};
+          },
+          .flops = one_per_input_element};
 }
 
-Tensor index_select(const Tensor& x, std::int64_t axis, const Tensor& indices) {
+Tensor index_select(const Tensor& x, AxisIndex axis, const Tensor& indices) {
   axis = check_axis("index_select", axis, x.shape());
   const Tensor rows = take_rows(reshape(x, around(x.shape(), axis, x.size(axis))),
                                 checked("index_select", indices, x.size(axis)));
   return reshape(rows, with_axes(x.shape(), axis, indices.shape()));
 }
 
-Tensor index_add(const Tensor& x, std::int64_t axis, const Tensor& indices, const Tensor& values) {
+Tensor index_add(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
   ir::check_same_dtype("index_add", x, values);
-  return x +
-         spread("index_add", x.shape(), check_axis("index_add", axis, x.shape()), indices, values);
+  axis = check_axis("index_add", axis, x.shape());
+  return (ir::widened(x) + spread("index_add", x.shape(), axis, indices, ir::widened(values)))
+      .to(x.dtype());
 }
 
-Tensor index_copy(const Tensor& x, std::int64_t axis, const Tensor& indices, const Tensor& values) {
+Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
   ir::check_same_dtype("index_copy", x, values);
   axis = check_axis("index_copy", axis, x.shape());
-  const Tensor replaced = spread("index_copy", {x.size(axis)}, 0, indices, trues(indices));
-  const Shape along_axis = with_axes(Shape::filled(x.rank(), 1), axis, {x.size(axis)});
-  return where(reshape(replaced, along_axis),
-               spread("index_copy", x.shape(), axis, indices, values), x);
+  const Tensor rows = entries("index_copy", x.shape(), axis, indices, values);
+  return reshape(replace_rows(reshape(x, around(x.shape(), axis, x.size(axis))),
+                              checked("index_copy", indices, x.size(axis)), rows),
+                 x.shape());
 }
 
 Tensor segment_sum(const Tensor& values, const Tensor& segments, std::int64_t segment_count) {
@@ -152,24 +186,33 @@ Tensor segment_sum(const Tensor& values, const Tensor& segments, std::int64_t se
   }
   const Shape shape = with_axes(values.shape(), 0, {segment_count});
   ir::check_shape("segment_sum", shape);
-  return spread("segment_sum", shape, 0, segments, values);
+  return spread("segment_sum", shape, 0, segments,
+                values.dtype() == DType::boolean ? values.to(DType::int64) : values);
 }
 
-Tensor gather(const Tensor& x, std::int64_t axis, const Tensor& indices) {
-  return reshape(take_rows(reshape(x, {1, x.numel(), 1}), positions("gather", x, axis, indices)),
-                 indices.shape());
+Tensor gather(const Tensor& x, AxisIndex axis, const Tensor& indices) {
+  return reshape(take_rows(elements_of(x), positions("gather", x, axis, indices)), indices.shape());
 }
 
-Tensor scatter_add(const Tensor& x, std::int64_t axis, const Tensor& indices,
-                   const Tensor& values) {
-  ir::check_same_dtype("scatter_add", x, values);
-  return x + spread_elements("scatter_add", x, axis, indices, values);
+Tensor scatter_add(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
+  check_scatter("scatter_add", x, indices, values);
+  const Tensor sums = sum_rows(elements_of(ir::widened(values)),
+                               positions("scatter_add", x, axis, indices), x.numel());
+  Tensor total = (ir::widened(x) + reshape(sums, x.shape())).to(x.dtype());
+  const auto& padding = ir::Value::of(indices).padding;
+  if (!padding || !padding->is_real_target.defined() ||
+      padding->is_real_target.numel() != x.size(axis)) {
+    return total;
+  }
+  return ir::with_padding(
+      total, {padding->is_real_target, {}, {check_axis("scatter_add", axis, x.shape()), 1}});
 }
 
-Tensor scatter(const Tensor& x, std::int64_t axis, const Tensor& indices, const Tensor& values) {
-  ir::check_same_dtype("scatter", x, values);
-  return where(spread_elements("scatter", x, axis, indices, trues(indices)),
-               spread_elements("scatter", x, axis, indices, values), x);
+Tensor scatter(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
+  check_scatter("scatter", x, indices, values);
+  return reshape(
+      replace_rows(elements_of(x), positions("scatter", x, axis, indices), elements_of(values)),
+      x.shape());
 }
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes, DType dtype) {

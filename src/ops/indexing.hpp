@@ -1,19 +1,39 @@
 #pragma once
 
-#include <cstdint>
-#include <string_view>
+#include "core/private_api.hpp"
+#include "ir/primitive.hpp"
 
-// `take` picks rows of [outer, size, inner] by a vector of checked indices, and `scatter_add` sums
-// rows into that shape; its attribute is the `size`. Their inputs are row-major.
+#include <cstdint>
+#include <string>
+
 namespace glia::ir {
 
-/// The attributes of `check_indices`, which copies int64 indices that are all in [0, size).
-struct IndexRange {
-  /// A literal, for the error.
-  std::string_view operation;
-  std::int64_t size;
+/// The attributes of `check_indices`, which copies int64 values that are all in [first, end).
+struct GLIA_PRIVATE_API IndexRange {
+  std::int64_t first;
+  std::int64_t end;
+  /// The error for any other value, which takes the place of a "{}".
+  std::string complaint;
 
+  [[noreturn]] void refuse(std::int64_t value) const;
   friend bool operator==(const IndexRange&, const IndexRange&) = default;
+};
+
+// A plan that uses the result of one of these checks throws before it changes any cell.
+
+/// `values` as int64.
+Tensor in_range(const Tensor& values, IndexRange range);
+/// `x`, provided that the bool `holds`, which broadcasts with it, is true everywhere.
+Tensor requiring(const Tensor& x, const Tensor& holds, std::string complaint);
+
+/// `take` picks rows of [outer, size, inner] by a vector of checked indices, and `scatter_add`,
+/// whose attributes these are, combines rows into zeros of that shape. Their inputs are row-major.
+struct Scatter {
+  std::int64_t size;
+  /// `add`, or `maximum` for int64.
+  Op combine = Op::add;
+
+  friend bool operator==(const Scatter&, const Scatter&) = default;
 };
 
 }  // namespace glia::ir

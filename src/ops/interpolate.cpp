@@ -3,6 +3,7 @@
 #include <glia/ops/spatial.hpp>
 
 #include "ir/checks.hpp"
+#include "ops/dtypes.hpp"
 
 #include <algorithm>
 
@@ -15,8 +16,11 @@ Tensor resample(const Tensor& x, std::int64_t axis, std::int64_t count,
   const auto pick = [&](const Tensor& points) {
     return index_select(x, axis, points.to(x.device()));
   };
-  if (options.mode == Interpolation::nearest)
-    return pick(floor_divide(arange(count) * size, count));
+  if (options.mode == Interpolation::nearest) {
+    // In float32, as PyTorch, whose rounding decides where a point lies on a border.
+    const Tensor points = arange(count, DType::float32) * (scalar(size) / count);
+    return pick(minimum(points.to(DType::int64), size - 1));
+  }
   const Tensor i = arange(count, DType::float64);
   const Tensor points = options.align_corners
                             ? i * (size - 1) / std::max<std::int64_t>(count - 1, 1)
@@ -42,14 +46,14 @@ Tensor interpolate(const Tensor& x, const Axes& size, const InterpolateOptions& 
   } else if (options.align_corners) {
     fail("interpolate: align_corners is for linear interpolation only");
   }
-  Tensor y = move_axis(x, 1, -1);  // As convolutions leave it.
+  Tensor y = move_axis(ir::widened(x), 1, -1);  // As convolutions leave it.
   for (std::int64_t axis = axes; axis > 0; --axis) {
     const std::int64_t count = size[size.size() == 1 ? 0 : axis - 1];
     if (count < 1 || y.size(axis) == 0)
       fail("interpolate: cannot resample {} to {}", x.shape(), size);
     if (count != y.size(axis)) y = resample(y, axis, count, options);
   }
-  return move_axis(y, -1, 1);
+  return move_axis(y.to(x.dtype()), -1, 1);
 }
 
 }  // namespace glia

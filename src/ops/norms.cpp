@@ -5,13 +5,17 @@
 #include <glia/ops/reductions.hpp>
 #include <glia/ops/shaping.hpp>
 
-#include "core/elements.hpp"
 #include "ir/checks.hpp"
 #include "ir/trace.hpp"
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
+#include "ops/dtypes.hpp"
+#include "ops/padded_rows.hpp"
+#include "ops/reduce.hpp"
 
+#include <algorithm>
 #include <cfloat>
+#include <cmath>
 
 namespace glia {
 
@@ -22,8 +26,16 @@ namespace {
 /// Without the weight and the bias.
 struct Normalized {
   Normalized(const Tensor& x, const Axes& over, const Normalize& settings) {
-    const Tensor centred = settings.centres ? x - mean(x, over, true) : x;
-    scale = rsqrt(mean(square(centred), over, true) + settings.eps);
+    Tensor centred = settings.centres ? x - mean(x, over, true) : x;
+    if (ir::Trace::is_literal()) {  // The form that runtimes know, and fuse.
+      scale = rsqrt(mean(square(centred), over, true) + settings.eps);
+    } else {
+      // The second mean removes the first one's rounding, which a large offset would magnify.
+      if (settings.centres) centred -= mean(centred, over, true);
+      const Tensor unit =
+          maximum(ir::unit_for_squares(centred, over), std::min(std::sqrt(settings.eps), 1.0));
+      scale = rsqrt(mean(square(centred / unit), over, true) + settings.eps / unit / unit) / unit;
+    }
     values = centred * scale;
   }
 
@@ -33,8 +45,8 @@ struct Normalized {
 
 /// The kernel holds a row in the first-level cache, and gives it to one thread.
 bool suits_kernel(const Tensor& x, std::int64_t width) {
-  return width >= 16 && width <= 4096 && x.numel() > 0 && x.dtype() == compute_dtype(x.dtype()) &&
-         is_dense(ir::layout_of(x)) && !ir::Trace::is_literal();
+  return width >= 16 && width <= 4096 && x.numel() > 0 && is_dense(ir::layout_of(x)) &&
+         !ir::Trace::is_literal();
 }
 
 Tensor normalize(std::string_view operation, bool centres, const Tensor& x, const Tensor& weight,
@@ -52,9 +64,15 @@ Tensor normalize(std::string_view operation, bool centres, const Tensor& x, cons
            term->shape(), axes, x.shape());
     }
   }
+  if (x.dtype() == DType::bfloat16) {
+    return normalize(operation, centres, ir::widened(x), ir::widened(weight), ir::widened(bias),
+                     eps, axes)
+        .to(x.dtype());
+  }
   const Normalize settings{eps, centres};
   const std::int64_t width = x.shape().range(x.rank() - axes, x.rank()).numel();
-  if (suits_kernel(x, width)) {
+  const Axes over = identity_order(x.rank()).range(x.rank() - axes, x.rank());
+  if (suits_kernel(x, width) && !ir::real_entries(x, over).defined()) {
     const auto as_row = [&](const Tensor& term, double otherwise) {
       return ir::contiguous(term.defined()
                                 ? flatten(term)
@@ -65,7 +83,6 @@ Tensor normalize(std::string_view operation, bool centres, const Tensor& x, cons
                                  ir::Attributes::of(settings));
     return reshape(y, x.shape());
   }
-  const Axes over = identity_order(x.rank()).range(x.rank() - axes, x.rank());
   Tensor y = Normalized(x, over, settings).values;
   if (weight.defined()) y *= weight;
   return bias.defined() ? y + bias : y;

@@ -7,6 +7,7 @@
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
 #include "ir/value.hpp"
+#include "ops/dtypes.hpp"
 
 #include <algorithm>
 
@@ -100,22 +101,22 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
                      ir::Attributes::of(ir::precision_for(a.dtype())));
 }
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, std::int64_t axis) {
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, AxisIndex axis) {
   ir::check_same_dtype("linear", x, weight);
   ir::check_axis("linear", axis, x.shape());
   if (weight.rank() != 2 || weight.size(1) != x.size(axis)) {
     fail("linear: a weight of {} does not fit axis {} of an input of {}", weight.shape(), axis,
          x.shape());
   }
-  Tensor y = matmul(move_axis(x, axis, -1), transpose(weight));
+  Tensor y = matmul(move_axis(ir::widened(x), axis, -1), transpose(ir::widened(weight)));
   if (bias.defined()) {
     ir::check_same_dtype("linear", weight, bias);
     if (bias.shape() != Shape{weight.size(0)}) {
       fail("linear: a bias of {} does not fit a weight of {}", bias.shape(), weight.shape());
     }
-    y += bias;
+    y += ir::widened(bias);
   }
-  return move_axis(y, -1, axis);
+  return move_axis(y.to(x.dtype()), -1, axis);
 }
 
 Tensor contract(const Tensor& a, const Tensor& b, const Axes& a_axes, const Axes& b_axes,

@@ -11,6 +11,7 @@
 #include "ir/checks.hpp"
 #include "ir/deferred.hpp"
 #include "ir/trace.hpp"
+#include "ops/dtypes.hpp"
 #include "ops/replicas.hpp"
 
 #include <algorithm>
@@ -72,25 +73,55 @@ Tensors shuffled(const Tensors& inputs) {
   return {tensor(order)};
 }
 
-/// Looks each draw up in the running sum of its row of weights.
-Tensors weighted_choices(const Tensors& inputs) {
-  std::vector<double> totals = inputs[0].to_vector<double>();
-  const auto draws = inputs[1].read<double>();
-  std::vector<std::int64_t> choices;
-  for (auto row = totals.begin(); row != totals.end(); row += inputs[0].size(-1)) {
-    const auto end = row + inputs[0].size(-1);
-    if (const double least = *std::min_element(row, end); least < 0) {
-      fail("multinomial: the weight {} is negative", least);
-    }
-    const double total = *(std::partial_sum(row, end, row) - 1);
-    if (total == 0 || !std::isfinite(total))
-      fail("multinomial: a row of weights sums to {}", total);
-    for (std::int64_t i = 0; i < inputs[1].size(-1); ++i) {
-      const double point = std::min(draws[choices.size()] * total, std::nextafter(total, 0.0));
-      choices.push_back(std::upper_bound(row, end, point) - row);
-    }
+void check_weights(std::span<const double> row) {
+  if (const double least = std::ranges::min(row); least < 0) {
+    fail("multinomial: the weight {} is negative", least);
   }
-  return {tensor(choices, inputs[1].shape())};
+  const double total = std::accumulate(row.begin(), row.end(), 0.0);
+  if (total == 0 || !std::isfinite(total)) fail("multinomial: a row of weights sums to {}", total);
+}
+
+/// Looks each draw up in the running sum of the weights.
+void choose_with_replacement(std::span<double> weights, const double* draws,
+                             std::span<std::int64_t> choices) {
+  std::partial_sum(weights.begin(), weights.end(), weights.begin());
+  const double total = weights.back();
+  for (std::int64_t& choice : choices) {
+    const double point = std::min(*draws++ * total, std::nextafter(total, 0.0));
+    choice = std::ranges::upper_bound(weights, point) - weights.begin();
+  }
+}
+
+/// A race, with a draw for each weight: an index arrives after an exponential time at that rate.
+void choose_without_replacement(std::span<double> weights, const double* draws,
+                                std::span<std::int64_t> choices) {
+  std::vector<std::pair<double, std::int64_t>> arrivals;
+  for (std::int64_t i = 0; i < std::ssize(weights); ++i) {
+    if (weights[i] == 0) continue;
+    arrivals.emplace_back(std::log(-std::log1p(-draws[i])) - std::log(weights[i]), i);
+  }
+  if (arrivals.size() < choices.size()) {
+    fail("multinomial: cannot draw {} without replacement from {} positive weights", choices.size(),
+         arrivals.size());
+  }
+  std::ranges::partial_sort(arrivals, arrivals.begin() + std::ssize(choices));
+  for (std::size_t i = 0; i < choices.size(); ++i) choices[i] = arrivals[i].second;
+}
+
+/// Choices of `shape`, for each row of the weights and the draws.
+Tensor weighted_choices(const Tensor& weights, const Tensor& draws, const Shape& shape,
+                        bool replaces) {
+  std::vector<double> rows = weights.to_vector<double>();
+  const auto numbers = draws.read<double>();
+  std::vector<std::int64_t> choices(shape.numel());
+  const std::int64_t width = weights.size(-1), count = shape.back();
+  for (std::int64_t i = 0; i * width < weights.numel(); ++i) {
+    const std::span row = std::span(rows).subspan(i * width, width);
+    check_weights(row);
+    (replaces ? choose_with_replacement : choose_without_replacement)(
+        row, numbers.data() + i * draws.size(-1), std::span(choices).subspan(i * count, count));
+  }
+  return tensor(choices, shape);
 }
 
 }  // namespace
@@ -137,7 +168,7 @@ Tensor uniform_from(const Tensor& stream, const Shape& shape, DType dtype) {
 
 Tensor dropout_from(const Tensor& stream, const Tensor& x, double p) {
   const Tensor draws = uniform_from(stream.to(x.device()), x.shape(), compute_dtype(x.dtype()));
-  return x * ((draws >= p).to(x.dtype()) * (p < 1 ? 1 / (1 - p) : 0));
+  return (widened(x) * ((draws >= p).to(draws.dtype()) * (p < 1 ? 1 / (1 - p) : 0))).to(x.dtype());
 }
 
 void check_probability(std::string_view operation, double p) {
@@ -155,10 +186,11 @@ void Generator::seed(std::uint64_t seed) const { state_.assign(initial_state(see
 
 Tensor Generator::uniform(const Shape& shape, DType dtype) const {
   check_draw("uniform", shape, dtype);
-  Tensor stream = ir::next_stream(*this);
+  const bool is_default = state_.id() == default_generator().state().id();
+  const bool is_for_share = is_default && ir::replicas() && !ir::is_deferring();
+  Tensor stream = is_for_share ? ir::dropout_stream(shape) : ir::next_stream(*this);
   // What a constructor draws from a generator of its own may be a constant, and no weight.
-  if (ir::is_deferring() && state_.id() == default_generator().state().id())
-    stream = ir::deferred(stream);
+  if (ir::is_deferring() && is_default) stream = ir::deferred(stream);
   const Tensor draws = ir::uniform_from(stream, shape, compute_dtype(dtype));
   // Rounding to bfloat16 could reach 1.
   return dtype == DType::bfloat16 ? (floor(draws * 256) / 256).to(dtype) : draws;
@@ -181,33 +213,49 @@ Tensor Generator::integers(std::int64_t low, std::int64_t high, const Shape& sha
 
 Tensor Generator::permutation(std::int64_t size) const {
   ir::check_shape("randperm", {size});
+  const ir::ReplicaScope same_on_all(nullptr);
   return host_call(shuffled, {uniform({size}, DType::float64)}, {{{size}, DType::int64}})[0];
 }
 
-Tensor Generator::multinomial(const Tensor& weights, std::int64_t count) const {
+Tensor Generator::multinomial(const Tensor& weights, std::int64_t count,
+                              std::optional<bool> replacement) const {
   if (weights.rank() == 0 || weights.size(-1) == 0 || count < 0) {
     fail("multinomial: cannot draw {} from weights of {}", count, weights.shape());
   }
+  if (count > 1 && !replacement) {
+    fail(
+        "multinomial: say whether an index may be drawn again: `multinomial(weights, {}, true)` "
+        "draws with replacement, and `false` without, as PyTorch does by default",
+        count);
+  }
+  const bool replaces = count <= 1 || replacement == true;
   Shape shape = weights.shape();
   shape.back() = count;
-  return host_call(weighted_choices, {detach(weights), uniform(shape, DType::float64)},
-                   {{shape, DType::int64}})[0]
-      .to(weights.device());
+  const auto choose = [=](const Tensors& x) {
+    return Tensors{weighted_choices(x[0], x[1], shape, replaces)};
+  };
+  const Tensor draws = uniform(replaces ? shape : weights.shape(), DType::float64);
+  return host_call(choose, {detach(weights), draws}, {{shape, DType::int64}})[0].to(
+      weights.device());
 }
 
 Tensor Generator::glorot_uniform(const Shape& shape, double gain, DType dtype) const {
+  const ir::ReplicaScope same_on_all(nullptr);
   return centred(uniform(shape, dtype), glorot_deviation(shape, gain));
 }
 
 Tensor Generator::glorot_normal(const Shape& shape, double gain, DType dtype) const {
+  const ir::ReplicaScope same_on_all(nullptr);
   return normal(shape, dtype) * glorot_deviation(shape, gain);
 }
 
 Tensor Generator::kaiming_uniform(const Shape& shape, double gain, DType dtype) const {
+  const ir::ReplicaScope same_on_all(nullptr);
   return centred(uniform(shape, dtype), kaiming_deviation(shape, gain));
 }
 
 Tensor Generator::kaiming_normal(const Shape& shape, double gain, DType dtype) const {
+  const ir::ReplicaScope same_on_all(nullptr);
   return normal(shape, dtype) * kaiming_deviation(shape, gain);
 }
 
@@ -234,14 +282,18 @@ Tensor randint(std::int64_t low, std::int64_t high, const Shape& shape) {
 
 Tensor randperm(std::int64_t size) { return default_generator().permutation(size); }
 
-Tensor multinomial(const Tensor& weights, std::int64_t count) {
-  return default_generator().multinomial(weights, count);
+Tensor multinomial(const Tensor& weights, std::int64_t count, std::optional<bool> replacement) {
+  return default_generator().multinomial(weights, count, replacement);
 }
 
 Tensor dropout(const Tensor& x, double p) {
   ir::check_floating("dropout", x);
   ir::check_probability("dropout", p);
-  return p == 0 ? x : ir::dropout_from(ir::dropout_stream(x.shape()), x, p);
+  if (p == 0) return x;
+  Tensor stream = ir::dropout_stream(x.shape());
+  // All replicas have the whole of a weight, and so start at its first row.
+  if (ir::replicas() && ir::is_weight(x)) stream *= tensor<std::int64_t>({1, 1, 0});
+  return ir::dropout_from(stream, x, p);
 }
 
 }  // namespace glia

@@ -5,14 +5,20 @@
 
 #include "ir/checks.hpp"
 #include "ir/history.hpp"
+#include "ir/padding.hpp"
+#include "ops/dtypes.hpp"
+#include "ops/padded_rows.hpp"
 #include "ops/reduce.hpp"
+#include "ops/replicas.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace glia {
 
 using ir::check_axes;
 using ir::Op;
+using ir::widened;
 
 ir::Primitive ir::describe_reduce() {
   return {.form = Form::reduction,
@@ -35,8 +41,18 @@ bool contains(const Shape& axes, std::int64_t axis) {
   return std::find(axes.begin(), axes.end(), axis) != axes.end();
 }
 
+/// `x`, with entries that change nothing in place of any padding.
+Tensor without_padding(Op combine, const Tensor& x, const Shape& axes) {
+  const Tensor is_real = ir::real_entries(x, axes);
+  if (!is_real.defined()) return x;
+  if (combine == Op::add) return where(is_real, x, 0);
+  // Padding follows a graph, so the first row is real.
+  return where(is_real, x, slice(x, ir::Value::of(x).padding->at.axis, 0, 1));
+}
+
 /// Reduces checked axes to size 1. Axes that are neighbours in memory take one pass together.
-Tensor reduce(Op combine, const Tensor& x, const Shape& axes) {
+Tensor reduce(Op combine, const Tensor& given, const Shape& axes) {
+  const Tensor x = without_padding(combine, given, axes);
   const Shape order = memory_order(ir::layout_of(x));
   Shape shape = permuted(x.shape(), order);
   Tensor result = permute(x, order);
@@ -52,7 +68,7 @@ Tensor reduce(Op combine, const Tensor& x, const Shape& axes) {
     }
     last = first == 0 ? 0 : first - 1;
   }
-  return permute(reshape(result, shape), inverse_order(order));
+  return ir::marked_as_reduced(permute(reshape(result, shape), inverse_order(order)), x, axes);
 }
 
 Tensor finish(const Tensor& reduced, const Shape& axes, bool keep_dims) {
@@ -94,7 +110,8 @@ Tensor extreme(std::string_view operation, Op combine, const Tensor& x, const Ax
   if (!has_history(x) || !GradMode::recording()) return finish(found.value, axes, keep_dims);
   // Locally the extreme is the mean of the entries that reach it. Its value stays the exact one.
   const Tensor places = found.places();
-  const Tensor tied = sum(where(places, x, 0), axes, true) / sum(places, axes, true).to(x.dtype());
+  const Tensor total = sum(where(places, widened(x), 0), axes, true);
+  const Tensor tied = (total / sum(places, axes, true).to(total.dtype())).to(x.dtype());
   return finish(ir::with_gradient_of(tied, found.value), axes, keep_dims);
 }
 
@@ -111,21 +128,45 @@ Tensor position_of_extreme(std::string_view operation, Op combine, const Tensor&
 
 }  // namespace
 
+Tensor ir::unit_for_squares(const Tensor& x, const Axes& axes) {
+  const Tensor peak = reduce(Op::maximum, abs(detach(x)), check_axes("axes", axes, x.shape()));
+  const Tensor is_huge = logical_and(peak > 0x1p30, peak < INFINITY);
+  return where(logical_or(is_huge, logical_and(peak > 0, peak < 0x1p-30)), peak, 1);
+}
+
+ir::Deviations::Deviations(const Tensor& x, const Axes& axes) : unit(unit_for_squares(x, axes)) {
+  // The second mean removes the first one's rounding, so a constant is exactly its own mean.
+  const Tensor rough = detach(glia::mean(x / unit, axes, true)) * unit;
+  const Tensor rest = (x - rough) / unit;
+  const Tensor fine = glia::mean(rest, axes, true);
+  mean = rough + fine * unit;
+  scaled = rest - fine;
+}
+
 Tensor sum(const Tensor& x, const Axes& axes, bool keep_dims) {
   const Shape checked = check_axes("sum", axes, x.shape());
-  const Tensor terms = is_floating(x.dtype()) ? x : x.to(DType::int64);
-  return finish(reduce(Op::add, terms, checked), checked, keep_dims);
+  const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
+  const Tensor total = reduce(Op::add, widened(x.to(dtype)), checked).to(dtype);
+  return ir::marked_as_summary(finish(total, checked, keep_dims), x, checked);
 }
 
 Tensor mean(const Tensor& x, const Axes& axes, bool keep_dims) {
-  const std::int64_t count = count_over(x, check_real("mean", x, axes));
-  return sum(x, axes, keep_dims) / count;
+  const Shape checked = check_real("mean", x, axes);
+  const Tensor wide = widened(x);
+  const Operand count = ir::real_count(wide, checked);
+  return ir::marked_as_summary((sum(wide, axes, keep_dims) / count).to(x.dtype()), x, checked,
+                               &count);
 }
 
 Tensor variance(const Tensor& x, const Axes& axes, bool keep_dims, std::int64_t correction) {
-  const std::int64_t count = count_over(x, check_real("variance", x, axes));
-  return sum(square(x - mean(x, axes, true)), axes, keep_dims) /
-         std::max<std::int64_t>(count - correction, 0);
+  const Shape checked = check_real("variance", x, axes);
+  const auto [centre, unit, scaled] = ir::Deviations(widened(x), axes);
+  Operand degrees = std::max<std::int64_t>(count_over(x, checked) - correction, 0);
+  if (const Operand count = ir::real_count(scaled, checked); count.tensor().defined()) {
+    degrees = maximum(count.tensor() - correction, 0);
+  }
+  const Tensor spread = sum(square(scaled), axes, true) / degrees;
+  return finish((spread * unit * unit).to(x.dtype()), checked, keep_dims);
 }
 
 Tensor min(const Tensor& x, const Axes& axes, bool keep_dims) {
@@ -145,16 +186,22 @@ Tensor argmax(const Tensor& x, const Axes& axes, bool keep_dims) {
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, bool keep_dims) {
-  const Tensor squares = sum(square(x), check_real("norm", x, axes), keep_dims);
+  const Shape checked = check_real("norm", x, axes);
+  const Tensor wide = widened(x);
+  const Tensor unit = ir::unit_for_squares(wide, axes);
+  const Tensor squares = sum(square(wide / unit), axes, true);
   const Tensor at_zero = squares == 0;
-  return where(at_zero, 0, sqrt(where(at_zero, 1, squares)));
+  const Tensor length = where(at_zero, 0, sqrt(where(at_zero, 1, squares))) * unit;
+  return finish(length.to(x.dtype()), checked, keep_dims);
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_dims) {
   const Shape checked = check_real("logsumexp", x, axes);
-  const Tensor peak = reduce(Op::maximum, detach(x), checked);
+  const Tensor wide = widened(x);
+  const Tensor peak = reduce(Op::maximum, detach(wide), checked);
   const Tensor shift = where(isfinite(peak), peak, 0);
-  return finish(log(sum(exp(x - shift), axes, true)) + shift, checked, keep_dims);
+  return finish((log(sum(exp(wide - shift), axes, true)) + shift).to(x.dtype()), checked,
+                keep_dims);
 }
 
 Tensor sum(const Tensor& x) { return sum(x, all_axes(x)); }
@@ -169,13 +216,12 @@ Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes(x)); }
 
 Standardized standardize(const Tensor& x, const Axes& axes) {
   check_real("standardize", x, axes);
-  // The second term removes the first one's rounding, so a constant is exactly its own mean.
-  const Tensor rough = detach(mean(x, axes, true));
-  const Tensor centre = rough + mean(x - rough, axes, true);
-  const Tensor centred = x - centre;
-  const Tensor spread = mean(square(centred), axes, true);
-  const Tensor deviation = sqrt(where(spread == 0, 1, spread));
-  return {centred / deviation, centre, deviation};
+  const auto [centre, unit, scaled] = ir::Deviations(widened(x), axes);
+  const Tensor spread = mean(square(scaled), axes, true);
+  const Tensor is_constant = spread == 0;
+  const Tensor root = sqrt(where(is_constant, 1, spread));
+  return {(scaled / root).to(x.dtype()), centre.to(x.dtype()),
+          where(is_constant, 1, root * unit).to(x.dtype())};
 }
 
 Tensor unstandardize(const Tensor& values, const Tensor& mean, const Tensor& deviation) {

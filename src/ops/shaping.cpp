@@ -1,3 +1,4 @@
+#include <glia/autodiff.hpp>
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/shaping.hpp>
 
@@ -42,16 +43,21 @@ Tensor replace_axes(const Tensor& x, std::size_t first, std::size_t last, const 
   return reshape(x, shape);
 }
 
-std::vector<Tensor> take_pieces(const Tensor& x, std::int64_t axis, std::vector<ir::Piece> pieces) {
+std::vector<Tensor> take_pieces(const Tensor& x, std::int64_t axis, std::vector<ir::Piece> pieces,
+                                const Shape& bounds = {}) {
   const Shape order = memory_order(ir::layout_of(x));
-  return ir::perform_all(Op::slice, {x},
-                         Attributes::of(ir::Pieces{axis, std::move(pieces), x.size(axis), order}));
+  return ir::perform_all(
+      Op::slice, {x},
+      Attributes::of(ir::Pieces{axis, std::move(pieces), x.size(axis), order, bounds}));
 }
 
 /// `values` for `insert` and `update_slice`, with the axis that a single entry lacks.
 Tensor as_slice(const Tensor& values, const Tensor& x, std::int64_t axis) {
   return values.rank() == x.rank() - 1 ? unsqueeze(values, axis) : values;
 }
+
+/// All of `x` as a part of itself. A derivative by it must not depend on that being the whole.
+Tensor whole_part(const Tensor& x) { return has_history(x) ? ir::perform(Op::alias, {x}) : x; }
 
 Tensor join(std::string_view operation, const std::vector<Tensor>& parts, std::int64_t axis) {
   if (parts.empty()) fail("{}: needs at least one tensor", operation);
@@ -70,7 +76,7 @@ Tensor join(std::string_view operation, const std::vector<Tensor>& parts, std::i
     whole.size += part.size(axis);
     if (part.numel() > largest->numel()) largest = &part;
   }
-  if (parts.size() == 1) return first;
+  if (parts.size() == 1) return whole_part(first);
   whole.order = memory_order(ir::layout_of(*largest));
   return ir::perform(Op::place, parts, Attributes::of(std::move(whole)));
 }
@@ -84,7 +90,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   return ir::perform(Op::reshape, {can_view ? x : ir::copy(x)}, Attributes::of(sizes));
 }
 
-Tensor flatten(const Tensor& x, std::int64_t first, std::int64_t last) {
+Tensor flatten(const Tensor& x, AxisIndex first, AxisIndex last) {
   if (x.rank() == 0) return flatten(reshape(x, {1}), first, last);
   const std::int64_t begin = check_axis("flatten", first, x.shape());
   const std::int64_t end = check_axis("flatten", last, x.shape()) + 1;
@@ -92,18 +98,18 @@ Tensor flatten(const Tensor& x, std::int64_t first, std::int64_t last) {
   return replace_axes(x, begin, end, {x.shape().range(begin, end).numel()});
 }
 
-Tensor unflatten(const Tensor& x, std::int64_t axis, const Shape& sizes) {
+Tensor unflatten(const Tensor& x, AxisIndex axis, const Shape& sizes) {
   axis = check_axis("unflatten", axis, x.shape());
   return replace_axes(x, axis, axis + 1, complete("unflatten", sizes, x.size(axis), x));
 }
 
-Tensor squeeze(const Tensor& x, std::int64_t axis) {
+Tensor squeeze(const Tensor& x, AxisIndex axis) {
   axis = check_axis("squeeze", axis, x.shape());
   if (x.size(axis) != 1) fail("squeeze: axis {} of shape {} does not have size 1", axis, x.shape());
   return replace_axes(x, axis, axis + 1, {});
 }
 
-Tensor unsqueeze(const Tensor& x, std::int64_t axis) {
+Tensor unsqueeze(const Tensor& x, AxisIndex axis) {
   axis = check_axis("unsqueeze", axis, x.shape(), 1);
   return replace_axes(x, axis, axis, {1});
 }
@@ -115,14 +121,14 @@ Tensor permute(const Tensor& x, const Shape& order) {
   return ir::perform(Op::permute, {x}, Attributes::of(axes));
 }
 
-Tensor transpose(const Tensor& x, std::int64_t a, std::int64_t b) {
+Tensor transpose(const Tensor& x, AxisIndex a, AxisIndex b) {
   Shape order = identity_order(x.rank());
   std::swap(order[check_axis("transpose", a, x.shape())],
             order[check_axis("transpose", b, x.shape())]);
   return permute(x, order);
 }
 
-Tensor move_axis(const Tensor& x, std::int64_t from, std::int64_t to) {
+Tensor move_axis(const Tensor& x, AxisIndex from, AxisIndex to) {
   from = check_axis("move_axis", from, x.shape());
   Shape order = identity_order(x.rank());
   order.erase(from);
@@ -139,7 +145,7 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   return ir::perform(Op::broadcast, {x}, Attributes::of(shape));
 }
 
-Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t start, std::int64_t stop,
+Tensor slice(const Tensor& x, AxisIndex axis, std::int64_t start, std::int64_t stop,
              std::int64_t step) {
   axis = check_axis("slice", axis, x.shape());
   if (step <= 0) fail("slice: the step must be positive, not {}; `flip` reverses an axis", step);
@@ -149,12 +155,12 @@ Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t start, std::int64_
   };
   step = std::min(step, size + 1);
   const std::int64_t count = ceil_divide(std::max<std::int64_t>(clip(stop) - clip(start), 0), step);
-  return count == size && !ir::Trace::is_literal()
-             ? x
-             : take_pieces(x, axis, {{clip(start), count, step}})[0];
+  if (ir::Trace::is_literal())
+    return take_pieces(x, axis, {{clip(start), count, step}}, {start, stop})[0];
+  return count == size ? whole_part(x) : take_pieces(x, axis, {{clip(start), count, step}})[0];
 }
 
-Tensor select(const Tensor& x, std::int64_t axis, std::int64_t index) {
+Tensor select(const Tensor& x, AxisIndex axis, std::int64_t index) {
   const std::int64_t size = x.size(check_axis("select", axis, x.shape()));
   if (index < -size || index >= size) {
     fail("select: index {} is out of range for axis {} of shape {}", index, axis, x.shape());
@@ -163,12 +169,12 @@ Tensor select(const Tensor& x, std::int64_t axis, std::int64_t index) {
   return squeeze(slice(x, axis, index, index + 1), axis);
 }
 
-Tensor flip(const Tensor& x, std::int64_t axis) {
+Tensor flip(const Tensor& x, AxisIndex axis) {
   axis = check_axis("flip", axis, x.shape());
   return take_pieces(x, axis, {{x.size(axis) - 1, x.size(axis), -1}})[0];
 }
 
-std::vector<Tensor> split(const Tensor& x, const Shape& sizes, std::int64_t axis) {
+std::vector<Tensor> split(const Tensor& x, const Shape& sizes, AxisIndex axis) {
   axis = check_axis("split", axis, x.shape());
   std::vector<ir::Piece> pieces;
   std::int64_t start = 0;
@@ -183,7 +189,7 @@ std::vector<Tensor> split(const Tensor& x, const Shape& sizes, std::int64_t axis
   return take_pieces(x, axis, std::move(pieces));
 }
 
-std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis) {
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, AxisIndex axis) {
   const std::int64_t size = x.size(check_axis("chunk", axis, x.shape()));
   if (count <= 0 || size % count != 0) {
     fail("chunk: axis {} of shape {} does not split into {} equal pieces", axis, x.shape(), count);
@@ -191,18 +197,18 @@ std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis
   return split(x, Shape::filled(count, size / count), axis);
 }
 
-std::vector<Tensor> unbind(const Tensor& x, std::int64_t axis) {
+std::vector<Tensor> unbind(const Tensor& x, AxisIndex axis) {
   const std::int64_t size = x.size(check_axis("unbind", axis, x.shape()));
   std::vector<Tensor> entries = split(x, Shape::filled(size, 1), axis);
   for (Tensor& entry : entries) entry = squeeze(entry, axis);
   return entries;
 }
 
-Tensor concat(const std::vector<Tensor>& parts, std::int64_t axis) {
+Tensor concat(const std::vector<Tensor>& parts, AxisIndex axis) {
   return join("concat", parts, axis);
 }
 
-Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis) {
+Tensor stack(const std::vector<Tensor>& parts, AxisIndex axis) {
   std::vector<Tensor> entries;
   for (const Tensor& part : parts) {
     if (part.shape() != parts[0].shape()) {
@@ -213,7 +219,7 @@ Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis) {
   return join("stack", entries, axis);
 }
 
-Tensor insert(const Tensor& x, std::int64_t axis, std::int64_t index, const Tensor& values) {
+Tensor insert(const Tensor& x, AxisIndex axis, std::int64_t index, const Tensor& values) {
   axis = check_axis("insert", axis, x.shape());
   const std::int64_t size = x.size(axis);
   if (index < -size || index > size) {
@@ -224,7 +230,7 @@ Tensor insert(const Tensor& x, std::int64_t axis, std::int64_t index, const Tens
   return join("insert", {ends[0], as_slice(values, x, axis), ends[1]}, axis);
 }
 
-Tensor update_slice(const Tensor& x, std::int64_t axis, std::int64_t index, const Tensor& values) {
+Tensor update_slice(const Tensor& x, AxisIndex axis, std::int64_t index, const Tensor& values) {
   axis = check_axis("update_slice", axis, x.shape());
   const Tensor middle = as_slice(values, x, axis);
   const std::int64_t size = x.size(axis);
@@ -238,8 +244,8 @@ Tensor update_slice(const Tensor& x, std::int64_t axis, std::int64_t index, cons
   return join("update_slice", {old[0], middle, old[2]}, axis);
 }
 
-Tensor pad(const Tensor& x, std::int64_t axis, std::int64_t before, std::int64_t after,
-           PadMode mode, Scalar value) {
+Tensor pad(const Tensor& x, AxisIndex axis, std::int64_t before, std::int64_t after, PadMode mode,
+           Scalar value) {
   axis = check_axis("pad", axis, x.shape());
   if (before < 0 || after < 0) fail("pad: amounts must not be negative: {} and {}", before, after);
   if (mode != PadMode::constant && value.real() != 0)

@@ -9,6 +9,7 @@
 #include "core/arithmetic.hpp"
 #include "ir/checks.hpp"
 #include "ir/views.hpp"
+#include "ops/dtypes.hpp"
 #include "ops/windows.hpp"
 
 #include <algorithm>
@@ -16,6 +17,7 @@
 namespace glia {
 
 using ir::Slide;
+using ir::widened;
 using ir::Windows;
 
 namespace {
@@ -137,6 +139,9 @@ Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Con
   const Geometry geometry("conv", x);
   const std::int64_t groups = options.groups;
   geometry.check_weight(weight, bias, groups, false);
+  if (x.dtype() == DType::bfloat16) {
+    return conv(widened(x), widened(weight), widened(bias), options).to(x.dtype());
+  }
   Windows windows =
       geometry.windows(space_of(weight), options.stride, options.dilation, options.padding);
   if (options.same &&
@@ -173,6 +178,9 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
   const Geometry geometry("conv_transpose", x);
   const std::int64_t groups = options.groups;
   geometry.check_weight(weight, bias, groups, true);
+  if (x.dtype() == DType::bfloat16) {
+    return conv_transpose(widened(x), widened(weight), widened(bias), options).to(x.dtype());
+  }
   Windows windows =
       geometry.windows(space_of(weight), options.stride, options.dilation, options.padding);
   const Shape extra = geometry.option("the output padding", options.output_padding, 0);
@@ -212,12 +220,14 @@ Tensor max_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& opt
 
 Tensor avg_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& options) {
   const Windows windows = pooling_windows("avg_pool", x, kernel_size, options);
-  const auto totals = [&](const Tensor& points) { return sum(patches(points, windows), 2); };
+  const auto totals = [&](const Tensor& points) {
+    return sum(patches(widened(points), windows), 2);
+  };
   const Tensor y =
       options.count_include_pad
           ? totals(by_points(x)) / windows.taps()
           : totals(by_points(x)) / totals(ones({1, windows.points(), 1}, x.dtype(), x.device()));
-  return by_channels(y, windows.each(&Slide::places));
+  return by_channels(y.to(x.dtype()), windows.each(&Slide::places));
 }
 
 }  // namespace glia

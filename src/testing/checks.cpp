@@ -15,9 +15,17 @@ namespace {
 using Tensors = std::vector<Tensor>;
 using Variables = nn::Named<Parameter>;
 
-bool is_close(double actual, double expected, const Tolerance& tolerance) {
+bool is_close(long double actual, long double expected, const Tolerance& tolerance) {
   if (!std::isfinite(actual) || !std::isfinite(expected)) return actual == expected;
   return std::abs(actual - expected) <= tolerance.atol + tolerance.rtol * std::abs(expected);
+}
+
+/// Unlike a double, a long double holds any int64.
+std::vector<long double> exact_values(const Tensor& x) {
+  const auto widen = [](const auto& values) {
+    return std::vector<long double>(values.begin(), values.end());
+  };
+  return is_floating(x.dtype()) ? widen(x.to_vector<double>()) : widen(x.to_vector<std::int64_t>());
 }
 
 Shape index_of(std::int64_t position, const Shape& shape) {
@@ -118,8 +126,8 @@ Result close(const Tensor& actual, const Tensor& expected, const Tolerance& tole
   if (actual.shape() != expected.shape()) {
     return {fmt::format("the shape is {} instead of {}", actual.shape(), expected.shape())};
   }
-  const auto got = actual.to_vector<double>();
-  const auto wanted = expected.to_vector<double>();
+  const auto got = exact_values(actual);
+  const auto wanted = exact_values(expected);
   std::int64_t count = 0;
   std::int64_t first = 0;
   for (std::int64_t i = std::ssize(got); i-- > 0;) {
@@ -128,8 +136,18 @@ Result close(const Tensor& actual, const Tensor& expected, const Tolerance& tole
     first = i;
   }
   if (count == 0) return {};
+  const auto text = [](const Tensor& x, long double value) {
+    return is_floating(x.dtype()) ? fmt::to_string(static_cast<double>(value))
+                                  : fmt::to_string(static_cast<std::int64_t>(value));
+  };
   return {fmt::format("{} of {} elements differ; the first, at {}, is {} instead of {}", count,
-                      got.size(), index_of(first, actual.shape()), got[first], wanted[first])};
+                      got.size(), index_of(first, actual.shape()), text(actual, got[first]),
+                      text(expected, wanted[first]))};
+}
+
+Result close(const Tensor& actual, const Tensor& expected) {
+  const bool is_rounded = is_floating(actual.dtype()) || is_floating(expected.dtype());
+  return close(actual, expected, is_rounded ? Tolerance{} : Tolerance{.rtol = 0, .atol = 0});
 }
 
 Result gradients(const TensorFunction& function, const Tensors& inputs,

@@ -2,6 +2,7 @@
 #include <glia/ops.hpp>
 
 #include "ops/reference.hpp"
+#include "support/expect.hpp"
 #include "support/modes.hpp"
 
 #include <algorithm>
@@ -138,10 +139,30 @@ void check(const Function& row) {
   }
 }
 
+/// Huge arguments and NaN take other methods, which must not reach their neighbours in a vector.
+template <class T>
+void check_independence(const Function& row) {
+  const Tensor ordinary =
+      concat({linspace(-1, 1, 1001, dtype_of<T>()), linspace(1, 14, 1000, dtype_of<T>())});
+  for (const std::string_view name : cpu::supported_instruction_sets()) {
+    const InstructionSetScope set(name);
+    const Tensor alone = row.function(ordinary);
+    for (const T other : {T{1000}, T{1e20}, std::numeric_limits<T>::max(), T{NAN}}) {
+      const Tensor mixed = row.function(stack({full_like(ordinary, other), ordinary}, 1));
+      EXPECT_TRUE(near(select(mixed, 1, 1), alone)) << "beside " << other << ", " << name;
+    }
+  }
+}
+
 using Accuracy = ::testing::TestWithParam<std::size_t>;
 
 TEST_P(Accuracy, Float32) { check<float>(functions()[GetParam()]); }
 TEST_P(Accuracy, Float64) { check<double>(functions()[GetParam()]); }
+
+TEST_P(Accuracy, EachResultDependsOnItsElementAlone) {
+  check_independence<float>(functions()[GetParam()]);
+  check_independence<double>(functions()[GetParam()]);
+}
 
 INSTANTIATE_TEST_SUITE_P(, Accuracy, ::testing::Range<std::size_t>(0, functions().size()),
                          [](const auto& row) { return functions()[row.param].name; });

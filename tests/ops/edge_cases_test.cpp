@@ -1,6 +1,7 @@
 // Inputs that have broken other libraries.
 #include <glia/glia.hpp>
 
+#include "ops/dtypes.hpp"
 #include "support/expect.hpp"
 #include "support/modes.hpp"
 
@@ -66,6 +67,10 @@ TEST_P(EdgeCases, ElementwiseValuesAndSlopes) {
       ROW(round(x), {0.5, 1.5, -2.5}, {0, 2, -2}),
       ROW(mod(x, 3), {-1, 1e10, nan}, {2, 1, nan}),
       ROW(floor_divide(x, 0.1), {1, -1}, {9, -10}),
+      ROW(lerp(x, 1, 1), {1e8, -3e38}, {1, 1}, {0, 0}),
+      ROW(lerp(1e8, 1, x), {0, 1}, {1e8, 1}, {1 - 1e8, 1 - 1e8}),
+      ROW(clamp(x, nan, 1), {0, 2}, {nan, nan}),
+      ROW(softplus(x, 4), {3e38, -3e38}, {3e38, 0}, {1, 0}),
       ROW(x * 0, {nan, infinity, 1}, {nan, nan, 0}),
       ROW(x - x, {nan, infinity, 1}, {nan, nan, 0}),
       ROW(x.to(DType::bfloat16).to(DType::float32), {0.26914088, nan, 257, 259, 3.4e38},
@@ -127,7 +132,7 @@ TEST_P(EdgeCases, IntegersStayExactAndNeverTrap) {
       [](const Tensors& in) {
         const Tensor& x = in[0];
         return Tensors{x + 2,
-                       floor_divide(x, 0),
+                       mod(x, 2),
                        mod(x, -1),
                        floor_divide(x, -1),
                        max(x),
@@ -135,9 +140,52 @@ TEST_P(EdgeCases, IntegersStayExactAndNeverTrap) {
                        where(x.to(DType::float32) > 0, x, 0)};
       },
       {tensor({big, lowest})});
-  const std::vector<std::int64_t> expected{big + 2, lowest + 2, 0, 0, 0,   0, -big,
+  const std::vector<std::int64_t> expected{big + 2, lowest + 2, 1, 0, 0,   0, -big,
                                            lowest,  big,        0, 0, big, 0};
   EXPECT_EQ(to_flat(results).to_vector<std::int64_t>(), expected);
+}
+
+TEST_P(EdgeCases, AnIntegerDividedByZeroIsAnError) {
+  for (const auto divide : {floor_divide, mod}) {
+    for (const DType dtype : {DType::int64, DType::int32, DType::uint8}) {
+      const Tensor x = flip(arange(19, dtype), 0);
+      const auto refuses = [&](const Unary& function) {
+        return fails([&] { call(function, x); }, {"an integer is divided by 0"});
+      };
+      EXPECT_TRUE(refuses([&](const Tensor& in) { return divide(in, 0); }));
+      EXPECT_TRUE(refuses([&](const Tensor& in) { return divide(7, in); }));
+      EXPECT_TRUE(refuses([&](const Tensor& /*in*/) { return divide(7, 0); }));
+    }
+    EXPECT_EQ(divide(arange(0), zeros({}, DType::int64)).numel(), 0);
+  }
+  EXPECT_TRUE(holds(floor_divide(ones({1}), 0), {infinity}));
+}
+
+TEST_P(EdgeCases, TheLastValueOfARepeatedIndexStaysAndTakesTheGradient) {
+  const Tensor places = tensor({1, 2, 1, 1});
+  for (const auto replace : {index_copy, scatter}) {
+    const auto function =
+        with_slope([&](const Tensor& x) { return replace(ones({3}), 0, places, x); });
+    const Tensors results = call(function, {floats({nan, infinity, 5, 5})});
+    EXPECT_TRUE(holds(to_flat(results), {1, 5, infinity, 0, 1, 0, 1}));
+    const Tensor flags = tensor({true, true, true, false});
+    EXPECT_TRUE(holds(replace(ones({3}, DType::boolean), 0, places, flags), {1, 0, 1}));
+    EXPECT_TRUE(holds(replace(ones({2}), 0, arange(0), ones({0})), {1, 1}));
+  }
+}
+
+TEST_P(EdgeCases, ANarrowingNamesTheValueThatDoesNotFit) {
+  const auto narrow = [](const Tensor& x, DType dtype) {
+    return call([=](const Tensor& in) { return ir::narrowed("x", in, dtype); }, x);
+  };
+  EXPECT_TRUE(holds(narrow(tensor({0, 255}), DType::uint8), {0, 255}));
+  EXPECT_TRUE(holds(narrow(tensor({-0x1p31}), DType::int32), {-0x1p31}));
+  EXPECT_TRUE(fails([&] { narrow(tensor({1, 300}), DType::uint8); }, {"x: 300", "uint8"}));
+  EXPECT_TRUE(fails([&] { narrow(tensor({3e9}), DType::int32); }, {"3000000000", "int32"}));
+  EXPECT_TRUE(fails([&] { narrow(tensor({2}), DType::boolean); }, {"x: 2", "bool"}));
+  for (const double value : {0.5, nan, 1e19}) {
+    EXPECT_TRUE(fails([&] { narrow(tensor({value}), DType::int64); }, {"whole", "int64"}));
+  }
 }
 
 TEST_P(EdgeCases, AQueryThatSeesNoKeyGivesZerosAndNoGradient) {
@@ -173,6 +221,98 @@ TEST_P(EdgeCases, LayerNormOfNumbersFarFromZero) {
     const Tensor x = floats(repeated({40000, 40001, 40002, 40003}, length));
     EXPECT_TRUE(holds(call([](const Tensor& in) { return layer_norm(in); }, x),
                       repeated({-1.3416, -0.4472, 0.4472, 1.3416}, length), 1e-4));
+  }
+}
+
+TEST_P(EdgeCases, SquaresNeitherOverflowNorVanish) {
+  const std::pair<DType, double> scales[] = {{DType::float32, 1e-25},
+                                             {DType::float32, 1e25},
+                                             {DType::float32, 1e33},
+                                             {DType::float64, 1e-200},
+                                             {DType::float64, 1e200}};
+  for (const auto& [dtype, factor] : scales) {
+    for (const std::int64_t length : {3, 19, 5000}) {
+      const Tensor plain = square(linspace(-1, 2, length, dtype));
+      // Each of these is the same at any scale.
+      const auto ratios = [&](double scale) {
+        const auto function = [&](const Tensors& in) {
+          const Tensor x = watch(in[0]);
+          const auto [values, centre, deviation] = standardize(x, 0);
+          Tensors y{values,
+                    centre / scale,
+                    deviation / scale,
+                    layer_norm(x, {}, {}, 0),
+                    rms_norm(x, {}, {}, 0),
+                    norm(x) / scale,
+                    grad(norm(x), x)};
+          for (const int i : {0, 3, 4}) y.push_back(grad(sum(sin(y[i])), x) * scale);
+          return Tensors{to_flat(y)};
+        };
+        return call(function, {plain * scale})[0];
+      };
+      EXPECT_TRUE(near(ratios(factor), ratios(1), 1e-5)) << factor << " at length " << length;
+    }
+  }
+  const Tensor spread = floats(repeated({1e19, -1e19}, 100));
+  EXPECT_TRUE(
+      holds(call([](const Tensor& x) { return variance(x, 0, false, 0); }, spread), {1e38}, 1e-6));
+  EXPECT_TRUE(holds(standardize(floats({2e38, 3e38}), 0).values, {-1, 1}, 1e-6));
+}
+
+TEST_P(EdgeCases, AMeanThatRoundsDoesNotWidenTheSpread) {
+  const auto function = [](const Tensors& x) {
+    return Tensors{variance(x[0]), standardize(x[0], 0).values, layer_norm(x[0], {}, {}, 0)};
+  };
+  EXPECT_TRUE(holds(to_flat(call(function, {floats({1e7, 1e7 + 1})})), {0.5, -1, 1, -1, 1}, 1e-6));
+}
+
+TEST_P(EdgeCases, BFloat16IsComputedInFloat32AndRoundedOnce) {
+  const Tensor far = floats({256, 258, 260, 262}).to(DType::bfloat16);
+  EXPECT_TRUE(holds(call([](const Tensor& x) { return layer_norm(x); }, far),
+                    {-1.34375, -0.447265625, 0.447265625, 1.34375}));
+  const TensorFunction all = [](const Tensors& in) {
+    const Tensor &x = in[0], &w = in[1], &b = in[2];
+    const Tensor places = zeros(x.shape(), DType::int64), line = x[0][0];
+    return Tensors{sum(x, {0, 2}),
+                   mean(x, 2),
+                   variance(x, 2),
+                   norm(x, {2}),
+                   logsumexp(x, 2),
+                   standardize(x, 2).values,
+                   softmax(x),
+                   log_softmax(x),
+                   layer_norm(x),
+                   rms_norm(x),
+                   gelu_tanh(x),
+                   silu(x),
+                   selu(x),
+                   elu(x, 0.3),
+                   softplus(x, 3),
+                   softsign(x),
+                   leaky_relu(x),
+                   rsqrt(abs(x)),
+                   x / 257,
+                   x - 0.999,
+                   linear(x, select(w, 2, 0), b, 1),
+                   conv(x, w, b),
+                   conv(x, slice(w, 1, 0, 1), b, {.groups = 3}),
+                   conv_transpose(x, w, b),
+                   avg_pool(x, 3),
+                   interpolate(x, 400, {Interpolation::linear}),
+                   scatter_add(x, 2, places, x),
+                   index_add(line, 0, places[0][0], line)};
+  };
+  manual_seed(1);
+  Tensors narrow, wide;
+  for (const Shape& shape : {Shape{2, 3, 257}, Shape{3, 3, 2}, Shape{3}}) {
+    narrow.push_back(randn(shape, DType::bfloat16));
+    wide.push_back(narrow.back().to(DType::float32));
+  }
+  const Tensors results = call(all, narrow), expected = call(all, wide);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    ASSERT_EQ(results[i].dtype(), DType::bfloat16) << i;
+    const Tensor error = abs(results[i].to(DType::float32) - expected[i]);
+    EXPECT_TRUE(min(error <= abs(expected[i]) * 0x1p-8 + 1e-6).item<bool>()) << i;
   }
 }
 

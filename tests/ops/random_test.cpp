@@ -70,10 +70,20 @@ TEST(Random, InitialWeightsHaveTheirVariance) {
   EXPECT_NEAR(mean_of(square(generator.kaiming_normal(shape))) / kaiming, 1, bound(2));
 }
 
+TEST(Random, DrawsWithoutReplacementNeverRepeat) {
+  manual_seed(1);
+  const Tensor weights = broadcast_to(tensor({1.0, 0.0, 1.0, 2.0}), {sample_size, 4});
+  const Tensor draws = multinomial(weights, 3, false);
+  EXPECT_TRUE(near(sum(one_hot(draws, 4, DType::boolean), 1), (weights > 0).to(DType::int64)));
+  expect_shares(select(draws, 1, 0), {0.25, 0, 0.25, 0.5});
+  expect_shares(select(draws, 1, 1), {1 / 3.0, 0, 1 / 3.0, 1 / 3.0});
+}
+
 TEST(Random, DiscreteDrawsHaveTheirShares) {
   manual_seed(1);
   expect_shares(randint(-2, 3, {sample_size}) + 2, std::vector(5, 0.2));
-  expect_shares(multinomial(tensor({0.0, 1.0, 0.0, 3.0, 0.0}), sample_size), {0, 0.25, 0, 0.75, 0});
+  expect_shares(multinomial(tensor({0.0, 1.0, 0.0, 3.0, 0.0}), sample_size, true),
+                {0, 0.25, 0, 0.75, 0});
   expect_shares(dropout(full({sample_size}, 1.5), 0.25), {0.25, 0, 0.75});
   EXPECT_TRUE(holds(dropout(ones({2}), 1), {0, 0}));
 

@@ -74,7 +74,7 @@ Case concat_case(const Shape& shape, std::int64_t axis) {
           }};
 }
 
-/// Takes and adds `count` entries along an axis: whole ones, or element by element.
+/// Takes, adds and replaces `count` entries along an axis: whole ones, or element by element.
 Cases indexing_cases(const Shape& shape, std::int64_t axis, std::int64_t count, bool by_element) {
   const Shape picked = with(shape, axis, count);
   const Input picks = indices(by_element ? picked : Shape{count}, shape[axis]);
@@ -83,6 +83,7 @@ Cases indexing_cases(const Shape& shape, std::int64_t axis, std::int64_t count, 
   };
   const auto take = by_element ? gather : index_select;
   const auto add = by_element ? scatter_add : index_add;
+  const auto replace = by_element ? scatter : index_copy;
   return {{by_element ? "gather" : "index_select",
            {{shape}, picks},
            [=](const Tensors& x) { return take(x[0], axis, x[1]); },
@@ -95,6 +96,14 @@ Cases indexing_cases(const Shape& shape, std::int64_t axis, std::int64_t count, 
            [=](const Arrays& x) {
              Array result = x[0];
              for_each_index(picked, [&](const Shape& i) { result[source(x[1], i)] += x[2][i]; });
+             return result;
+           }},
+          {by_element ? "scatter" : "index_copy",
+           {{shape}, picks, {picked}},
+           [=](const Tensors& x) { return replace(x[0], axis, x[1], x[2]); },
+           [=](const Arrays& x) {
+             Array result = x[0];
+             for_each_index(picked, [&](const Shape& i) { result[source(x[1], i)] = x[2][i]; });
              return result;
            }}};
 }

@@ -14,12 +14,32 @@ Tensor counting(const Shape& shape) {
   return reshape(arange(shape.numel(), DType::float32), shape);
 }
 
+// Calls that mean something else in PyTorch, or to their reader, do not compile.
+#define COMPILES(call)                     \
+  ([]<class T = Tensor>() {                \
+    return requires(const T& x) { call; }; \
+  }())
+static_assert(COMPILES(max(x, 0)) && !COMPILES(max(x, 0.5)) && !COMPILES(min(x, 0.5F)));
+static_assert(COMPILES(sum(x, std::size_t{1}, true)) && !COMPILES(sum(x, true)));
+static_assert(!COMPILES(mean(x, 0, 1)) && !COMPILES(argmax(x, true)));
+static_assert(COMPILES(variance(x, 0, true, 0)) && !COMPILES(variance(x, false)) &&
+              !COMPILES(variance(x, 0, 0, 1)));
+static_assert(COMPILES(norm(x, -1, true)) && COMPILES(norm(x, {1})));
+static_assert(!COMPILES(norm(x, 1)) && !COMPILES(norm(x, 2, -1)) && !COMPILES(norm(x, INFINITY)));
+static_assert(COMPILES(softmax(x, 1, 0.5)) && !COMPILES(softmax(x, 0.5)));
+static_assert(!COMPILES(log_softmax(x, 2.0)) && !COMPILES(concat({x, x}, 0.5)));
+static_assert(COMPILES(interpolate(x, 2)) && !COMPILES(interpolate(x, 2.0)));
+#undef COMPILES
+
 TEST(Tensors, AreMadeWithTheirTypesAndValues) {
   EXPECT_EQ(tensor({1.0, 2.0}).type(), (TensorType{{2}, DType::float64}));
   EXPECT_EQ(tensor({true, false}, {2, 1}).to_vector<bool>(), (std::vector{true, false}));
   EXPECT_TRUE(near(full({2}, 7, DType::int32), tensor({7, 7})));
   EXPECT_TRUE(holds(linspace(-1, 1, 5), {-1, -0.5, 0, 0.5, 1}));
   EXPECT_TRUE(holds(linspace(3, 4, 1), {3}));
+  EXPECT_TRUE(near(linspace(0, 49, 50, DType::int64), arange(50)));
+  EXPECT_TRUE(holds(arange(2.5), {0, 1, 2}));
+  EXPECT_EQ(arange(256, DType::uint8)[-1].item<int>(), 255);
   std::array<double, 3> halves{};
   linspace(0, 1, 3).copy_to(std::span(halves));
   EXPECT_EQ(halves, (std::array{0.0, 0.5, 1.0}));
@@ -126,6 +146,8 @@ TEST(Tensors, AreCutAndJoined) {
       {from_flat(to_flat({x, scalar(9)}), {{5}, {2, 1}})[1], {5, 9}},
       {index_copy(x, 1, picks, -ones({2, 2})), {-1, 1, -1, -1, 4, -1}},
       {scatter(x, 1, unsqueeze(picks, 1), -ones({2, 1})), {0, 1, -1, -1, 4, 5}},
+      {segment_sum(x[0] >= 0, tensor({1, 1, 1}), 2), {0, 3}},
+      {slice(interpolate(counting({1, 1, 2}), 82), 2, 40, 43), {0, 0, 1}},
       {one_hot(picks, 3), {0, 0, 1, 1, 0, 0}},
       {matmul(x, x[0]), {5, 14}},
       {contract(x, x, 0, 0), {9, 12, 15, 12, 17, 22, 15, 22, 29}},
@@ -216,6 +238,13 @@ TEST(Errors, NameTheOperationAndTheRealValues) {
   EXPECT_REFUSED(randint(3, 3, {1}), "randint", "empty");
   EXPECT_REFUSED(dropout(x, 1.5), "dropout", "1.5");
   EXPECT_REFUSED(multinomial(tensor({1.0, -1.0})), "multinomial", "negative");
+  EXPECT_REFUSED(multinomial(ones({5}), 5), "multinomial(weights, 5, true)", "replacement");
+  EXPECT_REFUSED(multinomial(tensor({1.0, 0.0}), 2, false), "draw 2", "1 positive");
+  EXPECT_REFUSED(arange(300, DType::uint8), "arange", "299", "uint8");
+  EXPECT_REFUSED(linspace(-1, 1, 3, DType::uint8), "linspace", "-1", "uint8");
+  EXPECT_REFUSED(linspace(0, 1, 0.1), "linspace", "0.1");
+  EXPECT_REFUSED(full({1}, 1e40), "1e+40", "float32");
+  EXPECT_REFUSED(whole + UINT64_MAX, "add", "does not fit");
 #undef EXPECT_REFUSED
 }
 

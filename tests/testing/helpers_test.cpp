@@ -7,6 +7,7 @@
 #include <glia/random.hpp>
 #include <glia/testing.hpp>
 
+#include "support/agrees.hpp"
 #include "support/expect.hpp"
 
 #include <cmath>
@@ -39,6 +40,22 @@ TEST(Close, NeverHoldsForNaN) {
   EXPECT_FALSE(close(tensor({NAN}), tensor({1.f}), any));
   EXPECT_FALSE(close(tensor({1.f}), tensor({INFINITY}), any));
   EXPECT_TRUE(close(tensor({INFINITY}), tensor({INFINITY})));
+}
+
+TEST(Close, ComparesIntegersExactly) {
+  const Tensor big = scalar(std::int64_t{1} << 60, DType::int64);
+  EXPECT_EQ(close(big + 1, big).failure,
+            "1 of 1 elements differ; the first, at [], is 1152921504606846977 instead of "
+            "1152921504606846976");
+  EXPECT_TRUE(close(big + 1, big, {.rtol = 0, .atol = 1}));
+  EXPECT_FALSE(close(big + 2, big, {.rtol = 0, .atol = 1}));
+}
+
+TEST(Agrees, LetsNoLargeElementExcuseAnother) {
+  EXPECT_TRUE(test::agrees(tensor({1e6 + 1, 2.0}), tensor({1e6, 2.0}), 1e-5));
+  EXPECT_FALSE(test::agrees(tensor({1e6, 2.1}), tensor({1e6, 2.0}), 1e-5));
+  EXPECT_FALSE(test::agrees(tensor({1.0}), tensor<double>({INFINITY}), 1e-5));
+  EXPECT_FALSE(test::agrees(tensor({1'000'001}), tensor({1'000'000}), 1e-5));
 }
 
 TEST(Close, SaysWhatDiffers) {

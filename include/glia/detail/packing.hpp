@@ -2,6 +2,7 @@
 
 #include <glia/tensor_map.hpp>
 
+#include <bit>
 #include <concepts>
 #include <string>
 #include <tuple>
@@ -18,9 +19,12 @@ concept TupleLike = requires {
   std::tuple_size<T>::value;
 };
 
+template <class T>
+concept IntegerOrEnum = std::integral<T> || std::is_enum_v<T>;
+
 struct Packed {
   std::vector<Tensor> tensors;
-  /// Container lengths and integer arguments.
+  /// Container lengths, integer arguments, and the bits of real ones.
   std::vector<std::int64_t> integers;
   /// The names in each `TensorMap`, joined; their lengths are among the integers.
   std::string names;
@@ -28,9 +32,14 @@ struct Packed {
   void put(const Tensor& tensor) { tensors.push_back(tensor); }
   void put(const TensorMap& map);
 
-  template <std::integral T>
+  template <IntegerOrEnum T>
   void put(T value) {
     integers.push_back(static_cast<std::int64_t>(value));
+  }
+
+  template <std::floating_point T>
+  void put(T value) {
+    put(std::bit_cast<std::int64_t>(double{value}));
   }
 
   template <class T>
@@ -56,11 +65,15 @@ class Unpacker {
       return packed_.tensors[tensor_++];
     } else if constexpr (std::is_same_v<T, TensorMap>) {
       return take_map();
-    } else if constexpr (std::is_integral_v<T>) {
+    } else if constexpr (IntegerOrEnum<T>) {
       return static_cast<T>(packed_.integers[integer_++]);
+    } else if constexpr (std::floating_point<T>) {
+      return static_cast<T>(std::bit_cast<double>(take<std::int64_t>()));
     } else if constexpr (TupleLike<T>) {
       return take_tuple<T>(std::make_index_sequence<std::tuple_size_v<T>>());
     } else {
+      static_assert(std::is_same_v<T, std::vector<typename T::value_type>>,
+                    "compile: pass tensors, TensorMaps, numbers, and vectors or tuples of them");
       T items(take<std::size_t>());
       for (auto&& item : items) item = take<typename T::value_type>();
       return items;

@@ -26,8 +26,8 @@ Tensor softplus(const Tensor& x, double beta = 1);
 Tensor softsign(const Tensor& x);
 
 /// Of `beta * x`, where `beta` is an inverse temperature.
-Tensor softmax(const Tensor& x, std::int64_t axis = -1, double beta = 1);
-Tensor log_softmax(const Tensor& x, std::int64_t axis = -1, double beta = 1);
+Tensor softmax(const Tensor& x, AxisIndex axis = -1, double beta = 1);
+Tensor log_softmax(const Tensor& x, AxisIndex axis = -1, double beta = 1);
 
 }  // namespace glia
 

@@ -18,12 +18,14 @@ class Scalar {
   Scalar(T value)
       : real_(static_cast<double>(value)),
         integer_(static_cast<std::int64_t>(value)),
-        is_integer_(true) {}
+        is_integer_(std::is_signed_v<T> || integer_ >= 0) {}
   template <std::floating_point T>
   Scalar(T value) : real_(static_cast<double>(value)) {}
 
   double real() const { return real_; }
-  /// Throws unless the number is whole.
+  /// Whether it was given as an integer, and fits in int64.
+  bool is_integer() const { return is_integer_; }
+  /// Throws unless the number is whole and fits.
   std::int64_t integer() const;
 
  private:
@@ -41,10 +43,10 @@ Tensor ones_like(const Tensor& x);
 /// A tensor of rank 0.
 Tensor scalar(Scalar value, DType dtype = DType::float32, Device device = {});
 
-/// 0, 1, ..., `stop` - 1.
-Tensor arange(std::int64_t stop, DType dtype = DType::int64, Device device = {});
+/// The whole numbers from 0 that are less than `stop`.
+Tensor arange(Scalar stop, DType dtype = DType::int64, Device device = {});
 /// `count` evenly spaced numbers, both ends included.
-Tensor linspace(double first, double last, std::int64_t count, DType dtype = DType::float32,
+Tensor linspace(double first, double last, Scalar count, DType dtype = DType::float32,
                 Device device = {});
 Tensor eye(std::int64_t size, DType dtype = DType::float32, Device device = {});
 

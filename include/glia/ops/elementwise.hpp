@@ -42,7 +42,7 @@ Tensor& operator-=(Tensor& a, const Operand& b);
 Tensor& operator*=(Tensor& a, const Operand& b);
 Tensor& operator/=(Tensor& a, const Operand& b);
 
-/// Rounds towards minus infinity. An integer divided by 0 gives 0.
+/// Rounds towards minus infinity. Dividing an integer by 0 is an error, in `mod` too.
 Tensor floor_divide(const Operand& a, const Operand& b);
 /// The remainder with the sign of `b`, as `torch.remainder`.
 Tensor mod(const Operand& a, const Operand& b);
@@ -52,7 +52,7 @@ Tensor squared_difference(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
-/// `start + weight * (end - start)`
+/// `start + weight * (end - start)`, exact at both ends.
 Tensor lerp(const Operand& start, const Operand& end, const Operand& weight);
 
 /// The value and the gradient are 0 where the quotient is not finite.

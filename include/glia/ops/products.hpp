@@ -11,8 +11,7 @@ namespace glia {
 Tensor matmul(const Tensor& a, const Tensor& b);
 
 /// `x @ transpose(weight) + bias` for a weight of [out, in], applied along one axis of `x`.
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
-              std::int64_t axis = -1);
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, AxisIndex axis = -1);
 
 /// Sums over pairs of axes. The first `batch_axes` axes of both are shared; the result has those,
 /// then the remaining axes of `a`, then those of `b`.

@@ -6,6 +6,11 @@
 
 namespace glia {
 
+namespace detail {
+template <class T>
+concept NumberButBool = std::is_arithmetic_v<T> && !std::is_same_v<T, bool>;
+}
+
 // Without `axes` each reduces over all of them. An empty list reduces over none.
 
 /// Integers and bools sum to int64.
@@ -17,7 +22,8 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keep_dims = false);
 Tensor variance(const Tensor& x);
 Tensor variance(const Tensor& x, const Axes& axes, bool keep_dims = false,
                 std::int64_t correction = 1);
-/// NaN wins, and ties share the gradient. On bools these are "all" and "any".
+/// NaN wins, and ties share the gradient. On bools these are "all" and "any". To compare with a
+/// number or a tensor, use `minimum` and `maximum`.
 Tensor min(const Tensor& x);
 Tensor min(const Tensor& x, const Axes& axes, bool keep_dims = false);
 Tensor max(const Tensor& x);
@@ -30,8 +36,21 @@ Tensor argmax(const Tensor& x, const Axes& axes, bool keep_dims = false);
 /// The Euclidean norm. Its gradient at 0 is 0.
 Tensor norm(const Tensor& x);
 Tensor norm(const Tensor& x, const Axes& axes, bool keep_dims = false);
+/// PyTorch's `norm(x, 1)` is the 1-norm, `sum(abs(x))`. For axis 1, write `norm(x, {1})`.
+void norm(const Tensor& x, detail::IntegerLike auto order) = delete;
 Tensor logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_dims = false);
+
+// A number is no `keep_dims`: `sum(x, 0, 1)` means `sum(x, {0, 1})` to its reader.
+void sum(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void mean(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void variance(const Tensor&, const Axes&, detail::NumberButBool auto, std::int64_t = 1) = delete;
+void min(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void max(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void argmin(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void argmax(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void norm(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void logsumexp(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
 
 struct Standardized {
   Tensor values;

@@ -12,44 +12,44 @@ namespace glia {
 /// One size may be -1, and is then inferred.
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// Merges the axes from `first` to `last`, both included.
-Tensor flatten(const Tensor& x, std::int64_t first = 0, std::int64_t last = -1);
+Tensor flatten(const Tensor& x, AxisIndex first = 0, AxisIndex last = -1);
 /// Splits one axis into `sizes`, of which one may be -1.
-Tensor unflatten(const Tensor& x, std::int64_t axis, const Shape& sizes);
-Tensor squeeze(const Tensor& x, std::int64_t axis);
-Tensor unsqueeze(const Tensor& x, std::int64_t axis);
+Tensor unflatten(const Tensor& x, AxisIndex axis, const Shape& sizes);
+Tensor squeeze(const Tensor& x, AxisIndex axis);
+Tensor unsqueeze(const Tensor& x, AxisIndex axis);
 /// Axis `i` of the result is axis `order[i]` of `x`.
 Tensor permute(const Tensor& x, const Shape& order);
 /// Swaps two axes.
-Tensor transpose(const Tensor& x, std::int64_t a = -2, std::int64_t b = -1);
+Tensor transpose(const Tensor& x, AxisIndex a = -2, AxisIndex b = -1);
 /// Moves one axis and keeps the order of the others.
-Tensor move_axis(const Tensor& x, std::int64_t from, std::int64_t to);
+Tensor move_axis(const Tensor& x, AxisIndex from, AxisIndex to);
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
 /// As Python's `start:stop:step` on one axis, with a positive step: bounds are clipped.
-Tensor slice(const Tensor& x, std::int64_t axis, std::int64_t start, std::int64_t stop,
+Tensor slice(const Tensor& x, AxisIndex axis, std::int64_t start, std::int64_t stop,
              std::int64_t step = 1);
 /// One entry along an axis, without that axis.
-Tensor select(const Tensor& x, std::int64_t axis, std::int64_t index);
-Tensor flip(const Tensor& x, std::int64_t axis);
+Tensor select(const Tensor& x, AxisIndex axis, std::int64_t index);
+Tensor flip(const Tensor& x, AxisIndex axis);
 /// Pieces of these sizes, which add up to the axis.
-std::vector<Tensor> split(const Tensor& x, const Shape& sizes, std::int64_t axis = 0);
+std::vector<Tensor> split(const Tensor& x, const Shape& sizes, AxisIndex axis = 0);
 /// `count` pieces of equal size.
-std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, std::int64_t axis = 0);
+std::vector<Tensor> chunk(const Tensor& x, std::int64_t count, AxisIndex axis = 0);
 /// Every entry along an axis, without that axis.
-std::vector<Tensor> unbind(const Tensor& x, std::int64_t axis = 0);
+std::vector<Tensor> unbind(const Tensor& x, AxisIndex axis = 0);
 
-Tensor concat(const std::vector<Tensor>& parts, std::int64_t axis = 0);
+Tensor concat(const std::vector<Tensor>& parts, AxisIndex axis = 0);
 /// Joins tensors of one shape along a new axis.
-Tensor stack(const std::vector<Tensor>& parts, std::int64_t axis = 0);
+Tensor stack(const std::vector<Tensor>& parts, AxisIndex axis = 0);
 /// `x` grown by `values` before `index`. `values` is a slice, or one entry without the axis.
-Tensor insert(const Tensor& x, std::int64_t axis, std::int64_t index, const Tensor& values);
+Tensor insert(const Tensor& x, AxisIndex axis, std::int64_t index, const Tensor& values);
 /// `x` with the entries from `index` on replaced by `values`, which is as for `insert`.
-Tensor update_slice(const Tensor& x, std::int64_t axis, std::int64_t index, const Tensor& values);
+Tensor update_slice(const Tensor& x, AxisIndex axis, std::int64_t index, const Tensor& values);
 
 enum class PadMode : std::uint8_t { constant, circular, reflect, replicate };
 
 /// Extends one axis at both ends.
-Tensor pad(const Tensor& x, std::int64_t axis, std::int64_t before, std::int64_t after,
+Tensor pad(const Tensor& x, AxisIndex axis, std::int64_t before, std::int64_t after,
            PadMode mode = PadMode::constant, Scalar value = 0);
 
 /// All elements of the tensors in one vector, and back.
