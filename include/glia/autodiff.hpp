@@ -38,7 +38,8 @@ struct NoGrad : GradMode {
 /// What a derivative is taken by: a parameter, or a tensor that has history.
 class Target {
  public:
-  Target(Tensor tensor) : tensor_(std::move(tensor)) {}
+  /// A parameter's value, as from `Tensor w = layer.weight`, stands for that parameter.
+  Target(Tensor tensor);
   Target(Parameter parameter) : parameter_(std::move(parameter)) {}
 
   /// Exactly one of these is defined.
@@ -59,9 +60,10 @@ class Targets : public std::vector<Target> {
   Targets(const std::vector<Parameter>& cells) : vector(cells.begin(), cells.end()) {}
 };
 
-/// The gradient of `y`, which has one element. The result can be differentiated again. A target
-/// that `y` does not depend on gets zeros; so does a frozen parameter. Throws if `y` has no
-/// history at all, unless every target is frozen.
+/// The gradient of `y`, which has one element. The result can be differentiated again. A
+/// parameter or watched tensor that `y` does not depend on gets zeros; so does a frozen parameter.
+/// Throws where zeros would hide a mistake: if `y` has no history or has lost some of it, or if a
+/// target is a slice or copy of what `y` was computed from.
 Tensor grad(const Tensor& y, const Target& x);
 std::vector<Tensor> grad(const Tensor& y, const Targets& xs);
 std::vector<Tensor> grad(const Tensor& y, std::initializer_list<Target> xs);
@@ -77,7 +79,7 @@ std::vector<Tensor> jvp(const std::vector<Tensor>& ys, const Targets& xs,
                         const std::vector<Tensor>& tangents);
 
 /// Per-sample Jacobians: [samples, outputs..., inputs...] from `y` of [samples, outputs...] and
-/// `x` of [samples, inputs...]. Each sample of `y` must depend on its own sample of `x` alone.
+/// `x` of [samples, inputs...]. Throws if a sample of `y` depends on another sample of `x`.
 Tensor jacobian(const Tensor& y, const Tensor& x);
 
 }  // namespace glia

@@ -38,6 +38,8 @@ struct PlanReport {
   std::int64_t output_bytes = 0;
   /// The room on disk for intermediate values that a memory budget keeps out of the arena.
   std::int64_t spill_bytes = 0;
+  /// The host memory of the plan's own kernels and tables, which also counts against a budget.
+  std::int64_t plan_bytes = 0;
 
   double flops() const;
 };
@@ -54,6 +56,7 @@ bool is_tracing();
 namespace detail {
 
 class PlanCache;
+struct Internals;
 /// Unpacks the arguments, calls the user's function and packs its result.
 using PackedFunction = std::function<void(Unpacker arguments, Packed& result)>;
 std::shared_ptr<PlanCache> make_plan_cache(PackedFunction function);
@@ -85,10 +88,10 @@ class Compiled;
 
 /// A function that is traced once for each set of argument types, and then replayed.
 ///
-/// Arguments and results are tensors, `TensorMap`s, and vectors, pairs and tuples of them. An
-/// integer or bool argument is part of the trace: each value gets a plan. Cells and flags are read
-/// on every call; all else that the function captures is frozen. Results have no history,
-/// except inside another trace: there the function is inlined, and gradients flow through it.
+/// Arguments and results are tensors, `TensorMap`s, and vectors, pairs and tuples of them. A plain
+/// number, bool or enum is part of the trace: each value gets a plan. Cells, flags and wrapped
+/// memory are read on every call; all else that the function captures is frozen. Gradients flow
+/// through a call to its arguments and its parameters, unless the function is a training step.
 template <class Result, class... Arguments>
 class Compiled<Result(Arguments...)> {
  public:
@@ -126,6 +129,7 @@ class Compiled<Result(Arguments...)> {
   }
 
  private:
+  friend struct detail::Internals;
   std::shared_ptr<detail::PlanCache> cache_;
 };
 

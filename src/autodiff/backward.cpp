@@ -1,25 +1,22 @@
 #include "autodiff/backward.hpp"
 
-#include <glia/ops/elementwise.hpp>
-
+#include "autodiff/gradient_sum.hpp"
 #include "core/fail.hpp"
+#include "ir/custom.hpp"
 #include "ir/history.hpp"
+#include "ir/observer.hpp"
+#include "ir/share.hpp"
+#include "ir/trace.hpp"
 #include "ops/collectives.hpp"
+#include "ops/padded_rows.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <unordered_map>
 #include <unordered_set>
 
 namespace glia::ir {
 namespace {
-
-void accumulate(Tensor& total, const Tensor& term) {
-  total = total.defined() ? total + term : term;
-}
-
-bool is_always_live(const Node& node) {
-  return node.op == Op::collective && node.attributes.as<Collective>().is_always_live;
-}
 
 /// Differentiates a primitive's decomposition in its place.
 Tensors gradient_by_decomposition(const Primitive& rules, const Backward& backward) {
@@ -42,121 +39,198 @@ Tensors gradient_by_decomposition(const Primitive& rules, const Backward& backwa
   return gradients;
 }
 
+/// All reads of a parameter share its key, and with that one gradient.
+const void* key_of(const Value& value) {
+  if (value.node == nullptr || value.node->op != Op::read_parameter) return &value;
+  return value.node->attributes.as<ParameterRead>().get();
+}
+
+const void* key_of(const Target& target) {
+  return target.parameter().defined() ? target.parameter().id() : &Value::of(target.tensor());
+}
+
 class Sweep {
  public:
   Sweep(const Tensors& ys, const Targets& targets) {
+    std::uint64_t oldest = UINT64_MAX;
     for (const Target& target : targets) {
-      if (target.parameter().defined()) {
-        results_[target.parameter().id()];
-        oldest_ = 0;
-      } else {
-        const Value& value = Value::of(target.tensor());
-        results_[&value];
-        live_.insert(&value);
-        oldest_ = std::min(oldest_, value.node->serial);
-      }
+      targets_.insert(key_of(target));
+      const bool is_parameter = target.parameter().defined();
+      oldest = is_parameter ? 0 : std::min(oldest, Value::of(target.tensor()).node->serial);
     }
-    collect(ys);
-    mark_live();
+    nodes_ = nodes_behind(
+        ys, [&](const Value& value) { return value.has_history && value.node->serial >= oldest; });
+    live_ = targets_;
+    for (const auto& node : nodes_) {
+      if (!must_visit(*node, needs_of(*node)) && inner_target(*node) == nullptr) continue;
+      if (node->op == Op::read_parameter) refuse_outdated(*node);
+      for (const Value& output : node->outputs) {
+        if (output.has_history) live_.insert(&output);
+      }
+      if (node->op == Op::reshape || node->op == Op::permute) find_twin(*node);
+    }
   }
 
-  void send(const Tensor& to, const Tensor& gradient) {
-    if (gradient.defined() && is_live(to)) accumulate(pending_[&Value::of(to)], gradient);
+  void send(const void* key, const Tensor& gradient) {
+    if (gradient.defined() && live_.contains(key)) sums_[key].add(gradient);
   }
 
   void run() {
     std::for_each(nodes_.rbegin(), nodes_.rend(), [&](const auto& node) { visit(node); });
+    Observer::note_gradient_of({});
   }
 
-  Tensor result(const Target& target) const {
-    const Parameter& parameter = target.parameter();
-    return results_.at(parameter.defined() ? parameter.id() : &Value::of(target.tensor()));
+  /// Once all terms have arrived.
+  Tensor gradient(const void* key) {
+    const auto entry = sums_.extract(key);
+    Tensor total = entry.empty() ? Tensor() : entry.mapped().total();
+    if (total.defined() && targets_.contains(key)) sums_[key].add(total);
+    return total;
   }
 
  private:
-  bool is_live(const Tensor& tensor) const { return live_.contains(&Value::of(tensor)); }
-
-  /// Finds the nodes behind `ys` that are not older than all targets, oldest first.
-  void collect(const Tensors& ys) {
-    std::unordered_set<const Node*> seen;
-    const auto reach = [&](const Tensor& tensor) {
-      const Value& value = Value::of(tensor);
-      if (value.has_history && value.node->serial >= oldest_ && seen.insert(value.node).second) {
-        nodes_.push_back(node_of(tensor));
-      }
-    };
-    for (const Tensor& y : ys) reach(y);
-    for (std::size_t next = 0; next < nodes_.size();) {
-      for (const Tensor& input : nodes_[next++]->inputs) reach(input);
-    }
-    std::sort(nodes_.begin(), nodes_.end(), [](auto& a, auto& b) { return a->serial < b->serial; });
+  /// Where the node's gradients go: to its inputs, and then to its parameters.
+  static std::vector<const void*> keys_behind(const Node& node) {
+    std::vector<const void*> keys;
+    for (const Tensor& input : node.inputs) keys.push_back(key_of(Value::of(input)));
+    for (const ParameterRead& parameter : parameters_of(node)) keys.push_back(parameter.get());
+    return keys;
   }
 
-  /// Where the gradient goes if the node reads a parameter that is a target.
-  Tensor* parameter_result(const Node& node) {
-    if (node.op != Op::read_parameter) return nullptr;
-    const auto found = results_.find(node.attributes.as<ParameterRead>().get());
-    return found == results_.end() ? nullptr : &found->second;
+  std::vector<bool> needs_of(const Node& node) const {
+    std::vector<bool> needs;
+    for (const void* key : keys_behind(node)) needs.push_back(live_.contains(key));
+    return needs;
   }
 
-  void mark_live() {
-    for (const auto& node : nodes_) {
-      const auto live = [&](const Tensor& input) { return is_live(input); };
-      if (parameter_result(*node) == nullptr && !is_always_live(*node) &&
-          std::none_of(node->inputs.begin(), node->inputs.end(), live)) {
-        continue;
-      }
-      for (const Value& output : node->outputs) {
-        if (output.has_history) live_.insert(&output);
-      }
+  static bool must_visit(const Node& node, const std::vector<bool>& needs) {
+    return std::ranges::count(needs, true) > 0 || is_always_live(node);
+  }
+
+  /// A loop may make the same view anew in each round. The parts of its gradient meet in the first.
+  void find_twin(const Node& view) {
+    if (targets_.contains(view.outputs.data())) return;
+    std::vector<const Node*>& earlier = views_[first_twin(key_of(Value::of(view.inputs[0])))];
+    for (const Node* other : earlier) {
+      if (other->op != view.op || other->attributes != view.attributes) continue;
+      twins_[view.outputs.data()] = other->outputs.data();
+      return;
     }
+    earlier.push_back(&view);
+  }
+
+  const void* first_twin(const void* key) const {
+    const auto found = twins_.find(key);
+    return found == twins_.end() ? key : found->second;
+  }
+
+  /// A target among the node's outputs from which it has made another, in a way that it hides.
+  const Value* inner_target(const Node& node) const {
+    if (node.op != Op::custom) return nullptr;
+    const std::vector<bool>& leads_on = node.attributes.as<CustomGradient>().leads_on;
+    for (std::size_t i = 0; i < leads_on.size(); ++i) {
+      if (leads_on[i] && targets_.contains(&node.outputs[i])) return &node.outputs[i];
+    }
+    return nullptr;
+  }
+
+  /// A parameter's value that is kept from one step to the next would get the later gradients too.
+  void refuse_outdated(Node& read) const {
+    const ParameterRead& parameter = parameters_of(read)[0];
+    if (!targets_.contains(parameter.get()) || read.outputs[0].is_traced()) return;
+    const std::uint64_t changed_at = parameter->changed_at;
+    const bool has_served = std::atomic_ref(read.outputs[0].is_variable).exchange(true);
+    if (has_served && read.serial < changed_at && changed_at <= nodes_.back()->serial) {
+      fail(
+          "grad: the result was computed from a value that a parameter of {} had before its "
+          "update. Keep the `Parameter` and read it anew, or `detach` the old value",
+          parameter->type);
+    }
+    if (Trace* trace = Trace::current())
+      trace->assume([parameter, changed_at] { return parameter->changed_at == changed_at; });
   }
 
   void visit(const std::shared_ptr<Node>& node) {
-    Tensors gradients(node->outputs.size());
-    bool is_reached = false;
-    for (std::size_t i = 0; i < gradients.size(); ++i) {
-      const auto entry = pending_.extract(&node->outputs[i]);
-      if (entry.empty()) continue;
-      is_reached = true;
-      gradients[i] = entry.mapped();
-      if (results_.contains(entry.key())) results_[entry.key()] = gradients[i];
+    Tensors gradients;
+    for (const Value& output : node->outputs) gradients.push_back(gradient(&output));
+    if (std::ranges::none_of(gradients, &Tensor::defined)) return;
+    if (const Value* target = inner_target(*node);
+        target != nullptr && std::ranges::count_if(gradients, &Tensor::defined) >
+                                 (gradients[output_index(*target)].defined() ? 1 : 0)) {
+      fail(
+          "grad: the target of {} is a result of a compiled or recomputed function, which has made "
+          "another result from it. Take the gradient inside that function, or split it there",
+          target->type);
     }
-    if (!is_reached) return;
-    if (Tensor* total = parameter_result(*node)) accumulate(*total, gradients[0]);
+    const std::vector<bool> needs = needs_of(*node);
+    if (!must_visit(*node, needs)) return;
 
-    std::vector<bool> needs;
-    for (const Tensor& input : node->inputs) needs.push_back(is_live(input));
-    if (std::ranges::count(needs, true) == 0 && !is_always_live(*node)) return;
+    const std::vector<const void*> keys = keys_behind(*node);
+    if (node->op == Op::slice) {
+      return sums_[first_twin(keys[0])].add(node->attributes.as<Pieces>(), gradients);
+    }
+    // An exported graph must be the same for all sizes.
+    if (node->op == Op::take && !Trace::is_literal() &&
+        4 * gradients[0].numel() < node->inputs[0].numel()) {
+      return sums_[first_twin(keys[0])].add_rows(node->inputs, gradients[0]);
+    }
     const Primitive& rules = primitive(node->op);
     if (rules.gradient == nullptr && rules.decompose == nullptr) {
       fail("grad: {} has no gradient rule", rules.name);
     }
+    Observer::note_gradient_of(rules.name);
     const Tensors outputs = outputs_of(node);
     const Backward backward{node->attributes, node->inputs, outputs, gradients, needs};
     const Tensors found = rules.gradient != nullptr ? rules.gradient(backward)
                                                     : gradient_by_decomposition(rules, backward);
-    for (std::size_t i = 0; i < found.size(); ++i) send(node->inputs[i], found[i]);
+    for (std::size_t i = 0; i < found.size(); ++i) send(keys[i], found[i]);
   }
 
-  std::uint64_t oldest_ = UINT64_MAX;
-  std::vector<std::shared_ptr<Node>> nodes_;
-  /// The values that depend on a target.
-  std::unordered_set<const Value*> live_;
-  /// The gradients of values whose nodes are still to be visited.
-  std::unordered_map<const Value*, Tensor> pending_;
-  /// By the target's value or cell.
-  std::unordered_map<const void*, Tensor> results_;
+  /// Those behind the results that are not older than all targets, oldest first.
+  Nodes nodes_;
+  std::unordered_set<const void*> targets_;
+  /// The targets, and the values that depend on one.
+  std::unordered_set<const void*> live_;
+  /// Of the targets, and of the values whose nodes are still to be visited.
+  std::unordered_map<const void*, GradientSum> sums_;
+  /// The distinct views of each value, and the first view that each later one equals.
+  std::unordered_map<const void*, std::vector<const Node*>> views_;
+  std::unordered_map<const void*, const void*> twins_;
 };
+
+void refuse_if_cut(const Tensor& y, const Targets& targets) {
+  const SharedCut& cut = Value::of(y).cut;
+  for (std::size_t i = 0; cut && i < targets.size(); ++i) {
+    if (const auto found = cut->find(identity_of(targets[i])); found != cut->end()) {
+      fail("grad: the result depends on target {}, but no gradient can reach that: {}", i,
+           found->second);
+    }
+  }
+}
 
 }  // namespace
 
+bool is_always_live(const Node& node) {
+  if (node.op == Op::custom) return node.attributes.as<CustomGradient>().is_always_live;
+  return node.op == Op::collective && node.attributes.as<Collective>().is_always_live;
+}
+
+std::shared_ptr<const void> identity_of(const Target& target) {
+  if (target.parameter().defined()) return CellState::of(target.parameter());
+  return Value::handle(target.tensor());
+}
+
 Tensors propagate(const Tensors& ys, const Tensors& cotangents, const Targets& targets) {
+  const AllRows all_rows;
+  const WithinGradient within_gradient;
   Sweep sweep(ys, targets);
-  for (std::size_t i = 0; i < ys.size(); ++i) sweep.send(ys[i], cotangents[i]);
+  for (std::size_t i = 0; i < ys.size(); ++i) {
+    if (cotangents[i].defined()) refuse_if_cut(ys[i], targets);
+    sweep.send(key_of(Value::of(ys[i])), cotangents[i]);
+  }
   sweep.run();
   Tensors gradients;
-  for (const Target& target : targets) gradients.push_back(sweep.result(target));
+  for (const Target& target : targets) gradients.push_back(sweep.gradient(key_of(target)));
   return gradients;
 }
 

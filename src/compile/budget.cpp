@@ -36,13 +36,18 @@ class Footprint {
   std::set<std::pair<Home, std::size_t>> seen_;
 };
 
+/// A plan's tables cannot be spilled, so they take their room from the arena, but never all of it.
+std::int64_t tables_in_budget(const Plan& plan) {
+  return plan.tier == memory::Tier::host ? std::min(plan.report.plan_bytes, plan.budget / 4) : 0;
+}
+
 class Fitter {
  public:
   Fitter(Plan& plan, const std::vector<Task>& tasks, const std::vector<Array>& arrays)
       : plan_(plan),
         tasks_(tasks),
         arrays_(arrays),
-        room_(plan.budget - plan.report.scratch_bytes) {}
+        room_(plan.budget - plan.report.scratch_bytes - tables_in_budget(plan)) {}
 
   void run() {
     Footprint all(arrays_);
@@ -51,8 +56,12 @@ class Fitter {
       all.add(task);
       widest = std::max(widest, Footprint(arrays_).add(task).outside);
     }
-    if (fits(room_ - all.outside, INT64_MAX, true)) return;
+    if (fits(room_ - all.outside, INT64_MAX, true)) {
+      plan_.claim = plan_.report.arena_bytes + plan_.report.scratch_bytes + all.outside;
+      return;
+    }
     plan_.swaps_cells = true;
+    plan_.claim = plan_.budget;
     // Short stages leave most of the room to the cells that were used last.
     const std::int64_t stage = std::max(widest, room_ / 8);
     if (fits((room_ - stage) / 2, stage, true) || fits(room_ - widest, widest, true) ||
@@ -93,7 +102,7 @@ class Fitter {
         "{} at once. Its largest kernel, {} of {}, works on {} bytes",
         memory::name_of(plan_.tier),
         plan_.tier == memory::Tier::host ? budgets.host_budget : budgets.device_budget,
-        plan_.budget, least + plan_.report.scratch_bytes, largest.report.name, largest.report.shape,
+        plan_.budget, least + plan_.budget - room_, largest.report.name, largest.report.shape,
         bytes_of_task(largest));
   }
 

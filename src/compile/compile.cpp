@@ -1,9 +1,13 @@
 // One call of a compiled function.
+#include <glia/autodiff.hpp>
 #include <glia/compile.hpp>
 
 #include "compile/plan_cache.hpp"
 #include "core/backend.hpp"
 #include "ir/checks.hpp"
+#include "ir/observer.hpp"
+#include "ir/padding.hpp"
+#include "ir/views.hpp"
 
 #include <algorithm>
 #include <list>
@@ -59,21 +63,31 @@ Call::~Call() {
 Packed& Call::arguments() { return lists_.arguments; }
 
 Unpacker Call::run() {
-  if (is_tracing()) {
+  if (is_tracing() || ir::Observer::is_active()) {
     cache_.function(Unpacker(lists_.arguments), lists_.result);
   } else {
     check_elements(lists_.arguments);
+    for (Tensor& argument : lists_.arguments.tensors) {
+      // A gradient goes to the tensor that the call's history holds, which must not change.
+      if (argument.defined() && has_history(argument)) argument = ir::owned(argument);
+    }
+    ir::pack_padding(lists_.arguments);
     cache_.replay(*cache_.traced_for(lists_.arguments), lists_.arguments, lists_.result, nullptr);
+    ir::unpack_padding(lists_.result);
   }
   return Unpacker(lists_.result);
 }
 
-PlanReport Call::build() { return cache_.traced_for(lists_.arguments)->plan().report; }
+PlanReport Call::build() {
+  ir::pack_padding(lists_.arguments);
+  return cache_.traced_for(lists_.arguments)->plan().report;
+}
 
 PlanReport Call::profile(int repeats) {
   if (repeats < 1) fail("profile: needs at least 1 repeat, not {}", repeats);
   if (is_tracing()) fail("profile: cannot time a function while another is being traced");
   check_elements(lists_.arguments);
+  ir::pack_padding(lists_.arguments);
   const auto traced = cache_.traced_for(lists_.arguments);
   const std::vector<ir::Launch>& launches = traced->plan().executable.launches;
   PlanReport report = traced->plan().report;

@@ -19,42 +19,31 @@ struct Operand {
   Access access;
 };
 
-/// The traced value whose buffer a view or alias shares.
-const Value& owner_of(const Value& traced) {
-  const Value* value = &traced;
-  while (true) {
-    const Node& node = *value->node;
-    const Form form = primitive(node.op).form;
-    if (form != Form::view && form != Form::alias) return *value;
-    value = &Value::of(base_of(form, node.inputs, output_index(*value), node.outputs.size()));
-  }
-}
-
-/// The nodes that compute the roots, and those with effects, oldest first.
-std::vector<const Node*> live_nodes(const Tensors& roots, const Trace& trace) {
-  std::vector<const Node*> nodes;
-  std::unordered_set<const Node*> seen;
-  const auto reach = [&](const Node* node) {
-    if (node->op != Op::input && seen.insert(node).second) nodes.push_back(node);
-  };
-  const auto reach_all = [&](const Tensors& tensors) {
-    for (const Tensor& tensor : tensors) {
-      if (tensor.defined() && Value::of(tensor).is_traced())
-        reach(owner_of(Value::of(tensor)).node);
-    }
-  };
-  for (const auto& effect : trace.effects) reach(effect.get());
-  reach_all(roots);
-  for (std::size_t next = 0; next < nodes.size();) reach_all(nodes[next++]->inputs);
-  std::sort(nodes.begin(), nodes.end(), [](auto* a, auto* b) { return a->serial < b->serial; });
-  return nodes;
-}
-
 class Builder {
  public:
   void add_input(const Tensor& stand_in, Home home, std::size_t index) {
     const Value& value = Value::of(stand_in);
     arrays_[&value] = add_array({home, index, bytes_of(stand_in.numel(), stand_in.dtype())});
+  }
+
+  /// The nodes that compute the roots, and those with effects, oldest first.
+  std::vector<const Node*> live_nodes(const Tensors& roots, const Trace& trace) {
+    std::vector<const Node*> nodes;
+    std::unordered_set<const Node*> seen;
+    const auto reach = [&](const Node* node) {
+      if (node->op != Op::input && seen.insert(node).second) nodes.push_back(node);
+    };
+    const auto reach_all = [&](const Tensors& tensors) {
+      for (const Tensor& tensor : tensors) {
+        if (tensor.defined() && Value::of(tensor).is_traced())
+          reach(owner_of(Value::of(tensor)).node);
+      }
+    };
+    for (const auto& effect : trace.effects) reach(effect.get());
+    reach_all(roots);
+    for (std::size_t next = 0; next < nodes.size();) reach_all(nodes[next++]->inputs);
+    std::sort(nodes.begin(), nodes.end(), [](auto* a, auto* b) { return a->serial < b->serial; });
+    return nodes;
   }
 
   void add_node(const Node& node) {
@@ -94,6 +83,25 @@ class Builder {
   Graph graph;
 
  private:
+  /// The traced value whose buffer a view or alias shares. Each chain of views is walked once.
+  const Value& owner_of(const Value& traced) {
+    std::vector<const Value*> views;
+    const Value* value = &traced;
+    while (true) {
+      const Node& node = *value->node;
+      const Form form = primitive(node.op).form;
+      if (form != Form::view && form != Form::alias) break;
+      if (const auto known = owners_.find(value); known != owners_.end()) {
+        value = known->second;
+        break;
+      }
+      views.push_back(value);
+      value = &Value::of(base_of(form, node.inputs, output_index(*value), node.outputs.size()));
+    }
+    for (const Value* view : views) owners_[view] = value;
+    return *value;
+  }
+
   int add_array(const Array& array) {
     graph.arrays.push_back(array);
     return static_cast<int>(graph.arrays.size()) - 1;
@@ -143,14 +151,9 @@ class Builder {
   }
 
   const Step* find_twin(const Step& step) const {
-    const Operation& a = step.operation;
     for (auto [at, end] = steps_by_hash_.equal_range(hash_of(step)); at != end; ++at) {
       const Step& other = graph.steps[at->second];
-      const Operation& b = other.operation;
-      if (a.op == b.op && step.inputs == other.inputs && a.inputs == b.inputs &&
-          a.outputs == b.outputs && a.attributes == b.attributes) {
-        return &other;
-      }
+      if (step.inputs == other.inputs && step.operation == other.operation) return &other;
     }
     return nullptr;
   }
@@ -168,6 +171,7 @@ class Builder {
     return graph.steps.emplace_back(std::move(step)).outputs;
   }
 
+  std::unordered_map<const Value*, const Value*> owners_;
   std::unordered_map<const Value*, int> arrays_;
   std::map<std::tuple<const Storage*, std::uint64_t, DType>, int> constants_;
   std::unordered_multimap<std::size_t, int> steps_by_hash_;
@@ -185,7 +189,7 @@ Graph make_graph(const Trace& trace, const Tensors& arguments, const Tensors& re
     builder.add_input(trace.cells[i].initial, Home::cell, i);
     roots.push_back(trace.cells[i].assigned);
   }
-  for (const Node* node : live_nodes(roots, trace)) builder.add_node(*node);
+  for (const Node* node : builder.live_nodes(roots, trace)) builder.add_node(*node);
   for (std::size_t i = 0; i < trace.cells.size(); ++i) {
     if (trace.cells[i].assigned.defined()) builder.deliver(trace.cells[i].assigned, Home::cell, i);
   }

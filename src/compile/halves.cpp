@@ -56,7 +56,7 @@ Tensors Halves::finish(const Tensors& reply) {
     throw;
   }
   call.swap_contents();
-  call.traced->finish(call.result);
+  call.traced->finish(call.arguments, call.result);
   return std::exchange(call.result, {}).tensors;
 }
 

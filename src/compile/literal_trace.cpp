@@ -37,9 +37,4 @@ const Node* LiteralTrace::maker_of(const Tensor& x) const {
   return node != nullptr && node->op != Op::input && node->serial >= first_serial_ ? node : nullptr;
 }
 
-std::span<const Tensor> sources_of(const Node& node) {
-  const std::span inputs(node.inputs);
-  return primitive(node.op).form == Form::alias ? inputs.last(node.outputs.size()) : inputs;
-}
-
 }  // namespace glia::ir

@@ -24,9 +24,6 @@ struct LiteralTrace {
   std::uint64_t first_serial_ = Node::next_serial();
 };
 
-/// The inputs that a node's values come from, without those that only route its gradients.
-std::span<const Tensor> sources_of(const Node& node);
-
 /// Whether the function is sure to give a row for each sample of these types, which depends on that
 /// sample alone. `only_count`, from 2 on, is for a function that takes just so many.
 bool keeps_samples_apart(const LiteralTrace::Function& function,

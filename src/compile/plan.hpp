@@ -88,6 +88,10 @@ struct Plan {
   /// The memory of its tier that it was made to fit, or 0, and whether cells take turns in that.
   std::int64_t budget = 0;
   bool swaps_cells = false;
+  /// The part of the budget that a replay needs to itself.
+  std::int64_t claim = 0;
+  /// Keeps the plan's own memory in the process' report.
+  std::shared_ptr<void> entry;
   /// Has a kernel for each launch of a first phase, and for each wait for a transfer.
   PlanReport report;
 };

@@ -40,18 +40,27 @@ std::shared_ptr<const TracedCall> PlanCache::traced_for(const Packed& arguments)
   // The user's function need not be safe to run on two threads.
   const std::lock_guard tracing(tracing_);
   if (auto found = find(arguments)) return found;
-  auto traced = std::make_shared<const TracedCall>(function, arguments);
+  auto traced =
+      std::make_shared<const TracedCall>(function, arguments, keeps_history_, keeps_outlines);
   const std::lock_guard lock(mutex_);
+  traced_.remove_if([](const auto& kept) { return kept->is_outdated(); });
   if (traced_.size() == capacity) traced_.pop_back();
   return traced_.emplace_front(std::move(traced));
 }
 
 void PlanCache::replay(const TracedCall& traced, const Packed& arguments, Packed& result,
                        double* seconds) {
+  traced.check(arguments);
   Lease lease(*this, traced.changes_state());
   const std::lock_guard generators(traced);
   lease.workspace().replay({traced.plan(), arguments.tensors, result.tensors, seconds});
-  traced.finish(result);
+  traced.finish(arguments, result);
+}
+
+bool PlanCache::still_holds(const Packed& arguments) {
+  const auto traced = find(arguments);
+  const std::lock_guard tracing(tracing_);
+  return !traced || traced->still_holds(function, arguments);
 }
 
 std::shared_ptr<const TracedCall> PlanCache::find(const Packed& arguments) {
@@ -64,7 +73,7 @@ std::shared_ptr<const TracedCall> PlanCache::find(const Packed& arguments) {
 }
 
 std::shared_ptr<PlanCache> make_plan_cache(PackedFunction function) {
-  return std::make_shared<PlanCache>(std::move(function));
+  return std::make_shared<PlanCache>(std::move(function), /*keeps_history=*/true);
 }
 
 }  // namespace glia::detail

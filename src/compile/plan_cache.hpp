@@ -11,12 +11,17 @@ namespace glia::detail {
 /// A compiled function's plans, and the workspaces that its calls take turns in.
 class PlanCache {
  public:
-  explicit PlanCache(PackedFunction packed) : function(std::move(packed)) {}
+  /// Results have history only with `keeps_history`.
+  explicit PlanCache(PackedFunction packed, bool keeps_history = false)
+      : function(std::move(packed)), keeps_history_(keeps_history) {}
 
   std::shared_ptr<const TracedCall> traced_for(const Packed& arguments);
   void replay(const TracedCall& traced, const Packed& arguments, Packed& result, double* seconds);
+  /// See "compile/recheck.hpp".
+  bool still_holds(const Packed& arguments);
 
   const PackedFunction function;
+  bool keeps_outlines = false;
 
  private:
   /// The plans that are kept. Graphs and atom counts can make every call a new one.
@@ -25,6 +30,7 @@ class PlanCache {
   class Lease;
   std::shared_ptr<const TracedCall> find(const Packed& arguments);
 
+  bool keeps_history_;
   std::recursive_mutex tracing_;
   /// Guards all below.
   std::mutex mutex_;

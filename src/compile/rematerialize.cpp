@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <utility>
 
 namespace glia::ir {
 namespace {
@@ -39,7 +40,7 @@ class Rematerializer {
       perform(now_);
       for (const auto* operands : {&tasks_[now_].reads, &tasks_[now_].writes}) {
         for (const int array : *operands) {
-          if (last_use(array) <= now_) bury(array);
+          last_use(array) <= now_ ? bury(array) : enlist(array, now_ + 1);
         }
       }
     }
@@ -60,6 +61,8 @@ class Rematerializer {
     /// Until then, the recomputation of another array has counted on getting this one cheaply.
     int promised_until = -1;
     int locks = 0;
+    /// Its next use, while it is among the `movable_`.
+    int due = -1;
   };
 
   const Array& info(int array) const { return timeline_.arrays[array]; }
@@ -67,7 +70,15 @@ class Rematerializer {
   int last_use(int array) const {
     return lives_[array].uses.empty() ? -1 : lives_[array].uses.back();
   }
-  int next_use(int array) const { return *std::ranges::lower_bound(lives_[array].uses, now_); }
+
+  /// Files a held array under its first use from that time on.
+  void enlist(int array, int from) {
+    Life& life = lives_[array];
+    if (life.holder < 0 || info(array).bytes < least_moved || last_use(array) < from) return;
+    movable_.erase({-life.due, array});
+    life.due = *std::ranges::lower_bound(life.uses, from);
+    movable_.emplace(-life.due, array);
+  }
 
   int new_array(int like) {
     timeline_.arrays.push_back({.bytes = info(like).bytes});
@@ -75,15 +86,16 @@ class Rematerializer {
   }
 
   int admit(int array) {
-    resident_.insert(array);
     used_ += info(array).bytes;
     lives_[array].debt = 0;
-    return lives_[array].holder = new_array(array);
+    lives_[array].holder = new_array(array);
+    enlist(array, now_);
+    return lives_[array].holder;
   }
 
   void dismiss(int array) {
-    if (resident_.erase(array) > 0) used_ -= info(array).bytes;
-    lives_[array].holder = -1;
+    movable_.erase({-lives_[array].due, array});
+    if (std::exchange(lives_[array].holder, -1) >= 0) used_ -= info(array).bytes;
   }
 
   void bury(int array) {
@@ -129,12 +141,10 @@ class Rematerializer {
 
   void make_room(std::int64_t bytes) {
     while (used_ + bytes > limit_) {
-      int latest = -1;
-      for (const int array : resident_) {
-        if (lives_[array].locks > 0 || info(array).bytes < least_moved) continue;
-        if (latest < 0 || next_use(array) > next_use(latest)) latest = array;
-      }
-      if (latest < 0) return;
+      const auto unlocked = std::ranges::find_if(
+          movable_, [&](const auto& entry) { return lives_[entry.second].locks == 0; });
+      if (unlocked == movable_.end()) return;
+      const int latest = unlocked->second;
       if (lives_[latest].spilled_at < 0 && !leave_to_recompute(latest)) spill(latest);
       dismiss(latest);
     }
@@ -162,7 +172,7 @@ class Rematerializer {
   bool leave_to_recompute(int array) {
     Life& life = lives_[array];
     const Task& task = tasks_[life.birth];
-    const int due = next_use(array);
+    const int due = life.due;
     if (!may_recompute_ || life.promised_until >= now_ || task.head().has_effects() ||
         task.head().may_fail ||
         !std::ranges::all_of(task.writes, [&](int output) { return is_in_arena(output); }) ||
@@ -190,7 +200,8 @@ class Rematerializer {
   std::vector<int> host_calls_;
 
   int now_ = 0;
-  std::set<int> resident_;
+  /// The held arrays that are worth moving, those that are needed latest first.
+  std::set<std::pair<int, int>> movable_;
   std::int64_t used_ = 0;
   Arena disk_{/*reuses=*/true};
 };

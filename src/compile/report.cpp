@@ -31,8 +31,8 @@ std::ostream& operator<<(std::ostream& out, const PlanReport& report) {
     total.threads = std::max(total.threads, kernel.threads);
   }
   print(total, "");
-  out << fmt::format("arena {} bytes, scratch {}, outputs {}", report.arena_bytes,
-                     report.scratch_bytes, report.output_bytes);
+  out << fmt::format("arena {} bytes, scratch {}, outputs {}, plan {}", report.arena_bytes,
+                     report.scratch_bytes, report.output_bytes, report.plan_bytes);
   if (report.spill_bytes > 0) out << fmt::format(", on disk {}", report.spill_bytes);
   return out << '\n';
 }

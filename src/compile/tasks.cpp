@@ -155,7 +155,7 @@ std::vector<bool> find_stored(const Graph& graph, const std::vector<Group>& grou
 
 }  // namespace
 
-std::vector<Task> make_tasks(const Graph& graph, const std::vector<Group>& groups) {
+std::vector<Task> make_tasks(Graph& graph, const std::vector<Group>& groups) {
   const std::vector<bool> is_stored = find_stored(graph, groups);
   std::vector<Task> tasks;
   tasks.reserve(groups.size());
@@ -172,7 +172,9 @@ std::vector<Task> make_tasks(const Graph& graph, const std::vector<Group>& group
       ProgramWriter(graph, group, task).write(is_stored);
     }
     task.report = report_of(graph, group, task.spec);
+    for (const int place : group.steps) graph.steps[place] = Step();
   }
+  graph.steps = std::vector<Step>();
   return tasks;
 }
 

@@ -24,8 +24,9 @@ struct Task {
   const Primitive& head() const { return primitive(spec.head.op); }
 };
 
-/// A task for each group, which stores only the arrays that are needed outside it.
-std::vector<Task> make_tasks(const Graph& graph, const std::vector<Group>& groups);
+/// A task for each group, which stores only the arrays that are needed outside it. The graph
+/// loses its steps as they are used, since a long one would otherwise be in memory twice.
+std::vector<Task> make_tasks(Graph& graph, const std::vector<Group>& groups);
 
 /// Copies all of one array to another.
 Task copy_task(int from, int to, const Access& access);

@@ -4,6 +4,9 @@
 #include "ir/custom.hpp"
 #include "ir/views.hpp"
 #include "memory/manager.hpp"
+#include "memory/turn.hpp"
+
+#include <malloc.h>
 
 #include <algorithm>
 #include <chrono>
@@ -39,6 +42,8 @@ void Workspace::replay(const Replay& call) {
   const std::int64_t bytes = plan.report.arena_bytes + plan.report.scratch_bytes + 1;
   if (!memory_ || memory_->bytes() < bytes || (plan.budget > 0 && memory_->bytes() > bytes)) {
     memory_ = std::make_shared<Storage>(bytes);
+    // Tracing a long function has left a heap of many times the plan's size.
+    if (plan.report.plan_bytes > 1 << 20) malloc_trim(0);
   }
   if (outputs_.size() < plan.outputs.size()) outputs_.resize(plan.outputs.size());
   for (std::size_t i = call.results.size(); i < plan.outputs.size(); ++i) {
@@ -54,21 +59,9 @@ void Workspace::resume(const Replay& call, const Tensors& reply) {
 }
 
 void Workspace::run(const Replay& call) try {
-  const Plan& plan = call.plan;
   while (true) {
-    // Each time, since the user's code may have read or assigned cells.
-    claim_cells(plan);
-    std::byte* const arena =
-        pins_.emplace_back(memory_, next_stage_ == 0 ? Use::write : Use::update, plan.tier).data();
-    if (plan.budget > 0) prepare_to_move(call);
-    const std::size_t last = plan.executable.stages.size() - 1;
-    for (run_stage(call, arena); !stage(call).host_call && next_stage_ < last;) {
-      ++next_stage_;
-      run_stage(call, arena);
-    }
-    memory_->set_disposable(next_stage_ == last);
-    pins_.clear();
-    if (next_stage_ == last || reached(call).is_pause()) return;
+    run_to_host_call(call);
+    if (!stage(call).host_call || reached(call).is_pause()) return;
 
     const std::size_t launch = stage(call).first_launch + stage(call).launches;
     const auto start = std::chrono::steady_clock::now();
@@ -88,6 +81,24 @@ void Workspace::run(const Replay& call) try {
 } catch (...) {
   pins_.clear();
   throw;
+}
+
+void Workspace::run_to_host_call(const Replay& call) {
+  const Plan& plan = call.plan;
+  // Other ranks wait for a plan that communicates, so it does not wait itself.
+  const memory::Turn turn(plan.tier, plan.transports.empty() ? plan.claim : 0);
+  // Each time, since the user's code may have read or assigned cells.
+  claim_cells(plan);
+  std::byte* const arena =
+      pins_.emplace_back(memory_, next_stage_ == 0 ? Use::write : Use::update, plan.tier).data();
+  if (plan.budget > 0) prepare_to_move(call);
+  const std::size_t last = plan.executable.stages.size() - 1;
+  for (run_stage(call, arena); !stage(call).host_call && next_stage_ < last;) {
+    ++next_stage_;
+    run_stage(call, arena);
+  }
+  memory_->set_disposable(next_stage_ == last);
+  pins_.clear();
 }
 
 /// A want of memory or disk must show before any cell changes.

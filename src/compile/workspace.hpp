@@ -36,6 +36,7 @@ class Workspace {
 
   static Tensor recycle(Recycled& earlier, const TensorType& type);
   void run(const Replay& call);
+  void run_to_host_call(const Replay& call);
   void run_stage(const Replay& call, std::byte* arena);
   void prepare_to_move(const Replay& call);
   void read_ahead(const Replay& call, std::size_t stage) const;

@@ -121,6 +121,20 @@ TEST_P(Replay, OfOneSampleInTheCallersMemoryAllocatesNothing) {
   EXPECT_NEAR(output[0], model(ones({1, 32})).to_vector<float>()[0], 1e-6);
 }
 
+TEST_P(Replay, OfAForwardPassWithHistoryAllocatesNothing) {
+  const ContextScope scope({.threads = GetParam()});
+  const nn::Sequential model{nn::Linear(32, 128), nn::Dropout(0.5), nn::Linear(128, 4)};
+  const auto forward = compile([&](const Tensor& x) { return model(x); });
+  const Tensor x = randn({8, 32});
+  Tensor last;
+  const std::function<void()> five_calls = [&] {
+    for (int i = 0; i < 5; ++i) last = forward(x);
+  };
+  five_calls();
+  EXPECT_EQ(allocations_in(five_calls), 0);
+  EXPECT_TRUE(has_history(last));
+}
+
 INSTANTIATE_TEST_SUITE_P(, Replay, ::testing::Values(1, 2));
 
 }  // namespace

@@ -204,6 +204,19 @@ TEST_P(Derivatives, AnElementwiseOperatorMixesDTypesAndHasFirstDerivativesOnly) 
   EXPECT_TRUE(fails([&] { call(function, inputs); }, {"scale", "first derivatives only"}));
 }
 
+TEST_P(Derivatives, ForwardModeTakesElementwiseOperatorsAndIntegerResults) {
+  const TensorFunction function = [](const Tensors& in) {
+    const Tensor x = watch(in[0]);
+    Tensors results = Scale(10)({x, in[1]});
+    results.push_back(x.to(DType::int64));
+    return jvp(results, {x}, {in[0]});
+  };
+  const Tensors changes = call(function, {tensor({1.0f, 3.0f}), tensor({2, 5}, {2, 1})});
+  EXPECT_TRUE(near(changes[0], tensor({20.0, 60.0, 50.0, 150.0}, {2, 2})));
+  EXPECT_TRUE(near(changes[1], zeros({2, 2}, DType::boolean)));
+  EXPECT_TRUE(near(changes[2], zeros({2}, DType::int64)));
+}
+
 TEST(ElementwiseOperators, AreMadeByTheirRegisteredName) {
   const Scale original(4);
   EXPECT_TRUE(

@@ -3,13 +3,17 @@
 #include <glia/compile.hpp>
 #include <glia/context.hpp>
 #include <glia/custom.hpp>
+#include <glia/float_mode.hpp>
 #include <glia/ops.hpp>
 #include <glia/random.hpp>
 
 #include "support/expect.hpp"
+#include "support/limits.hpp"
 #include "support/modes.hpp"
 
 #include <omp.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cfenv>
@@ -112,6 +116,119 @@ TEST(Guest, LeavesOpenMPAndFloatingPointSettingsAsFound) {
     if (!keeps_denormals()) all_keep = false;
     EXPECT_TRUE(all_keep);
   }
+}
+
+thread_local int solver_data = 0;
+
+/// The host's team has more threads than Glia uses, and keeps data in each.
+int threads_that_keep_their_data(int hosts, int own) {
+#pragma omp parallel num_threads(hosts)
+  solver_data = 100 * hosts + omp_get_thread_num();
+  const ContextScope scope({.threads = own});
+  EXPECT_TRUE(is_right(compile(cubed), 200, 2));
+  EXPECT_TRUE(is_right(cubed, 200, 2));
+  int kept = 0;
+#pragma omp parallel num_threads(hosts) reduction(+ : kept)
+  kept += solver_data == 100 * hosts + omp_get_thread_num() ? 1 : 0;
+  return kept;
+}
+
+TEST(Guest, TheHostsThreadsKeepTheirData) {
+  std::jthread([] {
+    omp_set_num_threads(4);
+    EXPECT_EQ(threads_that_keep_their_data(4, 2), 4);
+    EXPECT_EQ(threads_that_keep_their_data(4, 3), 4);
+  });
+}
+
+#ifndef KMP_VERSION_MAJOR  // Only libgomp ends spare threads.
+TEST(Guest, TheHostsThreadsKeepTheirDataWhenOnlyAClauseSizesItsTeam) {
+  // A thread that is not OpenMP's must not be taken for one.
+  std::atomic<bool> is_done = false;
+  const std::jthread other([&] { is_done.wait(false); });
+  for (const int hosts : {4, 5, 7}) {
+    for (const int own : {2, 3, 8}) EXPECT_EQ(threads_that_keep_their_data(hosts, own), hosts);
+    EXPECT_EQ(threads_that_keep_their_data(hosts + 8, 2), hosts + 8);
+  }
+  is_done = true;
+  is_done.notify_one();
+#pragma omp parallel num_threads(2)  // Gives the other tests a small pool again.
+  solver_data = 0;
+}
+#endif
+
+TEST(Guest, ThreadsThatGliaStartsHaveTheHostsFloatingPointMode) {
+  // A new thread has no pool yet.
+  std::jthread([] {
+    std::fesetround(FE_UPWARD);
+    {
+      const FloatMode as_in_the_c_api(/*flush_denormals=*/false);
+      const ContextScope scope({.threads = 3});
+      EXPECT_TRUE(is_right(cubed, 200, 2));
+    }
+    int as_host = 0;
+#pragma omp parallel num_threads(3) reduction(+ : as_host)
+    {
+      const volatile float one = 1;
+      as_host += one + 1e-20F > one ? 1 : 0;
+    }
+    EXPECT_EQ(as_host, 3);
+  });
+}
+
+/// Starts a child, which runs `check` once `meanwhile` has run here. Gives whether it held.
+bool holds_in_child(
+    const std::function<bool()>& check, const std::function<void()>& meanwhile = [] {}) {
+  int gate[2];
+  if (pipe(gate) != 0) return false;
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    close(gate[1]);
+    char none = 0;
+    _exit(read(gate[0], &none, 1) == 0 && check() ? 0 : 1);
+  }
+  meanwhile();
+  close(gate[0]);
+  close(gate[1]);
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(Guest, AForkedChildWorksOnOneThread) {
+  const ContextScope scope({.threads = 3});
+  const auto function = compile(cubed);
+  EXPECT_TRUE(is_right(function, 200, 1));
+  EXPECT_TRUE(holds_in_child([&] {
+    return thread_count() == 1 && is_right(function, 200, 2) && is_right(cubed, 200, 3);
+  }));
+  EXPECT_EQ(thread_count(), 3);
+  EXPECT_TRUE(is_right(function, 200, 2));
+}
+
+TEST(Guest, AForkedChildAndItsParentKeepTheirOwnSpilledTensors) {
+  const Budget budget({.host_budget = 1 << 20});
+  const auto spilled = [](int fill) {
+    Tensor x = arange(5000) * 0 + fill;
+    memory::evict(x);
+    return x;
+  };
+  const auto is_filled = [](const Tensor& x, int fill) {
+    return sum(x).item<int>() == 5000 * fill;
+  };
+  Tensor childs = spilled(1), parents = spilled(2);
+  // Each reuses the room on disk of the tensor that only the other needs.
+  EXPECT_TRUE(holds_in_child(
+      [&] {
+        parents = {};
+        return is_filled(spilled(3), 3) && is_filled(childs, 1);
+      },
+      [&] {
+        childs = {};
+        childs = spilled(4);
+      }));
+  EXPECT_TRUE(is_filled(parents, 2));
+  EXPECT_TRUE(is_filled(childs, 4));
 }
 
 TEST(Guest, TheSameSeedAndThreadCountGiveTheSameBits) {

@@ -8,6 +8,16 @@
 namespace glia::test {
 namespace {
 
+TEST(Plans, FoldALongChainOfViews) {
+  const auto chain = compile([](Tensor x, int turns) {
+    for (int i = 0; i < turns; ++i) x = flip(transpose(x), 0);
+    return x + 1;
+  });
+  const Tensor x = tensor({1.0, 2.0, 3.0, 4.0}, {2, 2});
+  EXPECT_TRUE(holds(chain(x, 20001), {3, 5, 2, 4}));
+  EXPECT_EQ(chain.build(x, 20001).kernels.size(), chain.build(x, 1).kernels.size());
+}
+
 TEST(Plans, DropDeadAndRepeatedWorkAndFuseTheRest) {
   const auto layer = compile([](const Tensor& x, const Tensor& weight, const Tensor& bias) {
     exp(matmul(x, transpose(x)));

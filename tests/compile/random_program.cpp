@@ -433,6 +433,15 @@ class Builder {
     if (!has_history(value(y)) || !has_history(value(by))) return;
     const auto is_narrow = [](const Tensor& x) { return x.dtype() == DType::bfloat16; };
     if (std::any_of(run_.values.begin(), run_.values.end(), is_narrow)) return;
+    try {
+      // A parameter's outdated value is refused only once it has served a gradient.
+      for (int round = 0; round < 2; ++round) vjp(value(y), value(by), value(y));
+    } catch (const Error& error) {
+      for (const char* mistake : {"not computed from", "before its update"}) {
+        if (std::string_view(error.what()).find(mistake) != std::string::npos) return;
+      }
+      throw;
+    }
     const std::vector ids{y, by, operand(value(y).shape(), value(y).dtype(), false)};
     APPLY(ids, inexact, vjp(x[0], x[1], x[2]));
   }

@@ -1,4 +1,5 @@
 // Compiled against eager on random programs: this is what finds a wrong fusion or memory plan.
+#include <glia/autodiff.hpp>
 #include <glia/context.hpp>
 #include <glia/ops.hpp>
 
@@ -6,6 +7,8 @@
 #include "support/agrees.hpp"
 #include "support/limits.hpp"
 #include "support/modes.hpp"
+
+#include <algorithm>
 
 namespace glia::test {
 namespace {
@@ -74,9 +77,47 @@ TEST_P(RandomPrograms, CompiledAgreesWithEager) {
   }
 }
 
+/// By the real arguments and the parameters.
+Tensors gradients_of(const RandomProgram& program, std::uint32_t seed, Mode mode) {
+  std::mt19937 random(seed);
+  std::vector<Cell> cells = program.make_cells();
+  Tensors arguments = program.draw_arguments(random), targets;
+  for (Tensor& x : arguments) {
+    if (is_floating(x.dtype())) targets.push_back(x = watch(x));
+  }
+  for (const Tensor& value : values_of(cells)) {
+    if (has_history(value)) targets.push_back(value);
+  }
+  const Tensors results = run(
+      mode, [&](const Tensors& x) { return program(x, cells); }, arguments);
+  Tensor total = watch(scalar(0, DType::float64));
+  for (const Tensor& y : results) total += sum(y.to(DType::float64));
+  return grad(total, targets);
+}
+
+TEST_P(RandomPrograms, HaveTheSameGradientsThroughACall) {
+  const std::uint32_t first = (GTEST_FLAG_GET(random_seed) * batches + GetParam()) * batch_size;
+  int compared = 0;
+  for (std::uint32_t seed = first; seed < first + batch_size / 2 && !HasFailure(); ++seed) {
+    const RandomProgram program = RandomProgram::make(seed);
+    // Leaves out training steps, what has no gradient, and gradients that round coarsely.
+    const auto uses = [&](const char* word) {
+      return program.text.find(word) != std::string::npos;
+    };
+    if (std::ranges::any_of(std::array{"assign", "host", "vjp", "bfloat16"}, uses)) continue;
+    ++compared;
+    EXPECT_TRUE(all_agree(gradients_of(program, seed, Mode::compiled),
+                          gradients_of(program, seed, Mode::eager)))
+        << "seed " << seed << ":\n"
+        << program.text;
+  }
+  EXPECT_GT(compared, 0);
+}
+
 TEST_P(RandomPrograms, KeepTheirResultsUnderATightBudget) {
   const std::uint32_t first = (GTEST_FLAG_GET(random_seed) * batches + GetParam()) * batch_size;
   const ContextScope scope({.threads = 2});
+  int tight_runs = 0;
   for (std::uint32_t seed = first; seed < first + batch_size / 10 && !HasFailure(); ++seed) {
     const RandomProgram program = RandomProgram::make(seed);
     SCOPED_TRACE(::testing::Message() << "seed " << seed << ":\n" << program.text);
@@ -84,8 +125,9 @@ TEST_P(RandomPrograms, KeepTheirResultsUnderATightBudget) {
     const Tensors arguments = program.draw_arguments(random);
     std::vector<Cell> free_cells = program.make_cells();
     const Tensors expected = program(arguments, free_cells);
-    // Each budget is tighter, until one is refused.
-    for (std::int64_t bytes = 4 << 20; bytes > 1024; bytes = bytes * 2 / 3) {
+    // Each budget is tighter, until one is refused. Every program fits the first.
+    constexpr std::int64_t ample = 4 << 20;
+    for (std::int64_t bytes = ample; bytes > 1024; bytes = bytes * 2 / 3) {
       std::vector<Cell> cells = program.make_cells();
       const Tensors initial = values_of(program.make_cells());
       Tensors results;
@@ -94,13 +136,16 @@ TEST_P(RandomPrograms, KeepTheirResultsUnderATightBudget) {
         results = compile([&](const Tensors& x) { return program(x, cells); })(arguments);
       } catch (const Error& error) {
         ASSERT_NE(std::string(error.what()).find("budget"), std::string::npos) << error.what();
+        ASSERT_LT(bytes, ample) << error.what();
         ASSERT_TRUE(all_agree(values_of(cells), initial)) << "cells after a refusal";
         break;
       }
       ASSERT_TRUE(all_agree(results, expected)) << "results in " << bytes << " bytes";
       ASSERT_TRUE(all_agree(values_of(cells), values_of(free_cells))) << "cells in " << bytes;
+      tight_runs += static_cast<int>(bytes < 64 << 10);
     }
   }
+  EXPECT_GT(tight_runs, 0) << "no program ran in less than 64 KiB";
 }
 
 INSTANTIATE_TEST_SUITE_P(, RandomPrograms, ::testing::Range<std::uint32_t>(0, batches));

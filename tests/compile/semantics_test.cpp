@@ -7,6 +7,8 @@
 
 #include "support/expect.hpp"
 
+#include <cmath>
+
 namespace glia::test {
 namespace {
 
@@ -65,6 +67,20 @@ TEST(Guards, IntegersNamesAndAbsentArgumentsSelectThePlan) {
   EXPECT_TRUE(holds(shifted({{"x", one}}, one, 3)["z"], {4}));
   EXPECT_TRUE(holds(shifted({{"y", one}}, one, 3)["z"], {2}));
   EXPECT_TRUE(holds(shifted({{"y", one}}, {}, 3)["z"], {-1}));
+}
+
+TEST(Guards, RealNumbersAndEnumsSelectThePlan) {
+  int traces = 0;
+  const auto scaled = compile([&](const Tensor& x, double factor, float shift, DType dtype) {
+    ++traces;
+    return std::pair((x * factor + shift).to(dtype), factor / 2);
+  });
+  for (const double factor : {0.5, 0.25, 0.5}) {
+    const auto [y, half] = scaled(scalar(4), factor, 1.5f, DType::float64);
+    EXPECT_TRUE(near(y, scalar(4 * factor + 1.5, DType::float64)));
+    EXPECT_EQ(half, factor / 2);
+  }
+  EXPECT_EQ(traces, 2);
 }
 
 TEST(Guards, EachSettingOfAFlagThatWasReadHasAPlan) {
@@ -137,19 +153,56 @@ TEST(Guards, TheCacheIsBoundedAndKeepsWhatIsInUse) {
 TEST(Tracing, CapturesAreFrozenAndCellsAreNot) {
   double number = 1;
   Tensor captured = tensor({10.0f, 10.0f});
-  std::vector<float> memory{100, 100};
-  const Tensor borrowed = wrap(memory.data(), {2});
-  const Buffer cell(scalar(1000));
-  const auto function = compile([&](const Tensor& x) {
-    return std::pair(x + number + captured + borrowed + cell, borrowed);
-  });
-  EXPECT_TRUE(holds(function(zeros({2})).first, {1111, 1111}));
+  const Buffer cell(scalar(100));
+  const auto function = compile([&](const Tensor& x) { return x + number + captured + cell; });
+  EXPECT_TRUE(holds(function(zeros({2})), {111, 111}));
   number = 2;
   captured.write<float>()[0] = 20;
-  memory[0] = 200;
-  cell.assign(scalar(2000));
-  EXPECT_TRUE(holds(function(zeros({2})).first, {2111, 2111}));
-  EXPECT_TRUE(holds(function(zeros({2})).second, {100, 100}));
+  cell.assign(scalar(200));
+  EXPECT_TRUE(holds(function(zeros({2})), {211, 211}));
+}
+
+TEST(Tracing, WrappedMemoryIsReadAnew) {
+  std::vector<float> memory(4);
+  Tensor grid = wrap(memory.data(), {2, 2}, {1, 2});
+  const Tensor number = wrap(memory.data(), {});
+  const Buffer cell(zeros({2}));
+  int traces = 0;
+  const auto function = compile([&](const Tensor& x) {
+    ++traces;
+    cell.assign(grid[1]);
+    return Tensors{grid, to_flat({matmul(grid, x), sum(2 * grid), x * number, pow(2 * x, number)})};
+  });
+  for (const double first : {1, 3}) {
+    memory = {static_cast<float>(first), 2, 3, static_cast<float>(4 * first)};
+    const Tensors results = function(ones({2}));
+    EXPECT_TRUE(holds(results[0], {first, 3, 2, 4 * first}));
+    EXPECT_TRUE(holds(results[1],
+                      {first + 3, 2 + 4 * first, 10 + 10 * first, first, first, std::exp2(first),
+                       std::exp2(first)},
+                      1e-6));
+    EXPECT_TRUE(holds(cell, {2, 4 * first}));
+  }
+  EXPECT_EQ(traces, 1);
+
+  const std::vector<float> other{5, 6, 7, 8};
+  grid = wrap(other.data(), {2, 2});
+  EXPECT_TRUE(holds(function(ones({2}))[0], {5, 6, 7, 8}));
+}
+
+TEST(Tracing, MemoryThatTheFunctionWrapsOrReadsItselfIsNotFrozenEither) {
+  float number = 0;
+  const Tensor borrowed = wrap(&number, {});
+  const auto wraps = compile([&] {
+    const std::vector<float> local{number, 1};
+    return wrap(&number, {}) + wrap(local.data(), {2});
+  });
+  const auto reads = compile([&] { return scalar(borrowed.item<float>()); });
+  for (const float value : {1.0f, 2.0f}) {
+    number = value;
+    EXPECT_TRUE(holds(wraps(), {2 * value, value + 1}));
+    EXPECT_TRUE(holds(reads(), {value}));
+  }
 }
 
 TEST(Tracing, ChangesNoState) {
@@ -214,12 +267,6 @@ TEST(Tracing, ACompiledFunctionIsInlinedIntoAnother) {
   EXPECT_TRUE(holds(slope(scalar(1)), {27}));
   EXPECT_TRUE(holds(slope(scalar(2)), {108}));
   EXPECT_TRUE(holds(calls, {4}));
-}
-
-TEST(Results, HaveNoHistory) {
-  const Parameter weight(scalar(2));
-  const auto function = compile([&](const Tensor& x) { return Tensors{x * weight, x, weight}; });
-  for (const Tensor& result : function(watch(scalar(1)))) EXPECT_FALSE(has_history(result));
 }
 
 TEST(Results, OutliveLaterCallsAndTheFunction) {
