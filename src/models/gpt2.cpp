@@ -6,6 +6,7 @@
 #include "core/settings.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
+#include "nn/weights.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -26,7 +27,7 @@ void initialize(const Module& model, Integer depth) {
     if (parameter.shape().size() != 2) continue;
     const bool ends_branch = path.ends_with("out_proj.weight") || path.ends_with("linear2.weight");
     const double deviation = ends_branch ? 0.02 / std::sqrt(2.0 * depth) : 0.02;
-    parameter.assign(randn(parameter.shape()) * deviation);
+    parameter.assign(normal_weights(parameter.shape()) * deviation);
   }
 }
 

@@ -184,7 +184,7 @@ LearnedPositions::LearnedPositions(Integer max_length, Integer embed_dim)
     : Layer(Spec("learned_positions")
                 .at_least("max_length", max_length)
                 .at_least("embed_dim", embed_dim)),
-      weight(randn({max_length, embed_dim})) {}
+      weight(normal_weights({max_length, embed_dim})) {}
 
 Tensor LearnedPositions::forward(const Tensor& x) const {
   require_sequence(x, weight.shape()[1]);

@@ -6,6 +6,8 @@
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
+#include "nn/copies.hpp"
+#include "nn/walk.hpp"
 
 namespace glia::nn {
 namespace {
@@ -87,11 +89,23 @@ void Container::add(const Module& layer) {
       refuse(fmt::format("two layers are named '{}'", name));
     }
   }
-  layers_.push_back(layer);
+  Walk::refuse_if_within(*this, layer);
+  Module added = layer;  // It may be in one of the lists that grow.
+  for (Module* copy : copies_of(*this)) {
+    if (copy == this) continue;
+    static_cast<Container*>(copy)->layers_.push_back(added);
+  }
+  layers_.push_back(std::move(added));
+  note_change(*this);
+}
+
+const std::vector<Module>& Container::list() const {
+  if (is_tracing()) depend_on_members(*this);
+  return layers_;
 }
 
 const Module& Container::operator[](std::int64_t position) const {
-  const auto count = std::ssize(layers_);
+  const auto count = std::ssize(list());
   if (position < -count || position >= count) {
     refuse(fmt::format("it has {} layers, and none at position {}", count, position));
   }

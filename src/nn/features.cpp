@@ -7,6 +7,7 @@
 #include <glia/ops.hpp>
 
 #include "core/fail.hpp"
+#include "ir/trace.hpp"
 #include "nn/weights.hpp"
 
 namespace glia::nn {
@@ -17,21 +18,24 @@ Tensor picked(const Tensor& values, const Tensor& rows) {
 }
 
 std::vector<Module> layers_of(const Module& network) {
-  if (!network.is<Sequential>()) return {network};
+  if (!network.is<Sequential>() || network.signature()) return {network};
   const auto layers = network.as<Sequential>();
   return {layers.begin(), layers.end()};
 }
 
 /// Features that do not fit the layer are refused too, since the layer has the message for them.
 bool pays_to_distribute(const Module& layer, const std::vector<Feature>& features) {
-  if (!layer.is<Linear>() || layer.config().get<std::int64_t>("dim") != -1) return false;
+  if (!layer.is<Linear>() || layer.signature() || layer.config().get<std::int64_t>("dim") != -1)
+    return false;
   const Tensor weight = layer.as<Linear>().weight;
   std::int64_t width = 0;
   std::int64_t spared_width = 0;
   for (const auto& [values, rows] : features) {
     if (values.rank() != 2 || values.dtype() != weight.dtype()) return false;
     width += values.size(1);
-    if (rows.defined() && rows.size(0) > values.size(0)) spared_width += values.size(1);
+    // An export must do the same at all sizes.
+    if (rows.defined() && (ir::Trace::is_literal() || rows.size(0) > values.size(0)))
+      spared_width += values.size(1);
   }
   // The rows that are picked become as wide as the output.
   return width == weight.size(1) && spared_width >= weight.size(0);

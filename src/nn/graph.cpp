@@ -3,9 +3,11 @@
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "core/spec.hpp"
+#include "ir/padding.hpp"
 #include "nn/builtin.hpp"
 #include "nn/features.hpp"
 #include "nn/weights.hpp"
+#include "ops/dtypes.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -20,13 +22,14 @@ struct GraphMember {
   const char* name;
   Tensor Graph::*member;
 };
-constexpr std::array<GraphMember, 7> graph_members{{{"nodes", &Graph::nodes},
+constexpr std::array<GraphMember, 8> graph_members{{{"nodes", &Graph::nodes},
                                                     {"senders", &Graph::senders},
                                                     {"receivers", &Graph::receivers},
                                                     {"edges", &Graph::edges},
                                                     {"globals", &Graph::globals},
                                                     {"node_graph", &Graph::node_graph},
-                                                    {"node_counts", &Graph::node_counts}}};
+                                                    {"node_counts", &Graph::node_counts},
+                                                    {"is_padding", &Graph::is_padding}}};
 
 /// In the order of `Aggregation`.
 std::vector<std::string> aggregations() { return {"sum", "mean"}; }
@@ -52,6 +55,7 @@ void validate(const Graph& graph) {
   require_rows("edges", graph.edges, senders.size(0), "edge");
   require_rows("globals", graph.globals, graph.graph_count(), "graph");
   require_rows("node_graph", graph.node_graph, graph.nodes.size(0), "node");
+  require_rows("is_padding", graph.is_padding, graph.graph_count(), "graph");
 }
 
 Tensor graph_of_nodes(const Graph& graph) {
@@ -61,6 +65,22 @@ Tensor graph_of_nodes(const Graph& graph) {
 
 Tensor graph_of_edges(const Graph& graph) {
   return index_select(graph_of_nodes(graph), 0, graph.receivers);
+}
+
+/// Lets each tensor say which of its rows are padding.
+Graph marked(Graph graph) {
+  if (!graph.is_padding.defined()) return graph;
+  const Tensor graphs = logical_not(graph.is_padding);
+  const Tensor nodes = index_select(graphs, 0, graph_of_nodes(graph));
+  const Tensor edges = index_select(nodes, 0, graph.receivers);
+  return {.nodes = ir::with_padding(graph.nodes, {nodes}),
+          .senders = ir::with_padding(graph.senders, {edges, nodes}),
+          .receivers = ir::with_padding(graph.receivers, {edges, nodes}),
+          .edges = ir::with_padding(graph.edges, {edges}),
+          .globals = ir::with_padding(graph.globals, {graphs}),
+          .node_graph = ir::with_padding(graph.node_graph, {nodes, graphs}),
+          .node_counts = ir::with_padding(graph.node_counts, {graphs}),
+          .is_padding = graph.is_padding};
 }
 
 /// The graph as a part of a larger one, in which so many nodes and graphs precede it.
@@ -101,10 +121,12 @@ GraphBlock make_block(const Blueprint& b) {
 
 Tensor aggregate(const Tensor& values, const Tensor& segments, Integer segment_count,
                  Aggregation aggregation) {
-  Tensor sums = segment_sum(values, segments, segment_count);
-  if (aggregation == Aggregation::sum) return sums;
-  const Tensor each = ones(segments.shape(), values.dtype(), values.device());
-  return sums / along(maximum(segment_sum(each, segments, segment_count), 1), 0, sums.rank());
+  if (aggregation == Aggregation::sum) return segment_sum(values, segments, segment_count);
+  const Tensor sums = segment_sum(ir::widened(values), segments, segment_count);
+  const Tensor each = ones(segments.shape(), sums.dtype(), values.device());
+  const Tensor means =
+      sums / along(maximum(segment_sum(each, segments, segment_count), 1), 0, sums.rank());
+  return is_floating(values.dtype()) ? means.to(values.dtype()) : means;
 }
 
 Integer Graph::graph_count() const { return node_counts.defined() ? node_counts.numel() : 1; }
@@ -133,8 +155,13 @@ Graph Graph::padded() const {
   const Integer more_nodes = bucket_of(node_count + more_edges / most_loops + 1) - node_count;
   const Tensor ends =
       mod(arange(more_edges, DType::int64, senders.device()), more_nodes).to(senders.dtype());
-  return collate(
-      {*this, {blank(nodes, more_nodes), ends, ends, blank(edges, more_edges), blank(globals, 1)}});
+  return collate({*this,
+                  {.nodes = blank(nodes, more_nodes),
+                   .senders = ends,
+                   .receivers = ends,
+                   .edges = blank(edges, more_edges),
+                   .globals = blank(globals, 1),
+                   .is_padding = ones({1}, DType::boolean, nodes.device())}});
 }
 
 Batch Graph::to_batch() const {
@@ -150,7 +177,7 @@ Graph Graph::from_batch(const Batch& batch) {
   for (const auto& [name, member] : graph_members) {
     if (batch.contains(name)) graph.*member = batch[name];
   }
-  return graph;
+  return marked(graph);
 }
 
 Graph collate(const std::vector<Graph>& graphs) {
@@ -167,6 +194,12 @@ Graph collate(const std::vector<Graph>& graphs) {
     nodes_before += graph.nodes.size(0);
     graphs_before += graph.graph_count();
   }
+  if (std::ranges::any_of(parts, &Tensor::defined, &Graph::is_padding)) {
+    for (Graph& part : parts) {
+      if (!part.is_padding.defined())
+        part.is_padding = zeros({part.graph_count()}, DType::boolean, part.nodes.device());
+    }
+  }
   Graph whole;
   for (const auto& [name, member] : graph_members) {
     Tensors pieces;
@@ -179,7 +212,7 @@ Graph collate(const std::vector<Graph>& graphs) {
     }
     whole.*member = concat(pieces);
   }
-  return whole;
+  return marked(whole);
 }
 
 GraphBlock::GraphBlock(const Module& edge_network, const Module& node_network,
@@ -204,6 +237,7 @@ void GraphBlock::describe(Config& config) const {
 
 Graph GraphBlock::pass_messages(Graph graph) const {
   validate(graph);
+  graph = marked(graph);
   const auto renew = [&](Tensor& attribute, const Module& network, std::vector<Feature> features) {
     const Tensor output = apply_to_features(network, std::move(features));
     if (!options_.residual || !attribute.defined()) {

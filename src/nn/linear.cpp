@@ -69,7 +69,7 @@ void ScaleShift::members(Members& members) {
 
 Embedding::Embedding(Integer num_embeddings, Integer out, const EmbeddingOptions& options)
     : Layer(embedding_config(num_embeddings, out, options)) {
-  Tensor rows = randn({num_embeddings, out});
+  Tensor rows = normal_weights({num_embeddings, out});
   if (options.padding_idx) {
     padding_idx_ = (*options.padding_idx + num_embeddings) % num_embeddings;
     rows = update_slice(rows, 0, *padding_idx_, zeros({out}));

@@ -3,7 +3,10 @@
 
 #include "core/fail.hpp"
 #include "core/spec.hpp"
+#include "nn/counted_losses.hpp"
 #include "nn/weights.hpp"
+#include "ops/dtypes.hpp"
+#include "ops/padded_rows.hpp"
 #include "ops/replicas.hpp"
 
 namespace glia {
@@ -36,6 +39,14 @@ Tensor lined_up(const Tensor& factor, const Tensor& values, const char* name) {
   }
   while (std::ssize(shape) < values.rank()) shape.push_back(1);
   return reshape(factor, shape);
+}
+
+/// The mask, which may be undefined, with any padded rows of `x` left out too.
+Tensor without_padding(const Tensor& mask, const Tensor& x) {
+  const Tensor is_real = x.defined() ? ir::real_entries(x, {0}) : Tensor();
+  if (!is_real.defined()) return mask;
+  if (!mask.defined()) return flatten(is_real);
+  return logical_and(mask, along(is_real, 0, std::max<Integer>(mask.rank(), 1)));
 }
 
 /// `logarithm(x)`, kept above -100 and with a finite gradient at its pole.
@@ -126,7 +137,10 @@ Tensor LossTerm::value() const {
   std::vector<Tensor> parts{sum};
   if (count.defined()) parts.push_back(count);
   if (ir::replicas()) parts = ir::sum_losses(ir::replicas(), parts);
-  return count.defined() ? parts[0] / where(parts[1] == 0, 1, parts[1]) : parts[0];
+  if (!count.defined()) return parts[0];
+  Tensor mean = parts[0] / where(parts[1] == 0, 1, parts[1]);
+  CountedLosses::note(mean, parts[1]);
+  return mean;
 }
 
 Tensor total_loss(const std::vector<WeightedTerm>& terms) {
@@ -207,25 +221,27 @@ struct Loss::Parts {
 
 Loss::Parts Loss::weigh(const Tensor& prediction, const Tensor& target,
                         const LossOptions& options) const {
+  if (options.mask.defined() && options.mask.dtype() != DType::boolean) {
+    fail("loss: the mask must be bool, not {}", options.mask.dtype());
+  }
+  LossOptions used = options;
+  used.mask = without_padding(without_padding(options.mask, prediction), target);
   Tensor usable = target;
-  if (options.mask.defined()) {
-    if (options.mask.dtype() != DType::boolean) {
-      fail("loss: the mask must be bool, not {}", options.mask.dtype());
-    }
+  if (used.mask.defined()) {
     // Masking the losses alone would let a NaN in the target reach the gradient.
-    Tensor mask = options.mask;
+    Tensor mask = used.mask;
     if (class_dim_ && target.rank() == prediction.rank()) {
       const Integer axis = class_axis(prediction, *class_dim_);
       if (mask.rank() > axis) mask = unsqueeze(mask, axis);
     }
     usable = where(lined_up(mask, target, "mask"), target, 0);
   }
-  Parts parts{losses_(prediction, usable), counts_ ? counts_(prediction, usable) : Tensor()};
+  Parts parts{ir::widened(losses_(prediction, usable)),
+              counts_ ? ir::widened(counts_(prediction, usable)) : Tensor()};
   const DType dtype = parts.losses.dtype();
-  const Tensor mask =
-      options.mask.defined() ? lined_up(options.mask, parts.losses, "mask") : Tensor();
-  if (options.sample_weight.defined()) {
-    Tensor weight = lined_up(options.sample_weight, parts.losses, "sample_weight").to(dtype);
+  const Tensor mask = used.mask.defined() ? lined_up(used.mask, parts.losses, "mask") : Tensor();
+  if (used.sample_weight.defined()) {
+    Tensor weight = lined_up(used.sample_weight, parts.losses, "sample_weight").to(dtype);
     if (mask.defined()) weight = where(mask, weight, 0);
     parts.losses *= weight;
     parts.counts = parts.counts.defined() ? parts.counts * weight : weight;
@@ -241,15 +257,18 @@ LossTerm Loss::term(const Tensor& prediction, const Tensor& target,
                     const LossOptions& options) const {
   if (options.reduction == Reduction::none) fail("loss: a term must be a mean or a sum");
   const auto [losses, counts] = weigh(prediction, target, options);
-  if (options.reduction == Reduction::sum) return {sum(losses)};
-  return {sum(losses), counts.defined() ? sum(broadcast_to(counts, losses.shape()))
-                                        : scalar(losses.numel(), losses.dtype(), losses.device())};
+  const Tensor total = ir::marked_as_loss(sum(losses), losses);
+  if (options.reduction == Reduction::sum) return {total};
+  return {total, counts.defined() ? sum(broadcast_to(counts, losses.shape()))
+                                  : scalar(losses.numel(), losses.dtype(), losses.device())};
 }
 
 Tensor Loss::operator()(const Tensor& prediction, const Tensor& target,
                         const LossOptions& options) const {
-  if (options.reduction == Reduction::none) return weigh(prediction, target, options).losses;
-  return term(prediction, target, options).value();
+  const Tensor loss = options.reduction == Reduction::none
+                          ? weigh(prediction, target, options).losses
+                          : term(prediction, target, options).value();
+  return prediction.dtype() == DType::bfloat16 ? loss.to(DType::bfloat16) : loss;
 }
 
 Loss make_loss(const Config& config) {

@@ -1,3 +1,4 @@
+#include <glia/autodiff.hpp>
 #include <glia/nn/module.hpp>
 
 #include "core/fail.hpp"
@@ -5,9 +6,12 @@
 #include "core/settings.hpp"
 #include "ir/named_cells.hpp"
 #include "nn/builtin.hpp"
+#include "nn/copies.hpp"
+#include "nn/running.hpp"
 #include "nn/signed.hpp"
 #include "nn/walk.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -22,17 +26,8 @@ std::vector<Tensor> through_signature(const Module& model, std::vector<Tensor> i
   const Side& side = codec.inputs;
   const DType weights = dtype_of_weights(model);
   const bool is_wide = std::ranges::count(inputs, DType::float64, &Tensor::dtype) > 0;
-  if (inputs.size() == side.fields.size()) {
-    inputs = side.join(inputs);
-  } else if (inputs.size() == side.ports.size()) {
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      const PortCodec& port = side.ports[i];
-      inputs[i] = shaped_as(inputs[i], port.port.shape, port.field(), port.port.name);
-    }
-  } else {
-    fail<InputError>("it takes {}, apart or in {} tensors, not in {}",
-                     quoted_list(names_of(side.fields)), side.ports.size(), inputs.size());
-  }
+  inputs = side.shaped(std::move(inputs));
+  if (inputs.size() == side.fields.size()) inputs = side.join(inputs);
   std::vector<Tensor> outputs = codec.gather(network(codec.encode(std::move(inputs), weights)));
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const PortCodec& port = codec.outputs.ports[i];
@@ -49,27 +44,74 @@ std::vector<Tensor> through_signature(const Module& model, std::vector<Tensor> i
 }  // namespace
 
 void Members::add(std::string name, Parameter& parameter) {
-  if (parameter.defined()) parameters_.emplace_back(std::move(name), &parameter);
+  parameters_.emplace_back(std::move(name), &parameter);
 }
 
 void Members::add(std::string name, Buffer& buffer) {
-  if (buffer.defined()) buffers_.emplace_back(std::move(name), &buffer);
+  buffers_.emplace_back(std::move(name), &buffer);
 }
 
 void Members::add(std::string name, Module& child) {
-  if (child.defined()) children_.emplace_back(std::move(name), &child);
+  children_.emplace_back(std::move(name), &child);
 }
 
-Module::Shared& Module::Walk::shared(const Module& module) {
+const std::shared_ptr<Module::Shared>& Module::Walk::shared_pointer(const Module& module) {
   if (!module.defined()) fail("the module is undefined");
-  return *module.shared_;
+  return module.shared_;
+}
+
+bool Module::Walk::holds(const Module& object, std::uintptr_t address) {
+  const auto start = reinterpret_cast<std::uintptr_t>(dynamic_cast<const void*>(&object));
+  return address >= start && address < start + object.object_size();
+}
+
+// One list serves reading and rebinding.
+Named<void*> Module::Walk::handles(const Module& object) {
+  Members members;
+  const_cast<Module&>(object).members(members);
+  Named<void*> all;
+  for (auto& [name, cell] : members.parameters_) all.emplace_back(name, static_cast<Cell*>(cell));
+  for (auto& [name, cell] : members.buffers_) all.emplace_back(name, static_cast<Cell*>(cell));
+  all.insert(all.end(), members.children_.begin(), members.children_.end());
+  return all;
 }
 
 Members Module::Walk::members_of(const Module& module) {
+  note_use(module);
   Members members;
-  // One list serves reading and rebinding. Only `edit` writes through it, on bodies of its own.
   const_cast<Module&>(module.self()).members(members);
+  const auto is_undefined = [](const auto& member) { return !member.second->defined(); };
+  std::erase_if(members.parameters_, is_undefined);
+  std::erase_if(members.buffers_, is_undefined);
+  std::erase_if(members.children_, is_undefined);
   return members;
+}
+
+void Module::Walk::note_use(const Module& module) {
+  if (!is_tracing() || !module.defined()) return;
+  module.was_traced_ = true;
+  enlist(module.self());
+  depend_on_members(module);
+}
+
+void Module::Walk::note_rebinding(const Module& handle, const Module& other) {
+  if (handle.shared_ == other.shared_ && handle.signature_ == other.signature_) return;
+  if (handle.was_traced_.exchange(false) && !is_tracing()) note_change(handle);
+}
+
+void Module::Walk::collect_ids(const Module& module, std::unordered_set<const void*>& ids) {
+  if (!ids.insert(module.shared_.get()).second) return;
+  const Members members = members_of(module);
+  for (const auto& [name, cell] : members.parameters_) ids.insert(cell->id());
+  for (const auto& [name, cell] : members.buffers_) ids.insert(cell->id());
+  for (const auto& [name, child] : members.children_) collect_ids(*child, ids);
+}
+
+void Module::Walk::refuse_if_within(const Module& parent, const Module& child) {
+  std::unordered_set<const void*> ids;
+  collect_ids(child, ids);
+  if (ids.contains(parent.shared_.get()))
+    parent.refuse("it cannot hold itself or a copy of itself; give it a `clone()`");
 }
 
 void Module::Walk::visit(const Module& module, const Visitor& visitor, const std::string& path) {
@@ -96,6 +138,7 @@ void Module::Walk::each_once(const Module& module,
 Module::Module(Config config) : shared_(std::make_shared<Shared>()) {
   const std::string type = config.type();
   shared_->config = config.contains("type") ? std::move(config) : Config{{"type", type}};
+  Running::on_creation(*this);
 }
 
 Module::Module(const Module& other)
@@ -107,6 +150,8 @@ Module::Module(const Module& other)
 Module& Module::operator=(const Module& other) {
   // `other` may be a child that only the present body keeps alive.
   Module copy = other;
+  assign_twins(*this, other, [&](Module& twin) { twin = copy; });
+  Walk::note_rebinding(*this, copy);
   shared_.swap(copy.shared_);
   body_.swap(copy.body_);
   name_.swap(copy.name_);
@@ -192,6 +237,7 @@ Module Module::clone() const {
 // The module that this one was copied from keeps the addresses in the maps alive.
 void Module::unshare() {
   const Deferred weights_may_be_absent;
+  const Unshared unshared;
   std::unordered_map<const Shared*, std::shared_ptr<Shared>> modules;
   std::unordered_map<const void*, Parameter> parameters;
   std::unordered_map<const void*, Buffer> buffers;
@@ -199,7 +245,8 @@ void Module::unshare() {
     const Shared& old = Walk::shared(module);
     std::shared_ptr<Shared>& fresh = modules[&old];
     if (!fresh) {
-      fresh = std::make_shared<Shared>(Shared{old.config, Flag(old.training.get()), old.context});
+      fresh.reset(new Shared{old.config, Flag(old.training.get()), old.context,
+                             Flag(old.has_frozen_buffers.get()), Flag(old.is_resting.get())});
     }
     module.shared_ = fresh;
     if (const auto signature = module.signature()) {
@@ -207,6 +254,7 @@ void Module::unshare() {
       module.signature_->replace(*signature);
     }
     if (module.body_) module.body_->shared_ = fresh;
+    enlist(module.self());
 
     for (const auto& [name, parameter] : members.parameters_) {
       Parameter& copy = parameters[parameter->id()];
@@ -222,11 +270,14 @@ void Module::unshare() {
 
 bool Module::training() const {
   const Flag& flag = Walk::shared(*this).training;
-  return !Settings::current().evaluates && flag.get();
+  const bool is_training = !Settings::current().evaluates && flag.get();
+  Running::on_mode_read(*this, is_training);
+  return is_training;
 }
 
 void Module::train(bool training) const {
   Walk::each_once(*this, [&](const Module& module) {
+    module.shared_->is_resting.set(false);
     if (module.shared_->training.get() == training) return;
     module.shared_->training.set(training);
     module.on_mode_change(training);
@@ -263,15 +314,26 @@ std::vector<Tensor> Module::call(const std::vector<Tensor>& inputs) const {
   const auto network = [&](const std::vector<Tensor>& given) {
     return hides_many ? self().Module::forward_many(given) : self().forward_many(given);
   };
+  CellValues assigned;
   enter(inputs, [&] {
     outputs = signature_ ? through_signature(*this, inputs, network) : network(inputs);
+    Running& running = *Running::innermost();
+    assigned.swap(running.assigned);
+    if (!running.records_for_itself) return;
+    for (Tensor& output : outputs) {
+      if (output.defined()) output = detach(output);
+    }
   });
+  if (!assigned.empty())
+    shared_->passes.add(*this, inputs, std::move(assigned), /*is_built=*/false);
   return outputs;
 }
 
 void Module::enter(const std::vector<Tensor>& inputs, const std::function<void()>& action) const {
   const ContextScope scope(context());
+  Walk::note_use(*this);
   try {
+    Running running(*this);
     if (const std::optional<Mode> mode = Settings::current().building) {
       std::vector<TensorType> types;
       for (const Tensor& input : inputs) {
@@ -289,7 +351,10 @@ void Module::enter(const std::vector<Tensor>& inputs, const std::function<void()
       fault.prepend(path);
     });
     if (!is_from_within) {
-      fault = {.cause = error.what(), .type = type(), .is_input_error = fault.is_input_error};
+      fault = {.cause = error.what(),
+               .type = type(),
+               .is_input_error = fault.is_input_error,
+               .foreign = fault.foreign};
     }
     fault.root = shared_.get();
     fault.raise();
@@ -331,10 +396,21 @@ void Module::refuse(const std::string& reason) const {
 LayerBase::LayerBase(const LayerBase& other) : Module() { *this = other; }
 
 LayerBase& LayerBase::operator=(const LayerBase& other) {
+  if (this == &other) return *this;
+  Walk::note_rebinding(*this, other);
   shared_ = other.shared_;
   name_ = other.name_;
   signature_ = other.signature_;
+  enlist_copy(*this, other);
+  if (is_tracing()) depend_on_members(*this);
   return *this;
+}
+
+LayerBase::~LayerBase() { dismiss(*this); }
+
+void LayerBase::assign_twins(const Module& other,
+                             const std::function<void(Module&)>& assign) const {
+  nn::assign_twins(*this, other, assign);
 }
 
 void LayerBase::require_class(const std::type_info& named) const {

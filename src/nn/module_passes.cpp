@@ -1,8 +1,11 @@
 #include <glia/autodiff.hpp>
 #include <glia/nn/module.hpp>
+#include <glia/random.hpp>
 
 #include "core/fail.hpp"
 #include "core/settings.hpp"
+#include "ir/trace.hpp"
+#include "nn/running.hpp"
 #include "nn/walk.hpp"
 
 #include <algorithm>
@@ -68,6 +71,28 @@ auto compile_backward(const Module& module) {
   });
 }
 
+/// The generators that a pass draws from, besides the default one.
+std::vector<Cell> other_generators(const Module& module, const Tensors& inputs) {
+  const ir::Trace trace;
+  Running outermost(module);
+  module.call(inputs);
+  std::vector<Cell> states;
+  for (const auto& [cell, value] : outermost.assigned) {
+    if (ir::CellState::of(cell)->mutex && cell.id() != default_generator().state().id())
+      states.push_back(cell);
+  }
+  return states;
+}
+
+/// All that a pass may change.
+CellValues state_of(const Module& module, std::vector<Cell> generators) {
+  generators.push_back(default_generator().state());
+  CellValues values;
+  for (const Cell& state : generators) values.emplace_back(state, state.value());
+  for (const auto& [path, buffer] : module.named_buffers()) values.emplace_back(buffer, buffer);
+  return values;
+}
+
 std::int64_t bytes_of(const Cell& cell) {
   return cell.numel() * static_cast<std::int64_t>(size_of(cell.dtype()));
 }
@@ -102,11 +127,15 @@ Recording Module::record(const Tensors& inputs) const {
     // An input may come from these same parameters, in a pass that the caller goes back through.
     if (is_differentiable(input)) input = watch(detach(input));
   }
+  // The recording has its own way back, so the pass is not one for `backward` to repeat.
+  Running outermost(*this);
   return {watched, parameters(), call(watched)};
 }
 
 Gradients Module::backward(const Tensors& inputs, const Tensors& output_gradients) const {
-  return record(inputs).backward(output_gradients);
+  Recording recording;
+  Walk::shared(*this).passes.repeat(*this, inputs, [&] { recording = record(inputs); });
+  return recording.backward(output_gradients);
 }
 
 std::vector<TensorType> Module::output_types(const std::vector<TensorType>& inputs) const {
@@ -138,9 +167,20 @@ Build Module::build(const std::vector<TensorType>& inputs, Mode mode) const {
   if (mode == Mode::training) {
     const auto backward = compile_backward(module);
     build.plan = backward.build(placeholders(inputs), placeholders(build.outputs));
+    const std::vector<Cell> generators = other_generators(module, placeholders(inputs));
+    build.forward = [module, generators, run = build.forward](const Tensors& tensors) {
+      CellValues before = state_of(module, generators);
+      Tensors outputs = run(tensors);
+      module.shared_->passes.add(module, tensors, std::move(before), /*is_built=*/true);
+      return outputs;
+    };
     build.backward = [module, backward](const Tensors& tensors, const Tensors& output_gradients) {
       const ContextScope call_scope(module.context());
-      return sort_out(tensors, backward(tensors, output_gradients).second);
+      const NoGrad no_grad;
+      Tensors gradients;
+      module.shared_->passes.repeat(
+          module, tensors, [&] { gradients = backward(tensors, output_gradients).second; });
+      return sort_out(tensors, gradients);
     };
   }
   build.memory = memory();

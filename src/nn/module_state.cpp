@@ -9,10 +9,12 @@
 #include "ir/deferred.hpp"
 #include "ir/named_cells.hpp"
 #include "ir/trace.hpp"
+#include "nn/copies.hpp"
 #include "nn/signed.hpp"
 #include "nn/walk.hpp"
 #include "signature/match.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -51,16 +53,28 @@ bool matches(std::string_view pattern, std::string_view path) {
   return path.ends_with(pattern);
 }
 
-void set_trainable(const Named<Parameter>& parameters, std::string_view pattern, bool trainable) {
+void set_frozen(const Module& model, std::string_view pattern, bool is_frozen) {
+  bool has_match = pattern == "*";
   std::vector<std::string> others;
-  for (const auto& [path, parameter] : parameters) {
+  for (const auto& [path, parameter] : Module::Walk::parameters(model)) {
     if (matches(pattern, path)) {
-      parameter.set_trainable(trainable);
+      parameter.set_trainable(!is_frozen);
+      has_match = true;
     } else {
       others.push_back(path);
     }
   }
-  if (others.size() == parameters.size() && pattern != "*") {
+  for (const auto& [path, module] : model.named_modules()) {
+    const Named<Buffer> buffers = module.named_buffers();
+    const auto is_meant = [&, &prefix = path](const auto& buffer) {
+      return matches(pattern, join_path(prefix, buffer.first));
+    };
+    if (buffers.empty() || module.parameter_count() > 0 || !std::ranges::all_of(buffers, is_meant))
+      continue;
+    Module::Walk::shared(module).has_frozen_buffers.set(is_frozen);
+    has_match = true;
+  }
+  if (!has_match) {
     fail<InputError>("the pattern '{}' matches no parameter among [{}]", pattern,
                      quoted_list(others));
   }
@@ -265,18 +279,22 @@ void Module::tie(std::string_view path, std::string_view source) {
   }
   const Named<Parameter> parameters = Walk::parameters(*this);
   const Named<Buffer> buffers = Walk::buffers(*this);
-  Walk::edit(*this, [&](const std::string& prefix, Module&, const Members& members) {
+  Walk::visit(*this, [&](const std::string& prefix, const Module& module, const Members& members) {
+    if (!path.starts_with(prefix)) return;
+    enlist(module.self());
     rebind(members.parameters_, prefix, path, parameters, source);
     rebind(members.buffers_, prefix, path, buffers, source);
   });
 }
 
-void Module::freeze(std::string_view pattern) const {
-  set_trainable(Walk::parameters(*this), pattern, false);
-}
+void Module::freeze(std::string_view pattern) const { set_frozen(*this, pattern, true); }
 
-void Module::unfreeze(std::string_view pattern) const {
-  set_trainable(Walk::parameters(*this), pattern, true);
+void Module::unfreeze(std::string_view pattern) const { set_frozen(*this, pattern, false); }
+
+bool Module::frozen() const {
+  const Named<Parameter*> own = Walk::members_of(*this).parameters_;
+  if (own.empty()) return Walk::shared(*this).has_frozen_buffers.get();
+  return std::ranges::none_of(own, [](const auto& each) { return each.second->trainable(); });
 }
 
 void Module::to(DType dtype) const {

@@ -5,6 +5,9 @@
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
 #include "nn/weights.hpp"
+#include "ops/dtypes.hpp"
+#include "ops/indexing.hpp"
+#include "ops/padded_rows.hpp"
 #include "ops/replicas.hpp"
 
 #include <limits>
@@ -75,19 +78,24 @@ Integer points_per_channel(const Tensor& x, Integer channels) {
   return x.shape().range(2, x.rank()).numel();
 }
 
+/// A cell's value, as float32 if it is bfloat16, shaped to broadcast over the channels of `x`.
+Tensor per_channel(const Cell& cell, const Tensor& x) {
+  return along(ir::widened(cell), 1, x.rank());
+}
+
+/// Applies the gain and the bias, and gives the dtype of `x`.
+Tensor finish_norm(const Norm& norm, Tensor normalized, const Tensor& x) {
+  if (norm.weight.defined()) normalized *= per_channel(norm.weight, x);
+  if (norm.bias.defined()) normalized += per_channel(norm.bias, x);
+  return normalized.to(x.dtype());
+}
+
 Tensor group_norm(const Norm& norm, const Tensor& x, Integer groups, Integer channels,
                   const NormOptions& options) {
   const Integer group_size = channels / groups * points_per_channel(x, channels);
-  const Tensor grouped = reshape(x, {x.size(0), groups, group_size});
+  const Tensor grouped = reshape(ir::widened(x), {x.size(0), groups, group_size});
   const Tensor normalized = layer_norm(grouped, {}, {}, options.eps.value_or(default_eps));
-  return scale_shift(reshape(normalized, x.shape()), norm.weight, norm.bias, 1);
-}
-
-void track(const Norm& norm, const Tensor& mean, const Tensor& variance, double momentum) {
-  const NoGrad no_grad;
-  norm.running_mean.assign(lerp(norm.running_mean, flatten(mean), momentum));
-  norm.running_var.assign(lerp(norm.running_var, flatten(variance), momentum));
-  norm.num_batches_tracked.assign(norm.num_batches_tracked + 1);
+  return finish_norm(norm, reshape(normalized, x.shape()), x);
 }
 
 struct Moments {
@@ -96,48 +104,65 @@ struct Moments {
   Tensor variance;
   /// What turns that variance into the unbiased one.
   Operand correction;
+  /// Whether there were any values, if that depends on the data or on other ranks.
+  Tensor has_values = {};
 };
 
-/// Over all axes but the channels', of which this rank has `count` values each.
-Moments batch_moments(const Tensor& x, Integer count) {
+/// Over all axes but the channels'.
+Moments batch_moments(const Tensor& x, Integer own_count) {
   Axes axes = 0;
   for (Integer axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
+  const std::string too_few = "the statistics of a batch need more than one value per channel";
   const ir::Ranks& ranks = ir::replicas();
-  if (!ranks) {
+  const Tensor is_real = ir::real_entries(x, axes);
+  if (!ranks && !is_real.defined()) {
+    if (own_count == 1) fail("{}, and the input is {}", too_few, x.shape());
     const Tensor batch_mean = mean(x, axes, true);
     const Tensor centered = x - batch_mean;
-    return {batch_mean, centered, mean(square(centered), axes, true), count / (count - 1.0)};
+    return {batch_mean, centered, mean(square(centered), axes, true),
+            own_count / (own_count - 1.0)};
   }
-  const Tensor total = ir::all_reduce(ranks, scalar(count, DType::int64)).to(x.dtype());
+  const auto total_of = [&](const Tensor& own) { return ranks ? ir::all_reduce(ranks, own) : own; };
+  Tensor count = total_of(is_real.defined() ? sum(is_real) * (own_count / is_real.numel())
+                                            : scalar(own_count, DType::int64));
+  if (own_count < 2 || is_real.defined())
+    count = ir::requiring(count, count != 1, "batch_norm: " + too_few);
+  const Tensor total = count.to(x.dtype());
   const auto mean_of_all = [&](const Tensor& values) {
-    return ir::all_reduce(ranks, sum(values, axes, true)) / maximum(total, 1);
+    return total_of(sum(values, axes, true)) / maximum(total, 1);
   };
   const Tensor batch_mean = mean_of_all(x);
   const Tensor centered = x - batch_mean;
-  return {batch_mean, centered, mean_of_all(square(centered)), total / maximum(total - 1, 1)};
+  return {batch_mean, centered, mean_of_all(square(centered)), total / maximum(total - 1, 1),
+          own_count == 0 || is_real.defined() ? count > 0 : Tensor()};
+}
+
+void track(const Norm& norm, const Moments& moments, double momentum) {
+  const NoGrad no_grad;
+  const auto renew = [&](const Buffer& cell, const Tensor& value) {
+    const Tensor& moves = moments.has_values;
+    cell.assign(moves.defined() ? where(moves, value.to(cell.dtype()), cell)
+                                : value.to(cell.dtype()));
+  };
+  renew(norm.running_mean, lerp(ir::widened(norm.running_mean), flatten(moments.mean), momentum));
+  renew(norm.running_var, lerp(ir::widened(norm.running_var),
+                               flatten(moments.variance * moments.correction), momentum));
+  renew(norm.num_batches_tracked, norm.num_batches_tracked + 1);
 }
 
 Tensor batch_norm(const Norm& norm, const Tensor& x, Integer channels, const NormOptions& options) {
   const Integer count = points_per_channel(x, channels) * x.size(0);
-  const bool training = norm.training();
   const bool tracks = norm.running_mean.defined();
-  const bool has_whole_batch = !ir::replicas();
   const auto normalize = [&](const Tensor& centered, const Tensor& variance) {
-    const Tensor normalized = centered * rsqrt(variance + options.eps.value_or(default_eps));
-    return scale_shift(normalized, norm.weight, norm.bias, 1);
+    return finish_norm(norm, centered * rsqrt(variance + options.eps.value_or(default_eps)), x);
   };
-  if (tracks && (!training || (has_whole_batch && count == 0))) {
-    return normalize(x - along(norm.running_mean, 1, x.rank()),
-                     along(norm.running_var, 1, x.rank()));
+  if (tracks && (!norm.training() || norm.frozen() || (!ir::replicas() && count == 0))) {
+    return normalize(ir::widened(x) - per_channel(norm.running_mean, x),
+                     per_channel(norm.running_var, x));
   }
-  if (training && has_whole_batch && count == 1) {
-    fail("training needs more than one value per channel, and the input is {}", x.shape());
-  }
-  const auto [batch_mean, centered, variance, correction] = batch_moments(x, count);
-  if (tracks) {
-    track(norm, batch_mean, variance * correction, options.momentum.value_or(default_momentum));
-  }
-  return normalize(centered, variance);
+  const Moments moments = batch_moments(ir::widened(x), count);
+  if (tracks) track(norm, moments, options.momentum.value_or(default_momentum));
+  return normalize(moments.centered, moments.variance);
 }
 
 template <class OverLastAxes>
@@ -194,7 +219,9 @@ BatchNorm::BatchNorm(Integer num_features, const NormOptions& options)
   num_batches_tracked = Buffer(scalar(0, DType::int64));
 }
 
-void BatchNorm::declare(Traits& traits) const { traits.needs_several_samples = true; }
+void BatchNorm::declare(Traits& traits) const {
+  traits.needs_several_samples = !running_mean.defined() || !frozen();
+}
 
 GroupNorm::GroupNorm(Integer num_groups, Integer num_channels, const NormOptions& options)
     : Layer(with_options(Spec("group_norm")
@@ -211,6 +238,8 @@ InstanceNorm::InstanceNorm(Integer num_features, const NormOptions& options)
                          instance_defaults),
             {num_features}, [=](const Norm& norm, const Tensor& x) {
               if (x.rank() < 3) fail("the input {} has no axis of space", x.shape());
+              if (points_per_channel(x, num_features) == 1)
+                fail("it needs more than one point in space, and the input is {}", x.shape());
               return group_norm(norm, x, num_features, num_features, options);
             }) {}
 

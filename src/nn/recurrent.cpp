@@ -4,6 +4,7 @@
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
 #include "nn/weights.hpp"
+#include "ops/dtypes.hpp"
 
 namespace glia::nn {
 namespace {
@@ -89,9 +90,14 @@ void Recurrent::members(Members& members) {
 // Sequences are [time, batch, width] in here, so that each step's rows lie together.
 RecurrentOutput Recurrent::scan(const Weights& weights, const Tensor& x, RecurrentState state,
                                 bool reverse) const {
-  const Tensors inputs = unbind(linear(x, weights.input, if_any(weights.input_bias)));
-  const Tensor weight = weights.hidden;
-  const Tensor bias = if_any(weights.hidden_bias);
+  // In bfloat16, a state would lose the small changes of each step.
+  const auto wide = [](const Parameter& weight) { return ir::widened(if_any(weight)); };
+  if (x.dtype() != weights.input.dtype())
+    fail("the input is {}, and the weights are {}", x.dtype(), weights.input.dtype());
+  const Tensors inputs =
+      unbind(linear(ir::widened(x), wide(weights.input), wide(weights.input_bias)));
+  const Tensor weight = wide(weights.hidden), bias = wide(weights.hidden_bias);
+  state = {ir::widened(state.hidden), ir::widened(state.cell)};
   Tensors outputs(inputs.size());
   for (std::size_t step = 0; step < inputs.size(); ++step) {
     const std::size_t time = reverse ? inputs.size() - 1 - step : step;
@@ -99,7 +105,8 @@ RecurrentOutput Recurrent::scan(const Weights& weights, const Tensor& x, Recurre
     state = (has_cell_ ? lstm_step : gru_step)(inputs[time], hidden, state);
     outputs[time] = state.hidden;
   }
-  return {stack(outputs), state};
+  const Tensor cell = has_cell_ ? state.cell.to(x.dtype()) : Tensor();
+  return {stack(outputs).to(x.dtype()), {state.hidden.to(x.dtype()), cell}};
 }
 
 RecurrentOutput Recurrent::run_layers(const Tensor& x, const RecurrentState& state) const {

@@ -4,13 +4,22 @@
 #include <glia/ops.hpp>
 #include <glia/random.hpp>
 
+#include "core/settings.hpp"
+
 #include <cmath>
 
 // What many layers do with their weights.
 namespace glia::nn {
 
+/// Standard normal weights. Unlike draws for samples, they are the same on all ranks.
+inline Tensor normal_weights(const Shape& shape) {
+  const Setting alone(&Settings::replicas, nullptr);
+  return randn(shape);
+}
+
 /// Uniform within one over the square root of `fan_in`: PyTorch's default for weights and biases.
 inline Parameter uniform_parameter(const Shape& shape, std::int64_t fan_in) {
+  const Setting alone(&Settings::replicas, nullptr);
   const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
   return Parameter(rand(shape) * (2 * bound) - bound);
 }

@@ -70,6 +70,75 @@ TEST(Graph, PaddingLeavesFewSizesAndTheSameResults) {
   EXPECT_LE(sizes.size(), 32);
 }
 
+TEST(Graph, PaddingCountsInNothing) {
+  const Graph graph = collate({random_graph(9, 19), random_graph(4, 6)});
+  const Sequential edge{Linear(8, 3), BatchNorm(3), Tanh()}, node{Linear(6, 2), BatchNorm(2)};
+  const Sequential all{GraphBlock(edge, node, Linear(6, 1)), GraphConv(2, 4), BatchNorm(4)};
+  const auto results_with = [](const Sequential& parts) {
+    return [=](const Batch& batch) {
+      Graph input = Graph::from_batch(batch);
+      input.nodes = watch(input.nodes);
+      const Graph output = parts[0].as<GraphBlock>().update(input);
+      const Tensor h = parts[2](relu(parts[1](output.nodes, input.senders, input.receivers)));
+      const Tensor pooled = input.pool_nodes(exp(h), Aggregation::mean);
+      const Tensor labels = zeros({h.size(0)}, DType::int64);
+      const Tensor loss = mse_loss(pooled, ones(pooled.shape())) + cross_entropy(h, labels);
+      std::vector<Tensor> results = grad(loss, parts.parameters());
+      const Tensor force = grad(loss, input.nodes);
+      for (const Tensor& x :
+           {input.nodes + 9, output.edges - 9, output.globals, force, flatten(h)}) {
+        results.insert(results.end(),
+                       {sum(x), mean(x), variance(x, {0}), min(x, {0}), max(x), norm(x)});
+      }
+      results.insert(results.end(), {loss, mean(transpose(h, 0, 1), {1}), logsumexp(h, {0})});
+      for (const auto& [name, buffer] : parts.named_buffers())
+        results.push_back(buffer.value().to(DType::float32));
+      return to_flat(results);
+    };
+  };
+  const Tensor expected = results_with(all.clone())(graph.to_batch());
+  for (const Graph& padded : {graph.padded(), graph.padded().padded()}) {
+    EXPECT_TRUE(near(results_with(all.clone())(padded.to_batch()), expected, 1e-4));
+    EXPECT_TRUE(near(compile(results_with(all.clone()))(padded.to_batch()), expected, 1e-4));
+  }
+}
+
+TEST(Graph, PaddingPassesThroughACompiledFunction) {
+  int traces = 0;
+  const auto raise = compile([&](const Tensor& x) {
+    ++traces;
+    return std::pair(x + 1, mean(x + 1));
+  });
+  for (const std::int64_t nodes : {17, 18}) {
+    const Graph graph = random_graph(nodes, 8);
+    const auto [rows, average] = raise(graph.padded().nodes);
+    EXPECT_TRUE(near(average, mean(graph.nodes + 1), 1e-6));
+    EXPECT_TRUE(near(mean(rows), average, 1e-6));
+  }
+  EXPECT_EQ(traces, 1);
+  EXPECT_TRUE(holds(raise(zeros({20, 2})).second, {1}));
+  EXPECT_TRUE(
+      test::fails([] { BatchNorm(2)(random_graph(1, 0).padded().nodes); }, {"more than one"}));
+}
+
+TEST(Graph, PaddingSurvivesWhatIsShapedLikeIt) {
+  const auto reductions = [](const Batch& batch) {
+    const Graph graph = Graph::from_batch(batch);
+    const Tensor h = exp(graph.nodes), sent = index_select(h, 0, graph.senders);
+    const Tensor ends = broadcast_to(unsqueeze(graph.receivers, 1), sent.shape());
+    const auto opaque = [](const std::vector<Tensor>& in) {
+      return std::vector{reshape(tensor(in[0].to_vector<float>()), in[0].shape())};
+    };
+    return stack({sum(ones_like(h)), mean(scatter_add(zeros(h.shape()), 0, ends, sent)),
+                  mean(host_call(opaque, {h}, {h.type()})[0]),
+                  max(layer_norm(h, {}, {}, 1e-5, 2))});
+  };
+  const Graph graph = random_graph(9, 19);
+  const Tensor expected = reductions(graph.to_batch());
+  EXPECT_TRUE(near(reductions(graph.padded().to_batch()), expected, 1e-5));
+  EXPECT_TRUE(near(compile(reductions)(graph.padded().to_batch()), expected, 1e-5));
+}
+
 TEST(Graph, PaddingHasNoMoreEdgesOnANodeThanTwiceTheMean) {
   const Graph padded = random_graph(255, 2049).padded();
   const Tensor loops = slice(padded.receivers, 0, 2049, padded.receivers.numel());

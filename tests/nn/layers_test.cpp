@@ -239,6 +239,54 @@ TEST_P(EveryLayer, GivesTheSameCompiledAsEager) {
   expect_compiled_as_eager(DType::float32, 1, 1e-4);
 }
 
+// Against float32 on the same rounded numbers. The unit is a tensor's largest entry, since small
+// entries come from the cancelling of large ones.
+TEST_P(EveryLayer, GivesInBfloat16WhatFloat32RoundsTo) {
+  const Module narrow = make(DType::float32);
+  narrow.to(DType::bfloat16);
+  if (narrow.type() == "elementwise") {
+    const Tensors x = inputs(5, DType::bfloat16);
+    EXPECT_TRUE(test::fails([&] { narrow.call(x); }, {"holds bfloat16"}));  // Its loops decide.
+    return;
+  }
+  // Each child rounds its results, in both passes.
+  const std::size_t roundings = 2 + 2 * narrow.named_modules().size();
+  const Module wide = narrow.clone();
+  wide.to(DType::float32);
+  Tensors x = inputs(5, DType::float32), wide_x = x;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    if (is_floating(x[i].dtype())) wide_x[i] = (x[i] = x[i].to(DType::bfloat16)).to(DType::float32);
+  }
+  const auto both_passes = [](const Module& module) -> TensorFunction {
+    return [module](const Tensors& given) {
+      const Recording pass = module.record(given);
+      Tensors results = pass.outputs;
+      Tensors pull;
+      for (const Tensor& y : pass.outputs)
+        pull.push_back((mod(reshape(arange(y.numel()), y.shape()), 7) - 2).to(y.dtype()));
+      const Gradients gradients = pass.backward(pull);
+      for (const Tensors& list : {gradients.inputs, gradients.parameters})
+        std::ranges::copy_if(list, std::back_inserter(results), &Tensor::defined);
+      for (const auto& [name, buffer] : module.named_buffers()) results.push_back(buffer);
+      return results;
+    };
+  };
+  for (const bool training : {false, true}) {
+    narrow.train(training);
+    wide.train(training);
+    const Tensors expected = seeded(both_passes(wide.clone()), wide_x);
+    for (const Tensors& actual : {seeded(both_passes(narrow.clone()), x),
+                                  seeded(compile(both_passes(narrow.clone())), x)}) {
+      for (std::size_t i = 0; i < expected.size(); ++i) {
+        if (!is_floating(expected[i].dtype())) continue;
+        ASSERT_EQ(actual[i].dtype(), DType::bfloat16) << i;
+        const double error = max(abs(actual[i].to(DType::float32) - expected[i])).item<double>();
+        EXPECT_LE(error, roundings * 0x1p-8 * max(abs(expected[i])).item<double>()) << i;
+      }
+    }
+  }
+}
+
 TEST_P(EveryLayer, TakesAnEmptyBatch) { expect_compiled_as_eager(DType::float64, 0, 1e-9); }
 
 TEST_P(EveryLayer, ComesBackFromItsConfigAndState) {

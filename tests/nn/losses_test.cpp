@@ -181,5 +181,12 @@ TEST(Loss, RefusesWhatDoesNotFit) {
   EXPECT_TRUE(fails([&] { compile(loss)(tensor({0, -1, 1, 2})); }, {"-1", "3"}));
 }
 
+TEST(Losses, SumAndCountBfloat16InFloat32) {
+  const Tensor x = ones({1001}, DType::bfloat16);
+  const nn::LossTerm term = nn::Loss::mse().term(x, 3 * x, {.mask = arange(1001) < 999});
+  EXPECT_TRUE(test::holds(stack({term.sum, term.count}), {3996, 999}));
+  EXPECT_TRUE(test::near(mse_loss(x, 3 * x), scalar(4, DType::bfloat16)));
+}
+
 }  // namespace
 }  // namespace glia::nn

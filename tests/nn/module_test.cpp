@@ -243,6 +243,19 @@ TEST(Module, AnErrorNamesThePathOfTheModuleThatFailed) {
   EXPECT_TRUE(fails([] { Split({1, 1})(ones({1, 2})); }, {"2 outputs", "call()"}));
 }
 
+TEST(Module, AnErrorOfAUsersClassKeepsItsClass) {
+  struct Diverged : Error {
+    using Error::Error;
+  };
+  const Lambda failing([](const Tensor&) -> Tensor { throw Diverged("too large"); });
+  const Sequential model{ReLU(), Recompute{failing}};
+  EXPECT_THROW(model(ones({1})), Diverged);
+  EXPECT_THROW(model.build({{{1}}}, Mode::training), Diverged);
+  register_module({"test_failing", {}, [](const Blueprint&) -> Module { throw Diverged("no"); }});
+  EXPECT_THROW(make_module({{"type", "sequential"}, {"layers", Config::list({"test_failing"})}}),
+               Diverged);
+}
+
 TEST(Module, BackwardGivesTheGradientOfEveryInputAndParameter) {
   const Sequential model{Parallel{Embedding(3, 1), Identity()},
                          BinaryArithmetic(Arithmetic::multiply)};
@@ -276,6 +289,45 @@ TEST(Module, BackwardStopsAtItsInputs) {
 TEST(Module, ARecordingKeepsItsDropoutMask) {
   const Recording pass = Dropout(0.5).record({ones({64})});
   EXPECT_TRUE(near(pass.backward({ones({64})}).inputs[0], pass.outputs[0]));
+}
+
+TEST(Module, BackwardBelongsToTheForwardPassOnItsInputs) {
+  const BatchNorm norm(8);
+  const Generator own(5);
+  const Sequential model{norm, Dropout(0.5),
+                         Lambda([&](const Tensor& x) { return x * own.uniform({8}); })};
+  const Tensors a{randn({4, 8})}, b{randn({4, 8})}, pull{ones({4, 8})};
+  const Build build = model.build({a[0].type()}, Mode::training);
+  const Build eager{[&](const Tensors& x) { return model.call(x); },
+                    [&](const Tensors& x, const Tensors& g) { return model.backward(x, g); }};
+  const auto batches = [&] { return norm.num_batches_tracked.value().item<int>(); };
+  for (const Build& passes : {build, eager}) {
+    const int before = batches();
+    const Tensor from_a = passes.forward(a)[0], from_b = passes.forward(b)[0];
+    const Tensor mean = norm.running_mean, stream = default_generator().state();
+    // With a gain of 1 and no bias, the gain's gradient is the sum of the outputs.
+    EXPECT_TRUE(near(passes.backward(a, pull).parameters[0], sum(from_a, {0}), 1e-5));
+    EXPECT_TRUE(near(passes.backward(b, pull).parameters[0], sum(from_b, {0}), 1e-5));
+    EXPECT_TRUE(near(passes.backward(b, pull).parameters[0], sum(from_b, {0}), 1e-5));
+    EXPECT_EQ(batches(), before + 2);
+    EXPECT_TRUE(near(norm.running_mean, mean));
+    EXPECT_TRUE(near(default_generator().state(), stream));
+
+    norm.weight.assign(ones({8}));
+    passes.backward(b, pull);
+    passes.backward(b, pull);
+    EXPECT_EQ(batches(), before + 4);
+  }
+  const Tensor output = build.forward({a[0] + 0})[0];
+  EXPECT_TRUE(near(build.backward({a[0] + 0}, pull).parameters[0], sum(output, {0}), 1e-5));
+  const auto both = compile([&](const Tensors& x) {
+    const Tensor y = build.forward(x)[0];
+    return sum(y, {0}) - build.backward(x, pull).parameters[0];
+  });
+  EXPECT_TRUE(near(both(a), zeros({8}), 1e-5));
+  build.forward(a);
+  norm.weight.assign(2 * norm.weight);
+  EXPECT_TRUE(fails([&] { build.backward(a, pull); }, {"changed since the forward pass"}));
 }
 
 TEST(Module, CountsMemoryAndAnInferenceBuildHoldsNoGradients) {
@@ -350,7 +402,7 @@ TEST(Residual, ScalesBothPasses) {
 TEST(Containers, FanOutAndJoin) {
   Sequential model{Split({1, 1}), Parallel{Lambda(square), Branches{Identity(), ReLU()}}};
   const Tensor x = tensor({3.f, -2.f}, {1, 2});
-  const Sequential unjoined = model;
+  const Sequential unjoined = model.clone();
   model.add(Concat());
   EXPECT_TRUE(holds(model(x), {9, -2, 0}));
   EXPECT_TRUE(holds(Sequential{unjoined, Sum()}(x), {7}));
@@ -388,6 +440,31 @@ TEST(BatchNorm, TracksStatisticsInTrainingOnly) {
   EXPECT_TRUE(holds(norm.running_mean, {1}));
   EXPECT_TRUE(holds(norm.running_var, {1.5}));
   EXPECT_TRUE(holds(norm.num_batches_tracked, {1}));
+}
+
+TEST(BatchNorm, UsesAndKeepsItsStatisticsWhileFrozen) {
+  const Tensor x = tensor({1.f, 3.f}, {2, 1});
+  for (const bool affine : {true, false}) {
+    const BatchNorm norm(1, {.eps = 0, .affine = affine});
+    const Sequential model{Sequential({norm}).named("body"), ScaleShift(1)};
+    const auto run = compile([&](const Tensor& input) { return model(input); });
+    model.freeze("body.*");
+    EXPECT_TRUE(norm.frozen() && norm.training() && model.clone().child("body.0").frozen());
+    EXPECT_TRUE(holds(model(x), {1, 3}, 1e-6));
+    EXPECT_TRUE(holds(run(x), {1, 3}, 1e-6));
+    EXPECT_TRUE(holds(model(ones({1, 1})), {1}, 1e-6));
+    EXPECT_TRUE(holds(norm.num_batches_tracked, {0}));
+    model.unfreeze();
+    EXPECT_TRUE(holds(run(x), {-1, 1}, 1e-6));
+    EXPECT_TRUE(holds(norm.num_batches_tracked, {1}));
+  }
+}
+
+TEST(Norms, RefuseTheStatisticsOfOneValue) {
+  const BatchNorm untracked(2, {.track_running_stats = false});
+  untracked.eval();
+  EXPECT_TRUE(fails([&] { untracked(ones({1, 2})); }, {"more than one value"}));
+  EXPECT_TRUE(fails([] { InstanceNorm(2)(ones({3, 2, 1})); }, {"more than one point"}));
 }
 
 TEST(Softmax, ScalesDifferencesSoThatNothingOverflowsOrCancels) {

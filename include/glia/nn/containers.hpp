@@ -13,13 +13,13 @@ namespace glia::nn {
 /// below differ only in how values flow through the list.
 class Container : public Layer<Container> {
  public:
-  /// Copies made before this call keep the shorter list.
+  /// Also for all copies of this container.
   void add(const Module& layer);
-  std::size_t size() const { return layers_.size(); }
+  std::size_t size() const { return list().size(); }
   /// A negative position counts from the end.
   const Module& operator[](std::int64_t position) const;
-  auto begin() const { return layers_.begin(); }
-  auto end() const { return layers_.end(); }
+  auto begin() const { return list().begin(); }
+  auto end() const { return list().end(); }
 
  protected:
   using Flow = std::function<std::vector<Tensor>(const Container&, const std::vector<Tensor>&)>;
@@ -31,6 +31,8 @@ class Container : public Layer<Container> {
   void describe(Config& config) const override;
 
  private:
+  const std::vector<Module>& list() const;
+
   std::vector<Module> layers_;
   Flow flow_;
 };

@@ -29,6 +29,8 @@ struct Graph {
   /// Set by `collate`: the graph of each node, and the number of nodes in each graph.
   Tensor node_graph = {};
   Tensor node_counts = {};
+  /// Set by `padded`: a bool for each graph.
+  Tensor is_padding = {};
 
   std::int64_t graph_count() const;
   /// From a row per node, or per edge, to a row per graph.
@@ -36,7 +38,9 @@ struct Graph {
   Tensor pool_edges(const Tensor& values, Aggregation aggregation = Aggregation::sum) const;
 
   /// This and one more graph, of zeros and self-loops, that rounds the counts of nodes and edges up
-  /// to one of four in each doubling. Graphs of all sizes then share a few compiled plans.
+  /// to one of four in each doubling. Graphs of all sizes then share a few compiled plans. The
+  /// added rows count in no batch norm, loss or reduction over rows, whatever is computed from
+  /// them.
   Graph padded() const;
 
   /// The defined tensors under the names above, to pass to a compiled function, and back.

@@ -56,7 +56,8 @@ namespace nn {
 
 /// A loss before its division, so that parts of a batch can be added up first.
 struct LossTerm {
-  /// Both have rank 0. For `Reduction::sum` the count is undefined.
+  /// Both have rank 0, and are float32 for a loss in bfloat16. For `Reduction::sum` the count is
+  /// undefined.
   Tensor sum;
   Tensor count = {};
 

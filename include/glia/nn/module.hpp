@@ -7,6 +7,7 @@
 #include <glia/signature.hpp>
 #include <glia/tensor_map.hpp>
 
+#include <atomic>
 #include <concepts>
 #include <functional>
 #include <iosfwd>
@@ -102,7 +103,8 @@ enum class Mode : std::uint8_t { inference, training };
 struct Build {
   /// The compiled form of `Module::call`.
   std::function<std::vector<Tensor>(const std::vector<Tensor>& inputs)> forward;
-  /// The compiled form of `Module::backward`; empty in a build for inference.
+  /// The compiled form of `Module::backward`; empty in a build for inference. It throws if the
+  /// weights have changed since `forward` ran on these inputs.
   std::function<Gradients(const std::vector<Tensor>& inputs,
                           const std::vector<Tensor>& output_gradients)>
       backward;
@@ -150,7 +152,7 @@ class Deferred {
   bool is_outermost_;
 };
 
-/// A layer or a whole model. Copies share weights, mode and context, and a `Module` can hold a copy
+/// A layer or a whole model. Copies share members, mode and context, and a `Module` can hold a copy
 /// of a module of any class. Derive a class of your own from `Layer`.
 class Module {
  public:
@@ -194,6 +196,8 @@ class Module {
   std::shared_ptr<const Signature> signature() const;
   /// Not part of the API.
   detail::SignatureSlot* signature_slot() const { return signature_.get(); }
+  struct Shared;
+  struct Walk;
 
   /// Runs a module that has one output.
   template <std::convertible_to<Tensor>... More>
@@ -204,7 +208,7 @@ class Module {
   std::vector<Tensor> call(const std::vector<Tensor>& inputs) const;
   /// The pass starts at the inputs: gradients do not follow any history that they have.
   Recording record(const std::vector<Tensor>& inputs) const;
-  /// Runs the module forward and then backward.
+  /// The gradients of the latest call with these inputs and weights, or else of a new one.
   Gradients backward(const std::vector<Tensor>& inputs,
                      const std::vector<Tensor>& output_gradients) const;
 
@@ -231,14 +235,16 @@ class Module {
   void load_state(const State& state) const;
   /// Draws the weights that `Deferred` left out. They are the ones that it would have got without.
   void materialize() const;
-  /// Makes the cell at `path` the same as the one at `source`, in this handle and later copies.
+  /// Makes the cell at `path` the same as the one at `source`.
   void tie(std::string_view path, std::string_view source);
   /// A copy that shares nothing with this one. Ties within it are kept.
   [[nodiscard]] Module clone() const;
 
-  /// For the parameters whose path matches, where `*` stands for any text. None is an error.
+  /// For the cells whose path matches, where `*` stands for any text. None is an error.
   void freeze(std::string_view pattern = "*") const;
   void unfreeze(std::string_view pattern = "*") const;
+  /// Whether all its own parameters are frozen, or, if it has none, its buffers.
+  bool frozen() const;
 
   /// A new module is in training mode.
   bool training() const;
@@ -269,7 +275,7 @@ class Module {
   /// five may call that of the class that it extends.
   virtual Tensor forward(const Tensor& input) const;
   virtual std::vector<Tensor> forward_many(const std::vector<Tensor>& inputs) const;
-  /// Lists every data member that is a parameter, a buffer or a child.
+  /// Lists every data member that is a parameter, a buffer or a child. Using another is an error.
   virtual void members(Members& /*members*/) {}
   /// Adds to the constructor's config what it does not hold, such as children added later.
   virtual void describe(Config& /*config*/) const {}
@@ -291,8 +297,6 @@ class Module {
   friend class LayerBase;
   template <class Derived, class Base>
   friend class Layer;
-  struct Shared;
-  struct Walk;
 
   /// What the classes down to the most derived one have done to `forward` and `forward_many`.
   struct ForwardOverrides {
@@ -306,6 +310,7 @@ class Module {
   /// A copy of the most derived object, or the one that this handle holds.
   virtual std::shared_ptr<Module> body() const { return body_; }
   virtual ForwardOverrides forward_overrides() const { return {}; }
+  virtual std::size_t object_size() const { return sizeof(Module); }
   const Module& self() const { return body_ ? *body_ : *this; }
   Tensor only_output(std::vector<Tensor> outputs) const;
   void unshare();
@@ -315,12 +320,17 @@ class Module {
   std::shared_ptr<Module> body_;
   std::string name_;
   std::shared_ptr<detail::SignatureSlot> signature_;
+  /// Whether a compiled function has used this very handle.
+  mutable std::atomic<bool> was_traced_ = false;
 };
 
 std::ostream& operator<<(std::ostream& out, const Module& module);
 
 /// The part of `Layer` that does not depend on the derived class.
 class LayerBase : public Module {
+ public:
+  ~LayerBase() override;
+
  protected:
   /// The config is the type's name, or a table of "type" and the options.
   explicit LayerBase(Config config) : Module(std::move(config)) {}
@@ -330,6 +340,8 @@ class LayerBase : public Module {
 
   /// Throws if copying this object as a `named` would cut off a class that derives from it.
   void require_class(const std::type_info& named) const;
+  /// If this is a child of a module, calls `assign` on the same child of that module's copies.
+  void assign_twins(const Module& other, const std::function<void(Module&)>& assign) const;
 };
 
 /// The base of every module class. To extend another such class, give it as `Base`.
@@ -346,6 +358,20 @@ class LayerBase : public Module {
 template <class Derived, class Base = LayerBase>
 class Layer : public Base {
  public:
+  Layer() = default;
+  Layer(const Layer&) = default;
+  ~Layer() override = default;
+  Layer& operator=(const Layer& other) {
+    if (this == &other) return *this;
+    if (typeid(*this) == typeid(Derived)) {
+      this->assign_twins(other, [&](Module& twin) {
+        static_cast<Derived&>(twin) = static_cast<const Derived&>(other);
+      });
+    }
+    Base::operator=(other);
+    return *this;
+  }
+
   [[nodiscard]] Derived clone() const {
     Derived copy = whole();
     static_cast<Module&>(copy).unshare();
@@ -372,6 +398,7 @@ class Layer : public Base {
     return {base.classes + 1, base.has_many || !keeps_many, keeps_many};
   }
 
+  std::size_t object_size() const override { return sizeof(Derived); }
   const Derived& whole() const {
     this->require_class(typeid(Derived));
     return static_cast<const Derived&>(*this);

@@ -54,7 +54,8 @@ struct RMSNorm : Layer<RMSNorm, Norm> {
 
 // These take [batch, channels, space...], with any number of axes of space.
 
-/// Per channel, over the batch and space. Evaluation uses the running statistics.
+/// Per channel, over the batch and space. In evaluation mode, and while it is frozen, it uses
+/// the running statistics and leaves them as they are.
 struct BatchNorm : Layer<BatchNorm, Norm> {
   explicit BatchNorm(std::int64_t num_features, const NormOptions& options = {});
 
