@@ -1,10 +1,12 @@
 #include <glia/compile.hpp>
 #include <glia/ops.hpp>
 
+#include "autodiff/joint.hpp"
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "optim/line_search.hpp"
 #include "optim/method.hpp"
+#include "optim/options.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -73,19 +75,13 @@ Config config_of(const LBFGSOptions& o) {
       .set("strong_wolfe", o.strong_wolfe);
 }
 
-class LimitedMemory : public Method {
+class LimitedMemory final : public Method {
  public:
-  LimitedMemory(const std::vector<Parameter>& all, const LBFGSOptions& options)
-      : Method(config_of(options), all, {options.lr}), options_(options) {
-    if (options_.max_eval == 0) options_.max_eval = options.max_iter + options.max_iter / 4;
-    const Tensor none = zeros_like(position());
-    iterations_ = add_cell("n_iter", scalar(0, DType::int64));
-    last_move_ = add_cell("last_move", none);
-    last_gradient_ = add_cell("last_gradient", none);
-    for (Integer i = 0; i < options.history_size; ++i) {
-      moves_.push_back(add_cell(fmt::format("move.{}", i), none));
-      changes_.push_back(add_cell(fmt::format("gradient_change.{}", i), none));
+  LimitedMemory(const std::vector<Parameter>& all, const Config& options) : Method("lbfgs", all) {
+    if (std::ranges::count(all, DType::bfloat16, &Parameter::dtype) > 0) {
+      refuse("bfloat16 weights are too coarse for it; convert the model to float32");
     }
+    configure({{options}, Shape::filled(all.size(), 0)});
   }
 
   bool needs_objective() const override { return true; }
@@ -97,7 +93,7 @@ class LimitedMemory : public Method {
   Tensor descend(const Objective& objective) override {
     if (is_tracing()) refuse("its step cannot be compiled; compile the objective instead");
     const Tensor start = position();
-    const auto [loss, gradients] = evaluate(objective);
+    const auto [loss, gradients] = evaluate_alike(objective);
     try {
       iterate(objective, start, {0, loss.item<double>(), 0, flat_gradient(gradients)});
     } catch (...) {
@@ -108,6 +104,34 @@ class LimitedMemory : public Method {
   }
 
  private:
+  std::vector<Config> build(const Setup& setup) override {
+    if (setup.options.size() > 1) refuse("it takes no groups");
+    options_ = filled(LBFGSOptions(), setup.options[0]);
+    const Config config = config_of(options_);
+    if (options_.max_eval == 0) options_.max_eval = options_.max_iter + options_.max_iter / 4;
+    const Tensor none = zeros_like(position());
+    iterations_ = add_cell("n_iter", scalar(0, DType::int64));
+    last_move_ = add_cell("last_move", none);
+    last_gradient_ = add_cell("last_gradient", none);
+    moves_.clear();
+    changes_.clear();
+    for (Integer i = 0; i < options_.history_size; ++i) {
+      moves_.push_back(add_cell(fmt::format("move.{}", i), none));
+      changes_.push_back(add_cell(fmt::format("gradient_change.{}", i), none));
+    }
+    return {config};
+  }
+
+  /// The search branches on the loss, so ranks with other losses would go other ways.
+  std::pair<Tensor, std::vector<Tensor>> evaluate_alike(const Objective& objective) const {
+    auto result = evaluate(objective);
+    result.first = ir::requiring_alike(
+        result.first,
+        "lbfgs: the ranks' objectives give different losses, as a plain `mean` of each one's "
+        "samples does; return a loss such as `mse_loss`, or pass the mean to `minimize`");
+    return result;
+  }
+
   Tensor position() const { return to_flat({parameters().begin(), parameters().end()}); }
 
   Tensor flat_gradient(std::vector<Tensor> gradients) const {
@@ -152,7 +176,7 @@ class LimitedMemory : public Method {
       const auto probe = [&](double distance) {
         move_to(here + distance * direction);
         ++evaluations;
-        const auto [loss, gradients] = evaluate(objective);
+        const auto [loss, gradients] = evaluate_alike(objective);
         const Tensor gradient = flat_gradient(gradients);
         return Probe{distance, loss.item<double>(), dot(gradient, direction), gradient};
       };
@@ -196,6 +220,6 @@ class LimitedMemory : public Method {
 }  // namespace
 
 LBFGS::LBFGS(const std::vector<Parameter>& parameters, const LBFGSOptions& options)
-    : Optimizer(std::make_shared<LimitedMemory>(parameters, options)) {}
+    : Optimizer(std::make_shared<LimitedMemory>(parameters, config_of(options))) {}
 
 }  // namespace glia::optim

@@ -106,6 +106,92 @@ TEST(EveryOptimizer, LeavesFrozenParametersAlone) {
   }
 }
 
+TEST(EveryOptimizer, TakesAParameterThatJoinsLateAsANewOne) {
+  for (const Config& config : first_order_configs()) {
+    const Problem late, fresh;
+    const Optimizer old = make_optimizer(config, late.parameters);
+    const auto step = compile([&] { old.step(grad(late.loss(), late.parameters)); });
+    late.parameters[0].set_trainable(false);
+    for (int i = 0; i < 5; ++i) step();
+    late.parameters[0].set_trainable(true);
+    late.parameters[1].set_trainable(false);
+    for (int i = 0; i < 3; ++i) step();
+
+    fresh.parameters[1].assign(late.parameters[1]);
+    fresh.parameters[1].set_trainable(false);
+    fresh.descend(make_optimizer(config, fresh.parameters), 3);
+    EXPECT_TRUE(near(late.weights(), fresh.weights(), 1e-12)) << config;
+  }
+}
+
+TEST(AdamW, LeavesAnUnusedParameterAloneButDecaysOneWithAZeroGradient) {
+  const Parameter unused(ones({3})), idle(ones({3}));
+  const std::vector<Parameter> both{unused, idle};
+  const AdamW adamw(both, {.lr = 0.5, .weight_decay = 1});
+  const GradientAccumulator accumulator(both);
+  const auto gradients = [&] { return grad(sum(0 * idle), both); };
+  const auto apply = [&](const Tensors& g) { adamw.step(g); };
+  const std::vector<std::function<void()>> ways{[&] { apply(gradients()); },
+                                                [&] { apply(compile(gradients)()); },
+                                                [&] { compile(apply)(gradients()); },
+                                                [&] { apply(clip_grad_norm(gradients(), 1)); },
+                                                [&] {
+                                                  const Tensors a = gradients(), b = gradients();
+                                                  apply({detach(2 * a[0] + b[0]) / 3, a[1]});
+                                                },
+                                                [&] {
+                                                  accumulator.add(gradients());
+                                                  apply(accumulator.take());
+                                                }};
+  for (std::size_t way = 0; way < 2 * ways.size(); ++way) {
+    idle.assign(ones({3}));
+    way < ways.size() ? ways[way]() : compile(ways[way - ways.size()])();
+    EXPECT_TRUE(holds(unused, {1, 1, 1})) << way;
+    EXPECT_TRUE(holds(idle, {0.5, 0.5, 0.5})) << way;
+  }
+  EXPECT_TRUE(holds(adamw.cell("skipped"), {12, 0}));
+}
+
+TEST(SGD, UsesWhatWasAddedToOrWrittenIntoAnUnusedGradient) {
+  const Parameter unused(zeros({1})), used(ones({1}));
+  const SGD sgd({unused, used}, {.lr = 1});
+  const auto gradients = [&] { return grad(sum(used), sgd.parameters()); };
+  Tensors added = gradients(), written = gradients();
+  added[0] += 2;
+  sgd.step(added);
+  written[0] = detach(written[0]) * 1;
+  *written[0].write<float>().data() = 3;
+  sgd.step(written);
+  EXPECT_TRUE(holds(unused, {-5}));
+}
+
+TEST(EveryOptimizer, MovesBFloat16WeightsAsItMovesFloat32Ones) {
+  // Each step is far below the spacing of bfloat16 near 1.
+  const Tensor gradient = (1 + arange(19, DType::float32) / 16).to(DType::bfloat16);
+  for (const Config& given : first_order_configs()) {
+    Config config = given.keys().empty() ? Config{{"type", given}} : given;
+    config.set("lr", given.type() == "rmsprop" ? 1e-4 : 5e-4);
+    const Parameter wide(ones({19}));
+    const Optimizer exact = make_optimizer(config, {wide});
+    for (int i = 0; i < 40; ++i) exact.step({gradient.to(DType::float32)});
+    for (const bool is_compiled : {false, true}) {
+      const Parameter narrow(ones({19}, DType::bfloat16));
+      const Optimizer optimizer = make_optimizer(config, {narrow});
+      std::function<void()> step = [&] { optimizer.step({gradient}); };
+      if (is_compiled) step = compile(step);
+      for (int i = 0; i < 40; ++i) step();
+      EXPECT_TRUE(near(optimizer.cell("0.master"), wide, 1e-6)) << config;
+      EXPECT_TRUE(near(narrow, optimizer.cell("0.master").value().to(DType::bfloat16))) << config;
+      EXPECT_LT(max(narrow).item<double>(), 1) << config;
+
+      narrow.assign(full_like(narrow, 64));
+      step();
+      EXPECT_TRUE(near(narrow, full_like(narrow, 64))) << "assigned weights overrule the master";
+    }
+  }
+  EXPECT_TRUE(fails([] { LBFGS({Parameter(ones({2}, DType::bfloat16))}); }, {"to float32"}));
+}
+
 TEST(Adam, FirstMovesEachWeightByTheRate) {
   const Parameter weight(zeros({4}));
   Adam({weight}, {.lr = 0.25}).step({tensor({1e-2f, -3.f, 1e6f, 0.f})});
@@ -146,6 +232,35 @@ TEST(Optimizer, ACompiledStepSeesANewRateScheduleAndState) {
   EXPECT_EQ(next_move(), 108);
 }
 
+TEST(Optimizer, ANewRateReachesTheGroupsThatInheritIt) {
+  const Parameter a(zeros({})), b(zeros({})), c(zeros({}));
+  const SGD sgd({a, b, c}, {.lr = 1}, {{{b}, {.weight_decay = 1}}, {{c}, {.lr = 1}}});
+  const auto rates = [&] { return std::vector{sgd.lr(0), sgd.lr(1), sgd.lr(2)}; };
+  sgd.set_lr(4);
+  EXPECT_EQ(rates(), (std::vector{4.0, 4.0, 1.0}));
+  sgd.set_lr(2, 1);
+  sgd.set_lr(8);
+  EXPECT_EQ(rates(), (std::vector{8.0, 2.0, 1.0}));
+  sgd.set_schedule(Schedule::warmup(2));
+  sgd.scale_lr(0.5);
+  EXPECT_EQ(rates(), (std::vector{2.0, 0.5, 0.25}));
+}
+
+TEST(Optimizer, RefusesToStepUnderACosineThatHadEndedWhenItWasSet) {
+  const Parameter weight(zeros({}));
+  const SGD sgd({weight}, {.lr = 1});
+  const auto step = compile([&] { sgd.step({ones({})}); });
+  for (int i = 0; i < 3; ++i) {
+    sgd.set_schedule(Schedule::cosine(1));
+    step();
+  }
+  sgd.set_schedule(Schedule::cosine(3));
+  EXPECT_TRUE(fails([&] { step(); }, {"had ended", "starting_at"}));
+  sgd.set_schedule(Schedule::cosine(3).starting_at(sgd.step_count()));
+  step();
+  EXPECT_TRUE(holds(weight, {-2}));
+}
+
 TEST(Optimizer, GroupsHaveOptionsOfTheirOwnAndMayMixDtypes) {
   const Parameter a(ones({1}));
   const Parameter b(ones({1}, DType::float64));
@@ -161,6 +276,21 @@ TEST(Optimizer, GroupsHaveOptionsOfTheirOwnAndMayMixDtypes) {
   EXPECT_TRUE(fails([&] { sgd.lr(2); }, {"no group 2"}));
   EXPECT_TRUE(fails([&] { SGD({a}, {}, {{{c}, {}}}); }, {"group 1", "not the optimizer's"}));
   EXPECT_TRUE(fails([&] { SGD({a}, {}, {{{a}, {}}, {{a}, {}}}); }, {"in a group already"}));
+}
+
+TEST(Optimizer, GroupsInheritWhatTheyLeaveOut) {
+  const Parameter a(ones({1})), b(ones({1})), c(ones({1})), d(ones({1}));
+  AdamWOptions no_decay;
+  no_decay.weight_decay = 0;
+  const AdamW adamw({a, b, c, d}, {.lr = 0.25, .weight_decay = 2},
+                    {{{b}, {.weight_decay = 0}}, {{c}, no_decay}, {{d}, {.lr = 1e-3}}});
+  adamw.step(Tensors(4, ones({1})));
+  EXPECT_TRUE(holds(to_flat({a, b, c, d}), {0.25, 0.75, 0.75, 0.997}, 1e-6));
+
+  const Adam adam({a, b}, {.betas = {0.5, 0.75}}, {{{b}, {.betas = {.second = 0.25}}}});
+  adam.step(Tensors(2, ones({1})));
+  EXPECT_TRUE(holds(adam.cell("1.exp_avg"), {0.5}));
+  EXPECT_TRUE(holds(adam.cell("1.exp_avg_sq"), {0.75}));
 }
 
 TEST(Optimizer, RefusesGradientsAndStateThatDoNotFitAndChangesNothing) {
@@ -247,6 +377,24 @@ TEST(Gradients, AreClippedTogetherAndOnlyAboveTheNorm) {
   EXPECT_TRUE(near(clip_grad_norm(gradients, 6)[1], gradients[1]));
   EXPECT_TRUE(holds(clip_grad_norm({zeros({1})}, 1)[0], {0}));
   EXPECT_TRUE(fails([&] { (void)clip_grad_norm(gradients, 0); }, {"'max_norm' must be above 0"}));
+}
+
+TEST(Gradients, OfBFloat16AreSummedInFloat32) {
+  const Parameter weight(ones({2}, DType::bfloat16));
+  const GradientAccumulator accumulator({weight});
+  for (int i = 0; i < 600; ++i) accumulator.add({ones_like(weight)});
+  EXPECT_TRUE(near(accumulator.take()[0], ones_like(weight)));
+}
+
+TEST(Optimizer, ACompiledStepFollowsWhenAnotherIsAssigned) {
+  const Parameter weight(scalar(1));
+  Optimizer optimizer = SGD({weight}, {.lr = 0.5});
+  const auto step = compile([&] { optimizer.step({scalar(1)}); });
+  step();
+  optimizer = SGD({weight}, {.lr = 0.125});
+  step();
+  EXPECT_TRUE(holds(weight, {0.375}));
+  EXPECT_EQ(optimizer.step_count(), 1);
 }
 
 TEST(Gradients, AccumulateOverUnequalBatchesToThoseOfTheWhole) {

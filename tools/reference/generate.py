@@ -5,6 +5,7 @@ from pathlib import Path
 import layers
 import losses
 import operators
+import setups
 import spatial
 import torch
 import training
@@ -18,7 +19,7 @@ DATA = Path(__file__).resolve().parents[2] / "tests" / "reference" / "data"
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
-    for topic in (operators, spatial, losses, layers, training):
+    for topic in (operators, spatial, losses, layers, training, setups):
         record = Recorder()
         with sdpa_kernel(SDPBackend.MATH):  # The only one that has second derivatives.
             topic.record_all(record)

@@ -24,12 +24,22 @@ class GradientAccumulator {
 
   /// For batches of unequal size, give each its size as its weight.
   void add(const std::vector<Tensor>& gradients, const Operand& weight = 1) const;
-  /// The weighted mean of what was added since the last call, or zeros.
+  /// The weighted mean of what was added since the last call, or zeros. A parameter counts as
+  /// unused if no batch used it.
   std::vector<Tensor> take() const;
 
  private:
-  std::vector<Buffer> sums_;
+  struct Sum {
+    TensorType type;
+    Buffer total;
+    Flag is_used;
+  };
+
+  std::vector<Sum> sums_;
   Buffer total_weight_;
+  /// By parameter. They are counted only if it takes a replay to tell which are used.
+  Buffer uses_;
+  Flag has_counted_uses_;
 };
 
 }  // namespace glia::optim

@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -35,7 +36,8 @@ class Optimizer {
   const Config& config() const;
   const std::vector<Parameter>& parameters() const;
 
-  /// Takes a gradient for each of `parameters()`. Frozen parameters stay as they are.
+  /// Takes a gradient for each of `parameters()`. A parameter that is frozen, or that `grad` found
+  /// unused, stays as it is, and so does its state.
   void step(const std::vector<Tensor>& gradients) const;
   /// Evaluates the objective as often as the method needs, and returns the first loss.
   Tensor step(const Objective& objective) const;
@@ -48,11 +50,18 @@ class Optimizer {
   /// The rate of the next step, after the schedule. Group 0 holds the parameters that are in none
   /// of the constructor's groups, which count from 1.
   double lr(std::size_t group = 0) const;
-  /// Sets the base rate, before the schedule.
-  void set_lr(double lr, std::size_t group = 0) const;
-  void set_schedule(const Schedule& schedule) const;
+  /// Sets the base rate, before the schedule, of group 0 and of the groups that inherit it.
+  void set_lr(double lr) const;
+  /// The same for one group alone.
+  void set_lr(double lr, std::size_t group) const;
+  /// Multiplies the base rate of every group.
+  void scale_lr(double factor) const;
+  std::optional<Schedule> schedule() const;
+  /// Its time is `step_count()`. If a new cosine has ended by then, `step` throws.
+  void set_schedule(const std::optional<Schedule>& schedule) const;
 
-  /// "step", "lr", "lr.1" for group 1, and each parameter's by its position: "0.exp_avg".
+  /// "step", "lr", "lr.1" for group 1, "skipped" for the steps that each parameter sat out, and
+  /// each parameter's own by its position: "0.exp_avg".
   TensorMap state() const;
   /// If any name is missing, extra or misshapen, it throws an `InputError` and changes nothing.
   void load_state(const TensorMap& state) const;
@@ -64,14 +73,41 @@ class Optimizer {
   void shard(const dist::Communicator& ranks) const;
 
  protected:
-  explicit Optimizer(std::shared_ptr<Method> method) : method_(std::move(method)) {}
+  explicit Optimizer(std::shared_ptr<Method> method);
 
  private:
   friend class Method;
   std::shared_ptr<Method> method_;
+  /// A handle of its own, so that compiled steps follow when another optimizer is assigned to this.
+  Buffer steps_;
 };
 
-/// Some of an optimizer's parameters, with options of their own in place of the optimizer's.
+/// A number or a switch that knows whether it was given, or still has its default.
+template <class T>
+class Option {
+ public:
+  constexpr Option(T value) : value_(value) {}
+  static constexpr Option by_default(T value) {
+    Option option(value);
+    option.is_given_ = false;
+    return option;
+  }
+
+  constexpr bool is_given() const { return is_given_; }
+  constexpr operator T() const { return value_; }
+  constexpr Option& operator+=(T term) { return *this = value_ + term; }
+  constexpr Option& operator-=(T term) { return *this = value_ - term; }
+  constexpr Option& operator*=(T factor) { return *this = value_ * factor; }
+  constexpr Option& operator/=(T divisor) { return *this = value_ / divisor; }
+
+ private:
+  T value_;
+  bool is_given_ = true;
+};
+using Number = Option<double>;
+using Switch = Option<bool>;
+
+/// Some of an optimizer's parameters, with options of their own. They inherit those left out.
 template <class Options>
 struct Group {
   std::vector<Parameter> parameters;
@@ -79,11 +115,11 @@ struct Group {
 };
 
 struct SGDOptions {
-  double lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
+  Number lr = Number::by_default(1e-3);
+  Number momentum = Number::by_default(0);
+  Number dampening = Number::by_default(0);
+  Number weight_decay = Number::by_default(0);
+  Switch nesterov = Switch::by_default(false);
 };
 
 struct SGD : Optimizer {
@@ -92,16 +128,16 @@ struct SGD : Optimizer {
 };
 
 struct Betas {
-  double first = 0.9;
-  double second = 0.999;
+  Number first = Number::by_default(0.9);
+  Number second = Number::by_default(0.999);
 };
 
 struct AdamOptions {
-  double lr = 1e-3;
+  Number lr = Number::by_default(1e-3);
   Betas betas = {};
-  double eps = 1e-8;
+  Number eps = Number::by_default(1e-8);
   /// Added to the gradient.
-  double weight_decay = 0;
+  Number weight_decay = Number::by_default(0);
 };
 
 struct Adam : Optimizer {
@@ -110,11 +146,11 @@ struct Adam : Optimizer {
 };
 
 struct AdamWOptions {
-  double lr = 1e-3;
+  Number lr = Number::by_default(1e-3);
   Betas betas = {};
-  double eps = 1e-8;
+  Number eps = Number::by_default(1e-8);
   /// Applied to the parameter, apart from the gradient.
-  double weight_decay = 1e-2;
+  Number weight_decay = Number::by_default(1e-2);
 };
 
 struct AdamW : Optimizer {
@@ -123,12 +159,12 @@ struct AdamW : Optimizer {
 };
 
 struct RMSpropOptions {
-  double lr = 1e-2;
-  double alpha = 0.99;
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool centered = false;
+  Number lr = Number::by_default(1e-2);
+  Number alpha = Number::by_default(0.99);
+  Number eps = Number::by_default(1e-8);
+  Number weight_decay = Number::by_default(0);
+  Number momentum = Number::by_default(0);
+  Switch centered = Switch::by_default(false);
 };
 
 struct RMSprop : Optimizer {
@@ -137,11 +173,11 @@ struct RMSprop : Optimizer {
 };
 
 struct AdagradOptions {
-  double lr = 1e-2;
-  double lr_decay = 0;
-  double weight_decay = 0;
-  double initial_accumulator_value = 0;
-  double eps = 1e-10;
+  Number lr = Number::by_default(1e-2);
+  Number lr_decay = Number::by_default(0);
+  Number weight_decay = Number::by_default(0);
+  Number initial_accumulator_value = Number::by_default(0);
+  Number eps = Number::by_default(1e-10);
 };
 
 struct Adagrad : Optimizer {
