@@ -143,6 +143,73 @@ def write_quirks() -> None:
             file[name].attrs["missing_value"] = mark
 
 
+def write_gaps() -> None:
+    with h5py.File(FOLDER / "gaps.h5", "w", userblock_size=8192) as file:
+        for name, dtype, fill in (("reals", "f4", None), ("whole", "i2", None), ("own", "i4", 7)):
+            part = file.create_dataset(name, (3, 4), dtype, chunks=(2, 3), fillvalue=fill)
+            part[:2, :3] = 1
+            part[2:, 3:] = 0
+        file.create_dataset("never", (2,), "f8")
+        file["unsigned"] = np.uint8([200]).view(np.int8)
+        file["unsigned"].attrs.update({"_Unsigned": "true", "scale_factor": np.float32(0.5)})
+        file["huge"] = np.uint64([1, 2**64 - 1])
+        file["huge"].attrs["_FillValue"] = np.uint64(2**64 - 1)
+    with h5py.File(FOLDER / "elsewhere.h5", "w") as file:
+        file["linked"] = h5py.ExternalLink("absent.h5", "x")
+        layout = h5py.VirtualLayout((2, 3, 4), "f4")
+        layout[:] = h5py.VirtualSource("fields.h5", "values", (2, 3, 4))
+        file.create_virtual_dataset("found", layout)
+        layout = h5py.VirtualLayout((2,), "f4")
+        layout[:] = h5py.VirtualSource("absent.h5", "x", (2,))
+        file.create_virtual_dataset("lost", layout)
+    with h5py.File(FOLDER / "latest.h5", "w", libver="latest") as file:
+        file["plain"] = VALUES
+        file.create_dataset("packed", data=VALUES, compression="gzip")
+    for name, form in (("gaps4", "NETCDF4"), ("gaps5", "NETCDF3_64BIT_DATA")):
+        with netCDF4.Dataset(FOLDER / f"{name}.nc", "w", format=form) as file:
+            file.createDimension("time", None)
+            file.createDimension("depth", 2)
+            file.createDimension("level", 2)
+            file.createDimension("station", 3)
+            file.createVariable("level", "i4", ("time", "level"))[:] = COUNTS[0, :, :2]
+            file.createVariable("depth", "f4", ("station",))[:] = [5, 6, 7]
+            file.createVariable("short", "i4", ("time", "depth"))[:1] = [[1, 2]]
+            stored: dict[str, tuple[str, list[float], dict[str, object]]] = {
+                "counts": ("i4", [1, 2], {}),
+                "huge": ("u8", [1, 2], {}),
+                "unsigned": ("i2", [1, 2], {"_Unsigned": "true"}),
+                "suffix": ("f4", [1, 2, -99.9], {"missing_value": "-99.9f"}),
+                "wide": ("f8", [1, 2, -99.9], {"missing_value": np.float32(-99.9)}),
+                "shifted": ("i2", [-9, -8, 0], {"add_offset": 10.0, "valid_range": [0.0, 5.0]}),
+                "negative": ("i2", [-2, -4, 2], {"scale_factor": -0.5, "valid_min": 0.0}),
+            }
+            for variable, (dtype, values, attributes) in stored.items():
+                file.createVariable(variable, dtype, ("station",))[: len(values)] = values
+                file[variable].setncatts(attributes)
+
+
+def write_virtual() -> None:
+    with h5py.File(FOLDER / "virtual.h5", "w") as file:
+        pair = h5py.VirtualSource(file.create_dataset("pair", data=[1, 2], maxshape=(None,)))
+        layout = h5py.VirtualLayout((3, 4), "i8")
+        layout[0, ::2] = layout[2, :2] = pair
+        file.create_virtual_dataset("partial", layout)
+        layout = h5py.VirtualLayout((3,), "i8")
+        layout[:2] = pair
+        file.create_virtual_dataset("own", layout, fillvalue=7)
+        layout = h5py.VirtualLayout((2, 2), "i8", maxshape=(None, 2))
+        layout[: h5py.h5s.UNLIMITED, 0] = pair[: h5py.h5s.UNLIMITED]
+        file.create_virtual_dataset("growing", layout)
+        for name, source, row in (
+            ("written", "reals", 0),
+            ("unwritten", "reals", 2),
+            ("lost", "absent", 0),
+        ):
+            layout = h5py.VirtualLayout((3,), "f4")
+            layout[:] = h5py.VirtualSource("gaps.h5", source, (3, 4))[row, :3]
+            file.create_virtual_dataset(name, layout)
+
+
 if __name__ == "__main__":
     write_npy()
     write_npz()
@@ -150,3 +217,5 @@ if __name__ == "__main__":
     write_hdf5()
     write_netcdf()
     write_quirks()
+    write_gaps()
+    write_virtual()

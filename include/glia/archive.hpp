@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/error.hpp>
 #include <glia/ops/creation.hpp>
 #include <glia/tensor_map.hpp>
 
@@ -36,7 +37,10 @@ struct Archive {
     if constexpr (std::is_same_v<T, Tensor>) {
       return tensors[name];
     } else if constexpr (std::is_arithmetic_v<T>) {
-      return static_cast<T>(tensors[name].item<Stored<T>>());
+      const auto stored = tensors[name].item<Stored<T>>();
+      const auto value = static_cast<T>(stored);
+      if (std::is_same_v<T, Stored<T>> || static_cast<Stored<T>>(value) == stored) return value;
+      throw Error("Archive::get: '" + std::string(name) + "' does not fit the unsigned type");
     } else {
       return tensors[name].to_vector<typename T::value_type>();
     }

@@ -51,8 +51,7 @@ class Dataset {
   Dataset map(std::function<Batch(const Batch&)> function) const;
 
   /// The same samples, of which `train` loads the next window in another thread while it computes.
-  /// So the loader must not draw from the default generator, and each of its tensors needs a row
-  /// for each sample. Subsets and maps are streamed too.
+  /// Each of the loader's tensors needs a row for each sample. Subsets and maps are streamed too.
   Dataset streamed(const Streaming& streaming) const;
   const std::optional<Streaming>& streaming() const { return streaming_; }
 
@@ -81,7 +80,7 @@ DataSplit tail_split(const Dataset& data, double fraction);
 
 /// Gives a model's signature the ranges of these samples, and the shifts and scales that its fields
 /// ask for. A signature that has those keeps them, so that the model predicts as before, and only
-/// its ranges grow. The ranks have the same samples, and share the reading.
+/// its ranges grow. It takes in all ranks' samples, by default those of a `DataParallel`.
 void fit_signature(const nn::Module& model, const Dataset& data,
                    const dist::Communicator& ranks = {});
 

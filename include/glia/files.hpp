@@ -42,6 +42,8 @@ class Table {
  public:
   /// Not part of the API: tables come from `read_table`.
   explicit Table(std::shared_ptr<const io::TableCells> cells) : cells_(std::move(cells)) {}
+  /// Nor is this.
+  const io::TableCells& cells() const { return *cells_; }
 
   std::int64_t rows() const;
   bool has_header() const;
@@ -57,9 +59,16 @@ class Table {
   Tensor numbers(std::string_view name) const;
   /// No cell may be empty, unless that is allowed.
   std::vector<std::string> text(std::string_view name) const;
+  /// The same rows, of which any cell may be missing.
+  Table allowing_missing() const;
+
+  /// A line that says what was worked out from the file, such as a title that is left out. It is
+  /// empty for plain CSV with a header.
+  std::string guesses() const;
 
  private:
   std::shared_ptr<const io::TableCells> cells_;
+  bool allows_missing_ = false;
 };
 
 /// Reads CSV, TSV or aligned text.

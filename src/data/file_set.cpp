@@ -2,7 +2,9 @@
 
 #include "io/formats.hpp"
 
+#include <fcntl.h>
 #include <glob.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -30,6 +32,32 @@ std::string with_folders_escaped(const fs::path& pattern) {
     escaped /= text;
   }
   return escaped;
+}
+
+std::vector<std::string> expanded(const fs::path& pattern) {
+  glob_t found{};
+  glob(with_folders_escaped(pattern).c_str(), GLOB_NOSORT, nullptr, &found);
+  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+  globfree(&found);
+  return paths;
+}
+
+/// `glob` passes over such folders, even if asked to report errors.
+void require_readable_folders(const std::string& pattern) {
+  fs::path above;
+  for (const fs::path& part : fs::path(pattern)) {
+    const int needed =
+        part.string().find_first_of(wildcards) == std::string::npos ? X_OK : X_OK | R_OK;
+    for (const std::string& folder : expanded(above.empty() ? "." : above)) {
+      std::error_code error;
+      if (!fs::is_directory(folder, error) ||
+          faccessat(AT_FDCWD, folder.c_str(), needed, AT_EACCESS) == 0)
+        continue;
+      fail<InputError>("'{}' may match files in the folder '{}', which cannot be read: {}", pattern,
+                       folder, std::strerror(errno));
+    }
+    above /= part;
+  }
 }
 
 /// Pads each number with zeros, on the right if it is the fraction of one such as "0.25".
@@ -68,14 +96,16 @@ void require_same_columns(const ArrayFile& first, const ArrayFile& other) {
 std::vector<std::string> matching_files(const std::string& pattern) {
   std::error_code error;
   if (fs::exists(pattern, error)) return {pattern};
+  require_readable_folders(pattern);
   if (pattern.find_first_of(wildcards) == std::string::npos) {
     fail<InputError>("there is no file '{}'", pattern);
   }
-  glob_t found{};
-  glob(with_folders_escaped(pattern).c_str(), GLOB_NOSORT, nullptr, &found);
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  globfree(&found);
-  std::erase_if(paths, [&](const std::string& path) { return fs::is_directory(path, error); });
+  std::vector<std::string> paths = expanded(pattern);
+  std::erase_if(paths, [&](const std::string& path) {
+    if (!fs::is_directory(path, error)) return false;
+    refuse_foreign_folder(path);
+    return true;
+  });
   if (paths.empty()) fail<InputError>("no file matches '{}'", pattern);
   std::set<std::pair<std::string, std::string>> sorted;
   for (const std::string& path : paths) sorted.emplace(sorting_key(path), path);

@@ -3,6 +3,7 @@
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "io/samples.hpp"
+#include "io/table_reader.hpp"
 #include "io/text.hpp"
 #include "ir/value.hpp"
 
@@ -12,6 +13,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <utility>
 
 namespace glia::io {
 namespace {
@@ -108,23 +110,41 @@ void require_same_dimensions(const FileCount& a, const FileCount& b) {
   }
 }
 
-/// Requires the samples of `a` at the coordinates of those of `b`, from `first` on along b's first
-/// dimension.
+void require_same_row_labels(const FileCount& a, const FileCount& b, std::int64_t first) {
+  if (a.row_labels == b.row_labels || !a.row_labels || !b.row_labels) return;
+  for (std::size_t row = 0; row < a.row_labels->size(); ++row) {
+    const std::string &own = (*a.row_labels)[row], &other = (*b.row_labels)[first + row];
+    if (own == other || own.empty() || other.empty()) continue;
+    fail<InputError>(
+        "{} has the row label '{}' in row {}, but {} has '{}' there; put the rows in one order. To "
+        "pair them by position, save one table without its labels, or in a job give one of these "
+        "entries its own sample_dims = [0]",
+        a.origin, own, row + 1, b.origin, other);
+  }
+}
+
+/// Requires the samples of `a` at the coordinates and labels of those of `b`, from `first` on along
+/// b's first dimension.
 void require_paired(const FileCount& a, const FileCount& b, std::int64_t first) {
-  if (a.file == b.file || !a.file || !b.file || a.goes_by_position || b.goes_by_position) return;
+  if (a.goes_by_position || b.goes_by_position) return;
+  require_same_row_labels(a, b, first);
+  if (a.file == b.file || !a.file || !b.file) return;
   const auto axis_of = [](const FileCount& count, std::size_t i, const Run& run) {
-    constexpr std::int64_t most_compared = 1 << 20;
-    return read_axis(*count.file, count.dimensions[i], count.labels[i],
-                     {run.first, std::min(run.size, most_compared)});
+    return read_axis(*count.file, count.dimensions[i], count.labels[i], run);
   };
   const std::size_t rank = a.sizes.size();
   if (b.sizes.size() != rank || sample_shape(a.sizes) != sample_shape(b.sizes)) return;
   for (std::size_t i = 0; i < rank; ++i) {
-    require_same_positions(
-        a.origin, axis_of(a, i, {0, a.sizes[i]}), b.origin,
-        axis_of(b, i, {i == 0 ? first : 0, a.sizes[i]}),
-        "to pair the samples by position, as for a lag, give one of these entries its own "
-        "sample_dims as axis numbers, such as sample_dims = [0]");
+    const std::int64_t piece = std::min<std::int64_t>(a.sizes[i], 1 << 20);
+    for (std::int64_t done = 0; done < a.sizes[i]; done += piece) {
+      // The last piece overlaps, as a short one would not show the spacing.
+      const std::int64_t start = std::min(done, a.sizes[i] - piece);
+      require_same_positions(
+          a.origin, axis_of(a, i, {start, piece}), b.origin,
+          axis_of(b, i, {start + (i == 0 ? first : 0), piece}),
+          "to pair the samples by position, as for a lag, give one of these entries its own "
+          "sample_dims as axis numbers, such as sample_dims = [0]");
+    }
   }
 }
 
@@ -143,8 +163,6 @@ void add_description(Field& known, const Field& found) {
     axis.units = found.axes[i].units;
   }
 }
-
-}  // namespace
 
 void require_same_samples(const std::vector<FileCount>& a, const std::vector<FileCount>& b) {
   if (a.size() != b.size()) {
@@ -174,6 +192,21 @@ void require_same_samples(const std::vector<FileCount>& a, const std::vector<Fil
   }
 }
 
+}  // namespace
+
+void SamplePairing::add(const std::vector<FileCount>& variable) {
+  for (const std::vector<FileCount>& first : firsts_) require_same_samples(variable, first);
+  const FileCount& count = variable[0];
+  const auto is_labelled = [](const AxisLabels& each) { return each != AxisLabels(); };
+  const auto brings = [&](bool has, bool& is_known) {
+    return has && !count.goes_by_position && !std::exchange(is_known, true);
+  };
+  const bool brings_coordinates =
+      brings(std::ranges::any_of(count.labels, is_labelled), has_coordinates_);
+  if (brings(count.row_labels != nullptr, has_row_labels_) || brings_coordinates || firsts_.empty())
+    firsts_.push_back(variable);
+}
+
 SampleArray::SampleArray(const FileSet& files, const std::string& name, const Names& sample_dims,
                          const Names& dynamic) {
   for (const std::shared_ptr<ArrayFile>& file : files.files()) {
@@ -191,7 +224,6 @@ void SampleArray::add_part(Part part, const Names& sample_dims, const Names& dyn
   array.dimensions.resize(array.shape.size());
   array.labels.resize(array.shape.size());
   part.stored_shape = array.shape;
-  part.unwritten = array.unwritten;
   for (const std::string& dimension : sample_dims) {
     const std::int64_t axis = axis_called(dimension, array, origin);
     if (std::ranges::count(part.axes, axis) > 0) {
@@ -202,6 +234,7 @@ void SampleArray::add_part(Part part, const Names& sample_dims, const Names& dyn
   if (part.axes.empty()) part.axes = {0};
   FileCount& count = part.count = {.origin = origin, .file = part.file};
   count.goes_by_position = !sample_dims.empty() && std::ranges::all_of(sample_dims, is_axis_number);
+  if (const Table* table = part.file->table()) count.row_labels = row_labels_of(*table);
   for (const std::int64_t axis : part.axes) {
     count.sizes.push_back(array.shape[axis]);
     count.labels.push_back(array.labels[axis]);
@@ -264,19 +297,31 @@ Tensor SampleArray::read_box(const Part& part, std::int64_t first, std::int64_t 
     if (first % stride != 0 || most < stride) continue;
     box.size[axis] = std::min(most / stride, length - box.start[axis]);
     shape[0] = box.size[axis] * stride;
-    const Tensor values = part.file->read(part.name, box);
-    if (part.unwritten && values.numel() > 0 &&
-        max(values.to(DType::float64) == *part.unwritten).item<bool>()) {
-      fail<InputError>(
-          "{} holds {:.0f}, which NetCDF puts where nothing was written; give the variable a "
-          "_FillValue to say which number is the missing one",
-          part.file->origin(part.name), *part.unwritten);
-    }
-    return reshape(permute(values, part.axes), shape).to(dtype());
+    return reshape(permute(part.file->read(part.name, box), part.axes), shape).to(dtype());
   }
 }
 
 Tensor SampleArray::read(const Run& run) const {
+  return checked([&](Parts& used) { return read_run(run, used); });
+}
+
+Tensor SampleArray::checked(const std::function<Tensor(Parts&)>& reading) {
+  Parts used;
+  const auto check = [&] {
+    for (const Part* part : used) part->file->require_unchanged();
+  };
+  Tensor samples;
+  try {
+    samples = reading(used);
+  } catch (const InputError&) {
+    check();  // That would be the cause.
+    throw;
+  }
+  check();
+  return samples;
+}
+
+Tensor SampleArray::read_run(const Run& run, Parts& used) const {
   if (run.first < 0 || run.size < 0 || run.size > shape_[0] - run.first) {
     fail("cannot read {} samples from {} on, as there are {}", run.size, run.first, shape_[0]);
   }
@@ -285,6 +330,7 @@ Tensor SampleArray::read(const Run& run) const {
   std::optional<SampleWriter> result;
   for (std::int64_t first = run.first; first < run.end();) {
     const Part& part = part_with(first);
+    used.insert(&part);
     Tensor samples = read_box(part, first - part.samples.first, run.end() - first);
     if (samples.size(0) == run.size) return samples;
     if (!result) result.emplace(shape, dtype());
@@ -299,6 +345,10 @@ Tensor SampleArray::gather(Dataset::Indices indices) const {
   if (std::ranges::adjacent_find(indices, is_gap) == indices.end()) {
     return read({indices.empty() ? 0 : indices[0], std::ssize(indices)});
   }
+  return checked([&](Parts& used) { return read_scattered(indices, used); });
+}
+
+Tensor SampleArray::read_scattered(Dataset::Indices indices, Parts& used) const {
   struct Wanted {
     std::int64_t sample, position;
   };
@@ -316,11 +366,15 @@ Tensor SampleArray::gather(Dataset::Indices indices) const {
   SampleWriter result(shape, dtype());
   for (auto next = wanted.begin(); next != wanted.end();) {
     const std::int64_t first = next->sample;
+    // A gap that spans files would open those that hold no wanted sample.
+    const std::int64_t file_end = part_with(first).samples.end();
     const auto last = std::adjacent_find(next, wanted.end(), [&](Wanted a, Wanted b) {
-      return b.sample - a.sample > widest_gap || b.sample / piece != first / piece;
+      return b.sample - a.sample > widest_gap || b.sample / piece != first / piece ||
+             b.sample >= file_end;
     });
     const auto end = last == wanted.end() ? last : last + 1;
-    const View<const std::byte> bytes = read({first, end[-1].sample + 1 - first}).read<std::byte>();
+    const View<const std::byte> bytes =
+        read_run({first, end[-1].sample + 1 - first}, used).read<std::byte>();
     for (; next != end; ++next) {
       result.set(next->position, bytes.data() + (next->sample - first) * result.sample_bytes());
     }

@@ -13,16 +13,26 @@ struct FileCount {
   Shape sizes;
   /// The names of the sample dimensions and then of the others, or none.
   Names dimensions = {};
-  /// Null for a table's column. Otherwise it has these arrays as labels of the sample dimensions.
+  /// It may be null for a table's column. It has these arrays as labels of the sample dimensions.
   std::shared_ptr<const ArrayFile> file = {};
   std::vector<AxisLabels> labels = {};
   /// Whether those may differ from another variable's, as for a lag. Axis numbers ask for that.
   bool goes_by_position = false;
+  /// Those of a table, or null. An empty one says nothing.
+  std::shared_ptr<const Names> row_labels = {};
 };
 
-/// Throws unless two variables have a sample each for the same things, file by file, and at the
-/// same coordinates.
-void require_same_samples(const std::vector<FileCount>& a, const std::vector<FileCount>& b);
+/// Requires that variables have a sample each for the same things, file by file, and at the same
+/// coordinates and row labels.
+class SamplePairing {
+ public:
+  void add(const std::vector<FileCount>& variable);
+
+ private:
+  /// The first variable, the first with coordinates and the first with row labels, or fewer.
+  std::vector<std::vector<FileCount>> firsts_;
+  bool has_coordinates_ = false, has_row_labels_ = false;
+};
 
 /// One variable of a set of files, seen as a tensor with the samples along its first axis. It is
 /// read on demand, by any thread.
@@ -45,6 +55,7 @@ class SampleArray {
   /// How many neighbours are stored, and so unpacked, together.
   std::int64_t chunk() const { return chunk_; }
 
+  /// These throw if a file has changed since it was opened.
   Tensor read(const Run& run) const;
   /// Reads each neighbourhood once, in whatever order the indices are.
   Tensor gather(Dataset::Indices indices) const;
@@ -58,11 +69,15 @@ class SampleArray {
     Shape axes;
     FileCount count;
     Run samples;
-    std::optional<double> unwritten;
   };
+  using Parts = std::set<const Part*>;
 
   void add_part(Part part, const Names& sample_dims, const Names& dynamic);
   const Part& part_with(std::int64_t sample) const;
+  /// Throws afterwards if one of the files that `reading` lists has changed.
+  static Tensor checked(const std::function<Tensor(Parts&)>& reading);
+  Tensor read_run(const Run& run, Parts& used) const;
+  Tensor read_scattered(Dataset::Indices indices, Parts& used) const;
   Tensor read_box(const Part& part, std::int64_t first, std::int64_t most) const;
 
   std::vector<Part> parts_;

@@ -1,13 +1,18 @@
 #include "data/statistics.hpp"
 
 #include <glia/ops.hpp>
+#include <glia/random.hpp>
 
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "core/hash.hpp"
 #include "data/chunks.hpp"
+#include "dist/agreement.hpp"
 #include "dist/share.hpp"
+#include "ir/trace.hpp"
 #include "nn/output_bounds.hpp"
 #include "nn/signed.hpp"
+#include "ops/replicas.hpp"
 
 #include <numeric>
 
@@ -104,6 +109,13 @@ void fit_field(Field& field, const std::vector<Moments>& seen, const nn::Bounds&
   const bool has_transform = !field.shift.empty();
   field.min = field.max = {};
   for (const Moments& at : seen) {
+    // A constant's range must stay one point, for training to notice when it varies.
+    if (const std::size_t i = field.min.size();
+        has_transform && field.scale[i] == 0 && at.count > 0) {
+      field.min.push_back(field.shift[i]);
+      field.max.push_back(field.shift[i]);
+      continue;
+    }
     field.min.push_back(at.count > 0 ? at.min : marks_gaps ? 1 : 0);
     field.max.push_back(at.count > 0 ? at.max : 0);
     if (has_transform) continue;
@@ -151,7 +163,8 @@ void require_within(const Field& field, const std::vector<Moments>& seen,
 }
 
 /// Gives false if nothing had to change.
-bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Moments>>& seen) {
+bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Moments>>& seen,
+                  bool learns) {
   bool has_changed = false;
   for (std::size_t i = 0; i < fields.size(); ++i) {
     Field& field = fields[i];
@@ -163,13 +176,14 @@ bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Mome
       const Moments& at = seen[i][j];
       if (at.count == 0 || (!has_none && at.min >= field.min[j] && at.max <= field.max[j]))
         continue;
+      if (!learns && !has_none && !field.scale.empty() && field.scale[j] == 0) continue;
       has_changed = true;
       const bool is_new = has_none || field.min[j] > field.max[j];
       if (is_new && !field.scale.empty() && field.scale[j] == 0 && !has_none)
         field.shift[j] = at.min;
       field.min[j] = is_new ? at.min : std::min(field.min[j], at.min);
       field.max[j] = is_new ? at.max : std::max(field.max[j], at.max);
-      if (field.scale.empty() || field.scale[j] != 0) continue;
+      if (!learns || field.scale.empty() || field.scale[j] != 0) continue;
       const double least = std::min(at.min, field.shift[j]),
                    most = std::max(at.max, field.shift[j]);
       // The constant may come back as a float32.
@@ -179,6 +193,43 @@ bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Mome
   return has_changed;
 }
 
+/// Other data show in nearly every sample, so a few are compared.
+bool have_same_samples(const Dataset& data, const dist::Communicator& ranks) {
+  if (ranks.size() == 1) return true;
+  std::vector<std::int64_t> indices(std::min<std::int64_t>(data.size(), 16));
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i)
+    indices[i] = i * data.size() / std::ssize(indices);
+  const GeneratorScope same_noise{Generator()};
+  std::uint64_t hash = data.size();
+  for (const auto& [name, values] : indices.empty() ? Batch() : data.batch(indices)) {
+    const auto bytes = values.to(Device::cpu()).read<std::byte>();
+    hash = hash_bytes({bytes.data(), bytes.data() + bytes.size()}, hash);
+  }
+  const Shape all = dist::gather_numbers(ranks, static_cast<std::int64_t>(hash));
+  return std::ranges::count(all, all[0]) == ranks.size();
+}
+
+/// Of all ranks' samples. Ranks that have the same ones each read a share.
+Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks) {
+  Survey survey(model);
+  const Codec& codec = nn::codec_of(model);
+  const dist::Share own(data.size(), have_same_samples(data, ranks) ? ranks : dist::Communicator());
+  std::int64_t width = 0;
+  for (const Port& port : codec.signature.input_ports) width += fixed_part(port.shape).numel();
+  std::int64_t rows = std::max<std::int64_t>(rows_per_chunk({width}), 16);
+  if (data.streaming()) rows = round_up(data.streaming()->block, rows);
+  for (const io::Run& run : io::cut_into({own.first, own.size}, rows)) {
+    const Batch batch = data.batch(run.indices());
+    const std::vector<Tensor> inputs = codec.inputs_in(batch);
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      codec.inputs.ports[i].require_valid(inputs[i], codec.may_lack_inputs(), run.first);
+    survey.add(inputs,
+               codec.has_targets(batch) ? codec.counted_targets_in(batch) : std::vector<Tensor>());
+  }
+  survey.merge(ranks);
+  return survey;
+}
+
 }  // namespace
 
 Survey::Survey(const nn::Module& model) : model_(model) {
@@ -186,21 +237,55 @@ Survey::Survey(const nn::Module& model) : model_(model) {
   codec_ = model_.signature_slot()->codec;
   for (const Port& port : codec.signature.input_ports) inputs_.emplace_back(port.shape);
   for (const Port& port : codec.signature.output_ports) targets_.emplace_back(port.shape);
+  for (const Field& field : codec.signature.inputs)
+    indices_.emplace_back(field.kind == Kind::index ? field.index_count : 0);
 }
 
 void Survey::add(const std::vector<Tensor>& joined_inputs,
                  const std::vector<Tensor>& joined_targets) {
   for (std::size_t i = 0; i < joined_inputs.size(); ++i) inputs_[i].add(joined_inputs[i]);
   for (std::size_t i = 0; i < joined_targets.size(); ++i) targets_[i].add(joined_targets[i]);
+  for (std::size_t p = 0; p < joined_inputs.size(); ++p) {
+    const PortCodec& port = codec_->inputs.ports[p];
+    if (std::ranges::all_of(port.fields, [&](std::size_t i) { return indices_[i].empty(); }))
+      continue;
+    auto position = port.fields.begin();
+    for (const Tensor& values : port.separate(joined_inputs[p])) {
+      std::vector<std::uint8_t>& seen = indices_[*position++];
+      for (const double index : values.to_vector<double>()) {
+        if (index >= 0 && index < static_cast<double>(seen.size()))
+          seen[static_cast<std::size_t>(index)] = 1;
+      }
+    }
+  }
 }
 
 void Survey::merge(const dist::Communicator& ranks) {
   for (ElementMoments& port : inputs_) port.merge(ranks);
   for (ElementMoments& port : targets_) port.merge(ranks);
+  for (std::vector<std::uint8_t>& seen : indices_) {
+    if (!seen.empty()) seen = ranks.max(tensor(seen)).to_vector<std::uint8_t>();
+  }
+}
+
+bool Survey::note_indices(std::vector<Field>& inputs, bool is_first) const {
+  bool has_changed = false;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    std::vector<std::int64_t>& unseen = inputs[i].unseen;
+    if (is_first || inputs[i].min.empty()) {
+      unseen.resize(indices_[i].size());
+      std::iota(unseen.begin(), unseen.end(), 0);
+    }
+    has_changed |= std::erase_if(unseen, [&](std::size_t index) {
+                     return index < indices_[i].size() && indices_[i][index] != 0;
+                   }) > 0;
+  }
+  return has_changed;
 }
 
 void Survey::fit() const {
   Signature fitted = *model_.signature();
+  note_indices(fitted.inputs, /*is_first=*/true);
   const bool marks_gaps = codec_->may_lack_inputs();
   const auto inputs = by_field(codec_->inputs, fitted.inputs, inputs_);
   for (std::size_t i = 0; i < inputs.size(); ++i)
@@ -226,45 +311,34 @@ void Survey::require_reachable() const {
   for (std::size_t i = 0; i < fields.size(); ++i) require_within(fields[i], targets[i], bounds[i]);
 }
 
-void Survey::widen() const {
+void Survey::widen(bool learns) const {
   Signature wider = *model_.signature();
-  const bool inputs = widen_fields(wider.inputs, by_field(codec_->inputs, wider.inputs, inputs_));
-  if (widen_fields(wider.outputs, by_field(codec_->outputs, wider.outputs, targets_)) || inputs)
-    model_.signature_slot()->replace(std::move(wider));
-}
-
-Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks) {
-  Survey survey(model);
-  const Codec& codec = nn::codec_of(model);
-  const dist::Share own(data.size(), ranks);
-  std::int64_t width = 0;
-  for (const Port& port : codec.signature.input_ports) width += fixed_part(port.shape).numel();
-  std::int64_t rows = std::max<std::int64_t>(rows_per_chunk({width}), 16);
-  if (data.streaming()) rows = round_up(data.streaming()->block, rows);
-  try {
-    for (const io::Run& run : io::cut_into({own.first, own.size}, rows)) {
-      const Batch batch = data.batch(run.indices());
-      const std::vector<Tensor> inputs = codec.inputs_in(batch);
-      for (std::size_t i = 0; i < inputs.size(); ++i)
-        codec.inputs.ports[i].require_valid(inputs[i], codec.may_lack_inputs(), run.first);
-      survey.add(inputs, codec.has_targets(batch) ? codec.counted_targets_in(batch)
-                                                  : std::vector<Tensor>());
-    }
-  } catch (const std::exception& error) {
-    if (ranks.size() > 1) ranks.announce_failure(error);
-    throw;
-  }
-  survey.merge(ranks);
-  return survey;
+  bool has_changed = note_indices(wider.inputs, /*is_first=*/false);
+  has_changed |=
+      widen_fields(wider.inputs, by_field(codec_->inputs, wider.inputs, inputs_), learns);
+  has_changed |=
+      widen_fields(wider.outputs, by_field(codec_->outputs, wider.outputs, targets_), learns);
+  if (has_changed) model_.signature_slot()->replace(std::move(wider));
 }
 
 void fit_signature(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks) {
+  const dist::Communicator all =
+      ranks.size() == 1 && ir::replicas() ? dist::Communicator(ir::replicas()) : ranks;
+  const ir::ReplicaScope alone(nullptr);
   const Codec& codec = nn::codec_of(model);
-  if (data.size() == 0) fail<InputError>("fit_signature: there are no samples");
-  const Survey survey = survey_of(model, data, ranks);
+  if (!dist::is_true_anywhere(all, data.size() > 0))
+    fail<InputError>("fit_signature: there are no samples");
+  const auto is_trained = [](const Parameter& each) { return ir::CellState::of(each)->is_trained; };
+  if (!codec.is_fitted() && std::ranges::any_of(model.parameters(), is_trained)) {
+    fail(
+        "fit_signature: the weights were trained without this normalisation, so it would change "
+        "their predictions. Fit before training, or give the fields no `normalize`. If the "
+        "network was trained on values that were normalised in this way, fit a `clone()` of it");
+  }
+  const Survey survey = dist::guarded(all, [&] { return survey_of(model, data, all); });
   if (!codec.is_fitted()) return survey.fit();
   survey.require_reachable();
-  survey.widen();
+  survey.widen(/*learns=*/false);
 }
 
 }  // namespace glia

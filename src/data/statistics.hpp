@@ -26,17 +26,19 @@ class Survey {
   /// Throws if the network's last layer cannot reach the targets under the present transforms.
   void require_reachable() const;
   /// Extends the ranges. The transforms stay, but a constant that has begun to vary gets a scale.
-  void widen() const;
+  /// That changes predictions, so unless the model `learns` these samples, constants stay whole.
+  void widen(bool learns = true) const;
 
  private:
+  /// Gives false if it changes nothing.
+  bool note_indices(std::vector<Field>& inputs, bool is_first) const;
+
   nn::Module model_;
   std::shared_ptr<const Codec> codec_;
   /// One for each port.
   std::vector<ElementMoments> inputs_, targets_;
+  /// For each input field, 1 at each index that has occurred.
+  std::vector<std::vector<std::uint8_t>> indices_;
 };
-
-/// The survey of all samples, of which each rank reads a share. Their batches are as
-/// `Codec::inputs_in` takes them. Throws, on all ranks, for a value that its field cannot hold.
-Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Communicator& ranks);
 
 }  // namespace glia

@@ -28,8 +28,9 @@ Tensor StoredVariable::read(std::int64_t first, std::int64_t count) const {
   if (variables.empty()) fail("open_dataset: there are no variables");
   const io::SampleArray& first = *variables[0].second.array_;
   std::int64_t sample_bytes = 0, chunk = 1;
+  io::SamplePairing pairing;
   for (const auto& [name, variable] : variables) {
-    io::require_same_samples(variable.array_->counts(), first.counts());
+    pairing.add(variable.array_->counts());
     require_same_grid(fmt::format("'{}'", name), variable.array_->field().axes,
                       fmt::format("'{}'", variables[0].first), first.field().axes);
     sample_bytes += variable.array_->sample_bytes();

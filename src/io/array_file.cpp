@@ -1,5 +1,6 @@
 #include "io/array_file.hpp"
 
+#include "io/checksum.hpp"
 #include "io/formats.hpp"
 #include "io/hdf5_module.hpp"
 #include "io/plain_file.hpp"
@@ -31,6 +32,8 @@ class UnpackedFile : public ArrayFile {
     }
     return part;
   }
+
+  void require_unchanged() const override {}
 
  private:
   virtual Tensor unpack(const std::string& name) const = 0;
@@ -65,18 +68,31 @@ class TableFile final : public UnpackedFile {
 
 class NpzFile final : public UnpackedFile {
  public:
-  explicit NpzFile(const std::string& file) : UnpackedFile(file) { add_names(list_npz(file)); }
+  explicit NpzFile(InputFile& source)
+      : UnpackedFile(source.name()), piped_(source.is_plain() ? "" : source.read_rest()) {
+    add_names(list_npz(*archive(), path()));
+  }
 
  private:
+  std::shared_ptr<zip> archive() const {
+    return kept_.get([&] { return open_zip(stamp_.full_path(), piped_, path()); });
+  }
+
   Tensor unpack(const std::string& name) const override {
+    // A change while it is read shows in the array's checksum.
+    if (piped_.empty()) stamp_.require_unchanged();
     try {
-      return read_npz(path(), name);
+      return read_npz(*archive(), name, path());
     } catch (const InputError&) {
       throw;
     } catch (const Error& error) {
       fail("{} must be unpacked whole, unlike a plain NPY file: {}", origin(name), error.what());
     }
   }
+
+  /// All bytes from gzip or a pipe, as a ZIP file is read from its end.
+  std::string piped_;
+  KeptHandle kept_;
 };
 
 /// NPY, IDX or safetensors from gzip or a pipe.
@@ -97,7 +113,28 @@ class PipedFile final : public UnpackedFile {
 
 }  // namespace
 
-std::atomic<int> OpenFilePermit::requests_ = 0;
+void for_each_box(const ArrayInfo& array, const std::function<void(const Box&)>& visit) {
+  constexpr std::int64_t usual_elements = 1 << 20;
+  const Shape& shape = array.shape;
+  if (shape.numel() == 0) return;
+  Shape step = array.chunk.empty() ? Shape::filled(shape.size(), 1) : array.chunk;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    step[axis] = std::min(shape[axis],
+                          step[axis] * std::max<std::int64_t>(1, usual_elements / step.numel()));
+  }
+  Box box{Shape::filled(shape.size(), 0), step};
+  for (bool has_more = true; has_more;) {
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      box.size[axis] = std::min(step[axis], shape[axis] - box.start[axis]);
+    }
+    visit(box);
+    has_more = false;
+    for (std::size_t axis = shape.size(); axis-- > 0 && !has_more;) {
+      has_more = (box.start[axis] += step[axis]) < shape[axis];
+      if (!has_more) box.start[axis] = 0;
+    }
+  }
+}
 
 void ArrayFile::add_names(const std::vector<std::string>& names) {
   names_.insert(names_.end(), names.begin(), names.end());
@@ -106,7 +143,9 @@ void ArrayFile::add_names(const std::vector<std::string>& names) {
 
 Tensor ArrayFile::read_whole(const std::string& name) const {
   const Shape shape = info(name).shape;
-  return read(name, {Shape::filled(shape.size(), 0), shape});
+  Tensor whole = read(name, {Shape::filled(shape.size(), 0), shape});
+  require_unchanged();
+  return whole;
 }
 
 std::vector<std::string> ArrayFile::data_names() const {
@@ -139,9 +178,10 @@ std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableO
   InputFile file(path);
   const Format format = detect_format(file);
   if (format == Format::table) return std::make_shared<TableFile>(file, table);
-  if (format == Format::npz) return std::make_shared<NpzFile>(path);
+  if (format == Format::npz) return std::make_shared<NpzFile>(file);
   if (format == Format::hdf5 || format == Format::netcdf) {
-    if (!file.is_plain()) file.refuse("HDF5 and NetCDF cannot be read from gzip or a pipe");
+    if (!file.is_plain())
+      file.refuse("HDF5 and NetCDF cannot be read from gzip or a pipe; unpack it into a file");
     return hdf5_module(path).open(path, format == Format::netcdf);
   }
   if (file.is_plain() && format != Format::onnx) return open_plain_file(file, format);
@@ -152,9 +192,10 @@ std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableO
 
 TensorMap read_arrays(const std::string& path) {
   const auto file = io::open_array_file(path);
-  TensorMap arrays;
-  for (const std::string& name : file->names()) arrays.set(name, file->read_whole(name));
-  return arrays;
+  Archive all = file->metadata();
+  for (const std::string& name : file->names()) all.tensors.set(name, file->read_whole(name));
+  if (all.find_text(io::checksum_key) != nullptr) io::remove_checksum(all, path);
+  return all.tensors;
 }
 
 Tensor read_array(const std::string& path, const std::string& name) {

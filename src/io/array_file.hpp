@@ -4,8 +4,9 @@
 #include <glia/files.hpp>
 
 #include "core/private_api.hpp"
+#include "io/open_files.hpp"
 
-#include <atomic>
+#include <functional>
 #include <set>
 
 namespace glia::io {
@@ -27,8 +28,6 @@ struct ArrayInfo {
   Shape chunk = {};
   /// Whether single entries of the first axis are cheap to read from the file.
   bool has_cheap_rows = false;
-  /// For integers, which have no NaN: what the format puts where nothing was written.
-  std::optional<double> unwritten = {};
   std::string units = {};
   /// For each axis, or none at all.
   std::vector<AxisLabels> labels = {};
@@ -42,10 +41,14 @@ struct Box {
   Shape size;
 };
 
+/// Calls `visit` with each of some boxes of a few megabytes that together cover the array.
+GLIA_PRIVATE_API void for_each_box(const ArrayInfo& array,
+                                   const std::function<void(const Box&)>& visit);
+
 /// The named arrays of a file of any format, or the columns of a table. Threads may share it.
 class GLIA_PRIVATE_API ArrayFile {
  public:
-  explicit ArrayFile(std::string path) : path_(std::move(path)) {}
+  explicit ArrayFile(std::string path) : stamp_(path), path_(std::move(path)) {}
   virtual ~ArrayFile() = default;
   ArrayFile(const ArrayFile&) = delete;
   ArrayFile& operator=(const ArrayFile&) = delete;
@@ -71,6 +74,10 @@ class GLIA_PRIVATE_API ArrayFile {
     return {};
   }
 
+  /// Throws if what `read` gave may not be what the file held when it was opened. It is apart from
+  /// `read` because it asks the file system, which is too slow for each of many rows.
+  virtual void require_unchanged() const { stamp_.require_unchanged(); }
+
   /// The name as `names` spells it. An empty one stands for the file's only array.
   std::string find(const std::string& name) const;
   /// "data.h5: 'u'"
@@ -82,6 +89,7 @@ class GLIA_PRIVATE_API ArrayFile {
 
   void add_names(const std::vector<std::string>& names);
 
+  FileStamp stamp_;
   std::set<std::string> coordinates_;
   bool is_unnamed_ = false;
   Archive metadata_;
@@ -94,22 +102,5 @@ class GLIA_PRIVATE_API ArrayFile {
 
 /// Formats that allow it are read only as far as they are asked for.
 std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableOptions& table = {});
-
-/// Leave to keep a file open between reads. Only some files get it, as a pattern may match more
-/// than a process can have open, and a NetCDF-4 file takes over a megabyte outside the budget.
-class GLIA_PRIVATE_API OpenFilePermit {
- public:
-  OpenFilePermit() : is_granted_(++requests_ <= most) {}
-  ~OpenFilePermit() { --requests_; }
-  OpenFilePermit(const OpenFilePermit&) = delete;
-  OpenFilePermit& operator=(const OpenFilePermit&) = delete;
-
-  explicit operator bool() const { return is_granted_; }
-
- private:
-  static constexpr int most = 16;
-  static std::atomic<int> requests_;
-  bool is_granted_;
-};
 
 }  // namespace glia::io

@@ -1,22 +1,24 @@
 #include "io/file.hpp"
 
+#include "core/descriptor.hpp"
+#include "io/foreign_formats.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <filesystem>
 #include <limits>
 
 namespace glia::io {
-
-namespace fs = std::filesystem;
-
 namespace {
 
 constexpr std::size_t first_chunk = std::size_t{1} << 16;
 /// zlib counts bytes in an int.
 constexpr std::size_t largest_fetch = std::size_t{1} << 30;
+constexpr std::string_view gzip_magic = "\x1f\x8b";
 
 }  // namespace
 
@@ -32,6 +34,14 @@ std::size_t Source::read_some(char* out, std::size_t count) {
   return done;
 }
 
+std::size_t Source::append_to(std::string& bytes, std::size_t count) {
+  const std::size_t before = bytes.size();
+  bytes.resize(before + count);
+  const std::size_t found = read_some(bytes.data() + before, count);
+  bytes.resize(before + found);
+  return found;
+}
+
 std::string Source::read_up_to(std::uint64_t count) {
   std::string bytes;
   // One more than is left, so that the first read finds the end.
@@ -40,10 +50,7 @@ std::string Source::read_up_to(std::uint64_t count) {
   while (bytes.size() < count) {
     const std::size_t done = bytes.size();
     const std::size_t wanted = std::min<std::uint64_t>(count - done, std::max(done, first_size));
-    bytes.resize(done + wanted);
-    const std::size_t found = read_some(bytes.data() + done, wanted);
-    bytes.resize(done + found);
-    if (found < wanted) break;
+    if (append_to(bytes, wanted) < wanted) break;
   }
   return bytes;
 }
@@ -87,31 +94,89 @@ void Source::refuse_short(std::uint64_t wanted, std::uint64_t found, std::string
   refuse("the file is cut short: {} takes {} bytes, but only {} are left", what, wanted, found);
 }
 
-InputFile::InputFile(const std::string& path)
-    : Source(path), file_(gzopen(path.c_str(), "rbe"), gzclose) {
-  if (!file_) refuse("cannot open the file: {}", std::strerror(errno));
-  gzbuffer(file_.get(), first_chunk);
-  if (gzdirect(file_.get()) && fs::is_regular_file(path)) size_ = fs::file_size(path);
+std::shared_ptr<std::FILE> open_stream(const std::string& path, const std::string& shown_as) {
+  while (true) {
+    if (std::FILE* const file = std::fopen(path.c_str(), "rbe")) return {file, std::fclose};
+    if (errno == EINTR) continue;
+    fail<InputError>("{}: cannot open the file: {}", shown_as, std::strerror(errno));
+  }
+}
+
+InputFile::InputFile(const std::string& path) : Source(path), file_(open_stream(path, path)) {
+  struct stat status {};
+  fstat(fileno(file_.get()), &status);
+  if (S_ISDIR(status.st_mode)) refuse_foreign_folder(path);
+  for (char byte = 0; buffer_.size() < gzip_magic.size() && fetch_stored(&byte, 1) > 0;) {
+    buffer_ += byte;
+  }
+  unused_ = buffer_;
+  if (buffer_ == gzip_magic) {
+    inflater_.reset(new z_stream{}, [](z_stream* stream) {
+      inflateEnd(stream);
+      delete stream;
+    });
+    constexpr int gzip_only = 16;
+    if (inflateInit2(inflater_.get(), MAX_WBITS + gzip_only) != Z_OK) throw std::bad_alloc();
+  } else if (S_ISREG(status.st_mode)) {
+    size_ = status.st_size;
+  }
 }
 
 void InputFile::skip(std::uint64_t count, std::string_view what) {
   has(count, what);
   go_on_at(position() + count);
-  if (gzseek(file_.get(), static_cast<z_off_t>(position()), SEEK_SET) < 0) {
+  unused_ = {};
+  if (lseek(fileno(file_.get()), static_cast<off_t>(position()), SEEK_SET) < 0) {
     refuse("cannot read the file: {}", std::strerror(errno));
   }
 }
 
+std::string InputFile::look_at(std::uint64_t position, std::size_t count) const {
+  if (!size_ || position >= *size_) return "";
+  std::string bytes(std::min<std::uint64_t>(count, *size_ - position), '\0');
+  const char* fault =
+      read_at(fileno(file_.get()), position, std::as_writable_bytes(std::span(bytes)));
+  if (fault != nullptr) refuse("cannot read the file: {}", fault);
+  return bytes;
+}
+
 std::size_t InputFile::fetch(char* out, std::size_t count) {
-  const int found = gzread(file_.get(), out, static_cast<unsigned>(count));
-  int status = Z_OK;
-  const std::string_view message = gzerror(file_.get(), &status);
-  if (status != Z_OK) {
-    // zlib starts its message with the path.
-    refuse("cannot read the file{}",
-           message.substr(message.starts_with(name()) ? name().size() : 0));
+  if (inflater_) return fetch_unpacked(out, count);
+  const std::size_t taken = unused_.copy(out, count);
+  unused_.remove_prefix(taken);
+  return taken > 0 ? taken : fetch_stored(out, count);
+}
+
+std::size_t InputFile::fetch_stored(char* out, std::size_t count) {
+  while (true) {
+    if (const ssize_t found = ::read(fileno(file_.get()), out, count); found >= 0) return found;
+    if (errno != EINTR) refuse("cannot read the file: {}", std::strerror(errno));
   }
-  return static_cast<std::size_t>(found);
+}
+
+std::size_t InputFile::fetch_unpacked(char* out, std::size_t count) {
+  z_stream& stream = *inflater_;
+  stream.next_out = reinterpret_cast<Bytef*>(out);
+  stream.avail_out = count;
+  while (stream.avail_out == count) {
+    if (unused_.empty()) {
+      buffer_.resize(first_chunk);
+      unused_ = {buffer_.data(), fetch_stored(buffer_.data(), buffer_.size())};
+    }
+    // One stream may be followed by another, or by padding.
+    if (stream.total_in == 0 && !unused_.starts_with(gzip_magic[0])) break;
+    if (unused_.empty()) refuse("cannot read the file: unexpected end of file");
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(unused_.data()));
+    stream.avail_in = unused_.size();
+    const int status = inflate(&stream, Z_NO_FLUSH);
+    unused_.remove_prefix(unused_.size() - stream.avail_in);
+    if (status == Z_STREAM_END) {
+      inflateReset(&stream);
+    } else if (status != Z_OK) {
+      refuse("cannot read the file: {}", stream.msg != nullptr ? stream.msg : zError(status));
+    }
+  }
+  return count - stream.avail_out;
 }
 
 }  // namespace glia::io

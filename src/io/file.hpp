@@ -4,13 +4,14 @@
 #include "core/private_api.hpp"
 
 #include <cstdint>
+#include <cstdio>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
-struct gzFile_s;
+struct z_stream_s;
 
 namespace glia::io {
 
@@ -31,9 +32,16 @@ class GLIA_PRIVATE_API Source {
   /// The same, with memory that grows only as bytes arrive, since `count` comes from the file.
   std::string read(std::uint64_t count, std::string_view what);
   std::string read_rest();
+  /// Adds the next bytes to `bytes`, and says how many. There are fewer only at the end.
+  std::size_t append_to(std::string& bytes, std::size_t count);
+  /// Bytes from anywhere, which stay unread. There are none if the source cannot go there.
+  virtual std::string look_at(std::uint64_t /*position*/, std::size_t /*count*/) const {
+    return "";
+  }
   /// Whether `count` more bytes are sure to follow. Throws if they are sure not to.
   bool has(std::uint64_t count, std::string_view what) const;
   std::uint64_t position() const { return position_; }
+  std::optional<std::uint64_t> size() const { return size_; }
   /// Throws if bytes are left. This also makes a decompressor compare its checksum.
   void expect_end();
 
@@ -80,19 +88,30 @@ class MemorySource final : public Source {
   std::string_view rest_;
 };
 
-/// A file or a pipe, unpacked if it is gzip.
+/// Throws an `InputError` that starts with `shown_as`.
+std::shared_ptr<std::FILE> open_stream(const std::string& path, const std::string& shown_as);
+
+/// A file or a pipe, unpacked if it is gzip. zlib's own reader would give up at a signal.
 class InputFile final : public Source {
  public:
   explicit InputFile(const std::string& path);
 
-  /// Whether it is neither packed nor a pipe. Only then can bytes be skipped.
+  /// Whether it is neither packed nor a pipe. Only then can bytes be skipped or looked at.
   bool is_plain() const { return size_.has_value(); }
   void skip(std::uint64_t count, std::string_view what);
+  std::string look_at(std::uint64_t position, std::size_t count) const override;
 
  private:
   std::size_t fetch(char* out, std::size_t count) override;
+  std::size_t fetch_stored(char* out, std::size_t count);
+  std::size_t fetch_unpacked(char* out, std::size_t count);
 
-  std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> file_;
+  std::shared_ptr<std::FILE> file_;
+  /// Null unless it is gzip.
+  std::shared_ptr<z_stream_s> inflater_;
+  /// Stored bytes that have been read, and those of them that are not yet used.
+  std::string buffer_;
+  std::string_view unused_;
 };
 
 }  // namespace glia::io

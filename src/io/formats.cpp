@@ -1,11 +1,7 @@
 #include "io/formats.hpp"
 
 #include "io/elements.hpp"
-#include "io/json.hpp"
-#include "io/text.hpp"
 
-#include <algorithm>
-#include <array>
 #include <filesystem>
 
 namespace glia {
@@ -14,30 +10,13 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::pair<std::string_view, std::string_view> refused_formats[] = {
-    {"PAR1\x15", "a Parquet file"},  {"\xd0\xcf\x11\xe0", "an Excel workbook"},
-    {"\x80\x02", "a Python pickle"}, {"\x80\x03", "a Python pickle"},
-    {"\x80\x04", "a Python pickle"}, {"\x80\x05", "a Python pickle"},
-};
-
-/// A block of the user's own may come first, as in MATLAB's files.
+/// A block of the user's own may come first, as in MATLAB's files. Its size is a power of two.
 bool has_hdf5_signature(Source& source) {
   constexpr std::string_view signature = "\x89HDF\r\n\x1a\n";
-  return std::ranges::any_of(std::array<std::size_t, 5>{0, 512, 1024, 2048, 4096}, [&](auto at) {
-    const std::string_view start = source.peek(at + signature.size());
-    return start.size() == at + signature.size() && start.ends_with(signature);
-  });
-}
-
-/// `torch.save` writes a ZIP file that starts with its pickle, or before version 1.6 a bare pickle
-/// of a magic number.
-bool is_pytorch_pickle(Source& source) {
-  constexpr std::size_t name_length_at = 26, name_at = 30;
-  const std::string_view start = source.peek(512);
-  if (start.starts_with("\x80\x02\x8a\x0a\x6c\xfc\x9c\x46")) return true;
-  if (!start.starts_with("PK\x03\x04") || start.size() < name_at) return false;
-  return start.substr(name_at, static_cast<std::uint8_t>(start[name_length_at]))
-      .ends_with("/data.pkl");
+  for (std::uint64_t at = 512; at < source.size().value_or(0); at *= 2) {
+    if (source.look_at(at, signature.size()) == signature) return true;
+  }
+  return source.peek(signature.size()) == signature;
 }
 
 }  // namespace
@@ -52,29 +31,19 @@ Format detect_format(Source& source) {
   if (start.empty()) source.refuse("the file is empty");
   if (start.size() == 9 && start.ends_with("\0\0\0{"sv)) return Format::safetensors;
   if (start.starts_with("\x93NUMPY")) return Format::npy;
-  if (is_pytorch_pickle(source)) {
-    source.refuse(
-        "this is a pickle of PyTorch's, which only Python can read. Convert a state_dict with:\n"
-        "  import torch, safetensors.torch\n"
-        "  safetensors.torch.save_file({{name: value.contiguous().clone() for name, value in "
-        "torch.load({}, map_location='cpu').items()}}, 'model.safetensors')",
-        json_string(source.name()));
-  }
-  if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) return Format::npz;
   if (start.size() > 3 && start.starts_with("\0\0"sv) && idx_encoding(start[2]) != nullptr) {
     return Format::idx;
   }
   for (const std::string_view magic : {"CDF\x01", "CDF\x02", "CDF\x05"}) {
     if (start.starts_with(magic)) return Format::netcdf;
   }
-  for (const auto& [magic, format] : refused_formats) {
-    if (start.starts_with(magic)) {
-      source.refuse("this is {}; Glia reads tables, {}", format, array_formats);
-    }
-  }
+  const bool is_zip = start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06");
   // A model starts with its first field, the version.
-  if (start.starts_with('\x08') || source.name().ends_with(".onnx")) return Format::onnx;
-  if (has_hdf5_signature(source)) return Format::hdf5;
+  if (start.starts_with('\x08')) return Format::onnx;
+  if (!is_zip && has_hdf5_signature(source)) return Format::hdf5;
+  refuse_foreign_file(source);
+  if (is_zip) return Format::npz;
+  if (source.name().ends_with(".onnx")) return Format::onnx;
   for (const std::string_view ending : {".npy", ".npz", ".safetensors", ".h5", ".hdf5", ".nc"}) {
     if (source.name().ends_with(ending)) {
       source.refuse("the file is damaged: it does not start as a {} file does", ending);

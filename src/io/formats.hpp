@@ -1,9 +1,12 @@
 #pragma once
 
 #include "io/elements.hpp"
+#include "io/foreign_formats.hpp"
 
 #include <glia/archive.hpp>
 #include <glia/files.hpp>
+
+struct zip;
 
 namespace glia::io {
 
@@ -26,8 +29,11 @@ struct MissingValue : InputError {
 Table read_table(Source& source, const TableOptions& options);
 Tensor read_npy(Source& source, const ElementReader& elements = read_elements);
 Tensor read_idx(Source& source, const ElementReader& elements = read_elements);
-std::vector<std::string> list_npz(const std::string& path);
-Tensor read_npz(const std::string& path, const std::string& name);
+/// Of `bytes`, which must outlive the result, or if there are none of `file`. `path` is for errors.
+std::shared_ptr<zip> open_zip(const std::string& file, std::string_view bytes,
+                              const std::string& path);
+std::vector<std::string> list_npz(zip& archive, const std::string& path);
+Tensor read_npz(zip& archive, const std::string& name, const std::string& path);
 Archive read_safetensors(Source& source, const ElementReader& elements = read_elements);
 /// As one of Glia's model files. catalog.cpp defines it.
 Archive read_onnx(Source& source);

@@ -6,6 +6,7 @@
 #include "io/blame.hpp"
 #include "io/formats.hpp"
 #include "io/model_archive.hpp"
+#include "nn/modes.hpp"
 #include "nn/signed.hpp"
 
 #include <algorithm>
@@ -149,6 +150,7 @@ std::string io::model_path(const std::string& path) {
   if (!std::filesystem::is_directory(path, error)) return path;
   const std::filesystem::path file = std::filesystem::path(path) / "model.safetensors";
   if (std::filesystem::exists(file, error)) return file;
+  refuse_foreign_folder(path);
   fail<InputError>("{} is a folder without a model.safetensors; name the model file in it", path);
 }
 
@@ -178,7 +180,7 @@ nn::Module io::restore_model(const Archive& archive, const std::string& path) {
   }
   nn::Module model =
       blaming(path, [&] { return nn::restore_module(config, model_state(archive, path)); });
-  model.eval();
+  nn::rest(model);
   return model;
 }
 
@@ -188,8 +190,7 @@ void save(const nn::Module& model, const std::string& path) {
 
 void save(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path) {
   Archive archive = io::model_archive(model.config(), model.state());
-  archive.set_text(io::optimizer_key, to_json(optimizer.config()));
-  io::add_under(io::optimizer_prefix, optimizer.state(), archive.tensors);
+  io::store_optimizer(archive, optimizer, model);
   save(archive, path);
 }
 
@@ -204,20 +205,13 @@ void load(const nn::Module& model, const std::string& path) {
 
 void load(const nn::Module& model, const optim::Optimizer& optimizer, const std::string& path) {
   const Archive archive = io::read_model_archive(path);
-  const Config saved = io::stored_config(archive, io::optimizer_key, path);
-  if (saved == Config()) fail<InputError>("{}: the file holds no optimizer", path);
-  if (saved.type() != optimizer.type()) {
-    fail<InputError>("{}: the file holds the state of {}, not of {}", path, saved.type(),
-                     optimizer.type());
-  }
   const nn::State before = [&] {
     const nn::Deferred weights_may_be_absent;
     return model.state();
   }();
   assign_state(model, model_state(archive, path), archive, path);
   try {
-    io::blaming(path,
-                [&] { optimizer.load_state(io::under(io::optimizer_prefix, archive.tensors)); });
+    io::load_optimizer(model, optimizer, archive, path);
   } catch (const Error&) {
     const nn::Deferred weights_may_be_absent;
     model.load_state(before);

@@ -120,18 +120,6 @@ class ZipMember final : public Source {
   std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file_;
 };
 
-auto open_zip(const std::string& path) {
-  int code = 0;
-  std::unique_ptr<zip_t, void (*)(zip_t*)> archive(zip_open(path.c_str(), ZIP_RDONLY, &code),
-                                                   zip_discard);
-  if (archive) return archive;
-  zip_error_t error;
-  zip_error_init_with_code(&error, code);
-  const std::string reason = zip_error_strerror(&error);
-  zip_error_fini(&error);
-  fail<InputError>("{}: the NPZ file is damaged or cut short: {}", path, reason);
-}
-
 }  // namespace
 
 Tensor read_npy(Source& source, const ElementReader& elements) {
@@ -148,26 +136,42 @@ Tensor read_npy(Source& source, const ElementReader& elements) {
   return array;
 }
 
-std::vector<std::string> list_npz(const std::string& path) {
-  const auto archive = open_zip(path);
+std::shared_ptr<zip> open_zip(const std::string& file, std::string_view bytes,
+                              const std::string& path) {
+  zip_error_t error;
+  zip_error_init(&error);
+  zip_source_t* const source =
+      bytes.empty() ? zip_source_file_create(file.c_str(), 0, -1, &error)
+                    : zip_source_buffer_create(bytes.data(), bytes.size(), 0, &error);
+  zip_t* const archive =
+      source != nullptr ? zip_open_from_source(source, ZIP_RDONLY, &error) : nullptr;
+  const std::string reason = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  if (archive != nullptr) return {archive, zip_discard};
+  zip_source_free(source);
+  fail<InputError>("{}: the NPZ file is damaged or cut short: {}", path, reason);
+}
+
+std::vector<std::string> list_npz(zip& archive, const std::string& path) {
   std::vector<std::string> names;
-  for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
-    const char* stored_name = zip_get_name(archive.get(), index, 0);
-    const std::string_view file = stored_name != nullptr ? stored_name : "";
-    if (!file.ends_with(member_ending)) {
-      fail<InputError>(
-          "{}: this ZIP file is not NPZ, as it holds '{}'. Save a workbook as CSV, and PyTorch's "
-          "weights as safetensors",
-          path, file);
+  std::optional<std::string> other;
+  for (zip_int64_t index = 0; index < zip_get_num_entries(&archive, 0); ++index) {
+    const char* stored_name = zip_get_name(&archive, index, 0);
+    const std::string file = stored_name != nullptr ? stored_name : "";
+    if (file.ends_with(member_ending)) {
+      names.push_back(file.substr(0, file.size() - member_ending.size()));
+    } else {
+      refuse_foreign_member(path, file);
+      if (!other) other = file;
     }
-    names.emplace_back(file.substr(0, file.size() - member_ending.size()));
   }
+  if (other)
+    fail<InputError>("{}: this ZIP file is not NPZ, as it holds '{}'; unpack it", path, *other);
   return names;
 }
 
-Tensor read_npz(const std::string& path, const std::string& name) {
-  const auto archive = open_zip(path);
-  ZipMember member(archive.get(), name + std::string(member_ending),
+Tensor read_npz(zip& archive, const std::string& name, const std::string& path) {
+  ZipMember member(&archive, name + std::string(member_ending),
                    fmt::format("{}, array '{}'", path, name));
   return read_npy(member);
 }

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <cstring>
-#include <filesystem>
 #include <map>
 
 namespace glia::io {
@@ -31,8 +29,7 @@ void for_each_stored_run(const Shape& shape, const Box& box, const Visit& visit)
 
 class PlainFile final : public ArrayFile {
  public:
-  PlainFile(InputFile& source, Format format)
-      : ArrayFile(source.name()), full_path_(std::filesystem::absolute(path())) {
+  PlainFile(InputFile& source, Format format) : ArrayFile(source.name()) {
     std::vector<Place> places;
     const Archive contents = read_contents(source, format, [&](Source&, const StoredForm& form) {
       places.push_back({form, static_cast<std::int64_t>(source.position())});
@@ -43,7 +40,6 @@ class PlainFile final : public ArrayFile {
     for (std::size_t i = 0; i < places.size(); ++i) places_.emplace(names()[i], places[i]);
     is_unnamed_ = format != Format::safetensors;
     metadata_.texts = contents.texts;
-    if (permit_) kept_ = open();
   }
 
   ArrayInfo info(const std::string& name) const override {
@@ -61,7 +57,8 @@ class PlainFile final : public ArrayFile {
     if (part.is_column_major) {
       for (Shape* sizes : {&shape, &stored.start, &stored.size}) std::ranges::reverse(*sizes);
     }
-    const std::shared_ptr<std::FILE> file = kept_ ? kept_ : open();
+    const std::shared_ptr<std::FILE> file =
+        kept_.get([&] { return open_stream(stamp_.full_path(), path()); });
     const auto size = static_cast<std::int64_t>(part.encoding->size);
     return decode_elements(path(), part, [&](std::span<std::byte> out) {
       for_each_stored_run(shape, stored, [&](std::int64_t position, std::int64_t length) {
@@ -79,18 +76,8 @@ class PlainFile final : public ArrayFile {
     std::int64_t offset;
   };
 
-  std::shared_ptr<std::FILE> open() const {
-    std::FILE* const file = std::fopen(full_path_.c_str(), "rbe");
-    if (file == nullptr) {
-      fail<InputError>("{}: cannot open the file: {}", path(), std::strerror(errno));
-    }
-    return {file, std::fclose};
-  }
-
-  std::string full_path_;
   std::map<std::string, Place> places_;
-  OpenFilePermit permit_;
-  std::shared_ptr<std::FILE> kept_;
+  KeptHandle kept_;
 };
 
 }  // namespace

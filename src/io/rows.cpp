@@ -9,9 +9,7 @@
 namespace glia::io {
 namespace {
 
-constexpr std::string_view blanks = " \t";
 constexpr std::size_t sampled_lines = 64;
-constexpr std::ptrdiff_t longest_row = 1 << 30;
 
 bool is_blank(char character) { return character == ' ' || character == '\t'; }
 
@@ -51,8 +49,19 @@ class Lines {
     static constexpr std::string_view errors[] = {"#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
                                                   "#NUM!",   "#REF!", "#VALUE!"};
     const std::string_view line = trimmed();
-    return line.starts_with('#') &&
+    return (line.starts_with('#') || line.starts_with('%')) &&
            std::ranges::none_of(errors, [&](auto error) { return line.starts_with(error); });
+  }
+
+  /// Such as "-----  ---" or "|===|===|". Between commas, shorter dashes would be missing values.
+  bool is_rule(char separator) const {
+    if (text_.empty() || is_digit(text_.back())) return false;
+    const auto has_only = [&](const char* marks) {
+      return text_.find_first_not_of(marks) == text_.npos;
+    };
+    const auto has = [&](const char* part) { return text_.find(part) != text_.npos; };
+    if (separator == ' ' && has_only("-= ")) return !trimmed().empty();
+    return has_only("-=_+|:,; \t") && (has("---") || has("===") || has("___") || has("-+-"));
   }
 
  private:
@@ -98,7 +107,8 @@ struct Evidence {
 char find_separator(Lines lines) {
   std::vector<std::string_view> sample;
   while (sample.size() < sampled_lines && lines.next()) {
-    if (!lines.is_comment() && !lines.trimmed().empty()) sample.push_back(lines.trimmed());
+    if (lines.is_comment() || lines.is_rule(0) || lines.trimmed().empty()) continue;
+    sample.push_back(lines.trimmed());
   }
   char chosen = ',';
   std::optional<Evidence> best;
@@ -169,6 +179,8 @@ class Rows::Splitter {
       line.remove_prefix(quote + 1);
       if (const std::string_view rest = after_padding(line);
           rest.empty() || rest[0] == rows_.separator_) {
+        rows_.are_quoted_.resize(rows_.field_ends_.size());
+        rows_.are_quoted_.push_back(true);
         rows_.add_field(std::exchange(field_, {}));
         line = rest;
         return true;
@@ -185,6 +197,11 @@ class Rows::Splitter {
   std::int64_t open_line_ = 0;
 };
 
+void Rows::refuse_long_row(const std::string& path, std::int64_t line) {
+  fail<InputError>("{}:{}: the row is longer than 1 GiB, or a quote in it is never closed", path,
+                   line);
+}
+
 Rows::Rows(std::string text, char separator, std::span<const std::int64_t> skip_lines,
            const std::string& path, Extent extent)
     : separator_(separator != 0 ? separator : find_separator({text, skip_lines})),
@@ -197,19 +214,15 @@ Rows::Rows(std::string text, char separator, std::span<const std::int64_t> skip_
     const std::size_t rows_before = size();
     if (splitter.open_line() == 0) row_start = lines.text().data();
     if (lines.text().data() + lines.text().size() - row_start > longest_row) {
-      fail<InputError>("{}:{}: the row is longer than 1 GiB, or a quote in it is never closed",
-                       path, splitter.open_line() != 0 ? splitter.open_line() : lines.number());
+      refuse_long_row(path, splitter.open_line() != 0 ? splitter.open_line() : lines.number());
     }
     if (!extent.reaches_end && lines.bytes_left() == 0) break;
     if (splitter.open_line() != 0) {
       splitter.feed(lines.text(), lines.number());
     } else if (lines.is_comment()) {
-      const std::string_view comment = lines.trimmed().substr(1);
-      if (size() == 0 && extent.lines_before == 0) {
-        leading_comment_ = comment;
-      } else if (comment.find_first_not_of(blanks) == 0) {
-        tight_comments_.emplace_back(lines.number(), comment);
-      }
+      comments_.push_back({size(), lines.number(), std::string(lines.trimmed())});
+    } else if (lines.is_rule(separator_)) {
+      gaps_.push_back({size(), lines.number(), Gap::Kind::rule});
     } else if (lines.text().find('"') == std::string_view::npos) {
       add_plain_row(lines.text(), lines.number());
     } else {
@@ -223,6 +236,8 @@ Rows::Rows(std::string text, char separator, std::span<const std::int64_t> skip_
   if (splitter.open_line() != 0 && extent.reaches_end) {
     fail<InputError>("{}:{}: a quote is never closed", path, splitter.open_line());
   }
+  // They are read again with the rest.
+  if (!extent.reaches_end) std::erase_if(gaps_, [&](Gap gap) { return gap.next_row == size(); });
   characters_.resize(std::min(packed_size_, characters_.size()));
 }
 
@@ -256,11 +271,14 @@ void Rows::end_row(std::int64_t line, bool has_quotes) {
   Row& row = rows_.back();
   const std::size_t fields = field_ends_.size() - row.first_field;
   if (packed_size_ - row.first_character == fields) {
-    gaps_.push_back({size(), line, has_quotes || fields > 1});
+    gaps_.push_back(
+        {size(), line, has_quotes || fields > 1 ? Gap::Kind::empty_cells : Gap::Kind::blank});
     packed_size_ = row.first_character;
+    are_quoted_.resize(std::min(are_quoted_.size(), row.first_field));
     return field_ends_.resize(row.first_field);
   }
   row.line = line;
+  row.has_quotes = has_quotes;
   rows_.push_back({packed_size_, field_ends_.size()});
 }
 
@@ -286,6 +304,18 @@ std::size_t Rows::used_width(std::size_t row) const {
   std::size_t used = width(row);
   while (field(row, used - 1).empty()) --used;
   return used;
+}
+
+std::vector<std::string> Rows::fields(std::size_t row) const {
+  std::vector<std::string> all(used_width(row));
+  for (std::size_t i = 0; i < all.size(); ++i) all[i] = field(row, i);
+  return all;
+}
+
+std::vector<std::string> Rows::fields_in(const std::string& line, char separator) {
+  // A quote that is never closed gives no row.
+  const Rows rows(line + "\n\n", separator, {}, "", {0, /*reaches_end=*/false});
+  return rows.size() == 1 ? rows.fields(0) : std::vector<std::string>();
 }
 
 }  // namespace glia::io

@@ -4,7 +4,6 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 namespace glia::io {
@@ -19,8 +18,11 @@ class Rows {
     bool reaches_end;
   };
 
-  /// Leaves out comments, `skip_lines`, and rows in which every field is empty. A `separator` of 0
-  /// is worked out. `path` is for errors.
+  static constexpr std::size_t longest_row = 1 << 30;
+  [[noreturn]] static void refuse_long_row(const std::string& path, std::int64_t line);
+
+  /// Leaves out comments, rules, `skip_lines`, and rows in which every field is empty. A
+  /// `separator` of 0 is worked out. `path` is for errors.
   Rows(std::string text, char separator, std::span<const std::int64_t> skip_lines,
        const std::string& path, Extent extent = {0, true});
 
@@ -29,25 +31,30 @@ class Rows {
   std::int64_t used_lines() const { return used_lines_; }
 
   char separator() const { return separator_; }
-  /// The last comment above the first row, without its '#'.
-  const std::string& leading_comment() const { return leading_comment_; }
-  /// The line and the text of each later comment that has no blank after its '#'.
-  const std::vector<std::pair<std::int64_t, std::string>>& tight_comments() const {
-    return tight_comments_;
-  }
 
-  /// A line without any text, which was left out.
-  struct Gap {
+  struct Comment {
     std::size_t next_row;
     std::int64_t line;
-    /// Whether it has separators or quotes.
-    bool has_cells;
+    /// From its '#' or '%' on.
+    std::string text;
+  };
+  const std::vector<Comment>& comments() const { return comments_; }
+
+  /// A line without any value, which was left out.
+  struct Gap {
+    /// Empty cells have separators or quotes, and a rule is drawn with dashes or the like.
+    enum class Kind : std::uint8_t { blank, empty_cells, rule };
+
+    std::size_t next_row;
+    std::int64_t line;
+    Kind kind;
   };
   const std::vector<Gap>& gaps() const { return gaps_; }
 
   std::size_t size() const { return rows_.size() - 1; }
   /// Where a row starts in the file, counted from 1.
   std::int64_t line(std::size_t row) const { return rows_[row].line; }
+  bool has_quotes(std::size_t row) const { return rows_[row].has_quotes; }
   std::size_t width(std::size_t row) const {
     return rows_[row + 1].first_field - rows_[row].first_field;
   }
@@ -58,6 +65,14 @@ class Rows {
     const std::uint32_t start = column == 0 ? 0 : field_ends_[index - 1] + 1;
     return {characters_.data() + rows_[row].first_character + start, field_ends_[index] - start};
   }
+  bool is_quoted(std::size_t row, std::size_t column) const {
+    const std::size_t index = rows_[row].first_field + column;
+    return index < are_quoted_.size() && are_quoted_[index];
+  }
+  /// As far as `used_width`.
+  std::vector<std::string> fields(std::size_t row) const;
+  /// The same of one line. There are none if it is no row.
+  static std::vector<std::string> fields_in(const std::string& line, char separator);
   bool any_field_has(char character) const {
     return characters_.find(character) != std::string::npos;
   }
@@ -68,7 +83,8 @@ class Rows {
   struct Row {
     std::size_t first_character = 0;
     std::size_t first_field = 0;
-    std::int64_t line = 0;
+    std::int64_t line : 56 = 0;
+    bool has_quotes = false;
   };
 
   void add_field(std::string_view text);
@@ -80,8 +96,7 @@ class Rows {
   char separator_;
   std::size_t used_bytes_ = 0;
   std::int64_t used_lines_ = 0;
-  std::string leading_comment_;
-  std::vector<std::pair<std::int64_t, std::string>> tight_comments_;
+  std::vector<Comment> comments_;
   std::vector<Gap> gaps_;
   /// The text, with the fields packed over it, each followed by a null character. They never take
   /// more room than was read, so what is still to read stays as it is.
@@ -89,6 +104,8 @@ class Rows {
   std::size_t packed_size_ = 0;
   /// Counted from the start of the row, as wider numbers would take more memory than the text.
   std::vector<std::uint32_t> field_ends_;
+  /// For each field, up to the last that had quotes.
+  std::vector<bool> are_quoted_;
   /// The last one is not yet complete.
   std::vector<Row> rows_{1};
 };

@@ -125,7 +125,8 @@ const std::string* Archive::find_text(std::string_view name) const {
   return found == texts.end() ? nullptr : &found->second;
 }
 
-void save(const Archive& archive, const std::string& path) {
+void io::save_fetching(Archive archive, const std::string& path, const Fetch& fetch) {
+  if (archive.find_text(checksum_key) == nullptr) add_checksum(archive, fetch);
   // With the widest elements first, every tensor is aligned for readers that map the file.
   std::vector<TensorMap::Entry> tensors(archive.tensors.begin(), archive.tensors.end());
   std::ranges::stable_sort(tensors, std::greater(),
@@ -147,11 +148,13 @@ void save(const Archive& archive, const std::string& path) {
   io::OutputFile file(path);
   file.write(io::little_endian(header.size(), length_size) + header);
   // One at a time, since together they may exceed the memory budget.
-  for (const auto& [name, tensor] : tensors) {
-    file.write(io::as_text(tensor.read<std::byte>().span()));
+  for (const TensorMap::Entry& entry : tensors) {
+    file.write(as_text(fetched(entry, fetch).read<std::byte>().span()));
   }
   file.commit();
 }
+
+void save(const Archive& archive, const std::string& path) { io::save_fetching(archive, path, {}); }
 
 void save(const TensorMap& tensors, const std::string& path) { save(Archive{tensors}, path); }
 

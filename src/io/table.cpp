@@ -1,5 +1,4 @@
 #include "io/formats.hpp"
-#include "io/table_columns.hpp"
 #include "io/table_reader.hpp"
 #include "io/text.hpp"
 #include "ir/value.hpp"
@@ -17,18 +16,6 @@ namespace glia {
 namespace io {
 namespace {
 
-/// Whether `text` is how some program writes a missing value.
-bool is_missing(std::string_view text) {
-  const std::string loose = loosened(text);
-  return text.empty() || loose == "nan" || loose == "#n/a";
-}
-
-/// Among numbers, more words can only mean that; "NA" could be the name of a class.
-bool is_missing_number(std::string_view text) {
-  const std::string loose = loosened(text);
-  return is_missing(text) || loose == "na" || loose == "n/a" || loose == "null";
-}
-
 /// 1 for true and 0 for false, as pandas, R and spreadsheets write them.
 std::optional<double> parse_flag(std::string_view text) {
   if (text == "True" || text == "TRUE" || text == "true") return 1;
@@ -43,28 +30,39 @@ struct TableCells {
       : path(std::move(file)),
         rows(std::move(split)),
         layout(std::move(found)),
-        allows_missing(options.allow_missing) {
+        is_decimal_stated(options.decimal != 0) {
     for (std::size_t column = 0; column < layout.names.size(); ++column) {
       columns_by_loose_name[loosened(layout.names[column])].push_back(column);
     }
+    if (!layout.first_alias.empty())
+      columns_by_loose_name.try_emplace(loosened(layout.first_alias), std::vector<std::size_t>{0});
   }
 
   std::int64_t length() const {
     return layout.row_order.empty() ? rows.size() - layout.first_row : layout.row_order.size();
   }
 
-  std::size_t stored_row(std::size_t row) const {
-    return layout.row_order.empty() ? layout.first_row + row : layout.row_order[row];
+  /// As in `TableLayout::row_order`.
+  std::int64_t stored_row(std::size_t row) const {
+    return layout.row_order.empty() ? static_cast<std::int64_t>(layout.first_row + row)
+                                    : layout.row_order[row];
   }
 
   std::string_view cell(std::size_t row, std::size_t column) const {
-    const std::size_t stored = stored_row(row);
-    if (stored == TableLayout::empty_row) return {};
-    return rows.field(stored, layout.first_column + column);
+    const std::int64_t stored = stored_row(row);
+    return stored < 0 ? std::string_view() : rows.field(stored, layout.first_column + column);
+  }
+
+  bool is_quoted(std::size_t row, std::size_t column) const {
+    return stored_row(row) >= 0 && rows.is_quoted(stored_row(row), layout.first_column + column);
   }
 
   template <class Kind = InputError>
   [[noreturn]] void refuse(std::size_t row, std::size_t column, std::string_view why) const {
+    if (stored_row(row) < 0) {
+      fail<Kind>("{}:{}: all cells of the row are empty; if it is no sample, name it in skip_lines",
+                 path, -stored_row(row));
+    }
     fail<Kind>("{}:{}: column {} ('{}'): {}", path, rows.line(stored_row(row)),
                layout.first_column + column + 1, layout.names[column], why);
   }
@@ -75,18 +73,75 @@ struct TableCells {
     if (text.empty()) return "the cell is empty";
     const std::string shown = printable(text.substr(0, longest_shown));
     if (parse_number(text, layout.decimal)) return fmt::format("'{}' is not finite", shown);
-    if (looks_numeric(text)) {
+    if (looks_numeric(text) && (layout.decimal == 0 || parse_grouped(text, layout.decimal))) {
       return fmt::format(
-          "'{}' is ambiguous, as the table's decimal mark seems to be '{}'; remove marks between "
-          "thousands, or set decimal",
-          shown, layout.decimal);
+          "'{}' is ambiguous, as its mark could be a decimal one or stand between thousands; set "
+          "decimal to '.' or ',' (--decimal)",
+          shown);
     }
-    const bool may_be_header = row == 0 && !layout.has_header;
-    return fmt::format("'{}' is not a number{}", shown,
-                       may_be_header ? "; if this row names the columns, set header" : "");
+    if (looks_numeric(text)) {
+      return fmt::format("'{}' is not a number, as the table's decimal mark is '{}' (--decimal)",
+                         shown, layout.decimal);
+    }
+    const char* hint = layout.has_header ? "; if this row has units, name it in skip_lines"
+                                         : "; if this row names the columns, set header";
+    const bool may_be_no_sample = row == 0 && !is_missing_number(text) && !text.starts_with('#');
+    return fmt::format("'{}' is not a number{}", shown, may_be_no_sample ? hint : "");
   }
 
-  /// NaN for each cell that is no number.
+  char other_mark() const { return layout.decimal == '.' ? ',' : '.'; }
+
+  /// Whether marks between thousands are to be expected. "1,250" alone does not show that.
+  bool groups_thousands(std::size_t column) const {
+    bool has_marks = false;
+    for (std::int64_t row = 0; row < length() && !is_decimal_stated; ++row) {
+      const std::string_view text = cell(row, column);
+      if (!parse_grouped(text, layout.decimal)) continue;
+      if (!parse_number(text, other_mark())) return true;
+      has_marks = true;
+    }
+    if (!has_marks) return is_decimal_stated;
+    const std::scoped_lock lock(mutex);
+    if (!is_decimal_proven) is_decimal_proven = proves_decimal();
+    return *is_decimal_proven;
+  }
+
+  /// Whether a column of nothing but numbers has one that needs the decimal mark, and no cell needs
+  /// the other mark. Among text, "1,2" may be a list. Times and versions such as "12.30" have
+  /// points in any country, so a point proves something only where commas separate the cells.
+  bool proves_decimal() const {
+    if (layout.decimal != (rows.separator() == ',' ? '.' : ',')) return false;
+    const auto reads = [](std::string_view text, char mark) {
+      return parse_number(text, mark) || parse_grouped(text, mark);
+    };
+    bool is_proven = false;
+    for (std::size_t column = 0; column < layout.names.size(); ++column) {
+      bool has_proof = false, has_text = false;
+      for (std::int64_t row = 0; row < length(); ++row) {
+        const std::string_view text = cell(row, column);
+        const bool fits = reads(text, layout.decimal), fits_other = reads(text, other_mark());
+        if (fits_other && !fits) return false;
+        has_proof |= fits && !fits_other;
+        has_text |= !fits && !is_missing_number(text);
+      }
+      is_proven |= has_proof && !has_text;
+    }
+    return is_proven;
+  }
+
+  /// Whether a bare NA cannot be one of the column's texts, since R has quoted those, or they are
+  /// TRUE and FALSE.
+  bool sets_texts_apart(std::size_t column) const {
+    bool has_text = false;
+    for (std::int64_t row = 0; row < length(); ++row) {
+      const bool is_text = is_quoted(row, column) || parse_flag(cell(row, column));
+      if (!is_text && !is_missing_number(cell(row, column))) return false;
+      has_text |= is_text;
+    }
+    return has_text;
+  }
+
+  /// NaN for each cell that is no plain number.
   Tensor parsed(std::size_t column) const {
     const std::scoped_lock lock(mutex);
     parsed_columns.resize(layout.names.size());
@@ -122,64 +177,34 @@ struct TableCells {
   std::string path;
   Rows rows;
   TableLayout layout;
-  bool allows_missing;
+  bool is_decimal_stated;
   std::unordered_map<std::string, std::vector<std::size_t>> columns_by_loose_name;
   mutable std::mutex mutex;
   mutable std::vector<Tensor> parsed_columns;
+  mutable std::optional<bool> is_decimal_proven;
+  mutable std::shared_ptr<const std::vector<std::string>> row_labels;
 };
 
-TableReader::TableReader(Source& source, TableOptions options)
-    : source_(source), options_(std::move(options)) {
-  if (options_.decimal != 0 && options_.decimal != '.' && options_.decimal != ',') {
-    source.refuse("the decimal mark must be '.' or ',', not '{}'", options_.decimal);
-  }
-  for (const std::int64_t line : options_.skip_lines) {
-    if (line < 1) source.refuse("skip_lines counts from 1, so there is no line {}", line);
-  }
-  constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-  if (source.peek(byte_order_mark.size()) == byte_order_mark) {
-    source.read(byte_order_mark.size(), "the byte order mark");
-  }
+Table make_table(std::string path, Rows rows, TableLayout layout, const TableOptions& options) {
+  const Table table(std::make_shared<const TableCells>(std::move(path), std::move(rows),
+                                                       std::move(layout), options));
+  return options.allow_missing ? table.allowing_missing() : table;
 }
 
-Rows TableReader::split(std::string text, bool reaches_end) const {
-  if (text.find('\0') != std::string::npos) {
-    source_.refuse("this is neither UTF-8 text nor {}", array_formats);
+const TableLayout& layout_of(const Table& table) { return table.cells().layout; }
+
+std::shared_ptr<const std::vector<std::string>> row_labels_of(const Table& table) {
+  const TableCells& cells = table.cells();
+  // A table that was read and saved again has a name for them.
+  const bool has_labels = cells.layout.first_column > 0 || table.names()[0] == "Unnamed: 0" ||
+                          table.names()[0] == "...1";
+  const std::scoped_lock lock(cells.mutex);
+  if (!has_labels || cells.row_labels) return cells.row_labels;
+  std::vector<std::string> labels(table.rows());
+  for (std::size_t row = 0; row < labels.size(); ++row) {
+    if (cells.stored_row(row) >= 0) labels[row] = cells.rows.field(cells.stored_row(row), 0);
   }
-  return {std::move(text),
-          options_.separator,
-          options_.skip_lines,
-          source_.name(),
-          {lines_before_, reaches_end}};
-}
-
-Table TableReader::to_table(Rows rows) {
-  const std::string& path = source_.name();
-  layout_ = layout_ ? continue_layout(std::move(*layout_), rows, options_, path)
-                    : find_layout(rows, options_, path);
-  options_.separator = rows.separator();
-  lines_before_ = rows.used_lines();
-  return Table(std::make_shared<const TableCells>(path, std::move(rows), *layout_, options_));
-}
-
-Table TableReader::read_rest() {
-  is_done_ = true;
-  return to_table(split(source_.read_rest(), /*reaches_end=*/true));
-}
-
-Table TableReader::read_some() {
-  for (; source_.peek(part_bytes_).size() == part_bytes_; part_bytes_ *= 2) {
-    Rows rows = split(std::string(source_.peek(part_bytes_)), /*reaches_end=*/false);
-    // It takes a few rows to show the layout, and many to repay the work for each column.
-    if (rows.size() < (part_bytes_ < (8 << 20) ? 256 : 16)) continue;
-    source_.read(rows.used_bytes(), "the rows");
-    return to_table(std::move(rows));
-  }
-  return read_rest();
-}
-
-Table read_table(Source& source, const TableOptions& options) {
-  return TableReader(source, options).read_rest();
+  return cells.row_labels = std::make_shared<const std::vector<std::string>>(std::move(labels));
 }
 
 }  // namespace io
@@ -240,12 +265,15 @@ Tensor Table::numbers(std::string_view name) const {
   while (first < values.size() && io::is_missing_number(cells_->cell(first, column))) ++first;
   const bool has_flags =
       first < values.size() && io::parse_flag(cells_->cell(first, column)) && !is_numeric(name);
+  const bool is_grouped = cells_->groups_thousands(column);
   for (std::size_t row = 0; row < values.size(); ++row) {
     const std::string_view cell = cells_->cell(row, column);
     if (has_flags) values[row] = io::parse_flag(cell).value_or(NAN);
+    if (is_grouped && std::isnan(values[row]))
+      values[row] = io::parse_grouped(cell, cells_->layout.decimal).value_or(NAN);
     if (is_finite(values[row])) continue;
     if (io::is_missing_number(cell)) {
-      if (cells_->allows_missing) continue;
+      if (allows_missing_) continue;
       cells_->refuse<io::MissingValue>(row, column, cells_->why_no_number(row, column));
     }
     cells_->refuse(
@@ -259,16 +287,30 @@ std::vector<std::string> Table::text(std::string_view name) const {
   const std::size_t column = index_of(name);
   std::vector<std::string> cells(rows());
   std::unordered_set<std::string_view> checked;
+  const bool are_set_apart = cells_->sets_texts_apart(column);
   for (std::size_t row = 0; row < cells.size(); ++row) {
     const std::string_view cell = cells_->cell(row, column);
-    if (cells_->allows_missing && io::is_missing(cell)) continue;
+    const bool is_no_text = are_set_apart && !cells_->is_quoted(row, column);
+    if (is_no_text ? io::is_missing_number(cell) : io::is_missing(cell)) {
+      if (allows_missing_) continue;
+      cells_->refuse<io::MissingValue>(row, column, "the value is missing");
+    }
     cells[row] = cell;
-    if (!checked.insert(cell).second) continue;
-    if (io::is_missing(cell)) cells_->refuse<io::MissingValue>(row, column, "the value is missing");
-    if (!io::is_utf8(cell))
+    if (checked.insert(cell).second && !io::is_utf8(cell))
       cells_->refuse(row, column, "this is not UTF-8; save the file as UTF-8");
   }
   return cells;
+}
+
+Table Table::allowing_missing() const {
+  Table lenient = *this;
+  lenient.allows_missing_ = true;
+  return lenient;
+}
+
+std::string Table::guesses() const {
+  const std::vector<std::string>& all = cells_->layout.guesses;
+  return all.empty() ? "" : fmt::format("{} is read with {}", cells_->path, fmt::join(all, ", "));
 }
 
 }  // namespace glia

@@ -1,6 +1,7 @@
 #include "io/table_columns.hpp"
 
 #include "io/blame.hpp"
+#include "io/table_preamble.hpp"
 #include "io/text.hpp"
 #include "signature/match.hpp"
 
@@ -41,19 +42,6 @@ void require_plausible_order(const Table& table, const Names& wanted, const std:
 
 }  // namespace
 
-std::string loosened(std::string_view name) {
-  // `csv_field` puts this guard before what looks like a formula.
-  if (name.starts_with('\'') && name.find_first_of("=+-@\t\r") == 1) name.remove_prefix(1);
-  std::string loose;
-  // The sign of a number is no mere spelling.
-  if (name.starts_with('-') && name.find_first_of("0123456789.") == 1) loose = "-";
-  for (const char character : name) {
-    if (character == ' ' || character == '_' || character == '-') continue;
-    loose += character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character;
-  }
-  return loose;
-}
-
 Names numbered_names(const std::string& name, std::int64_t count) {
   if (count == 1) return {name};
   Names names(count);
@@ -93,8 +81,9 @@ std::vector<Names> match_columns(const Table& table, std::span<const Field> fiel
   } else if (all.size() != wanted.size()) {
     fail<InputError>("{}: the table has {} columns, but the model takes {}: {}", path, all.size(),
                      wanted.size(), quoted_list(wanted));
-  } else if (table.has_header()) {
-    require_plausible_order(table, wanted, path);
+  } else {
+    if (table.has_header()) require_plausible_order(table, wanted, path);
+    require_mentioned_order(table, wanted, path);
   }
   std::vector<Names> columns;
   for (auto next = found.begin(); const std::int64_t width : widths) {

@@ -2,14 +2,11 @@
 
 #include <glia/files.hpp>
 
+#include "io/text.hpp"
 #include "signature/fields.hpp"
 
 // Which of a table's columns hold a model's fields.
 namespace glia::io {
-
-/// What is left of a column's name without case, spaces, '_' and '-'. Two headers that give the
-/// same text name the same column. Arrays, unlike columns, must have a name exactly.
-std::string loosened(std::string_view name);
 
 /// `name` for a single column, else `name.0`, `name.1` and so on.
 Names numbered_names(const std::string& name, std::int64_t count);

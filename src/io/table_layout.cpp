@@ -1,6 +1,7 @@
 #include "io/table_layout.hpp"
 
 #include "core/fail.hpp"
+#include "io/table_header.hpp"
 #include "io/text.hpp"
 
 #include <algorithm>
@@ -10,159 +11,59 @@
 namespace glia::io {
 namespace {
 
-constexpr std::size_t sampled_rows = 200;
-
-std::vector<std::string> used_fields(const Rows& rows, std::size_t row) {
-  std::vector<std::string> fields(rows.used_width(row));
-  for (std::size_t i = 0; i < fields.size(); ++i) fields[i] = rows.field(row, i);
-  return fields;
-}
-
-/// What the top of the file says about the header and the titles above it.
-class Top {
- public:
-  explicit Top(const Rows& rows) : rows_(rows), size_(std::min(rows.size(), sampled_rows)) {
-    std::vector<std::size_t> widths(size_);
-    for (std::size_t row = 0; row < size_; ++row) widths[row] = rows.used_width(row);
-    usual_width_ = std::ranges::max(widths, {}, [&](std::size_t width) {
-      return std::pair(std::ranges::count(widths, width), width);
-    });
-    while (first_numbers_ < size_ && !(is_full(first_numbers_) && has_number(first_numbers_))) {
-      ++first_numbers_;
-    }
-  }
-
-  std::size_t usual_width() const { return usual_width_; }
-
-  /// The header is the one row of words that is as wide as the numbers below it.
-  std::optional<std::size_t> header_row(std::optional<bool> stated, const std::string& path) const {
-    if (stated == false) return {};
-    if (!stated && counts_columns(1) && rows_.field(0, 0).empty()) return 0;
-    if (!stated && has_fractions_below() && (counts_columns(0) || stands_apart())) {
-      fail<InputError>(
-          "{}:{}: this row could hold data, or a header of numbers such as pandas writes; set "
-          "header to true or false (--header, --no-header)",
-          path, rows_.line(0));
-    }
-    const bool takes_first = stated.has_value() || first_numbers_ == size_;
-    std::optional<std::size_t> found;
-    for (std::size_t row = 0; row < (takes_first ? size_ : first_numbers_); ++row) {
-      if (!is_full(row)) continue;
-      if (takes_first) return row;
-      if (rows_.used_width(row) > rows_.width(first_numbers_)) continue;
-      if (found) {
-        fail<InputError>(
-            "{}: lines {} and {} could both be the header; start the other one with '#', or name "
-            "it in skip_lines",
-            path, rows_.line(*found), rows_.line(row));
-      }
-      found = row;
-    }
-    return found;
-  }
-
-  /// How many rows of a table without a header are titles.
-  std::size_t count_titles() const {
-    const auto is_title = [&](std::size_t row) {
-      return !has_number(row, 1) && (rows_.separator() == ' ' || rows_.used_width(row) == 1);
-    };
-    std::size_t row = 0;
-    while (first_numbers_ < size_ && row < first_numbers_ && is_title(row)) ++row;
-    return row;
-  }
-
- private:
-  /// Whether the first row reads 0, 1, 2 and so on from the column `first`, as the header of a
-  /// pandas frame without names does.
-  bool counts_columns(std::size_t first) const {
-    for (std::size_t column = first; column < rows_.width(0); ++column) {
-      if (rows_.field(0, column) != std::to_string(column - first)) return false;
-    }
-    return rows_.width(0) > first;
-  }
-
-  /// "0,1" is too likely a first sample to be doubted, and so is any row above whole numbers.
-  bool has_fractions_below() const {
-    if (size_ < 2 || rows_.width(0) < 3) return false;
-    const auto has_mark = [](const std::string& field) {
-      return field.find_first_of(".,") != std::string::npos;
-    };
-    return 2 * std::ranges::count_if(used_fields(rows_, 1), has_mark) > rows_.width(0);
-  }
-
-  /// Whether the first row has distinct whole numbers, such as levels, each of which is further
-  /// from the values below it than those are from each other. An initial state is not.
-  bool stands_apart() const {
-    std::set<double> seen;
-    for (std::size_t column = 0; column < rows_.width(0); ++column) {
-      const std::string_view top = rows_.field(0, column);
-      const double value = number_or_nan(top, '.');
-      if (top.find('.') != top.npos || value != std::floor(value) || !seen.insert(value).second)
+/// Whether a column has "1.013" beside "998", and no number shows that a point is the decimal mark.
+/// The whole number must be nearer to the thousands than to the fraction, and no mark of a gap.
+bool suggests_thousands(const Rows& rows, std::size_t first_row) {
+  struct Column {
+    double least_marked = INFINITY, most_whole = 0;
+  };
+  std::vector<Column> columns;
+  for (std::size_t row = first_row; row < rows.size(); ++row) {
+    columns.resize(std::max(columns.size(), rows.width(row)));
+    for (std::size_t i = 0; i < rows.width(row); ++i) {
+      const std::string_view field = rows.field(row, i);
+      const double value = number_or_nan(field, '.');
+      if (std::isnan(value) || value == 999) continue;
+      if (field.find('.') == field.npos) {
+        columns[i].most_whole = std::max(columns[i].most_whole, value);
+      } else if (parse_grouped(field, ',')) {
+        columns[i].least_marked = std::min(columns[i].least_marked, std::abs(value));
+      } else {
         return false;
-      double least = INFINITY, most = -INFINITY;
-      for (std::size_t row = 1; row < size_ && column < rows_.width(row); ++row) {
-        const std::string_view field = rows_.field(row, column);
-        const double below = number_or_nan(field, field.find(',') == field.npos ? '.' : ',');
-        least = std::min(least, below);
-        most = std::max(most, below);
       }
-      if (!(least <= most) || std::max(least - value, value - most) <= 2 * (most - least))
-        return false;
     }
-    return size_ > 2;
   }
-
-  bool is_full(std::size_t row) const { return rows_.used_width(row) >= usual_width_; }
-
-  bool has_number(std::size_t row, std::size_t columns = SIZE_MAX) const {
-    // Spaces split a title such as "Run 3 of 7" into fields, so only a row's own width counts.
-    if (columns > 1 && rows_.separator() == ' ' && rows_.width(row) != usual_width_) return false;
-    for (std::size_t column = 0; column < std::min(columns, rows_.width(row)); ++column) {
-      if (looks_numeric(rows_.field(row, column))) return true;
-    }
-    return false;
-  }
-
-  const Rows& rows_;
-  std::size_t size_;
-  std::size_t usual_width_ = 0;
-  /// The first row of full width that holds a number.
-  std::size_t first_numbers_ = 0;
-};
-
-/// `numpy.savetxt` and gnuplot put the header in a comment. Empty if it is something else.
-std::vector<std::string> names_in_comment(const Rows& rows, std::size_t width) {
-  const std::string& text = rows.leading_comment();
-  if (text.find('"') != std::string::npos) return {};
-  const Rows comment(text, rows.separator(), {}, "");
-  if (comment.size() != 1 || comment.used_width(0) != width) return {};
-  std::vector<std::string> names = used_fields(comment, 0);
-  return std::ranges::any_of(names, looks_numeric) ? std::vector<std::string>() : names;
+  return std::ranges::any_of(columns, [](const Column& column) {
+    return column.most_whole >= std::max(100.0, std::sqrt(1000.0) * column.least_marked) &&
+           column.most_whole < 1000;
+  });
 }
 
-/// Whether a comma could group thousands, as in "12,345".
-bool could_be_thousands(std::string_view number) {
-  number.remove_prefix(number.find_first_not_of("+-"));
-  const std::size_t comma = number.find(',');
-  return comma >= 1 && comma <= 3 && number[0] != '0' && number.size() == comma + 4;
-}
-
-/// A comma is the decimal mark if some number can be read no other way, or if semicolons separate
-/// the fields and no number has a point.
+/// A comma is the decimal mark if some number can be read no other way. Where semicolons separate
+/// the fields it is the usual one, and a point, as in "101.325", needs such a proof itself.
+/// Spreadsheets also write tabs, but so do many programs, so there it takes a reason for doubt.
 char find_decimal(const Rows& rows, std::size_t first_row) {
-  if (!rows.any_field_has(',')) return '.';
-  bool has_comma = false;
-  bool has_point = false;
+  const bool has_commas = rows.any_field_has(',');
+  bool is_point =
+      rows.separator() != ';' &&
+      !(rows.separator() == '\t' && rows.any_field_has('.') && suggests_thousands(rows, first_row));
+  if (!has_commas && is_point) return '.';
+  if (!has_commas && !rows.any_field_has('.')) return 0;
+  bool may_be_comma = false, may_be_point = false;
   for (std::size_t row = first_row; row < rows.size(); ++row) {
     for (std::size_t column = 0; column < rows.width(row); ++column) {
       const std::string_view field = rows.field(row, column);
-      const std::size_t mark = field.find_first_of(".,");
-      if (mark == std::string_view::npos || !parse_number(field, field[mark])) continue;
-      if (field[mark] == ',' && !could_be_thousands(field)) return ',';
-      (field[mark] == ',' ? has_comma : has_point) = true;
+      const std::size_t last = field.find_last_of(".,");
+      if (last == std::string_view::npos || (is_point && field[last] == '.')) continue;
+      const char mark = field[last], other = mark == '.' ? ',' : '.';
+      if (!parse_number(field, mark) && !parse_grouped(field, mark)) continue;
+      const bool is_proof = !parse_grouped(field, other);
+      if (is_proof && (mark == ',' || !has_commas)) return mark;
+      (mark == ',' ? may_be_comma : may_be_point) = true;
+      is_point |= is_proof;
     }
   }
-  return has_comma && !has_point && rows.separator() == ';' ? ',' : '.';
+  return is_point ? '.' : may_be_comma && !may_be_point ? ',' : 0;
 }
 
 void check_widths(const Rows& rows, std::size_t first_row, std::size_t width,
@@ -171,68 +72,193 @@ void check_widths(const Rows& rows, std::size_t first_row, std::size_t width,
     const bool is_short = rows.width(row) < width;
     if (!is_short && rows.used_width(row) <= width) continue;
     const std::size_t cells = is_short ? rows.width(row) : rows.used_width(row);
-    fail<InputError>("{}:{}: column {} is {}: the row has {} cells, but the table has {} columns",
+    fail<InputError>("{}:{}: column {} is {}: the row has {} cells, but the table has {} columns{}",
                      path, rows.line(row), std::min(cells, width) + 1,
-                     is_short ? "missing" : "one too many", cells, width);
+                     is_short ? "missing" : "one too many", cells, width,
+                     row == first_row || row + 1 == rows.size()
+                         ? "; if it is no sample, name it in skip_lines"
+                         : "");
   }
 }
 
-/// Where rows start with text, "#ff0000,2" may be one of them, and must not vanish unseen.
-void check_comments(const Rows& rows, std::size_t first_row, std::size_t width,
-                    const std::string& path) {
-  if (first_row < rows.size() && looks_numeric(rows.field(first_row, 0))) return;
-  for (const auto& [line, text] : rows.tight_comments()) {
-    if (std::ranges::count(text, '"') % 2 != 0) continue;
-    // A letter stands in for the '#', so that the line is split as a row would be.
-    const Rows comment('x' + text, rows.separator(), {}, path);
-    if (comment.used_width(0) > width || comment.width(0) < width) continue;
-    if (std::ranges::none_of(used_fields(comment, 0), looks_numeric)) continue;
+/// What a spreadsheet shows, and may save, for a number that is wider than its column.
+bool is_overflow(const std::string& cell) {
+  return cell.size() >= 3 && cell.find_first_not_of('#') == cell.npos;
+}
+
+/// Spreadsheets translate these, to "#WERT!" or "#NV".
+bool is_error_value(const std::string& cell) {
+  if (cell[0] != '#' || std::ranges::any_of(cell, [](char c) { return c >= 'a' && c <= 'z'; }))
+    return false;
+  return cell.ends_with('!') || cell.ends_with('?') ||
+         (cell.starts_with("#N") && cell.size() <= 4) || is_overflow(cell);
+}
+
+/// A row such as "#ff0000,2" or "#WERT!,2" must not vanish unseen.
+void check_comments(const Rows& rows, std::int64_t header_line, std::size_t first_row,
+                    std::size_t width, const std::string& path) {
+  const bool starts_with_number =
+      first_row < rows.size() && looks_numeric(rows.field(first_row, 0));
+  const auto is_value = [](const std::string& x) { return looks_numeric(x) || is_error_value(x); };
+  for (const auto& [next_row, line, text] : rows.comments()) {
+    const bool is_tight = text.find_first_not_of(" \t", 1) == 1;
+    if (line <= header_line || !(is_tight || (text[0] == '%' && rows.separator() != ' '))) continue;
+    // A letter stands in for the mark, so that the line is split as a row would be.
+    std::vector<std::string> cells = Rows::fields_in('X' + text.substr(1), rows.separator());
+    const bool has_empty_end = text.back() == rows.separator();
+    if (cells.empty() || cells.size() > width || (cells.size() < width && !has_empty_end)) continue;
+    cells[0][0] = text[0];
+    // People also write "#### step 2", and draw such lines above and below the rows.
+    const bool may_be_drawn = is_overflow(cells[0]) && (width == 1 || rows.separator() == ' ');
+    const bool has_values =
+        is_error_value(cells[0]) && (!may_be_drawn || std::ranges::all_of(cells, is_value));
+    const bool is_inside = next_row > first_row && next_row < rows.size();
+    const bool could_be_row =
+        std::ranges::any_of(cells, looks_numeric)
+            ? has_values || !starts_with_number
+            : std::ranges::all_of(cells, is_error_value) && (is_inside || !may_be_drawn);
+    if (!could_be_row) continue;
     fail<InputError>(
-        "{}:{}: '#{}' could be a comment or a row; put a space after the '#', or the cell in "
+        "{}:{}: '{}' could be a comment or a row; start a comment with '# ', or put the cell in "
         "quotes",
-        path, line, comment.field(0, 0).substr(1));
+        path, line, cells[0]);
+  }
+}
+
+/// Under the header and at the end, a rule is only drawn.
+void check_rules(const Rows& rows, std::size_t first_inner_row, const std::string& path) {
+  for (const Rows::Gap& gap : rows.gaps()) {
+    if (gap.kind != Rows::Gap::Kind::rule || gap.next_row < first_inner_row ||
+        gap.next_row == rows.size())
+      continue;
+    fail<InputError>(
+        "{}:{}: this could be a rule or a row of missing values; write NaN there, or name the line "
+        "in skip_lines",
+        path, gap.line);
   }
 }
 
 /// Leaving out a sample that lacks all its values would pair the later ones with the wrong samples
-/// of another file. Rows at the end are a spreadsheet's padding.
-std::vector<std::size_t> order_with_empty_rows(const Rows& rows, const TableLayout& layout,
-                                               bool is_continued, const std::string& path) {
-  std::vector<std::size_t> order;
+/// of another file. Rows at the end are a spreadsheet's padding, but for the `""` of pandas.
+void place_empty_rows(TableLayout& layout, const Rows& rows, std::int64_t header_line,
+                      bool is_continued, const std::string& path) {
+  const bool has_one_column = layout.first_column + layout.names.size() == 1;
+  std::vector<std::int64_t> order;
   std::size_t next = layout.first_row;
   for (const Rows::Gap& gap : rows.gaps()) {
-    if (gap.next_row < layout.first_row || gap.next_row == rows.size()) continue;
-    if (gap.has_cells) {
-      while (next < gap.next_row) order.push_back(next++);
-      order.push_back(TableLayout::empty_row);
-    } else if (rows.width(gap.next_row) == 1 && (gap.next_row > 0 || is_continued)) {
+    if (gap.next_row < layout.first_row || gap.line < header_line) continue;
+    const bool is_at_end = gap.next_row == rows.size();
+    if (gap.kind == Rows::Gap::Kind::empty_cells && is_at_end && !has_one_column) {
+      layout.guesses.push_back(fmt::format("the empty rows from line {} on left out", gap.line));
+      break;
+    }
+    if (gap.kind == Rows::Gap::Kind::empty_cells) {
+      while (next < gap.next_row) order.push_back(static_cast<std::int64_t>(next++));
+      order.push_back(-gap.line);
+    } else if (gap.kind == Rows::Gap::Kind::blank && !is_at_end && rows.width(gap.next_row) == 1 &&
+               (gap.next_row > 0 || is_continued)) {
       fail<InputError>(
           "{}:{}: this could be a blank line or a missing value; write NaN there, or name the line "
           "in skip_lines",
           path, gap.line);
     }
   }
-  while (!order.empty() && next < rows.size()) order.push_back(next++);
-  return order;
+  while (!order.empty() && next < rows.size()) order.push_back(static_cast<std::int64_t>(next++));
+  layout.row_order = std::move(order);
+}
+
+std::map<std::int64_t, std::string> preamble_of(const Rows& rows, const TableHeader& header) {
+  std::map<std::int64_t, std::string> lines;
+  for (std::size_t row = 0; row < header.titles; ++row)
+    lines[rows.line(row)] = fmt::format("{}", fmt::join(rows.fields(row), " "));
+  for (const auto& [next_row, line, text] : rows.comments()) {
+    if (next_row <= header.first_row && line != header.line) lines[line] = text;
+  }
+  return lines;
+}
+
+/// Whether the row starts with a word such as "Total", which no other row has there.
+bool is_called_total(const Rows& rows, const TableLayout& layout, std::size_t row) {
+  static const std::set<std::string> words{"total", "totals",  "subtotal", "grandtotal", "sum",
+                                           "mean",  "average", "avg",      "median"};
+  for (std::size_t column = 0; column < rows.width(row); ++column) {
+    const std::string_view label = rows.field(row, column);
+    if (column >= layout.first_column && looks_numeric(label)) break;
+    if (!words.contains(loosened(label.substr(0, label.find_first_of(":("))))) continue;
+    for (std::size_t other = layout.first_row; other < rows.size(); ++other) {
+      if (other != row && column < rows.width(other) && rows.field(other, column) == label)
+        return false;
+    }
+    return true;
+  }
+  return false;
+}
+
+/// Whether the last row starts with no number, and has only the sums of the columns above it.
+bool ends_with_sums(const Rows& rows, const TableLayout& layout) {
+  // A spreadsheet saves the rounded numbers that it shows.
+  constexpr double rounding = 1e-3;
+  constexpr std::int64_t least_terms = 3;
+  const std::size_t last = rows.size() - 1;
+  if (looks_numeric(rows.field(last, 0)) && looks_numeric(rows.field(last, layout.first_column)))
+    return false;
+  bool has_sum = false;
+  for (std::size_t column = layout.first_column; column < layout.first_column + layout.names.size();
+       ++column) {
+    const double total = number_or_nan(rows.field(last, column), layout.decimal);
+    if (!std::isfinite(total)) continue;
+    double sum = 0;
+    std::int64_t terms = 0;
+    for (std::size_t row = layout.first_row; row < last; ++row) {
+      const double term = number_or_nan(rows.field(row, column), layout.decimal);
+      if (std::isnan(term) || term == 0) continue;
+      sum += term;
+      ++terms;
+    }
+    if (std::abs(sum - total) > rounding * std::abs(total)) return false;
+    has_sum |= terms >= least_terms && total != 0;
+  }
+  return has_sum;
+}
+
+std::vector<std::string> list_guesses(const Rows& rows, const TableHeader& header,
+                                      const TableLayout& layout, const TableOptions& options) {
+  std::vector<std::string> guesses;
+  if (const char mark = rows.separator(); options.separator == 0 && mark != ',') {
+    guesses.push_back((mark == ' '    ? "spaces"
+                       : mark == '\t' ? "tabs"
+                                      : fmt::format("'{}'", mark)) +
+                      " between cells");
+  }
+  if (options.decimal == 0 && layout.decimal == ',') guesses.emplace_back("decimal commas");
+  if (header.titles == 1) guesses.push_back(fmt::format("line {} left out", rows.line(0)));
+  if (header.titles > 1)
+    guesses.push_back(
+        fmt::format("lines {} to {} left out", rows.line(0), rows.line(header.titles - 1)));
+  if (!layout.has_header) {
+    if (!options.header) guesses.emplace_back("no header");
+  } else if (header.is_comment || header.titles > 0) {
+    guesses.push_back(fmt::format("the names on line {}", header.line));
+    if (header.first_alias.size() > header.names[0].size())
+      guesses.back() += fmt::format(" without its '{}'", header.first_alias[0]);
+  }
+  if (layout.first_column > 0) guesses.emplace_back("the row labels in column 1 left out");
+  return guesses;
 }
 
 }  // namespace
 
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path) {
   if (rows.size() == 0) fail<InputError>("{}: the file has no rows", path);
-  const Top top(rows);
-  TableLayout layout;
-  if (const std::optional<std::size_t> header = top.header_row(options.header, path)) {
-    layout.names = used_fields(rows, *header);
-    layout.first_row = *header + 1;
-  } else {
-    if (!options.header) layout.names = names_in_comment(rows, top.usual_width());
-    layout.first_row = top.count_titles();
-  }
-  layout.has_header = !layout.names.empty();
-  if (!layout.has_header) layout.names.resize(top.usual_width());
+  const TableHeader header = find_header(rows, options, path);
+  TableLayout layout{.has_header = header.line > 0,
+                     .names = header.names,
+                     .first_alias = header.first_alias,
+                     .preamble = preamble_of(rows, header),
+                     .first_row = header.first_row};
   check_widths(rows, layout.first_row, layout.names.size(), path);
-  check_comments(rows, layout.first_row, layout.names.size(), path);
+  check_comments(rows, header.line, layout.first_row, layout.names.size(), path);
+  check_rules(rows, layout.first_row + 1, path);
 
   // pandas and R write row labels in a first column without a name.
   layout.first_column = layout.has_header && layout.names[0].empty() ? 1 : 0;
@@ -246,21 +272,35 @@ TableLayout find_layout(const Rows& rows, const TableOptions& options, const std
   }
   layout.names.erase(layout.names.begin(), layout.names.begin() + layout.first_column);
   layout.decimal = options.decimal != 0 ? options.decimal : find_decimal(rows, layout.first_row);
-  if (options.allow_missing) {
-    layout.row_order = order_with_empty_rows(rows, layout, /*is_continued=*/false, path);
-  }
+  layout.guesses = list_guesses(rows, header, layout, options);
+  place_empty_rows(layout, rows, header.line, /*is_continued=*/false, path);
   return layout;
 }
 
-TableLayout continue_layout(TableLayout earlier, const Rows& rows, const TableOptions& options,
-                            const std::string& path) {
+void refuse_totals(const Rows& rows, const TableLayout& layout, const std::string& path) {
+  constexpr std::size_t most_summaries = 5;
+  if (layout.names.size() + layout.first_column < 2) return;
+  const std::size_t tail = rows.size() - std::min(rows.size(), most_summaries);
+  for (std::size_t row = std::max(tail, layout.first_row + 1); row < rows.size(); ++row) {
+    if (!is_called_total(rows, layout, row) &&
+        !(row + 1 == rows.size() && ends_with_sums(rows, layout)))
+      continue;
+    fail<InputError>(
+        "{}:{}: this row seems to sum up those above it; name it in skip_lines (--skip-lines {}), "
+        "or if it is a sample, move it to the top",
+        path, rows.line(row), rows.line(row));
+  }
+}
+
+TableLayout continue_layout(TableLayout earlier, const Rows& rows, const std::string& path) {
   const std::size_t width = earlier.first_column + earlier.names.size();
   earlier.first_row = 0;
   check_widths(rows, 0, width, path);
-  check_comments(rows, 0, width, path);
-  if (options.allow_missing) {
-    earlier.row_order = order_with_empty_rows(rows, earlier, /*is_continued=*/true, path);
-  }
+  check_comments(rows, 0, 0, width, path);
+  check_rules(rows, 0, path);
+  if (earlier.decimal == 0 && (earlier.decimal = find_decimal(rows, 0)) == ',')
+    earlier.guesses.emplace_back("decimal commas");
+  place_empty_rows(earlier, rows, 0, /*is_continued=*/true, path);
   return earlier;
 }
 

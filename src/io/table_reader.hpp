@@ -5,6 +5,11 @@
 
 namespace glia::io {
 
+Table make_table(std::string path, Rows rows, TableLayout layout, const TableOptions& options);
+const TableLayout& layout_of(const Table& table);
+/// What pandas or R wrote in front of each row. Null if the table has no such column.
+std::shared_ptr<const std::vector<std::string>> row_labels_of(const Table& table);
+
 /// Reads a table whole, or in parts of a few megabytes. The first part settles the header, the
 /// separator and the decimal mark.
 class TableReader {
@@ -18,12 +23,20 @@ class TableReader {
   Table read_rest();
 
  private:
+  /// Reads on until `text_` has so many bytes, and says whether it has.
+  bool fill(std::size_t count);
+  void check_open_line() const;
+  std::int64_t line_at(std::size_t position) const;
   Rows split(std::string text, bool reaches_end) const;
   Table to_table(Rows rows);
 
   Source& source_;
   TableOptions options_;
   std::optional<TableLayout> layout_;
+  char separator_ = 0;
+  /// What is read but not yet split, and the size of its last blocks if they have no line ending.
+  std::string text_;
+  std::size_t endless_bytes_ = 0;
   std::int64_t lines_before_ = 0;
   std::size_t part_bytes_ = 1 << 20;
   bool is_done_ = false;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <iconv.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
@@ -10,8 +11,6 @@
 namespace glia {
 namespace io {
 namespace {
-
-bool is_digit(char character) { return character >= '0' && character <= '9'; }
 
 std::optional<double> parse_plain_number(std::string_view text) {
   double value = 0;
@@ -66,7 +65,58 @@ std::optional<double> parse_number(std::string_view text, char decimal) {
   return parse_plain_number({plain.data(), size});
 }
 
-bool looks_numeric(std::string_view text) { return parse_number(text) || parse_number(text, ','); }
+std::optional<double> parse_grouped(std::string_view text, char decimal) {
+  // A plain space is not among them, as it may as well stand between two numbers.
+  const std::string_view usual = decimal == ',' ? "." : decimal == '.' ? "," : "'";
+  const std::string_view marks[] = {usual, "'", "\u2019", "\u00a0", "\u202f", "\u2009"};
+  const auto count_digits = [&] { return std::ranges::find_if_not(text, is_digit) - text.begin(); };
+  std::string plain;
+  const auto take = [&](std::size_t count) {
+    plain += text.substr(0, count);
+    text.remove_prefix(count);
+  };
+  for (const std::string_view sign : {"-", "+", "\u2212"})
+    take(text.starts_with(sign) ? sign.size() : 0);
+  if (count_digits() == 0 || count_digits() > 3 || text[0] == '0') return {};
+  take(count_digits());
+  const auto* mark = std::ranges::find_if(marks, [&](auto each) { return text.starts_with(each); });
+  if (mark == std::end(marks)) return {};
+  while (text.starts_with(*mark)) {
+    text.remove_prefix(mark->size());
+    if (count_digits() != 3) return {};
+    take(3);
+  }
+  if (!text.empty() && text[0] != decimal) return {};
+  return parse_number(plain.append(text), decimal);
+}
+
+bool looks_numeric(std::string_view text) {
+  return parse_number(text) || parse_number(text, ',') || parse_grouped(text, '.') ||
+         parse_grouped(text, ',');
+}
+
+bool is_missing(std::string_view text) {
+  const std::string loose = loosened(text);
+  return text.empty() || loose == "nan" || loose == "#n/a";
+}
+
+bool is_missing_number(std::string_view text) {
+  const std::string loose = loosened(text);
+  return is_missing(text) || loose == "na" || loose == "n/a" || loose == "null" || loose == "<na>";
+}
+
+std::string loosened(std::string_view name) {
+  // `csv_field` puts this guard before what looks like a formula.
+  if (name.starts_with('\'') && name.find_first_of("=+-@\t\r") == 1) name.remove_prefix(1);
+  std::string loose;
+  // The sign of a number is no mere spelling.
+  if (name.starts_with('-') && name.find_first_of("0123456789.") == 1) loose = "-";
+  for (const char character : name) {
+    if (character == ' ' || character == '_' || character == '-') continue;
+    loose += character >= 'A' && character <= 'Z' ? character - 'A' + 'a' : character;
+  }
+  return loose;
+}
 
 bool is_utf8(std::string_view text) {
   std::u32string decoded(text.size(), 0);
@@ -81,10 +131,13 @@ bool is_utf8(std::string_view text) {
 }
 
 std::string csv_field(std::string_view text) {
-  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0 && !parse_number(text);
+  // Signs alone, such as the class "-", give a spreadsheet nothing to run.
+  const bool looks_like_formula =
+      text.find_first_of("=+-@\t\r") == 0 && !parse_number(text) &&
+      std::ranges::any_of(text, [](char c) { return is_letter(c) || is_digit(c); });
   std::string field = (looks_like_formula ? "'" : "") + std::string(text);
   const bool needs_quotes = field.find_first_of(",;\"\t\r\n") != std::string::npos ||
-                            field.find_first_of(" #") == 0 || field.ends_with(' ');
+                            field.find_first_of(" #%") == 0 || field.ends_with(' ');
   if (!needs_quotes) return field;
   std::string quoted = "\"";
   for (const char character : field) quoted.append(character == '"' ? 2 : 1, character);
@@ -96,7 +149,11 @@ std::string csv_field(std::string_view text) {
 std::string printable(std::string_view text, bool keep_lines) {
   std::string shown;
   for (const unsigned char byte : text) {
-    if ((byte < 0x20 || byte == 0x7f) && !(keep_lines && byte == '\n')) {
+    // In UTF-8 these are the controls from U+0080 on, of which one starts a command as "ESC ["
+    // does.
+    const bool is_high_control = byte >= 0x80 && byte < 0xa0 && shown.ends_with('\xc2');
+    if (is_high_control) shown.pop_back();
+    if (is_high_control || ((byte < 0x20 || byte == 0x7f) && !(keep_lines && byte == '\n'))) {
       shown += fmt::format("\\x{:02x}", byte);
     } else {
       shown += static_cast<char>(byte);

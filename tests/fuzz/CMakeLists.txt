@@ -1,6 +1,8 @@
+add_custom_target(fuzzers)
 foreach(parser table npy idx safetensors checkpoint job_file)
   add_executable(fuzz_${parser} targets.cpp)
   target_compile_definitions(fuzz_${parser} PRIVATE FUZZ_TARGET=${parser})
   target_link_libraries(fuzz_${parser} PRIVATE glia_internal)
   target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${parser})
 endforeach()

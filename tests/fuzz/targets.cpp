@@ -37,7 +37,9 @@ void table(std::string_view bytes) {
   TableOptions options{.separator = "\0\0\0,; \t"[choice % 7], .allow_missing = choice % 2 == 0};
   if (choice % 5 < 2) options.header = choice % 5 == 0;
   if (choice % 11 == 0) options.skip_lines = {2};
+  if (choice % 13 < 2) options.decimal = ".,"[choice % 13];
   const Table read = read_table(as_file(bytes), options);
+  printable(read.guesses());
   for (const std::string& name : read.names()) {
     attempt([&] { read.is_numeric(name) ? void(read.numbers(name)) : void(read.text(name)); });
   }

@@ -1,4 +1,5 @@
 #include "io/elements.hpp"
+#include "io/open_files.hpp"
 #include "support/expect.hpp"
 #include "support/limits.hpp"
 #include "support/scratch.hpp"
@@ -7,10 +8,15 @@
 #include <glia/files.hpp>
 #include <glia/ops.hpp>
 
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
 #include <cmath>
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <thread>
 
 namespace glia::test {
 namespace {
@@ -101,6 +107,44 @@ TEST_F(Files, NpzReadsOneArrayAlone) {
   EXPECT_TRUE(fails([] { read_array("fixtures/compressed.npz"); }, {"name one", "'halves'"}));
 }
 
+TEST_F(Files, NpzIsOpenedOnceAndMayBeGzipped) {
+  const std::int64_t before = io::KeptHandle::opens();
+  EXPECT_EQ(read_arrays("fixtures/compressed.npz").size(), 10);
+  EXPECT_EQ(io::KeptHandle::opens() - before, 1);
+  EXPECT_TRUE(
+      near(read_array(gzipped("a.npz.gz", contents("fixtures/stored.npz")), "values"), values()));
+}
+
+TEST_F(Files, GzipMayHaveSeveralStreams) {
+  const std::string both = contents(gzipped("a", "x\n1\n")) + contents(gzipped("b", "2\n"));
+  EXPECT_TRUE(holds(read_array(scratch.write("c", both + "\0\0"s)), {1, 2}));
+}
+
+TEST_F(Files, ASignalDoesNotEndTheReadingOfAPipe) {
+  struct sigaction handler {
+  }, before{};
+  handler.sa_handler = [](int) {};
+  sigaction(SIGUSR2, &handler, &before);
+  const std::string pipe = scratch.path("pipe");
+  ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+  for (const char* name : {"fixtures/plain.npy", "fixtures/packed.npy.gz"}) {
+    const std::jthread writer([&, reader = pthread_self()] {
+      const auto interrupt = [&] {
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        pthread_kill(reader, SIGUSR2);
+      };
+      for (int i = 0; i < 5; ++i) interrupt();
+      std::ofstream out(pipe);
+      for (const char byte : contents(name)) {
+        out << byte << std::flush;
+        interrupt();
+      }
+    });
+    EXPECT_TRUE(near(read_array(pipe), values()));
+  }
+  sigaction(SIGUSR2, &before, nullptr);
+}
+
 TEST_F(Files, CompressedDataMustMatchTheirChecksum) {
   std::string zip = contents("fixtures/stored.npz");
   zip[zip.find("NUMPY") + 140] ^= 1;
@@ -184,6 +228,20 @@ TEST_F(Files, AFileCutAnywhereIsAnError) {
 TEST_F(Files, OtherFormatsAreRefusedByName) {
   EXPECT_TRUE(refused("PAR1\x15", "Parquet"));
   EXPECT_TRUE(refused("\x80\x02}q", "pickle"));
+  EXPECT_TRUE(refused("MATLAB 5.0 MAT-file, Platform: GLNXA64", "'-v7.3'"));
+  EXPECT_TRUE(refused("GRIB\0\0\0\x02"s, "grib_to_netcdf"));
+  EXPECT_TRUE(refused("[{\"x\": 1, \"y\": 2}]", "JSON"));
+  std::string zip = contents("fixtures/stored.npz");
+  for (std::size_t at = 0; (at = zip.find("names.npy")) != std::string::npos;)
+    zip.replace(at, 9, "zarr.json");
+  EXPECT_TRUE(refused(zip, "a Zarr store"));
+  EXPECT_TRUE(fails([&] { load_archive(scratch.write("m.keras", zip)); }, {"a Keras model"}));
+  for (const auto& [file, format] :
+       {std::pair(".zgroup", "Zarr"), {"model.safetensors.index.json", "max_shard_size"}}) {
+    const Scratch folder;
+    folder.write(file, "{}");
+    EXPECT_TRUE(fails([&] { read_arrays(folder.path()); }, {format}));
+  }
   EXPECT_TRUE(fails([&] { read_arrays(scratch.path("absent")); }, {"absent", "No such file"}));
   EXPECT_TRUE(fails([&] { read_arrays(scratch.path()); }, {"Is a directory"}));
 }
@@ -204,9 +262,17 @@ TEST_F(Files, AnArchiveKeepsTensorsNumbersVectorsAndText) {
     EXPECT_TRUE(near(loaded.tensors[name], tensor));
   EXPECT_EQ(loaded.get<std::int64_t>("steps"), 9007199254740993);
   EXPECT_EQ(loaded.get<std::size_t>("count"), 3);
+  EXPECT_TRUE(fails([&] { loaded.get<unsigned>("steps"); }, {"'steps' does not fit"}));
   EXPECT_EQ(loaded.get<std::vector<double>>("rates"), (std::vector{0.1, 0.2}));
   EXPECT_EQ(*loaded.find_text("note"), "a \"quoted\"\nlíne");
   EXPECT_EQ(loaded.find_text("other"), nullptr);
+}
+
+TEST_F(Files, AFlippedBitInAnArchiveIsNoticed) {
+  save(TensorMap{{"x", values()}}, scratch.path("a"));
+  std::string bytes = contents(scratch.path("a"));
+  bytes.back() ^= 1;
+  EXPECT_TRUE(refused(bytes, "checksum"));
 }
 
 TEST_F(Files, AnArchiveMayHaveMegabytesOfNames) {
@@ -222,11 +288,12 @@ TEST_F(Files, AnArchiveMayHaveMegabytesOfNames) {
 
 TEST_F(Files, AnArchiveHasFixedBytes) {
   save(TensorMap{{"u", tensor<std::uint8_t>({7})}, {"x", scalar(-2.5)}}, scratch.path("a"));
-  EXPECT_EQ(contents(scratch.path("a")),
-            safetensors(R"({"__metadata__":{"glia.version":"2"},)"
-                        R"("x":{"dtype":"F32","shape":[],"data_offsets":[0,4]},)"
-                        R"("u":{"dtype":"U8","shape":[1],"data_offsets":[4,5]}}   )",
-                        "\0\0\x20\xc0\x07"s));
+  EXPECT_EQ(
+      contents(scratch.path("a")),
+      safetensors(R"({"__metadata__":{"glia.version":"2","glia.checksum":"21c4338ea99e33d9"},)"
+                  R"("x":{"dtype":"F32","shape":[],"data_offsets":[0,4]},)"
+                  R"("u":{"dtype":"U8","shape":[1],"data_offsets":[4,5]}})",
+                  "\0\0\x20\xc0\x07"s));
 }
 
 TEST_F(Files, ANewerFormatIsRefusedByName) {

@@ -4,8 +4,13 @@
 
 #include <glia/files.hpp>
 #include <glia/ops.hpp>
+#include <glia/stored_data.hpp>
 
 #include <cmath>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 namespace glia::test {
 namespace {
@@ -57,6 +62,65 @@ TEST(Netcdf, TakesAttributesAsRealFilesHaveThem) {
   EXPECT_TRUE(near(read_array("fixtures/quirks.nc", "text"), expected));
   EXPECT_TRUE(near(read_array("fixtures/quirks.h5", "text"), expected));
   EXPECT_TRUE(near(read_array("fixtures/quirks.h5", "bytes"), expected));
+}
+
+TEST(Netcdf, AVariableMayHaveTheNameOfADimension) {
+  for (const char* file : {"fixtures/gaps4.nc", "fixtures/gaps5.nc"}) {
+    EXPECT_TRUE(holds(read_array(file, "depth"), {5, 6, 7}));
+    EXPECT_TRUE(near(read_array(file, "level"), tensor<std::int32_t>({0, 1, 4, 5, 8, 9}, {3, 2})));
+  }
+}
+
+TEST(Netcdf, WhatIsUnwrittenOrMarkedIsMissing) {
+  for (const char* file : {"fixtures/gaps4.nc", "fixtures/gaps5.nc"}) {
+    for (const char* name :
+         {"counts", "huge", "unsigned", "suffix", "wide", "shifted", "negative"}) {
+      EXPECT_TRUE(holds(read_array(file, name), {1, 2, NAN})) << file << ' ' << name;
+    }
+    EXPECT_TRUE(holds(read_array(file, "short"), {1, 2, NAN, NAN, NAN, NAN}));
+    EXPECT_TRUE(holds(StoredVariable(file, "short").read(2, 1), {NAN, NAN}));
+  }
+}
+
+TEST(Hdf5, UnwrittenChunksAreMissingUnlessTheWriterChoseAFill) {
+  const TensorMap all = read_arrays("fixtures/gaps.h5");
+  for (const char* name : {"reals", "whole"}) {
+    EXPECT_TRUE(holds(all[name], {1, 1, 1, NAN, 1, 1, 1, NAN, NAN, NAN, NAN, 0}));
+    EXPECT_TRUE(holds(StoredVariable("fixtures/gaps.h5", name, {{"1"}}).read(2, 2),
+                      {1, 1, NAN, NAN, NAN, 0}));
+  }
+  EXPECT_TRUE(near(all["own"], tensor<std::int32_t>({1, 1, 1, 7, 1, 1, 1, 7, 7, 7, 7, 0}, {3, 4})));
+  EXPECT_TRUE(holds(all["never"], {NAN, NAN}));
+  EXPECT_TRUE(holds(all["unsigned"], {100}));
+  EXPECT_TRUE(holds(all["huge"], {1, NAN}));
+}
+
+TEST(Hdf5, WhatNoSourceFillsInAVirtualDataSetIsMissing) {
+  const char* file = "fixtures/virtual.h5";
+  EXPECT_TRUE(
+      holds(read_array(file, "partial"), {1, NAN, 2, NAN, NAN, NAN, NAN, NAN, 1, 2, NAN, NAN}));
+  EXPECT_TRUE(holds(StoredVariable(file, "partial").read(2, 1), {1, 2, NAN, NAN}));
+  EXPECT_TRUE(holds(read_array(file, "own"), {1, 2, 7}));
+  EXPECT_TRUE(holds(read_array(file, "growing"), {1, NAN, 2, NAN}));
+  EXPECT_TRUE(holds(read_array(file, "written"), {1, 1, 1}));
+  EXPECT_TRUE(fails([&] { read_array(file, "unwritten"); }, {"'reals'", "not written in full"}));
+  EXPECT_TRUE(fails([&] { read_array(file, "lost"); }, {"'absent'", "cannot be opened"}));
+}
+
+TEST(Hdf5, WhatCannotBeOpenedIsNeverLeftOut) {
+  const char* file = "fixtures/elsewhere.h5";
+  EXPECT_TRUE(near(read_array(file, "found"), ramp()));
+  EXPECT_TRUE(fails([&] { read_arrays(file); }, {"'linked' cannot be opened"}));
+  EXPECT_TRUE(fails([&] { read_array(file, "lost"); }, {"'lost'", "absent.h5"}));
+  // Only HDF5 2.0 and later can open it. Earlier ones leak a message inside the call that fails.
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler leak_in_hdf5;
+#endif
+  try {
+    EXPECT_TRUE(near(read_arrays("fixtures/latest.h5")["packed"], ramp()));
+  } catch (const InputError&) {
+    EXPECT_TRUE(fails([] { read_arrays("fixtures/latest.h5"); }, {"'packed'", "newer HDF5"}));
+  }
 }
 
 TEST(Netcdf, AFileThatIsCutShortIsRefused) {

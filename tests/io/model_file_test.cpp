@@ -107,6 +107,114 @@ TEST_F(ModelFile, AnOptimizerThatDoesNotFitChangesNothing) {
   EXPECT_TRUE(fails([&] { load(model, optim::Adam(model.parameters()), path); }, {"no optimizer"}));
 }
 
+TEST_F(ModelFile, AnOptimizerGetsTheStoredOptionsGroupsAndScheduleEvenIfItsStepIsCompiled) {
+  using Parameters = std::vector<Parameter>;
+  const std::vector<std::function<optim::Optimizer(const Parameters&)>> makers{
+      [](const Parameters& all) {
+        return optim::Adam(all, {.lr = 0.1, .betas = {0.5, 0.6}}, {{{all[0]}, {.eps = 0.1}}});
+      },
+      [](const Parameters& all) { return optim::SGD(all, {.momentum = 0.9, .nesterov = true}); },
+      [](const Parameters& all) { return optim::LBFGS(all, {.max_iter = 2, .history_size = 2}); }};
+  for (const auto& make : makers) {
+    const nn::Module model = nn::mlp({3, 4, 2}, nn::Tanh()), resumed = model.clone();
+    const optim::Optimizer original = make(model.parameters());
+    const optim::Optimizer other = optim::make_optimizer(original.type(), resumed.parameters());
+    const auto step = [&] { original.minimize([&] { return sum(square(model(x))); }); };
+    std::function<void()> other_step = [&] {
+      other.minimize([&] { return sum(square(resumed(x))); });
+    };
+    if (!other.needs_objective()) other_step = compile(other_step);
+    original.set_schedule(optim::Schedule::warmup(2, optim::Schedule::cosine(6)));
+    step();
+    other_step();
+    save(model, original, path);
+    load(resumed, other, path);
+    EXPECT_EQ(other.config(), original.config());
+    for (int i = 0; i < 4; ++i) {
+      EXPECT_EQ(other.lr(), original.lr());
+      step();
+      other_step();
+    }
+    EXPECT_TRUE(near(resumed.flat_parameters(), model.flat_parameters(), 1e-6)) << other.type();
+  }
+}
+
+TEST_F(ModelFile, AnOptimizerKeepsItsParametersOutsideTheModelAndItsInheritedRates) {
+  const nn::Linear model(1, 1);
+  const Parameter nu(scalar(3)), other(scalar(7));
+  save(model, optim::SGD({model.weight, nu}, {}, {{{nu}, {.weight_decay = 1}}}), path);
+  EXPECT_THROW(load(model, optim::Adam({model.weight, other}), path), InputError);
+  EXPECT_TRUE(holds(other, {7}));
+  const optim::SGD sgd({model.weight, other});
+  load(model, sgd, path);
+  EXPECT_TRUE(holds(other, {3}));
+  sgd.set_lr(2);
+  EXPECT_EQ(sgd.lr(1), 2);
+}
+
+TEST_F(ModelFile, AScheduleThatWasCodeHasToBeSetAgain) {
+  const nn::Module model = network();
+  const auto own = optim::Schedule::from_function([](double lr, std::int64_t) { return lr / 4; });
+  const optim::SGD saved(model.parameters(), {.lr = 1}), before(model.parameters()),
+      after(model.parameters());
+  saved.set_schedule(own);
+  save(model, saved, path);
+
+  before.set_schedule(own);
+  load(model, before, path);
+  EXPECT_EQ(before.lr(), 0.25);
+  load(model, after, path);
+  const Tensor weights = model.flat_parameters();
+  EXPECT_TRUE(fails([&] { take_step(model, after, x); }, {"was code", "set_schedule"}));
+  EXPECT_TRUE(near(model.flat_parameters(), weights));
+  after.set_schedule(own);
+  EXPECT_EQ(after.lr(), 0.25);
+}
+
+TEST_F(ModelFile, AnOptimizerOfOtherParametersOrWithDamagedOptionsStaysAsItIs) {
+  const nn::Sequential model{nn::Linear(3, 3), nn::Linear(3, 3)};
+  const optim::SGD first(model.child("0").parameters(), {.momentum = 0.5});
+  const optim::SGD second(model.child("1").parameters(), {.momentum = 0.9});
+  save(model, first, path);
+  EXPECT_TRUE(fails([&] { load(model, second, path); }, {"0.weight", "1.weight"}));
+
+  second.step({ones({3, 3}), ones({3})});
+  save(model, second, path);
+  const Config before = second.config();
+  for (const char* damaged :
+       {R"({"type":"sgd","lr":1})", R"({"type":"sgd","lr":1,"momentum":-1})", R"({"type":"sgd"})",
+        R"({"type":"sgd","lr":1,"groups":[{"lr":1}],"group_of":[0,2]})",
+        R"({"type":"sgd","lr":1,"momentum":0.1,"schedule":{"type":"cosine"}})"}) {
+    Archive archive = load_archive(path);
+    archive.set_text("glia.optimizer", damaged);
+    save(archive, scratch.path("damaged"));
+    EXPECT_THROW(load(model, second, scratch.path("damaged")), InputError) << damaged;
+    EXPECT_EQ(second.config(), before);
+    EXPECT_TRUE(holds(second.cell("1.momentum_buffer"), {1, 1, 1}));
+  }
+}
+
+TEST_F(ModelFile, AFlippedBitNeverGivesOtherWeights) {
+  const nn::Module model = nn::Linear(3, 1);
+  const Tensor weights = model.flat_parameters();
+  const std::vector<std::function<void()>> writers{
+      [&] { save(model, path); }, [&] { save_weights(model, path); },
+      [&] { save(model.state().tensors, path); },
+      [&] { save(model, optim::SGD(model.parameters()), path); }};
+  for (const auto& write : writers) {
+    write();
+    const std::string sound = contents(path);
+    for (std::size_t at = sound.size() - 1, count = 0; at < sound.size(); at -= 5, ++count) {
+      std::string bytes = sound;
+      bytes[at] = static_cast<char>(bytes[at] ^ (1 << count % 8));
+      const bool is_refused =
+          fails([&] { load(model, scratch.write("flipped", bytes)); }, {"flipped"});
+      EXPECT_TRUE(is_refused || count > 2) << at;
+      EXPECT_TRUE(near(model.flat_parameters(), weights)) << at;
+    }
+  }
+}
+
 TEST_F(ModelFile, ADamagedArchitectureIsBadInput) {
   for (const char* architecture : {"{", "7", R"({"type":"liner"})", R"({"type":"linear"})"}) {
     save(Archive{{}, {{"glia.architecture", architecture}}}, path);

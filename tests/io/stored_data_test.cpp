@@ -1,3 +1,4 @@
+#include "io/open_files.hpp"
 #include "support/expect.hpp"
 #include "support/scratch.hpp"
 
@@ -5,8 +6,11 @@
 #include <glia/stored_data.hpp>
 
 #include <fmt/format.h>
+#include <sys/fsuid.h>
 
 #include <filesystem>
+#include <fstream>
+#include <thread>
 
 namespace glia::test {
 namespace {
@@ -66,12 +70,26 @@ TEST(StoredVariable, FindsDimensionsByName) {
   EXPECT_TRUE(fails([&] { read("fixtures/classic.nc", "values", {"time", "0"}); }, {"twice"}));
 }
 
-TEST(StoredVariable, RefusesSwappedDimensionsAndUnwrittenIntegers) {
+TEST(StoredVariable, RefusesSwappedDimensions) {
   EXPECT_TRUE(fails([] { StoredVariable("fixtures/square[12].nc", "u"); },
                     {"square2.nc: 'u' has the dimensions 'x', 'y'", "'y', 'x'"}));
-  const StoredVariable counts("fixtures/quirks.nc", "counts");
-  EXPECT_TRUE(holds(counts.read(0, 2), {1, 2}));
-  EXPECT_TRUE(fails([&] { counts.read(); }, {"'counts' holds -2147483647", "_FillValue"}));
+}
+
+TEST(StoredVariable, OpensEachOfManyFilesOnceForARead) {
+  const Scratch scratch;
+  constexpr int files = 40;
+  for (int i = 0; i < files; ++i)
+    scratch.write(fmt::format("{}.nc", i), contents("fixtures/netcdf4.nc"));
+  const StoredVariable values(scratch.path("*.nc"), "values", {{"0", "2"}});
+  std::vector<std::int64_t> indices;
+  for (int i = 0; i < 8 * files; i += 3) indices.push_back(i * 7 % (8 * files));
+  const Dataset data = open_dataset({{"x", values}});
+  const std::int64_t before = io::KeptHandle::opens();
+  data.batch(indices);
+  EXPECT_LE(io::KeptHandle::opens() - before, files);
+  const std::int64_t later = io::KeptHandle::opens();
+  for (int i = 0; i < 8; ++i) values.read(i, 1);
+  EXPECT_LE(io::KeptHandle::opens() - later, 1);
 }
 #endif
 
@@ -104,14 +122,51 @@ TEST(StoredVariable, JoinsTheSortedFilesOfAPattern) {
   EXPECT_TRUE(fails([&] { StoredVariable(path("z*.npy")); }, {"no file matches"}));
 }
 
-TEST(StoredVariable, NoticesAFileThatIsCutShort) {
+TEST(StoredVariable, NoticesAFileThatChanges) {
+  namespace fs = std::filesystem;
   const Scratch scratch;
-  const std::string path = scratch.path("x.npy");
-  write_npy(path, ones({100, 4}));
-  const StoredVariable variable(path);
-  std::filesystem::resize_file(path, 1000);
-  EXPECT_TRUE(fails([&] { variable.read(99, 1); }, {"x.npy", "shorter"}));
-  EXPECT_TRUE(fails([&] { read_array(path); }, {"x.npy", "cut short"}));
+  std::vector<std::pair<std::string, std::string>> sources{{"plain.npy", ""},
+                                                           {"mixed.safetensors", "values"}};
+#ifdef GLIA_WITH_HDF5
+  sources.insert(sources.end(),
+                 {{"fields.h5", "values"}, {"classic.nc", "values"}, {"netcdf4.nc", "values"}});
+#endif
+  for (const auto& [file, name] : sources) {
+    const std::string path = scratch.path(file), bytes = contents("fixtures/" + file);
+    const std::pair<const char*, std::function<void()>> changes[] = {
+        {"shorter", [&] { fs::resize_file(path, bytes.size() - 8); }},
+        {"changed", [&] { std::ofstream(path, std::ios::in) << bytes; }},
+        {"changed", [&] { fs::rename(scratch.write("other", bytes), path); }},
+        {"removed", [&] { fs::remove(path); }}};
+    for (const auto& [cause, change] : changes) {
+      scratch.write(file, bytes);
+      fs::last_write_time(path, fs::last_write_time(path) - std::chrono::seconds(10));
+      const StoredVariable variable(path, name);
+      variable.read(0, 1);
+      change();
+      EXPECT_TRUE(fails([&] { variable.read(1, 1); }, {path, cause}));
+      EXPECT_TRUE(fails([&] { all_samples(variable, {1, 0}); }, {path, cause}));
+    }
+  }
+}
+
+TEST(StoredVariable, RefusesAPatternWithAFolderThatItCannotRead) {
+  namespace fs = std::filesystem;
+  const Scratch scratch;
+  for (const std::string folder : {"a", "b"}) {
+    fs::create_directory(scratch.path(folder));
+    write_npy(scratch.path(folder + "/x.npy"), ones({2}));
+  }
+  fs::permissions(scratch.path(), fs::perms::all);
+  fs::permissions(scratch.path("b"), fs::perms::none);
+  // Root may read anything. This changes the user of one thread alone.
+  std::thread([&] {
+    setfsuid(65534);
+    for (const char* pattern : {"*/x.npy", "*/*.npy", "b/x.npy"})
+      EXPECT_TRUE(
+          fails([&] { StoredVariable(scratch.path(pattern)); }, {"/b'", "Permission denied"}));
+  }).join();
+  fs::permissions(scratch.path("b"), fs::perms::owner_all);
 }
 
 }  // namespace

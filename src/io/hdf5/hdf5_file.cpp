@@ -1,24 +1,15 @@
-#include "io/hdf5/library.hpp"
-#include "io/hdf5/packing.hpp"
+#include "io/hdf5/data_set.hpp"
 
 #include <hdf5_hl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <sstream>
 
 namespace glia::io {
 namespace {
-
-constexpr std::size_t longest_name = 1024;
-
-Handle open_for_reading(const std::string& file, const std::string& shown_as) {
-  Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-  if (!opened.is_open()) {
-    fail<InputError>("{}: cannot open the file as HDF5: {}", shown_as, hdf5_fault());
-  }
-  return opened;
-}
 
 /// The path of every link, in the order of the names.
 std::vector<std::string> list_links(hid_t file, const std::string& path) {
@@ -70,23 +61,65 @@ Attribute read_attribute(hid_t dataset, const char* name) {
   const Handle type(H5Aget_type(attribute));
   const hssize_t count = H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute)));
   if (count <= 0 || count > H5Aget_storage_size(attribute)) return {};
-  if (count == 1 && H5Tget_class(type) == H5T_STRING) {
-    return parse_attribute(read_text(attribute, type));
-  }
+  if (count == 1 && H5Tget_class(type) == H5T_STRING)
+    return text_attribute(read_text(attribute, type));
   const Encoding* encoding = encoding_for(type);
   if (encoding == nullptr) return {};
   Attribute found{std::vector<double>(count), encoding->dtype};
   return H5Aread(attribute, H5T_NATIVE_DOUBLE, found.values.data()) < 0 ? Attribute() : found;
 }
 
-std::string text_attribute(hid_t dataset, const char* name) {
-  if (H5Aexists(dataset, name) <= 0) return "";
-  const Handle attribute(H5Aopen(dataset, name, H5P_DEFAULT));
-  const Handle type(H5Aget_type(attribute));
-  const bool is_text = H5Tget_class(type) == H5T_STRING &&
-                       H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute))) == 1;
-  const std::string text = is_text ? read_text(attribute, type) : "";
-  return text.substr(0, text.find('\0'));
+/// Whether a link that gives no data set hides one, unlike a group or a soft link to nothing.
+bool hides_data(hid_t file, const char* name) {
+  if (Handle(H5Gopen2(file, name, H5P_DEFAULT)).is_open()) return false;
+  if (Handle(H5Topen2(file, name, H5P_DEFAULT)).is_open()) return false;
+  H5L_info_t link{};
+  H5Lget_info(file, name, &link, H5P_DEFAULT);
+  return link.type != H5L_TYPE_SOFT || H5Oexists_by_name(file, name, H5P_DEFAULT) > 0;
+}
+
+/// The box around what a mapping takes from its source.
+Box taken_part(hid_t selection, const Shape& shape) {
+  Box box{Shape::filled(shape.size(), 0), shape};
+  std::array<hsize_t, H5S_MAX_RANK> first{}, last{};
+  if (H5Sget_select_type(selection) != H5S_SEL_HYPERSLABS ||
+      H5Sget_select_bounds(selection, first.data(), last.data()) < 0)
+    return box;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const auto within = [&](hsize_t index) { return std::min<hsize_t>(index, shape[axis] - 1); };
+    box.start[axis] = static_cast<std::int64_t>(within(first[axis]));
+    box.size[axis] = static_cast<std::int64_t>(within(last[axis]) + 1 - within(first[axis]));
+  }
+  return box;
+}
+
+/// HDF5 gives fill values for the parts of a virtual data set whose sources it does not find, or
+/// that those lack.
+void require_sources(hid_t dataset, const std::filesystem::path& file, const std::string& origin) {
+  const Handle creation(H5Dget_create_plist(dataset));
+  std::size_t count = 0;
+  if (H5Pget_layout(creation) != H5D_VIRTUAL || std::getenv("HDF5_VDS_PREFIX") != nullptr) return;
+  H5Pget_virtual_count(creation, &count);
+  for (std::size_t i = 0; i < count; ++i) {
+    std::array<char, longest_name> file_name{}, name{};
+    H5Pget_virtual_filename(creation, i, file_name.data(), file_name.size());
+    H5Pget_virtual_dsetname(creation, i, name.data(), name.size());
+    const std::filesystem::path source = file_name.data();
+    // With "%b", the names stand for as many sources as there are.
+    if ((source.string() + name.data()).find("%b") != std::string::npos) continue;
+    const std::array places{source == "." ? file : file.parent_path() / source,
+                            file.parent_path() / source.filename(), source};
+    const auto is_there = [](const auto& place) { return access(place.c_str(), R_OK) == 0; };
+    const auto* const place = std::ranges::find_if(places, is_there);
+    const std::string taking = fmt::format("{} takes its values from '{}' in '{}', which", origin,
+                                           name.data(), source.string());
+    if (place == places.end()) fail<InputError>("{} cannot be read", taking);
+    const DataSet values(*open_for_reading(*place, source), name.data(), taking);
+    if (values.has_own_fill() || !values.has_gaps()) continue;
+    values.for_each_gap(
+        taken_part(Handle(H5Pget_virtual_srcspace(creation, i)), values.shape()),
+        [&](const Box& /*gap*/) { fail<InputError>("{} was not written in full", taking); });
+  }
 }
 
 /// The path of an axis' first scale, or nothing.
@@ -111,78 +144,60 @@ std::string dimension_name(hid_t dataset, unsigned axis) {
 
 class Hdf5File final : public ArrayFile {
  public:
-  explicit Hdf5File(const std::string& file)
-      : ArrayFile(file), full_path_(std::filesystem::absolute(file)) {
+  explicit Hdf5File(const std::string& file) : ArrayFile(file) {
     const LibraryLock lock;
-    Handle opened = open_for_reading(full_path_, path());
-    for (const std::string& name : list_links(opened, path())) {
-      const Handle dataset(H5Dopen2(opened, name.c_str(), H5P_DEFAULT));
-      if (!dataset.is_open() || encoding_for(Handle(H5Dget_type(dataset))) == nullptr) continue;
+    const std::shared_ptr<Handle> opened = open();
+    for (const std::string& name : list_links(*opened, path())) {
+      const Handle dataset(H5Dopen2(*opened, name.c_str(), H5P_DEFAULT));
+      if (!dataset.is_open()) {
+        // Its first use then says what is wrong.
+        if (hides_data(*opened, name.c_str())) add_names({name});
+        continue;
+      }
+      if (encoding_for(Handle(H5Dget_type(dataset))) == nullptr) continue;
       if (H5Sget_simple_extent_type(Handle(H5Dget_space(dataset))) == H5S_NULL) continue;
       add_names({name});
       if (H5DSis_scale(dataset) > 0) coordinates_.insert(name);
-      std::istringstream others(text_attribute(dataset, "coordinates"));
+      std::istringstream others(read_attribute(dataset, "coordinates").text);
       for (std::string other; others >> other;)
         coordinates_.insert(std::filesystem::path(name).replace_filename(other).relative_path());
     }
-    if (permit_) kept_ = std::move(opened);
-  }
-
-  ~Hdf5File() override {
-    const LibraryLock lock;
-    kept_ = Handle();
   }
 
   ArrayInfo info(const std::string& name) const override {
     const LibraryLock lock;
-    const Handle dataset = open_dataset(name);
-    const Encoding& encoding = *encoding_for(Handle(H5Dget_type(dataset)));
-    std::array<hsize_t, H5S_MAX_RANK> sizes{};
-    const int rank =
-        H5Sget_simple_extent_dims(Handle(H5Dget_space(dataset)), sizes.data(), nullptr);
-    const auto to_shape = [&] {
-      return Shape(std::vector<std::int64_t>(sizes.begin(), sizes.begin() + std::max(rank, 0)));
-    };
-    ArrayInfo found{to_shape(), packing_of(dataset, encoding).dtype()};
-    stored_size(origin(name), {found.shape, &encoding});
-    for (int axis = 0; axis < rank; ++axis) {
+    const DataSet dataset(*open(), name, origin(name));
+    ArrayInfo found{
+        .shape = dataset.shape(),
+        .dtype = decoding_of(dataset, name).packing.dtype(),
+        .chunk = dataset.chunk(),
+        .units = units_from([&](const char* key) { return read_attribute(dataset, key); })};
+    for (unsigned axis = 0; axis < found.shape.size(); ++axis) {
       found.dimensions.push_back(dimension_name(dataset, axis));
       const std::string scale = scale_of(dataset, axis);
-      found.labels.push_back({std::ranges::count(names(), scale) > 0 ? scale : ""});
+      const bool is_listed = !scale.empty() && std::ranges::count(names(), scale) > 0;
+      found.labels.push_back({is_listed ? scale : ""});
     }
-    found.units = units_from([&](const char* key) { return text_attribute(dataset, key); });
-    const Handle creation(H5Dget_create_plist(dataset));
-    if (H5Pget_chunk(creation, rank, sizes.data()) == rank) found.chunk = to_shape();
     return found;
   }
 
   Tensor read(const std::string& name, const Box& box) const override {
     const LibraryLock lock;
-    const Handle dataset = open_dataset(name);
-    require_filters(dataset, name);
-    const Encoding& encoding = *encoding_for(Handle(H5Dget_type(dataset)));
-    const Handle in_file(H5Dget_space(dataset));
-    const std::vector<hsize_t> start(box.start.begin(), box.start.end());
-    const std::vector<hsize_t> size(box.size.begin(), box.size.end());
-    if (!size.empty()) {
-      H5Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, size.data(), nullptr);
-    }
-    const Handle in_memory(H5Screate_simple(static_cast<int>(size.size()), size.data(), nullptr));
-    const Tensor stored = decode_elements(origin(name), {box.size, &encoding}, [&](auto out) {
-      const hid_t type = native_type(encoding.npy);
-      if (H5Dread(dataset, type, in_memory, in_file, H5P_DEFAULT, out.data()) < 0) {
-        fail<InputError>("{} cannot be read: {}", origin(name), hdf5_fault());
-      }
-    });
-    return packing_of(dataset, encoding).unpack(stored);
+    const DataSet dataset(*open(), name, origin(name));
+    const Decoding& decoding = decoding_of(dataset, name);
+    return dataset.read(box, decoding.packing, decoding.has_gaps);
   }
 
  private:
+  struct Decoding {
+    Packing packing;
+    bool has_gaps;
+  };
+
   std::string find_other(const std::string& name) const override {
     if (name.starts_with('/') && name.size() > 1) return find(without_root(name));
     const LibraryLock lock;
-    const Handle file = open_file();
-    const Handle dataset(H5Dopen2(file, name.c_str(), H5P_DEFAULT));
+    const Handle dataset(H5Dopen2(*open(), name.c_str(), H5P_DEFAULT));
     if (!dataset.is_open()) return ArrayFile::find_other(name);
     const Handle type(H5Dget_type(dataset));
     // A link to a group may lead to it.
@@ -191,43 +206,29 @@ class Hdf5File final : public ArrayFile {
                      H5Tget_class(type) == H5T_STRING ? "strings" : "records or sequences");
   }
 
-  Handle open_file() const {
-    if (!kept_.is_open()) return open_for_reading(full_path_, path());
-    H5Iinc_ref(kept_);
-    return Handle(static_cast<hid_t>(kept_));
+  std::shared_ptr<Handle> open() const {
+    return kept_.get([&] {
+      require_unchanged();
+      return open_for_reading(stamp_.full_path(), path());
+    });
   }
 
-  /// It keeps its file open.
-  Handle open_dataset(const std::string& name) const {
-    const Handle file = open_file();
-    // A read takes each chunk once, so a cache would only add a copy.
-    const Handle access(H5Pcreate(H5P_DATASET_ACCESS));
-    H5Pset_chunk_cache(access, 1, 0, 1);
-    Handle dataset(H5Dopen2(file, name.c_str(), access));
-    if (!dataset.is_open()) fail<InputError>("{} cannot be read: {}", origin(name), hdf5_fault());
-    if (encoding_for(Handle(H5Dget_type(dataset))) == nullptr) {
+  const Decoding& decoding_of(const DataSet& dataset, const std::string& name) const {
+    if (const auto known = decodings_.find(name); known != decodings_.end()) return known->second;
+    const Encoding* encoding = encoding_for(Handle(H5Dget_type(dataset)));
+    if (encoding == nullptr)
       fail<InputError>("{} has changed since the file was opened", origin(name));
-    }
-    return dataset;
+    stored_size(origin(name), {dataset.shape(), encoding});
+    require_sources(dataset, stamp_.full_path(), origin(name));
+    const Packing packing(*encoding, [&](const char* key) { return read_attribute(dataset, key); });
+    const bool has_gaps = !dataset.has_own_fill() && dataset.has_gaps();
+    return decodings_.emplace(name, Decoding{has_gaps ? packing.with_gaps() : packing, has_gaps})
+        .first->second;
   }
 
-  void require_filters(hid_t dataset, const std::string& name) const {
-    const Handle creation(H5Dget_create_plist(dataset));
-    for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
-      std::array<char, longest_name> label{};
-      const H5Z_filter_t id = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, label.size(),
-                                             label.data(), nullptr);
-      require_filter(id, label.data(), origin(name));
-    }
-  }
-
-  static Packing packing_of(hid_t dataset, const Encoding& encoding) {
-    return {encoding, [&](const char* name) { return read_attribute(dataset, name); }};
-  }
-
-  std::string full_path_;
-  OpenFilePermit permit_;
-  Handle kept_;
+  KeptHandle kept_;
+  /// Under the `LibraryLock`.
+  mutable std::map<std::string, Decoding> decodings_;
 };
 
 }  // namespace
@@ -238,12 +239,11 @@ std::shared_ptr<ArrayFile> open_hdf5(const std::string& path) {
 
 bool is_netcdf4(const std::string& path) {
   const LibraryLock lock;
-  const Handle file = open_for_reading(path, path);
-  const std::vector<std::string> links = list_links(file, path);
+  const std::shared_ptr<Handle> file = open_for_reading(path, path);
   // Files from before NetCDF 4.4.1 lack the first mark.
-  return H5Aexists(file, "_NCProperties") > 0 ||
-         std::ranges::any_of(links, [&](const std::string& name) {
-           return H5Aexists_by_name(file, name.c_str(), "_Netcdf4Dimid", H5P_DEFAULT) > 0;
+  return H5Aexists(*file, "_NCProperties") > 0 ||
+         std::ranges::any_of(list_links(*file, path), [&](const std::string& name) {
+           return H5Aexists_by_name(*file, name.c_str(), "_Netcdf4Dimid", H5P_DEFAULT) > 0;
          });
 }
 

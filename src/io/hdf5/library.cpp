@@ -11,7 +11,8 @@ namespace {
 std::recursive_mutex library_mutex;
 
 std::shared_ptr<ArrayFile> open_either(const std::string& path, bool is_classic_netcdf) {
-  return is_classic_netcdf || is_netcdf4(path) ? open_netcdf(path) : open_hdf5(path);
+  return is_classic_netcdf || is_netcdf4(path) ? open_netcdf(path, is_classic_netcdf)
+                                               : open_hdf5(path);
 }
 
 }  // namespace
@@ -42,15 +43,15 @@ hid_t native_type(std::string_view npy_name) {
   return types.at(npy_name);
 }
 
-void require_filter(unsigned id, std::string name, const std::string& origin) {
-  if (H5Zfilter_avail(static_cast<H5Z_filter_t>(id)) > 0) return;
-  const std::map<unsigned, const char*> usual{{4, "szip"},      {307, "bzip2"}, {32000, "lzf"},
-                                              {32001, "blosc"}, {32004, "lz4"}, {32015, "zstd"}};
-  if (usual.contains(id)) name = usual.at(id);
-  fail<InputError>(
-      "{} needs the HDF5 filter {}{}, which is not installed; name the folder of its plugin in "
-      "HDF5_PLUGIN_PATH, or compress the file with gzip instead",
-      origin, id, name.empty() ? "" : fmt::format(" ({})", name));
+std::shared_ptr<Handle> open_for_reading(const std::string& file, const std::string& shown_as) {
+  Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+  if (!opened.is_open()) {
+    fail<InputError>("{}: cannot open the file as HDF5: {}", shown_as, hdf5_fault());
+  }
+  return {new Handle(std::move(opened)), [](Handle* handle) {
+            const LibraryLock lock;
+            delete handle;
+          }};
 }
 
 }  // namespace glia::io

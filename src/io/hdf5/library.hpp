@@ -51,8 +51,10 @@ std::string hdf5_fault();
 /// The type in memory that an `Encoding::npy` names.
 hid_t native_type(std::string_view npy_name);
 
-/// Throws unless HDF5 can undo this filter. `name` is what the file calls it, if anything.
-void require_filter(unsigned id, std::string name, const std::string& origin);
+/// Any thread may close the result.
+std::shared_ptr<Handle> open_for_reading(const std::string& file, const std::string& shown_as);
+
+constexpr std::size_t longest_name = 1024;
 
 /// A group of an HDF5 file may be called with a slash in front.
 inline std::string without_root(const std::string& name) {
@@ -63,7 +65,7 @@ inline std::string without_root(const std::string& name) {
 constexpr int max_group_depth = 200;
 
 std::shared_ptr<ArrayFile> open_hdf5(const std::string& path);
-std::shared_ptr<ArrayFile> open_netcdf(const std::string& path);
+std::shared_ptr<ArrayFile> open_netcdf(const std::string& path, bool is_classic);
 bool is_netcdf4(const std::string& path);
 FileLayout lay_out_hdf5(const ArrayTypes& arrays, const std::string& path);
 

@@ -1,9 +1,9 @@
 #include "io/hdf5/classic_size.hpp"
-#include "io/hdf5/library.hpp"
-#include "io/hdf5/packing.hpp"
+#include "io/hdf5/data_set.hpp"
+
+#include <glia/ops.hpp>
 
 #include <netcdf.h>
-#include <netcdf_filter.h>
 
 #include <filesystem>
 #include <map>
@@ -77,38 +77,28 @@ struct NetcdfVariable {
   }
 
   /// Empty if the attribute is absent, or is not text.
-  std::string text(const char* attribute) const {
+  std::string text(const char* name) const {
     std::size_t length = 0;
-    nc_inq_attlen(group, id, attribute, &length);
+    nc_inq_attlen(group, id, name, &length);
     std::string found(length, '\0');
     if (char* string = nullptr;
-        length == 1 && nc_get_att_string(group, id, attribute, &string) == NC_NOERR) {
+        length == 1 && nc_get_att_string(group, id, name, &string) == NC_NOERR) {
       found = string != nullptr ? string : "";
       nc_free_string(1, &string);
     } else {
-      nc_get_att_text(group, id, attribute, found.data());
+      nc_get_att_text(group, id, name, found.data());
     }
     return found.substr(0, found.find('\0'));
   }
 
-  /// Classic files have no unsigned types, and mark such numbers instead.
-  const Encoding& encoding() const {
-    std::string npy(number_types.at(type()).npy);
-    if (npy[0] == 'i' && text("_Unsigned").find_first_of("tT") == 0) npy[0] = 'u';
-    return *npy_encoding(npy);
-  }
-
-  Packing packing() const {
-    const auto find = [&](const char* name) -> Attribute {
-      nc_type kind = NC_NAT;
-      std::size_t length = 0;
-      if (nc_inq_att(group, id, name, &kind, &length) != NC_NOERR) return {};
-      if (!number_types.contains(kind)) return parse_attribute(text(name));
-      Attribute found{std::vector<double>(length), npy_encoding(number_types.at(kind).npy)->dtype};
-      nc_get_att_double(group, id, name, found.values.data());
-      return found;
-    };
-    return {encoding(), find, number_types.at(type()).default_fill};
+  Attribute attribute(const char* name) const {
+    nc_type kind = NC_NAT;
+    std::size_t length = 0;
+    if (nc_inq_att(group, id, name, &kind, &length) != NC_NOERR) return {};
+    if (!number_types.contains(kind)) return text_attribute(text(name));
+    Attribute found{std::vector<double>(length), npy_encoding(number_types.at(kind).npy)->dtype};
+    nc_get_att_double(group, id, name, found.values.data());
+    return found;
   }
 
   /// By `flag_values` and `flag_meanings`, if those are small whole numbers.
@@ -129,75 +119,34 @@ struct NetcdfVariable {
     return found;
   }
 
-  void require_filters(const std::string& origin) const {
-    std::size_t count = 0;
-    if (nc_inq_var_filter_ids(group, id, &count, nullptr) != NC_NOERR) return;
-    std::vector<unsigned> filters(count);
-    nc_inq_var_filter_ids(group, id, &count, filters.data());
-    for (const unsigned filter : filters) require_filter(filter, "", origin);
-  }
-
   int group = 0, id = 0;
 };
 
 class NetcdfFile final : public ArrayFile {
  public:
-  /// The library would take a relative path that looks like a URL for one.
-  explicit NetcdfFile(const std::string& file)
-      : ArrayFile(file), full_path_(std::filesystem::canonical(file)) {
+  NetcdfFile(const std::string& file, bool is_classic) : ArrayFile(file), is_classic_(is_classic) {
     const LibraryLock lock;
     const std::shared_ptr<Connection> opened = open();
     const double needed = least_classic_size(opened->id);
-    if (const std::uintmax_t size = std::filesystem::file_size(full_path_); size < needed) {
+    if (const std::uintmax_t size = std::filesystem::file_size(file); size < needed) {
       fail<InputError>("{}: the file is cut short: its variables take {:.0f} bytes, but it has {}",
                        path(), needed, size);
     }
     list_group(opened->id, "");
-    if (permit_) kept_ = opened;
+    // Among thousands of files, describing a few variables costs less than opening each again.
+    constexpr std::size_t few = 32;
+    if (names().size() > few) return;
+    for (const std::string& name : names()) described(name);
   }
 
   ArrayInfo info(const std::string& name) const override {
     const LibraryLock lock;
-    const std::shared_ptr<Connection> file = open();
-    const NetcdfVariable variable = locate(*file, name);
-    const Packing packing = variable.packing();
-    ArrayInfo found{.dtype = packing.dtype(),
-                    .unwritten = packing.unwritten(),
-                    .units = units_from([&](const char* key) { return variable.text(key); }),
-                    .classes = variable.classes()};
-    for (const int dimension : variable.dimensions()) {
-      std::size_t length = 0;
-      check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));
-      found.shape.push_back(static_cast<std::int64_t>(length));
-      found.dimensions.push_back(variable.dimension_name(dimension));
-      found.labels.push_back(labels_of(name, found.dimensions.back()));
-    }
-    stored_size(origin(name), {found.shape, &variable.encoding()});
-    int storage = NC_CONTIGUOUS;
-    std::vector<std::size_t> chunk(found.shape.size());
-    nc_inq_var_chunking(variable.group, variable.id, &storage, chunk.data());
-    if (storage == NC_CHUNKED) found.chunk = std::vector<std::int64_t>(chunk.begin(), chunk.end());
-    return found;
+    return settled(name).info;
   }
 
   Tensor read(const std::string& name, const Box& box) const override {
     const LibraryLock lock;
-    const std::shared_ptr<Connection> file = open();
-    const NetcdfVariable variable = locate(*file, name);
-    if (variable.dimensions().size() != box.size.size()) {
-      fail<InputError>("{} has changed since the file was opened", origin(name));
-    }
-    variable.require_filters(origin(name));
-    // The default cache would keep 16 MiB of each variable of each file outside the budget.
-    nc_set_var_chunk_cache(variable.group, variable.id, 0, 1, 1);
-    const std::vector<std::size_t> start(box.start.begin(), box.start.end());
-    const std::vector<std::size_t> size(box.size.begin(), box.size.end());
-    const auto fill = [&](std::span<std::byte> out) {
-      check_status(nc_get_vara(variable.group, variable.id, start.data(), size.data(), out.data()),
-                   origin(name));
-    };
-    return variable.packing().unpack(
-        decode_elements(origin(name), {box.size, &variable.encoding()}, fill));
+    return read_with(settled(name).packing, name, box);
   }
 
   std::vector<std::string> read_texts(const std::string& name, std::int64_t first,
@@ -231,8 +180,96 @@ class NetcdfFile final : public ArrayFile {
   }
 
  private:
+  struct Variable {
+    ArrayInfo info;
+    Packing packing;
+    /// Integers are not until they are known to have no gaps, or have become real.
+    bool is_settled = false;
+  };
+
+  /// The library would take a path with "//" in it for a URL.
   std::shared_ptr<Connection> open() const {
-    return kept_ ? kept_ : std::make_shared<Connection>(full_path_, path());
+    return connection_.get([&] {
+      require_unchanged();
+      return std::make_shared<Connection>(std::filesystem::canonical(stamp_.full_path()), path());
+    });
+  }
+
+  Variable& described(const std::string& name) const {
+    if (const auto known = variables_.find(name); known != variables_.end()) return known->second;
+    const std::shared_ptr<Connection> file = open();
+    const NetcdfVariable variable = locate(*file, name);
+    const Attributes find = [&](const char* key) { return variable.attribute(key); };
+    const NumberType& type = number_types.at(variable.type());
+    const Packing packing(*npy_encoding(type.npy), find, type.default_fill);
+    ArrayInfo found{
+        .dtype = packing.dtype(), .units = units_from(find), .classes = variable.classes()};
+    for (const int dimension : variable.dimensions()) {
+      std::size_t length = 0;
+      check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));
+      found.shape.push_back(static_cast<std::int64_t>(length));
+      found.dimensions.push_back(variable.dimension_name(dimension));
+      found.labels.push_back(labels_of(name, found.dimensions.back()));
+    }
+    int storage = NC_CONTIGUOUS;
+    std::vector<std::size_t> chunk(found.shape.size());
+    nc_inq_var_chunking(variable.group, variable.id, &storage, chunk.data());
+    if (storage == NC_CHUNKED) found.chunk = std::vector<std::int64_t>(chunk.begin(), chunk.end());
+    return variables_.emplace(name, Variable{found, packing}).first->second;
+  }
+
+  /// Integers become real if some were never written, which only reading them all can show.
+  const Variable& settled(const std::string& name) const {
+    Variable& variable = described(name);
+    if (variable.is_settled) return variable;
+    stored_size(origin(name), {variable.info.shape, &variable.packing.stored()});
+    if (!is_floating(variable.info.dtype) && has_gaps(variable, name)) {
+      variable.packing = variable.packing.with_gaps();
+      variable.info.dtype = variable.packing.dtype();
+    }
+    variable.is_settled = true;
+    return variable;
+  }
+
+  bool has_gaps(const Variable& variable, const std::string& name) const {
+    if (!is_classic_) {
+      const DataSet stored = data_set(name);
+      if (stored.shape() != variable.info.shape || stored.has_gaps()) return true;
+    }
+    if (!variable.packing.has_fills()) return false;
+    bool found = false;
+    for_each_box(variable.info, [&](const Box& box) {
+      found = found || isnan(sum(read_with(variable.packing.with_gaps(), name, box))).item<bool>();
+    });
+    return found;
+  }
+
+  /// NetCDF-4 is read through HDF5, which opens a file several times faster and knows which chunks
+  /// were written. NetCDF 4.9 also mistakes a variable for the dimension of its name.
+  DataSet data_set(const std::string& name) const {
+    const std::shared_ptr<Handle> file = hdf5_.get([&] {
+      require_unchanged();
+      return open_for_reading(stamp_.full_path(), path());
+    });
+    const std::string apart = std::string(name).insert(name.rfind('/') + 1, "_nc4_non_coord_");
+    return {*file, H5Lexists(*file, apart.c_str(), H5P_DEFAULT) > 0 ? apart : name, origin(name)};
+  }
+
+  Tensor read_with(const Packing& packing, const std::string& name, const Box& box) const {
+    if (!is_classic_) return data_set(name).read(box, packing, is_floating(packing.dtype()));
+    const std::shared_ptr<Connection> file = open();
+    const NetcdfVariable variable = locate(*file, name);
+    if (variable.dimensions().size() != box.size.size() ||
+        !number_types.contains(variable.type()) ||
+        number_types.at(variable.type()).npy != packing.stored().npy) {
+      fail<InputError>("{} has changed since the file was opened", origin(name));
+    }
+    const std::vector<std::size_t> start(box.start.begin(), box.start.end());
+    const std::vector<std::size_t> size(box.size.begin(), box.size.end());
+    return packing.unpack(origin(name), box.size, [&](std::span<std::byte> out) {
+      check_status(nc_get_vara(variable.group, variable.id, start.data(), size.data(), out.data()),
+                   origin(name));
+    });
   }
 
   void list_group(int group, const std::string& prefix) {
@@ -303,17 +340,18 @@ class NetcdfFile final : public ArrayFile {
     return variable;
   }
 
-  std::string full_path_;
+  bool is_classic_;
   std::set<std::string> not_numbers_;
   std::map<std::string, AxisLabels> axis_labels_;
-  OpenFilePermit permit_;
-  std::shared_ptr<Connection> kept_;
+  KeptHandle connection_, hdf5_;
+  /// Under the `LibraryLock`.
+  mutable std::map<std::string, Variable> variables_;
 };
 
 }  // namespace
 
-std::shared_ptr<ArrayFile> open_netcdf(const std::string& path) {
-  return std::make_shared<NetcdfFile>(path);
+std::shared_ptr<ArrayFile> open_netcdf(const std::string& path, bool is_classic) {
+  return std::make_shared<NetcdfFile>(path, is_classic);
 }
 
 }  // namespace glia::io
