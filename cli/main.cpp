@@ -9,6 +9,7 @@
 #include <glia/text.hpp>
 
 #include <fmt/format.h>
+#include <unistd.h>
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -39,11 +40,17 @@ constexpr int exit_failure = 1;
 constexpr int exit_bad_input = 2;
 constexpr int max_threads = 4096;
 
+/// Names and classes come from files, and may hold a terminal's commands.
+void print_rows(std::string_view csv) {
+  isatty(STDOUT_FILENO) != 0 ? print_result(printable(csv, /*keep_lines=*/true))
+                             : print_result(csv);
+}
+
 struct PredictArguments {
   std::string model;
   std::vector<std::string> inputs, choices;
   std::string device = "cpu";
-  PredictOptions options{.print = print_result};
+  PredictOptions options{.print = print_rows};
 };
 
 struct InspectArguments {
@@ -72,6 +79,7 @@ void run_predict(PredictArguments arguments) {
   }
   const Predictor predictor(arguments.model, device_named(arguments.device));
   const PredictReport report = predict_files(predictor, arguments.inputs, arguments.options);
+  for (const std::string& line : report.guesses) print_note(line);
   const auto note = [&](std::int64_t count, const char* what) {
     if (count > 0) print_note(fmt::format("{} of {} samples {}", count, report.samples, what));
   };
@@ -81,6 +89,7 @@ void run_predict(PredictArguments arguments) {
 
 void run_inspect(const InspectArguments& arguments) {
   const Config report = inspect_file(arguments.file, arguments.table);
+  if (report.contains("guesses")) print_note(report.get<std::string>("guesses"));
   print_result(arguments.json ? to_json(report) + '\n' : format_inspection(report));
 }
 

@@ -26,7 +26,8 @@ dist::Communicator launched_ranks() {
 #ifdef GLIA_WITH_MPI
   return mpi::world();
 #else
-  if (!is_launched_as_rank()) return {};
+  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
+  if (!is_launched_as_rank() && (tasks == nullptr || std::string_view(tasks) == "1")) return {};
   throw InputError("this Glia cannot run as several ranks; build it with -DGLIA_WITH_MPI=ON");
 #endif
 }
@@ -56,13 +57,14 @@ JobResult train_with_bar(const TrainArguments& arguments, const dist::Communicat
     if (world.is_root()) bar.update(progress);
   };
   const std::filesystem::path usual_folder = "runs" / std::filesystem::path(arguments.job).stem();
-  const JobOptions options{.out = arguments.out.empty() ? usual_folder.string() : arguments.out,
-                           .resume = arguments.resume,
-                           .device = device_named(arguments.device, world),
-                           .ranks = world,
-                           .callbacks = {{.on_step = update, .on_start = start}},
-                           .log = [&](const std::string& line) { bar.print(line); },
-                           .on_signal = true};
+  const JobOptions options{
+      .out = arguments.out.empty() ? usual_folder.string() : arguments.out,
+      .resume = arguments.resume,
+      .device = device_named(arguments.device, world),
+      .ranks = world,
+      .callbacks = {{.on_step = update, .on_start = start, .is_passive = true}},
+      .log = [&](const std::string& line) { bar.print(line); },
+      .on_signal = true};
   return run_job(read_job(arguments.job, arguments.settings), options);
 }
 

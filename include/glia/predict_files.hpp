@@ -29,6 +29,8 @@ struct PredictReport {
   std::int64_t out_of_range = 0;
   /// Those whose outputs are missing, as they lack an input and training dropped such samples.
   std::int64_t incomplete = 0;
+  /// The `Table::guesses` of the tables that have any.
+  std::vector<std::string> guesses = {};
 };
 
 /// Runs a model on the samples in files or patterns, a few megabytes at a time, as `glia predict`

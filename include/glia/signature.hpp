@@ -70,6 +70,8 @@ struct Signature {
     std::vector<double> shift = {}, scale = {}, min = {}, max = {};
     /// Of an output: the error that its loss counts as 1, where that is not `scale`.
     std::vector<double> error_scale = {};
+    /// Of indices: those below `index_count` that training never had, in rising order.
+    std::vector<std::int64_t> unseen = {};
   };
 
   /// What the numbers in one of the network's outputs are.

@@ -17,6 +17,7 @@ namespace glia {
 namespace dist {
 class Pipeline;
 }
+struct TrainOptions;
 
 struct EpochResult {
   /// The mean over the epoch's samples, each as it was when its batch was trained on.
@@ -54,6 +55,11 @@ struct History {
   Timing timing;
   /// Whether a signal ended it early. The checkpoint then has all that is needed to go on.
   bool interrupted = false;
+  /// The best of the first `count` epochs, which `train` notes so that they need no second look.
+  struct {
+    std::size_t count = 0;
+    std::size_t best = 0;
+  } compared = {};
 
   /// The position in `epochs` of the first with the least monitored loss.
   std::size_t best_epoch() const;
@@ -75,6 +81,10 @@ struct Progress {
   const dist::Pipeline* pipeline = nullptr;
   /// Set this, on any rank, for a checkpoint after this step or epoch.
   bool checkpoint = false;
+  /// What `train` was given.
+  const Dataset* data = nullptr;
+  const TrainOptions* options = nullptr;
+  const optim::Optimizer* optimizer = nullptr;
 
   /// Of the whole run, whose last may be cut short.
   std::int64_t total_epochs() const {
@@ -95,13 +105,18 @@ struct Callback {
   /// of its own. What the first of the data-parallel ranks saves, all get back.
   std::function<void(Archive&)> on_save = {};
   std::function<void(const Archive&)> on_resume = {};
+  /// A promise that it changes nothing that an objective or a loader reads, and calls no library
+  /// that a loader calls. Streamed data are then read on during `on_step`.
+  bool is_passive = false;
 };
 
 /// Stops once the monitored loss has not fallen by more than `min_delta` for `patience` epochs.
 Callback early_stopping(std::int64_t patience, double min_delta = 0);
-/// Leaves the model with the weights of its best epoch when training ends.
+/// Leaves the model, and any other parameters of the optimizer, as they were after the best epoch.
 Callback keep_best();
-/// Saves the model after each epoch that is the best so far. Of several ranks, the root writes.
+/// Saves the model after each epoch that is the best so far, unless an earlier run has left a
+/// better one there. Throws if the two runs cannot be compared. Of several ranks, the root
+/// writes.
 Callback save_best(std::string path);
 /// Prints a line per epoch, and the timing at the end. Of several ranks, only the root does.
 Callback log_epochs(std::ostream& out);
@@ -122,8 +137,8 @@ struct CheckpointOptions {
   std::int64_t every_epochs = 0;
   std::int64_t every_steps = 0;
   double every_minutes = 0;
-  /// Goes on from the file if it exists. Throws, naming the change, if the model, the optimizer,
-  /// the number of samples or an option other than the length of training has changed.
+  /// Goes on from the file if it exists, which is otherwise refused. Throws, naming the change, if
+  /// the model, the optimizer, the samples or an option other than the run's length has changed.
   bool resume = false;
   /// While training runs, SIGTERM, SIGUSR1 or SIGINT on any rank makes all write a checkpoint and
   /// return. A second SIGINT ends the process.
@@ -146,7 +161,7 @@ struct TrainOptions {
   Dataset validation = {};
   /// For the validation data, in their own units.
   Metrics metrics = {};
-  /// Replaces the optimizer's schedule. Its time counts optimizer steps.
+  /// Stands in for the optimizer's schedule during this call, whose steps its time counts.
   std::optional<optim::Schedule> schedule = {};
   /// The largest norm of a step's gradients; 0 is no limit.
   double clip_norm = 0;
@@ -166,9 +181,9 @@ struct TrainOptions {
   CheckpointOptions checkpoint = {};
 };
 
-/// Trains on every sample in every epoch. Throws, naming the step, if the loss is not finite. The
-/// model's signature is first fitted to the data, or has its ranges widened if it is fitted
-/// already.
+/// Trains on every sample in every epoch. A step whose loss or gradient is not finite is undone,
+/// and throws with the cause. The model's signature is first fitted to the data, or has its ranges
+/// widened if it is fitted already.
 History train(const nn::Module& model, const Dataset& data, const optim::Optimizer& optimizer,
               const TrainOptions& options = {});
 

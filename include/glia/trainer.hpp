@@ -54,8 +54,9 @@ struct TrainerOptions {
   double clip_norm = 0;
   bool compile = true;
   std::optional<Precision> precision = {};
-  /// Dropout draws from this, so that steps leave the program's default generator alone.
-  Generator generator = Generator();
+  /// Dropout draws from this, so that steps leave the program's default generator alone. Unless
+  /// set, it goes on from a file's, or is seeded from the default generator.
+  std::optional<Generator> generator = {};
 };
 
 /// Means over the samples of all ranks.
@@ -98,9 +99,11 @@ class Trainer {
   /// It is in training mode only during a step, unless it came that way.
   const nn::Module& model() const;
   const optim::Optimizer& optimizer();
+  /// The model, and all with which `Trainer(path)` goes on as this one would.
+  void save(const std::string& path) const;
 
-  /// One optimizer step. Returns the loss before it, and throws if that is not finite. The first
-  /// step fits a signature that is not fitted yet, and each widens its ranges.
+  /// One optimizer step. Returns the loss before it, and throws if that or a gradient is not
+  /// finite. The first step fits a signature that is not fitted yet, and each widens its ranges.
   StepResult step(const Batch& batch);
   StepResult step(const BatchSource& source);
   /// The loss and the metrics in evaluation mode. It changes nothing.
@@ -110,8 +113,8 @@ class Trainer {
   /// once weights have been trained or set under other ones, as their predictions would change.
   void fit_signature(const Batch& batch);
   void fit_signature(const BatchSource& source);
-  /// As `Module::set_flat_parameters`. Such weights are meant for the signature as it is, so no
-  /// later step fits it.
+  /// As `Module::set_flat_parameters`. New weights keep the present normalisation, or the lack of
+  /// one: no later step measures shifts and scales. Setting the present weights changes nothing.
   void set_parameters(const Tensor& flat);
 
   /// Gives all ranks the root's weights, signature and optimizer state. From then on all make each

@@ -157,6 +157,28 @@ void choose_dynamic_axes(const Config& choice, Signature& signature) {
   }
 }
 
+bool open_declared_axes(const Signature& declared, const Signature& arranged,
+                        Signature& signature) {
+  bool is_found = false;
+  const auto open = [&](const std::vector<Field>& open_fields, const std::vector<Port>& ports,
+                        std::vector<Field>& fields) {
+    for (std::size_t i = 0; i < std::min(open_fields.size(), ports.size()); ++i) {
+      if (ports[i].fields.size() != 1 || open_fields[i].has_any_shape) continue;
+      Field& field = *std::ranges::find(fields, ports[i].fields[0], &Field::name);
+      const Shape& shape = open_fields[i].shape;
+      for (std::size_t axis = 0; shape.size() == field.shape.size() && axis < shape.size();
+           ++axis) {
+        if (shape[axis] != Signature::dynamic) continue;
+        make_dynamic(field, axis);
+        is_found = true;
+      }
+    }
+  };
+  open(declared.inputs, arranged.input_ports, signature.inputs);
+  open(declared.outputs, arranged.output_ports, signature.outputs);
+  return is_found;
+}
+
 Names dynamic_dimensions(const Config* choice, const Signature* signature) {
   Names names;
   if (choice != nullptr) {

@@ -16,7 +16,11 @@ void choose_normalization(const Config* choice, Normalization usual, Signature& 
 
 /// `dynamic` of [data]: axes of all fields, or a table of them by field.
 void choose_dynamic_axes(const Config& choice, Signature& signature);
-/// The dimensions that it names, and those that a signature has as dynamic. Either may be null.
+/// Makes dynamic what a network declares so, in each field that has a port to itself. `arranged` is
+/// the signature with its ports. Returns whether there is any such axis.
+bool open_declared_axes(const Signature& declared, const Signature& arranged, Signature& signature);
+/// The dimensions that `dynamic` names, and those that a signature has as dynamic. Either may be
+/// null.
 Names dynamic_dimensions(const Config* choice, const Signature* signature);
 
 }  // namespace glia::job

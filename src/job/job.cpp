@@ -1,14 +1,14 @@
 #include "job/job.hpp"
 
-#include <glia/dist/data_parallel.hpp>
-
 #include "core/hash.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "job/job_file.hpp"
+#include "job/resumed_run.hpp"
 #include "job/run_folder.hpp"
 #include "job/train_section.hpp"
 #include "nn/signed.hpp"
+#include "ops/replicas.hpp"
 #include "train/encoded.hpp"
 
 #include <algorithm>
@@ -17,6 +17,11 @@
 
 namespace glia::job {
 namespace {
+
+Config in_epochs(Config schedule) {
+  if (schedule.kind() == Config::Kind::text) schedule = {{"type", schedule}};
+  return schedule.contains("unit") ? schedule : schedule.set("unit", "epoch");
+}
 
 void read_length(const Config& train, TrainOptions& options) {
   if (!train.contains("epochs") && !train.contains("steps"))
@@ -159,8 +164,11 @@ void complete_task(Job& job, const JobTask& task, const Config& description) {
         fmt::format("the task '{}' gives {} weights; it has to follow `TaskContext::dtype`",
                     task.name, weights));
   }
+  Config settled = value_or(job.resolved, "train", Config::table());
+  if (job.resolved.contains(losses_key) && !job.options.objective && !job.options.loss)
+    job.resolved.set("train", settled.set("loss", job.resolved[losses_key]));
   const Config* loss = train.find("loss");
-  if (loss != nullptr && !value_or(job.resolved, "train", {}).contains("loss")) {
+  if (loss != nullptr && !settled.contains("loss")) {
     if (job.options.objective)
       loss->refuse(
           fmt::format("the task '{}' has an objective of its own, and no 'loss'", task.name));
@@ -207,7 +215,7 @@ History Job::train() const {
                : glia::train(trained, training, optimizer.value(), options);
   };
   if (pipeline) return train_it(*pipeline);
-  const dist::DataParallel together(model, grid.world());
+  const ir::ReplicaScope together(grid.world().transport());
   return train_it(model);
 }
 
@@ -248,18 +256,20 @@ Job prepare(const Config& description, const JobOptions& options) {
 
   const std::uint64_t seed = length.seed.value_or(0);
   manual_seed(seed);
-  Job job{task.prepare(
-              {description, options, seed, read_dtype(train), resumes ? checkpoints.path : ""}),
-          grid};
+  const std::string resumed = resumes ? checkpoints.path : "";
+  Job job{task.prepare({description, options, seed, read_dtype(train), resumed}), grid};
   if (!job.model.defined()) fail("the task '{}' gives no model", task.name);
   if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable))
     value_or(description, "model", {}).refuse("the model has no parameters to train");
   complete_task(job, task, description);
   read_length(train, job.options);
   job.options.precision = read_precision(train, nn::dtype_of_weights(job.model));
-  if (const Config* schedule = train.find("schedule"))
-    job.options.schedule =
-        optim::make_schedule(*schedule, run_length(job.model, job.training, job.options));
+  const bool is_old = began_in_format_1(read_checkpoint_header(resumed, world));
+  if (is_old) job.options.callbacks.push_back(format_1_marker());
+  if (const Config* schedule = train.find("schedule")) {
+    job.options.schedule = optim::make_schedule(is_old ? in_epochs(*schedule) : *schedule,
+                                                run_length(job.model, job.training, job.options));
+  }
   if (const Config* stopping = train.find("early_stopping")) {
     job.options.callbacks.push_back(read_early_stopping(*stopping));
     job.keeps_best = true;

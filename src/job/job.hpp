@@ -33,6 +33,8 @@ JobTask supervised_task();
 /// resolved sections, so that the run can tell whether a task has replaced the signature since.
 std::string encoding_of(const nn::Module& model);
 constexpr const char* encoding_key = "glia.encoding";
+/// There too, the losses that it has chosen. They hold unless a task trains on something else.
+constexpr const char* losses_key = "glia.losses";
 
 /// Reads all sections but [memory]. The job's generator must be the default one, and is seeded.
 Job prepare(const Config& description, const JobOptions& options);

@@ -5,6 +5,7 @@
 #include "job/job_file.hpp"
 #include "job/model_section.hpp"
 #include "job/train_section.hpp"
+#include "nn/modes.hpp"
 #include "nn/signed.hpp"
 
 #include <algorithm>
@@ -54,7 +55,7 @@ nn::Module described_model(const Config& description, const Config& train) {
       signature, has_targets ? Config() : nn::make_loss(value_or(train, "loss", "mse")).config());
   if (section.stored() == nullptr)
     choose_normalization(data.find("normalize"), section.usual_normalization(), signature);
-  network.eval();
+  nn::rest(network);
   return network.with_signature(signature);
 }
 
@@ -72,6 +73,9 @@ Trainer make_trainer(const std::string& description) {
   const GeneratorScope own_draws(generator);
   const nn::Module model = described_model(sections, train);
 
+  const bool asks_for_optimizer =
+      std::ranges::any_of(Names{"optimizer", "lr", "schedule", "clip_norm", "precision"},
+                          [&](const std::string& key) { return train.contains(key); });
   const Config stored = model.signature()->training;
   for (const char* key : {"clip_norm", "precision"}) {
     if (stored.contains(key) && !train.contains(key)) train.set(key, stored[key]);
@@ -81,16 +85,17 @@ Trainer make_trainer(const std::string& description) {
                                .generator = generator};
   const auto steps = at_least<std::int64_t>(train, "steps", 1, 0);
   // This makes no optimizer for a model that only predicts.
-  if (!train.contains("optimizer") && !train.contains("lr") && !train.contains("schedule"))
-    return Trainer(model, options);
+  if (!asks_for_optimizer) return Trainer(model, options);
   if (stored.contains("has_groups") && !train.contains("optimizer"))
     train.refuse(
         "the stored optimizer had groups of parameters; name an 'optimizer' to go on with");
   const optim::Optimizer optimizer =
       read_optimizer(train, model.parameters(), value_or(stored, "optimizer", "adam"));
   if (const Config* schedule = train.find("schedule")) {
-    if (steps == 0) schedule->refuse("a schedule needs 'steps', the length of the run");
-    optimizer.set_schedule(optim::make_schedule(*schedule, {steps, steps}));
+    if (steps == 0 && schedule->type() == "cosine" && !schedule->contains("t_max"))
+      schedule->refuse("a cosine needs its 't_max', or 'steps', the length of the run");
+    // A solver has no epochs.
+    optimizer.set_schedule(optim::make_schedule(*schedule, {1, steps}));
   }
   return {model, optimizer, options};
 }

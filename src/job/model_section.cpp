@@ -7,6 +7,7 @@
 #include "io/model_archive.hpp"
 #include "job/job_file.hpp"
 #include "nn/signed.hpp"
+#include "onnx/module.hpp"
 
 namespace glia::job {
 namespace {
@@ -46,6 +47,12 @@ ModelSection::ModelSection(const Config& section, const std::string& base,
   }
   dtype_ = dtype.value_or(loaded_.defined() ? nn::dtype_of_weights(loaded_) : DType::float32);
   refuse_if_stored(section, {"inputs", "outputs"});
+}
+
+void ModelSection::follow(const Config& checkpointed) {
+  if (!loaded_.defined() || checkpointed == loaded_.config()) return;
+  if (onnx::are_from_one_file(checkpointed, loaded_.config()))
+    loaded_ = nn::make_module(checkpointed);
 }
 
 void ModelSection::refuse_if_stored(const Config& section, const Names& keys) const {

@@ -13,6 +13,9 @@ class ModelSection {
   /// Reads the file that `from` names. Without a `dtype`, a loaded network keeps its own.
   ModelSection(const Config& section, const std::string& base, std::optional<DType> dtype);
 
+  /// Goes on with the network of a checkpoint, if that is an earlier release's import of this one.
+  void follow(const Config& checkpointed);
+
   /// The signature in that file, which settles the fields, or null.
   const Signature* stored() const { return stored_ ? &*stored_ : nullptr; }
   /// Throws if there is one, and `section` has any of these keys.

@@ -7,6 +7,7 @@
 #include "data/chunks.hpp"
 #include "io/model_archive.hpp"
 #include "io/text.hpp"
+#include "nn/modes.hpp"
 
 #include <algorithm>
 #include <map>
@@ -43,7 +44,11 @@ Callback Results::recorder() {
     weights_ = {io::under(best_prefix, archive.tensors), io::stored_ties(archive, path),
                 io::child_signatures(archive, path)};
   };
-  return {.on_epoch = catch_up, .on_start = catch_up, .on_save = save_best, .on_resume = load_best};
+  return {.on_epoch = catch_up,
+          .on_start = catch_up,
+          .on_save = save_best,
+          .on_resume = load_best,
+          .is_passive = true};
 }
 
 void Results::record(const Progress& progress) {
@@ -68,7 +73,7 @@ void Results::record(const Progress& progress) {
                        [&](const std::string& name) { return !newest.contains(name); });
   if (std::exchange(columns_, columns) != columns) epochs_.clear();
   lines_.resize(epochs_.size() + 1);
-  lines_[0] = "epoch,train_loss,val_loss";
+  lines_[0] = first_columns;
   for (const std::string& name : columns) lines_[0] += ',' + io::csv_field(name);
   lines_[0] += '\n';
   for (const EpochResult& epoch : std::span(epochs).subspan(epochs_.size())) {
@@ -98,7 +103,7 @@ JobResult Results::finish(History history) const {
       result.model = nn::restore_module(job_.architecture(), weights_);
     }
   }
-  if (result.model.defined()) result.model.eval();
+  if (result.model.defined()) nn::rest(result.model);
   return result;
 }
 

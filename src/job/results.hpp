@@ -8,6 +8,8 @@ namespace glia::job {
 /// finite.
 class Results {
  public:
+  static constexpr std::string_view first_columns = "epoch,train_loss,val_loss";
+
   explicit Results(const Job& job) : job_(job) {}
 
   /// Keeps them up to date, and in the checkpoint. Every rank needs it, and this must outlive it.

@@ -73,7 +73,7 @@ Callback reporter(const Job& job, const Log& log) {
             : fmt::format("resuming from {} after step {} of {}", checkpoint.path, progress.step,
                           progress.length.total_steps));
   };
-  return {.on_epoch = report_epoch, .on_start = report_start};
+  return {.on_epoch = report_epoch, .on_start = report_start, .is_passive = true};
 }
 
 /// The part of the rank that writes the files.

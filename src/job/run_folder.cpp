@@ -24,8 +24,8 @@ constexpr const char* model_file = "model.safetensors";
 constexpr const char* checkpoint_file = "checkpoint.safetensors";
 constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* plot_file = "loss.svg";
-constexpr const char* all_files[] = {model_file, checkpoint_file, metrics_file, plot_file,
-                                     job_file};
+constexpr const char* all_files[] = {job_file, model_file, checkpoint_file, metrics_file,
+                                     plot_file};
 
 /// Syncing the files takes longer than a small network's epoch.
 constexpr std::chrono::seconds write_interval(2);
@@ -35,6 +35,14 @@ constexpr std::chrono::seconds write_interval(2);
       "{} already holds a run's {}; go on with --resume, give another folder with --out, or remove "
       "it",
       folder, file);
+}
+
+/// A run spells out what people leave to the defaults. It may be killed when it has just created
+/// the file.
+bool is_job_of_run(const std::string& text) {
+  const auto has = [&](const char* line) { return text.find(line) != text.npos; };
+  return text.empty() || (text.starts_with("version = 1\n") && has("\noptimizer = {") &&
+                          has("\nlr = ") && has("\nbatch = ") && has("\nseed = "));
 }
 
 }  // namespace
@@ -48,10 +56,13 @@ RunFolder::RunFolder(std::string folder, const Job& job, const Results& results)
   if (access(folder_.c_str(), W_OK) != 0) {
     fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
   }
+  constexpr const char* way_out = "give another folder with --out";
+  claim_.emplace(path(".lock"), folder_, way_out);
+  // Runs of release 0.1 lock the folder itself.
   lock_ = open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
   if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     close(lock_);
-    fail<InputError>("another run is using {}; give another folder with --out", folder_);
+    fail<InputError>("another run is using {}; {}", folder_, way_out);
   }
   if (!job.options.checkpoint.resume) return;
   for (const char* file : all_files) io::remove_leftovers(path(file));
@@ -61,7 +72,7 @@ RunFolder::~RunFolder() {
   std::error_code error;
   const bool has_result =
       fs::exists(model_path(), error) || fs::exists(path(checkpoint_file), error);
-  if (has_written_job_ && !has_result) std::remove(path(job_file).c_str());
+  if (has_written_job_ && !has_result && claim_->is_held()) std::remove(path(job_file).c_str());
   close(lock_);
 }
 
@@ -70,6 +81,18 @@ void RunFolder::require_free() {
     std::error_code error;
     return fs::exists(path(file), error);
   };
+  const auto text_of = [&](const char* file) { return io::InputFile(path(file)).read_rest(); };
+  const auto is_of_run = [&](std::string_view file) {
+    if (file == job_file) return is_job_of_run(text_of(job_file));
+    if (file == metrics_file && !text_of(metrics_file).starts_with(Results::first_columns))
+      return false;
+    return has(job_file) || has(checkpoint_file);
+  };
+  for (const char* file : all_files) {
+    if (!has(file) || is_of_run(file)) continue;
+    fail<InputError>("{} holds a {} that no run wrote; give another folder with --out, or move it",
+                     folder_, file);
+  }
   if (!job_.options.checkpoint.resume) {
     for (const char* file : all_files) {
       if (has(file)) fail_taken(folder_, file);
@@ -77,16 +100,18 @@ void RunFolder::require_free() {
     return;
   }
   replaces_job_ = has(job_file);
-  if (has(checkpoint_file) || !has(model_file)) return;
-  // The same job, killed before its first checkpoint, makes the same model again.
-  if (replaces_job_ && io::InputFile(path(job_file)).read_rest() == to_toml(job_.resolved)) return;
+  if (has(checkpoint_file) || !replaces_job_) return;
+  // The same job, killed before its first checkpoint, makes the same files again.
+  if (const std::string text = text_of(job_file); text.empty() || text == to_toml(job_.resolved))
+    return;
   fail<InputError>(
-      "{} holds the model of another job, and no checkpoint; give another folder with --out, or "
+      "{} holds the {} of another job, and no checkpoint; give another folder with --out, or "
       "remove it",
-      folder_);
+      folder_, has(model_file) ? "model" : job_file);
 }
 
 void RunFolder::write_job() {
+  claim_->renew();
   if (has_written_job_) return;
   if (!replaces_job_) {
     // Some clusters' file systems have no locks. Even there, only one run can create this file.
@@ -105,7 +130,9 @@ Callback RunFolder::writer() {
     flush();
     progress.checkpoint |= job_.checkpoints_with_results;
   };
-  return {.on_epoch = after_epoch, .on_save = [this](Archive& /*archive*/) { write_job(); }};
+  return {.on_epoch = after_epoch,
+          .on_save = [this](Archive& /*archive*/) { write_job(); },
+          .is_passive = true};
 }
 
 void RunFolder::flush() {

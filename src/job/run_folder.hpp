@@ -1,6 +1,7 @@
 #pragma once
 
 #include "job/results.hpp"
+#include "train/claim.hpp"
 
 #include <chrono>
 
@@ -28,6 +29,7 @@ class RunFolder {
  private:
   std::string path(std::string_view file) const;
   void require_free();
+  /// Comes before each write. Throws if the folder is no longer this run's.
   void write_job();
 
   std::string folder_;
@@ -35,6 +37,7 @@ class RunFolder {
   const Results& results_;
   /// The folder, open and locked.
   int lock_ = -1;
+  std::optional<Claim> claim_;
   bool has_written_job_ = false;
   bool replaces_job_ = false;
   std::size_t written_epochs_ = 0;

@@ -26,6 +26,8 @@ struct Samples {
   std::optional<Streaming> streaming = {};
   /// All that were read, each as in `Column::first_file`.
   std::set<std::string> files = {};
+  /// What its tables without a header seem to call their columns.
+  std::set<Names> mentioned_names = {};
   /// What the user should know of how they were read.
   Names notes = {};
 };

@@ -4,7 +4,10 @@
 #include "io/blame.hpp"
 #include "io/formats.hpp"
 #include "io/table_columns.hpp"
+#include "io/table_preamble.hpp"
+#include "io/table_reader.hpp"
 #include "job/job_file.hpp"
+#include "job/node_memory.hpp"
 #include "job/streaming.hpp"
 #include "signature/match.hpp"
 
@@ -109,6 +112,7 @@ class Reader {
     if (const Config* missing = setting("missing")) {
       samples_.missing = static_cast<Missing>(missing->choice({"error", "drop", "mask"}));
     }
+    samples_.mentioned_names = options.mentioned_names;
     table_.allow_missing = samples_.missing != Missing::error;
     if (options.known != nullptr) table_ = io::options_for(options.known->inputs, table_);
   }
@@ -140,6 +144,7 @@ class Reader {
       for (const Config& entry : one_or_many(*entries)) read_entry(entry, use, columns);
       if (columns.empty()) entries->refuse(fmt::format("'{}' names no variable", key));
       name_apart(columns, *entries);
+      if (columns.size() == known.size()) check_positions(columns, known);
     } else if (section_.contains("file") && has_names) {
       const bool inherits = is_validation && !section_.contains("sample_dims");
       const io::FileSet& files = open(section_["file"]);
@@ -154,6 +159,35 @@ class Reader {
       section_.refuse(fmt::format("'{}' is missing: it names columns of 'file', or files", key));
     }
     return columns;
+  }
+
+  /// The columns of a table without a header are about to be taken for the fields in turn.
+  void check_positions(const std::vector<Column>& columns, std::span<const Field> fields) const {
+    for (const auto& [pattern, files] : files_) {
+      const Table* table = files.first().table();
+      if (table == nullptr || table->has_header()) continue;
+      Names names(table->names().size());
+      for (std::size_t i = 0; i < columns.size(); ++i) {
+        if (columns[i].path != pattern || columns[i].is_renamed) continue;
+        names[table->index_of(columns[i].variable)] = fields[i].name;
+      }
+      std::erase(names, "");
+      for (const auto& file : files.files()) {
+        if (file->table() != nullptr)
+          io::require_mentioned_order(*file->table(), names, file->path());
+      }
+    }
+  }
+
+  /// Tables without a header must agree with each other in what they mention.
+  void check_mentions(const io::ArrayFile& file, bool is_first) {
+    const Table* table = file.table();
+    if (table == nullptr || table->has_header()) return;
+    for (const Names& names : samples_.mentioned_names) {
+      if (names.size() == table->names().size())
+        io::require_mentioned_order(*table, names, file.path());
+    }
+    if (is_first) samples_.mentioned_names.insert(io::mentioned_names(*table));
   }
 
   /// The section's sample dimensions, or else those with which the model learnt the field `name`.
@@ -199,11 +233,13 @@ class Reader {
     const Names names = variables(files, Use::input);
     if (names.empty())
       section_["file"].refuse("the file holds only targets, so 'inputs' is needed");
+    io::SamplePairing pairing;
+    pairing.add(samples_.targets[0].counts);
     try {
       for (const std::string& name : names) {
         columns.push_back(open_column(files, name, Use::input, sample_dims_));
         columns.back().is_default = true;
-        io::require_same_samples(columns.back().counts, samples_.targets[0].counts);
+        pairing.add(columns.back().counts);
       }
     } catch (const InputError& error) {
       fail<InputError>("{}\nAll but the targets are inputs, unless [data] lists them in 'inputs'",
@@ -255,7 +291,15 @@ class Reader {
           "'{}' and '{}' are one file, whose samples would count twice; narrow the pattern",
           twin->second, path));
     }
-    return files_.try_emplace(pattern, pattern, paths, table_).first->second;
+    const io::FileSet& files = files_.try_emplace(pattern, pattern, paths, table_).first->second;
+    // The files of a pattern tend to be alike.
+    int notes_left = 3;
+    for (const auto& file : files.files()) {
+      const std::string guesses = file->table() != nullptr ? file->table()->guesses() : "";
+      if (!guesses.empty() && notes_left-- > 0) note(guesses);
+      check_mentions(*file, file.get() == &files.first());
+    }
+    return files;
   }
 
   /// A model's classes may have names that look like numbers.
@@ -301,7 +345,13 @@ class Reader {
     column.field.is_named = table->has_header();
     // These would keep the table's text in memory.
     column.load();
-    for (io::FileCount& count : column.counts) count = {count.origin, count.sizes};
+    for (std::size_t i = 0; i < column.counts.size(); ++i) {
+      const Table* own = files.files()[i]->table();
+      column.counts[i] = {.origin = column.counts[i].origin,
+                          .sizes = column.counts[i].sizes,
+                          .goes_by_position = may_lag,
+                          .row_labels = own != nullptr ? io::row_labels_of(*own) : nullptr};
+    }
     return column;
   } catch (const io::MissingValue& error) {
     fail<InputError>("{}; {}", error.what(), missing_hint);
@@ -321,7 +371,8 @@ Config resolved_entries(const std::vector<Column>& columns, const std::string& s
                         const Names& shared_dims) {
   Config entries;
   for (const Column& column : columns) {
-    const Names& dims = column.field.sample_dims;
+    const bool is_lagged_table = column.is_in_table && column.counts[0].goes_by_position;
+    const Names dims = is_lagged_table ? Names{"0"} : column.field.sample_dims;
     Config entry{{"file", absolute_path(column.path)}};
     if (!column.variable.empty()) entry.set("variable", column.variable);
     if (column.is_renamed) entry.set("name", column.field.name);
@@ -346,17 +397,11 @@ Samples read_samples(const Config& section, const SourceOptions& options) {
   Samples samples = Reader(section, options).read();
   std::string lines;
   std::vector<const Column*> with_axes;
-  // The first input may have no coordinates to hold the others to.
-  const Column* placed = nullptr;
-  for (const Column* column : samples.columns()) {
+  io::SamplePairing pairing;
+  for (Column* column : samples.columns()) {
     if (column->shape().numel() == 0) fail<InputError>("{} has no samples", column->origin());
-    io::require_same_samples(column->counts, samples.inputs[0].counts);
-    const io::FileCount& count = column->counts[0];
-    const auto is_labelled = [](const io::AxisLabels& each) { return each != io::AxisLabels(); };
-    if (!count.goes_by_position && std::ranges::any_of(count.labels, is_labelled)) {
-      if (placed == nullptr) placed = column;
-      if (placed != samples.inputs.data()) io::require_same_samples(column->counts, placed->counts);
-    }
+    pairing.add(column->counts);
+    for (io::FileCount& count : column->counts) count.row_labels = nullptr;
     lines += fmt::format("{} {}\n", column->field.name, column->shape());
     if (column->field.axes.empty()) continue;
     for (const Column* other : with_axes)
@@ -367,8 +412,7 @@ Samples read_samples(const Config& section, const SourceOptions& options) {
   samples.streaming =
       choose_streaming(section.find("stream"), options.streaming_before, samples, ranks);
   for (Column* column : samples.columns()) {
-    const bool reads_rows = ranks.size() > 1 && column->stored && column->stored->has_cheap_rows();
-    if (!samples.streaming && !reads_rows) column->load();
+    if (!samples.streaming) unpack(*column);
   }
   scan(samples, ranks);
   refuse_copied_targets(samples);

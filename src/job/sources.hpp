@@ -21,6 +21,8 @@ struct SourceOptions {
   /// The other part's files, as in `Samples`. A pattern leaves them out, unless it matches
   /// nothing else.
   std::set<std::string> taken_files = {};
+  /// The other part's, as in `Samples`.
+  std::set<Names> mentioned_names = {};
   bool sorts_files_by_bytes = false;
   /// As `choose_streaming` takes it.
   std::optional<Axes> streaming_before = {};

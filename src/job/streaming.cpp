@@ -2,20 +2,19 @@
 
 #include "dist/agreement.hpp"
 #include "job/job_file.hpp"
+#include "job/node_memory.hpp"
 
 #include <glia/memory.hpp>
-
-#include <unistd.h>
 
 namespace glia::job {
 namespace {
 
 /// Samples in memory are there up to three times while they are normalised, and a budget must also
 /// hold the model.
-double room_for_samples() {
+double room_for_samples(const dist::Communicator& ranks) {
+  const double own_part = node_memory() / 4 / ranks.split_by_node().size();
   const std::int64_t budget = memory::options().host_budget;
-  if (budget > 0) return budget / 8.0;
-  return sysconf(_SC_PHYS_PAGES) / 4.0 * sysconf(_SC_PAGESIZE);
+  return budget > 0 ? std::min(budget / 8.0, own_part) : own_part;
 }
 
 }  // namespace
@@ -33,7 +32,7 @@ std::optional<Streaming> choose_streaming(const Config* setting, const std::opti
                                      : io::usual_streaming(sample_bytes, chunk);
   if (setting == nullptr) {
     const double bytes = static_cast<double>(sample_bytes) * samples.inputs[0].shape()[0];
-    if (before ? !has_streamed : !dist::is_true_anywhere(ranks, bytes > room_for_samples()))
+    if (before ? !has_streamed : !dist::is_true_anywhere(ranks, bytes > room_for_samples(ranks)))
       return {};
   } else if (setting->kind() == Config::Kind::table) {
     check_keys(*setting, {"block", "window"});

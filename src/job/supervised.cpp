@@ -8,32 +8,16 @@
 #include "job/job.hpp"
 #include "job/job_file.hpp"
 #include "job/model_section.hpp"
+#include "job/resumed_run.hpp"
 #include "job/sources.hpp"
 #include "job/targets.hpp"
 #include "nn/signed.hpp"
+#include "train/criterion.hpp"
 
 #include <algorithm>
 
 namespace glia::job {
 namespace {
-
-/// Format 1 sorted a pattern's files by their bytes, and a run that began so has to go on so.
-constexpr std::string_view byte_order_key = "glia.files_by_bytes";
-
-/// The identity and the signature in a checkpoint's header. Only the root reads the file.
-Config read_checkpoint_header(const std::string& path, const dist::Communicator& ranks) {
-  if (path.empty()) return {};
-  Config header = Config::table();
-  if (ranks.is_root()) {
-    const Archive texts = io::migrated(io::open_array_file(path)->metadata(), path);
-    header = {{"run", io::stored_config(texts, io::checkpoint_key, path)},
-              {"signature", io::stored_config(texts, io::signature_key, path)},
-              {"by bytes", io::was_format_1(texts) || texts.find_text(byte_order_key) != nullptr}};
-    if (!header["run"].contains("samples"))
-      fail<InputError>("{}: the file is damaged, or is not a checkpoint", path);
-  }
-  return config_from_json(dist::broadcast_text(ranks, to_json(header)), path);
-}
 
 std::vector<Field> fields_of(const std::vector<Column>& columns) {
   std::vector<Field> fields(columns.size());
@@ -110,6 +94,7 @@ class Supervised {
         validation_(context.job.find("validation")),
         network_(required_section(context.job, "model"), context.options.base, context.dtype),
         checkpoint_(read_checkpoint_header(context.checkpoint, context.options.ranks)) {
+    if (checkpoint_.contains("run")) network_.follow(checkpoint_["run"]["model"]);
     check_keys(data_, source_keys_and({"normalize", "dynamic"}));
     network_.refuse_if_stored(data_, {"normalize", "dynamic"});
     if (validation_ != nullptr) check_validation();
@@ -137,20 +122,15 @@ class Supervised {
     add_metrics(setup_, setup_.model.signature_slot()->codec);
     setup_.resolved.set("data", resolved_sources(data_, training, context_.options.base));
     setup_.resolved.set("model", network_.resolved(setup_.model.without_signature()));
-    setup_.resolved.set("train", {{"loss", loss_setting(signature_.outputs)}});
+    setup_.resolved.set(losses_key, loss_setting(signature_.outputs));
     setup_.resolved.set(encoding_key, encoding_of(setup_.model));
     advise_on_weights(setup_.model, setup_.notes);
-    if (sorts_by_bytes()) {
-      setup_.options.callbacks.push_back(
-          {.on_save = [](Archive& archive) { archive.set_text(byte_order_key, "true"); }});
-    }
     return std::move(setup_);
   }
 
  private:
   bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
   bool has_own_validation() const { return validation_ != nullptr && !splits(); }
-  bool sorts_by_bytes() const { return checkpoint_.get<bool>("by bytes", false); }
   const Config* loss() const { return context_.job["train"].find("loss"); }
   Config& identity() { return setup_.options.checkpoint.identity; }
 
@@ -170,7 +150,7 @@ class Supervised {
             .ranks = context_.options.ranks,
             .known = known,
             .dynamic = dynamic_dimensions(data_.find("dynamic"), known),
-            .sorts_files_by_bytes = sorts_by_bytes()};
+            .sorts_files_by_bytes = began_in_format_1(checkpoint_)};
   }
 
   Samples read_training() {
@@ -185,6 +165,7 @@ class Supervised {
     SourceOptions options = source_options(&signature_);
     options.parent = &data_;
     options.taken_files = training.files;
+    options.mentioned_names = training.mentioned_names;
     Samples samples = read_samples(*validation_, options);
     match(samples, /*ignores_part=*/true);
     for (std::size_t i = 0; i < samples.targets.size(); ++i) {
@@ -224,12 +205,36 @@ class Supervised {
       if (const Config* axes = data_.find("dynamic")) choose_dynamic_axes(*axes, signature_);
     }
     signature_.missing = std::max(signature_.missing, samples.missing);
-    const nn::Module network = network_.make(signature_);
-    if (network_.stored() == nullptr)
-      choose_normalization(data_.find("normalize"), network_.usual_normalization(), signature_);
-    setup_.model = network.with_signature(signature_);
-    if (const Config* axes = data_.find("dynamic"))
+    if (splits() && !splits_off_tail()) signature_.training.set(split_seed_key, split_seed());
+    const Signature bare = signature_;
+    setup_.model = signed_network(signature_);
+    if (const Config* axes = data_.find("dynamic")) {
       io::blaming(axes->origin(), [&] { check_dynamic_axes(setup_.model); });
+    } else if (network_.stored() == nullptr) {
+      keep_open_axes(bare);
+    }
+  }
+
+  nn::Module signed_network(Signature& signature) const {
+    const nn::Module network = network_.make(signature);
+    if (network_.stored() == nullptr)
+      choose_normalization(data_.find("normalize"), network_.usual_normalization(), signature);
+    return network.with_signature(signature);
+  }
+
+  /// An imported network goes on taking any size where it did.
+  void keep_open_axes(Signature open) try {
+    if (!open_declared_axes(setup_.model.without_signature().traits().declared, signature_, open))
+      return;
+    const nn::Module model = signed_network(open);
+    check_dynamic_axes(model);
+    const Config stored = value_or(checkpoint_, "signature", {});
+    if (stored != Config() &&
+        Signature::from_config(stored).inputs[0].shape != open.inputs[0].shape)
+      return;
+    std::tie(setup_.model, signature_) = std::tie(model, open);
+  } catch (const Error&) {
+    // The normalisation or the layers need the sizes of the data, so those stay.
   }
 
   static void describe(Signature& signature, const Samples& samples) {
@@ -316,20 +321,32 @@ class Supervised {
         });
   }
 
+  bool splits_off_tail() const {
+    return value_or(*validation_, "split", "random").choice({"random", "tail"}) == 1;
+  }
+
+  /// Another split than a trained model's own would validate it on samples that it has learnt.
+  std::uint64_t split_seed() const {
+    auto usual = static_cast<std::int64_t>(context_.seed);
+    if (network_.stored() != nullptr)
+      usual = network_.stored()->training.get(split_seed_key, usual);
+    return at_least<std::int64_t>(*validation_, "seed", 0, usual);
+  }
+
   /// The same samples fall on each side in every call.
   DataSplit split(const Dataset& all) const {
     if (!splits()) return {all, {}};
-    const bool is_tail = value_or(*validation_, "split", "random").choice({"random", "tail"}) == 1;
-    const std::uint64_t seed = at_least<std::int64_t>(*validation_, "seed", 0, context_.seed);
+    const bool is_tail = splits_off_tail();
     const Config& fraction = (*validation_)["fraction"];
     return io::blaming(fraction.origin(), [&] {
       return is_tail ? tail_split(all, fraction.as<double>())
-                     : random_split(all, fraction.as<double>(), Generator(~seed));
+                     : random_split(all, fraction.as<double>(), Generator(~split_seed()));
     });
   }
 
   void describe_split() {
-    const Config section = Config(*validation_).set("split", validation_->get("split", "random"));
+    Config section = Config(*validation_).set("split", validation_->get("split", "random"));
+    if (!splits_off_tail() && split_seed() != context_.seed) section.set("seed", split_seed());
     identity().set("validation", section);
     setup_.resolved.set("validation", section);
   }
@@ -376,7 +393,7 @@ class Supervised {
   const TaskContext& context_;
   const Config& data_;
   const Config* validation_;
-  const ModelSection network_;
+  ModelSection network_;
   const Config checkpoint_;
   /// As it is before fitting.
   Signature signature_;

@@ -87,17 +87,15 @@ void require_line(const Side& side, const Shape& given) {
                          quoted_list(names_of(side.fields))));
 }
 
-void require_same_rows(const Side& side, const Bound& bound) {
-  const auto field = [&](std::size_t i) -> const Field& {
-    return bound.form == Form::ports ? side.ports[i].field() : side.fields[i];
-  };
-  for (std::size_t i = 1; i < bound.tensors.size(); ++i) {
+void require_same_rows(const Side& side, const Tensors& tensors) {
+  for (std::size_t i = 1; i < tensors.size(); ++i) {
+    const Field& field = side.fields[i];
     std::size_t first = 0;
-    while (field(first).rows != field(i).rows) ++first;
-    const Shape &own = bound.tensors[i].shape(), &other = bound.tensors[first].shape();
-    if (field(i).rows.empty() || own.empty() || other.empty() || own[0] == other[0]) continue;
-    fail_shape(label_of(side.role, field(i).name), own,
-               fmt::format("{} samples, as '{}' has", other[0], field(first).name));
+    while (side.fields[first].rows != field.rows) ++first;
+    const Shape &own = tensors[i].shape(), &other = tensors[first].shape();
+    if (field.rows.empty() || own.empty() || other.empty() || own[0] == other[0]) continue;
+    fail_shape(label_of(side.role, field.name), own,
+               fmt::format("{} samples, as '{}' has", other[0], side.fields[first].name));
   }
 }
 
@@ -158,29 +156,16 @@ Bound bind_arrays(const Side& side, const Arrays& arrays) {
     if (!arrays.empty() && bound.tensors[i].defined()) continue;
     fail<InputError>("{} is missing", label_of(side.role, side.fields[i].name));
   }
-  require_same_rows(side, bound);
+  require_same_rows(side, bound.tensors);
   return bound;
 }
 
 Bound bind_tensors(const Side& side, Tensors tensors) {
-  const bool has_fields = tensors.size() == side.fields.size();
-  Bound bound{has_fields ? Form::fields : Form::ports, std::move(tensors)};
-  if (!has_fields && bound.tensors.size() != side.ports.size()) {
-    if (bound.tensors.size() != 1) {
-      fail<InputError>("the model takes {}, apart or in {} tensors, not in {}",
-                       quoted_list(names_of(side.fields)), side.ports.size(), bound.tensors.size());
-    }
-    require_line(side, bound.tensors[0].shape());
-    return {Form::line, bound.tensors};
-  }
-  for (std::size_t i = 0; i < bound.tensors.size(); ++i) {
-    Tensor& x = bound.tensors[i];
-    const Field& field = has_fields ? side.fields[i] : side.ports[i].field();
-    x = has_fields ? shaped_as(x, field.shape, field, field.name)
-                   : shaped_as(x, side.ports[i].port.shape, field, side.ports[i].port.name);
-  }
-  require_same_rows(side, bound);
-  return bound;
+  if (tensors.size() == side.fields.size()) return {Form::fields, side.shaped(std::move(tensors))};
+  if (tensors.size() != 1 || side.ports.size() == 1)
+    return {Form::ports, side.shaped(std::move(tensors))};
+  require_line(side, tensors[0].shape());
+  return {Form::line, std::move(tensors)};
 }
 
 Tensors joined(const Side& side, const Bound& bound) {

@@ -6,6 +6,7 @@
 #include "compile/literal_trace.hpp"
 #include "core/fail.hpp"
 #include "core/settings.hpp"
+#include "ir/cell_observer.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -18,6 +19,12 @@ namespace {
 constexpr std::int64_t most_samples = 256;
 /// Parts are shorter if their intermediate values would take more than this.
 constexpr std::int64_t most_host_bytes = 32 << 20, most_device_bytes = 1 << 30;
+
+/// A module may call a predictor as a fixed function, whose weights it need not list.
+struct Unobserved {
+  ~Unobserved() { ir::CellObserver::current = outer; }
+  ir::CellObserver* outer = std::exchange(ir::CellObserver::current, nullptr);
+};
 
 Signature served_outputs(const Codec& codec) {
   const Side& side = codec.outputs;
@@ -79,12 +86,13 @@ Tensor flags_of(const Codec& codec, const Tensors& ports, detail::Unpacker& limi
   Tensor flags = ones({ports[0].rank() > 0 ? ports[0].size(0) : 1}, DType::boolean).to(device);
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const Field& field = codec.inputs.ports[i].field();
-    const auto [least, most] = limits.take<std::pair<Tensor, Tensor>>();
+    const auto own = limits.take<PortCodec::Limits>();
     const bool is_unranged = codec.has_ranges() && field.min.empty();
     if (is_unranged || ports[i].numel() == 0) continue;
     const Tensor x = ports[i].to(DType::float64);
-    Tensor inside = logical_and(x >= least.to(device), x <= most.to(device));
-    if (codec.may_lack_inputs() && codec.has_ranges()) inside = logical_or(inside, isnan(x));
+    Tensor inside = logical_not(codec.inputs.ports[i].is_outside(x, own));
+    if (!codec.has_ranges()) inside = zeros_like(inside);
+    if (!codec.may_lack_inputs()) inside = logical_and(inside, logical_not(isnan(x)));
     const bool has_own_rows = x.rank() == 0 || field.rows != codec.inputs.ports[0].field().rows;
     flags =
         logical_and(flags, has_own_rows ? min(inside) : min(flatten(unsqueeze(inside, -1), 1), 1));
@@ -174,7 +182,8 @@ void Engine::pack(Task task, const Bound& inputs, const Arrays& arrays,
   }
   arguments.tensors = inputs.tensors;
   if (task != Task::flags) return;
-  for (const PortCodec& port : codec().inputs.ports) arguments.put(std::tie(port.least, port.most));
+  for (const PortCodec& port : codec().inputs.ports) arguments.put(port.limits);
+  arguments.put(static_cast<int>(codec().has_ranges()));
 }
 
 std::shared_ptr<const detail::TracedCall> Engine::plan_for(const detail::Packed& arguments) const {
@@ -245,6 +254,7 @@ Tensors Engine::run(Task task, const Bound& inputs, const Arrays& arrays) const 
   const Setting alone(&Settings::replicas, nullptr);
   const GradMode history(task == Task::jacobians || (is_inlined && GradMode::recording()));
   const ContextScope context(model.context());
+  const Unobserved unobserved;
   if (has_indices_ && task != Task::flags && !is_tracing()) require_indices(codec().inputs, inputs);
   const std::int64_t longest =
       is_inlined && task != Task::jacobians ? 0 : longest_part(task, inputs);

@@ -68,6 +68,8 @@ std::optional<std::string> array_called(const io::FileSet& files, std::string na
   try {
     return files.find(name);
   } catch (const InputError&) {
+    const Table* table = files.first().table();
+    if (table != nullptr && table->contains(name + ".0")) return "";
     return {};
   }
 }
@@ -157,12 +159,17 @@ struct FieldSource {
     const io::FileSet& files = *place.files;
     if (place.name.empty()) {
       Tensors parts;
+      Names labels;
       for (const auto& file : files.files()) {
         const Names columns = io::match_columns(*file->table(), {&field, 1}, file->path())[0];
         parts.push_back(read_columns(*file->table(), columns));
+        const auto own = io::row_labels_of(*file->table());
+        std::ranges::move(own ? *own : Names(parts.back().size(0)), std::back_inserter(labels));
       }
       whole = concat(parts);
       counts = {{files.pattern(), {whole.size(0)}}};
+      if (!std::ranges::all_of(labels, &std::string::empty))
+        counts[0].row_labels = std::make_shared<const Names>(std::move(labels));
       return;
     }
     const io::ArrayFile& first = files.first();
@@ -217,14 +224,18 @@ FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
       joins && !wanted.chose_joined
           ? std::vector<Place>{{sets.data(), sets[0].find("")}}
           : place(fields, sets, wanted.chose_fields || wanted.chose_joined);
-  Names patterns;
+  Names patterns, guesses;
   for (const io::FileSet& files : sets) {
     patterns.push_back(files.pattern());
+    for (const auto& file : files.files()) {
+      if (file->table() != nullptr) guesses.push_back(file->table()->guesses());
+    }
     if (std::ranges::count(places, &files, &Place::files) > 0) continue;
     fail<InputError>("{}: none of the model's inputs comes from this file", files.pattern());
   }
 
   std::vector<FieldSource> sources;
+  std::map<std::string, io::SamplePairing> pairings;
   bool is_divisible = true;
   std::int64_t bytes = 0, chunk = 1;
   for (std::size_t i = 0; i < fields.size(); ++i) {
@@ -235,9 +246,8 @@ FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
     if (std::ranges::count(fields, field.sample_dims, &Field::sample_dims) == fields.size()) {
       for (io::FileCount& count : source.counts) count.goes_by_position = false;
     }
-    const auto twin = std::ranges::find(fields, field.rows, &Field::rows) - fields.begin();
-    if (!field.rows.empty()) io::require_same_samples(source.counts, sources[twin].counts);
-    is_divisible &= source.stored && twin == 0;
+    if (!field.rows.empty()) pairings[field.rows].add(source.counts);
+    is_divisible &= source.stored && field.rows == fields[0].rows;
     if (!source.stored) continue;
     bytes += source.stored->sample_bytes();
     chunk = std::max(chunk, source.stored->chunk());
@@ -256,7 +266,7 @@ FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
     first += std::max<std::int64_t>(step, 1);
     return joined(side, joins ? bind_tensors(side, values) : Bound{Bound::Form::fields, values});
   };
-  return {fmt::format("{}", fmt::join(patterns, ", ")), count, next};
+  return {fmt::format("{}", fmt::join(patterns, ", ")), count, next, guesses};
 }
 
 Tensors ports_in(const Table& table, const std::vector<Names>& columns, const Side& side) {
@@ -273,7 +283,10 @@ Tensors ports_in(const Table& table, const std::vector<Names>& columns, const Si
 /// A pipe can be read only once, so its table is kept whole.
 FileSamples open_piped_table(const Wanted& wanted, const Table& table, const std::string& path) {
   Tensors ports = ports_in(table, wanted.columns_in(table, path), wanted.side);
-  return {path, table.rows(), [ports]() mutable { return std::exchange(ports, {}); }};
+  return {path,
+          table.rows(),
+          [ports]() mutable { return std::exchange(ports, {}); },
+          {table.guesses()}};
 }
 
 /// Splitting all rows ahead gives their count, and finds any that are too short or too long.
@@ -283,17 +296,22 @@ FileSamples open_table(const Wanted& wanted, const std::string& path) {
     io::InputFile file;
     io::TableReader rows;
   };
+  const io::FileStamp stamp(path);
   Pass counting(path, wanted.table);
-  const Table top = counting.rows.read_some();
-  const std::vector<Names> columns = wanted.columns_in(top, path);
-  std::int64_t count = top.rows();
-  while (!counting.rows.is_done()) count += counting.rows.read_some().rows();
-  return {
-      path, count,
-      [=, pass = std::shared_ptr<Pass>(), &side = wanted.side, options = wanted.table]() mutable {
-        if (!pass) pass = std::make_shared<Pass>(path, options);
-        return pass->rows.is_done() ? Tensors() : ports_in(pass->rows.read_some(), columns, side);
-      }};
+  Table part = counting.rows.read_some();
+  const std::vector<Names> columns = wanted.columns_in(part, path);
+  std::int64_t count = part.rows();
+  while (!counting.rows.is_done()) count += (part = counting.rows.read_some()).rows();
+  const auto next = [=, pass = std::shared_ptr<Pass>(), &side = wanted.side,
+                     options = wanted.table]() mutable {
+    if (!pass) pass = std::make_shared<Pass>(path, options);
+    if (pass->rows.is_done()) return Tensors();
+    stamp.require_unchanged();
+    const Table rows = pass->rows.read_some();
+    stamp.require_unchanged();
+    return ports_in(rows, columns, side);
+  };
+  return {path, count, next, {part.guesses()}};
 }
 
 bool is_table_file(const std::string& path) {
@@ -302,8 +320,19 @@ bool is_table_file(const std::string& path) {
   return io::detect_format(file) == io::Format::table;
 }
 
-/// Whether the first of several files lacks inputs, which the others then have to give.
-bool lacks_inputs(const Wanted& wanted, const std::string& path, std::size_t files) {
+/// Whether the file `other` has an input by name that `path` does not.
+bool adds_input(const Wanted& wanted, const std::string& other, const std::string& path) {
+  if (!std::filesystem::is_regular_file(other)) return true;
+  const FileSets sets{{other, {other}, wanted.table}, {path, {path}, wanted.table}};
+  return std::ranges::any_of(wanted.fields, [&](const Field& field) {
+    return array_called(sets[0], field.name) && !array_called(sets[1], field.name);
+  });
+}
+
+/// Whether the first of several files lacks inputs, which the others then have to give. `files`
+/// counts each pattern once.
+bool lacks_inputs(const Wanted& wanted, const Names& paths, std::size_t files) {
+  const std::string& path = paths[0];
   if (wanted.fields.size() == 1 || wanted.chose_joined) return false;
   if (!std::filesystem::is_regular_file(path)) return files == wanted.fields.size();
   try {
@@ -313,7 +342,8 @@ bool lacks_inputs(const Wanted& wanted, const std::string& path, std::size_t fil
       return false;
     }
   } catch (const InputError&) {
-    return wanted.chose_fields || files == wanted.fields.size();
+    return wanted.chose_fields || files == wanted.fields.size() ||
+           adds_input(wanted, paths.back(), path);
   }
   const FileSets sets{{path, {path}, wanted.table}};
   if (!is_joined(wanted, sets)) {
@@ -341,7 +371,7 @@ std::vector<FileSamples> open_samples(const Side& inputs, const Names& patterns,
     }
   }
   const Names& groups = patterns.size() == 1 ? paths : patterns;
-  if (paths.size() > 1 && lacks_inputs(*wanted, paths[0], groups.size())) {
+  if (paths.size() > 1 && lacks_inputs(*wanted, paths, groups.size())) {
     FileSets sets;
     for (const std::string& each : groups) {
       sets.emplace_back(each, io::matching_files(each), wanted->table);
@@ -360,10 +390,12 @@ std::vector<FileSamples> open_samples(const Side& inputs, const Names& patterns,
       return table != nullptr ? open_piped_table(*wanted, *table, path)
                               : open_arrays(*wanted, sets);
     };
+    const io::FileStamp stamp(path);
     all.push_back(open());
     if (paths.size() == 1 || !std::filesystem::is_regular_file(path)) continue;
-    all.back().next = [open, opened = FileSamples()]() mutable {
+    all.back().next = [open, stamp, opened = FileSamples()]() mutable {
       if (!opened.next) opened = open();
+      stamp.require_unchanged();
       return opened.next();
     };
   }

@@ -13,6 +13,8 @@ struct FileSamples {
   /// A tensor for each input port, with the next few megabytes of samples. None after the last.
   /// Inputs that differ in their rows come whole.
   std::function<Tensors()> next;
+  /// Those of its tables, of which some may be empty.
+  Names guesses = {};
 };
 
 /// Matches all files to the inputs, and throws an `InputError` for one that does not fit. The

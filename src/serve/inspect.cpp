@@ -1,4 +1,5 @@
 #include <glia/inspect.hpp>
+#include <glia/ops/shaping.hpp>
 #include <glia/text.hpp>
 
 #include "core/fail.hpp"
@@ -21,41 +22,17 @@ Config array_entry(const std::string& name, std::string_view dtype, const Shape&
           {"max", Config()}, {"mean", Config()}};
 }
 
-/// Calls `visit` with each of some boxes of a few megabytes that together cover the array.
-void for_each_box(const io::ArrayInfo& array, const std::function<void(const io::Box&)>& visit) {
-  constexpr std::int64_t usual_elements = 1 << 20;
-  const Shape& shape = array.shape;
-  if (shape.numel() == 0) return;
-  Shape step = array.chunk.empty() ? Shape::filled(shape.size(), 1) : array.chunk;
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    step[axis] = std::min(shape[axis],
-                          step[axis] * std::max<std::int64_t>(1, usual_elements / step.numel()));
-  }
-  io::Box box{Shape::filled(shape.size(), 0), step};
-  for (bool has_more = true; has_more;) {
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      box.size[axis] = std::min(step[axis], shape[axis] - box.start[axis]);
-    }
-    visit(box);
-    has_more = false;
-    for (std::size_t axis = shape.size(); axis-- > 0 && !has_more;) {
-      has_more = (box.start[axis] += step[axis]) < shape[axis];
-      if (!has_more) box.start[axis] = 0;
-    }
-  }
-}
-
-/// Adds the statistics of the finite elements, and the count of any others.
+/// Adds the statistics of the finite elements, and under the key `others` the count of the rest.
 template <class Number>
-void add_statistics(Config& entry, const io::ArrayFile& file, const std::string& name,
-                    const io::ArrayInfo& array) {
+void add_statistics(Config& entry, const io::ArrayInfo& array,
+                    const std::function<Tensor(const io::Box&)>& read, const char* others) {
   std::int64_t count = 0;
   Number least = std::numeric_limits<Number>::max();
   Number most = std::numeric_limits<Number>::lowest();
   long double sum = 0;
   for_each_box(array, [&](const io::Box& box) {
     long double part = 0;
-    for (const Number value : file.read(name, box).to_vector<Number>()) {
+    for (const Number value : read(box).to_vector<Number>()) {
       if (!std::isfinite(value)) continue;
       least = std::min(least, value);
       most = std::max(most, value);
@@ -66,13 +43,26 @@ void add_statistics(Config& entry, const io::ArrayFile& file, const std::string&
   });
   if (count > 0)
     entry.set("min", least).set("max", most).set("mean", static_cast<double>(sum / count));
-  if (count < array.shape.numel()) entry.set("not_finite", array.shape.numel() - count);
+  if (count < array.shape.numel()) entry.set(others, array.shape.numel() - count);
+}
+
+Config column_entry(const Table& table, const std::string& name) {
+  const bool is_numeric = table.is_numeric(name);
+  Config entry = array_entry(name, is_numeric ? "float64" : "text", {table.rows()});
+  if (is_numeric) {
+    const Tensor values = table.numbers(name);
+    const auto read = [&](const io::Box& box) {
+      return slice(values, 0, box.start[0], box.start[0] + box.size[0]);
+    };
+    add_statistics<double>(entry, {values.shape(), values.dtype()}, read, "missing");
+  } else if (const std::int64_t gaps = std::ranges::count(table.text(name), ""); gaps > 0) {
+    entry.set("missing", gaps);
+  }
+  return entry;
 }
 
 Config array_entry(const io::ArrayFile& file, const std::string& name) {
-  if (const Table* table = file.table(); table != nullptr && !table->is_numeric(name)) {
-    return array_entry(name, "text", {table->rows()});
-  }
+  if (file.table() != nullptr) return column_entry(file.table()->allowing_missing(), name);
   const io::ArrayInfo array = file.info(name);
   Config entry = array_entry(name, to_string(array.dtype), array.shape);
   if (!std::ranges::all_of(array.dimensions, &std::string::empty)) {
@@ -80,7 +70,8 @@ Config array_entry(const io::ArrayFile& file, const std::string& name) {
   }
   if (!array.units.empty()) entry.set("units", array.units);
   const auto add = is_floating(array.dtype) ? add_statistics<double> : add_statistics<std::int64_t>;
-  add(entry, file, name, array);
+  add(
+      entry, array, [&](const io::Box& box) { return file.read(name, box); }, "not_finite");
   return entry;
 }
 
@@ -135,6 +126,8 @@ std::string list_arrays(const Config& arrays) {
     if (array.contains("not_finite")) {
       row.push_back(fmt::format("{} not finite", array.get<std::int64_t>("not_finite")));
     }
+    if (array.contains("missing"))
+      row.push_back(fmt::format("{} missing", array.get<std::int64_t>("missing")));
     rows.push_back(std::move(row));
   }
   return aligned(std::move(rows));
@@ -199,7 +192,10 @@ Config inspect_file(const std::string& path, const TableOptions& table) {
   texts = io::migrated(std::move(texts), path);
   Config arrays = Config::list();
   for (const std::string& name : file->names()) arrays.push_back(array_entry(*file, name));
+  file->require_unchanged();
   Config report{{"arrays", arrays}};
+  if (file->table() != nullptr && !file->table()->guesses().empty())
+    report.set("guesses", file->table()->guesses());
   for (const std::string part : {"architecture", "signature", "optimizer", "ties"}) {
     const Config stored = io::stored_config(texts, "glia." + part, path);
     if (stored.kind() != Config::Kind::null) report.set(part, stored);

@@ -73,7 +73,11 @@ class FileRun {
   PredictReport run(const Names& patterns, PredictOptions options) {
     options.table.allow_missing |= codec_.signature.missing != Missing::error;
     std::vector<FileSamples> files = open_samples(codec_.inputs, patterns, options);
-    for (const FileSamples& file : files) report_.samples += file.count;
+    for (const FileSamples& file : files) {
+      report_.samples += file.count;
+      report_.guesses.insert(report_.guesses.end(), file.guesses.begin(), file.guesses.end());
+    }
+    std::erase(report_.guesses, "");
     for (FileSamples& listed : files) {
       const FileSamples file = std::exchange(listed, {});
       Tensors part = file.next();

@@ -20,6 +20,14 @@ using FileKind = io::ArrayWriter::Kind;
                    quoted_list(names_of(side.fields)), what);
 }
 
+/// No other of a run's files has an ending that predictions may have.
+bool is_history_of_run(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path file = std::filesystem::canonical(path, error);
+  return file.filename() == "metrics.csv" &&
+         exists(file.parent_path() / "model.safetensors", error);
+}
+
 /// In the shape of the target, if there is one and it lacks no axis of classes.
 Tensor as_array(const PortCodec& port, const Tensor& values) {
   if (port.fields.size() > 1 || port.has_class_axis() || port.field().rows.empty()) return values;
@@ -121,6 +129,8 @@ PredictionWriter::PredictionWriter(const Side& outputs, const PredictOptions& op
   if (!folder.empty() && !is_directory(folder, error)) {
     fail<InputError>("{}: there is no folder '{}'", out, folder.string());
   }
+  if (is_history_of_run(out))
+    fail<InputError>("{} holds the history of a run; write the predictions elsewhere", out);
   if (!kind_) table_.emplace(out);
 }
 

@@ -33,6 +33,10 @@ void require_sound(const Field& field) {
   }
   require(field.shift.size() == field.scale.size() && field.min.size() == field.max.size(),
           "only half of its statistics");
+  require(field.unseen.empty() ||
+              (std::ranges::is_sorted(field.unseen) && field.unseen[0] >= 0 &&
+               field.unseen.back() < std::min<std::int64_t>(field.index_count, INT32_MAX)),
+          "unseen indices that are out of order or out of range");
 }
 
 std::vector<Tensor> joined_in(const Batch& batch, const Side& side, std::string_view stem,
@@ -89,6 +93,31 @@ std::size_t Side::position_of(std::string_view name) const {
   const auto found = positions.find(name);
   if (found != positions.end()) return found->second;
   fail<InputError>("the model has no {} '{}'; {}", role, name, suggest(name, names_of(fields)));
+}
+
+std::vector<Tensor> Side::shaped(std::vector<Tensor> tensors) const {
+  const bool has_fields = tensors.size() == fields.size();
+  if (!has_fields && tensors.size() != ports.size()) {
+    fail<InputError>("the model takes {}, apart or in {} tensors, not in {}",
+                     quoted_list(names_of(fields)), ports.size(), tensors.size());
+  }
+  const auto field_at = [&](std::size_t i) -> const Field& {
+    return has_fields ? fields[i] : ports[i].field();
+  };
+  for (std::size_t i = 0; i < tensors.size(); ++i) {
+    const Field& field = field_at(i);
+    Tensor& x = tensors[i];
+    x = has_fields ? shaped_as(x, field.shape, field, field.name)
+                   : shaped_as(x, ports[i].port.shape, field, ports[i].port.name);
+    std::size_t first = 0;
+    while (field_at(first).rows != field.rows) ++first;
+    const Tensor& other = tensors[first];
+    if (field.rows.empty() || x.rank() == 0 || other.rank() == 0 || x.size(0) == other.size(0))
+      continue;
+    fail<InputError>("the {} '{}' has {} samples, but must have {} samples, as '{}' has", role,
+                     field.name, x.size(0), other.size(0), field_at(first).name);
+  }
+  return tensors;
 }
 
 std::vector<Tensor> Side::join(const std::vector<Tensor>& values) const {

@@ -17,6 +17,9 @@ struct Side {
 
   /// Throws for a name that no field has.
   std::size_t position_of(std::string_view name) const;
+  /// Takes a tensor for each field or else for each port, and gives each the shape of that. Throws
+  /// unless they fit, and have as many rows as each other.
+  std::vector<Tensor> shaped(std::vector<Tensor> tensors) const;
   /// A tensor for each port from one for each field, and back.
   std::vector<Tensor> join(const std::vector<Tensor>& values) const;
   std::vector<Tensor> separate(const std::vector<Tensor>& joined) const;

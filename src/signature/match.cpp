@@ -4,6 +4,7 @@
 #include "signature/units.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <unordered_map>
 
@@ -89,8 +90,19 @@ bool have_same_spacing(const std::vector<double>& a, const std::vector<double>& 
   });
 }
 
-/// Another stretch of the same grid will do, unless each position has statistics of its own. A
-/// time is such a stretch whatever it is counted from.
+/// Whether the same laws hold all along it, as they do over a map or in time, and do not from one
+/// height or wavelength to the next.
+bool comes_in_tiles(const Axis& axis) {
+  static const Names horizontal{"x", "y", "lat", "lon", "latitude", "longitude", "rlat", "rlon"};
+  std::string stem = axis.name.substr(0, axis.name.find('_'));
+  for (char& letter : stem)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return is_time(axis) || axis.units.starts_with("degrees_") ||
+         std::ranges::count(horizontal, stem) > 0;
+}
+
+/// Another tile of the same grid will do, unless each position has statistics of its own. A time
+/// is such a tile whatever it is counted from.
 void require_coordinates(const Field& wanted, std::size_t position, const Axis& found,
                          const std::string& origin, const std::string& owner) {
   const Axis& axis = wanted.axes[position];
@@ -103,8 +115,9 @@ void require_coordinates(const Field& wanted, std::size_t position, const Axis& 
   if (is_reordered(own, given) || is_shuffle_of(axis.labels, found.labels))
     fail_positions(origin, found, owner, axis, "put them in that order");
   if (is_free) return;
-  const bool keeps_start = step_of(axis.units) == axis.units &&
-                           std::ranges::count(wanted.per.value_or(Axes()), position) > 0;
+  const bool has_own_statistics = std::ranges::count(wanted.per.value_or(Axes()), position) > 0;
+  const bool keeps_start =
+      step_of(axis.units) == axis.units && (has_own_statistics || !comes_in_tiles(axis));
   if ((have_other_labels(axis, found) && !is_time(axis)) ||
       (!own.empty() && !given.empty() &&
        !have_same_spacing(own, given, keeps_start ? 0 : given[0] - own[0]))) {

@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "ir/value.hpp"
+#include "ops/dtypes.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -59,6 +60,20 @@ Tensor normalize_floats(const Tensor& joined, std::int64_t axis, const Tensor& s
   return result;
 }
 
+/// A row for each field, true at its unseen indices. The last column stands for all greater ones.
+Tensor unseen_table(std::span<const Field> all, const std::vector<std::size_t>& fields) {
+  std::int64_t width = 0;
+  for (const std::size_t i : fields) {
+    if (!all[i].unseen.empty()) width = std::max(width, all[i].unseen.back() + 2);
+  }
+  if (width == 0) return {};
+  std::vector<bool> table(fields.size() * width);
+  for (std::size_t row = 0; row < fields.size(); ++row) {
+    for (const std::int64_t index : all[fields[row]].unseen) table[row * width + index] = true;
+  }
+  return tensor(table, {std::ssize(fields), width});
+}
+
 }  // namespace
 
 Tensor shaped_as(const Tensor& samples, const Shape& shape, const Field& field,
@@ -106,6 +121,7 @@ PortCodec::PortCodec(const Port& described, std::span<const Field> all,
 
   // A training sample stays inside if it is rounded to float32, or was.
   constexpr double slack = 0x1p-23;
+  auto& [least, most, unseen] = limits;
   least = joined_statistic(&Field::min, NAN, [](double x) { return x - std::abs(x) * slack; });
   most = joined_statistic(&Field::max, NAN, [](double x) { return x + std::abs(x) * slack; });
   const auto any_field = [&](bool (*holds)(const Field&)) {
@@ -113,6 +129,7 @@ PortCodec::PortCodec(const Port& described, std::span<const Field> all,
   };
   if (any_field([](auto& own) { return !unseen_positions(own).empty(); }))
     gaps_ = where(least > most, NAN, zeros_like(least));
+  unseen = unseen_table(all_, fields);
   const auto one_for_zero = [](double x) { return x == 0 ? 1 : x; };
   if (any_field([](auto& own) { return !own.error_scale.empty(); })) {
     const Tensor unit = joined_statistic(&Field::error_scale, 0, [](double x) { return x; });
@@ -239,9 +256,24 @@ void PortCodec::require_valid(const Tensor& joined, bool may_be_missing,
   }
 }
 
+Tensor PortCodec::is_outside(const Tensor& joined, const Limits& given) const {
+  const auto& [least, most, unseen] = given;
+  const Tensor x = joined.to(DType::float64);
+  const Device device = x.device();
+  Tensor outside = logical_or(x<least.to(device), x> most.to(device));
+  if (!unseen.defined()) return outside;
+  const std::int64_t last = unseen.size(1) - 1;
+  std::vector<Tensor> values = separate(x);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const Tensor index = where(logical_and(values[i] >= 0, values[i] < last), values[i], last);
+    values[i] = index_select(unseen[i].to(device), 0, index.to(DType::int64));
+  }
+  return logical_or(outside, join(values));
+}
+
 /// In float64, so that a large offset costs no precision.
 Tensor PortCodec::normalized(const Tensor& joined, const Tensor& divisor, DType dtype) const {
-  if (!divisor.defined()) return joined.to(dtype);
+  if (!divisor.defined()) return ir::narrowed(port.name, joined, dtype);
   const Device device = joined.device();
   const bool is_plain =
       !ir::Value::of(joined).is_traced() && !has_history(joined) && device == Device::cpu();

@@ -2,6 +2,8 @@
 
 #include "signature/fields.hpp"
 
+#include <tuple>
+
 namespace glia {
 
 /// The way between some fields and one tensor of the network. The fields are joined first and
@@ -51,10 +53,16 @@ class PortCodec {
   /// The errors of a prediction against encoded targets, joined and in the fields' own units.
   Tensor errors(const Tensor& gathered, const Tensor& targets) const;
 
+  /// The ranges of training, a little wider, which broadcast over joined samples; and a row of
+  /// `unseen` flags for each field, unless none has any.
+  using Limits = std::tuple<Tensor, Tensor, Tensor>;
+  /// Which elements of joined samples lie where training had no values. NaN does not. A plan takes
+  /// the limits as arguments, since they change as training goes on.
+  Tensor is_outside(const Tensor& joined, const Limits& given) const;
+
   const Port& port;
   const std::vector<std::size_t> fields;
-  /// The ranges of training, a little wider. They broadcast over joined samples.
-  Tensor least, most;
+  Limits limits;
 
  private:
   Shape block_shape(std::size_t i) const;

@@ -38,6 +38,7 @@ void for_each_member(Field& field, const Visit& visit) {
   visit("min", field.min);
   visit("max", field.max);
   visit("error_scale", field.error_scale);
+  visit("unseen", field.unseen);
 }
 
 template <class Visit>

@@ -30,11 +30,12 @@ Batches::Batches(const Dataset& data, const dist::Communicator& ranks, const Opt
 
 Batches::~Batches() = default;
 
-void Batches::start(std::optional<std::uint64_t> seed, std::int64_t taken) {
+void Batches::start(std::optional<std::uint64_t> seed, std::int64_t taken,
+                    std::uint64_t noise_seed) {
   taken_ = taken;
   ahead_ = {};
   if (!options_.loads) return;
-  if (stream_) return stream_->start(seed);
+  if (stream_) return stream_->start(seed, noise_seed + ranks_.rank());
   order_ = seed ? Generator(*seed).permutation(data_.size()).to_vector<std::int64_t>()
                 : io::Run{0, data_.size()}.indices();
 }
@@ -42,6 +43,7 @@ void Batches::start(std::optional<std::uint64_t> seed, std::int64_t taken) {
 SizedBatch Batches::next() {
   const std::int64_t batch = taken_++;
   SizedBatch share = share_of(batch);
+  std::tie(share.source, share.number) = std::pair(this, batch);
   if (options_.loads) share.batch = ahead_.valid() ? ahead_.get() : load(batch);
   return share;
 }
@@ -55,6 +57,8 @@ Batch Batches::load(std::int64_t batch) {
 
 void Batches::send_ahead() noexcept {
   if (done() || !options_.loads || ahead_.valid() || !(stream_ || data_.is_plain_)) return;
+  // The step under way may have paused the reader that this would wait for.
+  if (stream_ && stream_->starts_window(taken_)) return;
   std::packaged_task<Batch()> task([&] {
     Batch batch = load(taken_);
     // Under a budget, the step that is under way may have no room to spare.
@@ -66,6 +70,10 @@ void Batches::send_ahead() noexcept {
   });
   ahead_ = task.get_future();
   task();
+}
+
+std::int64_t Batches::index_of(std::int64_t batch, std::int64_t row) const {
+  return stream_ ? stream_->index_of(batch, row) : indices_of(batch)[row];
 }
 
 // Local samples of all ranks stand in one line, and are dealt to the batches like cards. So no

@@ -11,6 +11,8 @@
 
 namespace glia {
 
+class Batches;
+
 /// One rank's share of a batch.
 struct SizedBatch {
   Batch batch;
@@ -19,6 +21,9 @@ struct SizedBatch {
   /// Those on the ranks before this one, and on all.
   std::int64_t first_sample;
   std::int64_t all_samples;
+  /// Where it is from, if it is from a data set, and its number in the pass.
+  const Batches* source = nullptr;
+  std::int64_t number = 0;
 };
 
 /// Cuts a data set into batches, and those into a share for each rank.
@@ -45,13 +50,21 @@ class GLIA_PRIVATE_API Batches {
   std::int64_t count() const { return count_; }
 
   /// Starts a pass, which is in the data's own order unless there is a seed, and skips the first
-  /// `taken` batches of it.
-  void start(std::optional<std::uint64_t> seed, std::int64_t taken = 0);
+  /// `taken` batches of it. A streamed loader's random numbers follow from `noise_seed`.
+  void start(std::optional<std::uint64_t> seed, std::int64_t taken = 0,
+             std::uint64_t noise_seed = 0);
   std::int64_t taken() const { return taken_; }
   bool done() const { return taken_ == count_; }
   SizedBatch next();
   /// Gets the next batch on its way to the device, unless the user could tell that it came early.
   void send_ahead() noexcept;
+  /// The position in the data set of a row of this rank's share of a batch.
+  std::int64_t index_of(std::int64_t batch, std::int64_t row) const;
+  /// Keeps the thread that reads ahead out of the loader, so that the user's code can run.
+  WindowStream::Pause pause() const { return stream_ ? stream_->pause() : WindowStream::Pause(); }
+
+  /// Whether the samples are tensors in memory, which no code of the user's touches.
+  static bool is_plain(const Dataset& data) { return data.is_plain_; }
 
  private:
   Batch load(std::int64_t batch);

@@ -2,8 +2,10 @@
 
 #include "core/precision.hpp"
 #include "dist/agreement.hpp"
+#include "ir/checks.hpp"
 #include "nn/output_bounds.hpp"
 #include "nn/signed.hpp"
+#include "optim/method.hpp"
 #include "train/spread_state.hpp"
 
 #include <glia/ops.hpp>
@@ -125,6 +127,9 @@ Config Criterion::describe() const {
 }
 
 void Criterion::record(const optim::Optimizer& optimizer) const {
+  const Config precision = name_of(options_.precision.value_or(PrecisionScope::current()));
+  optim::Method::of(optimizer).usage.settings = {
+      {"loss", describe()}, {"clip_norm", options_.clip_norm}, {"precision", precision}};
   if (codec() == nullptr) return;
   Signature signature = codec()->signature;
   for (Field& field : signature.outputs) {
@@ -138,14 +143,15 @@ void Criterion::record(const optim::Optimizer& optimizer) const {
       signature.outputs[position].loss = losses_[i].config();
     }
   }
-  signature.training = {
-      {"optimizer", optimizer.config()},
-      {"clip_norm", options_.clip_norm},
-      {"precision", name_of(options_.precision.value_or(PrecisionScope::current()))},
-      {"frozen", frozen_parameters(role_)}};
+  signature.training = {{"optimizer", optimizer.config()},
+                        {"clip_norm", options_.clip_norm},
+                        {"precision", precision},
+                        {"frozen", frozen_parameters(role_)}};
   if (optimizer.state().contains("lr.1")) signature.training.set("has_groups", true);
-  if (codec()->signature.training.contains(first_step_key))
-    signature.training.set(first_step_key, true);
+  for (const char* key : {first_step_key, split_seed_key}) {
+    if (const Config* kept = codec()->signature.training.find(key))
+      signature.training.set(key, *kept);
+  }
   role_.signature->replace(std::move(signature));
 }
 
@@ -294,22 +300,63 @@ nn::Named<nn::LossTerm> Criterion::terms(const Tensors& outputs, const Batch& en
   return all;
 }
 
-TensorMap Criterion::metrics(const Tensors& outputs, const Batch& encoded) const {
+std::int64_t Criterion::class_axis(std::size_t port, const Tensor& logits) const {
+  if (codec() != nullptr) return codec()->outputs.ports[port].port.class_axis;
+  if (losses_.empty() || nn::meaning_of(losses_[0].config()) != Meaning::logits) return 1;
+  return nn::class_axis_of(losses_[0].config(), logits.shape().range(1, logits.rank()));
+}
+
+Tensor Criterion::counted(std::size_t port, const Tensor& output, const Batch& encoded) const {
+  const Tensor& target = encoded[numbered("targets", port)];
+  if (target.rank() == 0 || output.rank() == 0 || target.size(0) != output.size(0)) return {};
+  const Config loss = losses_.empty() ? Config() : losses_[port % losses_.size()].config();
+  const bool has_classes = nn::meaning_of(loss) == Meaning::logits;
+  const bool has_labels = is_integer(target.dtype()) && target.rank() + 1 == output.rank();
+  Tensor counts;
+  if (has_labels) {
+    const std::int64_t usual =
+        codec() != nullptr ? ignored_label(codec()->outputs.ports[port].field()) : -100;
+    counts = target.to(DType::int64) != (has_classes ? loss.get("ignore_index", usual) : usual);
+  }
+  for (const std::string& key : {numbered("mask", port), std::string("sample_weight")}) {
+    if (!encoded.contains(key)) continue;
+    Tensor mask = encoded[key] != 0;
+    if (has_classes && !has_labels && mask.rank() > class_axis(port, output))
+      mask = unsqueeze(mask, class_axis(port, output));
+    while (mask.rank() < target.rank()) mask = unsqueeze(mask, -1);
+    // An objective may mean something else by it.
+    if (!ir::broadcasts_to(mask.shape(), target.shape())) continue;
+    counts = counts.defined() ? logical_and(counts, mask) : broadcast_to(mask, target.shape());
+  }
+  return counts;
+}
+
+TensorMap Criterion::measure(const Tensors& outputs, const Batch& encoded) const {
   const Tensors ports = by_port(outputs, encoded);
   if (is_encoded()) return (*encoded_)(ports, encoded);
   TensorMap all;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     Tensor prediction = ports[i], target = encoded[numbered("targets", i)];
+    const Tensor counts = counted(i, prediction, encoded);
     if (codec() != nullptr && !codec()->outputs.ports[i].has_classes()) {
       const PortCodec& port = codec()->outputs.ports[i];
       prediction = port.decode(ports[i]).to(DType::float64);
       // Decoding the targets would lose where they depart from a constant.
       target = prediction - port.errors(ports[i], target);
     }
-    for (const auto& [name, mean] : options_.metrics(prediction, target)) {
-      all.set(ports.size() == 1 ? name : output_name(i) + '.' + name, mean);
-    }
+    all.set(numbered("prediction", i), prediction);
+    all.set(numbered("target", i), target);
+    all.set(numbered("counts", i),
+            counts.defined() ? reshape(counts, target.shape()) : zeros({0}, DType::boolean));
   }
+  return all;
+}
+
+TensorMap Criterion::metrics(std::size_t port, std::size_t ports, const Tensor& prediction,
+                             const Tensor& target) const {
+  TensorMap all;
+  for (const auto& [name, mean] : options_.metrics(prediction, target))
+    all.set(ports == 1 ? name : output_name(port) + '.' + name, mean);
   return all;
 }
 

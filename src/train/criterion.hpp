@@ -8,6 +8,8 @@ namespace glia {
 
 /// Marks a signature's `training` if its scales are only those of a trainer's first batch.
 constexpr const char* first_step_key = "has_scales_of_first_step";
+/// There too, the seed of a job's random split, which fine-tuning has to draw again.
+constexpr const char* split_seed_key = "split_seed";
 
 /// How a batch is held against a model: what its network gets, and what its outputs cost.
 class Criterion {
@@ -28,7 +30,8 @@ class Criterion {
   bool is_encoded() const { return encoded_ != nullptr; }
   /// The losses, for comparing runs.
   Config describe() const;
-  /// Writes the losses and the settings into the signature, for a later `Trainer`.
+  /// Writes the losses and the settings into the signature and the optimizer, for a later
+  /// `Trainer`.
   void record(const optim::Optimizer& optimizer) const;
 
   /// Needs a signature. Throws, naming the field, for whatever in the batch does not fit it. The
@@ -44,7 +47,15 @@ class Criterion {
   /// One for each output port. The name of a single one is empty.
   nn::Named<nn::LossTerm> terms(const Tensors& outputs, const Batch& encoded) const;
   bool has_metrics() const { return is_encoded() ? *encoded_ != nullptr : !!options_.metrics; }
-  TensorMap metrics(const Tensors& outputs, const Batch& encoded) const;
+  /// For each port: the prediction and the target as the user's metrics take them, and which of the
+  /// target's entries count. If batches come encoded, the metrics themselves.
+  TensorMap measure(const Tensors& outputs, const Batch& encoded) const;
+  /// The user's, for one of so many ports.
+  TensorMap metrics(std::size_t port, std::size_t ports, const Tensor& prediction,
+                    const Tensor& target) const;
+  /// Where a port's logits have their classes.
+  std::int64_t class_axis(std::size_t port, const Tensor& logits) const;
+  Device device() const { return role_.model.device(); }
 
  private:
   /// The weights and the masks. Throws for a key that means nothing, or for uneven rows.
@@ -52,6 +63,8 @@ class Criterion {
   /// What `samples_in` gives for one side of the signature.
   Tensors checked(const Side& side, const Batch& batch, std::int64_t first_sample) const;
   Tensors by_port(const Tensors& outputs, const Batch& encoded) const;
+  /// A bool for each target, or undefined if all count.
+  Tensor counted(std::size_t port, const Tensor& output, const Batch& encoded) const;
   std::string output_name(std::size_t port) const;
 
   const Role& role_;

@@ -10,27 +10,12 @@
 namespace glia {
 namespace {
 
-/// Whether parts of the samples give the results that all of them together would.
-bool may_cut(const nn::Module& model, const Tensor& samples, std::int64_t batch_size) {
-  if (model.traits().batch_size > 0) return true;
+/// Whether parts of the samples are sure to give the results that all of them together would.
+bool may_cut(const nn::Module& model, const Tensor& samples) {
   const auto function = [&](const std::vector<Tensor>& x) { return model.call(x); };
-  if (ir::keeps_samples_apart(function, {{sample_shape(samples), samples.dtype(), model.device()}}))
-    return true;
-  try {
-    model.output_types({{samples.shape(), samples.dtype(), model.device()}});
-    return false;
-  } catch (const Error&) {
-    // It cannot be traced, so see whether the last samples change the results of the first.
-    const std::int64_t count = (batch_size + 1) / 2, rows = samples.size(0);
-    const auto run = [&](const Tensor& x) {
-      return model(x.to(model.device())).to(DType::float64);
-    };
-    const Tensor first = slice(samples, 0, 0, count), alone = run(first);
-    const Tensor both = run(concat({first, slice(samples, 0, rows - count, rows)}));
-    if (alone.rank() == 0 || both.shape() != with_batch_axis(sample_shape(alone), 2 * count))
-      return false;
-    return !(max(abs(slice(both, 0, 0, count) - alone)) > 1e-4 * max(abs(alone))).item<bool>();
-  }
+  return model.traits().batch_size > 0 ||
+         ir::keeps_samples_apart(function,
+                                 {{sample_shape(samples), samples.dtype(), model.device()}});
 }
 
 }  // namespace
@@ -42,7 +27,7 @@ Tensor predict(const nn::Module& model, const Tensor& samples, std::int64_t batc
   const auto run = [&](const Tensor& x) { return model(x.to(model.device())).to(x.device()); };
   // A vector may be the features of one sample, which must stay together.
   if (samples.rank() < 2 || samples.size(0) <= batch_size || is_tracing()) return run(samples);
-  return may_cut(model, samples, batch_size) ? map_chunks(samples, batch_size, run) : run(samples);
+  return may_cut(model, samples) ? map_chunks(samples, batch_size, run) : run(samples);
 }
 
 Tensor predict_one(const nn::Module& model, const Tensor& sample) {

@@ -7,6 +7,8 @@
 
 #include <glia/ops.hpp>
 
+#include <set>
+
 namespace glia {
 namespace {
 
@@ -30,7 +32,21 @@ std::string first_difference(const Batch& a, const Batch& b) {
   return {};
 }
 
+bool shares_parameters(const nn::Module& model, const optim::Optimizer& optimizer) {
+  std::set<const void*> trained;
+  for (const Parameter& parameter : optimizer.parameters()) trained.insert(parameter.id());
+  return std::ranges::any_of(model.parameters(), [&](const Parameter& parameter) {
+    return parameter.trainable() && trained.contains(parameter.id());
+  });
+}
+
 }  // namespace
+
+void fail_on_idle_optimizer() {
+  dist::fail_together<Error>(
+      "nothing would be trained, as the loss depends on no trainable parameter of the optimizer; "
+      "make the optimizer from this model's `parameters()`, and leave some of them unfrozen");
+}
 
 void check_options(const Role& role, const Dataset& data, const TrainOptions& options) {
   const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
@@ -71,7 +87,8 @@ void check_options(const Role& role, const Dataset& data, const TrainOptions& op
   require_at_least(0, options.clip_norm, "clip_norm");
 }
 
-void check_optimizer(const Role& role, const optim::Optimizer& optimizer, double clip_norm) {
+void check_optimizer(const Role& role, const optim::Optimizer& optimizer,
+                     const TrainOptions& options) {
   std::string lines =
       fmt::format("step {}\n{}\n", optimizer.step_count(), to_string(optimizer.config()));
   dist::require_same(role.world, "optimizers", lines);
@@ -85,7 +102,12 @@ void check_optimizer(const Role& role, const optim::Optimizer& optimizer, double
   for (const Parameter& parameter : optimizer.parameters())
     lines += to_string(dist::on_any_rank(parameter.type())) + '\n';
   dist::require_same(role.world, role.replicas, "optimizers", lines);
-  if (clip_norm > 0 && optimizer.needs_objective()) {
+  // One process sees in its first step what the loss depends on.
+  if (role.world.size() > 1 || role.pipeline != nullptr) {
+    const bool may_train = options.objective || shares_parameters(role.model, optimizer);
+    if (!dist::is_true_anywhere(role.world, may_train)) fail_on_idle_optimizer();
+  }
+  if (options.clip_norm > 0 && optimizer.needs_objective()) {
     dist::fail_together("train: {} needs the true gradients, so it cannot go with clip_norm",
                         optimizer.type());
   }

@@ -10,7 +10,9 @@ inline bool has_interval(const CheckpointOptions& options) {
 }
 
 void check_options(const Role& role, const Dataset& data, const TrainOptions& options);
-void check_optimizer(const Role& role, const optim::Optimizer& optimizer, double clip_norm);
+void check_optimizer(const Role& role, const optim::Optimizer& optimizer,
+                     const TrainOptions& options);
+[[noreturn]] void fail_on_idle_optimizer();
 /// Ranks that share out one data set must have the same samples in the same places. Other data or
 /// another split show in nearly every sample, so a few are compared.
 void require_same_samples(const Role& role, const Dataset& data, std::string_view part,

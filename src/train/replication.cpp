@@ -1,6 +1,7 @@
 #include "train/replication.hpp"
 
 #include <glia/dist/data_parallel.hpp>
+#include <glia/ops/creation.hpp>
 #include <glia/text.hpp>
 
 #include "dist/agreement.hpp"
@@ -46,6 +47,15 @@ void share_fault(const Communicator& ranks, const std::string& own) {
   const int culprit = first_rank_where(ranks, !own.empty());
   if (culprit < ranks.size())
     fail_together("rank {}: {}", culprit, broadcast_text(ranks, own, culprit));
+}
+
+TensorMap sum_by_name(const Communicator& ranks, const TensorMap& own) {
+  const int first = first_rank_where(ranks, !own.empty());
+  if (first == ranks.size()) return {};
+  TensorMap totals;
+  for (const auto& [name, like] : ranks.broadcast(own, first))
+    totals.set(name, ranks.sum(own.empty() ? zeros_like(like) : own[name]));
+  return totals;
 }
 
 void broadcast_cells(const Communicator& ranks, const std::vector<Cell>& cells) {

@@ -22,6 +22,9 @@ std::string describe_model(const nn::Module& model);
 /// If any rank has a fault, all throw that of the first.
 void share_fault(const Communicator& ranks, const std::string& own);
 
+/// The sums over all ranks, of which some may have no entries.
+TensorMap sum_by_name(const Communicator& ranks, const TensorMap& own);
+
 /// Gives every rank the root's values.
 void broadcast_cells(const Communicator& ranks, const std::vector<Cell>& cells);
 void broadcast_signature(const Communicator& ranks, detail::SignatureSlot* slot);

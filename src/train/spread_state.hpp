@@ -10,12 +10,12 @@ namespace glia {
 Archive gather_archives(const dist::Communicator& ranks, const Archive& own);
 Archive broadcast_archive(const dist::Communicator& ranks, const Archive& roots, int root = 0);
 
+/// The names that any stage has, in order.
+Config of_all_stages(const Role& role, const std::vector<std::string>& own);
 /// The paths of those that are not trained.
 Config frozen_parameters(const Role& role);
 
-TensorMap gather_optimizer_state(const Role& role, const optim::Optimizer& optimizer);
-/// Every rank needs the whole for these two, and takes what is its own.
-void load_own_state(const Role& role, const optim::Optimizer& optimizer, const TensorMap& whole);
+/// Every rank needs the whole, and takes what is its own.
 void load_own_weights(const nn::Module& model, const nn::State& whole);
 
 }  // namespace glia

@@ -117,12 +117,15 @@ Callback log_summaries(std::string folder,
                        std::function<nn::Named<double>(const TensorMap&)> summarize) {
   // Only the root has one.
   const auto file = std::make_shared<std::optional<EventFile>>();
-  const auto open = [file, folder = std::move(folder)](Progress& progress) {
-    if (progress.ranks.is_root()) file->emplace(folder, progress.step + 1);
-  };
   const auto log_step = [file](Progress& progress) {
     if (*file)
       (*file)->add_scalar(progress.step, "batch_loss", progress.history.batch_losses.back());
+  };
+  const auto open = [file, log_step, folder = std::move(folder)](Progress& progress) {
+    // An epoch that goes on may have been reported at its last step, as the end of a shorter run.
+    const bool reopens = progress.step > 0 && progress.epoch > std::ssize(progress.history.epochs);
+    if (progress.ranks.is_root()) file->emplace(folder, progress.step + (reopens ? 0 : 1));
+    if (reopens) log_step(progress);
   };
   const auto log_epoch = [file, summarize = std::move(summarize)](Progress& progress) {
     if (!*file) return;
@@ -140,7 +143,8 @@ Callback log_summaries(std::string folder,
           .on_save =
               [file](Archive&) {
                 if (*file) (*file)->flush();
-              }};
+              },
+          .is_passive = true};
 }
 
 Callback log_tensorboard(std::string folder) {

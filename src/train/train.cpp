@@ -1,8 +1,11 @@
 #include "core/backend.hpp"
+#include "core/hash.hpp"
 #include "data/chunks.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
+#include "io/model_archive.hpp"
 #include "ops/replicas.hpp"
+#include "optim/method.hpp"
 #include "train/checkpoint.hpp"
 #include "train/preflight.hpp"
 
@@ -10,6 +13,7 @@
 #include <glia/signals.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <cmath>
 #include <limits>
@@ -61,6 +65,19 @@ optim::RunLength length_of(const Batches& batches, const TrainOptions& options) 
   return {per_epoch, options.steps > 0 ? std::min(options.steps, by_epochs) : by_epochs};
 }
 
+/// Gives the optimizer its own schedule back in the end.
+class ScheduleScope {
+ public:
+  explicit ScheduleScope(const optim::Optimizer& optimizer) : optimizer_(optimizer) {}
+  ~ScheduleScope() { optim::Method::of(optimizer_).set_schedule(own_); }
+  ScheduleScope(const ScheduleScope&) = delete;
+  ScheduleScope& operator=(const ScheduleScope&) = delete;
+
+ private:
+  const optim::Optimizer& optimizer_;
+  std::optional<optim::Schedule> own_ = optimizer_.schedule();
+};
+
 /// One call of `train`.
 class Loop {
  public:
@@ -79,14 +96,16 @@ class Loop {
                   .history = history_,
                   .length = length_of(batches_, options),
                   .ranks = role.world,
-                  .pipeline = role.pipeline} {
+                  .pipeline = role.pipeline,
+                  .data = &data,
+                  .options = &options,
+                  .optimizer = &optimizer} {
     dist::replicate(role.world, role.replicas, role.model);
     passes_ = make_passes(role, criterion_, optimizer, options);
     require_same_samples(role, data, "training", options);
     require_same_samples(role, options.validation, "validation", options);
-    // These need not all be the model's.
-    dist::broadcast_cells(role.replicas,
-                          {optimizer.parameters().begin(), optimizer.parameters().end()});
+    for (const auto& [name, cell] : io::outside_parameters(role.model, optimizer))
+      dist::broadcast_cells(role.replicas, {cell});
     const Tensor seed = options.seed
                             ? scalar(static_cast<std::int64_t>(*options.seed), DType::int64)
                             : randint(0, 1LL << 53, {});
@@ -96,21 +115,32 @@ class Loop {
         dist::is_true_anywhere(role.world, std::ranges::any_of(options.callbacks, has_step_hook)) ||
         options.checkpoint.on_signal || options.checkpoint.every_minutes > 0;
     if (!options.checkpoint.path.empty()) {
-      checkpoint_.emplace(role, criterion_, optimizer, options,
+      checkpoint_.emplace(role, criterion_, optimizer, options, data,
                           describe_data(data, batches_.samples(), validation_.samples()));
     }
   }
 
   History run() {
     const bool has_resumed = options_.checkpoint.resume && resume();
+    std::optional<ScheduleScope> schedule;
+    if (options_.schedule) {
+      schedule.emplace(optimizer_);
+      optim::Method::of(optimizer_)
+          .set_schedule(options_.schedule->starting_at(optimizer_.step_count() - progress_.step));
+    }
+    first_step_ = progress_.step;
     criterion_.record(optimizer_);
     if (!has_resumed) adapt_signature();
     notify(&Callback::on_start);
+    if (has_resumed) checkpoint_->finish_loading();
     while (position_.is_within_epoch || !finished()) {
       train_epoch();
       if (!history_.interrupted) close_epoch();
       if (history_.interrupted) return std::move(history_);
     }
+    require_finite_weights(role_.model, progress_.step);
+    // A callback may have frozen other parameters.
+    criterion_.record(optimizer_);
     notify(&Callback::on_end);
     return std::move(history_);
   }
@@ -154,6 +184,15 @@ class Loop {
 
   bool finished() const { return progress_.stop || progress_.step == progress_.length.total_steps; }
 
+  std::uint64_t noise_seed(std::string_view part) const {
+    return hash_bytes(std::as_bytes(std::span(part)), position_.seed ^ (progress_.epoch << 32));
+  }
+
+  /// Whether code of the user's runs in the loop that could change what the step has captured.
+  bool may_change_captures() const {
+    return options_.objective || !std::ranges::all_of(options_.callbacks, &Callback::is_passive);
+  }
+
   Timed timed(double Timing::*part) {
     return {history_.timing.*part, history_.timing.communication};
   }
@@ -166,7 +205,9 @@ class Loop {
     // The order depends on the seed and the epoch alone, so any epoch's can be made again.
     constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;
     const std::uint64_t seed = position_.seed + golden_ratio * progress_.epoch;
-    batches_.start(options_.shuffle ? std::optional(seed) : std::nullopt, position_.batches);
+    batches_.start(options_.shuffle ? std::optional(seed) : std::nullopt, position_.batches,
+                   noise_seed("training"));
+    if (may_change_captures()) passes_->doubt_plans();
     std::vector<SizedBatch> group;
     while (!batches_.done() && !finished() && !history_.interrupted) {
       load(group);
@@ -180,6 +221,8 @@ class Loop {
   }
 
   void close_epoch() {
+    // An epoch that is cut short leaves its reader at work.
+    const WindowStream::Pause pause = batches_.pause();
     passes_->end_epoch();
     if (batches_.done()) position_.loss.require_weight("training");
     EpochResult result{position_.loss.total()};
@@ -187,6 +230,7 @@ class Loop {
     check_rates();
     if (validation_.samples() > 0) validate(result);
     history_.epochs.push_back(std::move(result));
+    history_.compared = {history_.epochs.size(), history_.best_epoch()};
     position_.is_within_epoch = false;
     notify(&Callback::on_epoch);
     const CheckpointOptions& when = options_.checkpoint;
@@ -203,7 +247,8 @@ class Loop {
   void save_if(bool is_due) {
     history_.interrupted = has_signal_ && !finished();
     if (!checkpoint_ || !(is_due || history_.interrupted)) return;
-    checkpoint_->save(position_, history_);
+    const WindowStream::Pause pause = batches_.pause();
+    checkpoint_->save(progress_.length, position_, history_);
     progress_.checkpoint = false;
     last_saved_ = std::chrono::steady_clock::now();
   }
@@ -233,8 +278,11 @@ class Loop {
     ++progress_.step;
     std::optional<ir::Overlap> overlap;
     if (role_.model.device() != Device::cpu()) overlap.emplace([&] { batches_.send_ahead(); });
-    Losses loss = passes_->step(group);
-    require_finite(loss.total(), "loss");
+    if (std::has_single_bit<std::uint64_t>(progress_.step - first_step_) ||
+        (finished() && may_change_captures())) {
+      passes_->doubt_plans();
+    }
+    Losses loss = take_step(*passes_, role_, optimizer_, options_, group, [&] { return when(); });
     history_.batch_losses.push_back(loss.total());
     history_.timing.flops = passes_->flops();
     return loss;
@@ -243,10 +291,13 @@ class Loop {
   void validate(EpochResult& result) {
     const Timed clock = timed(&Timing::validation);
     const Setting evaluating(&Settings::evaluates, true);
-    validation_.start({});
-    const auto [loss, metrics] = passes_->evaluate(
+    validation_.start({}, 0, noise_seed("validation"));
+    const auto [loss, metrics, cause] = passes_->evaluate(
         [&] { return validation_.done() ? std::nullopt : std::optional(validation_.next()); });
-    require_finite(loss.total(), "validation loss");
+    if (!std::isfinite(loss.total())) {
+      dist::fail_together<Error>(
+          "{}", NotFinite{loss.total(), cause}.describe("validation loss", when()));
+    }
     loss.require_weight("validation");
     result.val_loss = loss.total();
     add_terms(result, "val_loss.", loss);
@@ -259,16 +310,19 @@ class Loop {
       result.metrics.set(prefix + name, scalar(mean, DType::float64));
   }
 
-  void require_finite(double loss, std::string_view what) const {
-    if (std::isfinite(loss)) return;
-    dist::fail_together<Error>(
-        "the {} is {} at step {}, in epoch {}; a lower learning rate or clip_norm may help", what,
-        std::isnan(loss) ? "NaN" : "infinite", progress_.step, progress_.epoch);
+  std::string when() const {
+    return fmt::format(" at step {}, in epoch {}", progress_.step, progress_.epoch);
   }
 
   void notify(Callback::Hook Callback::*hook) {
     for (const Callback& callback : options_.callbacks) {
-      if (callback.*hook) (callback.*hook)(progress_);
+      if (!(callback.*hook)) continue;
+      const bool reads_on = callback.is_passive && hook == &Callback::on_step;
+      const WindowStream::Pause pause = reads_on ? WindowStream::Pause() : batches_.pause();
+      modes_.update();
+      (callback.*hook)(progress_);
+      // It has evaluated the model, and has not put it back.
+      if (!role_.model.training()) modes_.restore();
     }
     agree();
   }
@@ -296,9 +350,12 @@ class Loop {
   History history_;
   Progress progress_;
   std::unique_ptr<Passes> passes_;
+  nn::Modes modes_{role_.model};
   Position position_;
   std::optional<Checkpoint> checkpoint_;
   std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
+  /// The steps that a checkpoint had taken.
+  std::int64_t first_step_ = 0;
   bool has_signal_ = false;
   /// Otherwise no rank can ask for anything then, and they need not meet to find that out.
   bool meets_each_step_;
@@ -316,7 +373,6 @@ History train_as(const Role& role, const Dataset& data, const optim::Optimizer& 
     std::optional<SignalWatch> signals;
     if (options.checkpoint.on_signal) signals.emplace(SignalWatch::Signals::all);
     Loop loop(role, data, optimizer, options, encoded);
-    if (options.schedule) optimizer.set_schedule(*options.schedule);
     const TrainingScope training(role.model, options.precision);
     return loop.run();
   });

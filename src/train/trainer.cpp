@@ -1,3 +1,4 @@
+#include "core/hash.hpp"
 #include "core/precision.hpp"
 #include "data/chunks.hpp"
 #include "dist/agreement.hpp"
@@ -8,11 +9,13 @@
 #include "ops/replicas.hpp"
 #include "optim/method.hpp"
 #include "train/checkpoint.hpp"
+#include "train/first_scales.hpp"
 
 #include <glia/ops.hpp>
 #include <glia/text.hpp>
 
-#include <cmath>
+#include <algorithm>
+#include <bit>
 #include <numeric>
 
 namespace glia {
@@ -23,8 +26,8 @@ bool is_in_range(const Side& side, const std::vector<Tensor>& joined) {
   for (std::size_t i = 0; i < joined.size(); ++i) {
     if (joined[i].numel() == 0) continue;
     if (side.ports[i].field().min.empty()) return false;
-    const Tensor x = joined[i].to(Device::cpu()).to(DType::float64);
-    if (max(logical_or(x<side.ports[i].least, x> side.ports[i].most)).item<bool>()) return false;
+    const PortCodec& port = side.ports[i];
+    if (max(port.is_outside(joined[i].to(Device::cpu()), port.limits)).item<bool>()) return false;
   }
   return true;
 }
@@ -37,38 +40,17 @@ void change_fields(const nn::Module& model, const Change& change) {
   model.signature_slot()->replace(std::move(signature));
 }
 
-bool is_normalized(const Field& field) { return field.normalize != Normalization::none; }
-
 bool is_ignored(const Field& field) {
   return !field.scale.empty() && std::ranges::count(field.scale, 0) == field.scale.size();
 }
 
-/// Throws if a field's normalised values are too large to learn from. Its range covers them.
-void require_moderate(const Side& side, const std::vector<Tensor>& joined,
-                      const dist::Communicator& ranks) {
-  constexpr double limit = 100;
-  for (std::size_t i = 0; i < side.fields.size() && !joined.empty(); ++i) {
-    const Field& field = side.fields[i];
-    bool reaches_far = false;
-    for (std::size_t j = 0; j < std::min(field.scale.size(), field.min.size()); ++j) {
-      const double reach = std::max(field.max[j] - field.shift[j], field.shift[j] - field.min[j]);
-      reaches_far |= field.scale[j] > 0 && reach > limit * field.scale[j];
-    }
-    if (!reaches_far || !is_normalized(field)) continue;
-    const Tensor x = side.separate(joined)[i].to(Device::cpu()).to(DType::float64);
-    const Shape shape = statistics_shape(field);
-    const Tensor z = (x - tensor(field.shift, shape)) / tensor(field.scale, shape);
-    const Tensor counts = isfinite(z);
-    const Tensor totals =
-        ranks.sum(stack({sum(square(where(counts, z, 0))), sum(counts.to(DType::float64))}));
-    const double size = sqrt(totals[0] / totals[1]).item<double>();
-    if (!(size > limit)) continue;
-    dist::fail_together(
-        "the {} '{}' is {:.0f} times as large as the scale that the first step's samples gave it, "
-        "so the step is undone; start again, and fit the normalisation to typical samples before "
-        "the first step",
-        side.role, field.name, size);
-  }
+/// A file's own stream, or else one that follows `manual_seed`. Loading draws no random numbers.
+Generator generator_for(const Archive& archive) {
+  const Tensor usual = default_generator().state();
+  Generator generator(hash_bytes(usual.read<std::byte>(), 0));
+  if (const Tensor* streams = archive.tensors.find(io::random_name))
+    generator.state().assign((*streams)[0]);
+  return generator;
 }
 
 }  // namespace
@@ -83,11 +65,17 @@ class Trainer::State {
                  .clip_norm = options.clip_norm,
                  .compile = options.compile,
                  .precision = options.precision},
-        generator_(std::make_shared<const Generator>(options.generator)),
+        generator_(std::make_shared<const Generator>(
+            options.generator ? *options.generator
+                              : Generator(randint(0, 1LL << 53, {}).item<std::int64_t>()))),
         optimizer_(std::move(method)) {
     if (!(options_.clip_norm >= 0))
       fail("clip_norm must be at least 0, not {}", options_.clip_norm);
-    if (optimizer_) passes();
+    if (!optimizer_) return;
+    optim::Method& own = optim::Method::of(*optimizer_);
+    own.usage.generator = *generator_;
+    // A sharded one has to wait for the ranks of `distribute`.
+    if (!own.shard_ranks()) passes();
   }
 
   static std::unique_ptr<State> of_file(const Archive& archive, const std::string& path,
@@ -96,12 +84,10 @@ class Trainer::State {
       const nn::Module stored =
           nn::with_some_signature(io::restore_model(archive, path), /*is_strict=*/true);
       adopt_training(stored, archive, path);
-      if (const Tensor* streams = archive.tensors.find("train/random")) {
-        options.generator = Generator();
-        options.generator.state().assign((*streams)[0]);
-      }
+      if (!options.generator) options.generator = generator_for(archive);
       auto state = std::make_unique<State>(stored, std::nullopt, std::move(options));
-      state->stored_moments_ = io::under(io::optimizer_prefix, archive.tensors);
+      if (archive.find_text(io::optimizer_key) != nullptr)
+        io::copy_optimizer(archive, state->stored_optimizer_.emplace());
       return state;
     });
   }
@@ -109,17 +95,18 @@ class Trainer::State {
   const optim::Optimizer& optimizer() {
     if (optimizer_) return *optimizer_;
     const Config settings = model.signature() ? model.signature()->training : Config();
-    if (settings.get("has_groups", false)) {
+    if (!stored_optimizer_ && settings.get("has_groups", false)) {
       fail<InputError>(
           "the stored optimizer had groups of parameters, which a file does not list; name an "
           "optimizer to go on with");
     }
     const std::vector<Parameter> parameters = model.parameters();
     if (parameters.empty()) fail<InputError>("the model has no parameters to train");
-    const optim::Optimizer made = optim::make_optimizer(
-        settings.contains("optimizer") ? settings["optimizer"] : "adam", parameters);
-    if (!stored_moments_.empty())
-      io::blaming("the stored optimizer", [&] { made.load_state(stored_moments_); });
+    const optim::Optimizer made =
+        stored_optimizer_
+            ? io::restore_optimizer(model, *stored_optimizer_, "the model's file")
+            : optim::make_optimizer(settings.contains("optimizer") ? settings["optimizer"] : "adam",
+                                    parameters);
     if (settings.contains("frozen") && std::ranges::all_of(parameters, &Parameter::trainable)) {
       for (const std::string& name : texts_of(settings["frozen"])) model.freeze(name);
     }
@@ -127,40 +114,41 @@ class Trainer::State {
     if (!options_.precision && settings.contains("precision")) {
       options_.precision = static_cast<Precision>(settings["precision"].choice(precision_names()));
     }
-    stored_moments_ = {};
+    stored_optimizer_.reset();
+    optim::Method::of(made).usage.generator = *generator_;
     return optimizer_.emplace(made);
+  }
+
+  void save(const std::string& path) const {
+    Archive archive = io::model_archive(model.config(), model.state());
+    if (optimizer_) io::store_optimizer(archive, *optimizer_, model);
+    if (stored_optimizer_) io::copy_optimizer(*stored_optimizer_, archive);
+    archive.tensors.set(io::random_name, unsqueeze(generator_->state(), 0));
+    glia::save(archive, path);
   }
 
   StepResult step(const BatchSource& source) {
     return on_share(source, [&](const Share& share) -> StepResult {
       if (share.sized.all_samples == 0) return {};
-      // A solver has no checkpoint to go back to.
       const std::shared_ptr<const Signature> signature = model.signature();
-      std::vector<Cell> cells = dist::buffers_of(model);
-      std::ranges::copy(optimizer().parameters(), std::back_inserter(cells));
-      std::vector<Tensor> values;
-      values.reserve(cells.size());
-      for (const Cell& cell : cells) values.push_back(detach(cell));
-      const TensorMap moments = optimizer().state();
       try {
+        const bool fits = signature != nullptr && !nn::codec_of(model).is_fitted();
         if (signature != nullptr) adapt_signature(share);
-        const TrainingScope training(model, options_.precision);
-        const Losses loss = passes().step({share.sized});
-        if (!std::isfinite(loss.total())) {
-          dist::fail_together<Error>(
-              "the loss is {}, so the step is undone; look for outliers, or lower the learning "
-              "rate",
-              std::isnan(loss.total()) ? "NaN" : "infinite");
-        }
         if (signature != nullptr && signature->training.contains(first_step_key)) {
           require_moderate(nn::codec_of(model).inputs, share.samples.inputs, role_.world);
           require_moderate(nn::codec_of(model).outputs, share.samples.targets, role_.world);
+          doubts_.check(nn::codec_of(model).outputs, share.samples.targets, role_.world);
         }
+        const TrainingScope training(model, options_.precision);
+        // The program runs between any two steps, and may change what the step has captured.
+        if (is_time_to_trace(share.sized.all_samples)) passes().doubt_plans();
+        const Losses loss =
+            take_step(passes(), role_, optimizer(), options_, {share.sized}, [] { return ""; });
+        ++steps_;
+        if (fits) doubts_ = FirstStepDoubts(nn::codec_of(model).outputs);
         unfitted_.clear();
         return {loss.total(), loss.named_terms()};
       } catch (...) {
-        for (std::size_t i = 0; i < cells.size(); ++i) cells[i].assign(values[i]);
-        optimizer().load_state(moments);
         if (signature != model.signature()) model.signature_slot()->replace(*signature);
         throw;
       }
@@ -211,7 +199,10 @@ class Trainer::State {
   }
 
   void set_parameters(const Tensor& flat) {
+    const Tensor before = detach(model.flat_parameters()).to(flat.dtype());
     model.set_flat_parameters(flat);
+    // A host that passes the initial weights around has not chosen them for any normalisation.
+    if (std::ranges::equal(before.to_vector<double>(), flat.to_vector<double>())) return;
     unfitted_.clear();
     if (model.signature() == nullptr || nn::codec_of(model).is_fitted()) return;
     change_fields(model, [](Field& field) {
@@ -228,15 +219,17 @@ class Trainer::State {
       if (!model.parameters().empty()) optimizer();
       dist::replicate(ranks, ranks, model);
       if (optimizer_) dist::require_same(ranks, "optimizers", to_string(optimizer_->config()));
-      if (optimizer_ && !optim::Method::of(*optimizer_).shard_ranks()) {
-        dist::broadcast_cells(ranks,
-                              {optimizer_->parameters().begin(), optimizer_->parameters().end()});
-        optimizer_->load_state(ranks.broadcast(optimizer_->state(), 0));
+      if (optimizer_) {
+        for (const auto& [name, cell] : io::outside_parameters(model, *optimizer_))
+          dist::broadcast_cells(ranks, {cell});
+        if (!optim::Method::of(*optimizer_).shard_ranks())
+          optimizer_->load_state(ranks.broadcast(optimizer_->state(), 0));
       }
       dist::broadcast_cells(ranks, {generator_->state()});
       unfitted_ = dist::broadcast_text(ranks, unfitted_);
     });
     passes_.reset();
+    doubts_ = {};
     role_.world = role_.replicas = ranks;
   }
 
@@ -255,7 +248,23 @@ class Trainer::State {
     criterion_.emplace(role_, options_);
     passes_ = make_passes(role_, *criterion_, method, options_);
     criterion_->record(method);
+    double weights = 0;
+    for (const Parameter& parameter : method.parameters()) weights += parameter.numel();
+    // A trace takes time for each tensor, and a step for each weight times each sample. So many of
+    // those products for each tensor make a trace a small part of the time.
+    const double worth_a_trace = model.device() == Device::cpu() ? 1e8 : 1e10;
+    samples_per_trace_ = worth_a_trace * std::ssize(method.parameters()) / std::max(weights, 1.0);
     return *passes_;
+  }
+
+  /// Counts a step. The rule has no clock in it, so that all ranks and runs agree.
+  bool is_time_to_trace(std::int64_t samples) {
+    const std::uint64_t longest_trust = options_.objective ? 32 : 256;
+    trusted_samples_ += static_cast<double>(samples) / role_.world.size();
+    const bool is_due = std::has_single_bit(steps_ + 1) || (steps_ + 1) % longest_trust == 0 ||
+                        trusted_samples_ >= samples_per_trace_;
+    if (is_due) trusted_samples_ = 0;
+    return is_due;
   }
 
   Share checked(const Batch& batch) const {
@@ -334,10 +343,15 @@ class Trainer::State {
   TrainOptions options_;
   /// Plans go by its address.
   std::shared_ptr<const Generator> generator_;
-  TensorMap stored_moments_;
+  /// A file without its weights, until the optimizer is made.
+  std::optional<Archive> stored_optimizer_;
   std::optional<optim::Optimizer> optimizer_;
   std::optional<Criterion> criterion_;
   std::unique_ptr<Passes> passes_;
+  std::uint64_t steps_ = 0;
+  /// On each rank: those since the step was last traced, and those that make that worth its time.
+  double trusted_samples_ = 0, samples_per_trace_ = 0;
+  FirstStepDoubts doubts_;
   /// The signature before `fit_signature`, as JSON, for as long as no weights depend on that fit.
   std::string unfitted_;
 };
@@ -365,6 +379,8 @@ Trainer::~Trainer() = default;
 
 const nn::Module& Trainer::model() const { return state_->model; }
 const optim::Optimizer& Trainer::optimizer() { return state_->optimizer(); }
+
+void Trainer::save(const std::string& path) const { state_->save(path); }
 
 StepResult Trainer::step(const Batch& batch) {
   return step([&] { return batch; });

@@ -1,6 +1,8 @@
 #include "train/window_stream.hpp"
 
 #include "core/arithmetic.hpp"
+#include "core/hash.hpp"
+#include "core/settings.hpp"
 #include "data/chunks.hpp"
 
 #include <glia/context.hpp>
@@ -28,10 +30,11 @@ WindowStream::WindowStream(Dataset data, Layout layout)
           data_.streaming()->window / ceil_divide(data_.size(), layout_.batches), 1,
           layout_.batches)) {}
 
-void WindowStream::start(std::optional<std::uint64_t> seed) {
+void WindowStream::start(std::optional<std::uint64_t> seed, std::uint64_t noise_seed) {
   next_ = {};
   current_ = {};
   seed_ = seed;
+  noise_seed_ = noise_seed;
   const std::int64_t blocks = ceil_divide(data_.size(), block_);
   block_order_ = in_order(blocks, seed);
   const std::int64_t place = std::ranges::find(block_order_, blocks - 1) - block_order_.begin();
@@ -43,12 +46,29 @@ std::int64_t WindowStream::sample_at(std::int64_t position) const {
   return block_order_[position / block_] * block_ + position % block_;
 }
 
-WindowStream::Window WindowStream::load(std::int64_t window) const {
+io::Run WindowStream::batches_in(std::int64_t window) const {
   const std::int64_t first = window * batches_per_window_;
-  const std::int64_t end = std::min(first + batches_per_window_, layout_.batches);
+  return {first, std::min(batches_per_window_, layout_.batches - first)};
+}
+
+std::vector<std::int64_t> WindowStream::order_in(std::int64_t window) const {
+  const io::Run batches = batches_in(window);
+  return in_order(layout_.start_of(batches.end()) - layout_.start_of(batches.first),
+                  seed_ ? std::optional(*seed_ + 1 + window) : std::nullopt);
+}
+
+std::int64_t WindowStream::index_of(std::int64_t batch, std::int64_t row) const {
+  const std::int64_t window = batch / batches_per_window_;
+  const std::int64_t start = layout_.start_of(batches_in(window).first);
+  return sample_at(start + order_in(window)[layout_.own_part(batch).first - start + row]);
+}
+
+WindowStream::Window WindowStream::load(std::int64_t window) const {
+  const std::int64_t first = batches_in(window).first, end = batches_in(window).end();
   const std::int64_t start = layout_.start_of(first);
-  const std::vector<std::int64_t> shuffled = in_order(
-      layout_.start_of(end) - start, seed_ ? std::optional(*seed_ + 1 + window) : std::nullopt);
+  const std::vector<std::int64_t> shuffled = order_in(window);
+  const GeneratorScope own_noise{
+      Generator(hash_bytes(std::as_bytes(std::span(&window, 1)), noise_seed_))};
   std::vector<std::int64_t> places(shuffled.size(), -1), starts{0};
   for (std::int64_t batch = first; batch < end; ++batch) {
     const io::Run own = layout_.own_part(batch);
@@ -57,8 +77,14 @@ WindowStream::Window WindowStream::load(std::int64_t window) const {
     }
     starts.push_back(starts.back() + own.size);
   }
-  if (starts.back() == 0) return {load_samples(data_, {}), std::move(starts)};
+  if (starts.back() == 0) return {read({}), std::move(starts)};
   return {assemble(start, places, starts.back()), std::move(starts)};
+}
+
+Batch WindowStream::read(Dataset::Indices indices) const {
+  Pause turn = pause();
+  turn.queue.unlock();
+  return load_samples(data_, indices);
 }
 
 /// A block is still in the cache when its samples go to their places.
@@ -68,7 +94,7 @@ Batch WindowStream::assemble(std::int64_t start, const std::vector<std::int64_t>
   BatchWriter window(samples, "streaming");
   std::vector<std::int64_t> indices, their_places;
   const auto load_piece = [&] {
-    if (!indices.empty()) window.put(data_.batch(indices), their_places);
+    if (!indices.empty()) window.put(read(indices), their_places);
     indices.clear();
     their_places.clear();
   };
@@ -96,7 +122,8 @@ void WindowStream::move_to(std::int64_t window) {
     reservation_.emplace(windows_alive * bytes);
   }
   if ((window + 1) * batches_per_window_ >= layout_.batches) return;
-  next_ = std::async(std::launch::async, [this, window] {
+  next_ = std::async(std::launch::async, [this, window, settings = Settings::current()] {
+    Settings::current() = settings;
     const ContextScope one_thread({.threads = 1});
     return load(window + 1);
   });

@@ -4,6 +4,7 @@
 #include "memory/manager.hpp"
 
 #include <future>
+#include <mutex>
 
 namespace glia {
 
@@ -23,12 +24,22 @@ class WindowStream {
     std::function<io::Run(std::int64_t batch)> own_part;
   };
 
+  /// While this lives, the reading thread is not inside the loader.
+  struct Pause {
+    std::unique_lock<std::recursive_mutex> queue, loader;
+  };
+
   WindowStream(Dataset data, Layout layout);
 
-  /// Starts a pass, which is in the data's own order unless there is a seed.
-  void start(std::optional<std::uint64_t> seed);
+  /// Starts a pass, which is in the data's own order unless there is a seed. What the loader
+  /// draws from the default generator follows from `noise_seed`.
+  void start(std::optional<std::uint64_t> seed, std::uint64_t noise_seed);
   /// Each call after the first of a pass must ask for the next batch.
   Batch take(std::int64_t batch);
+  bool starts_window(std::int64_t batch) const { return batch % batches_per_window_ == 0; }
+  /// The position in the data set of a row of this rank's part.
+  std::int64_t index_of(std::int64_t batch, std::int64_t row) const;
+  Pause pause() const { return {std::unique_lock(queue_), std::unique_lock(loader_)}; }
 
  private:
   struct Window {
@@ -38,7 +49,12 @@ class WindowStream {
   };
 
   std::int64_t sample_at(std::int64_t position) const;
+  /// The batches of a window.
+  io::Run batches_in(std::int64_t window) const;
+  /// The order in which they take its positions in the line.
+  std::vector<std::int64_t> order_in(std::int64_t window) const;
   Window load(std::int64_t window) const;
+  Batch read(Dataset::Indices indices) const;
   /// Loads the line from `start` on. Each sample has a place in the result, or -1 for none.
   Batch assemble(std::int64_t start, const std::vector<std::int64_t>& places,
                  std::int64_t samples) const;
@@ -49,10 +65,13 @@ class WindowStream {
   std::int64_t block_;
   std::int64_t batches_per_window_;
   std::optional<std::uint64_t> seed_;
+  std::uint64_t noise_seed_ = 0;
   std::vector<std::int64_t> block_order_;
   /// The position at which the data's last block ends, which may be short.
   std::int64_t short_block_end_ = 0;
   std::optional<memory::Reservation> reservation_;
+  /// The reader holds the first only until it has the second, so a pause is next in turn.
+  mutable std::recursive_mutex queue_, loader_;
   Window current_;
   /// Last, as it waits for a thread that uses the others.
   std::future<Window> next_;

@@ -160,6 +160,19 @@ TEST_F(Command, ARunNeverOverwritesAnother) {
   EXPECT_TRUE(has(contents(scratch.path("job.toml")), "epochs = 20"));
 }
 
+TEST_F(Command, NothingReplacesAFileThatItDidNotWrite) {
+  for (const std::string resume : {"", " --resume"})
+    EXPECT_TRUE(refused("train job.toml --out ." + resume, "job.toml that no run wrote"));
+  std::filesystem::create_directory(scratch.path("other"));
+  scratch.write("other/metrics.csv", "epoch,train_loss,val_loss\n1,2,3\n");
+  EXPECT_TRUE(refused("train job.toml --out other --resume", "metrics.csv that no run wrote"));
+
+  output_of("train job.toml --set train.epochs=1");
+  EXPECT_TRUE(refused("predict runs/job data.csv -o runs/job/metrics.csv", "history of a run"));
+  std::filesystem::copy(scratch.path("runs/job/checkpoint.safetensors"), scratch.path());
+  EXPECT_TRUE(refused("train job.toml --out . --resume", "job.toml that no run wrote"));
+}
+
 TEST_F(Command, ALossThatOverflowsKeepsTheLastGoodFiles) {
   const Outcome outcome = glia("train job.toml --set train.lr=20");
   EXPECT_EQ(outcome.status, 1);
@@ -220,6 +233,25 @@ TEST_F(Command, ClimateOutputGoesFromNetcdfToHdf5) {
             contents(scratch.path("runs/columns/metrics.csv")));
 }
 #endif
+
+TEST_F(Command, InspectCountsTheGapsOfATable) {
+  scratch.write("gaps.csv", "x,kind\n1,a\n,b\n,\nNA,\n3,a\n");
+  EXPECT_EQ(output_of("inspect gaps.csv"),
+            "name  dtype    shape  min  max  mean\n"
+            "x     float64  [5]    1    3    2     3 missing\n"
+            "kind  text     [5]    -    -    -     2 missing\n");
+}
+
+TEST_F(Command, SaysHowItReadATable) {
+  std::string table = "Run 3\n\"a\" \"b\" \"pressure\"\n";
+  for (int i = 1; i <= 20; ++i) table += fmt::format("\"{}\" {} {} {}\n", i, i % 5, i % 3, i);
+  scratch.write("data.csv", table);
+  for (const char* command : {"inspect data.csv", "train job.toml", "predict runs/job data.csv"}) {
+    const Outcome outcome = glia(command);
+    EXPECT_EQ(outcome.status, 0);
+    EXPECT_TRUE(has(outcome.err, "data.csv is read with spaces between cells, line 1 left out"));
+  }
+}
 
 TEST_F(Command, InspectDescribesData) {
   const Config report = config_from_json(output_of("inspect data.csv --json"), "");

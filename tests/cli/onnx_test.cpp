@@ -124,8 +124,11 @@ TEST_F(OnnxCommand, FineTunesAUNetAndAnLstmInTheirOwnUnits) {
     }
     const Tensor result = predicted(name + "/model.safetensors x.npy").to(DType::float32);
     EXPECT_LT(mse_loss(result, y).item<double>(), 0.2);
+    const Tensor shorter = slice(x, name == "unet" ? 2 : 1, 0, 4);
+    EXPECT_TRUE(agrees(Predictor(after)(shorter), after(shorter), 1e-5));
     output_of(fmt::format("export {0}/model.safetensors -o {0}.onnx", name));
-    EXPECT_TRUE(reproduces(scratch.path(name + ".onnx"), {{"input", x}}, {{"output", result}}));
+    EXPECT_TRUE(reproduces(scratch.path(name + ".onnx"), {{name == "unet" ? "field" : "series", x}},
+                           {{"result", result}}));
   }
 }
 

@@ -1,4 +1,4 @@
-// Runs each example in miniature, and checks that it learns.
+// Runs each example, in miniature if it is long, and holds it near the result that the docs give.
 
 #include <glia/archive.hpp>
 #include <glia/ops.hpp>
@@ -45,19 +45,19 @@ TEST_F(Example, OwnKernelsRunOnTheCpuToo) {
   if (!std::filesystem::exists(EXAMPLES_DIR "/own_kernels")) GTEST_SKIP() << "it needs nvcc";
   ASSERT_TRUE(run("own_kernels cpu"));
   EXPECT_LT(figure("heat lost"), 1e-5);
-  EXPECT_LT(figure("relative error"), 0.1);
+  EXPECT_LT(figure("relative error"), 0.035);
 }
 
 TEST_F(Example, CharGptLearnsARepeatedLine) {
   std::string text;
   for (int i = 0; i < 200; ++i) text += "αβγ δ, ";
   scratch.write("text.txt", text);
-  ASSERT_TRUE(run("char_gpt text.txt 200 16"));
-  EXPECT_LT(figure("validation loss"), 1.0);  // The characters' frequencies alone give 1.75.
-  EXPECT_TRUE(printed("αβγ"));
+  ASSERT_TRUE(run("char_gpt text.txt 600 16"));
+  EXPECT_LT(figure("validation loss"), 0.05);  // The characters' frequencies alone give 1.75.
+  EXPECT_TRUE(printed("αβγ δ, αβγ δ, "));
   const double in_float32 = figure("validation loss");
-  ASSERT_TRUE(run("char_gpt text.txt 200 16 bfloat16"));
-  EXPECT_NEAR(figure("validation loss"), in_float32, 0.02);
+  ASSERT_TRUE(run("char_gpt text.txt 600 16 bfloat16"));
+  EXPECT_NEAR(figure("validation loss"), in_float32, 0.005);
 }
 
 TEST_F(Example, TheBenchmarkRunsEveryWorkload) {
@@ -92,27 +92,27 @@ TEST_F(Example, BurgersApproachesTheExactSolution) {
 
 TEST_F(Example, LennardJonesLearnsForces) {
 #ifdef GLIA_WITH_ONNX
-  ASSERT_TRUE(run("lennard_jones 100 " + scratch.path("forces.onnx")));
+  ASSERT_TRUE(run("lennard_jones 3000 " + scratch.path("forces.onnx")));
   EXPECT_LT(figure("force difference of the ONNX file"), 1e-5);
 #else
-  ASSERT_TRUE(run("lennard_jones 100"));
+  ASSERT_TRUE(run("lennard_jones"));
 #endif
-  EXPECT_LT(figure("relative force error"), 0.7);
+  EXPECT_LT(figure("relative force error"), 0.03);
 }
 
 TEST_F(Example, UNetBeatsPredictingNoChange) {
-  ASSERT_TRUE(run("unet 60 8"));
-  EXPECT_LT(figure("error relative to predicting no change"), 0.3);
+  ASSERT_TRUE(run("unet 600 8"));
+  EXPECT_LT(figure("error relative to predicting no change"), 0.018);
 }
 
 TEST_F(Example, Seq2SeqLearnsShortSequences) {
-  ASSERT_TRUE(run("seq2seq 100 4"));
-  EXPECT_GT(figure("unseen sequences exactly right"), 0.5);
+  ASSERT_TRUE(run("seq2seq 300 4"));
+  EXPECT_GT(figure("unseen sequences exactly right"), 0.99);
 }
 
 TEST_F(Example, CustomLayerSurvivesCloningAndLoading) {
   ASSERT_TRUE(run("custom_layer model.safetensors"));
-  EXPECT_LT(figure("mean squared error"), 0.01);
+  EXPECT_LT(figure("mean squared error"), 1e-4);
   EXPECT_TRUE(printed("the loaded model gives the same: ok"));
 }
 

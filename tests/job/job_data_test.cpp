@@ -49,6 +49,7 @@ TEST_F(JobData, ARowOfEmptyCellsKeepsTheFilesInStep) {
   const Batch kept = all_of(prepare(files).training);
   EXPECT_TRUE(holds(kept["inputs"], {1, 1, 4, 4}));
   EXPECT_TRUE(holds(kept["targets"], {10, 40}));
+  EXPECT_TRUE(refused({files[0], "data.missing=error"}, {"y.csv:4", "missing = \"drop\""}));
   scratch.write("y.csv", "y\n10\n20\n\n40\n");
   EXPECT_TRUE(refused(files, {"y.csv:4", "a blank line or a missing value"}));
 }

@@ -73,6 +73,34 @@ TEST_F(JobMatching, AHeaderOfNumbersIsFoundInTheValidationFile) {
   EXPECT_TRUE(holds(all_of(job.options.validation)["inputs"], {1, -1}));
 }
 
+TEST_F(JobMatching, PositionsMustNotContradictTheTextAboveThem) {
+  scratch.write("x.txt", "# same,a\n7 1\n7 2\n");
+  scratch.write("y.txt", "10\n30\n");
+  EXPECT_TRUE(
+      refused({"validation={inputs='x.txt', targets='y.txt'}"}, {"x.txt:1", "'same', 'a'"}));
+  EXPECT_NO_THROW(
+      run({"validation={file='x.txt', inputs=['column2', 'column1'], targets={file='y.txt'}}"}));
+
+  scratch.write("x2.txt", "# a,same\n1 7\n2 7\n");
+  EXPECT_TRUE(refused(
+      {"data={inputs='x.txt', targets='y.txt'}", "validation={inputs='x2.txt', targets='y.txt'}"},
+      {"x2.txt:1", "'a', 'same'"}));
+  EXPECT_TRUE(refused({"data={file='x*.txt', targets='column1'}"}, {".txt:1", "mentions"}));
+}
+
+TEST_F(JobMatching, TablesArePairedOnlyIfTheirRowLabelsAgree) {
+  scratch.write("bare.csv", "b\n1\n2\n");
+  scratch.write("x.csv", ",a\n0,1\n1,2\n");
+  scratch.write("y.csv", ",y\n0,10\n1,20\n");
+  const std::string data = "data={inputs=['bare.csv', 'x.csv'], targets='y.csv'}";
+  EXPECT_NO_THROW(run({data}));
+  for (const char* shuffled : {",y\n1,cat\n0,dog\n", "Unnamed: 0,y\n1,20\n0,10\n"}) {
+    scratch.write("y.csv", shuffled);
+    EXPECT_TRUE(refused({data}, {"y.csv", "row label '1'", "x.csv", "sample_dims = [0]"}));
+  }
+  EXPECT_NO_THROW(run_job(run({data, "data.targets={file='y.csv', sample_dims=[0]}"}).job));
+}
+
 TEST_F(JobMatching, NumberedFilesPairUpByValue) {
   for (int i = 1; i <= 12; ++i) {
     write_npy(scratch.path(fmt::format("x-{}.npy", i)), full({1}, i));

@@ -139,6 +139,67 @@ TEST_F(JobRun, ATaskMayBuildOnTheSupervisedOne) {
       {"validation.fraction=0.25", "train.optimizer=sgd", "train.lr=0.1", "task=doubled"}, "run");
   EXPECT_FLOAT_EQ(score(doubled, "val_loss"), 2 * score(plain, "val_loss"));
   EXPECT_FLOAT_EQ(score(doubled, "val_rmse.y"), score(plain, "val_rmse.y"));
+  EXPECT_TRUE(refused({"task=doubled", "train.loss=l1"}, {"objective of its own"}));
+  EXPECT_EQ(run_job(doubled.job).history.batch_losses, doubled.history.batch_losses);
+}
+
+TEST_F(JobRun, ACosineFallsWithEachStep) {
+  const auto losses = [&](const std::string& schedule) {
+    return run({"train.batch=1", "train.schedule=" + schedule}).history.batch_losses;
+  };
+  EXPECT_EQ(losses("cosine"), losses("{type='cosine', unit='step', t_max=4}"));
+  EXPECT_NE(losses("cosine"), losses("constant"));
+  for (const std::string schedule : {"'cosine'", "{type='exponential', gamma=0.5}"}) {
+    Trainer trainer = make_trainer(
+        "data = {inputs = 'x', targets = 'y'}\nmodel.layers = [{type = 'linear', out = 1}]\n"
+        "train = {lr = 1, steps = 2, schedule = " +
+        schedule + "}");
+    trainer.step({{"x", randn({4})}, {"y", randn({4})}});
+    EXPECT_DOUBLE_EQ(trainer.optimizer().lr(), 0.5);
+  }
+}
+
+TEST_F(JobRun, AStreamedFileThatIsCutShortStopsTheRunAndItsModelStays) {
+  write_npy(scratch.path("x.npy"), randn({400, 2}));
+  write_npy(scratch.path("y.npy"), randn({400, 1}));
+  const Config job = describe({}, R"(
+      data = { inputs = "x.npy", targets = "y.npy", stream = { block = 8, window = 32 } }
+      model.layers = [{ type = "linear", out = 1 }]
+      train.epochs = 3)");
+  Tensor weights;
+  const Callback cut{.on_epoch = [&](Progress& progress) {
+    weights = detach(progress.model.flat_parameters());
+    std::filesystem::resize_file(scratch.path("x.npy"), 200);
+  }};
+  const std::string out = scratch.path("run");
+  EXPECT_TRUE(fails([&] { run_job(job, {.out = out, .callbacks = {cut}}); }, {"x.npy"}));
+  EXPECT_TRUE(near(load_model(out + "/model.safetensors").flat_parameters(), weights));
+}
+
+TEST_F(JobRun, ARunWhoseFolderIsTakenWritesNoMore) {
+  const std::string out = scratch.path("run");
+  std::string theirs;
+  const Callback take_over{.on_step = [&](Progress& progress) {
+    if (progress.step != 2) return;
+    std::filesystem::remove_all(out);
+    run({"train.seed=5"}, "run");
+    theirs = contents(out + "/model.safetensors") + contents(out + "/checkpoint.safetensors");
+  }};
+  EXPECT_TRUE(
+      fails([&] { run_job(describe({"train.epochs=3"}), {.out = out, .callbacks = {take_over}}); },
+            {out, "another run has taken it"}));
+  EXPECT_TRUE(contents(out + "/model.safetensors") + contents(out + "/checkpoint.safetensors") ==
+              theirs);
+  EXPECT_EQ(scratch.list("run").size(), 5);
+}
+
+TEST_F(JobRun, FineTuningHoldsOutTheSamplesThatItsModelNeverSaw) {
+  const JobResult first = run({"validation.fraction=0.25", "train.seed=3"}, "first");
+  for (const char* seed : {"train.seed=0", "train.seed=1", "train.seed=2"}) {
+    const JobResult tuned =
+        run({"validation.fraction=0.25", "model={from='first'}", "train.lr=0", seed});
+    EXPECT_EQ(score(tuned, "val_loss"), score(first, "val_loss"));
+  }
 }
 
 /// The fixtures were written by releases, and are never to be written again. All share their jobs.
@@ -176,6 +237,28 @@ void expect_checkpoints_to_resume(const std::string& fixtures) {
 TEST(ReleasedCheckpoints, ResumeToTheirMetrics) {
   expect_checkpoints_to_resume("../cli/fixtures/format1/");
   expect_checkpoints_to_resume("../cli/fixtures/format2/");
+}
+
+TEST(ReleasedCheckpoints, KeepACosineThatFallsOnceInEachEpoch) {
+  const auto resumed_losses = [](const Config& schedule) {
+    const std::string run = "../cli/fixtures/format1/classifier";
+    const Scratch scratch;
+    Archive checkpoint = load_archive(run + "/checkpoint.safetensors");
+    Config recorded = config_from_json(*checkpoint.find_text("glia.checkpoint"), run);
+    Config identity = recorded["identity"], train = identity["train"];
+    recorded.set("identity", identity.set("train", train.set("schedule", schedule)));
+    checkpoint.set_text("glia.checkpoint", to_json(recorded));
+    save(checkpoint, scratch.path("checkpoint.safetensors"));
+    History history;
+    for (const std::string length : {"train.steps=7", "train.epochs=4"}) {
+      Config job = read_job(run + ".toml", {length});
+      job.set("train", Config(job["train"]).set("schedule", schedule));
+      history = run_job(job, {.out = scratch.path(), .resume = true}).history;
+    }
+    return history.batch_losses;
+  };
+  EXPECT_EQ(resumed_losses("cosine"), resumed_losses({{"type", "cosine"}, {"unit", "epoch"}}));
+  EXPECT_NE(resumed_losses("cosine"), resumed_losses({{"type", "cosine"}, {"unit", "step"}}));
 }
 
 constexpr const char* drag_description = R"(

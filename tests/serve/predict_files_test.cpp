@@ -155,6 +155,36 @@ TEST_F(PredictFiles, HeadersMayDifferOnlyInCaseSpacesAndDashes) {
                       {"swapped.csv", "out of order"}));
 }
 
+TEST_F(PredictFiles, PositionsMustNotContradictTheTextAboveThem) {
+  const Predictor model = weighted_sum("wind_speed", "T");
+  const auto write = [&](const std::string& top) {
+    scratch.write("t.txt", top + "\n1 4\n2 5\n3 0\n");
+  };
+  for (const char* top :
+       {"# T,wind_speed", "# T\u00a0wind_speed", "# columns: t wind-speed",
+        "# T wind_speed\n# a second line", "T (C)  Wind speed (m/s)",
+        "VARIABLES = \"T\" \"wind speed\"", "# column 1: T\n# column 2: windspeed"}) {
+    write(top);
+    EXPECT_TRUE(refused(model, {"t.txt"}, {"t.txt:1", "'T', 'wind_speed'", "skip_lines"})) << top;
+  }
+  EXPECT_EQ(csv(model, {"t.txt"}, {.table = {.skip_lines = {1}}}), sums);
+  for (const char* top : {"# wind_speed,T", "# T in C\n# columns: wind_speed T", "# at fixed T"}) {
+    write(top);
+    EXPECT_EQ(csv(model, {"t.txt"}), sums) << top;
+  }
+}
+
+TEST_F(PredictFiles, TablesMayShareOutTheInputsIfTheirRowLabelsAgree) {
+  const Predictor model(nn::Identity().with_signature({{{"a"}, {"b"}, {"c", {2}}}, {{"y", {4}}}}));
+  scratch.write("a.csv", ",a\n7,1\n3,5\n");
+  scratch.write("bc.csv", ",c.0,c.1,b\n7,3,4,2\n3,7,8,6\n");
+  EXPECT_TRUE(holds(npy(model, {"a.csv", "bc.csv"}), {1, 2, 3, 4, 5, 6, 7, 8}));
+  EXPECT_TRUE(holds(npy(model, {"bc.csv", "a.csv"}), {1, 2, 3, 4, 5, 6, 7, 8}));
+  EXPECT_TRUE(refused(model, {"a.csv", "a.csv"}, {"no column 'b'"}));
+  scratch.write("a.csv", ",a\n3,5\n7,1\n");
+  EXPECT_TRUE(refused(model, {"a.csv", "bc.csv"}, {"row label '7'", "'3'"}));
+}
+
 TEST_F(PredictFiles, AHeaderOfNumbersIsNoSample) {
   const Predictor model = weighted_sum("400", "500");
   scratch.write("t.csv", "500,400\n4,1\n5,2\n0,3\n");
@@ -247,6 +277,16 @@ TEST_F(PredictFiles, ATableInPartsReadsAsItDoesWhole) {
   const Table table = read_table(scratch.write("t.csv", text + ";;\r\n"), {.allow_missing = true});
   EXPECT_TRUE(near(npy(weighted_sum("u", "v", Missing::drop), {"t.csv"}),
                    10 * table.numbers("u") + table.numbers("v")));
+}
+
+TEST_F(PredictFiles, ATableThatIsCutWhileItIsReadIsRefused) {
+  std::string text = "u,v\n";
+  for (int row = 0; row < 150'000; ++row) text += "0.1234567,1\n";
+  while (text.size() < (10 << 20)) text += "1," + std::string(500, '0') + '\n';
+  const std::string path = scratch.write("t.csv", text);
+  const auto cut = [&](std::string_view) { std::filesystem::resize_file(path, 4); };
+  EXPECT_TRUE(
+      fails([&] { predict_files(weighted_sum(), {path}, {.print = cut}); }, {"t.csv", "shorter"}));
 }
 
 TEST_F(PredictFiles, AnArrayHasTheShapeOfItsTarget) {

@@ -55,12 +55,52 @@ TEST(Fitting, ACompiledCallFollowsTheFit) {
   const Tensor x = tensor({1.0, 3.0});
   const nn::Module model =
       nn::Identity().with_signature(Signature::of({{"x", x}}, {{"y", x}}, standard));
-  fit_signature(model, Dataset(TensorMap{{"x", ones({2})}, {"y", 2 * x}}));
   const auto call = compile([&](const Tensor& input) { return model(input); });
-  EXPECT_TRUE(holds(call(x), {4, 4}));
-  // The constant input begins to vary.
+  EXPECT_TRUE(holds(call(x), {1, 3}));
   fit_signature(model, Dataset(TensorMap{{"x", x}, {"y", 2 * x}}));
-  EXPECT_TRUE(holds(call(x), {4, 6}));
+  EXPECT_TRUE(holds(call(x), {2, 6}));
+}
+
+TEST(Fitting, AConstantGetsAScaleOnlyFromTraining) {
+  const Tensor x = tensor({1.f, 3.f});
+  const nn::Module model =
+      nn::Linear(1, 1).with_signature(Signature::of({{"x", x}}, {{"y", x}}, standard));
+  fit_signature(model, Dataset(TensorMap{{"x", ones({2})}, {"y", full({2}, 5)}}));
+  const Dataset varying(TensorMap{{"x", x}, {"y", 2 * x}});
+  fit_signature(model, varying);
+  EXPECT_TRUE(holds(model(x), {5, 5}));
+  EXPECT_TRUE(holds(Predictor(model).in_range(x), {1, 0}));
+  train(model, varying, optim::Adam(model.parameters(), {.lr = 0.05}), {.epochs = 300});
+  EXPECT_TRUE(holds(model(x), {2, 6}, 1e-3));
+}
+
+TEST(Fitting, RefusesToChangeWhatATrainedNetworkPredicts) {
+  const Tensor x = tensor({100.f, 300.f}, {2, 1});
+  const nn::Linear network(1, 1);
+  optim::SGD(network.parameters(), {.lr = 1e-6}).minimize([&] { return mse_loss(network(x), x); });
+  const Dataset data(TensorMap{{"x", x}, {"y", x}});
+  const Signature normalized = Signature::of({{"x", x}}, {{"y", x}}, standard);
+  EXPECT_TRUE(fails([&] { fit_signature(network.with_signature(normalized), data); },
+                    {"trained without this normalisation", "clone()"}));
+  EXPECT_NO_THROW(fit_signature(network.clone().with_signature(normalized), data));
+  const nn::Module named = network.with_signature(Signature::of({{"x", x}}, {{"y", x}}));
+  fit_signature(named, data);
+  EXPECT_TRUE(test::near(named(x), network(x)));
+}
+
+TEST(Fitting, AnIndexThatTrainingNeverHadIsOutOfRange) {
+  const auto samples = [](const std::vector<std::int64_t>& ids) {
+    return TensorMap{{"id", tensor(ids)}, {"y", ones({std::ssize(ids)})}};
+  };
+  const nn::Module model =
+      nn::Embedding(6, 1).with_signature(Signature::of({{"id", arange(2)}}, {{"y", ones({2})}}));
+  fit_signature(model, Dataset(samples({0, 2, 4})));
+  const Predictor predictor(model);
+  EXPECT_TRUE(holds(predictor.in_range(arange(6)), {1, 0, 1, 0, 1, 0}));
+  train(model, Dataset(samples({3})), optim::SGD(model.parameters(), {.lr = 0.1}), {.epochs = 1});
+  EXPECT_TRUE(holds(predictor.in_range(arange(6)), {1, 0, 1, 1, 1, 0}));
+  EXPECT_EQ(Signature::from_config(model.signature()->to_config()).inputs[0].unseen,
+            (std::vector<std::int64_t>{1, 5}));
 }
 
 TEST(Fitting, TheBoundsOfTheLastLayerHoldInTheUnitsOfTheData) {
@@ -122,6 +162,8 @@ TEST(Fitting, APositionWithoutAnyTargetIsPredictedAsMissing) {
   EXPECT_TRUE(holds(isnan(model(x)), {0, 1, 0, 1}));
   EXPECT_TRUE(holds(isnan(Predictor(model)(x)), {0, 1, 0, 1}));
   fit_signature(model, Dataset(x, whole));
+  EXPECT_TRUE(holds(isnan(model(x)), {0, 1, 0, 1}));
+  Trainer(model).step({{"x", x}, {"y", whole}});
   EXPECT_TRUE(holds(isnan(model(x)), {0, 0, 0, 0}));
 }
 

@@ -82,6 +82,18 @@ TEST_F(Matching, AxesLabelledByTexts) {
   }
 }
 
+TEST_F(Matching, AnotherStartIsATileOnlyOnAMap) {
+  const auto write_both = [&](const std::string& name) {
+    const Stored field{"x", {"time", name}, x.values};
+    write("a.nc", {axis(name, tensor({100.0, 200.0, 300.0})), field, y});
+    write("b.nc", {axis(name, tensor({700.0, 800.0, 900.0})), field, y});
+  };
+  write_both("level");
+  EXPECT_TRUE(refused({"data.file='?.nc'"}, {"700, 800, 900", "100, 200, 300"}));
+  write_both("lon");
+  EXPECT_NO_THROW(run({"data.file='?.nc'"}));
+}
+
 TEST_F(Matching, AuxiliaryCoordinates) {
   write("a.nc", {{"p", {"level"}, tensor({200.0, 500.0, 850.0})}, x, y});
   write("b.nc", {{"p", {"level"}, tensor({850.0, 500.0, 200.0})}, x, y});

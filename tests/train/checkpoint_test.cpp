@@ -107,6 +107,88 @@ TEST_F(Resume, KeepsTheSignatureAndTheTermsOfAnOpenEpoch) {
   EXPECT_TRUE(fails([&] { run(); }, {"signature was", "now absent"}));
 }
 
+TEST_F(Resume, KeepsWhatTheStepUsesOutsideTheModel) {
+  for (const bool compiles : {true, false}) {
+    const auto run_for = [&](std::int64_t epochs, bool has_noise = true) {
+      manual_seed(1);
+      const nn::Sequential student{nn::Linear(3, 4), nn::BatchNorm(4), nn::Linear(4, 1)};
+      const Parameter nu(scalar(1));
+      const Buffer strength(zeros({})), calls(zeros({}));
+      const Generator noise(3);
+      nn::Module teacher;
+      const auto taught = compile([&](const Tensor& x) { return teacher(x); });
+      const auto objective = [&](const Batch& batch) {
+        calls.assign(calls + 1);
+        const Tensor& x = batch["inputs"];
+        const Tensor y = student(has_noise ? x + noise.normal({3}) : x);
+        return mse_loss(nu * y, batch["targets"]) + strength * mse_loss(y, taught(x));
+      };
+      const auto follow = [&](Progress&) {
+        teacher.set_flat_parameters((teacher.flat_parameters() + student.flat_parameters()) / 2);
+        strength.assign(strength + 0.1);
+      };
+      const auto make_teacher = [&](Progress&) {
+        teacher = student.clone();
+        teacher.freeze();
+      };
+      std::vector<Parameter> trained = student.parameters();
+      trained.push_back(nu);
+      train(student, data, optim::Adam(trained, {.lr = 0.1}),
+            {.epochs = epochs,
+             .batch_size = 19,
+             .objective = objective,
+             .compile = compiles,
+             .callbacks = {{.on_step = follow, .on_start = make_teacher}},
+             .checkpoint = {.path = path, .resume = true}});
+      EXPECT_TRUE(holds(calls, {2.0 * epochs}));
+      return concat({student.flat_parameters(), teacher.flat_parameters(), stack({nu, strength})});
+    };
+    start_afresh();
+    const Tensor expected = run_for(4);
+    EXPECT_TRUE(near(run_for(4), expected));
+    start_afresh();
+    run_for(2);
+    EXPECT_TRUE(fails([&] { run_for(4, false); }, {path, "outside the model", "int64"}));
+    EXPECT_TRUE(near(run_for(4), expected));
+  }
+}
+
+TEST_F(Resume, KeepsWhatACallbackHasSwitched) {
+  const auto code = optim::Schedule::from_function([](double lr, std::int64_t) { return lr / 3; });
+  const std::vector<std::function<void(Progress&)>> changes{
+      [](Progress& progress) { progress.model.unfreeze(); },
+      [](Progress& progress) { progress.model.freeze("1.*"); },
+      [](Progress& progress) { progress.model.child("2").eval(); },
+      [](Progress& progress) { progress.optimizer->set_schedule(std::nullopt); },
+      [](Progress& progress) { progress.optimizer->set_schedule(optim::Schedule::cosine(5)); },
+      [&](Progress& progress) { progress.optimizer->set_schedule(code); }};
+  for (const auto& change : changes) {
+    const auto run_for = [&](std::int64_t epochs, bool starts_frozen = true) {
+      manual_seed(1);
+      model = nn::Sequential{nn::Linear(3, 4), nn::BatchNorm(4, {.affine = false}),
+                             nn::Dropout(0.3), nn::Linear(4, 1)};
+      if (starts_frozen) model.freeze("0.*");
+      options.epochs = epochs;
+      return train(model, data, optim::Adam(model.parameters()), options).batch_losses;
+    };
+    start_afresh();
+    at_step(2, change);
+    const std::vector<double> expected = run_for(3);
+    std::remove(path.c_str());
+    run_for(2);
+    if (&change == &changes.back()) {
+      EXPECT_TRUE(fails([&] { run_for(3); }, {"schedule that is code", "on_start"}));
+      options.callbacks.push_back({.on_start = change});
+    }
+    if (&change == changes.data()) {
+      run_for(2, /*starts_frozen=*/false);
+    } else {
+      EXPECT_TRUE(fails([&] { run_for(3, /*starts_frozen=*/false); }, {"frozen parameters"}));
+    }
+    EXPECT_EQ(run_for(3), expected) << &change - changes.data();
+  }
+}
+
 TEST_F(Resume, ARunThatEndedGoesOnAsALongerOne) {
   for (const char* optimizer : {"adam", "lbfgs"}) {
     method = Config{{"type", optimizer}, {"lr", 0.01}};
@@ -141,6 +223,7 @@ TEST_F(Resume, CheckpointsComeWhenTheyAreDue) {
   const auto saved_steps = [&](const CheckpointOptions& checkpoint) {
     std::vector<std::int64_t> steps;
     std::int64_t step = 0;
+    start_afresh();
     options.checkpoint = checkpoint;
     options.callbacks = {
         {.on_step = [&](Progress& progress) { progress.checkpoint = (step = progress.step) == 1; },
@@ -171,6 +254,89 @@ TEST_F(Resume, AChangeIsNamed) {
   method = "sgd";
   data = data.subset({0, 1, 2});
   EXPECT_TRUE(fails([&] { run(); }, {"mesh was \"coarse\"", "training was 38", "\"adam\""}));
+}
+
+TEST_F(Resume, OtherSamplesAreRefusedButNotOtherRounding) {
+  const Tensor x = Generator(1).normal({38, 3}), y = Generator(2).normal({38, 1});
+  const auto mapped = [](const Dataset& plain) {
+    return plain.map([](const Batch& batch) { return batch; });
+  };
+  for (const bool is_loaded : {false, true}) {
+    const auto run_on = [&](const Dataset& samples) {
+      data = is_loaded ? mapped(samples) : samples;
+      run();
+    };
+    start_afresh();
+    run_on({x, y});
+    run_on({x * (1 + 2e-7), y});
+    EXPECT_TRUE(fails(
+        [&] {
+          run_on({x, update_slice(y, 0, 20, zeros({1, 1}))});
+        },
+        {path, "training samples", "'targets'"}));
+    EXPECT_TRUE(fails([&] { run_on({flip(x, {0}), y}); }, {"'inputs'"}));
+  }
+  data = mapped({x, y});
+  options.validation = data.subset({1, 2, 4});
+  EXPECT_TRUE(fails([&] { run(); }, {"validation samples"}));
+}
+
+TEST_F(Resume, AnotherScheduleIsRefusedButNotALongerRunsOwn) {
+  const auto code = [](double rate) {
+    return optim::Schedule::from_function(
+        [=](double lr, std::int64_t t) { return lr / (1 + rate * t); });
+  };
+  run();
+  options.epochs = 4;
+  options.schedule = optim::make_schedule("cosine", {4, 16});
+  EXPECT_EQ(run().epochs.size(), 4);
+  for (const auto& other : {std::optional(optim::Schedule::cosine(99)), {code(1)}, {}}) {
+    options.schedule = other;
+    EXPECT_TRUE(fails([&] { run(); }, {"schedule"}));
+  }
+  start_afresh();
+  options.schedule = code(1);
+  run();
+  run();
+  options.schedule = code(2);
+  EXPECT_TRUE(fails([&] { run(); }, {"schedule"}));
+}
+
+TEST_F(Resume, TheFileHasOneWriter) {
+  const auto rival = [&] { train(model, data, optim::Adam(model.parameters()), options); };
+  at_step(2, [&](Progress&) { EXPECT_TRUE(fails(rival, {"another run is using"})); });
+  run();
+  const std::string whole = contents(path);
+  options.checkpoint.resume = false;
+  EXPECT_TRUE(fails([&] { run(); }, {path, "exists already", "resume"}));
+  EXPECT_TRUE(contents(path) == whole);
+
+  // A run on a machine that the lock does not reach leaves its stamp.
+  start_afresh();
+  at_step(2, [&](Progress&) { scratch.write(scratch.list()[0], "another stamp"); });
+  EXPECT_TRUE(fails([&] { run(); }, {path, "another run has taken it"}));
+}
+
+TEST_F(Resume, ALongHistoryFitsASmallBudget) {
+  const Callback long_past{.on_start = [](Progress& progress) {
+    if (progress.step > 0) return;
+    auto& history = const_cast<History&>(progress.history);
+    for (int step = 0; step < 200'000; ++step) history.batch_losses.push_back(step);
+    for (int epoch = 0; epoch < 600; ++epoch) history.epochs.push_back({1.0 * epoch, 1e3 - epoch});
+  }};
+  const memory::Options usual = memory::options();
+  memory::configure({.host_budget = 1 << 20});
+  options.checkpoint.every_steps = 0;
+  options.schedule.reset();
+  options.steps = 2;
+  options.callbacks = {long_past};
+  const History before = run();
+  options.steps = 200'002;
+  options.epochs = 0;
+  const History after = run();
+  memory::configure(usual);
+  EXPECT_EQ(after.batch_losses, before.batch_losses);
+  EXPECT_EQ(after.epochs.at(599).val_loss, 401);
 }
 
 TEST_F(Resume, AnyDamageIsFound) {

@@ -141,6 +141,79 @@ TEST_F(Train, ValidatesInEvaluationModeWithMetrics) {
   EXPECT_FALSE(noisy.training());
 }
 
+TEST(Metrics, SeeOnlyTheTargetsThatCount) {
+  const Tensor x = randn({9, 3}, DType::float64), y = randn({9, 2}, DType::float64);
+  const nn::Module bare = nn::Linear(3, 2);
+  bare.to(DType::float64);
+  const auto metrics = [](const Tensor& a, const Tensor& b) {
+    return TensorMap{{"mse", mse_loss(a, b)}};
+  };
+  for (const nn::Module& model : {bare, bare.with_signature({{{"a", {3}}}, {{"b", {2}}}})}) {
+    for (const Tensor& mask : {reshape(arange(9) < 5, {9, 1}), y > 0}) {
+      const Dataset data(
+          TensorMap{{"inputs", x}, {"targets", where(mask, y, -999)}, {"mask", mask}});
+      const History history = train(model, data, optim::SGD(model.parameters(), {.lr = 0}),
+                                    {.batch_size = 4, .validation = data, .metrics = metrics});
+      EXPECT_TRUE(
+          near(history.epochs[0].metrics["mse"], mse_loss(bare(x), y, {.mask = mask}), 1e-12));
+    }
+  }
+
+  // Each of the 3 positions of a sample has 2 classes, and some have no label.
+  const Tensor sequences = randn({9, 3, 3}, DType::float64);
+  const Tensor labels = where(x > 0, (x > 1).to(DType::int64), -100);
+  const auto entropy = [](const Tensor& a, const Tensor& b) {
+    return TensorMap{{"entropy", cross_entropy(a, b, {.dim = -1})}};
+  };
+  Trainer trainer(bare, {.loss = nn::Loss::cross_entropy({.dim = -1}), .metrics = entropy});
+  const StepResult result = trainer.evaluate({{"inputs", sequences}, {"targets", labels}});
+  EXPECT_NEAR(result.metrics["entropy"].item<double>(), result.loss, 1e-12);
+}
+
+TEST(Objective, WeighsEachLossByItsOwnCountOverBatches) {
+  const Tensor x = randn({20, 3}, DType::float64), y = randn({20, 1}, DType::float64);
+  const Dataset data(TensorMap{{"x", x}, {"y", y}, {"mask", arange(20) < 7}});
+  const auto run = [&](std::int64_t batch_size, bool compiles) {
+    manual_seed(1);
+    const nn::Module model = nn::Linear(3, 1);
+    model.to(DType::float64);
+    const auto objective = [&](const Batch& batch) {
+      const Tensor u = model(batch["x"]), s = sum(model.parameter("bias"));
+      return TensorMap{{"fit", exp(-s) * mse_loss(u, batch["y"], {.mask = batch["mask"]}) + s +
+                                   2 * l1_loss(u, batch["y"], {.mask = batch["y"] > 0})},
+                       {"size", mean(square(u))}};
+    };
+    TrainOptions options{.batch_size = batch_size, .objective = objective, .validation = data};
+    options.accumulate = 4;
+    options.compile = compiles;
+    const History history =
+        train(model, data, optim::SGD(model.parameters(), {.lr = 0.1}), options);
+    return concat({detach(model.flat_parameters()),
+                   tensor({history.batch_losses[0], history.epochs[0].val_loss.value_or(0)})});
+  };
+  for (const bool compiles : {false, true})
+    EXPECT_TRUE(near(run(6, compiles), run(20, true), 1e-12));
+}
+
+TEST_F(Train, CountingAnObjectivesLossesRepeatsNoneOfItsEffects) {
+  for (const int way : {0, 1, 2}) {
+    const Buffer seen(scalar(0, DType::int64));
+    std::int64_t calls = 0;
+    const auto count_call = [&](const std::vector<Tensor>&) {
+      return ++calls, std::vector<Tensor>();
+    };
+    const auto objective = [&](const Batch& batch) {
+      seen.assign(seen + batch["inputs"].size(0));
+      if (way > 0) host_call(count_call, {}, {});
+      return mse_loss(model(batch["inputs"]), batch["targets"]);
+    };
+    train(model, data, sgd(model, 0),
+          {.batch_size = 1, .objective = objective, .accumulate = 2, .compile = way < 2});
+    EXPECT_EQ(seen.value().item<std::int64_t>(), data.size());
+    EXPECT_EQ(calls, way > 0 ? data.size() : 0);
+  }
+}
+
 TEST_F(Train, AnObjectiveMayTakeGradientsInValidationToo) {
   const auto slope_error = [&](const Batch& batch) {
     const Tensor points = watch(batch["points"]);
@@ -347,18 +420,66 @@ TEST_F(Train, ACallbackCanStopInTheMiddleOfAnEpoch) {
   EXPECT_NE(log.str().find("GFLOP/s"), std::string::npos);
 }
 
-TEST_F(Train, ALossThatIsNotFiniteNamesItsStep) {
-  const Dataset spoiled(x, update_slice(y, 0, 5, full({1}, NAN, DType::float64)));
-  EXPECT_TRUE(fails([&] { train(model, spoiled, sgd(model), {.batch_size = 2, .shuffle = false}); },
-                    {"NaN at step 3, in epoch 1"}));
-  EXPECT_TRUE(fails([&] { train(twin, data, sgd(twin), {.validation = spoiled}); },
-                    {"validation loss is NaN"}));
-}
-
 TEST_F(Train, RefusesImpossibleOptions) {
   EXPECT_TRUE(fails([&] { train(model, data, sgd(model), {.batch_size = 0}); }, {"batch_size"}));
   EXPECT_TRUE(fails([&] { train(model, Dataset(), sgd(model)); }, {"number of samples"}));
   EXPECT_TRUE(fails([] { early_stopping(0); }, {"patience"}));
+}
+
+TEST_F(Train, HoldsInEvaluationModeOnlyThePartsThatWerePutThere) {
+  const Scratch scratch;
+  save(nn::Sequential{nn::BatchNorm(3), nn::BatchNorm(3)}, scratch.path("backbone"));
+  const nn::Module backbone = load_model(scratch.path("backbone"));
+  backbone.to(DType::float64);
+  backbone.child("1").eval();
+  const nn::Sequential whole{backbone, model};
+  const Callback evaluate{.on_epoch = [&](Progress&) { whole.eval(); }};
+  for (const double batches : {3, 6}) {
+    train(whole, data, sgd(whole), {.epochs = 3, .callbacks = {evaluate}});
+    EXPECT_TRUE(holds(backbone.buffer("0.num_batches_tracked"), {batches}));
+    EXPECT_TRUE(holds(backbone.buffer("1.num_batches_tracked"), {0}));
+    EXPECT_TRUE(whole.training());
+    EXPECT_FALSE(backbone.training());
+  }
+}
+
+TEST_F(Train, KeepsTheBestOfParametersOutsideTheModel) {
+  const Parameter nu(scalar(1, DType::float64));
+  const auto objective = [&](const Batch& batch) {
+    return mse_loss(nu * model(batch["inputs"]), batch["targets"]);
+  };
+  const optim::SGD both({model.parameter("weight"), nu}, {.lr = 0.05});
+  const History history = train(
+      model, data, both,
+      {.epochs = 8, .objective = objective, .validation = {x, -y}, .callbacks = {keep_best()}});
+  EXPECT_LT(history.best_epoch(), 7);
+  EXPECT_NEAR(objective({{"inputs", x}, {"targets", -y}}).item<double>(),
+              history.epochs[history.best_epoch()].monitored_loss(), 1e-12);
+}
+
+struct Force : nn::Layer<Force> {
+  explicit Force(const nn::Module& given) : Layer("force"), energy(given) {}
+  Tensor forward(const Tensor& positions) const override {
+    const Tensor q = watch(positions);
+    return -grad(sum(square(energy(q))), q);
+  }
+  void members(nn::Members& members) override { members.add("energy", energy); }
+  nn::Module energy;
+};
+
+TEST_F(Train, PredictsAndValidatesAModuleThatTakesAGradient) {
+  const nn::Sequential field{Force(model), nn::Tanh()};
+  const Tensor expected = field(x);
+  for (const Tensor& forces : {predict(field, x), predict(field, x, 3), Predictor(field)(x)}) {
+    EXPECT_TRUE(near(forces, expected, 1e-12));
+    EXPECT_FALSE(has_history(forces));
+  }
+  EXPECT_TRUE(GradMode::recording());
+  for (const bool compiles : {true, false}) {
+    const History history =
+        train(field, {x, x}, sgd(field), {.validation = {x, x}, .compile = compiles});
+    EXPECT_NEAR(history.epochs[0].monitored_loss(), mse_loss(field(x), x).item<double>(), 1e-12);
+  }
 }
 
 TEST_F(Train, PredictLeavesModesAndHistoryAlone) {
@@ -386,7 +507,7 @@ TEST_F(Train, PredictCutsOnlySamplesThatAreApart) {
       });
     };
     EXPECT_TRUE(near(predict(watched([](const Tensor& v) { return 2 * v; }), rows, 4), 2 * rows));
-    EXPECT_EQ(longest, 4);
+    EXPECT_EQ(longest, reads_values ? 20 : 4);
     const nn::Module centre = watched([](const Tensor& v) { return v - mean(v, {0}, true); });
     EXPECT_TRUE(near(predict(centre, rows, 4), rows - 9.5));
   }

@@ -182,6 +182,56 @@ TEST_F(Steps, RefuseValuesFarBeyondTheScalesOfAFirstStep) {
   deliberate.step(flow);
 }
 
+TEST_F(Steps, RefuseTargetsFarBelowThoseOfAFirstStepUnlessTheyDecayed) {
+  const auto run = [&](const std::function<double(int)>& size) {
+    Trainer trainer(make_model());
+    for (int step = 0; step < 110; ++step) trainer.step(with(flow, "drag", size(step) * drag));
+  };
+  EXPECT_TRUE(fails([&] { run([](int step) { return step == 0 ? 1e5 : 1; }); },
+                    {"'drag'", "first step", "typical samples"}));
+  run([](int step) { return std::pow(0.01, step); });
+  run([](int step) { return step == 0 ? 1 : 0; });
+  run([](int step) { return step % 50 == 0 ? 1 : 1e-9; });
+}
+
+TEST_F(Steps, StillFitAfterTheWeightsWereSetToWhatTheyWere) {
+  Trainer trainer(model), twin(make_model());
+  trainer.set_parameters(model.flat_parameters());
+  EXPECT_EQ(trainer.step(flow).loss, twin.step(flow).loss);
+}
+
+TEST_F(Steps, DrawAsTheDefaultGeneratorWasSeeded) {
+  const nn::Module noisy = make_model(nn::Dropout(0.5));
+  save(noisy, scratch.path("model"));
+  for (const bool is_loaded : {false, true}) {
+    const auto first_loss = [&](std::uint64_t seed) {
+      manual_seed(seed);
+      return (is_loaded ? Trainer(scratch.path("model")) : Trainer(noisy.clone())).step(flow).loss;
+    };
+    EXPECT_EQ(first_loss(1), first_loss(1));
+    EXPECT_NE(first_loss(1), first_loss(2));
+  }
+}
+
+TEST_F(Steps, GoOnFromAFileWithTheOptimizerEvenWithoutASignature) {
+  const std::string path = scratch.path("model");
+  const nn::Module plain = make_model(nn::Dropout(0.5)).without_signature();
+  plain.freeze("0.*");
+  const Batch batch{{"inputs", stack({speed, drag}, 1)}, {"targets", unsqueeze(drag, 1)}};
+  Trainer trainer(plain, sgd(plain), {.loss = nn::Loss::l1(), .clip_norm = 0.1});
+  trainer.step(batch);
+  save(plain, trainer.optimizer(), path);
+  Trainer(path).save(path);
+  Trainer loaded(path);
+  for (int step = 0; step < 3; ++step) EXPECT_EQ(loaded.step(batch).loss, trainer.step(batch).loss);
+  EXPECT_TRUE(near(loaded.model().flat_parameters(), plain.flat_parameters()));
+
+  const auto objective = [&](const Batch& own) { return mean(plain(own["inputs"])); };
+  train(plain, Dataset(batch), trainer.optimizer(), {.objective = objective});
+  save(plain, trainer.optimizer(), path);
+  EXPECT_TRUE(fails([&] { Trainer(path).step(batch); }, {"trained on an objective"}));
+}
+
 TEST_F(Steps, SayWhyAGapOrAMissingTargetIsRefused) {
   Signature signature = *model.signature();
   signature.missing = Signature::Missing::drop;
@@ -287,9 +337,11 @@ TEST_F(Steps, GoOnFromACheckpointAsItsRunWould) {
     const auto run = [&](std::int64_t epochs) {
       nn::Module noisy = make_model(nn::Dropout(0.25));
       if (!has_signature) noisy = noisy.without_signature();
+      std::remove(scratch.path("checkpoint").c_str());
       return train(noisy, Dataset(joined), optim::RMSprop(noisy.parameters()),
                    {.epochs = epochs,
                     .loss = nn::Loss::huber(0.5),
+                    .schedule = optim::Schedule::cosine(6),
                     .shuffle = false,
                     .checkpoint = {.path = scratch.path("checkpoint")}});
     };

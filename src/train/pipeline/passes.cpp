@@ -14,7 +14,10 @@
 #include "ops/replicas.hpp"
 #include "ops/rewind.hpp"
 #include "optim/clipping.hpp"
+#include "train/metrics.hpp"
 #include "train/pipeline/relay.hpp"
+
+#include <cmath>
 
 namespace glia {
 namespace {
@@ -58,15 +61,14 @@ class StagePasses final : public Passes {
         options_(options),
         relay_(pipeline_),
         least_samples_(needs_several_samples(role) ? 2 : 1),
+        sums_(optimizer.parameters()),
         learn_inside_([this](const Tensors& inputs) { return learn_inside(inputs); }),
         learn_at_end_(
             [this](const Tensors& x, const Batch& batch) { return learn_at_end(x, batch); }),
-        update_([this](const Tensor& count) { update(count); }),
+        join_sums_([this](const Tensor& scale) { return join_sums(scale); }),
+        update_([this](const Tensor& norm) { update(norm); }),
         infer_([this](const Tensors& inputs) { return forward(inputs); }),
-        test_([this](const Tensors& inputs, const Batch& batch) { return test(inputs, batch); }) {
-    for (const Parameter& parameter : optimizer.parameters())
-      sums_.emplace_back(zeros_like(parameter));
-  }
+        test_([this](const Tensors& inputs, const Batch& batch) { return test(inputs, batch); }) {}
 
   Losses step(const std::vector<SizedBatch>& batches) override {
     WeightedMean loss;
@@ -74,7 +76,15 @@ class StagePasses final : public Passes {
       const WeightedMean part = learn(batch);
       loss = {loss.sum + part.sum, loss.weight + part.weight};
     }
-    update_(scalar(loss.weight, DType::float64));
+    // The accumulator and the replicas each take a mean, where the loss has its own count.
+    const double terms = std::exchange(micro_batches_, 0) * grid_.data().size();
+    const Tensor norm =
+        join_sums_(scalar(loss.weight == 0 ? 0 : terms / loss.weight, DType::float64));
+    if (!std::isfinite(loss.sum) || !std::isfinite(norm.item<double>())) {
+      sums_.take();
+      throw NotFinite{loss.value()};
+    }
+    update_(norm);
     return {{{"", loss}}};
   }
 
@@ -87,25 +97,26 @@ class StagePasses final : public Passes {
 
   Scores evaluate(const Source& next) override {
     const NoGrad no_history;
-    Scores own;
+    MetricTotals metrics(criterion_, grid_.data());
     WeightedMean loss;
     while (const std::optional<SizedBatch> share = next()) {
       const std::vector<SizedBatch> parts = take_apart(*share);
       for (std::size_t i = 0; i < parts.size(); ++i) {
         const Tensors inputs = take_inputs(parts, i);
         if (relay_.is_last()) {
-          const auto [totals, metrics] = test_(inputs, parts[i].batch);
+          const auto [totals, measured] = test_(inputs, parts[i].batch);
           add(loss, totals);
-          own.add_metrics(metrics, parts[i].samples);
+          metrics.add(measured, parts[i].samples);
         } else {
           relay_.drain(1);
           pass_on(infer_(inputs), parts, i);
         }
       }
+      if (relay_.is_last()) metrics.end_batch(share->all_samples);
     }
     relay_.finish();
     const auto all = grid_.world().sum(tensor({loss.sum, loss.weight})).to_vector<double>();
-    return {{{{"", {all[0], all[1]}}}}, sum_metrics(grid_.world(), own.metrics)};
+    return {{{{"", {all[0], all[1]}}}}, metrics.totals(grid_.world())};
   }
 
  private:
@@ -135,6 +146,7 @@ class StagePasses final : public Passes {
   /// Adds one batch's gradients to the sums.
   WeightedMean learn(const SizedBatch& batch) {
     const std::vector<SizedBatch> parts = take_apart(batch);
+    micro_batches_ += std::ssize(parts);
     const std::size_t lead = grid_.pipeline().size() - 1 - grid_.pipeline().rank();
     const Buffer& stream = default_generator().state();
     WeightedMean loss;
@@ -149,7 +161,10 @@ class StagePasses final : public Passes {
         pass_back(gradients);
         add(loss, totals);
         if (i == 0) draws += ir::draws_of(last_stream);
-        flops_at_end_ += learn_at_end_.build(inputs, parts[i].batch).flops();
+        if (flops_per_sample_ == 0 && parts[i].samples > 0)
+          flops_per_sample_ =
+              learn_at_end_.build(inputs, parts[i].batch).flops() / parts[i].samples;
+        flops_at_end_ += flops_per_sample_ * parts[i].samples;
         continue;
       }
       if (i < parts.size()) {
@@ -223,11 +238,11 @@ class StagePasses final : public Passes {
     for (const Tensor& input : floating(inputs)) {
       if (has_history(input)) targets.emplace_back(input);
     }
+    const NoGrad first_order_only;
     const Tensors gradients = vjp(outputs, targets, cotangents);
-    for (std::size_t i = 0; i < sums_.size(); ++i) {
-      if (parameters[i].trainable()) sums_[i].assign(sums_[i] + gradients[i]);
-    }
-    return {gradients.begin() + std::ssize(sums_), gradients.end()};
+    const auto by_inputs = gradients.begin() + std::ssize(parameters);
+    sums_.add({gradients.begin(), by_inputs});
+    return {by_inputs, gradients.end()};
   }
 
   Tensors learn_inside(const Tensors& arguments) const {
@@ -241,14 +256,16 @@ class StagePasses final : public Passes {
     const Tensors inputs = watched(arguments);
     const Tensors outputs = forward(inputs);
     const auto [total, count] = totals_of(prediction_in(outputs), batch);
-    return {{total, count}, outputs.back(), backward(inputs, {total}, {ones_like(total)})};
+    return {{detach(total), detach(count)},
+            outputs.back(),
+            backward(inputs, {total}, {ones_like(total)})};
   }
 
   std::pair<Totals, TensorMap> test(const Tensors& inputs, const Batch& batch) const {
     const Tensor prediction = prediction_in(forward(inputs));
     const bool measures = criterion_.has_metrics() && inputs[0].size(0) > 0;
     return {totals_of(prediction, batch),
-            measures ? criterion_.metrics({prediction}, batch) : TensorMap()};
+            measures ? criterion_.measure({prediction}, batch) : TensorMap()};
   }
 
   Totals totals_of(const Tensor& prediction, const Batch& batch) const {
@@ -260,16 +277,20 @@ class StagePasses final : public Passes {
     return dist::only_output({outputs.begin(), outputs.end() - 1});
   }
 
-  void update(const Tensor& count) const {
-    Tensors gradients = ir::sum_in_buckets(grid_.data().transport(), {sums_.begin(), sums_.end()});
-    for (Tensor& gradient : gradients) gradient *= safe_reciprocal(count).to(gradient.dtype());
-    if (options_.clip_norm > 0) {
-      const Tensor own = optim::grad_norm(gradients);
-      const Tensor norm = sqrt(grid_.pipeline().sum(square(own.to(DType::float64))));
-      gradients = optim::clip_to(gradients, norm.to(own.dtype()), options_.clip_norm);
-    }
-    optimizer_.step(gradients);
-    for (const Buffer& total : sums_) total.assign(zeros_like(total));
+  /// Leaves the step's gradients in the accumulator, and gives the norm of all stages'.
+  Tensor join_sums(const Tensor& scale) const {
+    Tensors gradients = sums_.take();
+    for (Tensor& gradient : gradients) gradient = gradient * scale.to(gradient.dtype());
+    const ir::ReplicaScope together(grid_.data().transport());
+    gradients = ir::average_over_replicas(optimizer_.parameters(), std::move(gradients));
+    sums_.add(gradients);
+    return sqrt(grid_.pipeline().sum(square(optim::grad_norm(gradients).to(DType::float64))));
+  }
+
+  void update(const Tensor& norm) const {
+    const Tensors gradients = sums_.take();
+    const double limit = options_.clip_norm;
+    optimizer_.step(limit > 0 ? optim::clip_to(gradients, norm, limit) : gradients);
   }
 
   const dist::Pipeline& pipeline_;
@@ -280,13 +301,16 @@ class StagePasses final : public Passes {
   dist::Relay relay_;
   std::int64_t least_samples_;
   /// The gradients of the loss's sum, which is divided once its count is known.
-  std::vector<Buffer> sums_;
+  optim::GradientAccumulator sums_;
+  std::int64_t micro_batches_ = 0;
   ir::Halves learn_inside_;
   Compiled<std::tuple<Totals, Tensor, Tensors>(const Tensors&, const Batch&)> learn_at_end_;
+  Compiled<Tensor(const Tensor&)> join_sums_;
   Compiled<void(const Tensor&)> update_;
   Compiled<Tensors(const Tensors&)> infer_;
   Compiled<std::pair<Totals, TensorMap>(const Tensors&, const Batch&)> test_;
   bool has_checked_ = false;
+  double flops_per_sample_ = 0;
   double flops_at_end_ = 0;
 };
 
