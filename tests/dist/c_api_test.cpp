@@ -26,7 +26,6 @@ TEST(CApi, RanksWithUnevenSamplesTrainAsOneProcessDoes) {
   const ModelPointer model = made_by(glia_create, own);
   const std::vector<double> other(98, 1);
   if (rank > 0) glia_set_parameters(model.get(), other.data(), GLIA_FLOAT64, 98);
-  EXPECT_NE(glia_set_communicator(model.get(), MPI_COMM_NULL), GLIA_OK);
   EXPECT_TRUE(succeeds(glia_set_communicator(model.get(), MPI_COMM_WORLD)));
   EXPECT_TRUE(is_refused(
       glia_train_step(model.get(), &all.in, 1, rank == 2 ? &all.in : &all.wanted, 1, nullptr),
@@ -37,6 +36,21 @@ TEST(CApi, RanksWithUnevenSamplesTrainAsOneProcessDoes) {
   std::vector<std::int32_t> flags(20);
   glia_in_range(model.get(), &all.in, 1, flags.data(), 20);
   EXPECT_EQ(flags, std::vector(20, 1));
+}
+
+TEST(CApi, AWrongCommunicatorOrOneNullModelIsRefusedOnAllRanks) {
+  const int rank = mpi::world().rank();
+  const ModelPointer model = made_by(glia_create, description);
+  EXPECT_TRUE(is_refused(glia_set_communicator(model.get(), MPI_COMM_NULL), "MPI_COMM_NULL"));
+  MPI_Comm half = MPI_COMM_NULL, between = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, rank % 2, rank, &half);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - rank % 2, 0, &between);
+  EXPECT_TRUE(is_refused(glia_set_communicator(model.get(), between), "intercommunicator"));
+  MPI_Comm_free(&between);
+  MPI_Comm_free(&half);
+  EXPECT_TRUE(is_refused(glia_set_communicator(rank == 2 ? nullptr : model.get(), MPI_COMM_WORLD),
+                         "rank 2: 'model' is null"));
+  EXPECT_TRUE(succeeds(glia_set_communicator(model.get(), MPI_COMM_WORLD)));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "dist/mpi/transport.hpp"
 #include "dist/ranks.hpp"
 
+#include <cmath>
 #include <sstream>
 #include <thread>
 
@@ -24,6 +25,24 @@ TEST(Collectives, ReduceEveryDType) {
     expect_near(ranks.sum(zeros({0, 3})), zeros({0, 3}));
     expect_near(ranks.sum(transpose(numbers({2, 3}))), 3 * transpose(numbers({2, 3})), 1e-15);
     expect_failure([&] { ranks.sum(scalar(1) == 1); }, {"cannot add bools"});
+  });
+}
+
+TEST(Collectives, KeepNaNAndWrapBytesAtAnyLength) {
+  on_ranks(3, [](const Communicator& ranks) {
+    for (const std::int64_t length : {1, 7, 200}) {
+      // Each rank has NaN at other places, and none at every fourth.
+      const Tensor places = arange(length).to(DType::float32);
+      const Tensor own = where(mod(places, 4) == ranks.rank(), NAN, places + ranks.rank());
+      const auto ends = [&](const Tensor& x) { return stack({ranks.min(x), ranks.max(x)}); };
+      const Tensor expected = where(mod(places, 4) == 3, stack({places, places + 2}), -1);
+      for (const Tensor& found : {ends(own), compile(ends)(own)})
+        expect_near(where(isnan(found), -1, found), expected);
+
+      const Tensor bytes = full({length}, 100, DType::uint8);
+      expect_near(ranks.sum(bytes), full({length}, 44, DType::uint8));
+      expect_near(ranks.sum_async(bytes).wait(), bytes + bytes + bytes);
+    }
   });
 }
 

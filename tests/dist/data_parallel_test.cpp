@@ -1,4 +1,5 @@
 #include "dist/ranks.hpp"
+#include "support/scratch.hpp"
 
 #include <cmath>
 #include <sstream>
@@ -153,7 +154,7 @@ TEST(DataParallel, GradientsTravelInBucketsDuringTheBackwardPass) {
     const optim::Adam adam(model.parameters());
     const DataParallel together(model, ranks);
     const PlanReport plan = compile([&](const Tensor& x) {
-                              adam.step(grad(mean(model(x)), model.parameters()));
+                              adam.step(grad(mse_loss(model(x), x), model.parameters()));
                             }).build(placeholder({{8, 300}}));
     std::string order;
     for (const KernelReport& kernel : plan.kernels) {
@@ -161,7 +162,8 @@ TEST(DataParallel, GradientsTravelInBucketsDuringTheBackwardPass) {
       if (kernel.name == "collective") order += 'S';
       if (kernel.name == "wait") order += 'W';
     }
-    EXPECT_EQ(order, "mSmSmSWWW");  // Products, starts and waits.
+    // Products, starts and waits. The first transfers are those of the loss and its checks.
+    EXPECT_EQ(order, "mSWSSWWmSmSmSWWW");
   });
 }
 
@@ -191,7 +193,8 @@ void expect_as_one_process(const Trial& run, const Communicator& ranks) {
 Trial regression(TrainOptions options) {
   options.validation = Dataset(numbers({11, 3}, 3), numbers({11, 2}, 4));
   options.metrics = [](const Tensor& a, const Tensor& b) {
-    return TensorMap{{"bias", mean(a - b, 0)}};
+    return TensorMap{
+        {"bias", mean(a - b, 0)}, {"rmse", sqrt(mse_loss(a, b))}, {"worst", max(abs(a - b))}};
   };
   return {.make_model = regression_model,
           .data = Dataset(numbers({47, 3}), numbers({47, 2}, 2)),
@@ -242,6 +245,27 @@ TEST(DataParallel, FitsASignatureAndCountsEachOutputAsOneProcessDoes) {
   });
 }
 
+TEST(DataParallel, FitsASignatureToTheSamplesOfAllRanks) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const Batch all = weather(20);
+    const auto fitted = [&](const Shape& sizes, const Communicator& some, bool names_ranks) {
+      Batch own;
+      for (const auto& [name, values] : all)
+        own.set(name, sizes.empty() ? values : own_rows(values, sizes, some));
+      const nn::Module model = two_heads();
+      const DataParallel together(model, names_ranks ? Communicator() : some);
+      fit_signature(model, Dataset(own), names_ranks ? some : Communicator());
+      return concat({tensor(model.signature()->inputs[0].scale),
+                     tensor(model.signature()->outputs[1].shift)});
+    };
+    const Tensor expected = fitted({}, {}, false);
+    for (const Shape& sizes : {Shape(), Shape{13, 0, 7}, Shape{6, 7, 7}}) {
+      for (const bool names_ranks : {false, true})
+        expect_near(fitted(sizes, ranks, names_ranks), expected, 1e-9);
+    }
+  });
+}
+
 TEST(DataParallel, TrainersOnUnevenSharesStepAsOneDoes) {
   on_ranks(3, [](const Communicator& ranks) {
     const Batch all = weather(20);
@@ -265,6 +289,51 @@ TEST(DataParallel, TrainersOnUnevenSharesStepAsOneDoes) {
   });
 }
 
+TEST(DataParallel, ATrainerTakesAnOptimizerThatIsShardedBeforeItHasItsRanks) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const Batch all = weather(20);
+    Batch own;
+    for (const auto& [name, values] : all) own.set(name, own_rows(values, {13, 0, 7}, ranks));
+    const nn::Module model = two_heads();
+    const optim::Adam adam(model.parameters());
+    adam.shard(ranks);
+    Trainer trainer(model, adam), alone(two_heads());
+    trainer.distribute(ranks);
+    for (int step = 0; step < 3; ++step)
+      EXPECT_NEAR(trainer.step(own).loss, alone.step(all).loss, 1e-12);
+  });
+}
+
+TEST(DataParallel, EachRankResumesWithItsOwnValuesOutsideTheModel) {
+  on_ranks(3, [](const Communicator& ranks) {
+    // Only the root touches the file.
+    const Scratch scratch;
+    const auto run = [&](const Communicator& group, std::int64_t epochs, double rise) {
+      const nn::Module model = regression_model();
+      const Buffer factor(ones({}, DType::float64));
+      const auto objective = [&](const Batch& batch) {
+        return mse_loss(factor * model(batch["inputs"]), batch["targets"]);
+      };
+      const Callback ramp{.on_epoch = [&](Progress&) { factor.assign(factor + rise); }};
+      const DataParallel together(model, group);
+      train(model, Dataset(numbers({12, 3}), numbers({12, 2})), optim::SGD(model.parameters()),
+            {.epochs = epochs,
+             .objective = objective,
+             .callbacks = {ramp},
+             .checkpoint = {.path = scratch.path("checkpoint"), .resume = true}});
+      return factor.value();
+    };
+    const auto is_refused_alone = [&] { return fails([&] { run({}, 5, 1); }, {"each of 3"}); };
+    run(ranks, 1, 1);
+    if (ranks.is_root()) expect_holds(run({}, 2, 1), {3});
+    expect_holds(run(ranks, 3, ranks.rank()), {3.0 + ranks.rank()});
+    expect_holds(run(ranks, 4, 0), {3.0 + ranks.rank()});
+    if (ranks.is_root()) {
+      EXPECT_TRUE(is_refused_alone());
+    }
+  });
+}
+
 TEST(DataParallel, LbfgsAgrees) {
   on_ranks(3, [](const Communicator& ranks) {
     Trial run = regression({.epochs = 2, .batch_size = 25, .accumulate = 2});
@@ -282,8 +351,11 @@ TEST(DataParallel, AnObjectiveMayMixLossesMeansAndNoise) {
             model(batch["inputs"] + 0.1 * randn(batch["inputs"].shape(), DType::float64));
         return l1_loss(y, batch["targets"], {.mask = batch["targets"] > 0}) + mean(square(y));
       };
-      return TrainOptions{
-          .epochs = 2, .batch_size = 9, .objective = objective, .validation = validation};
+      return TrainOptions{.epochs = 2,
+                          .batch_size = 9,
+                          .objective = objective,
+                          .validation = validation,
+                          .accumulate = 2};
     };
     expect_as_one_process(run, ranks);
   });
@@ -449,7 +521,7 @@ TEST(Failures, OfOneRankAreThrownOnAll) {
     const optim::SGD sgd(model.parameters());
     const DataParallel together(model, ranks);
     const auto step =
-        compile([&](const Tensor& x) { sgd.step(grad(sum(model(x)), model.parameters())); });
+        compile([&](const Tensor& x) { sgd.step(grad(mean(model(x)), model.parameters())); });
     const nn::State shared = model.state();
     expect_failure([&] { step(tensor<std::int64_t>({ranks.rank() == 1 ? 99 : 0})); }, {"99"});
     expect_same_state(model.state(), shared, 0);
@@ -473,6 +545,18 @@ TEST(Failures, OfAllRanksLeaveThemInStep) {
     expect_failure([&] { train(model, spoilt, optim::SGD(model.parameters())); },
                    {"infinite at step 1"});
     expect_holds(ranks.sum(scalar(1)), {3});
+
+    // A share may be as long as any axis that the loss has on its way.
+    const nn::Module plain = nn::Linear(2, 1);
+    const Tensor x = update_slice(ones({18, 2}), 0, 1, full({2}, NAN));
+    for (const std::int64_t batch_size : {6, 9, 12, 15, 18}) {
+      expect_failure(
+          [&] {
+            train(plain, Dataset(x, ones({18, 1})), optim::SGD(plain.parameters()),
+                  {.batch_size = batch_size, .shuffle = false});
+          },
+          {"for sample 1 "});
+    }
   });
 }
 

@@ -233,6 +233,25 @@ TEST(Pipeline, BatchNormTracksEachMicroBatchWhateverTheStages) {
   });
 }
 
+TEST(Pipeline, OneStagesInfiniteGradientChangesNoWeight) {
+  on_ranks(4, [](const Communicator& world) {
+    // The first stage gives zeros, where the square root is finite, and its slope is not.
+    const nn::Linear first(1, 1);
+    for (const Parameter& each : first.parameters()) each.assign(zeros_like(each));
+    const nn::Sequential model{first, nn::Lambda([](const Tensor& x) { return sqrt(x); }),
+                               nn::Linear(1, 1)};
+    const Pipeline pipeline(model, Grid(world, 2), {.cuts = {2}});
+    const Tensor before = detach(pipeline.stage().flat_parameters());
+    expect_failure(
+        [&] {
+          train(pipeline, Dataset(ones({8, 1}), ones({8, 1})), optim::SGD(pipeline.parameters()));
+        },
+        {"gradient", "step 1"});
+    expect_near(pipeline.stage().flat_parameters(), before);
+    expect_holds(world.sum(scalar(1)), {4});
+  });
+}
+
 TEST(Pipeline, AFaultInOneIsRefusedInAll) {
   on_ranks(4, [](const Communicator& world) {
     const Grid grid(world, 2);

@@ -151,6 +151,7 @@ TEST_F(Launch, ASignalToOneRankStopsAllWithACheckpoint) {
   EXPECT_EQ(signal_one_rank("USR1"), 75);
   const std::string label = "stopped by a signal after step ";
   ASSERT_EQ(occurrences(err, label), 1);
+  EXPECT_EQ(occurrences(err, "MPI_ABORT") + occurrences(err, "MPI_Abort"), 0);
   const std::string steps = std::to_string(std::stoll(err.substr(err.find(label) + label.size())));
   ASSERT_EQ(shell("glia inspect runs/job/checkpoint.safetensors"), 0);
   EXPECT_EQ(occurrences(out, "{steps = " + steps + ","), 1);
@@ -200,10 +201,41 @@ TEST_F(Launch, AKilledRankEndsAll) {
 
 TEST_F(Launch, ALossOnOneRankAloneEndsAllAndSaysWhy) {
   for (const char* rank : {"0", "1"}) {
-    EXPECT_EQ(shell(on(3, std::string("'" LONE_LOSS "' ") + rank)), 1);
+    EXPECT_EQ(shell(on(3, fmt::format("'" LONE_LOSS "' {} loss", rank))), 1);
     EXPECT_GE(occurrences(err, "dist::Alone"), 1);
   }
-  EXPECT_EQ(shell(on(3, "'" LONE_LOSS "' none")), 0);
+  EXPECT_EQ(shell(on(3, "'" LONE_LOSS "' none loss")), 0);
+}
+
+TEST_F(Launch, OneRanksStatusEndsAllButItsChildsExitHarmsNone) {
+  EXPECT_EQ(shell(on(3, "'" LONE_LOSS "' 1 exit")), 3);
+  EXPECT_EQ(shell(on(3, "'" LONE_LOSS "' 1 fork")), 0);
+}
+
+TEST_F(Launch, RanksThatMpiDoesNotJoinAreRefused) {
+  for (const std::string count : {"SLURM_STEP_NUM_TASKS", "PMI_SIZE", "MV2_COMM_WORLD_SIZE"}) {
+    EXPECT_EQ(shell(count + "=2 glia train job.toml"), 2);
+    EXPECT_EQ(occurrences(err, "started 2 ranks, but MPI finds 1"), 1);
+  }
+  // As in a job script, and in a step that runs a launcher of its own.
+  EXPECT_EQ(shell("SLURM_NTASKS=2 glia train job.toml"), 0);
+  EXPECT_EQ(shell("SLURM_STEP_NUM_TASKS=2 " + on(1, "glia train job.toml --out inside")), 0);
+}
+
+TEST_F(Launch, RanksShareOneCopyOfPackedSamplesOrStreamThem) {
+  // 4.6 MB, which fit a quarter of 30 MB once, but not for each of three ranks.
+  write_npy(scratch.path("x.npy"), Generator(1).normal({66, 8800}, DType::float64));
+  const std::string train =
+      "glia train job.toml --set data.inputs=x.npy.gz --set train.epochs=1 --set "
+      "'model.layers=[{type=\"linear\",out=1}]' --set train.lr=1e-5 --out ";
+  const std::string limit = "SLURM_MEM_PER_NODE=30 ";
+  ASSERT_EQ(shell("gzip -1 x.npy && " + limit + train + "one"), 0);
+  ASSERT_EQ(shell(on(3, train + "shared")), 0);
+  EXPECT_TRUE(near(read_array(scratch.path("shared/model.safetensors"), "0.weight"),
+                   read_array(scratch.path("one/model.safetensors"), "0.weight"), 1e-9));
+  ASSERT_EQ(shell(limit + on(3, train + "streamed")), 0);
+  EXPECT_EQ(shell("grep -l window one/*.toml shared/*.toml streamed/*.toml"), 0);
+  EXPECT_TRUE(out.starts_with("streamed/")) << out;
 }
 
 #ifdef GLIA_HAS_EXAMPLES

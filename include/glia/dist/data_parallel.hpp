@@ -10,8 +10,9 @@ namespace glia::dist {
 /// While it lives, this thread's batches are shares of one that is spread over the ranks:
 ///
 /// - `train` deals out each batch;
-/// - losses, batch norm and dropout give what one process would on the whole batch;
-/// - `grad` averages the parameters' gradients over the ranks.
+/// - losses, batch norm and the default generator give what one process would on the whole batch;
+/// - so does a derivative of a loss or by a parameter. It throws if the result holds a plain `sum`
+///   of samples, or a reduction over them within a loss.
 ///
 /// So every rank must make those calls, in one order, even if its share is empty.
 class DataParallel {

@@ -23,7 +23,7 @@ constexpr std::size_t longest_message = 2000;
 }  // namespace
 
 void Alarm::raise(const std::exception& cause) noexcept try {
-  if (is_finalized()) return;
+  if (has_ended()) return;
   listen();
   if (!message_.empty()) return;
   has_rung = true;
@@ -99,13 +99,26 @@ void Alarm::say_farewell(std::int64_t collectives) {
   });
 }
 
+// The barrier cannot complete with that of `say_farewell`: some rank there would still be waiting
+// for its neighbour's message.
+bool Alarm::do_all_give_up() {
+  constexpr double patience = 5;  // Seconds.
+  MPI_Request request = MPI_REQUEST_NULL;
+  check(MPI_Ibarrier(comm_, &request));
+  int have_met = 0;
+  for (const double start = MPI_Wtime(); have_met == 0 && MPI_Wtime() - start < patience;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    check(MPI_Test(&request, &have_met, MPI_STATUS_IGNORE));
+  }
+  return have_met != 0;
+}
+
 void Alarm::require_neighbour_in(std::int64_t collective) {
   if (!neighbours_collectives_ || *neighbours_collectives_ >= collective) return;
-  raise(
-      Error(fmt::format("it waits for rank {}, which has exited. Under DataParallel all ranks must "
-                        "compute each loss, "
-                        "gradient and dropout; hold a dist::Alone for one rank's own work",
-                        (comm_.rank() + comm_.size() - 1) % comm_.size())));
+  raise(Error(fmt::format(
+      "it waits for rank {}, which has exited. Under DataParallel all ranks must "
+      "compute each loss, gradient and random draw; hold a dist::Alone for one rank's own work",
+      (comm_.rank() + comm_.size() - 1) % comm_.size())));
   throw_if_raised();
 }
 

@@ -23,6 +23,8 @@ class Alarm {
   /// At exit, tells the next rank how many collectives this one has joined, and waits for all ranks
   /// to do so. If any waits instead for one that has left, one of them finds out, and this throws.
   void say_farewell(std::int64_t collectives);
+  /// At an exit with another status than 0: whether all ranks come to one within a few seconds.
+  bool do_all_give_up();
   /// Raises the alarm if the rank before has left without joining the collective of this number.
   void require_neighbour_in(std::int64_t collective);
 

@@ -1,8 +1,18 @@
 #include "dist/mpi/handles.hpp"
 
 #include "core/fail.hpp"
+#include "dist/mpi/alarm.hpp"
+
+#include <pthread.h>
+
+#include <utility>
 
 namespace glia::mpi {
+namespace {
+
+bool is_forked_child = false;
+
+}  // namespace
 
 void check(int code) {
   if (code == MPI_SUCCESS) return;
@@ -12,20 +22,24 @@ void check(int code) {
   fail("MPI: {}", text.substr(0, length));
 }
 
-bool is_finalized() {
+bool has_ended() {
+  if (is_forked_child) return true;
   int finalized = 0;
   MPI_Finalized(&finalized);
   return finalized != 0;
 }
 
 Comm::Comm(MPI_Comm handle) : handle_(handle) {
+  [[maybe_unused]] static const int once =
+      pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
   check(MPI_Comm_set_errhandler(handle, MPI_ERRORS_RETURN));
 }
 
 Comm::Comm(Comm&& other) noexcept : handle_(std::exchange(other.handle_, MPI_COMM_NULL)) {}
 
 Comm::~Comm() {
-  if (handle_ != MPI_COMM_NULL && !is_finalized()) MPI_Comm_free(&handle_);
+  // A failure leaves messages behind, which a new communicator would get if it had this one's id.
+  if (handle_ != MPI_COMM_NULL && !has_ended() && !Alarm::has_any_rung()) MPI_Comm_free(&handle_);
 }
 
 Comm Comm::duplicate(MPI_Comm original) {

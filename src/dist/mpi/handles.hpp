@@ -6,7 +6,8 @@ namespace glia::mpi {
 
 /// Throws with MPI's own words unless `code` is success.
 void check(int code);
-bool is_finalized();
+/// Whether MPI is finalised, or this is the forked child of a rank, which shares its connections.
+bool has_ended();
 
 /// A communicator of Glia's own, whose errors are returned.
 class Comm {

@@ -30,15 +30,17 @@ const dist::Communicator& all_ranks() {
 }
 
 /// `MPI_Finalize` would wait for ranks that are themselves waiting for this one, and an abort
-/// meanwhile can hang Open MPI's launcher. So no rank calls it before all are sure to.
+/// meanwhile can hang Open MPI's launcher. So no rank calls it before all are sure to. An abort is
+/// the last resort, as `srun` then reports a kill in place of the status.
 void end_mpi(int status, void* /*unused*/) {
-  if (is_finalized()) return;
+  if (has_ended()) return;
   std::fflush(nullptr);
-  if (status == 0 && !Alarm::has_any_rung()) {
+  if (!Alarm::has_any_rung()) {
     try {
-      say_farewell(*all_ranks().transport());
-      MPI_Finalize();
-      return;
+      if (leave_together(*all_ranks().transport(), status)) {
+        MPI_Finalize();
+        return;
+      }
     } catch (const Error& error) {
       // It is too late for the program to catch this.
       if (all_ranks().is_root()) std::fprintf(stderr, "glia: %s\n", error.what());
@@ -72,21 +74,49 @@ void count_neighbours(MPI_Comm ranks) {
   share_processors(static_cast<int>(std::ranges::count_if(masks, overlaps)), node.size());
 }
 
+/// Under a launcher that this MPI does not understand, each process believes itself alone.
+void require_lone_launch() {
+  // Slurm's comes last, since other launchers run inside its steps.
+  for (const char* name :
+       {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    const char* count = std::getenv(name);
+    if (count == nullptr) continue;
+    if (std::strtol(count, nullptr, 10) <= 1) return;
+    fail<InputError>(
+        "the launcher started {} ranks, but MPI finds 1. Use the mpirun of the MPI that Glia was "
+        "built with, or give srun an --mpi that suits it. For separate runs, unset {}",
+        count, name);
+  }
+}
+
+bool is_intercommunicator(MPI_Comm ranks) {
+  int joins_groups = 0;
+  check(MPI_Comm_test_inter(ranks, &joins_groups));
+  return joins_groups != 0;
+}
+
 }  // namespace
 
 dist::Communicator world() {
-  if (!is_initialized()) {
-    if (!is_launched_as_rank()) return {};
-    start_mpi();
-  }
-  return all_ranks();
+  if (!is_initialized() && is_launched_as_rank()) start_mpi();
+  dist::Communicator all = is_initialized() ? all_ranks() : dist::Communicator();
+  if (all.size() == 1) require_lone_launch();
+  return all;
 }
 
 dist::Communicator communicator(MPI_Comm ranks, const Options& options) {
-  if (!is_initialized() || is_finalized()) {
-    fail("mpi::communicator: MPI is {}", is_finalized() ? "finalised" : "not initialised");
+  if (!is_initialized() || has_ended()) {
+    fail("mpi::communicator: MPI is {}",
+         has_ended() ? "finalised, or belongs to this process' parent" : "not initialised");
   }
-  if (ranks == MPI_COMM_NULL) fail("mpi::communicator: the communicator is MPI_COMM_NULL");
+  // Open MPI turns an invalid handle from Fortran into a null pointer.
+  if (ranks == MPI_COMM_NULL || ranks == MPI_Comm())
+    fail<InputError>("mpi::communicator: the communicator is MPI_COMM_NULL, or invalid");
+  if (is_intercommunicator(ranks)) {
+    fail<InputError>(
+        "mpi::communicator: this is an intercommunicator; join its groups with "
+        "MPI_Intercomm_merge");
+  }
   count_neighbours(ranks);
   return dist::Communicator(make_transport(ranks, {options.abort_on_failure}));
 }

@@ -17,7 +17,7 @@ thread_local int transfers_under_way = 0;
 /// Any call that looks for a message lets MPI move all transfers.
 void poll() {
   int has_come = 0;
-  if (!is_finalized()) MPI_Iprobe(0, 0, MPI_COMM_SELF, &has_come, MPI_STATUS_IGNORE);
+  if (!has_ended()) MPI_Iprobe(0, 0, MPI_COMM_SELF, &has_come, MPI_STATUS_IGNORE);
 }
 
 MPI_Datatype datatype_of(DType dtype) {
@@ -125,7 +125,11 @@ class Transport final : public ir::Transport {
   }
 
   void announce_failure(const std::exception& cause) noexcept override { alarm_->raise(cause); }
-  void say_farewell() { alarm_->say_farewell(collectives_); }
+  bool leave_together(int status) {
+    if (status != 0) return alarm_->do_all_give_up();
+    alarm_->say_farewell(collectives_);
+    return true;
+  }
 
   /// Whether its ranks are the alarm's, and not split off.
   bool is_original = false;
@@ -142,7 +146,7 @@ class Transport final : public ir::Transport {
   };
 
   Ticket take_slot() {
-    if (is_finalized()) fail("a communicator was used after MPI_Finalize");
+    if (has_ended()) fail("a communicator was used after MPI_Finalize, or in a forked child");
     alarm_->throw_if_raised();
     const auto ticket =
         static_cast<Ticket>(std::ranges::find(*slots_, false, &Slot::is_taken) - slots_->begin());
@@ -201,6 +205,8 @@ std::shared_ptr<ir::Transport> make_transport(MPI_Comm ranks, const TransportOpt
   return transport;
 }
 
-void say_farewell(ir::Transport& transport) { static_cast<Transport&>(transport).say_farewell(); }
+bool leave_together(ir::Transport& transport, int status) {
+  return static_cast<Transport&>(transport).leave_together(status);
+}
 
 }  // namespace glia::mpi

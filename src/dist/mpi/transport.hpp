@@ -16,7 +16,7 @@ struct TransportOptions {
 GLIA_PRIVATE_API std::shared_ptr<ir::Transport> make_transport(MPI_Comm ranks,
                                                                const TransportOptions& options);
 
-/// See `Alarm::say_farewell`. For a transport from `make_transport`.
-void say_farewell(ir::Transport& transport);
+/// Whether all ranks of a transport from `make_transport` exit as this one does with `status`.
+bool leave_together(ir::Transport& transport, int status);
 
 }  // namespace glia::mpi
