@@ -11,12 +11,6 @@ namespace {
 
 Config list_of(const Names& names) { return Config::list({names.begin(), names.end()}); }
 
-Names names_from(const Config& list) {
-  Names names;
-  for (const Config& item : list.items()) names.push_back(item.as<std::string>());
-  return names;
-}
-
 Config tensor_to_config(const Tensor& x) {
   Config config{{"dtype", std::string(to_string(x.dtype()))}, {"shape", x.shape()}};
   if (!is_floating(x.dtype())) return config.set("elements", Shape(x.to_vector<Integer>()));
@@ -57,6 +51,12 @@ Node node_from(const Config& config) {
 }
 
 }  // namespace
+
+Names names_from(const Config& list) {
+  Names names;
+  for (const Config& item : list.items()) names.push_back(item.as<std::string>());
+  return names;
+}
 
 bool ValueInfo::takes(const Shape& given) const {
   return !has_rank || std::ranges::equal(shape, given, [](Integer own, Integer other) {

@@ -53,6 +53,7 @@ struct Node {
   Names body_names = {};
 };
 
+Names names_from(const Config& list);
 Config to_config(const std::vector<ValueInfo>& infos);
 std::vector<ValueInfo> infos_from(const Config& list);
 /// A table of "inputs", "outputs" and "nodes".

@@ -7,6 +7,7 @@
 #include "onnx/file.hpp"
 #include "onnx/interpreter.hpp"
 #include "onnx/module.hpp"
+#include "onnx/origins.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -21,24 +22,38 @@ namespace {
 namespace fs = std::filesystem;
 using NameSet = std::set<std::string, std::less<>>;
 
-std::string_view note(const Notes& notes, std::string_view key) {
-  const auto found = notes.find(key);
-  return found == notes.end() ? std::string_view() : found->second;
+/// The model's folder, and then that of each link's target on the way to its file.
+std::vector<fs::path> folders_of(fs::path model) {
+  std::vector<fs::path> folders;
+  constexpr std::size_t most_links = 40;
+  for (std::error_code error; !error && folders.size() < most_links;) {
+    folders.push_back(fs::canonical(fs::absolute(model).parent_path(), error));
+    model = folders.back() / fs::read_symlink(model, error);
+  }
+  return folders;
 }
 
-/// `model` is empty for one that came from memory.
+/// A model must not read the user's other files as its weights. `model` is empty for one that came
+/// from memory.
 fs::path external_file(const fs::path& model, std::string_view location) {
   if (model.empty())
     fail("its weights are in the file '{}', so it must be loaded by its path", location);
-  std::error_code error;
-  const fs::path folder = fs::canonical(fs::absolute(model).parent_path(), error);
-  fs::path file = fs::canonical(folder / location, error);
-  if (!error && std::ranges::mismatch(folder, file).in1 != folder.end()) {
+  const std::vector<fs::path> folders = folders_of(model);
+  for (const fs::path& beside : folders) {
+    std::error_code error;
+    fs::path file = fs::canonical(beside / location, error);
+    if (!fs::is_regular_file(file, error)) continue;
+    const auto holds = [&](const fs::path& folder) {
+      return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+    };
+    for (const fs::path& folder : folders) {
+      // Hugging Face's cache links a repository's "blobs" on to those that all repositories share.
+      const fs::path shared = folder.parent_path().parent_path() / "blobs";
+      if (holds(folder) || (folder.filename() == "blobs" && holds(shared))) return file;
+    }
     fail("the weights in '{}' lie outside the model's folder; copy them into it", location);
   }
-  if (!fs::is_regular_file(file, error))
-    fail("the file '{}' with its weights is missing", location);
-  return file;
+  fail("the file '{}' with its weights is missing", location);
 }
 
 std::uint64_t byte_count(const StoredTensor& stored, std::string_view key, std::uint64_t usual) {
@@ -72,18 +87,19 @@ Tensor read_stored(const StoredTensor& stored, const fs::path& model) {
   });
 }
 
-void add_settings(const Graph& graph, NameSet& settings) {
+void add_fixed(const Graph& graph, bool only_settings, NameSet& fixed) {
   for (const Node& node : graph.nodes) {
-    for (std::size_t i = find_operator(node.op)->first_setting; i < node.inputs.size(); ++i)
-      settings.insert(node.inputs[i]);
-    for (const Graph& body : node.bodies) add_settings(body, settings);
+    const auto [first, are_settings] = find_operator(node.op)->fixed;
+    for (std::size_t i = first; i < node.inputs.size() && (are_settings || !only_settings); ++i)
+      fixed.insert(node.inputs[i]);
+    for (const Graph& body : node.bodies) add_fixed(body, only_settings, fixed);
   }
 }
 
-/// The values that are settings of operators, or that settings are worked out from without the
+/// The values that are fixed inputs of operators, or that those are worked out from without the
 /// data.
-NameSet settings_in(const Graph& graph) {
-  NameSet from_data, settings;
+NameSet fixed_in(const Graph& graph, bool only_settings) {
+  NameSet from_data, fixed;
   for (const ValueInfo& input : graph.inputs) from_data.insert(input.name);
   const auto any_in = [](const NameSet& set, const Names& names) {
     return std::ranges::any_of(
@@ -96,50 +112,40 @@ NameSet settings_in(const Graph& graph) {
     if (reads_elements(node) && any_in(from_data, node.inputs))
       from_data.insert(node.outputs.begin(), node.outputs.end());
   }
-  add_settings(graph, settings);
+  add_fixed(graph, only_settings, fixed);
   std::for_each(graph.nodes.rbegin(), graph.nodes.rend(), [&](const Node& node) {
-    if (reads_elements(node) && any_in(settings, node.outputs) &&
-        !any_in(from_data, node.outputs)) {
-      settings.insert(node.inputs.begin(), node.inputs.end());
+    if (reads_elements(node) && any_in(fixed, node.outputs) && !any_in(from_data, node.outputs)) {
+      fixed.insert(node.inputs.begin(), node.inputs.end());
     }
   });
-  return settings;
+  return fixed;
 }
 
-/// The name of the parameter that an initializer becomes. Empty if it is not trained.
-std::string parameter_name(const Initializer& initializer, const Notes& of_model) {
-  const auto& [name, values, notes] = initializer;
-  if (!is_floating(values.dtype()) || values.numel() == 0 || !min(isfinite(values)).item<bool>())
-    return {};
-  // PyTorch says what it had, and what it made of several values ahead of time.
-  const std::string_view kind = note(notes, "pkg.torch.export.graph_signature.InputSpec.kind");
-  const std::string_view signature =
-      note(of_model, "pkg.torch.export.ExportedProgram.graph_signature");
-  std::string_view sources = note(notes, "pkg.onnxscript.optimizer.folded_from");
-  if (!kind.empty()) return kind == "PARAMETER" ? name : "";
-  if (sources.empty() || signature.empty()) {
-    return values.numel() == 1 && (name.starts_with("val_") || name.starts_with("onnx::")) ? ""
-                                                                                           : name;
-  }
-  while (sources.size() > 2) {  // "['a', 'b']"
-    const std::string_view source = sources.substr(2, sources.find('\'', 2) - 2);
-    if (signature.find(fmt::format("PARAMETER target='{}'", source)) != std::string_view::npos) {
-      return name == source ? name : fmt::format("{}.folded", source);
-    }
-    sources.remove_prefix(std::min(source.size() + 4, sources.size()));
-  }
-  return {};
+/// Finite numbers, and not a mask of zeros and of numbers that stand for minus infinity.
+bool could_be_learnt(const Tensor& values) {
+  if (!is_floating(values.dtype()) || values.numel() == 0) return false;
+  const Tensor hides = values <= -1e4;
+  return min(isfinite(values)).item<bool>() && !(values.rank() > 1 && max(hides).item<bool>() &&
+                                                 min(logical_or(hides, values == 0)).item<bool>());
+}
+
+/// Such as a first state, which is then seen to be the same for all samples.
+bool is_filled(const Tensor& values) {
+  return values.rank() > 1 && values.numel() > 1 && min(values == flatten(values)[0]).item<bool>();
 }
 
 /// Sorts a file's tensors into cells, and constants that are part of the architecture.
 class Sorter {
  public:
-  explicit Sorter(const File& file) : notes_(file.notes), settings_(settings_in(file.graph)) {
+  explicit Sorter(const File& file)
+      : settings_(fixed_in(file.graph, /*only_settings=*/true)),
+        fixed_(fixed_in(file.graph, /*only_settings=*/false)) {
     for (const Initializer& each : file.initializers) taken_.insert(each.name);
     for (const ValueInfo& input : file.graph.inputs) taken_.insert(input.name);
     for (const Node& node : file.graph.nodes)
       taken_.insert(node.outputs.begin(), node.outputs.end());
-    for (const Initializer& each : file.initializers) add(each);
+    const std::vector<Origin> origins = origins_of(file);
+    for (std::size_t i = 0; i < origins.size(); ++i) add(file.initializers[i], origins[i]);
     for (const Node& node : file.graph.nodes) {
       if (node.op == "Constant" && node.value.defined() && node.outputs.size() == 1) {
         add_constant(node.outputs[0], node.value);
@@ -151,20 +157,45 @@ class Sorter {
 
   std::vector<Node> nodes;
   std::vector<ValueInfo> parameters, buffers;
+  /// The parameters that cannot be trained.
+  Config merged = Config::list();
   TensorMap state;
 
  private:
-  void add(const Initializer& initializer) {
-    const std::string name =
-        settings_.contains(initializer.name) ? "" : parameter_name(initializer, notes_);
-    if (name.empty()) return add_constant(initializer.name, initializer.values);
-    add_cell(parameters, name, initializer.name, initializer.values);
+  using Role = Origin::Role;
+
+  Role role_of(const Initializer& initializer, Role said) const {
+    const auto& [name, values, notes] = initializer;
+    if (settings_.contains(name)) return Role::unknown;
+    if (said == Role::parameter && !could_be_learnt(values)) return Role::buffer;
+    if (said != Role::unknown || !is_floating(values.dtype())) return said;
+    if (values.numel() == 1 && is_made_up(name)) return Role::unknown;
+    if (!fixed_.contains(name) && could_be_learnt(values)) return Role::parameter;
+    return values.numel() > 1 && !is_made_up(name) && !is_filled(values) ? Role::buffer : said;
   }
 
-  /// Shapes must keep their elements in a trace, and a normalisation its digits in any dtype.
-  void add_constant(const std::string& name, const Tensor& values) {
-    if (values.rank() > 1 && values.numel() > 1 && min(values == flatten(values)[0]).item<bool>()) {
-      // Such as a first state, which is then seen to be the same for all samples.
+  void add(const Initializer& initializer, const Origin& origin) {
+    const auto& [name, values, notes] = initializer;
+    const Role role = role_of(initializer, origin.role);
+    if (role == Role::parameter) {
+      add_cell(parameters, origin.name, name, values);
+      if (origin.is_merged) merged.push_back(parameters.back().name);
+    } else if (role == Role::buffer && !is_wider(values)) {
+      add_cell(buffers, name, name, values);
+    } else {
+      // PyTorch would not load a file that has a tensor for one of its constants.
+      add_constant(name, values, /*most_in_line=*/role == Role::constant ? 1 << 16 : 64);
+    }
+  }
+
+  /// A normalisation must keep its digits, whatever dtype the cells are given.
+  bool is_wider(const Tensor& values) const {
+    return values.dtype() == DType::float64 && !parameters.empty() &&
+           parameters[0].dtype != DType::float64;
+  }
+
+  void add_constant(const std::string& name, const Tensor& values, Integer most_in_line = 64) {
+    if (is_filled(values)) {
       std::string shape = name + ".shape";
       while (!taken_.insert(shape).second) shape += '_';
       nodes.push_back(
@@ -174,11 +205,9 @@ class Sorter {
                               .outputs = {name},
                               .value = flatten(values)[0]});
     }
-    constexpr Integer most_in_line = 64;
+    // Shapes must keep their elements in a trace.
     const bool is_shape = settings_.contains(name) && !is_floating(values.dtype());
-    const bool is_wider = values.dtype() == DType::float64 && !parameters.empty() &&
-                          parameters[0].dtype != DType::float64;
-    if (values.numel() > most_in_line && !is_shape && !is_wider)
+    if (values.numel() > most_in_line && !is_shape && !is_wider(values))
       return add_cell(buffers, name, name, values);
     nodes.push_back({.op = "Constant", .outputs = {name}, .value = values});
   }
@@ -194,8 +223,7 @@ class Sorter {
     state.set(name, values);
   }
 
-  const Notes& notes_;
-  NameSet settings_, taken_;
+  NameSet settings_, fixed_, taken_;
 };
 
 /// Tools that edit a graph keep its metadata as they are.
@@ -216,6 +244,7 @@ Archive archive_of(const File& file) {
   graph.set("type", "graph")
       .set("parameters", to_config(sorted.parameters))
       .set("buffers", to_config(sorted.buffers));
+  if (!sorted.merged.items().empty()) graph.set("merged", sorted.merged);
   const Config architecture{
       {"type", std::string(module_type)}, {"opset", file.opset}, {"graph", graph}};
   Archive archive = io::model_archive(with_dynamic_batch(architecture), {sorted.state});
@@ -237,7 +266,14 @@ Archive read_model(io::Source& source) {
   const fs::path path = dynamic_cast<io::InputFile*>(&source) != nullptr ? source.name() : "";
   return io::blaming(source.name(), [&] {
     const auto read = [&](const StoredTensor& stored) { return read_stored(stored, path); };
-    return archive_of(file_codec().decode(source.read_rest(), read));
+    File file = [&] {
+      const std::string bytes = source.read_rest();
+      File decoded = file_codec().decode(bytes, read);
+      check_checksum(decoded, bytes);
+      return decoded;
+    }();
+    separate_equal_weights(file);
+    return archive_of(file);
   });
 }
 

@@ -26,17 +26,6 @@ void find_gaps(const Graph& graph, std::set<std::string>& gaps) {
   }
 }
 
-using LastUses = std::unordered_map<std::string_view, const Node*>;
-
-/// A body's uses count as those of the node that holds it.
-void note_uses(const Node& node, const Node* user, LastUses& uses) {
-  for (const std::string& name : node.inputs) uses[name] = user;
-  for (const Graph& body : node.bodies) {
-    for (const Node& inner : body.nodes) note_uses(inner, user, uses);
-    for (const ValueInfo& output : body.outputs) uses[output.name] = user;
-  }
-}
-
 /// Constants and sizes are made on the CPU, and follow the data.
 void gather_on_one_device(Values& values) {
   Device device;
@@ -54,6 +43,7 @@ void run_node(const Node& node, Scope& scope) {
   for (const std::string& name : node.inputs)
     call.inputs.push_back(name.empty() ? Value() : scope[name]);
   gather_on_one_device(call.inputs);
+  if (scope.observer) scope.observer(call);
   const Operator& op = *find_operator(node.op);
   const Values results = op.run_one != nullptr ? Values{op.run_one(call)} : op.run_many(call);
   for (std::size_t i = 0; i < node.outputs.size(); ++i) {
@@ -100,13 +90,29 @@ void require_support(const Graph& graph, Integer opset) {
   }
 }
 
+std::vector<std::string_view> names_read_by(const Graph& graph) {
+  std::vector<std::string_view> names;
+  for (const Node& node : graph.nodes) {
+    names.insert(names.end(), node.inputs.begin(), node.inputs.end());
+    for (const Graph& body : node.bodies)
+      std::ranges::copy(names_read_by(body), std::back_inserter(names));
+  }
+  for (const ValueInfo& output : graph.outputs) names.push_back(output.name);
+  return names;
+}
+
 Values run(const Graph& graph, const Values& inputs, Scope scope) {
   if (inputs.size() != graph.inputs.size()) {
     fail("a graph of {} inputs is given {}", graph.inputs.size(), inputs.size());
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) scope.values[graph.inputs[i].name] = inputs[i];
-  LastUses last_uses;
-  for (const Node& node : graph.nodes) note_uses(node, &node, last_uses);
+  std::unordered_map<std::string_view, const Node*> last_uses;
+  for (const Node& node : graph.nodes) {
+    for (const std::string& name : node.inputs) last_uses[name] = &node;
+    for (const Graph& body : node.bodies) {
+      for (const std::string_view name : names_read_by(body)) last_uses[name] = &node;
+    }
+  }
   for (const ValueInfo& output : graph.outputs) last_uses[output.name] = nullptr;
   for (const Node& node : graph.nodes) {
     try {
@@ -124,10 +130,15 @@ Values run(const Graph& graph, const Values& inputs, Scope scope) {
   return outputs;
 }
 
+const Value* Scope::find(std::string_view name) const {
+  if (const auto found = values.find(name); found != values.end()) return &found->second;
+  return outer == nullptr ? nullptr : outer->find(name);
+}
+
 const Value& Scope::operator[](const std::string& name) const {
-  if (const auto found = values.find(name); found != values.end()) return found->second;
-  if (outer == nullptr) fail<InputError>("no earlier node gives '{}'", name);
-  return (*outer)[name];
+  const Value* value = find(name);
+  if (value == nullptr) fail<InputError>("no earlier node gives '{}'", name);
+  return *value;
 }
 
 const Tensor& Call::operator[](std::size_t input) const {
@@ -178,10 +189,10 @@ Shape Call::each(const char* key, std::size_t count, Integer least) const {
 
 Integer Call::axis(Integer usual) const { return checked_axis(integer("axis", usual), (*this)[0]); }
 
-Values Call::run_body(const char* name, const Values& arguments) const {
+const Graph& Call::body(const char* name) const {
   const std::size_t place = std::ranges::find(node.body_names, name) - node.body_names.begin();
   if (place == node.bodies.size()) fail("it has no '{}'", name);
-  return run(node.bodies[place], arguments, {scope.opset, scope.native, scope.working, &scope});
+  return node.bodies[place];
 }
 
 Integer checked_axis(Integer axis, const Tensor& x) {

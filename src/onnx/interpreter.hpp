@@ -6,6 +6,7 @@
 
 #include <glia/ops.hpp>
 
+#include <functional>
 #include <optional>
 #include <unordered_map>
 
@@ -26,19 +27,31 @@ struct Value {
 };
 using Values = std::vector<Value>;
 
+struct Call;
+
 /// The values that a graph sees.
 struct Scope {
+  /// Sees each call before it is made, in bodies too.
+  using Observer = std::function<void(const Call&)>;
+
   Integer opset;
   /// The graph's main floating-point dtype, and the one that takes its place in this run.
   DType native, working;
+  Observer observer = {};
   const Scope* outer = nullptr;
   std::unordered_map<std::string_view, Value> values = {};
 
+  Scope inner() const { return {opset, native, working, observer, this}; }
+  /// Null if there is none.
+  const Value* find(std::string_view name) const;
   const Value& operator[](const std::string& name) const;
   DType in_use(DType dtype) const { return dtype == native ? working : dtype; }
 };
 
 Values run(const Graph& graph, const Values& inputs, Scope scope);
+
+/// All names that the graph and its bodies read.
+std::vector<std::string_view> names_read_by(const Graph& graph);
 
 /// Throws an `InputError` that lists all operators and attributes that Glia lacks.
 void require_support(const Graph& graph, Integer opset);
@@ -82,26 +95,36 @@ struct Call {
   /// The attribute "axis", counted from the front of the first input.
   Integer axis(Integer usual) const;
   DType dtype(Integer code) const { return scope.in_use(element_type(code).dtype); }
-  Values run_body(const char* name, const Values& arguments) const;
+  const Graph& body(const char* name) const;
 };
 
-struct Operator {
-  static constexpr std::size_t no_settings = SIZE_MAX;
+/// An operator's inputs from the `first` on. They are weights only if the file says so.
+struct FixedInputs {
+  FixedInputs(std::size_t from = SIZE_MAX, bool settings = true)
+      : first(from), are_settings(settings) {}
 
+  std::size_t first;
+  /// Whether they are shapes or options, which even a trace must know. No cell can hold those.
+  bool are_settings;
+};
+
+/// For bounds, exponents, scales and statistics.
+inline FixedInputs constants_from(std::size_t first) { return {first, false}; }
+
+struct Operator {
   Operator(std::string_view op, std::string_view keys, Tensor (*one)(const Call&),
-           std::size_t settings = no_settings)
-      : name(op), attributes(keys), run_one(one), first_setting(settings) {}
+           FixedInputs inputs = {})
+      : name(op), attributes(keys), run_one(one), fixed(inputs) {}
   Operator(std::string_view op, std::string_view keys, Values (*many)(const Call&),
-           std::size_t settings = no_settings)
-      : name(op), attributes(keys), run_many(many), first_setting(settings) {}
+           FixedInputs inputs = {})
+      : name(op), attributes(keys), run_many(many), fixed(inputs) {}
 
   std::string_view name;
   /// All that it understands, with spaces between them.
   std::string_view attributes;
   Tensor (*run_one)(const Call&) = nullptr;
   Values (*run_many)(const Call&) = nullptr;
-  /// The inputs from this one on are shapes, bounds or statistics, and never weights.
-  std::size_t first_setting;
+  FixedInputs fixed;
 };
 using Operators = std::vector<Operator>;
 
@@ -128,6 +151,8 @@ Integer checked_axis(Integer axis, const Tensor& x);
 Scalar lowest_of(DType dtype);
 /// 0, 1, ... along one axis of `x`, to broadcast over it.
 Tensor positions_along(const Tensor& x, Integer axis);
+/// `log_softmax`, with all the digits of a result near 0, as ONNX asks.
+Tensor log_probabilities_of(const Tensor& logits, Integer axis);
 Tensor product_along(const Tensor& x, Integer axis);
 Tensor integer_vector(const Shape& values);
 /// The operator "Conv" with the attributes of this call.

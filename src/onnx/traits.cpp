@@ -1,8 +1,10 @@
 #include "onnx/traits.hpp"
 
+#include "compile/literal_trace.hpp"
 #include "signature/fields.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace glia::onnx {
 namespace {
@@ -45,8 +47,9 @@ std::vector<Field> declared_fields(const std::vector<ValueInfo>& infos,
 }
 
 /// Exporters often give an output's axes names of their own, or no shape at all.
-void clarify_outputs(Signature& declared, const Graph& graph,
-                     const ir::LiteralTrace::Function& function) {
+void clarify_outputs(Signature& declared, const Program& program) {
+  const Graph& graph = program.graph;
+  const auto function = [&](const Tensors& x) { return program.run_blank(x); };
   const bool are_inputs_fixed = std::ranges::all_of(declared.inputs, glia::is_fixed, &Field::shape);
   const auto is_clear = [&](const Field& output) {
     return std::ranges::count(declared.inputs, output.rows, &Field::rows) > 0 &&
@@ -74,14 +77,36 @@ void clarify_outputs(Signature& declared, const Graph& graph,
   }
 }
 
+/// The rows of the smallest embedding that an input looks up, or else its own count. "Gather" would
+/// read an id of -1 as the last row, where the model that was exported refuses it.
+Integer index_count_of(const Field& input, const Program& program) {
+  static const std::set<std::string_view> keeping_values{
+      "Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"};
+  const std::span parameters = std::span(program.cells).first(program.parameter_count);
+  std::set<std::string_view> ids{input.name};
+  Integer count = input.index_count;
+  for (const Node& node : program.graph.nodes) {
+    if (node.inputs.empty() || node.outputs.empty() || input.kind != Kind::index) continue;
+    if (keeping_values.contains(node.op) && ids.contains(node.inputs[0]))
+      ids.insert(node.outputs[0]);
+    if (node.op != "Gather" || !ids.contains(node.inputs.back())) continue;
+    const auto table = std::ranges::find(parameters, node.inputs[0], &ValueInfo::name);
+    if (table != parameters.end() && !table->shape.empty() && node.attributes.get("axis", 0) == 0)
+      count = count == 0 ? table->shape[0] : std::min(count, table->shape[0]);
+  }
+  return count;
+}
+
 }  // namespace
 
-nn::Traits traits_of(const Graph& graph, const ir::LiteralTrace::Function& function) {
+nn::Traits traits_of(const Program& program) {
+  const Graph& graph = program.graph;
   const auto leader = std::ranges::find_if_not(graph.inputs, &std::string::empty, rows_of);
   const std::string samples = leader == graph.inputs.end() ? "" : rows_of(*leader);
-  nn::Traits traits{.declared = {declared_fields(graph.inputs, samples),
+  nn::Traits traits{.batch_size = program.batch,
+                    .declared = {declared_fields(graph.inputs, samples),
                                  declared_fields(graph.outputs, samples)}};
-  clarify_outputs(traits.declared, graph, function);
+  clarify_outputs(traits.declared, program);
   const bool convolves = std::ranges::any_of(
       graph.nodes, [](const Node& node) { return node.op.starts_with("Conv"); });
   for (const Field& field : traits.declared.inputs) {
@@ -92,7 +117,7 @@ nn::Traits traits_of(const Graph& graph, const ir::LiteralTrace::Function& funct
                                                   (is_index && field.dtype != DType::uint8),
                              .rank = has_rank ? std::ssize(field.shape) + 1 : 0,
                              .takes_indices = is_index,
-                             .index_count = field.index_count});
+                             .index_count = index_count_of(field, program)});
   }
   return traits;
 }

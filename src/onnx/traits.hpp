@@ -2,12 +2,11 @@
 
 #include <glia/nn/module.hpp>
 
-#include "compile/literal_trace.hpp"
-#include "onnx/graph.hpp"
+#include "onnx/program.hpp"
 
 namespace glia::onnx {
 
-/// What a graph says of its inputs and outputs. Where it is vague, `function` runs it in a trace.
-nn::Traits traits_of(const Graph& graph, const ir::LiteralTrace::Function& function);
+/// What a graph says of its inputs and outputs. Where it is vague, it is run in a trace.
+nn::Traits traits_of(const Program& program);
 
 }  // namespace glia::onnx

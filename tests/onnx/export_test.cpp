@@ -126,6 +126,53 @@ TEST_F(OnnxExport, Float64StaysFloat64) {
       {"batch", "", "points"}, {{2, 2, 9}, {3, 2, 4}});
 }
 
+TEST_F(OnnxExport, Float64FunctionsKeepTheirDigitsAndTheirRange) {
+  const Tensor sizes = tensor({0.0, 1e-200, 1e-9, 0.1, 0.49, 0.5, 0.9, 1.0, 1.0 + 1e-9, 2.5, 5.9,
+                               7.0, 100.0, 710.0, 1e10, 1e200, HUGE_VAL, std::nan("")});
+  const TensorMap inputs{{"x", concat({sizes, -sizes})}};
+  const Function function = [](const TensorMap& in) -> TensorMap {
+    const Tensor& x = in["x"];
+    return {{"cos", cos(x)},     {"tan", tan(x)},     {"asin", asin(x)}, {"acos", acos(x)},
+            {"atan", atan(x)},   {"sinh", sinh(x)},   {"cosh", cosh(x)}, {"asinh", asinh(x)},
+            {"acosh", acosh(x)}, {"atanh", atanh(x)}, {"erf", erf(x)},   {"erfinv", erfinv(x)}};
+  };
+  export_onnx(function, inputs, path);
+  const TensorMap expected = function(inputs);
+  EXPECT_TRUE(reproduces(path, inputs, expected));
+  const std::vector<Tensor> results = load_model(path).call({inputs["x"]});
+  auto result = results.begin();
+  for (const auto& [name, y] : expected) {
+    const Tensor scale = where(logical_and(isfinite(y), y != 0), abs(y), 1);
+    EXPECT_TRUE(near(*result++ / scale, y / scale, 1e-14)) << name;
+  }
+}
+
+TEST_F(OnnxExport, AGraphBlockTakesAnyNodesAndEdges) {
+  const nn::GraphBlock block(nn::Linear(10, 2), nn::Linear(6, 4));
+  const auto graph = [](std::int64_t nodes, std::int64_t edges) {
+    return TensorMap{{"nodes", randn({nodes, 4})},
+                     {"senders", randint(0, nodes, {edges})},
+                     {"receivers", randint(0, nodes, {edges})},
+                     {"edges", randn({edges, 2})}};
+  };
+  const Function function = [&](const TensorMap& in) {
+    return TensorMap{{"y", block.update(nn::Graph::from_batch(in)).nodes}};
+  };
+  export_onnx(function, graph(100, 1000), path,
+              {{{"nodes", {"n"}}, {"senders", {"e"}}, {"receivers", {"e"}}, {"edges", {"e"}}}});
+  for (const TensorMap& inputs : {graph(7, 20), graph(30, 4)})
+    EXPECT_TRUE(reproduces(path, inputs, function(inputs)));
+  for (const std::int64_t stray : {-1, 7}) {
+    const TensorMap inputs = graph(7, 1);
+    EXPECT_TRUE(fails(
+        [&] {
+          load_model(path).call({inputs["nodes"], full({1}, stray, DType::int64),
+                                 inputs["receivers"], inputs["edges"]});
+        },
+        {"Gather"}));
+  }
+}
+
 TEST_F(OnnxExport, AttentionTakesOtherLengthsUpToItsLimit) {
   const Tensor positions = randn({12, 8});
   const nn::TransformerEncoderLayer layer(8, 2, {.dim_feedforward = 16});
@@ -166,6 +213,61 @@ TEST_F(OnnxExport, SlicesAreCutShortFarFromTheExample) {
   }
   EXPECT_TRUE(refuses([](const Tensor& x) { return pad(x, 1, 0, (256 - x.size(1) % 256) % 256); },
                       "no simple formula"));
+}
+
+TEST_F(OnnxExport, LimitsCountAtAnyDistance) {
+  const std::vector<std::function<Tensor(const Tensor&)>> functions{
+      [](const Tensor& x) { return sum(slice(abs(x), 0, 0, 5000)); },
+      [](const Tensor& x) { return mean(slice(abs(x), 0, -7000, -2, 5)); },
+      [](const Tensor& x) { return x / std::min<std::int64_t>(x.size(0), 6000); },
+      [](const Tensor& x) {
+        return mean(slice(arange(x.size(0), DType::float32), 0, 0, 5000)) + x;
+      },
+      [](const Tensor& given) {
+        const Tensor x = watch(given);
+        return grad(sum(square(slice(x, 0, -5000, INT64_MAX))), x);
+      }};
+  for (const auto& function : functions) check(function, {"n"}, {{20}, {3}, {8000}});
+  EXPECT_TRUE(refuses([](const Tensor& x) { return x.size(0) > 1'000'000 ? sin(x) : cos(x); },
+                      "'batch' cannot be dynamic"));
+  EXPECT_TRUE(
+      refuses([](const Tensor& x) { return slice(matmul(eye(x.size(1)), x), 1, 0, 999'999); },
+              "INT64_MAX"));
+}
+
+TEST_F(OnnxExport, LargeCountsAreFittedDespiteTheirRounding) {
+  check([](const Tensor& x) { return variance(x) + x; }, {"a", "b", "c"},
+        {{31, 33, 35}, {2, 3, 4}});
+}
+
+TEST_F(OnnxExport, AFileRefusesShortAxesThatItWouldGetWrong) {
+  check([](const Tensor& x) { return x + linspace(1, 2, x.size(0)); }, {"n"}, {{8}, {1}});
+  for (const std::int64_t least : {2, 10}) {
+    const Function function = [&](const TensorMap& in) {
+      return TensorMap{{"y", in["x"].size(0) < least ? sin(in["x"]) : cos(in["x"])}};
+    };
+    const std::string file = scratch.path(std::to_string(least) + "_or_more.onnx");
+    export_onnx(function, {{"x", zeros({20})}}, file, {{{"x", {"n"}}}});
+    const TensorMap inputs{{"x", randn({least})}};
+    EXPECT_TRUE(reproduces(file, inputs, function(inputs)));
+    EXPECT_TRUE(fails([&] { load_model(file)(zeros({least - 1})); },
+                      {"the axis n needs at least " + std::to_string(least)}));
+    if (least > 2) continue;
+    EXPECT_TRUE(fails(
+        [&] {
+          export_onnx(function, {{"x", zeros({1})}}, path, {{{"x", {"n"}}}});
+        },
+        {"something else for the size 1"}));
+  }
+}
+
+TEST_F(OnnxExport, AFlippedBitIsNoticed) {
+  const nn::Linear model(20, 20);
+  export_onnx(model, path);
+  std::string bytes = contents(path);
+  bytes[bytes.size() * 2 / 3] ^= 1;
+  EXPECT_TRUE(fails([&] { load_model(scratch.write("flipped.onnx", bytes)); },
+                    {"flipped.onnx", "damaged"}));
 }
 
 TEST_F(OnnxExport, SaysWhatCannotBeExportedAndWritesNothing) {

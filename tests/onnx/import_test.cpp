@@ -108,6 +108,61 @@ TEST_F(OnnxImport, TrainsWhatPyTorchTrainedUnderItsNames) {
   }
 }
 
+TEST_F(OnnxImport, EqualWeightsTrainApartOrNotAtAll) {
+  const TensorMap pytorch = read_arrays("fixtures/fresh.safetensors");
+  const auto gradient = [&](const nn::Module& model, const std::string& name) {
+    return grad(sum(sin(model(pytorch["x"]))), model.parameter(name));
+  };
+  const auto expect_trained = [&](const nn::Module& model, const std::vector<std::string>& names) {
+    for (const std::string& name : names)
+      EXPECT_TRUE(near(gradient(model, name), pytorch["gradient/" + name], 1e-4)) << name;
+  };
+  const nn::Module plain = load_model("fixtures/fresh_plain.onnx");
+  EXPECT_EQ(plain.parameters().size(), 10);
+  expect_trained(plain, parameter_names(plain));
+  expect_trained(load_model("fixtures/fresh_old.onnx"),
+                 {"first.weight", "second.weight", "second.bias", "batch.weight", "power"});
+
+  save(load_model("fixtures/fresh_default.onnx"), scratch.path("saved.safetensors"));
+  const nn::Module merged = load_model(scratch.path("saved.safetensors"));
+  EXPECT_TRUE(near(merged(pytorch["x"]), plain(pytorch["x"]), 1e-5));
+  expect_trained(merged, {"head.bias", "head.weight", "power"});
+  for (const std::string name : {"first.weight", "first.bias", "masked.folded"}) {
+    EXPECT_TRUE(
+        fails([&] { gradient(merged, name); }, {name + "' cannot be trained", "optimize=False"}));
+  }
+  const Batch batch{{"inputs", pytorch["x"]}, {"targets", zeros({4, 2})}};
+  EXPECT_TRUE(fails([&] { Trainer("fixtures/fresh_default.onnx").step(batch); }, {"freeze"}));
+  const Tensor x = watch(pytorch["x"]);
+  EXPECT_TRUE(near(grad(sum(merged(x)), x), grad(sum(plain(x)), x), 1e-4));
+}
+
+TEST_F(OnnxImport, ASavedFileHasJustWhatPyTorchsStateHas) {
+  save(load_model("fixtures/fresh_plain.onnx"), scratch.path("saved.safetensors"));
+  TensorMap saved;
+  for (const auto& [name, values] : load_archive(scratch.path("saved.safetensors")).tensors)
+    saved.set("state/" + name, values);
+  std::size_t count = 0;
+  for (const auto& [name, values] : read_arrays("fixtures/fresh.safetensors")) {
+    // PyTorch does not miss that counter.
+    if (!name.starts_with("state/") || name.ends_with("num_batches_tracked")) continue;
+    EXPECT_TRUE(near(saved[name], values)) << name;
+    ++count;
+  }
+  EXPECT_EQ(saved.size(), count);
+  EXPECT_TRUE(holds(load_model("fixtures/fresh_old.onnx").buffer("batch.running_var"), {1, 1, 1}));
+}
+
+TEST_F(OnnxImport, AnEmbeddingRefusesIdsThatItLacks) {
+  for (const std::int64_t id : {-1, 20}) {
+    EXPECT_TRUE(fails(
+        [&] {
+          Predictor("fixtures/transformer.onnx")(full({1, 2}, id, DType::int64));
+        },
+        {"indices from 0 to 19"}));
+  }
+}
+
 TEST_F(OnnxImport, SoftmaxBeforeOpset13TakesAllLaterAxes) {
   const Tensor x = randn({2, 3, 4});
   const onnx::Node node{"Softmax", {"x"}, {"y"}, {{"axis", 1}}};
@@ -194,6 +249,19 @@ TEST_F(OnnxImport, AFixedBatchInAReshapeOrAFirstStateIsLifted) {
   EXPECT_TRUE(near(starting(x), x + sum(weight, 0), 1e-6));
 }
 
+TEST_F(OnnxImport, ABatchOfOneThatIsSqueezedAwayComesBack) {
+  for (const Shape& sample : {Shape{}, Shape{3}}) {
+    const onnx::ValueInfo in{"x", DType::float32, {1, sample.numel()}, onnx::Names(2)};
+    const onnx::ValueInfo out{"y", DType::float32, sample, onnx::Names(sample.size())};
+    const onnx::Graph graph{{in}, {out}, {{"Squeeze", {"x"}, {"s"}}, {"Neg", {"s"}, {"y"}}}};
+    const nn::Module model =
+        load_model(scratch.write("made.onnx", onnx::file_codec().encode({18, graph, {}, {}})));
+    const Tensor x = randn({5, sample.numel()}), y = sample.empty() ? -flatten(x) : -x;
+    EXPECT_TRUE(near(model(x), y));
+    EXPECT_TRUE(near(Predictor(model)(x), y));
+  }
+}
+
 TEST_F(OnnxImport, TheLastOfSeveralWritesToOnePlaceStays) {
   const nn::Module model = model_of(
       {5}, {{.op = "Constant", .outputs = {"i"}, .value = tensor<std::int64_t>({1, 3, 1, 1, 3})},
@@ -223,6 +291,32 @@ TEST_F(OnnxImport, ReadsWeightsOnlyInsideTheModelsFolder) {
                      recorded("lstm/output")[0], 1e-5));
 }
 
+TEST_F(OnnxImport, FollowsTheLinksOfHuggingFacesCache) {
+  namespace fs = std::filesystem;
+  for (const char* folder : {"hub/blobs/ab", "hub/repo/blobs", "hub/repo/snapshots/1"})
+    fs::create_directories(scratch.path(folder));
+  const std::string model = scratch.path("hub/repo/snapshots/1/lstm.onnx");
+  scratch.write("hub/repo/blobs/graph", contents("fixtures/lstm.onnx"));
+  const std::string weights =
+      scratch.write("hub/repo/blobs/weights", contents("fixtures/lstm.onnx.data"));
+  fs::create_symlink("../../blobs/graph", model);
+  fs::create_symlink("../../blobs/weights", model + ".data");
+  fs::create_symlink(model, scratch.path("mine.onnx"));
+  const auto expect_to_run = [&](const std::string& path) {
+    EXPECT_TRUE(
+        agrees(load_model(path).call(recorded("lstm/input"))[0], recorded("lstm/output")[0], 1e-5));
+  };
+  expect_to_run(model);
+  expect_to_run(scratch.path("mine.onnx"));
+
+  fs::rename(weights, scratch.path("hub/blobs/ab/shared"));
+  fs::create_symlink("../../blobs/ab/shared", weights);
+  expect_to_run(model);
+  fs::rename(scratch.path("hub/blobs/ab/shared"), scratch.path("hub/private"));
+  fs::create_symlink("../../private", scratch.path("hub/blobs/ab/shared"));
+  EXPECT_TRUE(fails([&] { load_model(model); }, {"outside the model's folder"}));
+}
+
 TEST_F(OnnxImport, NamesAllThatItLacks) {
   EXPECT_TRUE(fails(
       [&] {
@@ -239,8 +333,7 @@ TEST_F(OnnxImport, NamesAllThatItLacks) {
       },
       {"Relu for 'y': no earlier node gives 'z'"}));
   const std::string whole = contents("fixtures/closure.onnx");
-  for (const std::string& bytes : {whole.substr(0, whole.size() / 2),
-                                   std::string("version https://git-lfs.github.com/spec/v1\n")}) {
+  for (const std::string& bytes : {whole.substr(0, whole.size() / 2), std::string("no model\n")}) {
     EXPECT_TRUE(
         fails([&] { load_model(scratch.write("bad.onnx", bytes)); }, {"bad.onnx", "damaged"}));
   }

@@ -239,6 +239,7 @@ TEST_F(OnnxSignature, AGraphThatWasEditedSinceIsRefused) {
   ::onnx::ModelProto edited;
   ASSERT_TRUE(edited.ParseFromString(contents(path)));
   edited.mutable_graph()->mutable_output()->SwapElements(0, 1);
+  edited.set_doc_string("edited");
   EXPECT_TRUE(fails([&] { load_model(scratch.write("edited.onnx", edited.SerializeAsString())); },
                     {"edited.onnx", "'heat', 'stress'", "'stress', 'heat'"}));
 }

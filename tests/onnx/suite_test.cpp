@@ -1,8 +1,9 @@
-// ONNX's own cases, from the folder that ONNX_TEST_DATA names.
+// ONNX's own cases. Each is right or refused, and as many pass as the docs say.
 #include <glia/glia.hpp>
 
 #include "io/elements.hpp"
 #include "onnx/element_types.hpp"
+#include "support/scratch.hpp"
 
 #include <gtest/gtest.h>
 #include <onnx/onnx_pb.h>
@@ -15,8 +16,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<Tensor> stored_tensors(const fs::path& folder, const std::string& role) {
+struct Stored {
   std::vector<Tensor> tensors;
+  /// That of ONNX's own runner. Results in 16 bits were rounded at each step, and get two units.
+  double tolerance = 1e-3;
+};
+
+Stored stored_tensors(const fs::path& folder, const std::string& role) {
+  Stored all;
+  auto& [tensors, tolerance] = all;
   while (std::ifstream file{folder / (role + std::to_string(tensors.size()) + ".pb"),
                             std::ios::binary}) {
     ::onnx::TensorProto stored;
@@ -26,6 +34,7 @@ std::vector<Tensor> stored_tensors(const fs::path& folder, const std::string& ro
     const std::int64_t code =
         stored.data_type() == stored.UINT16 ? stored.BFLOAT16 : stored.data_type();
     const onnx::ElementType& type = onnx::element_type(code);
+    if (type.size == 2) tolerance = code == stored.BFLOAT16 ? 0x1p-6 : 0x1p-9;
     std::string bytes = stored.raw_data();
     const auto append = [&](const auto& numbers) {
       for (const auto& number : numbers)
@@ -38,14 +47,13 @@ std::vector<Tensor> stored_tensors(const fs::path& folder, const std::string& ro
     io::MemorySource source(folder, bytes);
     tensors.push_back(io::read_elements(source, {shape, io::safetensors_encoding(type.encoding)}));
   }
-  return tensors;
+  return all;
 }
 
-/// Within the tolerance of ONNX's own runner.
-void expect_close(const Tensor& actual, const Tensor& expected, bool has_bfloat16) {
+void expect_close(const Tensor& actual, const Tensor& expected, double tolerance, double floor) {
   ASSERT_EQ(actual.type(), expected.type());
   const Tensor a = actual.to(DType::float64), e = expected.to(DType::float64);
-  const Tensor is_close = abs(a - e) <= 1e-7 + (has_bfloat16 ? 0x1p-6 : 1e-3) * abs(e);
+  const Tensor is_close = abs(a - e) <= floor + tolerance * abs(e);
   const Tensor is_same = logical_or(a == e, logical_and(isnan(a), isnan(e)));
   EXPECT_EQ(sum(logical_or(is_close, is_same)).item<std::int64_t>(), e.numel()) << actual << '\n'
                                                                                 << expected;
@@ -54,15 +62,17 @@ void expect_close(const Tensor& actual, const Tensor& expected, bool has_bfloat1
 /// False if the model is refused.
 bool run_case(const fs::path& folder) {
   SCOPED_TRACE(folder.filename());
+  // The newest of these expect NumPy's rounding error of 1.9e-7, where the result is 0.
+  const double floor = folder.filename().string().starts_with("test_dft_inverse") ? 2e-7 : 1e-7;
   try {
     const nn::Module model = load_model(folder / "model.onnx");
     for (const fs::path& data : fs::directory_iterator(folder)) {
       if (!fs::is_directory(data)) continue;
-      const std::vector<Tensor> outputs = model.call(stored_tensors(data, "input_"));
-      const std::vector<Tensor> expected = stored_tensors(data, "output_");
+      const std::vector<Tensor> outputs = model.call(stored_tensors(data, "input_").tensors);
+      const auto [expected, tolerance] = stored_tensors(data, "output_");
       EXPECT_EQ(outputs.size(), expected.size());
       for (std::size_t i = 0; i < std::min(outputs.size(), expected.size()); ++i) {
-        expect_close(outputs[i], expected[i], expected[i].dtype() == DType::bfloat16);
+        expect_close(outputs[i], expected[i], tolerance, floor);
       }
     }
     return true;
@@ -77,19 +87,36 @@ bool run_case(const fs::path& folder) {
   }
 }
 
-TEST(OnnxSuite, EachCaseIsRightOrRefusedByName) {
-  const char* const given = std::getenv("ONNX_TEST_DATA");
-  const fs::path root = given != nullptr ? given : "/usr/share/libonnx-testdata/data";
-  if (!fs::exists(root)) GTEST_SKIP() << "there are no cases in " << root;
+std::string with_comma(int count) {
+  std::string digits = std::to_string(count);
+  return count < 1000 ? digits : digits.insert(digits.size() - 3, ",");
+}
+
+void expect_documented_count(const char* variable, const char* usual,
+                             const std::vector<std::string>& groups) {
+  const char* const given = std::getenv(variable);
+  const fs::path root = given != nullptr ? given : usual;
+  ASSERT_TRUE(fs::exists(root)) << "there are no cases in " << root << "; see docs/onnx.md";
   int cases = 0, passed = 0;
-  for (const char* group : {"node", "pytorch-converted", "pytorch-operator"}) {
+  for (const std::string& group : groups) {
     for (const fs::path& folder : fs::directory_iterator(root / group)) {
       ++cases;
       passed += static_cast<int>(run_case(folder));
     }
   }
-  std::printf("%d of %d cases pass\n", passed, cases);
-  EXPECT_GE(passed, 900);
+  const std::string claim = "| " + with_comma(passed) + " of " + with_comma(cases) + " pass";
+  EXPECT_TRUE(test::contents("../../docs/onnx.md").find(claim) != std::string::npos)
+      << "docs/onnx.md does not say: " << claim;
+}
+
+TEST(OnnxSuite, DebiansCasesAreRightOrRefusedByName) {
+  expect_documented_count("ONNX_TEST_DATA", "/usr/share/libonnx-testdata/data",
+                          {"node", "pytorch-converted", "pytorch-operator"});
+}
+
+// It has a command of its own, since tools/onnx/node_cases.py has to write its data first.
+TEST(OnnxSuite, DISABLED_TheNewestCasesAreRightOrRefusedByName) {
+  expect_documented_count("ONNX_NEWEST_DATA", "../../build/onnx-cases", {"node"});
 }
 
 }  // namespace

@@ -82,6 +82,46 @@ class Closure(nn.Module):
         return mixed[:, :2], mixed[:, 2]
 
 
+class Fresh(nn.Module):
+    """Untrained, so that its norms' weights are equal. It has each kind of tensor."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = nn.LayerNorm(3), nn.LayerNorm(3)
+        self.batch = nn.BatchNorm1d(3)
+        self.masked = nn.Parameter(torch.randn(3, 3))
+        self.power = nn.Parameter(torch.tensor(1.5))
+        self.head = nn.Linear(3, 2)
+        self.register_buffer("mask", torch.ones(3, 3).tril())
+        self.register_buffer("table", torch.randn(30, 3), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.batch(self.second(self.first(x) @ (self.masked * self.mask)))
+        return self.head((x[:, None] + self.table).abs().mean(1) ** self.power)
+
+
+def export_fresh() -> None:
+    torch.manual_seed(0)
+    model, x = Fresh().eval(), torch.randn(4, 3)
+    for name, options in [
+        ("default", {}),
+        ("plain", {"optimize": False}),
+        ("old", {"dynamo": False}),
+    ]:
+        path = FIXTURES / f"fresh_{name}.onnx"
+        torch.onnx.export(model, (x,), path, external_data=False, **options)
+        stored = onnx.load(path)
+        for node in stored.graph.node:
+            calls = [entry for entry in node.metadata_props if entry.key.endswith("fx_node")]
+            del node.metadata_props[:]
+            node.metadata_props.extend(calls)
+        onnx.save(stored, path)
+    model(x).sin().sum().backward()
+    results = {f"gradient/{key}": weight.grad for key, weight in model.named_parameters()}
+    results |= {f"state/{key}": values for key, values in model.state_dict().items()}
+    save_file(results | {"x": x}, FIXTURES / "fresh.safetensors")
+
+
 def export(name: str, model: nn.Module, example: tuple[Tensor, ...], axes: list[int]) -> None:
     with torch.no_grad():  # The exporter merges weights that are equal, as new ones often are.
         for parameter in model.parameters():
@@ -127,6 +167,7 @@ def main() -> None:
         key, weight = next((k, p) for k, p in model.named_parameters() if k in WATCHED)
         results[f"{name}/gradient/{key}"] = torch.autograd.grad(outputs[0].sin().sum(), weight)[0]
     save_file(results, FIXTURES / "pytorch.safetensors")
+    export_fresh()
 
 
 if __name__ == "__main__":

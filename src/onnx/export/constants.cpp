@@ -50,8 +50,11 @@ std::string write_progression(Wiring& wiring, const Tensors& twins, const Series
       steps == std::vector<double>(twins.size(), 1)) {
     return writer.cast(range, DType::int64, twins[0].dtype());
   }
-  const std::string rise = writer.emit("Mul", {writer.cast(range, DType::int64, DType::float64),
-                                               wiring.sizes.real(steps, DType::float64)});
+  // A single entry has no finite step.
+  const std::string places = writer.cast(range, DType::int64, DType::float64);
+  const std::string rise = writer.emit(
+      "Where", {writer.emit("Equal", {range, writer.number(0, DType::int64)}), places,
+                writer.emit("Mul", {places, wiring.sizes.real(steps, DType::float64)})});
   return writer.cast(writer.emit("Add", {rise, wiring.sizes.real(firsts, DType::float64)}),
                      DType::float64, twins[0].dtype());
 }

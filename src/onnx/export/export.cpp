@@ -4,8 +4,8 @@
 
 #include "core/output_file.hpp"
 #include "onnx/export/constants.hpp"
+#include "onnx/export/odd_sizes.hpp"
 #include "onnx/export/primitives.hpp"
-#include "onnx/export/probes.hpp"
 
 #include <algorithm>
 
@@ -106,7 +106,7 @@ class Translator {
 
   const Wire& bind(const Tensors& values, const std::string& name) {
     std::vector<Shape> shapes(values.size());
-    std::ranges::transform(values, shapes.begin(), &Tensor::shape);
+    std::ranges::transform(values, shapes.begin(), [](const Tensor& x) { return x.shape(); });
     return wires_[&ir::Value::of(values[0])] = {name, values[0].dtype(), dimensions_of(shapes)};
   }
 
@@ -152,7 +152,7 @@ File translate(const std::function<TensorMap(const TensorMap&)>& function,
     for (const auto& [name, result] : outputs) results.push_back(result);
     return results;
   };
-  const std::vector<ir::LiteralTrace> probes = probe(by_position, types, inputs);
+  const Probes probes = probe(by_position, types, inputs);
 
   if (output_names.empty()) fail("the function has no outputs");
   Names names = examples.names();
@@ -162,17 +162,22 @@ File translate(const std::function<TensorMap(const TensorMap&)>& function,
       fail("each input and output needs a name of its own, unlike '{}'", name);
   }
   const NoGrad no_history;
-  Translator translator(probes, inputs, names);
-  translator.write_cells(weights);
-  translator.write_nodes();
-  return translator.finish(inputs, output_names);
+  const auto file_for = [&](const std::vector<ir::LiteralTrace>& traces) {
+    Translator translator(traces, inputs, names);
+    translator.write_cells(weights);
+    translator.write_nodes();
+    return translator.finish(inputs, output_names);
+  };
+  File file = file_for(probes.traces);
+  for (const OddSize& odd : probes.odd_sizes) check_odd_size(file, file_for({odd.trace}), odd);
+  return file;
 }
 
 void write_model(const std::string& path, const std::function<File()>& make) {
-  const FileCodec& codec = file_codec();
+  file_codec();  // Better to miss it now than after the tracing.
   std::string bytes;
   try {
-    bytes = codec.encode(make());
+    bytes = encode_with_checksum(make());
   } catch (const Error& error) {
     fail<InputError>("cannot export to {}: {}", path, error.what());
   }

@@ -1,5 +1,6 @@
 #include "onnx/export/formulas.hpp"
 
+#include <cmath>
 #include <numbers>
 
 namespace glia::onnx {
@@ -73,11 +74,6 @@ V pow(const V& a, const V& b) { return apply("Pow", a, b); }
 V minimum(const V& a, const V& b) { return apply(a.is_bool() ? "And" : "Min", a, b); }
 V maximum(const V& a, const V& b) { return apply(a.is_bool() ? "Or" : "Max", a, b); }
 
-/// ONNX Runtime has these functions, the cosine and convolutions only for float32.
-V in_float32(const char* op, const V& a) {
-  return apply(op, a.retyped(DType::float32)).retyped(a.dtype);
-}
-
 V abs(const V& a) { return apply("Abs", a); }
 V round(const V& a) { return apply("Round", a); }
 V ceil(const V& a) { return apply("Ceil", a); }
@@ -86,34 +82,108 @@ V sqrt(const V& a) { return apply("Sqrt", a); }
 V exp(const V& a) { return apply("Exp", a); }
 V log(const V& a) { return apply("Log", a); }
 V sin(const V& a) { return apply("Sin", a); }
-V cos(const V& a) {
-  return a.dtype == DType::float64 ? sin(a + V(std::numbers::pi / 2)) : apply("Cos", a);
-}
-V tan(const V& a) { return in_float32("Tan", a); }
-V asin(const V& a) { return in_float32("Asin", a); }
-V acos(const V& a) { return in_float32("Acos", a); }
-V atan(const V& a) { return in_float32("Atan", a); }
-V sinh(const V& a) { return in_float32("Sinh", a); }
-V cosh(const V& a) { return in_float32("Cosh", a); }
 V tanh(const V& a) { return apply("Tanh", a); }
-V asinh(const V& a) { return in_float32("Asinh", a); }
-V acosh(const V& a) { return in_float32("Acosh", a); }
-V atanh(const V& a) { return in_float32("Atanh", a); }
-V erf(const V& a) { return in_float32("Erf", a); }
 V sigmoid(const V& a) { return apply("Sigmoid", a); }
 
-V linear_at_0(const V& /*a*/, const V& result) { return result; }
-V normal_cdf(const V& a) { return V(0.5) * (V(1) + erf(a / V(std::numbers::sqrt2))); }
-V normal_pdf(const V& a) {
-  return exp(V(-0.5) * a * a) * V(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-}
-
-// ONNX lacks these three. The first two keep their digits near 0.
+// ONNX lacks these two. They keep their digits near 0.
 V expm1(const V& a) { return tanh(a * V(0.5)) * (exp(a) + V(1)); }
 
 V log1p(const V& a) {
   const V sum = a + V(1);
   return select(sum == V(1), a, select(a < V(1), log(sum) * (a / (sum - V(1))), log(sum)));
+}
+
+/// ONNX Runtime has these only for float32, so float64 gets them from those above.
+namespace wide {
+
+V square(const V& a) { return a * a; }
+V at_most(const V& a, double limit) { return select(V(limit) < a, V(limit), a); }
+
+/// An odd function, from its values for positive numbers.
+template <class Function>
+V odd(const V& a, Function of_positive) {
+  const V sign = select(a < V(0), V(-1), V(1));
+  return sign * of_positive(sign * a);
+}
+
+V cos(const V& a) { return V(1) - V(2) * square(sin(a * V(0.5))); }
+V tan(const V& a) { return sin(a) / cos(a); }
+
+/// The float32 result, and the tangent of what it lacks.
+V atan(const V& a) {
+  return odd(a, [](const V& size) {
+    const V x = at_most(size, 1e30), y = apply("Atan", x.retyped(DType::float32)).retyped(x.dtype);
+    return y + (x * cos(y) - sin(y)) / (cos(y) + x * sin(y));
+  });
+}
+
+V asin(const V& a) { return atan(a / sqrt((V(1) - a) * (V(1) + a))); }
+V acos(const V& a) { return V(2) * atan(sqrt((V(1) - a) / (V(1) + a))); }
+
+V cosh(const V& a) {
+  const V up = exp(a * V(0.5)), down = exp(a * V(-0.5));
+  return V(0.5) * up * up + V(0.5) * down * down;
+}
+
+V sinh(const V& a) { return tanh(a) * cosh(a); }
+
+/// From 1e8 on, both inverses are log(2x).
+V beyond_1e8(const V& x) { return log(select(x < V(1e8), V(1e8), x) / V(1e8)); }
+
+V asinh(const V& a) {
+  return odd(a, [](const V& size) {
+    const V x = at_most(size, 1e8);
+    return log1p(x + x * x / (V(1) + sqrt(V(1) + x * x))) + beyond_1e8(size);
+  });
+}
+
+V acosh(const V& a) {
+  const V x = at_most(a, 1e8);
+  return log1p(x - V(1) + sqrt(x - V(1)) * sqrt(x + V(1))) + beyond_1e8(a);
+}
+
+V atanh(const V& a) { return V(0.5) * (log1p(a) - log1p(-a)); }
+
+/// Taylor's series below 1/2. Above, the trapezoidal rule with a step of 1/2 on an integral for the
+/// complement, less the share of its pole.
+V erf(const V& a) {
+  return odd(a, [](const V& size) {
+    constexpr int terms = 12;
+    const V small = at_most(size, 0.5), x = select(size < V(0.5), V(0.5), at_most(size, 6));
+    V series(1.0 / (2 * terms + 1)), nodes = V(0.5) / square(x);
+    for (int k = terms; k > 0; --k) {
+      series = V(1.0 / (2 * k - 1)) + series * square(small) / V(-k);
+      nodes = nodes + V(std::exp(-k * k / 4.0)) / (square(x) + V(k * k / 4.0));
+    }
+    const V complement = x * exp(-square(x)) * nodes * V(std::numbers::inv_pi) -
+                         V(2) / (exp(x * V(4 * std::numbers::pi)) - V(1));
+    return select(size < V(0.5), small * series * V(2 * std::numbers::inv_sqrtpi),
+                  V(1) - complement);
+  });
+}
+
+}  // namespace wide
+
+V either(const char* op, V (*for_float64)(const V&), const V& a) {
+  return a.dtype == DType::float64 ? for_float64(a) : apply(op, a);
+}
+
+V cos(const V& a) { return either("Cos", wide::cos, a); }
+V tan(const V& a) { return either("Tan", wide::tan, a); }
+V asin(const V& a) { return either("Asin", wide::asin, a); }
+V acos(const V& a) { return either("Acos", wide::acos, a); }
+V atan(const V& a) { return either("Atan", wide::atan, a); }
+V sinh(const V& a) { return either("Sinh", wide::sinh, a); }
+V cosh(const V& a) { return either("Cosh", wide::cosh, a); }
+V asinh(const V& a) { return either("Asinh", wide::asinh, a); }
+V acosh(const V& a) { return either("Acosh", wide::acosh, a); }
+V atanh(const V& a) { return either("Atanh", wide::atanh, a); }
+V erf(const V& a) { return either("Erf", wide::erf, a); }
+
+V linear_at_0(const V& /*a*/, const V& result) { return result; }
+V normal_cdf(const V& a) { return V(0.5) * (V(1) + erf(a / V(std::numbers::sqrt2))); }
+V normal_pdf(const V& a) {
+  return exp(V(-0.5) * a * a) * V(std::numbers::inv_sqrtpi / std::numbers::sqrt2);
 }
 
 /// Newton's method, from Winitzki's approximation.

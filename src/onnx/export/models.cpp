@@ -51,18 +51,37 @@ void add_signature(File& file, Signature outer, DType weights) {
   file.notes.emplace(io::signature_key, to_json(checked.signature.to_config()));
 }
 
+/// What becomes of the dynamic axes of a sample.
+enum class OpenAxes : std::uint8_t {
+  apart,
+  /// Those without a name have one size in all inputs.
+  shared,
+  /// They keep the sizes of the training data.
+  fixed,
+};
+
+bool has_typical_sizes(const Field& field) {
+  for (std::size_t axis = 0; axis < field.shape.size(); ++axis) {
+    if (field.shape[axis] == dynamic && (field.axes.empty() || field.axes[axis].typical_size == 0))
+      return false;
+  }
+  return true;
+}
+
 /// A name for the rows and for each dynamic axis, and "" for the others.
-Names axis_names_of(const PortCodec& port, bool shares_axes) {
+Names axis_names_of(const PortCodec& port, OpenAxes open) {
   const Field& field = port.field();
   const Shape& shape = port.port.network_shape;
   if (field.rows.empty()) return {};
   Names names(shape.size() + 1);
   names[0] = field.rows;
+  if (open == OpenAxes::fixed) return names;
   const Integer* size = shape.begin();
   for (std::size_t axis = 0, count = 0; axis < field.shape.size(); ++axis) {
     if (field.shape[axis] != dynamic) continue;
     size = std::find(size, shape.end(), dynamic) + 1;
-    const std::string made_up = fmt::format("{}_{}", shares_axes ? "axis" : field.name, ++count);
+    const std::string made_up =
+        fmt::format("{}_{}", open == OpenAxes::shared ? "axis" : field.name, ++count);
     names[size - shape.begin()] =
         field.axes.empty() || field.axes[axis].name.empty() ? made_up : field.axes[axis].name;
   }
@@ -84,12 +103,17 @@ class ModelExport {
 
   File run() const {
     const Setting evaluating(&Settings::evaluates, true);
-    try {
-      return run(/*shares_axes=*/false);
-    } catch (const Error&) {
-      // Dynamic axes that have no names may have to be of one size in all inputs.
-      if (outer_.inputs.ports.size() == 1) throw;
-      return run(/*shares_axes=*/true);
+    std::vector ways{OpenAxes::apart};
+    if (outer_.inputs.ports.size() > 1) ways.push_back(OpenAxes::shared);
+    // An imported recurrent layer takes any length, but its trace does not.
+    if (origin_ != nullptr && std::ranges::all_of(outer_.inputs.fields, has_typical_sizes))
+      ways.push_back(OpenAxes::fixed);
+    for (std::size_t i = 0;; ++i) {
+      try {
+        return run(ways[i]);
+      } catch (const Error&) {
+        if (i + 1 == ways.size()) throw;
+      }
     }
   }
 
@@ -182,11 +206,11 @@ class ModelExport {
   }
 
   /// An example of the input, and the names of its dynamic axes.
-  std::pair<TensorType, Names> example_of(const PortCodec& port, bool shares_axes) const {
+  std::pair<TensorType, Names> example_of(const PortCodec& port, OpenAxes open) const {
     // Two samples, since operations skip axes of size 1.
     TensorType type = port.example(2, weights_);
     type.device = network_.device();
-    Names names = axis_names_of(port, shares_axes);
+    Names names = axis_names_of(port, open);
     if (const Shape& shape = options_.shape; !shape.empty()) {
       if (names.empty() || (!port.field().has_any_shape &&
                             !ValueInfo{.shape = port.port.network_shape}.takes(shape))) {
@@ -211,11 +235,11 @@ class ModelExport {
     return {type, names};
   }
 
-  File run(bool shares_axes) const {
+  File run(OpenAxes open) const {
     TensorMap examples;
     OnnxOptions axes;
     for (const PortCodec& port : outer_.inputs.ports) {
-      const auto [type, names] = example_of(port, shares_axes);
+      const auto [type, names] = example_of(port, open);
       examples.set(port.port.name, placeholder(type));
       axes.dynamic_axes.emplace_back(port.port.name, names);
     }

@@ -2,7 +2,10 @@
 
 #include "ir/views.hpp"
 #include "onnx/export/formulas.hpp"
+#include "ops/indexing.hpp"
 #include "ops/reduce.hpp"
+
+#include <algorithm>
 
 namespace glia::onnx {
 namespace {
@@ -44,10 +47,49 @@ Series of_piece(const Twins& node, std::size_t piece, Integer ir::Piece::*field)
   return node.series<Pieces>([&](const Pieces& cut) { return cut.pieces[piece].*field; });
 }
 
+/// `slice` shortens a step that leads out of the axis.
 Integer step_of(const Twins& node, std::size_t piece) {
   const Series steps = of_piece(node, piece, &ir::Piece::step);
-  if (!is_fixed(steps)) fail("the step of a slice must not follow a dynamic axis");
-  return steps[0];
+  const Series sizes = node.series<Pieces>([](const Pieces& cut) { return cut.size; });
+  const Integer step = std::ranges::max(steps);
+  const auto fits = [&](Integer own, Integer size) { return own == std::min(step, size + 1); };
+  if (!is_fixed(steps) &&
+      (step > std::ranges::max(sizes) || !std::ranges::equal(steps, sizes, fits)))
+    fail("the step of a slice must not follow a dynamic axis");
+  return step;
+}
+
+/// "Slice" clips its bounds as `slice` does, so it is right at any size.
+Wire write_bounded_slice(Wiring& wiring, const Twins& node, const Wire& x) {
+  const Integer axis = node.first().attributes.as<Pieces>().axis;
+  Wire result = wiring.whole(x);
+  if (node.shape(0) == x.shape) return result;
+  const auto bound = [&](int end) {
+    return wiring.sizes.fit(node.series<Pieces>([&](const Pieces& cut) { return cut.bounds[end]; }))
+        .name;
+  };
+  Writer& writer = wiring.writer;
+  result.name = writer.emit("Slice", {result.name, bound(0), bound(1), writer.integers({axis}),
+                                      writer.integers({step_of(node, 0)})});
+  result.shape = node.shape(0);
+  wiring.sizes.note_axis(result.name, axis, result.shape[axis]);
+  return result;
+}
+
+/// Fails where Glia would. A runtime would count a negative index from the end.
+Wire write_range_check(Wiring& wiring, const Twins& node, Wire values) {
+  Writer& writer = wiring.writer;
+  const auto is_below = [&](Integer ir::IndexRange::*bound) {
+    const Series series = node.series<ir::IndexRange>([&](auto& range) { return range.*bound; });
+    return writer.emit("Less",
+                       {values.name, writer.emit("Squeeze", {wiring.sizes.fit(series).name})});
+  };
+  const std::string is_outside =
+      writer.emit("Equal", {is_below(&ir::IndexRange::first), is_below(&ir::IndexRange::end)});
+  const std::string zeros = writer.emit(
+      "Gather", {writer.integers({0}), writer.cast(is_outside, DType::boolean, DType::int64)});
+  values.name = writer.emit("Add", {values.name, zeros});
+  return values;
 }
 
 Wires write_slices(Wiring& wiring, const Twins& node, const Wire& x) {
@@ -130,8 +172,9 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
     case Op::read_parameter:
     case Op::custom:
     case Op::relocate:
-    case Op::check_indices:
       return inputs;
+    case Op::check_indices:
+      return {write_range_check(wiring, node, inputs[0])};
     case Op::reshape:
       return {wiring.reshape(inputs[0], node.shape(0))};
     case Op::permute:
@@ -139,6 +182,8 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
     case Op::broadcast:
       return {wiring.broadcast(inputs[0], node.shape(0))};
     case Op::slice:
+      if (!node.first().attributes.as<Pieces>().bounds.empty())
+        return {write_bounded_slice(wiring, node, inputs[0])};
       return write_slices(wiring, node, inputs[0]);
     case Op::place:
       return {write_placement(wiring, node, inputs)};
@@ -148,8 +193,10 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
       return plain("MatMul", Config::table());
     case Op::take:
       return plain("Gather", {{"axis", 1}});
-    case Op::scatter_add:
-      return {wiring.scatter_add(inputs[0], 1, inputs[1], node.shape(0)[1])};
+    case Op::scatter_add: {
+      const bool adds = node.first().attributes.as<ir::Scatter>().combine == Op::add;
+      return {wiring.scatter_add(inputs[0], 1, inputs[1], node.shape(0)[1], adds ? "add" : "max")};
+    }
     case Op::convolve:
     case Op::convolve_weights:
     case Op::patches:

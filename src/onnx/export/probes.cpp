@@ -5,6 +5,7 @@
 #include "ops/reduce.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <random>
 
@@ -14,6 +15,8 @@ namespace {
 using AxisSizes = std::map<std::string, Integer>;
 
 constexpr std::size_t probe_count = 16;
+/// A bound of a slice from here on stands for the end of the axis.
+constexpr Integer longest_axis = 1 << 29;
 
 /// All that a trace does, but for its sizes.
 std::vector<Integer> outline_of(const ir::LiteralTrace& trace) {
@@ -62,6 +65,37 @@ std::vector<Shape> candidates_for(Integer example) {
   return kinds;
 }
 
+/// What a trace takes: the bytes of its constants, and the elements of its largest value.
+struct Bulk {
+  explicit Bulk(const ir::LiteralTrace& trace) {
+    for (const ir::Node* node : trace.nodes) {
+      for (const Tensor& x : node->inputs) {
+        const ir::Value& value = ir::Value::of(x);
+        if (!value.is_traced()) bytes += extent(value.layout()) * size_of(x.dtype());
+        elements = std::max<double>(elements, x.numel());
+      }
+    }
+  }
+
+  double bytes = 0, elements = 0;
+};
+
+/// How many times longer the axes that grew from `usual` must get, for each slice to be cut short.
+double growth_to_bounds(const ir::LiteralTrace& usual, const ir::LiteralTrace& grown) {
+  double growth = 1;
+  for (std::size_t i = 0; i < usual.nodes.size(); ++i) {
+    if (usual.nodes[i]->op != ir::Op::slice) continue;
+    const auto &before = usual.nodes[i]->attributes.as<ir::Pieces>(),
+               &after = grown.nodes[i]->attributes.as<ir::Pieces>();
+    for (std::size_t end = 0; end < after.bounds.size() && after.size > before.size; ++end) {
+      const double reach = std::abs(static_cast<double>(after.bounds[end]));
+      if (after.bounds[end] == before.bounds[end] && reach < longest_axis)
+        growth = std::max(growth, (reach + 2) / after.size);
+    }
+  }
+  return growth;
+}
+
 class Prober {
  public:
   Prober(const ir::LiteralTrace::Function& function, const std::vector<TensorType>& examples,
@@ -73,12 +107,13 @@ class Prober {
       if (size != other)
         fail("the axis '{}' has the sizes {} and {} in the examples", name, other, size);
     });
+    given_ = usual_;
     // Operations skip axes of size 1, and work that is empty.
     for (auto& [name, size] : usual_) size = std::max<Integer>(size, 2);
   }
 
-  std::vector<ir::LiteralTrace> run() {
-    std::vector<ir::LiteralTrace> traces{trace_at(usual_)};
+  Probes run() && {
+    std::vector<ir::LiteralTrace>& traces = probes_.traces = {trace_at(usual_)};
     outline_ = outline_of(traces[0]);
     std::map<std::string, Shape> choices;
     for (const auto& [name, size] : usual_) choices[name] = sizes_for(name);
@@ -94,16 +129,9 @@ class Prober {
       }
       if (auto trace = try_at(sizes)) traces.push_back(std::move(*trace));
     }
-    // Far larger and smaller sizes show where a slice is cut short.
-    for (const auto& [name, size] : usual_) {
-      for (const Integer extreme : {size * (2048 / size + 2), Integer{3}, Integer{2}}) {
-        AxisSizes sizes = usual_;
-        sizes[name] = extreme;
-        if (auto trace = try_at(sizes, /*may_differ=*/extreme < size))
-          traces.push_back(std::move(*trace));
-      }
-    }
-    return traces;
+    for (const auto& [name, size] : usual_) probe_shorter(name);
+    for (const auto& [name, size] : usual_) probe_longer(name);
+    return std::move(probes_);
   }
 
  private:
@@ -125,16 +153,89 @@ class Prober {
     return {function_, types};
   }
 
-  std::optional<ir::LiteralTrace> try_at(const AxisSizes& sizes, bool may_differ = false) {
-    std::optional<ir::LiteralTrace> trace;
+  /// Empty if the function refuses the sizes.
+  std::optional<ir::LiteralTrace> trace_if_taken(const AxisSizes& sizes) {
     try {
-      trace = trace_at(sizes);
+      return trace_at(sizes);
     } catch (const Error& error) {
       refusal_ = error.what();
       return {};
     }
-    if (outline_of(*trace) == outline_) return trace;
-    if (may_differ) return {};
+  }
+
+  AxisSizes usual_but(const std::string& name, Integer size) const {
+    AxisSizes sizes = usual_;
+    sizes[name] = size;
+    return sizes;
+  }
+
+  /// Whether the function takes the size. The trace is then among the probes or the odd sizes.
+  bool try_odd(const std::string& name, Integer size, Integer next) {
+    std::optional<ir::LiteralTrace> trace = trace_if_taken(usual_but(name, size));
+    if (!trace) return false;
+    if (size > 1 && outline_of(*trace) == outline_) {
+      probes_.traces.push_back(std::move(*trace));
+    } else {
+      probes_.odd_sizes.push_back({name, size, size < given_[name] ? next : 0, std::move(*trace)});
+    }
+    return true;
+  }
+
+  void probe_shorter(const std::string& name) {
+    for (Integer size = usual_[name], next = size; size > 1;) {
+      size = size > 6 ? size / 2 : size - 1;
+      if (try_odd(name, size, next)) next = size;
+    }
+  }
+
+  /// Looks for limits, at multiples of the example's size. Values in a trace have no elements, so
+  /// it can go far, unless constants such as a mask grow with the axis.
+  void probe_longer(const std::string& name) {
+    constexpr double stride = 11, cheap_bytes = 1 << 24, most_bytes = 1 << 30;
+    const Integer usual = usual_[name];
+    const Bulk first(probes_.traces[0]);
+    Bulk last = first;
+    double taken = 1, power = 2, needed = 2048.0 / usual + 1;
+    while (true) {
+      const auto bytes_at = [&](double factor) {
+        return (last.bytes - first.bytes) * std::pow(factor / taken, power);
+      };
+      double factor = taken * stride;
+      if (bytes_at(factor) > cheap_bytes || factor * usual > longest_axis ||
+          last.elements > 0x1p40) {
+        if (taken >= needed) return;
+        factor = std::min(factor, std::ceil(needed));
+      }
+      if (bytes_at(factor) > most_bytes) {
+        fail(
+            "the axis '{}' cannot be dynamic: its constants get too large to trace it at the size "
+            "{}; a slice that runs to the end should stop at INT64_MAX",
+            name, factor * usual);
+      }
+      std::optional<ir::LiteralTrace> trace = try_at(usual_but(name, factor * usual));
+      if (!trace) return probe_up_to_limit(name, taken, factor);
+      const Bulk bulk(*trace);
+      if (const double grown = last.bytes - first.bytes; grown > 0)
+        power =
+            std::max(std::log((bulk.bytes - first.bytes) / grown) / std::log(factor / taken), 1.0);
+      if (const double growth = growth_to_bounds(probes_.traces[0], *trace); growth > 1)
+        needed = std::max(needed, factor * growth);
+      std::tie(last, taken) = std::pair(bulk, factor);
+      probes_.traces.push_back(std::move(*trace));
+    }
+  }
+
+  /// The function takes the first multiple of the example's size, and refuses the second.
+  void probe_up_to_limit(const std::string& name, Integer taken, Integer refused) {
+    for (int round = 0; round < 6 && refused - taken > 1; ++round) {
+      const Integer middle = (taken + refused) / 2;
+      (try_odd(name, middle * usual_[name], 0) ? taken : refused) = middle;
+    }
+  }
+
+  std::optional<ir::LiteralTrace> try_at(const AxisSizes& sizes) {
+    std::optional<ir::LiteralTrace> trace = trace_if_taken(sizes);
+    if (!trace || outline_of(*trace) == outline_) return trace;
     const auto& [name, size] = *std::ranges::mismatch(sizes, usual_).in1;
     fail(
         "the axis '{}' cannot be dynamic: the function does other operations for the size {} than "
@@ -145,12 +246,10 @@ class Prober {
 
   Shape sizes_for(const std::string& name) {
     constexpr std::size_t enough = 6, least = 3;
-    AxisSizes sizes = usual_;
     Shape found;
     for (const Shape& kind : candidates_for(usual_[name])) {
       for (const Integer size : found.size() < enough ? kind : Shape()) {
-        sizes[name] = size;
-        if (size >= 2 && std::ranges::count(found, size) == 0 && try_at(sizes))
+        if (size >= 2 && std::ranges::count(found, size) == 0 && try_at(usual_but(name, size)))
           found.push_back(size);
       }
     }
@@ -162,7 +261,8 @@ class Prober {
   const ir::LiteralTrace::Function& function_;
   const std::vector<TensorType>& examples_;
   const std::vector<ValueInfo>& inputs_;
-  AxisSizes usual_;
+  AxisSizes given_, usual_;
+  Probes probes_;
   std::vector<Integer> outline_;
   /// What the function threw last.
   std::string refusal_;
@@ -170,9 +270,8 @@ class Prober {
 
 }  // namespace
 
-std::vector<ir::LiteralTrace> probe(const ir::LiteralTrace::Function& function,
-                                    const std::vector<TensorType>& examples,
-                                    const std::vector<ValueInfo>& inputs) {
+Probes probe(const ir::LiteralTrace::Function& function, const std::vector<TensorType>& examples,
+             const std::vector<ValueInfo>& inputs) {
   return Prober(function, examples, inputs).run();
 }
 

@@ -15,11 +15,23 @@ Size combined(const char* op, const Size& a, const Size& b, Combine combine) {
   return {values, a.writer->emit(op, {a.name, b.name}), a.writer};
 }
 
+/// A formula may be fitted to the first probes alone.
+std::span<const Integer> beside(const Series& series, const Size& size) {
+  return std::span(size.values).first(series.size());
+}
+
+bool starts_as(const Series& series, const Size& size) {
+  return std::ranges::equal(series, beside(series, size));
+}
+
 /// `(factor * size + offset) / divisor`, rounded down, if the probes settle all three.
 std::optional<Size> as_line(const Series& series, const Size& size, Integer divisor) {
-  const auto [least, most] = std::ranges::minmax_element(size.values);
-  const Integer rise = series[most - size.values.begin()] - series[least - size.values.begin()];
+  const std::span sizes = beside(series, size);
+  const auto [least, most] = std::ranges::minmax_element(sizes);
+  if (*least == *most) return {};
+  const Integer rise = series[most - sizes.begin()] - series[least - sizes.begin()];
   const Integer factor = std::llround(static_cast<double>(rise) * divisor / (*most - *least));
+  if (std::abs(static_cast<double>(factor) * *most) > 0x1p60) return {};
   Series gaps;
   for (std::size_t i = 0; i < series.size(); ++i)
     gaps.push_back(divisor * series[i] - factor * size.values[i]);
@@ -31,13 +43,13 @@ std::optional<Size> as_line(const Series& series, const Size& size, Integer divi
 
 /// `size + offset` up to a limit, or from a limit on, as the ends of a slice are.
 std::optional<Size> as_clipped(const Series& series, const Size& size) {
-  const auto [least, most] = std::ranges::minmax_element(size.values);
-  const Integer low = series[least - size.values.begin()],
-                high = series[most - size.values.begin()];
+  const std::span sizes = beside(series, size);
+  const auto [least, most] = std::ranges::minmax_element(sizes);
+  const Integer low = series[least - sizes.begin()], high = series[most - sizes.begin()];
   const Size rising = size + (low - *least);
   for (const Size& guess : {rising + high - larger_of(rising, size.like(high)),
                             larger_of(size + (high - *most), size.like(low))}) {
-    if (guess.values == series) return guess;
+    if (starts_as(series, guess)) return guess;
   }
   return {};
 }
@@ -89,9 +101,11 @@ std::optional<Size> Sizes::as_sum_of_two(const Series& series) const {
 
 /// The simplest formulas come first, since they are the least likely to fit by chance.
 std::optional<Size> Sizes::find(const Series& series, int most_factors) const {
-  if (is_fixed(series)) return Size{series, writer_.integers({series[0]}), &writer_};
-  if (const auto same = std::ranges::find(known_, series, &Size::values); same != known_.end())
-    return *same;
+  if (is_fixed(series))
+    return Size{Series(probes_, series[0]), writer_.integers({series[0]}), &writer_};
+  for (const Size& size : known_) {
+    if (starts_as(series, size)) return size;
+  }
   for (const Size& size : known_) {
     if (auto line = as_line(series, size, 1)) return line;
   }
@@ -99,7 +113,7 @@ std::optional<Size> Sizes::find(const Series& series, int most_factors) const {
     const auto divides = [](Integer value, Integer divisor) {
       return divisor > 0 && value % divisor == 0;
     };
-    if (most_factors == 1 || !std::ranges::equal(series, size.values, divides)) continue;
+    if (most_factors == 1 || !std::ranges::equal(series, beside(series, size), divides)) continue;
     Series rest(series.size());
     std::ranges::transform(series, size.values, rest.begin(), std::divides());
     if (const auto other = find(rest, most_factors - 1)) return size * *other;
@@ -142,20 +156,25 @@ std::string Sizes::real(const std::vector<double>& series, DType dtype) {
   const auto as_real = [&](const Size& size, DType wanted) {
     return writer_.cast(writer_.emit("Squeeze", {size.name}), DType::int64, wanted);
   };
-  if (std::ranges::all_of(series, [](double value) {
-        return value == std::trunc(value) && std::abs(value) < 0x1p53;
-      })) {
-    if (const auto whole = find({series.begin(), series.end()}, 4)) return as_real(*whole, dtype);
+  const double tolerance = dtype == DType::float64 ? 1e-14 : dtype == DType::float32 ? 4e-7 : 1e-2;
+  const auto is_near = [&](double value, double guess) {
+    return std::abs(guess - value) <= tolerance * std::abs(value);
+  };
+  // Large counts have been rounded, so they can only confirm what the earlier probes give.
+  for (const double exact : {0x1p53, dtype == DType::bfloat16 ? 0x1p8 : 0x1p24}) {
+    const Series counts(series.begin(), std::ranges::find_if_not(series, [&](double value) {
+                          return value == std::trunc(value) && std::abs(value) < exact;
+                        }));
+    const std::optional<Size> whole = counts.size() > 2 ? find(counts, 4) : std::nullopt;
+    if (whole && std::ranges::equal(series, whole->values, is_near)) return as_real(*whole, dtype);
   }
   // A multiple of a power of a size, such as the spacing of a grid.
-  const double tolerance = dtype == DType::float64 ? 1e-14 : dtype == DType::float32 ? 4e-7 : 1e-2;
   for (const Size& size : known_) {
     for (const Integer offset : {0, -1, 1}) {
       for (const double power : {1.0, -1.0, 0.5, -0.5, 2.0, -2.0}) {
         const double factor = series[0] / std::pow(size.values[0] + offset, power);
         const auto fits = [&](double value, Integer base) {
-          return std::abs(factor * std::pow(base + offset, power) - value) <=
-                 tolerance * std::abs(value);
+          return is_near(value, factor * std::pow(base + offset, power));
         };
         if (!std::ranges::equal(series, size.values, fits)) continue;
         const std::string raised = writer_.emit(

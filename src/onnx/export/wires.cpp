@@ -84,7 +84,8 @@ Wire Wiring::range(const Size& count) {
   return {writer.emit("Range", bounds), DType::int64, {count.values}};
 }
 
-Wire Wiring::scatter_add(const Wire& x, Integer axis, const Wire& indices, const Series& size) {
+Wire Wiring::scatter_add(const Wire& x, Integer axis, const Wire& indices, const Series& size,
+                         const char* reduction) {
   Dimensions along(x.shape.size(), fixed(1)), shape = x.shape;
   along[axis] = x.shape[axis];
   shape[axis] = size;
@@ -93,7 +94,7 @@ Wire Wiring::scatter_add(const Wire& x, Integer axis, const Wire& indices, const
                        whole(broadcast(reshape(indices, along), x.shape)).name,
                        writer.cast(whole(x).name, x.dtype, dtype)};
   const std::string sums =
-      writer.emit("ScatterElements", operands, {{"axis", axis}, {"reduction", "add"}});
+      writer.emit("ScatterElements", operands, {{"axis", axis}, {"reduction", reduction}});
   return {writer.cast(sums, dtype, x.dtype), x.dtype, shape};
 }
 

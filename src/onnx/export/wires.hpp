@@ -22,7 +22,8 @@ struct Wire {
 /// Changes of shape. Those that undo each other, as around each convolution, leave no nodes.
 class Wiring {
  public:
-  Wiring(const Names& reserved, std::size_t probes) : writer(reserved), probes_(probes) {}
+  Wiring(const Names& reserved, std::size_t probes)
+      : writer(reserved), sizes(writer, probes), probes_(probes) {}
 
   Series fixed(Integer value) const { return Series(probes_, value); }
   Wire broadcast(const Wire& x, const Dimensions& shape) const;
@@ -36,10 +37,11 @@ class Wiring {
   /// 0 to `count` - 1, as int64.
   Wire range(const Size& count);
   /// Zeros that have `size` entries along the axis, with entry `i` of `x` added to `indices[i]`.
-  Wire scatter_add(const Wire& x, Integer axis, const Wire& indices, const Series& size);
+  Wire scatter_add(const Wire& x, Integer axis, const Wire& indices, const Series& size,
+                   const char* reduction = "add");
 
   Writer writer;
-  Sizes sizes{writer};
+  Sizes sizes;
 
  private:
   std::size_t probes_;

@@ -66,7 +66,8 @@ File Writer::finish(std::vector<ValueInfo> inputs, std::vector<ValueInfo> output
   return {written_opset,
           {std::move(inputs), std::move(outputs), std::move(nodes_)},
           std::move(weights_),
-          {}};
+          {},
+          std::string(own_producer)};
 }
 
 }  // namespace glia::onnx

@@ -1,4 +1,7 @@
 // Branches and loops, which are followed while the graph runs or is traced, and sequences.
+#include <glia/autodiff.hpp>
+#include <glia/compile.hpp>
+
 #include "core/arithmetic.hpp"
 #include "ir/value.hpp"
 #include "onnx/interpreter.hpp"
@@ -6,46 +9,97 @@
 namespace glia::onnx {
 namespace {
 
-Values branch(const Call& call) {
-  if (!ir::Value::of(call[0]).is_traced()) {
-    return call.run_body(call.only_integer(0) != 0 ? "then_branch" : "else_branch", {});
+/// Runs a branch whose results count only if `is_taken`. Otherwise its gradients may be NaN, so
+/// they are cut off at every value that it reads.
+Values run_in_case(const Graph& body, const Scope& outer, const Tensor& is_taken) {
+  const auto gate = [&](Tensor& x) {
+    if (x.defined() && has_history(x)) x = where(is_taken.to(x.device()), x, detach(x));
+  };
+  Scope scope = outer.inner();
+  for (const std::string_view name : names_read_by(body)) {
+    if (scope.values.contains(name) || outer.find(name) == nullptr) continue;
+    Value& value = scope.values[name] = *outer.find(name);
+    gate(value.tensor);
+    if (value.sequence) std::ranges::for_each(*value.sequence, gate);
   }
-  Values results = call.run_body("then_branch", {});
-  const Values others = call.run_body("else_branch", {});
+  return run(body, {}, std::move(scope));
+}
+
+Values branch(const Call& call) {
+  const Graph &first = call.body("then_branch"), &second = call.body("else_branch");
+  if (!ir::Value::of(call[0]).is_traced())
+    return run(call.only_integer(0) != 0 ? first : second, {}, call.scope.inner());
+  const Tensor condition = reshape(call[0], {});
+  Values results = run_in_case(first, call.scope, condition);
+  const Values others = run_in_case(second, call.scope, logical_not(condition));
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (others.size() != results.size() || results[i].tensor.type() != others[i].tensor.type()) {
       fail("branches of different shapes on the data are not supported in a compiled call");
     }
-    results[i] = where(reshape(call[0], {}), results[i].tensor, others[i].tensor);
+    results[i] = where(condition, results[i].tensor, others[i].tensor);
   }
   return results;
 }
 
-/// Takes the entries after the carried state off a body's results.
-void collect(Values& results, std::size_t carried, std::vector<Tensors>& collected) {
-  if (results.size() < carried) fail("its body gives too few outputs");
-  collected.resize(results.size() - carried);
-  for (std::size_t i = 0; i < collected.size(); ++i)
-    collected[i].push_back(results[carried + i].tensor);
-  results.resize(carried);
-}
+/// The rounds of a loop or a scan.
+class Rounds {
+ public:
+  Rounds(const Call& call, Values first) : state(std::move(first)), call_(call) {}
+
+  /// The body takes the state between these, and gives the next one and then its entries.
+  void run_one(Values before, const Values& after) {
+    before.insert(before.end(), state.begin(), state.end());
+    before.insert(before.end(), after.begin(), after.end());
+    const Values results = run(call_.body("body"), before, call_.scope.inner());
+    if (results.size() < state.size()) fail("its body gives too few outputs");
+    std::copy_n(results.begin(), state.size(), state.begin());
+    entries_.resize(results.size() - state.size());
+    for (std::size_t i = 0; i < entries_.size(); ++i)
+      entries_[i].push_back(results[state.size() + i].tensor);
+  }
+
+  /// Without a round, the entries have no rows. A `trial` round then shows their types.
+  Tensors stacked_entries(const std::function<void(Rounds&)>& trial) const {
+    Tensors stacks;
+    for (const Tensors& each : entries_) stacks.push_back(stack(each));
+    if (!stacks.empty() || call_.body("body").outputs.size() == state.size()) return stacks;
+    Rounds other = *this;
+    trial(other);
+    for (const Tensors& each : other.entries_) {
+      Shape shape = each[0].shape();
+      shape.insert(0, 0);
+      stacks.push_back(zeros(shape, each[0].dtype(), each[0].device()));
+    }
+    return stacks;
+  }
+
+  Values state;
+
+ private:
+  const Call& call_;
+  std::vector<Tensors> entries_;
+};
 
 Values loop(const Call& call) {
   if (call.inputs.size() < 2 || (!call.has(0) && !call.has(1)))
     fail("a loop without an end is not supported");
   const Integer limit = call.has(0) ? call.only_integer(0) : INT64_MAX;
-  // The condition, and then the state.
-  Call round{call.node, call.scope, {call.inputs.begin() + 1, call.inputs.end()}};
-  if (!call.has(1)) round.inputs[0] = scalar(true, DType::boolean);
-  const std::size_t carried = round.inputs.size();
-  std::vector<Tensors> collected;
-  for (Integer i = 0; i < limit && (!call.has(1) || round.only_integer(0) != 0); ++i) {
-    round.inputs.insert(round.inputs.begin(), scalar(i, DType::int64));
-    round.inputs = call.run_body("body", round.inputs);
-    collect(round.inputs, carried, collected);
-  }
-  Values results(round.inputs.begin() + 1, round.inputs.end());
-  for (const Tensors& entries : collected) results.emplace_back(stack(entries));
+  // The condition is the first part of the state.
+  Rounds rounds(call, {call.inputs.begin() + 1, call.inputs.end()});
+  if (!call.has(1)) rounds.state[0] = scalar(true, DType::boolean);
+  const auto goes_on = [&] {
+    return !call.has(1) || Call{call.node, call.scope, {{}, rounds.state[0]}}.only_integer(1) != 0;
+  };
+  for (Integer i = 0; i < limit && goes_on(); ++i) rounds.run_one({scalar(i, DType::int64)}, {});
+  Values results(rounds.state.begin() + 1, rounds.state.end());
+  const auto trial = [](Rounds& other) {
+    try {
+      other.run_one({scalar(0, DType::int64)}, {});
+    } catch (const Error&) {  // It looks up an entry that is not there.
+      other.run_one({placeholder({{}, DType::int64})}, {});
+    }
+  };
+  std::ranges::copy(rounds.stacked_entries(trial), std::back_inserter(results));
   return results;
 }
 
@@ -61,21 +115,25 @@ Values scan(const Call& call) {
   Tensors sequences;
   for (Integer i = 0; i < scanned; ++i) {
     const Tensor x = move_axis(call[carried + i], setting("scan_input_axes", i), 0);
+    if (i > 0 && x.size(0) != sequences[0].size(0)) fail("its inputs differ in length");
     sequences.push_back(setting("scan_input_directions", i) != 0 ? flip(x, 0) : x);
   }
-  Values state(call.inputs.begin(), call.inputs.begin() + carried);
-  std::vector<Tensors> collected;
-  for (Integer time = 0; time < sequences[0].size(0); ++time) {
-    for (const Tensor& sequence : sequences) state.emplace_back(sequence[time]);
-    state = call.run_body("body", state);
-    collect(state, carried, collected);
+  Rounds rounds(call, {call.inputs.begin(), call.inputs.begin() + carried});
+  const auto entries_at = [&](Integer time) {
+    Values entries;
+    for (const Tensor& x : sequences)
+      entries.emplace_back(x.size(0) > 0 ? x[time] : pad(x, 0, 0, 1)[time]);
+    return entries;
+  };
+  for (Integer time = 0; time < sequences[0].size(0); ++time) rounds.run_one({}, entries_at(time));
+  Values results = rounds.state;
+  const Tensors stacks =
+      rounds.stacked_entries([&](Rounds& other) { other.run_one({}, entries_at(0)); });
+  for (std::size_t i = 0; i < stacks.size(); ++i) {
+    const Tensor y = setting("scan_output_directions", i) != 0 ? flip(stacks[i], 0) : stacks[i];
+    results.emplace_back(move_axis(y, 0, setting("scan_output_axes", i)));
   }
-  for (std::size_t i = 0; i < collected.size(); ++i) {
-    const Tensor y = stack(collected[i]);
-    state.emplace_back(move_axis(setting("scan_output_directions", i) != 0 ? flip(y, 0) : y, 0,
-                                 setting("scan_output_axes", i)));
-  }
-  return state;
+  return results;
 }
 
 /// The position that an input names among `count`, or else the last.

@@ -22,10 +22,12 @@ Tensor unary(const Call& call) {
 }
 
 template <Tensor (*function)(const Operand&, const Operand&)>
-Operator binary(std::string_view name, std::size_t first_setting = Operator::no_settings) {
+Operator binary(std::string_view name, FixedInputs fixed = {}) {
   return {name, "broadcast axis", [](const Call& call) { return function(call[0], second(call)); },
-          first_setting};
+          fixed};
 }
+
+Tensor added(const Operand& a, const Operand& b) { return a + b; }
 
 template <Tensor (*function)(const Operand&, const Operand&)>
 Tensor folded(const Call& call) {
@@ -34,10 +36,14 @@ Tensor folded(const Call& call) {
   return result;
 }
 
-/// Integers round towards 0.
+/// Where an integer's quotient is negative and not whole, so that `floor_divide` rounds it from 0.
+Tensor rounds_outward(const Tensor& x, const Tensor& y) {
+  return logical_and(mod(x, y) != 0, logical_xor(x < 0, y < 0));
+}
+
 Tensor quotient(const Operand& a, const Operand& b) {
   const Tensor &x = a.tensor(), &y = b.tensor();
-  return is_floating(x.dtype()) ? x / y : floor_divide(abs(x), abs(y)) * sign(x) * sign(y);
+  return is_floating(x.dtype()) ? x / y : floor_divide(x, y) + rounds_outward(x, y).to(x.dtype());
 }
 
 Tensor power(const Operand& a, const Operand& b) {
@@ -50,8 +56,10 @@ Tensor power(const Operand& a, const Operand& b) {
 }
 
 Tensor remainder(const Call& call) {
-  return call.flag("fmod") ? mod(abs(call[0]), abs(call[1])) * sign(call[0])
-                           : mod(call[0], call[1]);
+  const Tensor &x = call[0], &y = call[1];
+  if (!call.flag("fmod")) return mod(x, y);
+  return is_floating(x.dtype()) ? mod(abs(x), abs(y)) * sign(x)
+                                : mod(x, y) - where(rounds_outward(x, y), y, 0);
 }
 
 Tensor clip(const Call& call) {
@@ -92,72 +100,93 @@ Tensor shrink(const Call& call) {
 
 Operators elementwise_operators() {
   return {
-      {"Abs", "", unary<abs>}, {"Acos", "", unary<acos>}, {"Acosh", "", unary<acosh>},
-      {"Asin", "", unary<asin>}, {"Asinh", "", unary<asinh>}, {"Atan", "", unary<atan>},
-      {"Atanh", "", unary<atanh>}, {"Ceil", "", unary<ceil>}, {"Cos", "", unary<cos>},
-      {"Cosh", "", unary<cosh>}, {"Erf", "", unary<erf>}, {"Exp", "", unary<exp>},
-      {"Floor", "", unary<floor>}, {"IsInf", "detect_negative detect_positive", is_infinite},
-      {"IsNaN", "", unary<isnan>}, {"Log", "", unary<log>},
-      {"Neg", "", [](const Call& call) { return -call[0]; }}, {"Not", "", unary<logical_not>},
-      {"Reciprocal", "", unary<reciprocal>}, {"Round", "", unary<round>}, {"Sign", "", unary<sign>},
-      {"Sin", "", unary<sin>}, {"Sinh", "", unary<sinh>}, {"Sqrt", "", unary<sqrt>},
+      {"Abs", "", unary<abs>},
+      {"Acos", "", unary<acos>},
+      {"Acosh", "", unary<acosh>},
+      {"Asin", "", unary<asin>},
+      {"Asinh", "", unary<asinh>},
+      {"Atan", "", unary<atan>},
+      {"Atanh", "", unary<atanh>},
+      {"Ceil", "", unary<ceil>},
+      {"Cos", "", unary<cos>},
+      {"Cosh", "", unary<cosh>},
+      {"Erf", "", unary<erf>},
+      {"Exp", "", unary<exp>},
+      {"Floor", "", unary<floor>},
+      {"IsInf", "detect_negative detect_positive", is_infinite},
+      {"IsNaN", "", unary<isnan>},
+      {"Log", "", unary<log>},
+      {"Neg", "", [](const Call& call) { return -call[0]; }},
+      {"Not", "", unary<logical_not>},
+      {"Reciprocal", "", unary<reciprocal>},
+      {"Round", "", unary<round>},
+      {"Sign", "", unary<sign>},
+      {"Sin", "", unary<sin>},
+      {"Sinh", "", unary<sinh>},
+      {"Sqrt", "", unary<sqrt>},
       {"Tan", "", unary<tan>},
 
-      binary<(operator+)>("Add"), binary<(operator-)>("Sub"), binary<(operator*)>("Mul"),
-      binary<quotient>("Div"), binary<power>("Pow", 1), binary<logical_and>("And"),
-      binary<logical_or>("Or"), binary<logical_xor>("Xor"), binary<(glia::operator==)>("Equal"),
-      binary<(operator<)>("Less"), binary<(operator<=)>("LessOrEqual"),
-      binary<(operator>)>("Greater"), binary<(operator>=)>("GreaterOrEqual"),
-      {"Mod", "fmod", remainder, 1}, {"BitShift", "direction", shift_bits},
-      {"Max", "", folded<maximum>}, {"Min", "", folded<minimum>},
-      {
-          "Sum",
-          "",
-          folded < glia::operator+> },
-          {"Mean", "",
-           [](const Call& call) { return folded < glia::operator+>(call) / call.inputs.size(); }},
-          {"Clip", "min max", clip, 1},
-          {"Where", "", [](const Call& call) { return where(call[0], call[1], call[2]); }},
-          {"Cast", "to saturate round_mode",
-           [](const Call& call) { return call[0].to(call.dtype(call.integer("to"))); }},
-          {"CastLike", "saturate round_mode",
-           [](const Call& call) { return call[0].to(call[1].dtype()); }},
+      binary<(operator+)>("Add"),
+      binary<(operator-)>("Sub"),
+      binary<(operator*)>("Mul"),
+      binary<quotient>("Div"),
+      binary<power>("Pow", constants_from(1)),
+      binary<logical_and>("And"),
+      binary<logical_or>("Or"),
+      binary<logical_xor>("Xor"),
+      binary<(glia::operator==)>("Equal"),
+      binary<(operator<)>("Less"),
+      binary<(operator<=)>("LessOrEqual"),
+      binary<(operator>)>("Greater"),
+      binary<(operator>=)>("GreaterOrEqual"),
+      {"Mod", "fmod", remainder, constants_from(1)},
+      {"BitShift", "direction", shift_bits},
+      {"Max", "", folded<maximum>},
+      {"Min", "", folded<minimum>},
+      {"Sum", "", folded<added>},
+      {"Mean", "", [](const Call& call) { return folded<added>(call) / call.inputs.size(); }},
+      {"Clip", "min max", clip, constants_from(1)},
+      {"Where", "", [](const Call& call) { return where(call[0], call[1], call[2]); }},
+      {"Cast", "to saturate round_mode",
+       [](const Call& call) { return call[0].to(call.dtype(call.integer("to"))); }},
+      {"CastLike", "saturate round_mode",
+       [](const Call& call) { return call[0].to(call[1].dtype()); }},
 
-          {"Relu", "", unary<relu>},
-          {"Sigmoid", "", unary<sigmoid>},
-          {"Tanh", "", unary<tanh>},
-          {"Softsign", "", unary<softsign>},
-          {"Softplus", "", [](const Call& call) { return softplus(call[0]); }},
-          {"Mish", "", [](const Call& call) { return call[0] * tanh(softplus(call[0])); }},
-          {"Swish", "alpha",
-           [](const Call& call) { return call[0] * sigmoid(call[0] * call.real("alpha", 1)); }},
-          {"LeakyRelu", "alpha",
-           [](const Call& call) { return leaky_relu(call[0], call.real("alpha", 0.01)); }},
-          {"PRelu", "", parametric_relu},
-          {"Elu", "alpha", [](const Call& call) { return elu(call[0], call.real("alpha", 1)); }},
-          {"Celu", "alpha",
-           [](const Call& call) {
-             return call.real("alpha", 1) * elu(call[0] / call.real("alpha", 1));
-           }},
-          {"Selu", "alpha gamma",
-           [](const Call& call) {
-             return call.real("gamma", 1.0507009873554805) *
-                    elu(call[0], call.real("alpha", 1.6732632423543772));
-           }},
-          {"Gelu", "approximate",
-           [](const Call& call) {
-             return call.choice("approximate", {"none", "tanh"}) == "none" ? gelu(call[0])
-                                                                           : gelu_tanh(call[0]);
-           }},
-          {"HardSigmoid", "alpha beta",
-           [](const Call& call) {
-             return clamp(call[0] * call.real("alpha", 0.2) + call.real("beta", 0.5), 0, 1);
-           }},
-          {"HardSwish", "", [](const Call& call) { return call[0] * relu6(call[0] + 3) / 6; }},
-          {"ThresholdedRelu", "alpha",
-           [](const Call& call) { return where(call[0] > call.real("alpha", 1), call[0], 0); }},
-          {"Shrink", "bias lambd", shrink},
-      };
+      {"Relu", "", unary<relu>},
+      {"Sigmoid", "", unary<sigmoid>},
+      {"Tanh", "", unary<tanh>},
+      {"Softsign", "", unary<softsign>},
+      {"Softplus", "", [](const Call& call) { return softplus(call[0]); }},
+      {"Mish", "", [](const Call& call) { return call[0] * tanh(softplus(call[0])); }},
+      {"Swish", "alpha",
+       [](const Call& call) { return call[0] * sigmoid(call[0] * call.real("alpha", 1)); }},
+      {"LeakyRelu", "alpha",
+       [](const Call& call) { return leaky_relu(call[0], call.real("alpha", 0.01)); }},
+      {"PRelu", "", parametric_relu},
+      {"Elu", "alpha", [](const Call& call) { return elu(call[0], call.real("alpha", 1)); }},
+      {"Celu", "alpha",
+       [](const Call& call) {
+         return call.real("alpha", 1) * elu(call[0] / call.real("alpha", 1));
+       }},
+      {"Selu", "alpha gamma",
+       [](const Call& call) {
+         return call.real("gamma", 1.0507009873554805) *
+                elu(call[0], call.real("alpha", 1.6732632423543772));
+       }},
+      {"Gelu", "approximate",
+       [](const Call& call) {
+         return call.choice("approximate", {"none", "tanh"}) == "none" ? gelu(call[0])
+                                                                       : gelu_tanh(call[0]);
+       }},
+      {"HardSigmoid", "alpha beta",
+       [](const Call& call) {
+         return clamp(call[0] * call.real("alpha", 0.2) + call.real("beta", 0.5), 0, 1);
+       }},
+      {"HardSwish", "", [](const Call& call) { return call[0] * relu6(call[0] + 3) / 6; }},
+      {"ThresholdedRelu", "alpha",
+       [](const Call& call) { return where(call[0] > call.real("alpha", 1), call[0], 0); }},
+      {"Shrink", "bias lambd", shrink},
+  };
 }
 
 }  // namespace glia::onnx

@@ -1,10 +1,8 @@
 // Operators that read or write at positions that are data.
 #include "core/layout.hpp"
-#include "ir/trace.hpp"
 #include "onnx/interpreter.hpp"
 
 #include <algorithm>
-#include <bit>
 
 namespace glia::onnx {
 namespace {
@@ -50,21 +48,6 @@ Tensor gather_points(const Call& call) {
   return index_select(all, 0, chosen);
 }
 
-/// Whether each entry is the last one with its value, found a bit of the position at a time.
-Tensor is_last(const Tensor& rows, Integer size) {
-  const Tensor positions = positions_along(rows, 0);
-  Tensor survives = ones(rows.shape(), DType::boolean, rows.device());
-  // An export must do the same at all sizes.
-  const int bits = ir::Trace::is_literal() ? 32 : std::bit_width<std::uint64_t>(rows.numel());
-  for (int bit = bits - 1; bit >= 0; --bit) {
-    const Tensor has_bit =
-        logical_and(survives, mod(floor_divide(positions, Integer{1} << bit), 2) == 1);
-    const Tensor rivals = index_select(segment_sum(has_bit.to(DType::int32), rows, size), 0, rows);
-    survives = where(rivals > 0, has_bit, survives);
-  }
-  return survives;
-}
-
 Tensor scatter_at(const Call& call, const Tensors& coordinates) {
   const auto [all, places] = rows_at(call[0], coordinates);
   const Integer size = all.size(0), width = all.shape().range(1, all.rank()).numel();
@@ -78,7 +61,7 @@ Tensor scatter_at(const Call& call, const Tensors& coordinates) {
   if (reduction == "add") {
     result = index_add(old, 0, rows, updates);
   } else if (reduction == "none") {
-    result = index_copy(old, 0, rows, where(unsqueeze(is_last(rows, size), 1), updates, 0));
+    result = index_copy(old, 0, rows, updates);
   } else {
     const Tensor hits = unsqueeze(one_hot(rows, size, DType::boolean), -1);
     const Operand neutral = reduction == "mul" ? Operand(1) : Operand(old);

@@ -52,25 +52,31 @@ Tensor group_normalized(const Call& call) {
   return reshape(y, call[0].shape()) * per_channel(call, 1) + per_channel(call, 2);
 }
 
-/// A weight or a bias in the shape of the normalised axes.
-Tensor over_last_axes(const Call& call, std::size_t input) {
-  const Shape& shape = call[0].shape();
-  return call.has(input) ? broadcast_to(call[input], shape.range(call.axis(-1), shape.size()))
-                         : Tensor();
+/// A norm over the axes from "axis" on. Its weight and bias may vary along the others too.
+template <auto normalize>
+Tensor over_last_axes(const Call& call) {
+  const Tensor& x = call[0];
+  const Shape shape = x.shape().range(call.axis(-1), x.rank());
+  Tensors terms{call[1], call.optional(2)};
+  for (Tensor& term : terms) {
+    if (!term.defined()) continue;
+    while (term.rank() > std::ssize(shape) && term.size(0) == 1) term = term[0];
+    if (term.rank() <= std::ssize(shape)) {
+      term = broadcast_to(term, shape);
+      continue;
+    }
+    const Tensor y = normalize(x, {}, {}, epsilon_of(call), std::ssize(shape)) *
+                     broadcast_to(call[1], x.shape());
+    return call.has(2) ? y + broadcast_to(call[2], x.shape()) : y;
+  }
+  return normalize(x, terms[0], terms[1], epsilon_of(call), std::ssize(shape));
 }
 
 Values layer_normalized(const Call& call) {
-  const Tensor& x = call[0];
-  const Axes axes = axes_from(call.axis(-1), x);
-  const Tensor y = layer_norm(x, over_last_axes(call, 1), over_last_axes(call, 2), epsilon_of(call),
-                              std::ssize(axes));
+  const Tensor &x = call[0], y = over_last_axes<layer_norm>(call);
   if (!call.wants(1) && !call.wants(2)) return {y};
+  const Axes axes = axes_from(call.axis(-1), x);
   return {y, mean(x, axes, true), rsqrt(variance(x, axes, true, 0) + epsilon_of(call))};
-}
-
-Tensor rms_normalized(const Call& call) {
-  return rms_norm(call[0], over_last_axes(call, 1), {}, epsilon_of(call),
-                  call[0].rank() - call.axis(-1));
 }
 
 Tensor standardized(const Call& call) {
@@ -129,6 +135,10 @@ Values attended(const Call& call) {
     return x.size(1) == query.size(1) ? x : index_select(x, 1, heads);
   };
   AttentionOptions options{.mask = call.optional(3), .is_causal = call.flag("is_causal")};
+  if (Tensor& mask = options.mask; call.opset() >= 24 && mask.defined()) {
+    const Scalar hidden = is_floating(mask.dtype()) ? Scalar(-INFINITY) : Scalar(false);
+    mask = pad(mask, -1, 0, key.size(2) - mask.size(-1), PadMode::constant, hidden);
+  }
   if (call.has("scale")) options.scale = call.real("scale", 0);
   return {like_first_input(
               call, scaled_dot_product_attention(query, shared(key), shared(value), options)),
@@ -168,7 +178,7 @@ Tensor likelihood_loss(const Call& call, const Tensor& log_probabilities) {
 }
 
 Values cross_entropy_loss(const Call& call) {
-  const Tensor log_probabilities = log_softmax(call[0], 1);
+  const Tensor log_probabilities = log_probabilities_of(call[0], 1);
   return {likelihood_loss(call, log_probabilities), log_probabilities};
 }
 
@@ -176,22 +186,23 @@ Values cross_entropy_loss(const Call& call) {
 
 Operators layer_operators() {
   return {
-      {"BatchNormalization", "epsilon is_test momentum spatial training_mode", batch_normalized, 3},
+      {"BatchNormalization", "epsilon is_test momentum spatial training_mode", batch_normalized,
+       constants_from(3)},
       {"InstanceNormalization", "epsilon", instance_normalized},
       {"GroupNormalization", "epsilon num_groups stash_type", group_normalized},
       {"LayerNormalization", "axis epsilon stash_type", layer_normalized},
-      {"RMSNormalization", "axis epsilon stash_type", rms_normalized},
+      {"RMSNormalization", "axis epsilon stash_type", over_last_axes<rms_norm>},
       {"MeanVarianceNormalization", "axes", standardized},
       {"LpNormalization", "axis p", unit_length},
       {"LRN", "alpha beta bias size", locally_normalized},
       {"Dropout", "is_test ratio seed", dropped_out, 1},
       {"Attention",
        "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
-       attended, 3},
-      {"RotaryEmbedding", "interleaved num_heads rotary_embedding_dim", rotated, 1},
+       attended},
+      {"RotaryEmbedding", "interleaved num_heads rotary_embedding_dim", rotated, constants_from(1)},
       {"NegativeLogLikelihoodLoss", "ignore_index reduction",
-       [](const Call& call) { return likelihood_loss(call, call[0]); }, 1},
-      {"SoftmaxCrossEntropyLoss", "ignore_index reduction", cross_entropy_loss, 1}};
+       [](const Call& call) { return likelihood_loss(call, call[0]); }, constants_from(1)},
+      {"SoftmaxCrossEntropyLoss", "ignore_index reduction", cross_entropy_loss, constants_from(1)}};
 }
 
 }  // namespace glia::onnx

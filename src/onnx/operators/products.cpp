@@ -170,7 +170,7 @@ Tensor dequantized(const Call& call) {
 
 Values quantized_to_fit(const Call& call) {
   const Tensor low = minimum(min(call[0]), 0), span = maximum(max(call[0]), 0) - low;
-  const Tensor scale = where(span == 0, 1, span) / 255;
+  const Tensor scale = where(span == 0, 1, span / 255);
   const Tensor zero = to_levels(-low / scale, scalar(0, DType::float64));
   return {to_levels(call[0] / scale, zero.to(DType::float64)), scale, zero};
 }
@@ -191,8 +191,8 @@ Operators product_operators() {
       {"Gemm", "alpha beta broadcast transA transB", general_product},
       {"Einsum", "equation", einstein_sum},
       {"Det", "", determinant},
-      {"QuantizeLinear", "axis saturate", quantized, 1},
-      {"DequantizeLinear", "axis", dequantized, 1},
+      {"QuantizeLinear", "axis saturate", quantized, constants_from(1)},
+      {"DequantizeLinear", "axis", dequantized, constants_from(1)},
       {"DynamicQuantizeLinear", "", quantized_to_fit},
       {"MatMulInteger", "",
        [](const Call& call) {
@@ -209,7 +209,7 @@ Operators product_operators() {
          return requantized(
              call, matmul(centred_levels(call, 0, 2, -2), centred_levels(call, 3, 5, -1)), -2, -1);
        },
-       1},
+       constants_from(1)},
       {"QLinearConv", of_convolutions,
        [](const Call& call) {
          const Tensor bias = call.has(8) ? call[8].to(DType::float64) : Tensor();
@@ -218,7 +218,7 @@ Operators product_operators() {
              convolution(call, centred_levels(call, 0, 2, 1), centred_levels(call, 3, 5, 0), bias),
              1, 1);
        },
-       1}};
+       constants_from(1)}};
 }
 
 }  // namespace glia::onnx

@@ -26,8 +26,9 @@ struct Pass {
   Tensor weight, bias;
 
   Tensor activate(std::size_t which, const Tensor& given) const {
-    const Tensor x =
-        call.has("clip") ? clamp(given, -call.real("clip", 0), call.real("clip", 0)) : given;
+    // ONNX Runtime does not clip the cell, which the third function takes.
+    const double limit = call.real("clip", 0);
+    const Tensor x = call.has("clip") && which < 2 ? clamp(given, -limit, limit) : given;
     const std::string& name = activations[which];
     if (name == "Sigmoid" || name == "Tanh") return name == "Tanh" ? tanh(x) : sigmoid(x);
     if (name == "Relu" || name == "Softsign") return name == "Relu" ? relu(x) : softsign(x);
@@ -107,6 +108,9 @@ Tensors run_direction(const Call& call, const Kind& kind, Integer direction, boo
       for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(is_running, next[i], state[i]);
     }
     state = std::move(next);
+  }
+  for (Tensor& part : state) {
+    if (call.has(lengths)) part = where(unsqueeze(call[lengths] > 0, 1), part, 0);
   }
   state.insert(state.begin(), stack(outputs));
   return state;

@@ -69,13 +69,15 @@ Tensor position_of(const Call& call) {
 }
 
 /// Before opset 13, all axes from `axis` on count as one.
-template <Tensor (*function)(const Tensor&, Integer, double)>
+template <auto function>
 Tensor along_axis(const Call& call) {
-  if (call.opset() >= 13) return function(call[0], call.axis(-1), 1);
-  return reshape(function(flatten(call[0], call.axis(1)), -1, 1), call[0].shape());
+  if (call.opset() >= 13) return function(call[0], call.axis(-1));
+  return reshape(function(flatten(call[0], call.axis(1)), -1), call[0].shape());
 }
 
-Tensor hardmax(const Tensor& x, Integer axis, double /*beta*/) {
+Tensor probabilities_of(const Tensor& logits, Integer axis) { return softmax(logits, axis); }
+
+Tensor hardmax(const Tensor& x, Integer axis) {
   return (argmax(x, axis, true) == positions_along(x, axis)).to(x.dtype());
 }
 
@@ -113,6 +115,12 @@ Values top_k(const Call& call) {
 
 }  // namespace
 
+Tensor log_probabilities_of(const Tensor& logits, Integer axis) {
+  const Tensor y = log_softmax(logits, axis), leads = y > -0.5;
+  const Tensor rest = sum(where(leads, 0, exp(y)), axis, true);
+  return where(leads, log1p(-minimum(rest, 0.5)), y);
+}
+
 Tensor product_along(const Tensor& x, Integer axis) {
   Tensor y = x.size(axis) == 0 ? pad(x, axis, 0, 1, PadMode::constant, 1) : x;
   while (y.size(axis) > 1) {
@@ -135,8 +143,8 @@ Operators reduction_operators() {
           reduction<log_total_exp>("ReduceLogSumExp"),
           {"ArgMax", "axis keepdims select_last_index", position_of<argmax>},
           {"ArgMin", "axis keepdims select_last_index", position_of<argmin>},
-          {"Softmax", "axis", along_axis<softmax>},
-          {"LogSoftmax", "axis", along_axis<log_softmax>},
+          {"Softmax", "axis", along_axis<probabilities_of>},
+          {"LogSoftmax", "axis", along_axis<log_probabilities_of>},
           {"Hardmax", "axis", along_axis<hardmax>},
           {"CumSum", "exclusive reverse", accumulate<glia::operator+, 0>, 1},
           {"CumProd", "exclusive reverse", accumulate<glia::operator*, 1>, 1},

@@ -68,33 +68,31 @@ std::vector<Stretch> stretches_of(const Call& call) {
 }
 
 /// Where each new point lies among the old ones.
-Tensor source_points(const Stretch& stretch, const std::string& rule) {
+Tensor source_points(const Stretch& stretch, const std::string& rule, DType dtype) {
   const auto& [axis, size, count, scale, start, end] = stretch;
-  const Tensor i = arange(count, DType::float64);
+  const Tensor i = arange(count, DType::float64).to(dtype);
   Tensor by_centres = (i + 0.5) / scale - 0.5;
   if (rule == "half_pixel") return by_centres;
   if (rule == "half_pixel_symmetric") return by_centres + size / 2.0 * (1 - count / (size * scale));
   if (rule == "pytorch_half_pixel") return count > 1 ? by_centres : i;
-  if (rule == "tf_half_pixel_for_nn") return by_centres + 0.5;
+  if (rule == "tf_half_pixel_for_nn") return (i + 0.5) / scale;
   if (rule == "asymmetric") return i / scale;
   if (std::abs(size * scale - count) > 1e-6 * count) {
     // ONNX's own tests and its runtimes differ on whether the new size is rounded here.
     fail("{} with scales that give no whole size is not supported; give the sizes", rule);
   }
   if (rule == "align_corners") return i * (size - 1) / std::max<Integer>(count - 1, 1);
-  return (count > 1 ? start + i * (end - start) / (count - 1) : i + (start + end) / 2) * (size - 1);
+  if (count == 1) return i + (start + end) / 2 * (size - 1);
+  return start * (size - 1) + i * (end - start) * (size - 1) / (count - 1);
 }
 
-Tensor nearest_points(const Call& call, const Stretch& stretch, const Tensor& points) {
+Tensor nearest_points(const Call& call, const Tensor& points) {
   if (call.opset() < 11) return floor(points);
   const std::string rule =
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-  // A scale that is a ratio of sizes must not push a point off a whole number.
-  const Tensor exact = round(points * (2 * stretch.count)) / (2 * stretch.count);
-  const Tensor settled = where(abs(exact - points) < 1e-9, exact, points);
-  if (rule.starts_with("round"))
-    return rule.ends_with("floor") ? ceil(settled - 0.5) : floor(settled + 0.5);
-  return rule == "floor" ? floor(settled) : ceil(settled);
+  if (!rule.starts_with("round")) return rule == "floor" ? floor(points) : ceil(points);
+  constexpr double tie = 0.5 + 1e-6;
+  return rule.ends_with("floor") ? ceil(points - tie) : floor(points + tie);
 }
 
 Tensor resample_axis(const Call& call, const Tensor& x, const Stretch& stretch,
@@ -104,7 +102,7 @@ Tensor resample_axis(const Call& call, const Tensor& x, const Stretch& stretch,
                         clamp(places, 0, stretch.size - 1).to(DType::int64).to(x.device()));
   };
   const std::string mode = call.choice("mode", {"nearest", "linear", "cubic"});
-  if (mode == "nearest") return pick(nearest_points(call, stretch, points));
+  if (mode == "nearest") return pick(nearest_points(call, points));
 
   const double shrink = call.flag("antialias") ? std::min(stretch.scale, 1.0) : 1;
   const auto radius = static_cast<Integer>(std::ceil((mode == "cubic" ? 2 : 1) / shrink));
@@ -130,16 +128,23 @@ Tensor resized(const Call& call) {
                                              {"half_pixel", "half_pixel_symmetric",
                                               "pytorch_half_pixel", "align_corners", "asymmetric",
                                               "tf_half_pixel_for_nn", "tf_crop_and_resize"});
-  Tensor x = is_floating(call[0].dtype()) ? call[0] : call[0].to(DType::float64);
+  const std::vector<Stretch> stretches = stretches_of(call);
+  const auto keeps_size = [](const Stretch& stretch) { return stretch.count == stretch.size; };
+  if (rule != "tf_crop_and_resize" && std::ranges::all_of(stretches, keeps_size)) return call[0];
+  // The last bit decides which point is nearest or outside, and ONNX Runtime works in float32.
+  const bool picks = call.choice("mode", {"nearest", "linear", "cubic"}) == "nearest";
+  Tensor x = picks || is_floating(call[0].dtype()) ? call[0] : call[0].to(DType::float64);
   Tensor is_outside;
-  for (const Stretch& stretch : stretches_of(call)) {
+  for (const Stretch& stretch : stretches) {
     const bool crops = rule == "tf_crop_and_resize" && (stretch.start != 0 || stretch.end != 1);
     if (stretch.scale == 1 && !crops) continue;
-    const Tensor points = source_points(stretch, rule);
+    const Tensor points =
+        source_points(stretch, rule, picks || crops ? DType::float32 : DType::float64)
+            .to(DType::float64);
     x = resample_axis(call, x, stretch, points);
     if (!crops) continue;
     const Tensor beyond =
-        nn::along(logical_or(points<0, points> stretch.size - 1), stretch.axis, x.rank());
+        nn::along(points != clamp(points, 0, stretch.size - 1), stretch.axis, x.rank());
     is_outside = is_outside.defined() ? logical_or(is_outside, beyond) : beyond;
   }
   if (is_outside.defined())

@@ -151,9 +151,13 @@ Tensor pad_or_crop(const Tensor& x, Integer axis, Integer before, Integer after,
                    Scalar value) {
   if (before == 0 && after == 0) return x;
   const Integer size = x.size(axis);
-  if (std::min(before, after) < -size || std::max(before, after) > INT32_MAX) {
+  if (std::min(before, after) < -INT32_MAX || std::max(before, after) > INT32_MAX ||
+      before + size + after < 0) {
     fail("axis {} of {} cannot be padded by {} and {}", axis, x.shape(), before, after);
   }
+  // A crop beyond the far end takes from the padding there.
+  if (before < -size) return pad_or_crop(x, axis, -size, before + size + after, mode, value);
+  if (after < -size) return pad_or_crop(x, axis, before + size + after, -size, mode, value);
   const Tensor kept =
       slice(x, axis, std::max<Integer>(-before, 0), size + std::min<Integer>(after, 0));
   return pad(kept, axis, std::max<Integer>(before, 0), std::max<Integer>(after, 0), mode, value);
@@ -216,7 +220,7 @@ Operators shaping_operators() {
           {"Size", "", [](const Call& call) { return scalar(call[0].numel(), DType::int64); }},
           {"Range", "", range_of, 0},
           {"EyeLike", "dtype k", eye_like},
-          {"Trilu", "upper", triangle, 1},
+          {"Trilu", "upper", triangle},
           {"Reshape", "allowzero shape", reshaped_to, 1},
           {"Flatten", "axis", as_matrix},
           {"Squeeze", "axes", squeezed, 1},

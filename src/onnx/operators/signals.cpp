@@ -20,18 +20,17 @@ Tensor fourier(const Tensor& x, Integer length, bool is_inverse, bool is_one_sid
   const Tensor angles = mod(from * to, length).to(DType::float64) * (turn / length);
   Tensor gain = scalar(is_inverse ? 1.0 / length : 1, DType::float64);
   if (unfolds) gain = where(mod(2 * from, length) == 0, gain, 2 * gain);
-  const auto waves = [&](const Tensor& values) {
-    return (values * gain).to(x.dtype()).to(x.device());
-  };
+  const auto waves = [&](const Tensor& values) { return (values * gain).to(x.device()); };
   const Tensor cosine = waves(cos(angles)), sine = waves(is_inverse ? sin(angles) : -sin(angles));
 
-  const Tensors parts = unbind(slice(x, -2, 0, used), -1);
+  // Plain sums of waves lose more digits than a fast transform would.
+  const Tensors parts = unbind(slice(x, -2, 0, used).to(DType::float64), -1);
   Tensor real = matmul(parts[0], cosine), imaginary = matmul(parts[0], sine);
   if (parts.size() == 2) {
     real -= matmul(parts[1], sine);
     imaginary += matmul(parts[1], cosine);
   }
-  return unfolds ? unsqueeze(real, -1) : stack({real, imaginary}, -1);
+  return (unfolds ? unsqueeze(real, -1) : stack({real, imaginary}, -1)).to(x.dtype());
 }
 
 Tensor transformed(const Call& call) {

@@ -136,7 +136,11 @@ Tensor average_pooled(const Call& call) {
   const Sliding sliding = pooling(call);
   Sliding counted = sliding;
   for (std::size_t i = 0; i < counted.axes.size() && call.flag("count_include_pad"); ++i) {
-    counted.axes[i].size += std::exchange(counted.axes[i].before, 0) + counted.after[i];
+    Slide& axis = counted.axes[i];
+    axis.size += std::exchange(axis.before, 0) + counted.after[i];
+    // ONNX's own test and its runtimes differ on whether the taps beyond the padding count.
+    if (axis.dilation > 1 && axis.point(axis.places - 1, axis.taps - 1) >= axis.size)
+      fail("count_include_pad with dilations and ceil_mode is not supported");
   }
   const Tensor each_point = ones({1, 1, counted.points()}, call[0].dtype(), call[0].device());
   return window_sums(call[0], sliding) / window_sums(each_point, counted);

@@ -158,11 +158,14 @@ File decode(std::string_view bytes, const TensorReader& read) {
   }
   const Decoder decoder(read);
   File file{.graph = decoder.graph_of(model.graph(), /*is_main=*/true),
-            .notes = notes_in(model.metadata_props())};
+            .notes = notes_in(model.metadata_props()),
+            .producer = model.producer_name()};
   for (const proto::OperatorSetIdProto& opset : model.opset_import()) {
     if (is_standard(opset.domain())) file.opset = opset.version();
   }
-  constexpr int notes_of_value = 4, notes_of_graph = 16;
+  constexpr int notes_of_value = 4, notes_of_node = 9, notes_of_graph = 16;
+  for (const proto::NodeProto& node : model.graph().node())
+    file.calls.emplace_back(note(later_notes(node, notes_of_node), "pkg.torch.onnx.fx_node"));
   std::map<std::string_view, Notes> notes;
   for (const proto::ValueInfoProto& value : model.graph().value_info())
     notes[value.name()] = later_notes(value, notes_of_value);

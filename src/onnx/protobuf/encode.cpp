@@ -42,6 +42,8 @@ void put(const Config& value, proto::AttributeProto& message) {
 
 void put(const Node& node, proto::NodeProto& message) {
   message.set_op_type(node.op);
+  // Runtimes name a node in their errors, so an export's checks say their cause there.
+  if (node.outputs[0].find(' ') != std::string::npos) message.set_name(node.outputs[0]);
   for (const std::string& input : node.inputs) message.add_input(input);
   for (const std::string& output : node.outputs) message.add_output(output);
   for (const std::string& key : node.attributes.keys()) {
@@ -61,7 +63,7 @@ void put(const Node& node, proto::NodeProto& message) {
 std::string encode(const File& file) {
   proto::ModelProto model;
   model.set_ir_version(8);
-  model.set_producer_name("glia");
+  model.set_producer_name(file.producer);
   model.add_opset_import()->set_version(file.opset);
   for (const auto& [key, text] : file.notes) {
     proto::StringStringEntryProto& entry = *model.add_metadata_props();
