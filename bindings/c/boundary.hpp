@@ -6,6 +6,8 @@
 #include <glia/predictor.hpp>
 #include <glia/trainer.hpp>
 
+#include "c/forks.hpp"
+
 #include <fmt/format.h>
 
 #include <mutex>
@@ -58,6 +60,7 @@ template <class Action>
 glia_status guard(const char* function, const Action& action) noexcept {
   const FloatMode without_traps(/*flush_denormals=*/false);
   try {
+    const Inside call;
     action();
     return GLIA_OK;
   } catch (...) {

@@ -1,6 +1,5 @@
 // The functions of "glia/glia.h".
 #include <glia/job.hpp>
-#include <glia/model_file.hpp>
 #include <glia/ops/creation.hpp>
 
 #include "c/boundary.hpp"
@@ -19,6 +18,9 @@ glia_status make(const char* function, glia_model** model, const std::function<T
 
 DType dtype_for(glia_dtype dtype) {
   constexpr DType dtypes[] = {DType::float32, DType::float64, DType::int32, DType::int64};
+  constexpr glia_dtype unusable_in_fortran = -1;
+  if (dtype == unusable_in_fortran)
+    refuse("an array has no dtype: what glia_bind gets must be allocated and contiguous");
   if (dtype < GLIA_FLOAT32 || dtype > GLIA_INT64) {
     refuse("the dtype {} is none of GLIA_FLOAT32, GLIA_FLOAT64, GLIA_INT32 and GLIA_INT64", dtype);
   }
@@ -95,10 +97,12 @@ glia_status glia_create(const char* description, glia_model** model) {
   return make(__func__, model, [&] { return make_trainer(not_null(description, "description")); });
 }
 
-void glia_free(glia_model* model) { delete model; }
+void glia_free(glia_model* model) {
+  guard(__func__, [&] { delete model; });
+}
 
 glia_status glia_save(const glia_model* model, const char* path) {
-  return guard(__func__, model, [&] { save(model->trainer.model(), not_null(path, "path")); });
+  return guard(__func__, model, [&] { model->trainer.save(not_null(path, "path")); });
 }
 
 glia_status glia_count_variables(const glia_model* model, glia_role role, int* count) {

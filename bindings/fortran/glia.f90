@@ -1,7 +1,8 @@
 ! Glia for Fortran 2008. "docs/solvers.md" is the manual.
 !
 ! Arrays are used in place, with the samples along their last axis. Each routine sets `status` to
-! GLIA_OK, or else `glia_last_error` says what went wrong.
+! GLIA_OK, or else `glia_last_error` says what went wrong. Arguments of `class(*)` are integers of 32
+! or 64 bits, so that one compiled module serves programs with either as their default.
 module glia
   use glia_c
   implicit none
@@ -13,12 +14,14 @@ module glia
 
   integer(c_int64_t), parameter :: one = 1
   integer, parameter :: name_length = 256
+  ! The kinds of logicals of 32 and 64 bits.
+  integer, parameter :: narrow = 4, wide = 8
 
   ! An array as one of a model's variables, or without a name as all of them.
   type glia_array
     private
-    type(c_array) :: place
-    character(name_length, c_char) :: name
+    type(c_array) :: place = c_array(c_null_ptr, c_null_ptr, unusable, 0, 0)
+    character(name_length, c_char) :: name = c_null_char
     ! Of one sample, in C's order.
     integer(c_int64_t) :: shape(4) = 0
   end type
@@ -37,6 +40,7 @@ module glia
     procedure :: load, load_from_memory, create, free, save, variables, count_parameters
     generic :: predict => predict_named, predict32, predict64, predict_one32, predict_one64
     generic :: in_range => in_range_named, in_range32, in_range64
+    generic :: in_range => in_range_named_wide, in_range32_wide, in_range64_wide
     generic :: jacobian => jacobian_named, jacobian32, jacobian64
     generic :: fit_normalization => fit_named, fit32, fit64
     generic :: train_step => train_step_named, train_step32, train_step64
@@ -44,12 +48,13 @@ module glia
     generic :: set_parameters => set_parameters32, set_parameters64
     procedure, private :: predict_named, predict32, predict64, predict_one32, predict_one64
     procedure, private :: in_range_named, in_range32, in_range64
+    procedure, private :: in_range_named_wide, in_range32_wide, in_range64_wide
     procedure, private :: jacobian_named, jacobian32, jacobian64, fit_named, fit32, fit64
     procedure, private :: train_step_named, train_step32, train_step64
     procedure, private :: get_parameters32, get_parameters64, set_parameters32, set_parameters64
   end type
 
-  ! The array must be contiguous, and a target or a pointer.
+  ! The array must be a target or a pointer. Unless it is contiguous, the call that gets it fails.
   interface glia_bind
     module procedure bind32_1, bind32_2, bind32_3, bind32_4, bind32_5
     module procedure bind64_1, bind64_2, bind64_3, bind64_4, bind64_5
@@ -65,9 +70,9 @@ contains
   end function
 
   subroutine glia_set_thread_count(threads, status)
-    integer, intent(in) :: threads
-    integer, intent(out) :: status
-    status = c_set_thread_count(threads)
+    class(*), intent(in) :: threads
+    class(*), intent(out) :: status
+    call report(status, c_set_thread_count(to_int(threads)))
   end subroutine
 
   ! A model that `self` had before stays unless the new one is made.
@@ -82,27 +87,27 @@ contains
   subroutine load(self, path, status)
     class(glia_model), intent(inout) :: self
     character(*), intent(in) :: path
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_ptr) :: handle
-    status = c_load(trim(path)//c_null_char, handle)
+    call report(status, c_load(trim(path)//c_null_char, handle))
     call adopt(self, handle)
   end subroutine
 
   subroutine load_from_memory(self, bytes, status)
     class(glia_model), intent(inout) :: self
     integer(c_int8_t), contiguous, intent(in) :: bytes(:)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_ptr) :: handle
-    status = c_load_from_memory(bytes, size(bytes, kind=c_size_t), handle)
+    call report(status, c_load_from_memory(bytes, size(bytes, kind=c_size_t), handle))
     call adopt(self, handle)
   end subroutine
 
   subroutine create(self, description, status)
     class(glia_model), intent(inout) :: self
     character(*), intent(in) :: description
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_ptr) :: handle
-    status = c_create(description//c_null_char, handle)
+    call report(status, c_create(description//c_null_char, handle))
     call adopt(self, handle)
   end subroutine
 
@@ -115,24 +120,26 @@ contains
   subroutine save(self, path, status)
     class(glia_model), intent(in) :: self
     character(*), intent(in) :: path
-    integer, intent(out) :: status
-    status = c_save(self%handle, trim(path)//c_null_char)
+    class(*), intent(out) :: status
+    call report(status, c_save(self%handle, trim(path)//c_null_char))
   end subroutine
 
   subroutine variables(self, role, list, status)
     class(glia_model), intent(in) :: self
-    integer, intent(in) :: role
+    class(*), intent(in) :: role
     type(glia_variable), allocatable, intent(out) :: list(:)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_variable) :: found
     integer(c_int64_t), pointer :: sizes(:)
-    integer(c_int) :: count, i
-    status = c_count_variables(self%handle, role, count)
-    if (status /= GLIA_OK) return
+    integer(c_int) :: code, count, i
+    code = c_count_variables(self%handle, to_int(role), count)
+    call report(status, code)
+    if (code /= GLIA_OK) return
     allocate (list(count))
     do i = 1, count
-      status = c_describe_variable(self%handle, role, i - 1, found)
-      if (status /= GLIA_OK) return
+      code = c_describe_variable(self%handle, to_int(role), i - 1_c_int, found)
+      call report(status, code)
+      if (code /= GLIA_OK) return
       call copy_text(found%name, list(i)%name)
       call c_f_pointer(found%shape, sizes, [found%rank])
       list(i)%shape = int(sizes(found%rank:1:-1))
@@ -159,18 +166,20 @@ contains
   subroutine predict_named(self, inputs, outputs, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), outputs(:)
-    integer, intent(out) :: status
-    status = c_predict(self%handle, named(inputs), size(inputs), named(outputs), size(outputs))
+    class(*), intent(out) :: status
+    call report(status, c_predict(self%handle, named(inputs), size(inputs, kind=c_int), &
+                                  named(outputs), size(outputs, kind=c_int)))
   end subroutine
 
   subroutine in_range_named(self, inputs, is_inside, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:)
-    logical, intent(out) :: is_inside(:)
-    integer, intent(out) :: status
+    logical(narrow), intent(out) :: is_inside(:)
+    class(*), intent(out) :: status
     integer(c_int32_t), allocatable :: flags(:)
     allocate (flags(size(is_inside)), source=0_c_int32_t)
-    status = c_in_range(self%handle, named(inputs), size(inputs), flags, size(flags, kind=c_int64_t))
+    call report(status, c_in_range(self%handle, named(inputs), size(inputs, kind=c_int), &
+                                   flags, size(flags, kind=c_int64_t)))
     is_inside = flags /= 0
   end subroutine
 
@@ -178,36 +187,37 @@ contains
   subroutine jacobian_named(self, inputs, jacobians, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), jacobians
-    integer, intent(out) :: status
-    status = c_jacobian(self%handle, named(inputs), size(inputs), place_of(jacobians))
+    class(*), intent(out) :: status
+    call report(status, c_jacobian(self%handle, named(inputs), size(inputs, kind=c_int), &
+                                   place_of(jacobians)))
   end subroutine
 
   subroutine fit_named(self, inputs, targets, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), targets(:)
-    integer, intent(out) :: status
-    status = c_fit_normalization(self%handle, named(inputs), size(inputs), &
-                                 named(targets), size(targets))
+    class(*), intent(out) :: status
+    call report(status, c_fit_normalization(self%handle, named(inputs), size(inputs, kind=c_int), &
+                                            named(targets), size(targets, kind=c_int)))
   end subroutine
 
   subroutine train_step_named(self, inputs, targets, status, loss)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), targets(:)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     real(c_double), intent(out), optional :: loss
     real(c_double) :: mean
     mean = 0
-    status = c_train_step(self%handle, named(inputs), size(inputs), &
-                          named(targets), size(targets), mean)
+    call report(status, c_train_step(self%handle, named(inputs), size(inputs, kind=c_int), &
+                                     named(targets), size(targets, kind=c_int), mean))
     if (present(loss)) loss = mean
   end subroutine
 
   subroutine count_parameters(self, count, status)
     class(glia_model), intent(in) :: self
     integer(c_int64_t), intent(out) :: count
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     count = 0
-    status = c_count_parameters(self%handle, count)
+    call report(status, c_count_parameters(self%handle, count))
   end subroutine
 
   ! The rest differ only in kind and rank, over which Fortran 2008 cannot abstract. Matrices
@@ -218,14 +228,14 @@ contains
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, intent(in) :: inputs(:, :)
     real(c_float), contiguous, intent(inout) :: outputs(:, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     call in_place(inputs, outputs)
   contains
     subroutine in_place(x, y)
       real(c_float), contiguous, target, intent(in) :: x(:, :)
       real(c_float), contiguous, target, intent(inout) :: y(:, :)
-      status = c_predict(self%handle, [place32(x, shape(x, c_int64_t))], 1, &
-                         [place32(y, shape(y, c_int64_t))], 1)
+      call report(status, c_predict(self%handle, [place32(x, shape(x, c_int64_t))], 1_c_int, &
+                                    [place32(y, shape(y, c_int64_t))], 1_c_int))
     end subroutine
   end subroutine
 
@@ -233,16 +243,16 @@ contains
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, target, intent(in) :: inputs(:)
     real(c_float), contiguous, target, intent(inout) :: outputs(:)
-    integer, intent(out) :: status
-    status = c_predict(self%handle, [place32(inputs, [shape(inputs, c_int64_t), one])], 1, &
-                       [place32(outputs, [shape(outputs, c_int64_t), one])], 1)
+    class(*), intent(out) :: status
+    call report(status, c_predict(self%handle, [place32(inputs, [shape(inputs, c_int64_t), one])], 1_c_int, &
+                                  [place32(outputs, [shape(outputs, c_int64_t), one])], 1_c_int))
   end subroutine
 
   subroutine in_range32(self, inputs, is_inside, status)
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, intent(in) :: inputs(:, :)
-    logical, intent(out) :: is_inside(:)
-    integer, intent(out) :: status
+    logical(narrow), intent(out) :: is_inside(:)
+    class(*), intent(out) :: status
     call in_place(inputs)
   contains
     subroutine in_place(x)
@@ -255,7 +265,7 @@ contains
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, intent(in) :: inputs(:, :)
     real(c_float), contiguous, intent(inout) :: jacobians(:, :, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     call in_place(inputs, jacobians)
   contains
     subroutine in_place(x, slopes)
@@ -268,7 +278,7 @@ contains
   subroutine fit32(self, inputs, targets, status)
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, intent(in) :: inputs(:, :), targets(:, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     call in_place(inputs, targets)
   contains
     subroutine in_place(x, y)
@@ -280,7 +290,7 @@ contains
   subroutine train_step32(self, inputs, targets, status, loss)
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, intent(in) :: inputs(:, :), targets(:, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     real(c_double), intent(out), optional :: loss
     call in_place(inputs, targets)
   contains
@@ -293,33 +303,33 @@ contains
   subroutine get_parameters32(self, values, status)
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, target, intent(inout) :: values(:)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_array) :: array
     array = place32(values, shape(values, c_int64_t))
-    status = c_get_parameters(self%handle, array%data, array%dtype, array%samples)
+    call report(status, c_get_parameters(self%handle, array%data, array%dtype, array%samples))
   end subroutine
 
   subroutine set_parameters32(self, values, status)
     class(glia_model), intent(in) :: self
     real(c_float), contiguous, target, intent(in) :: values(:)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_array) :: array
     array = place32(values, shape(values, c_int64_t))
-    status = c_set_parameters(self%handle, array%data, array%dtype, array%samples)
+    call report(status, c_set_parameters(self%handle, array%data, array%dtype, array%samples))
   end subroutine
 
   subroutine predict64(self, inputs, outputs, status)
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, intent(in) :: inputs(:, :)
     real(c_double), contiguous, intent(inout) :: outputs(:, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     call in_place(inputs, outputs)
   contains
     subroutine in_place(x, y)
       real(c_double), contiguous, target, intent(in) :: x(:, :)
       real(c_double), contiguous, target, intent(inout) :: y(:, :)
-      status = c_predict(self%handle, [place64(x, shape(x, c_int64_t))], 1, &
-                         [place64(y, shape(y, c_int64_t))], 1)
+      call report(status, c_predict(self%handle, [place64(x, shape(x, c_int64_t))], 1_c_int, &
+                                    [place64(y, shape(y, c_int64_t))], 1_c_int))
     end subroutine
   end subroutine
 
@@ -327,16 +337,16 @@ contains
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, target, intent(in) :: inputs(:)
     real(c_double), contiguous, target, intent(inout) :: outputs(:)
-    integer, intent(out) :: status
-    status = c_predict(self%handle, [place64(inputs, [shape(inputs, c_int64_t), one])], 1, &
-                       [place64(outputs, [shape(outputs, c_int64_t), one])], 1)
+    class(*), intent(out) :: status
+    call report(status, c_predict(self%handle, [place64(inputs, [shape(inputs, c_int64_t), one])], 1_c_int, &
+                                  [place64(outputs, [shape(outputs, c_int64_t), one])], 1_c_int))
   end subroutine
 
   subroutine in_range64(self, inputs, is_inside, status)
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, intent(in) :: inputs(:, :)
-    logical, intent(out) :: is_inside(:)
-    integer, intent(out) :: status
+    logical(narrow), intent(out) :: is_inside(:)
+    class(*), intent(out) :: status
     call in_place(inputs)
   contains
     subroutine in_place(x)
@@ -349,7 +359,7 @@ contains
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, intent(in) :: inputs(:, :)
     real(c_double), contiguous, intent(inout) :: jacobians(:, :, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     call in_place(inputs, jacobians)
   contains
     subroutine in_place(x, slopes)
@@ -362,7 +372,7 @@ contains
   subroutine fit64(self, inputs, targets, status)
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, intent(in) :: inputs(:, :), targets(:, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     call in_place(inputs, targets)
   contains
     subroutine in_place(x, y)
@@ -374,7 +384,7 @@ contains
   subroutine train_step64(self, inputs, targets, status, loss)
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, intent(in) :: inputs(:, :), targets(:, :)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     real(c_double), intent(out), optional :: loss
     call in_place(inputs, targets)
   contains
@@ -387,126 +397,236 @@ contains
   subroutine get_parameters64(self, values, status)
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, target, intent(inout) :: values(:)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_array) :: array
     array = place64(values, shape(values, c_int64_t))
-    status = c_get_parameters(self%handle, array%data, array%dtype, array%samples)
+    call report(status, c_get_parameters(self%handle, array%data, array%dtype, array%samples))
   end subroutine
 
   subroutine set_parameters64(self, values, status)
     class(glia_model), intent(in) :: self
     real(c_double), contiguous, target, intent(in) :: values(:)
-    integer, intent(out) :: status
+    class(*), intent(out) :: status
     type(c_array) :: array
     array = place64(values, shape(values, c_int64_t))
-    status = c_set_parameters(self%handle, array%data, array%dtype, array%samples)
+    call report(status, c_set_parameters(self%handle, array%data, array%dtype, array%samples))
   end subroutine
 
-  type(glia_array) function bound(memory, sizes, name) result(array)
-    type(c_array), intent(in) :: memory
+  ! For logicals of 64 bits. gfortran 12 would misplace a `class(*)` array such as `cells%flag`.
+
+  subroutine in_range_named_wide(self, inputs, is_inside, status)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:)
+    logical(wide), intent(out) :: is_inside(:)
+    class(*), intent(out) :: status
+    logical(narrow), allocatable :: flags(:)
+    allocate (flags(size(is_inside)))
+    call self%in_range(inputs, flags, status)
+    is_inside = flags
+  end subroutine
+
+  subroutine in_range32_wide(self, inputs, is_inside, status)
+    class(glia_model), intent(in) :: self
+    real(c_float), contiguous, intent(in) :: inputs(:, :)
+    logical(wide), intent(out) :: is_inside(:)
+    class(*), intent(out) :: status
+    logical(narrow), allocatable :: flags(:)
+    allocate (flags(size(is_inside)))
+    call self%in_range(inputs, flags, status)
+    is_inside = flags
+  end subroutine
+
+  subroutine in_range64_wide(self, inputs, is_inside, status)
+    class(glia_model), intent(in) :: self
+    real(c_double), contiguous, intent(in) :: inputs(:, :)
+    logical(wide), intent(out) :: is_inside(:)
+    class(*), intent(out) :: status
+    logical(narrow), allocatable :: flags(:)
+    allocate (flags(size(is_inside)))
+    call self%in_range(inputs, flags, status)
+    is_inside = flags
+  end subroutine
+
+  type(glia_array) function bound(dtype, sizes, name) result(array)
+    integer(c_int), intent(in) :: dtype
     integer(c_int64_t), intent(in) :: sizes(:)
     character(*), intent(in), optional :: name
-    array%place = memory
-    array%place%rank = size(sizes) - 1
+    array%place = place(c_null_ptr, dtype, sizes)
+    array%place%rank = size(sizes, kind=c_int) - 1_c_int
     array%shape(:size(sizes) - 1) = sizes(size(sizes) - 1:1:-1)
-    array%name = c_null_char
     if (present(name)) array%name = name(:min(len_trim(name), name_length - 1))//c_null_char
   end function
 
   type(glia_array) function bind32_1(values, name) result(array)
-    real(c_float), pointer, contiguous, intent(in) :: values(:)
+    real(c_float), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+    end associate
   end function
 
   type(glia_array) function bind32_2(values, name) result(array)
-    real(c_float), pointer, contiguous, intent(in) :: values(:,:)
+    real(c_float), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
+                  c_loc(values(z(1), z(2))))
+    end associate
   end function
 
   type(glia_array) function bind32_3(values, name) result(array)
-    real(c_float), pointer, contiguous, intent(in) :: values(:,:,:)
+    real(c_float), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
+                  c_loc(values(z(1), z(2), z(3))))
+    end associate
   end function
 
   type(glia_array) function bind32_4(values, name) result(array)
-    real(c_float), pointer, contiguous, intent(in) :: values(:,:,:,:)
+    real(c_float), pointer, intent(in) :: values(:,:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4))), &
+                  c_loc(values(z(1), z(2), z(3), z(4))))
+    end associate
   end function
 
   type(glia_array) function bind32_5(values, name) result(array)
-    real(c_float), pointer, contiguous, intent(in) :: values(:,:,:,:,:)
+    real(c_float), pointer, intent(in) :: values(:,:,:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(place32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4), a(5))), &
+                  c_loc(values(z(1), z(2), z(3), z(4), z(5))))
+    end associate
   end function
 
   type(glia_array) function bind64_1(values, name) result(array)
-    real(c_double), pointer, contiguous, intent(in) :: values(:)
+    real(c_double), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+    end associate
   end function
 
   type(glia_array) function bind64_2(values, name) result(array)
-    real(c_double), pointer, contiguous, intent(in) :: values(:,:)
+    real(c_double), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
+                  c_loc(values(z(1), z(2))))
+    end associate
   end function
 
   type(glia_array) function bind64_3(values, name) result(array)
-    real(c_double), pointer, contiguous, intent(in) :: values(:,:,:)
+    real(c_double), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
+                  c_loc(values(z(1), z(2), z(3))))
+    end associate
   end function
 
   type(glia_array) function bind64_4(values, name) result(array)
-    real(c_double), pointer, contiguous, intent(in) :: values(:,:,:,:)
+    real(c_double), pointer, intent(in) :: values(:,:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4))), &
+                  c_loc(values(z(1), z(2), z(3), z(4))))
+    end associate
   end function
 
   type(glia_array) function bind64_5(values, name) result(array)
-    real(c_double), pointer, contiguous, intent(in) :: values(:,:,:,:,:)
+    real(c_double), pointer, intent(in) :: values(:,:,:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(place64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4), a(5))), &
+                  c_loc(values(z(1), z(2), z(3), z(4), z(5))))
+    end associate
   end function
 
   type(glia_array) function bind_indices32_1(values, name) result(array)
-    integer(c_int32_t), pointer, contiguous, intent(in) :: values(:)
+    integer(c_int32_t), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    array = bound(indices32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+    end associate
   end function
 
   type(glia_array) function bind_indices32_2(values, name) result(array)
-    integer(c_int32_t), pointer, contiguous, intent(in) :: values(:,:)
+    integer(c_int32_t), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    array = bound(indices32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
+                  c_loc(values(z(1), z(2))))
+    end associate
   end function
 
   type(glia_array) function bind_indices32_3(values, name) result(array)
-    integer(c_int32_t), pointer, contiguous, intent(in) :: values(:,:,:)
+    integer(c_int32_t), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(indices32(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
+                  c_loc(values(z(1), z(2), z(3))))
+    end associate
   end function
 
   type(glia_array) function bind_indices64_1(values, name) result(array)
-    integer(c_int64_t), pointer, contiguous, intent(in) :: values(:)
+    integer(c_int64_t), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    array = bound(indices64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+    end associate
   end function
 
   type(glia_array) function bind_indices64_2(values, name) result(array)
-    integer(c_int64_t), pointer, contiguous, intent(in) :: values(:,:)
+    integer(c_int64_t), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    array = bound(indices64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
+                  c_loc(values(z(1), z(2))))
+    end associate
   end function
 
   type(glia_array) function bind_indices64_3(values, name) result(array)
-    integer(c_int64_t), pointer, contiguous, intent(in) :: values(:,:,:)
+    integer(c_int64_t), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    array = bound(indices64(values, shape(values, c_int64_t)), shape(values, c_int64_t), name)
+    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name)
+    if (is_empty(array%place)) return
+    associate (a => lbound(values), z => ubound(values))
+      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
+                  c_loc(values(z(1), z(2), z(3))))
+    end associate
   end function
 
 end module

@@ -4,6 +4,8 @@ module glia_c
   implicit none
 
   integer(c_int), parameter :: float32 = 1, float64 = 2, int32 = 3, int64 = 4
+  ! In place of a dtype, so that the C functions refuse the array, on all ranks.
+  integer(c_int), parameter :: unusable = -1
 
   type, bind(c) :: c_array
     type(c_ptr) :: name, data
@@ -182,16 +184,46 @@ contains
     array = place(c_loc(values), float64, sizes)
   end function
 
-  type(c_array) function indices32(values, sizes) result(array)
-    integer(c_int32_t), intent(in), target :: values(*)
-    integer(c_int64_t), intent(in) :: sizes(:)
-    array = place(c_loc(values), int32, sizes)
+  logical function is_empty(array)
+    type(c_array), intent(in) :: array
+    is_empty = array%samples*array%width == 0
   end function
 
-  type(c_array) function indices64(values, sizes) result(array)
-    integer(c_int64_t), intent(in), target :: values(*)
-    integer(c_int64_t), intent(in) :: sizes(:)
-    array = place(c_loc(values), int64, sizes)
+  ! From the addresses of its first and last element, since gfortran 12 calls `cells%u` contiguous.
+  subroutine locate(array, seems_contiguous, first, last)
+    type(c_array), intent(inout) :: array
+    logical, intent(in) :: seems_contiguous
+    type(c_ptr), intent(in) :: first, last
+    integer(c_intptr_t) :: bytes
+    bytes = (array%samples*array%width - 1)*merge(4, 8, any(array%dtype == [float32, int32]))
+    array%data = first
+    if (seems_contiguous .and. transfer(last, bytes) - transfer(first, bytes) == bytes) return
+    array%dtype = unusable
+  end subroutine
+
+  subroutine report(status, code)
+    class(*), intent(out) :: status
+    integer(c_int), intent(in) :: code
+    select type (status)
+    type is (integer(c_int32_t))
+      status = code
+    type is (integer(c_int64_t))
+      status = code
+    class default
+      error stop "glia: a status must be an integer of 32 or 64 bits"
+    end select
+  end subroutine
+
+  ! All that is no such integer, or does not fit, becomes -1, which every C function refuses.
+  integer(c_int) function to_int(number)
+    class(*), intent(in) :: number
+    to_int = -1
+    select type (number)
+    type is (integer(c_int32_t))
+      to_int = number
+    type is (integer(c_int64_t))
+      if (number == int(number, c_int)) to_int = int(number, c_int)
+    end select
   end function
 
 end module

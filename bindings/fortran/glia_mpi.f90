@@ -1,7 +1,7 @@
 ! Training on many ranks, from Fortran. Link with `glia::mpi` too.
 module glia_mpi
-  use, intrinsic :: iso_c_binding
   use glia
+  use glia_c
   implicit none
   private
   public :: glia_set_communicator
@@ -20,9 +20,9 @@ contains
   ! All ranks of the communicator must call this. With `mpi_f08`, give its `MPI_VAL`.
   subroutine glia_set_communicator(model, communicator, status)
     type(glia_model), intent(in) :: model
-    integer, intent(in) :: communicator
-    integer, intent(out) :: status
-    status = c_set_communicator(model%handle, communicator)
+    class(*), intent(in) :: communicator
+    class(*), intent(out) :: status
+    call report(status, c_set_communicator(model%handle, to_int(communicator)))
   end subroutine
 
 end module

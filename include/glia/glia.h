@@ -61,6 +61,8 @@ glia_status glia_create(const char* description, glia_model** model);
 /* It takes null too. */
 void glia_free(glia_model* model);
 
+/* The file has the optimizer's state too, so that training goes on after a load as it would have.
+ */
 glia_status glia_save(const glia_model* model, const char* path);
 
 /* The outputs are the targets, except that a classifier gives "probability". */
@@ -105,7 +107,7 @@ glia_status glia_fit_normalization(glia_model* model, const glia_array* inputs, 
 glia_status glia_train_step(glia_model* model, const glia_array* inputs, int input_count,
                             const glia_array* targets, int target_count, double* loss);
 
-/* All weights as one vector. */
+/* All weights as one vector. After new ones have been set, no step measures shifts and scales. */
 glia_status glia_count_parameters(const glia_model* model, int64_t* count);
 glia_status glia_get_parameters(const glia_model* model, void* values, glia_dtype dtype,
                                 int64_t count);

@@ -123,6 +123,23 @@ TEST_F(CApi, ALoadedModelGoesOnWithItsOptimizerAndLoss) {
   EXPECT_EQ(parameters_of(loaded), std::vector{1.25});
 }
 
+TEST_F(CApi, ASolverThatRestartsGoesOnAsItWouldHave) {
+  for (const char* more : {"\nschedule = 'cosine'\nsteps = 6\nseed = 7", "\nclip_norm = 1e-9",
+                           "\nschedule = { type = 'exponential', gamma = 0.5 }"}) {
+    const ModelPointer whole = made_by(glia_create, description + std::string(more));
+    ModelPointer restarted = made_by(glia_create, description + std::string(more));
+    for (int step = 0; step < 4; ++step) {
+      for (int restart = 0; restart < 2; ++restart) {
+        ASSERT_TRUE(succeeds(glia_save(restarted.get(), path.c_str())));
+        restarted = made_by(glia_load, path);
+      }
+      for (glia_model* each : {whole.get(), restarted.get()})
+        ASSERT_TRUE(succeeds(glia_train_step(each, &flow.in, 1, &flow.wanted, 1, nullptr)));
+    }
+    EXPECT_EQ(parameters_of(restarted), parameters_of(whole)) << more;
+  }
+}
+
 TEST_F(CApi, ACheckpointOfTheFirstFormatGoesOnWithItsOptimizerAndLoss) {
   // It was trained with SGD at 0.02 on `l1`, so a far target moves the weights as a near one does.
   const auto step_towards = [](double drag) {

@@ -2,6 +2,8 @@
 #include "c/models.hpp"
 
 #include <malloc.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cfenv>
 #include <cmath>
@@ -119,6 +121,32 @@ TEST(CGuest, LeavesTrapsOnAndRaisesNone) {
 }
 
 #ifndef GLIA_SANITIZE
+TEST(CGuest, AForkedChildPredictsWhateverOtherThreadsWereDoing) {
+  const ModelPointer model = made_by(glia_create, description);
+  const Flow flow(8);
+  const auto train = [&] { return glia_train_step(model.get(), &flow.in, 1, &flow.wanted, 1, {}); };
+  const auto predict = [&] {
+    double outputs[16];
+    const glia_array out{nullptr, outputs, GLIA_FLOAT64, 8, 2};
+    return glia_predict(model.get(), &flow.in, 1, &out, 1);
+  };
+  const auto repeat = [](const std::stop_token& stop, const std::function<glia_status()>& call) {
+    while (!stop.stop_requested()) EXPECT_EQ(call(), GLIA_OK);
+  };
+  ASSERT_TRUE(succeeds(train()));
+  const std::jthread trainer(repeat, train), predictor(repeat, predict);
+  for (int turn = 0; turn < 20; ++turn) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(30);
+      _exit(predict() + train());
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
+}
+
 TEST(CGuest, MemoryIsFlatOverAMillionCalls) {
   const ModelPointer model = made_by(glia_create, description);
   const Flow flow(4);

@@ -115,6 +115,25 @@ TEST(OnnxInC, AnExportedClassifierKeepsItsClassesAndItsProbability) {
   EXPECT_TRUE(holds(sum(tensor(shares)), {1}, 1e-6));
 }
 
+TEST(OnnxInC, AnIntegerThatDoesNotFitAByteInputIsRefused) {
+  const Scratch scratch;
+  export_onnx(
+      [](const TensorMap& in) {
+        return TensorMap{{"y", in["x"].to(DType::float32)}};
+      },
+      {{"x", zeros({1, 2}, DType::uint8)}}, scratch.path("f.onnx"));
+  const ModelPointer model = made_by(glia_load, scratch.path("f.onnx"));
+  std::int32_t x[] = {3, 255};
+  const std::vector<float> y(2);
+  const glia_array in{nullptr, x, GLIA_INT32, 1, 2}, out = array_of(y, 2);
+  ASSERT_TRUE(succeeds(glia_predict(model.get(), &in, 1, &out, 1)));
+  EXPECT_EQ(y[1], 255);
+  for (const int wrong : {300, -1}) {
+    x[1] = wrong;
+    EXPECT_TRUE(is_refused(glia_predict(model.get(), &in, 1, &out, 1), std::to_string(wrong)));
+  }
+}
+
 TEST(OnnxInC, BytesCannotNameAFileOfWeights) {
   const std::string bytes = contents("../onnx/fixtures/lstm.onnx");
   glia_model* model = nullptr;

@@ -25,6 +25,8 @@ program module_test
   call plain_arrays()
   call transposed_arrays()
   call named_arrays()
+  call pointers_and_sections()
+  call wide_integers()
   call shapes_of_variables()
   call labels_of_pixels()
   call faults()
@@ -97,6 +99,59 @@ contains
     call model%jacobian([glia_bind(x)], glia_bind(turned), status)
     call expect(status == GLIA_BAD_INPUT .and. index(glia_last_error(), "[2, 3]") > 0, &
                 "Jacobians with their axes swapped")
+  end subroutine
+
+  subroutine predict_into(inputs, outputs)
+    real(real64), target, intent(in) :: inputs(:, :)
+    real(real64), target, intent(inout) :: outputs(:, :)
+    call model%predict([glia_bind(inputs)], [glia_bind(outputs)], status)
+  end subroutine
+
+  logical function is_not_contiguous()
+    is_not_contiguous = status == GLIA_BAD_INPUT .and. index(glia_last_error(), "contiguous") > 0
+  end function
+
+  subroutine pointers_and_sections()
+    type cell
+      real(real64) :: drag = 0, lift = 0
+    end type
+    type(cell), target :: cells(5)
+    real(real64), target :: y(2, 5), with_gaps(4, 5)
+    real(real64), pointer :: view(:, :), lift(:)
+    view(0:, -3:) => y
+    call model%predict([glia_bind(x)], [glia_bind(view)], status)
+    call expect(status == GLIA_OK .and. all(abs(y - expected) < 1e-12), "a pointer")
+    y = 0
+    call predict_into(x(:, 2:4), y(:, 1:3))
+    call expect(status == GLIA_OK .and. all(abs(y(:, :3) - expected(:, 2:4)) < 1e-12), "assumed shapes")
+    call predict_into(x(:, 1:0), y(:, 1:0))
+    call expect(status == GLIA_OK, "empty targets")
+
+    call predict_into(x, with_gaps(1:2, :))
+    call expect(is_not_contiguous(), "a section with gaps")
+    call predict_into(x(:, 5:1:-1), y)
+    call expect(is_not_contiguous(), "a reversed section")
+    lift => cells%lift
+    call model%predict([glia_bind(x)], [glia_bind(lift, "lift")], status)
+    call expect(is_not_contiguous(), "a component of an array")
+    nullify (view)
+    call model%predict([glia_bind(x)], [glia_bind(view)], status)
+    call expect(is_not_contiguous(), "a null pointer")
+  end subroutine
+
+  ! As in a program that is compiled with -fdefault-integer-8.
+  subroutine wide_integers()
+    integer(int64) :: wide_status
+    logical(8) :: is_inside(5)
+    type(glia_variable), allocatable :: list(:)
+    wide_status = -1
+    call model%variables(int(GLIA_TARGET, int64), list, wide_status)
+    call expect(wide_status == GLIA_OK .and. list(2)%name == "lift", "a wide role")
+    call glia_set_thread_count(2_int64**32 + 1, wide_status)
+    call expect(wide_status == GLIA_BAD_INPUT, "a count that does not fit")
+    is_inside = .true.
+    call model%in_range(x, is_inside, wide_status)
+    call expect(wide_status == GLIA_OK .and. count(is_inside) == 0, "wide flags")
   end subroutine
 
   subroutine shapes_of_variables()

@@ -15,7 +15,7 @@ run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -B consumer -G ${GENERATOR}
 run(${CMAKE_COMMAND} --build consumer)
 run(${SCRATCH}/consumer/consumer)
 if(WITH_MPI)
-  run(${SCRATCH}/consumer/ranks 0)
+  run(${SCRATCH}/consumer/ranks 0 loss)
 endif()
 run(${SCRATCH}/moved/bin/glia inspect model.safetensors)
 

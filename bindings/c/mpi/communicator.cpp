@@ -2,12 +2,20 @@
 #include <glia/mpi.h>
 
 #include <glia/mpi.hpp>
+#include <glia/ops/creation.hpp>
 
 #include "c/boundary.hpp"
 
 glia_status glia_set_communicator(glia_model* model, MPI_Comm ranks) {
-  return glia::c::guard(__func__, model,
-                        [&] { model->trainer.distribute(glia::mpi::communicator(ranks)); });
+  using namespace glia;
+  return c::guard(__func__, [&] {
+    // A rank without a model takes part until the others know of that.
+    const dist::Communicator all = mpi::communicator(ranks);
+    const int without = all.max(scalar(model ? -1 : all.rank(), DType::int32)).item<int>();
+    if (model == nullptr || without >= 0) c::refuse("rank {}: 'model' is null", without);
+    const auto lock = model->lock();
+    model->trainer.distribute(all);
+  });
 }
 
 glia_status glia_set_fortran_communicator(glia_model* model, MPI_Fint ranks) {
