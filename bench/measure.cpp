@@ -135,6 +135,7 @@ void time_workload(const Workload& workload, const Options& options) {
     return loss;
   });
   const auto predict = compile([&](const Tensors& batch) {
+    const NoGrad no_history;
     return problem.model.call({batch.begin(), batch.end() - (batch.size() > 1 ? 1 : 0)})[0];
   });
   const auto& function = options.inference ? predict : step;

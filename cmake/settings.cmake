@@ -29,7 +29,7 @@ elseif(NOT CMAKE_CXX_FLAGS MATCHES sanitize)
   # A plug-in that needs a hidden symbol then fails to link, and not only to load.
   string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--no-undefined")
 endif()
-if(GLIA_FUZZ)
+if(GLIA_FUZZ AND GLIA_SANITIZE)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 

@@ -18,11 +18,11 @@ foreach(folder core memory ir ops autodiff compile cpu dist signature nn optim t
   glia_sources(glia ${folder})
 endforeach()
 glia_sources(glia ../bindings/c)
-if(GLIA_SANITIZE)
+if(GLIA_SANITIZE OR CMAKE_CXX_FLAGS MATCHES sanitize)
   # The inner loops need inlining to be usable, and at -O2 they take minutes to build.
   set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -O1)
 endif()
-if(GLIA_FUZZ)
+if(GLIA_FUZZ AND GLIA_SANITIZE)
   set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 add_library(glia::glia ALIAS glia)
