@@ -2,8 +2,9 @@
 #include "io/architecture.hpp"
 #include "io/model_archive.hpp"
 #include "optim/method.hpp"
-#include "train/checkpoint.hpp"
 #include "train/fingerprint.hpp"
+#include "train/passes.hpp"
+#include "train/preflight.hpp"
 #include "train/spread_state.hpp"
 
 #include <glia/dist/pipeline.hpp>

@@ -3,18 +3,10 @@
 #include "train/claim.hpp"
 #include "train/outside_cells.hpp"
 #include "train/passes.hpp"
+#include "train/position.hpp"
+#include "train/stored_rates.hpp"
 
 namespace glia {
-
-/// Where training stands, beyond what its history shows.
-struct Position {
-  /// For the order of the samples.
-  std::uint64_t seed = 0;
-  /// Whether an epoch has begun and is not yet in the history. The rest describes that epoch.
-  bool is_within_epoch = false;
-  std::int64_t batches = 0;
-  Losses loss = {};
-};
 
 /// A run's checkpoint file. All ranks make each call; only the root touches the file.
 class Checkpoint {
@@ -35,17 +27,12 @@ class Checkpoint {
  private:
   void adopt_signature(const Archive& archive) const;
   void require_same_data(const Archive& archive) const;
-  /// The groups, and a schedule as `describe_schedule` gives it.
-  Config describe_rates(const std::optional<optim::Schedule>& schedule, std::int64_t steps) const;
-  void require_same_rates(const Archive& archive) const;
-  void restore_schedule(const Archive& archive) const;
 
   const Role& role_;
   const Criterion& criterion_;
   const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
-  /// What the program gave, before any callback.
-  std::optional<optim::Schedule> first_schedule_;
+  StoredRates rates_;
   std::optional<OutsideCells> outside_;
   /// What `load` leaves for `finish_loading`.
   Archive unfinished_;
@@ -56,12 +43,6 @@ class Checkpoint {
   Config samples_ = Config::table();
   std::optional<Claim> claim_;
 };
-
-/// Better now than after the first hours of work.
-void require_folder_of(const std::string& path);
-
-/// An update can spoil the weights without its loss or its gradients showing it.
-void require_finite_weights(const nn::Module& model, std::int64_t step);
 
 /// The counts are those of all ranks together.
 Config describe_data(const Dataset& data, std::int64_t training, std::int64_t validation);

@@ -54,4 +54,11 @@ void require_finite(const Tensor& loss, const std::vector<Parameter>& parameters
   host_call(judge, {total, wide}, {});
 }
 
+void require_finite_weights(const nn::Module& model, std::int64_t step) {
+  for (const auto& [name, values] : model.named_parameters()) {
+    if (!values.trainable() || values.numel() == 0 || min(isfinite(values)).item<bool>()) continue;
+    fail("'{}' is NaN or infinite after step {}; a lower learning rate may help", name, step);
+  }
+}
+
 }  // namespace glia

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <glia/cell.hpp>
+#include <glia/nn/module.hpp>
 
 #include <string>
 #include <vector>
@@ -22,5 +22,8 @@ struct NotFinite {
 /// a plan it does so before any cell has changed.
 void require_finite(const Tensor& loss, const std::vector<Parameter>& parameters,
                     const std::vector<Tensor>& gradients);
+
+/// An update can spoil the weights without its loss or its gradients showing it.
+void require_finite_weights(const nn::Module& model, std::int64_t step);
 
 }  // namespace glia

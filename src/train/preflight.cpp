@@ -7,6 +7,7 @@
 
 #include <glia/ops.hpp>
 
+#include <filesystem>
 #include <set>
 
 namespace glia {
@@ -137,6 +138,12 @@ void require_same_samples(const Role& role, const Dataset& data, std::string_vie
     }
   }
   dist::share_fault(role.world, fault);
+}
+
+void require_folder_of(const std::string& path) {
+  const std::filesystem::path folder = std::filesystem::absolute(path).parent_path();
+  if (!std::filesystem::is_directory(folder))
+    fail<InputError>("{}: there is no folder '{}'", path, folder.string());
 }
 
 }  // namespace glia

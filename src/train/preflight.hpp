@@ -18,4 +18,7 @@ void check_optimizer(const Role& role, const optim::Optimizer& optimizer,
 void require_same_samples(const Role& role, const Dataset& data, std::string_view part,
                           const TrainOptions& options);
 
+/// Better now than after the first hours of work.
+void require_folder_of(const std::string& path);
+
 }  // namespace glia
