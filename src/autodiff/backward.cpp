@@ -5,6 +5,7 @@
 #include "ir/custom.hpp"
 #include "ir/history.hpp"
 #include "ir/observer.hpp"
+#include "ir/padding.hpp"
 #include "ir/share.hpp"
 #include "ir/trace.hpp"
 #include "ops/collectives.hpp"
@@ -230,7 +231,11 @@ Tensors propagate(const Tensors& ys, const Tensors& cotangents, const Targets& t
   }
   sweep.run();
   Tensors gradients;
-  for (const Target& target : targets) gradients.push_back(sweep.gradient(key_of(target)));
+  for (const Target& target : targets) {
+    const Tensor gradient = sweep.gradient(key_of(target));
+    gradients.push_back(gradient.defined() ? with_padding_like(gradient, {&target.tensor(), 1})
+                                           : gradient);
+  }
   return gradients;
 }
 

@@ -10,19 +10,29 @@
 namespace glia::ir {
 namespace {
 
+using Paddings = std::vector<Padding>;
+
 /// It ends the names of a `Packed` that has padding.
 constexpr char padding_mark = '\0';
 
-const Padding* padding_of(const Tensor& x) {
-  return x.defined() ? Value::of(x).padding.get() : nullptr;
+bool has_padding(const Tensor& x) { return !paddings_of(x).empty(); }
+
+SharedPaddings share_out(Paddings all) {
+  return all.empty() ? nullptr : std::make_shared<const Paddings>(std::move(all));
 }
 
-/// Where the rows of input number `leader` are in the output, unless the primitive mixes them.
-std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes, const Tensor& input,
-                                         std::size_t leader, const Shape& to) {
-  const Padding& padding = *padding_of(input);
+Tensor with_paddings(const Tensor& x, Paddings all) {
+  const GradMode keeps_history(true);
+  Tensor marked = perform(Op::alias, {x});
+  Value::of(marked).padding = share_out(std::move(all));
+  return marked;
+}
+
+/// Where these rows of input number `input` are in the output, unless the primitive mixes them.
+std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes,
+                                         const Padding& padding, std::size_t input,
+                                         const Shape& from, const Shape& to) {
   const SampleAxis at = padding.at;
-  const Shape& from = input.shape();
   const auto keep_if = [&](bool holds) {
     return holds && at.axis < to.size() && to[at.axis] == from[at.axis] ? std::optional(at)
                                                                         : std::nullopt;
@@ -35,11 +45,17 @@ std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes, co
     case Op::broadcast:
       return SampleAxis{at.axis + std::ssize(to) - std::ssize(from), at.run};
     case Op::matmul:
-      return keep_if(at.axis + 2 < from.size() || at.axis + 2 == from.size() + leader);
+      return keep_if(at.axis + 2 < from.size() || at.axis + 2 == from.size() + input);
+    case Op::attention:
+      return keep_if(at.axis + 2 < from.size() || (at.axis + 2 == from.size() && input == 0));
+    case Op::slice:
+    case Op::place:
+      return keep_if(at.axis != attributes.as<Pieces>().axis);
     case Op::take:
     case Op::scatter_add:
     case Op::reduce:
-      return keep_if(leader == 0 && at.axis != 1);
+      return keep_if(input == 0 && at.axis != 1);
+    case Op::attention_backward:
     case Op::host_call:
     case Op::collective:
     case Op::convolve_weights:
@@ -49,55 +65,72 @@ std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes, co
   }
 }
 
+/// The padding that indices give to the middle axis of what they take or sum into.
+Paddings padding_by_indices(Op op, std::span<const Tensor> inputs, const Shape& to) {
+  Paddings all;
+  if (op == Op::take) {
+    for (const Padding& indices : paddings_of(inputs[1]))
+      all.push_back({indices.is_real, real_targets(inputs[0]), {1, indices.at.run}});
+  } else if (op == Op::scatter_add) {
+    const Tensor is_real = real_targets(inputs[1]);
+    if (is_real.defined() && is_real.numel() == to[1]) all.push_back({is_real, {}, {1, 1}});
+  }
+  return all;
+}
+
 }  // namespace
+
+std::span<const Padding> paddings_of(const Tensor& x) {
+  if (!x.defined() || !Value::of(x).padding) return {};
+  return *Value::of(x).padding;
+}
+
+Tensor real_targets(const Tensor& indices) {
+  for (const Padding& padding : paddings_of(indices)) {
+    if (padding.is_real_target.defined()) return padding.is_real_target;
+  }
+  return {};
+}
 
 Tensor with_padding(const Tensor& x, Padding padding) {
   if (!x.defined() || padding.is_real.numel() == 0) return x;
-  const GradMode keeps_history(true);
-  Tensor marked = perform(Op::alias, {x});
-  Value::of(marked).padding = std::make_shared<const Padding>(std::move(padding));
-  return marked;
+  Paddings all{std::move(padding)};
+  for (const Padding& other : paddings_of(x)) {
+    if (other.at.axis != all[0].at.axis) all.push_back(other);
+  }
+  return with_paddings(x, std::move(all));
 }
 
 Tensor with_padding_like(const Tensor& x, std::span<const Tensor> others) {
-  for (const Tensor& other : padding_of(x) == nullptr ? others : others.first(0)) {
-    const Padding* padding = padding_of(other);
-    if (padding == nullptr || padding->at.axis >= x.rank()) continue;
-    if (x.size(padding->at.axis) == other.size(padding->at.axis)) return with_padding(x, *padding);
+  for (const Tensor& other : has_padding(x) ? others.first(0) : others) {
+    Paddings all;
+    for (const Padding& padding : paddings_of(other)) {
+      const std::int64_t axis = padding.at.axis;
+      if (axis < x.rank() && x.size(axis) == other.size(axis)) all.push_back(padding);
+    }
+    if (!all.empty()) return with_paddings(x, std::move(all));
   }
   return x;
 }
 
-std::shared_ptr<const Padding> padding_of_result(Op op, const Attributes& attributes,
-                                                 std::span<const Tensor> inputs,
-                                                 const Value& output) {
-  if (std::ranges::none_of(inputs, padding_of)) return nullptr;
+SharedPaddings padding_of_result(Op op, const Attributes& attributes,
+                                 std::span<const Tensor> inputs, const Value& output) {
+  if (std::ranges::none_of(inputs, has_padding)) return nullptr;
   const Shape& shape = output.type.shape;
-  const Padding* indices = inputs.size() == 2 ? padding_of(inputs[1]) : nullptr;
-  if (op == Op::take && indices != nullptr) {
-    const Padding* values = padding_of(inputs[0]);
-    return std::make_shared<const Padding>(
-        Padding{indices->is_real,
-                values != nullptr ? values->is_real_target : Tensor(),
-                {1, indices->at.run}});
-  }
-  if (op == Op::scatter_add && indices != nullptr && indices->is_real_target.defined() &&
-      indices->is_real_target.numel() == shape[1]) {
-    return std::make_shared<const Padding>(Padding{indices->is_real_target, {}, {1, 1}});
-  }
+  Paddings all = padding_by_indices(op, inputs, shape);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const std::shared_ptr<const Padding>& own = Value::of(inputs[i]).padding;
-    const auto at = own ? axis_in_result(op, attributes, inputs[i], i, shape) : std::nullopt;
-    if (at == std::nullopt) continue;
-    if (*at == own->at) return own;
-    return std::make_shared<const Padding>(Padding{own->is_real, own->is_real_target, *at});
+    for (const Padding& own : paddings_of(inputs[i])) {
+      const auto at = axis_in_result(op, attributes, own, i, inputs[i].shape(), shape);
+      if (at && std::ranges::count(all, *at, &Padding::at) == 0)
+        all.push_back({own.is_real, own.is_real_target, *at});
+    }
   }
-  return nullptr;
+  return share_out(std::move(all));
 }
 
 void pack_padding(detail::Packed& packed) {
   const std::int64_t count = std::ssize(packed.tensors);
-  if (std::ranges::none_of(packed.tensors, padding_of)) return;
+  if (std::ranges::none_of(packed.tensors, has_padding)) return;
   const auto place_of = [&](const Tensor& mask) -> std::int64_t {
     if (!mask.defined()) return -1;
     for (std::int64_t i = count; i < std::ssize(packed.tensors); ++i) {
@@ -107,12 +140,12 @@ void pack_padding(detail::Packed& packed) {
     return std::ssize(packed.tensors) - 1;
   };
   for (std::int64_t i = count; i-- > 0;) {
-    const Padding* padding = padding_of(packed.tensors[i]);
-    if (padding != nullptr) {
-      packed.integers.insert(packed.integers.end(), {padding->at.run, padding->at.axis,
-                                                     place_of(padding->is_real_target)});
+    const std::span<const Padding> all = paddings_of(packed.tensors[i]);
+    for (const auto& [is_real, is_real_target, at] : all) {
+      packed.integers.insert(packed.integers.end(),
+                             {at.run, at.axis, place_of(is_real_target), place_of(is_real)});
     }
-    packed.integers.push_back(padding != nullptr ? place_of(padding->is_real) : -1);
+    packed.integers.push_back(std::ssize(all));
   }
   packed.integers.push_back(count);
   packed.names += padding_mark;
@@ -123,8 +156,9 @@ void unpack_padding(detail::Packed& packed) {
   auto next = packed.integers.rbegin();
   const auto next_mask = [&] { return *next++ < 0 ? Tensor() : packed.tensors[next[-1]]; };
   for (Tensor& x : std::span(packed.tensors).first(*next++)) {
-    if (const Tensor is_real = next_mask(); is_real.defined())
-      x = with_padding(x, {is_real, next_mask(), {*next++, *next++}});
+    Paddings all(*next++);
+    for (Padding& padding : all) padding = {next_mask(), next_mask(), {*next++, *next++}};
+    if (!all.empty()) x = with_paddings(x, std::move(all));
   }
 }
 

@@ -3,13 +3,14 @@
 #include "ir/sample_tracker.hpp"
 
 // The rows that `Graph::padded` adds. A tensor that has some says so, and so does what is computed
-// from it row by row. Reductions then leave those rows out.
+// from it row by row. Reductions and products then leave those rows out.
 namespace glia::detail {
 struct Packed;
 }
 
 namespace glia::ir {
 
+/// Along one axis. A tensor of all pairs of rows has two.
 struct Padding {
   /// A bool for each row.
   Tensor is_real;
@@ -18,14 +19,17 @@ struct Padding {
   SampleAxis at = {0, 1};
 };
 
-/// `x` with this padding. An undefined tensor stays so.
+std::span<const Padding> paddings_of(const Tensor& x);
+/// Of `indices`: which of the rows that they point to are real, if those have padding.
+Tensor real_targets(const Tensor& indices);
+
+/// `x` with this padding, in place of any along the same axis. An undefined tensor stays so.
 Tensor with_padding(const Tensor& x, Padding padding);
 /// `x` with the padding of the first of `others` that has some, and as many rows as `x`.
 Tensor with_padding_like(const Tensor& x, std::span<const Tensor> others);
 /// That of an output of a primitive, whose type and layout are known.
-std::shared_ptr<const Padding> padding_of_result(Op op, const Attributes& attributes,
-                                                 std::span<const Tensor> inputs,
-                                                 const Value& output);
+SharedPaddings padding_of_result(Op op, const Attributes& attributes,
+                                 std::span<const Tensor> inputs, const Value& output);
 
 /// Padding enters and leaves a compiled function as further tensors and integers, after its own.
 void pack_padding(detail::Packed& packed);

@@ -17,6 +17,7 @@ struct Cut;
 struct Node;
 struct Padding;
 struct Share;
+using SharedPaddings = std::shared_ptr<const std::vector<Padding>>;
 
 /// What a `Tensor` points to. A traced value has a layout but no storage.
 struct GLIA_PRIVATE_API Value {
@@ -50,7 +51,7 @@ struct GLIA_PRIVATE_API Value {
   /// Marks the gradient of a parameter that may be unused: see "ir/usage.hpp".
   Tensor used_if;
   /// The rows that count in nothing: see "ir/padding.hpp".
-  std::shared_ptr<const Padding> padding;
+  SharedPaddings padding;
   /// What it has of this rank's samples: see "ir/share.hpp".
   std::shared_ptr<const Share> share;
   /// The views that are open for writing, and where.

@@ -2,6 +2,7 @@
 #include <glia/nn/losses.hpp>
 
 #include "core/fail.hpp"
+#include "core/layout.hpp"
 #include "core/spec.hpp"
 #include "nn/counted_losses.hpp"
 #include "nn/weights.hpp"
@@ -259,8 +260,12 @@ LossTerm Loss::term(const Tensor& prediction, const Tensor& target,
   const auto [losses, counts] = weigh(prediction, target, options);
   const Tensor total = ir::marked_as_loss(sum(losses), losses);
   if (options.reduction == Reduction::sum) return {total};
-  return {total, counts.defined() ? sum(broadcast_to(counts, losses.shape()))
-                                  : scalar(losses.numel(), losses.dtype(), losses.device())};
+  const Tensor is_real = ir::real_entries(losses, identity_order(losses.rank()));
+  Tensor counted = counts;
+  if (is_real.defined())
+    counted = counts.defined() ? where(is_real, counts, 0) : is_real.to(losses.dtype());
+  return {total, counted.defined() ? sum(broadcast_to(counted, losses.shape()))
+                                   : scalar(losses.numel(), losses.dtype(), losses.device())};
 }
 
 Tensor Loss::operator()(const Tensor& prediction, const Tensor& target,

@@ -12,6 +12,7 @@
 #include "ir/checks.hpp"
 #include "ir/value.hpp"
 #include "ir/views.hpp"
+#include "ops/padded_rows.hpp"
 #include "ops/random.hpp"
 
 #include <cmath>
@@ -120,7 +121,8 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     fail("{}: a query of {}, a key of {} and a value of {} do not fit together", name,
          query.shape(), key.shape(), value.shape());
   }
-  ir::Tensors inputs{query, key, value};
+  ir::Tensors inputs{query, ir::zeroed_padding(key, {key.rank() - 2}),
+                     ir::zeroed_padding(value, {value.rank() - 2})};
   Shape batch;
   for (const Tensor& x : inputs)
     batch = ir::broadcast_shapes(name, batch, x.shape().range(0, x.rank() - 2));
@@ -133,18 +135,21 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const DType dtype = compute_dtype(query.dtype());
   for (Tensor& x : inputs) x = broadcast_to(x.to(dtype), in_batch(x.size(-2), x.size(-1)));
 
-  const Tensor& mask = options.mask;
+  const Shape scores = in_batch(query.size(-2), key.size(-2));
+  Tensor mask = options.mask;
   if (mask.defined()) {
-    const Shape scores = in_batch(query.size(-2), key.size(-2));
     if (!ir::broadcasts_to(mask.shape(), scores)) {
       fail("{}: a mask of {} does not broadcast to the scores' {}", name, mask.shape(), scores);
     }
     const bool is_bool = mask.dtype() == DType::boolean;
     if (!is_bool) ir::check_same_dtype(name, query, mask);
-    inputs.push_back(broadcast_to(
-        is_bool ? where(mask, scalar(0, dtype, mask.device()), -INFINITY) : mask.to(dtype),
-        scores));
+    mask = is_bool ? where(mask, scalar(0, dtype, mask.device()), -INFINITY) : mask.to(dtype);
   }
+  if (const Tensor is_real = ir::real_entries(key, {key.rank() - 2}); is_real.defined()) {
+    mask = where(transpose(is_real), mask.defined() ? mask : scalar(0, dtype, key.device()),
+                 -INFINITY);
+  }
+  if (mask.defined()) inputs.push_back(broadcast_to(mask, scores));
   if (options.dropout_p > 0) {
     inputs.push_back(ir::dropout_stream(inputs[0].shape()).to(query.device()));
   }

@@ -6,9 +6,9 @@
 
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
-#include "ir/padding.hpp"
 #include "ir/views.hpp"
 #include "ops/dtypes.hpp"
+#include "ops/padded_rows.hpp"
 
 namespace glia {
 
@@ -198,14 +198,8 @@ Tensor scatter_add(const Tensor& x, AxisIndex axis, const Tensor& indices, const
   check_scatter("scatter_add", x, indices, values);
   const Tensor sums = sum_rows(elements_of(ir::widened(values)),
                                positions("scatter_add", x, axis, indices), x.numel());
-  Tensor total = (ir::widened(x) + reshape(sums, x.shape())).to(x.dtype());
-  const auto& padding = ir::Value::of(indices).padding;
-  if (!padding || !padding->is_real_target.defined() ||
-      padding->is_real_target.numel() != x.size(axis)) {
-    return total;
-  }
-  return ir::with_padding(
-      total, {padding->is_real_target, {}, {check_axis("scatter_add", axis, x.shape()), 1}});
+  return ir::with_padding_of_targets((ir::widened(x) + reshape(sums, x.shape())).to(x.dtype()),
+                                     check_axis("scatter_add", axis, x.shape()), indices);
 }
 
 Tensor scatter(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
@@ -217,7 +211,8 @@ Tensor scatter(const Tensor& x, AxisIndex axis, const Tensor& indices, const Ten
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes, DType dtype) {
   if (classes < 0) fail("one_hot: the class count must not be negative, but is {}", classes);
-  const Tensor each_class = arange(classes, DType::int64, labels.device());
+  const Tensor each_class =
+      ir::with_padding_of_targets(arange(classes, DType::int64, labels.device()), 0, labels);
   return (unsqueeze(checked("one_hot", labels, classes), -1) == each_class).to(dtype);
 }
 

@@ -8,6 +8,7 @@
 #include "ir/checks.hpp"
 #include "ir/value.hpp"
 #include "ops/dtypes.hpp"
+#include "ops/padded_rows.hpp"
 
 #include <algorithm>
 
@@ -95,9 +96,11 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   } catch (const Error&) {
     fail("matmul: batch sizes do not broadcast: {} x {}", a.shape(), b.shape());
   }
-  return ir::perform(ir::Op::matmul,
-                     {broadcast_to(a, joined(batch, {a.size(-2), a.size(-1)})),
-                      broadcast_to(b, joined(batch, {b.size(-2), b.size(-1)}))},
+  const auto operand = [&](const Tensor& x, std::int64_t summed_axis) {
+    return broadcast_to(ir::zeroed_padding(x, {x.rank() + summed_axis}),
+                        joined(batch, {x.size(-2), x.size(-1)}));
+  };
+  return ir::perform(ir::Op::matmul, {operand(a, -1), operand(b, -2)},
                      ir::Attributes::of(ir::precision_for(a.dtype())));
 }
 

@@ -5,7 +5,6 @@
 
 #include "ir/checks.hpp"
 #include "ir/history.hpp"
-#include "ir/padding.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/padded_rows.hpp"
 #include "ops/reduce.hpp"
@@ -13,6 +12,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace glia {
 
@@ -43,11 +43,12 @@ bool contains(const Shape& axes, std::int64_t axis) {
 
 /// `x`, with entries that change nothing in place of any padding.
 Tensor without_padding(Op combine, const Tensor& x, const Shape& axes) {
+  if (combine == Op::add) return ir::zeroed_padding(x, axes);
   const Tensor is_real = ir::real_entries(x, axes);
   if (!is_real.defined()) return x;
-  if (combine == Op::add) return where(is_real, x, 0);
-  // Padding follows a graph, so the first row is real.
-  return where(is_real, x, slice(x, ir::Value::of(x).padding->at.axis, 0, 1));
+  const int sign = combine == Op::minimum ? 1 : -1;
+  if (is_floating(x.dtype())) return where(is_real, x, sign * INFINITY);
+  return where(is_real, x.to(DType::int64), sign * std::numeric_limits<std::int64_t>::max());
 }
 
 /// Reduces checked axes to size 1. Axes that are neighbours in memory take one pass together.
@@ -68,7 +69,8 @@ Tensor reduce(Op combine, const Tensor& given, const Shape& axes) {
     }
     last = first == 0 ? 0 : first - 1;
   }
-  return ir::marked_as_reduced(permute(reshape(result, shape), inverse_order(order)), x, axes);
+  result = permute(reshape(result, shape), inverse_order(order));
+  return ir::marked_as_reduced(result.to(given.dtype()), x, axes);
 }
 
 Tensor finish(const Tensor& reduced, const Shape& axes, bool keep_dims) {

@@ -7,6 +7,7 @@
 #include "ir/trace.hpp"
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
+#include "ops/padded_rows.hpp"
 
 #include <algorithm>
 
@@ -46,9 +47,10 @@ Tensor replace_axes(const Tensor& x, std::size_t first, std::size_t last, const 
 std::vector<Tensor> take_pieces(const Tensor& x, std::int64_t axis, std::vector<ir::Piece> pieces,
                                 const Shape& bounds = {}) {
   const Shape order = memory_order(ir::layout_of(x));
-  return ir::perform_all(
-      Op::slice, {x},
-      Attributes::of(ir::Pieces{axis, std::move(pieces), x.size(axis), order, bounds}));
+  const auto cut = Attributes::of(ir::Pieces{axis, std::move(pieces), x.size(axis), order, bounds});
+  std::vector<Tensor> taken = ir::perform_all(Op::slice, {x}, cut);
+  ir::pass_padding_to_pieces(x, cut.as<ir::Pieces>(), taken);
+  return taken;
 }
 
 /// `values` for `insert` and `update_slice`, with the axis that a single entry lacks.
@@ -78,7 +80,9 @@ Tensor join(std::string_view operation, const std::vector<Tensor>& parts, std::i
   }
   if (parts.size() == 1) return whole_part(first);
   whole.order = memory_order(ir::layout_of(*largest));
-  return ir::perform(Op::place, parts, Attributes::of(std::move(whole)));
+  axis = whole.axis;
+  return ir::with_padding_of_parts(ir::perform(Op::place, parts, Attributes::of(std::move(whole))),
+                                   parts, axis);
 }
 
 }  // namespace

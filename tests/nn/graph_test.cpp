@@ -139,9 +139,60 @@ TEST(Graph, PaddingSurvivesWhatIsShapedLikeIt) {
   EXPECT_TRUE(near(compile(reductions)(graph.padded().to_batch()), expected, 1e-5));
 }
 
+/// Checks that `f` and its gradients are the same with padding as without.
+void expect_same_when_padded(const std::function<Tensor(const Graph&)>& f) {
+  const auto results = [&](const Batch& batch) {
+    Graph graph = Graph::from_batch(batch);
+    graph.nodes = watch(graph.nodes);
+    const Tensor y = f(graph), force = grad(sum(sin(y)), graph.nodes);
+    const Tensor curvature = grad(sum(square(force)), graph.nodes);
+    return to_flat({y, mean(square(force)), mean(square(curvature))});
+  };
+  const Graph graph = random_graph(9, 19);
+  const Tensor expected = results(graph.to_batch());
+  EXPECT_TRUE(near(results(graph.padded().to_batch()), expected, 1e-4));
+  EXPECT_TRUE(near(compile(results)(graph.padded().to_batch()), expected, 1e-4));
+}
+
+TEST(Graph, PaddingCountsInNoPairOfRows) {
+  const auto pairs = compile([](const Tensor& x) { return unsqueeze(x, 0) - unsqueeze(x, 1); });
+  const Linear mix(2, 3);
+  expect_same_when_padded([&](const Graph& graph) {
+    const Tensor h = cos(graph.nodes), near_by = exp(-sum(square(pairs(h)), {2}));
+    const Tensor messages = tanh(mix(pairs(h)));
+    return stack({mean(near_by), min(near_by), variance(messages), max(sum(messages, {0})),
+                  mean(sum(messages, {1})), mse_loss(near_by, zeros(near_by.shape()))});
+  });
+}
+
+TEST(Graph, PaddingCountsInNoProductOrAttention) {
+  const MultiheadAttention attention(2, 2);
+  expect_same_when_padded([&](const Graph& graph) {
+    const Tensor h = cos(graph.nodes), rows = unsqueeze(h, 0);
+    const Tensor by_hand = matmul(softmax(matmul(h, transpose(h)), 1), h);
+    const Tensor members = one_hot(graph.receivers, h.size(0));
+    return stack({mean(matmul(transpose(h), h)), mean(square(by_hand)),
+                  mean(square(scaled_dot_product_attention(h, h, h, {.is_causal = true}))),
+                  mse_loss(attention(rows), ones(rows.shape())), mean(members)});
+  });
+}
+
+TEST(Graph, PaddingSurvivesJoinsAndSlices) {
+  expect_same_when_padded([](const Graph& graph) {
+    const Tensor h = cos(graph.nodes);
+    const Tensor from = concat({graph.senders, graph.receivers});
+    const Tensor to = concat({graph.receivers, graph.senders});
+    const Tensor both_ways = exp(index_select(h, 0, from));
+    return stack({mean(both_ways), mean(segment_sum(both_ways, to, h.size(0))),
+                  mean(chunk(both_ways, 2)[1]), max(flip(h, 0)), mean(slice(h, 0, 2, h.size(0))),
+                  mean(concat({ones({3, 2}), h})), max(flip(to, 0)).to(DType::float32)});
+  });
+}
+
 TEST(Graph, PaddingHasNoMoreEdgesOnANodeThanTwiceTheMean) {
   const Graph padded = random_graph(255, 2049).padded();
-  const Tensor loops = slice(padded.receivers, 0, 2049, padded.receivers.numel());
+  const std::vector<std::int64_t> ends = padded.receivers.to_vector<std::int64_t>();
+  const Tensor loops = slice(tensor(ends), 0, 2049, std::ssize(ends));
   EXPECT_LE(max(segment_sum(ones(loops.shape()), loops, padded.nodes.size(0))).item<int>(), 16);
 }
 
