@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -61,7 +62,7 @@ class Sweep {
     }
     nodes_ = nodes_behind(
         ys, [&](const Value& value) { return value.has_history && value.node->serial >= oldest; });
-    live_ = targets_;
+    live_.insert(targets_.begin(), targets_.end());
     for (const auto& node : nodes_) {
       if (!must_visit(*node, needs_of(*node)) && inner_target(*node) == nullptr) continue;
       if (node->op == Op::read_parameter) refuse_outdated(*node);
@@ -190,13 +191,14 @@ class Sweep {
   /// Those behind the results that are not older than all targets, oldest first.
   Nodes nodes_;
   std::unordered_set<const void*> targets_;
+  std::pmr::monotonic_buffer_resource tables_;
   /// The targets, and the values that depend on one.
-  std::unordered_set<const void*> live_;
+  std::pmr::unordered_set<const void*> live_{&tables_};
   /// Of the targets, and of the values whose nodes are still to be visited.
   std::unordered_map<const void*, GradientSum> sums_;
   /// The distinct views of each value, and the first view that each later one equals.
   std::unordered_map<const void*, std::vector<const Node*>> views_;
-  std::unordered_map<const void*, const void*> twins_;
+  std::pmr::unordered_map<const void*, const void*> twins_{&tables_};
 };
 
 void refuse_if_cut(const Tensor& y, const Targets& targets) {

@@ -4,6 +4,7 @@
 #include "memory/manager.hpp"
 
 #include <algorithm>
+#include <memory_resource>
 #include <set>
 
 namespace glia::ir {
@@ -33,7 +34,8 @@ class Footprint {
 
  private:
   const std::vector<Array>& arrays_;
-  std::set<std::pair<Home, std::size_t>> seen_;
+  std::pmr::monotonic_buffer_resource entries_;
+  std::pmr::set<std::pair<Home, std::size_t>> seen_{&entries_};
 };
 
 /// A plan's tables cannot be spilled, so they take their room from the arena, but never all of it.
@@ -91,7 +93,8 @@ class Fitter {
 
   [[noreturn]] void refuse(std::int64_t widest) {
     const auto bytes_of_task = [&](const Task& task) {
-      const Footprint footprint = Footprint(arrays_).add(task);
+      Footprint footprint(arrays_);
+      footprint.add(task);
       return footprint.in_arena + footprint.outside;
     };
     const Task& largest = *std::ranges::max_element(tasks_, {}, bytes_of_task);

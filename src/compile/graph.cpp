@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
+#include <memory_resource>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -29,7 +30,7 @@ class Builder {
   /// The nodes that compute the roots, and those with effects, oldest first.
   std::vector<const Node*> live_nodes(const Tensors& roots, const Trace& trace) {
     std::vector<const Node*> nodes;
-    std::unordered_set<const Node*> seen;
+    std::pmr::unordered_set<const Node*> seen(&tables_);
     const auto reach = [&](const Node* node) {
       if (node->op != Op::input && seen.insert(node).second) nodes.push_back(node);
     };
@@ -171,10 +172,13 @@ class Builder {
     return graph.steps.emplace_back(std::move(step)).outputs;
   }
 
-  std::unordered_map<const Value*, const Value*> owners_;
-  std::unordered_map<const Value*, int> arrays_;
+  /// Entries that are freed one by one would leave the heap in scattered pieces for the next
+  /// passes.
+  std::pmr::monotonic_buffer_resource tables_;
+  std::pmr::unordered_map<const Value*, const Value*> owners_{&tables_};
+  std::pmr::unordered_map<const Value*, int> arrays_{&tables_};
   std::map<std::tuple<const Storage*, std::uint64_t, DType>, int> constants_;
-  std::unordered_multimap<std::size_t, int> steps_by_hash_;
+  std::pmr::unordered_multimap<std::size_t, int> steps_by_hash_{&tables_};
 };
 
 }  // namespace

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <unordered_set>
+#include <queue>
 
 namespace glia::ir {
 namespace {
@@ -104,19 +104,23 @@ void Node::drop_inputs() {
 }
 
 Nodes nodes_behind(const Tensors& roots, const std::function<bool(const Value&)>& enters) {
-  Nodes nodes;
-  std::unordered_set<const Node*> seen;
+  // Taken newest first, all ways to a node come up in a row. So there is no set of the nodes seen,
+  // which would outgrow the caches in a long graph.
+  std::priority_queue<std::pair<std::uint64_t, const Tensor*>> open;
   const auto reach = [&](const Tensors& tensors) {
     for (const Tensor& tensor : tensors) {
       const Node* node = tensor.defined() ? Value::of(tensor).node : nullptr;
-      if (node != nullptr && enters(Value::of(tensor)) && seen.insert(node).second) {
-        nodes.push_back(node_of(tensor));
-      }
+      if (node != nullptr && enters(Value::of(tensor))) open.emplace(node->serial, &tensor);
     }
   };
-  reach(roots);
-  for (std::size_t next = 0; next < nodes.size();) reach(nodes[next++]->inputs);
-  std::ranges::sort(nodes, {}, &Node::serial);
+  Nodes nodes;
+  for (reach(roots); !open.empty();) {
+    const auto [serial, tensor] = open.top();
+    open.pop();
+    if (nodes.empty() || nodes.back()->serial != serial)
+      reach(nodes.emplace_back(node_of(*tensor))->inputs);
+  }
+  std::ranges::reverse(nodes);
   return nodes;
 }
 
