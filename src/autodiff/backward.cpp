@@ -51,6 +51,24 @@ const void* key_of(const Target& target) {
   return target.parameter().defined() ? target.parameter().id() : &Value::of(target.tensor());
 }
 
+/// Padded rows may hold NaN, as the direction of an edge of length 0 does, and 0 times that would
+/// spoil a weight's gradient. Sums and products leave out the padding that a gradient knows of, but
+/// other kernels need zeros there. Gives the inputs for the node's rule.
+Tensors shield_from_padding(const Node& node, const Tensors& outputs, Tensors& gradients) {
+  const Form form = primitive(node.op).form;
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    gradients[i] = with_padding_like(gradients[i], outputs[i]);
+    if (form == Form::opaque || node.op == Op::custom || node.op == Op::slice)
+      gradients[i] = zeroed_padding(gradients[i]);
+  }
+  Tensors inputs = node.inputs;
+  if (form != Form::opaque || node.op == Op::place) return inputs;
+  for (Tensor& input : inputs) {
+    if (is_floating(input.dtype())) input = zeroed_padding(input);
+  }
+  return inputs;
+}
+
 class Sweep {
  public:
   Sweep(const Tensors& ys, const Targets& targets) {
@@ -168,6 +186,8 @@ class Sweep {
     if (!must_visit(*node, needs)) return;
 
     const std::vector<const void*> keys = keys_behind(*node);
+    const Tensors outputs = outputs_of(node);
+    const Tensors inputs = shield_from_padding(*node, outputs, gradients);
     if (node->op == Op::slice) {
       return sums_[first_twin(keys[0])].add(node->attributes.as<Pieces>(), gradients);
     }
@@ -181,8 +201,7 @@ class Sweep {
       fail("grad: {} has no gradient rule", rules.name);
     }
     Observer::note_gradient_of(rules.name);
-    const Tensors outputs = outputs_of(node);
-    const Backward backward{node->attributes, node->inputs, outputs, gradients, needs};
+    const Backward backward{node->attributes, inputs, outputs, gradients, needs};
     const Tensors found = rules.gradient != nullptr ? rules.gradient(backward)
                                                     : gradient_by_decomposition(rules, backward);
     for (std::size_t i = 0; i < found.size(); ++i) send(keys[i], found[i]);
@@ -224,7 +243,6 @@ std::shared_ptr<const void> identity_of(const Target& target) {
 }
 
 Tensors propagate(const Tensors& ys, const Tensors& cotangents, const Targets& targets) {
-  const AllRows all_rows;
   const WithinGradient within_gradient;
   Sweep sweep(ys, targets);
   for (std::size_t i = 0; i < ys.size(); ++i) {
@@ -235,8 +253,7 @@ Tensors propagate(const Tensors& ys, const Tensors& cotangents, const Targets& t
   Tensors gradients;
   for (const Target& target : targets) {
     const Tensor gradient = sweep.gradient(key_of(target));
-    gradients.push_back(gradient.defined() ? with_padding_like(gradient, {&target.tensor(), 1})
-                                           : gradient);
+    gradients.push_back(zeroed_padding(with_padding_like(gradient, target.tensor())));
   }
   return gradients;
 }

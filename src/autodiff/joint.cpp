@@ -19,7 +19,8 @@ namespace {
 constexpr const char* other_results =
     "DataParallel: the ranks' results do not add up to that of one process. Besides losses and "
     "penalties, they may hold plain means, if all ranks take the same ones and no compiled "
-    "function computes further with them. A plain `sum`, `max` or `variance` of samples sees only "
+    "function computes further with them. A plain `sum`, `max`, `variance` or `size(0)` of samples "
+    "sees only "
     "this rank's share. Write it as a loss, as `nn::LossTerm{sum, count}.value()`, or with the "
     "communicator's `sum` or `max`";
 constexpr const char* other_weights =

@@ -7,6 +7,7 @@
 #include "autodiff/backward.hpp"
 #include "core/fail.hpp"
 #include "ir/custom.hpp"
+#include "ir/padding.hpp"
 #include "ir/recipe.hpp"
 #include "ir/usage.hpp"
 
@@ -192,7 +193,10 @@ void CallHistory::plan_backward(const Trace& trace, const Tensors& stand_ins,
   std::unordered_map<ParameterRead, std::vector<std::size_t>> reads;
   for (std::size_t i = 0; i < starts.size(); ++i) {
     const Value& value = Value::of(starts[i]);
-    if (!value.is_traced() && !value.has_history) continue;
+    if (!value.is_traced() && !value.has_history) {
+      starts[i] = without_padding(starts[i]);  // Its masks may belong to this trace.
+      continue;
+    }
     const Tensor start = std::exchange(starts[i], {});
     places[i] = sources_.size();
     if (!value.is_traced()) {

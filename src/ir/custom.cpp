@@ -144,7 +144,10 @@ std::vector<Tensor> host_call(TensorFunction function, const std::vector<Tensor>
                                      [](auto& input) { return ir::Value::of(input).is_traced(); });
   ir::Tensors results =
       is_traced ? ir::record_host_call(std::move(call), arguments) : call(arguments);
-  for (Tensor& result : results) result = ir::with_padding_like(result, inputs);
+  const auto is_padded = [](const Tensor& x) { return !ir::paddings_of(x).empty(); };
+  if (const auto padded = std::ranges::find_if(inputs, is_padded); padded != inputs.end()) {
+    for (Tensor& result : results) result = ir::with_padding_like(result, *padded);
+  }
   return ir::attach_users_gradient(inputs, results, [](const ir::Backward&) -> ir::Tensors {
     fail("host_call: has no gradient; give it one with `custom_vjp`, or `detach` its inputs");
   });

@@ -21,11 +21,49 @@ SharedPaddings share_out(Paddings all) {
   return all.empty() ? nullptr : std::make_shared<const Paddings>(std::move(all));
 }
 
-Tensor with_paddings(const Tensor& x, Paddings all) {
+/// The attributes of an alias that sets the padding. Its masks are inputs, so that a `Recipe` sets
+/// the padding again: each `is_real` and `is_real_target`, between two of the tensor itself.
+struct Mark {
+  SampleAxis at;
+  bool has_target;
+
+  friend bool operator==(const Mark&, const Mark&) = default;
+};
+
+Tensor with_paddings(const Tensor& x, const Paddings& all) {
+  Tensors inputs{x};
+  std::vector<Mark> marks;
+  for (const auto& [is_real, is_real_target, at] : all) {
+    marks.push_back({at, is_real_target.defined()});
+    inputs.push_back(is_real);
+    if (is_real_target.defined()) inputs.push_back(is_real_target);
+  }
+  inputs.push_back(x);
   const GradMode keeps_history(true);
-  Tensor marked = perform(Op::alias, {x});
-  Value::of(marked).padding = share_out(std::move(all));
-  return marked;
+  return perform(Op::alias, std::move(inputs), Attributes::of(std::move(marks)));
+}
+
+Paddings paddings_marked(const std::vector<Mark>& marks, std::span<const Tensor> inputs) {
+  Paddings all;
+  all.reserve(marks.size());
+  auto mask = inputs.begin() + 1;
+  for (const auto& [at, has_target] : marks)
+    all.push_back({*mask++, has_target ? *mask++ : Tensor(), at});
+  return all;
+}
+
+/// A row is real only if it is so in all that it comes from. Returns whether `all` has changed.
+bool merge(Paddings& all, const Padding& more) {
+  const auto same = std::ranges::find_if(all, [&](const Padding& each) {
+    return each.at == more.at && each.is_real.numel() == more.is_real.numel();
+  });
+  if (same == all.end()) {
+    all.push_back(more);
+    return true;
+  }
+  if (Value::handle(same->is_real) == Value::handle(more.is_real)) return false;
+  same->is_real = perform(Op::minimum, {same->is_real, more.is_real});
+  return true;
 }
 
 /// Where these rows of input number `input` are in the output, unless the primitive mixes them.
@@ -94,35 +132,40 @@ Tensor real_targets(const Tensor& indices) {
 
 Tensor with_padding(const Tensor& x, Padding padding) {
   if (!x.defined() || padding.is_real.numel() == 0) return x;
+  padding.is_real = without_padding(padding.is_real);
   Paddings all{std::move(padding)};
   for (const Padding& other : paddings_of(x)) {
     if (other.at.axis != all[0].at.axis) all.push_back(other);
   }
-  return with_paddings(x, std::move(all));
+  return with_paddings(x, all);
 }
 
-Tensor with_padding_like(const Tensor& x, std::span<const Tensor> others) {
-  for (const Tensor& other : has_padding(x) ? others.first(0) : others) {
-    Paddings all;
-    for (const Padding& padding : paddings_of(other)) {
-      const std::int64_t axis = padding.at.axis;
-      if (axis < x.rank() && x.size(axis) == other.size(axis)) all.push_back(padding);
-    }
-    if (!all.empty()) return with_paddings(x, std::move(all));
+Tensor without_padding(const Tensor& x) { return has_padding(x) ? with_paddings(x, {}) : x; }
+
+Tensor with_padding_like(const Tensor& x, const Tensor& other) {
+  if (!x.defined() || !has_padding(other)) return x;
+  Paddings all(paddings_of(x).begin(), paddings_of(x).end());
+  bool has_changed = false;
+  for (const Padding& padding : paddings_of(other)) {
+    const std::int64_t axis = padding.at.axis;
+    if (axis < x.rank() && x.size(axis) == other.size(axis)) has_changed |= merge(all, padding);
   }
-  return x;
+  return has_changed ? with_paddings(x, all) : x;
 }
 
 SharedPaddings padding_of_result(Op op, const Attributes& attributes,
                                  std::span<const Tensor> inputs, const Value& output) {
+  if (op == Op::alias && attributes != Attributes())
+    return share_out(paddings_marked(attributes.as<std::vector<Mark>>(), inputs));
+  if (op == Op::alias) return Value::of(inputs.back()).padding;
   if (std::ranges::none_of(inputs, has_padding)) return nullptr;
   const Shape& shape = output.type.shape;
   Paddings all = padding_by_indices(op, inputs, shape);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     for (const Padding& own : paddings_of(inputs[i])) {
-      const auto at = axis_in_result(op, attributes, own, i, inputs[i].shape(), shape);
-      if (at && std::ranges::count(all, *at, &Padding::at) == 0)
-        all.push_back({own.is_real, own.is_real_target, *at});
+      const Tensor target = is_integer(output.type.dtype) ? own.is_real_target : Tensor();
+      if (const auto at = axis_in_result(op, attributes, own, i, inputs[i].shape(), shape))
+        merge(all, {own.is_real, target, *at});
     }
   }
   return share_out(std::move(all));
@@ -158,7 +201,7 @@ void unpack_padding(detail::Packed& packed) {
   for (Tensor& x : std::span(packed.tensors).first(*next++)) {
     Paddings all(*next++);
     for (Padding& padding : all) padding = {next_mask(), next_mask(), {*next++, *next++}};
-    if (!all.empty()) x = with_paddings(x, std::move(all));
+    if (!all.empty()) x = with_paddings(x, all);
   }
 }
 

@@ -3,7 +3,7 @@
 #include "ir/sample_tracker.hpp"
 
 // The rows that `Graph::padded` adds. A tensor that has some says so, and so does what is computed
-// from it row by row. Reductions and products then leave those rows out.
+// from it row by row. Reductions, products and gradients then leave those rows out.
 namespace glia::detail {
 struct Packed;
 }
@@ -25,8 +25,9 @@ Tensor real_targets(const Tensor& indices);
 
 /// `x` with this padding, in place of any along the same axis. An undefined tensor stays so.
 Tensor with_padding(const Tensor& x, Padding padding);
-/// `x` with the padding of the first of `others` that has some, and as many rows as `x`.
-Tensor with_padding_like(const Tensor& x, std::span<const Tensor> others);
+Tensor without_padding(const Tensor& x);
+/// `x`, with the padding of `other` too along the axes that have the same size in both.
+Tensor with_padding_like(const Tensor& x, const Tensor& other);
 /// That of an output of a primitive, whose type and layout are known.
 SharedPaddings padding_of_result(Op op, const Attributes& attributes,
                                  std::span<const Tensor> inputs, const Value& output);

@@ -138,7 +138,9 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
     if (shares) {
       const Tensor& base = base_of(rules.form, inputs, outputs.size() - 1, results.size());
       output.storage = Value::of(base).storage;
-      output.padding = padding_of_result(op, attributes, {&base, 1}, output);
+      output.padding = padding_of_result(
+          op, attributes, op == Op::alias ? std::span<const Tensor>(inputs) : std::span(&base, 1),
+          output);
       if (has_replicas) output.share = share_of_result(op, attributes, {&base, 1}, output);
       output.type.device = op == Op::relocate ? attributes.as<Device>() : base.device();
     } else if (!has_kernel) {

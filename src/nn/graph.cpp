@@ -70,9 +70,9 @@ Tensor graph_of_edges(const Graph& graph) {
 /// Lets each tensor say which of its rows are padding.
 Graph marked(Graph graph) {
   if (!graph.is_padding.defined()) return graph;
-  const Tensor graphs = logical_not(graph.is_padding);
-  const Tensor nodes = index_select(graphs, 0, graph_of_nodes(graph));
-  const Tensor edges = index_select(nodes, 0, graph.receivers);
+  const Tensor graphs = ir::without_padding(logical_not(graph.is_padding));
+  const Tensor nodes = ir::without_padding(index_select(graphs, 0, graph_of_nodes(graph)));
+  const Tensor edges = ir::without_padding(index_select(nodes, 0, graph.receivers));
   return {.nodes = ir::with_padding(graph.nodes, {nodes}),
           .senders = ir::with_padding(graph.senders, {edges, nodes}),
           .receivers = ir::with_padding(graph.receivers, {edges, nodes}),

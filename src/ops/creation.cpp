@@ -107,7 +107,7 @@ Tensor ones(const Shape& shape, DType dtype, Device device) {
 }
 
 Tensor full_like(const Tensor& x, Scalar value) {
-  return ir::with_padding_like(full(x.shape(), value, x.dtype(), x.device()), {&x, 1});
+  return ir::with_padding_like(full(x.shape(), value, x.dtype(), x.device()), x);
 }
 
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }

@@ -8,6 +8,7 @@
 #include "ops/constants.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/indexing.hpp"
+#include "ops/padded_rows.hpp"
 #include "ops/updates.hpp"
 
 #include <cmath>
@@ -112,7 +113,11 @@ Tensor safe_divide(const Operand& a, const Operand& b) {
 
 Tensor safe_reciprocal(const Tensor& x) { return safe_divide(1, x); }
 
-Tensor operator==(const Operand& a, const Operand& b) { return elementwise(Op::equal, {a, b}); }
+Tensor operator==(const Operand& a, const Operand& b) {
+  if (a.is_number() || b.is_number()) return elementwise(Op::equal, {a, b});
+  return elementwise(
+      Op::equal, {ir::as_rows_of(b.tensor(), a.tensor()), ir::as_rows_of(a.tensor(), b.tensor())});
+}
 Tensor operator!=(const Operand& a, const Operand& b) { return elementwise(Op::not_equal, {a, b}); }
 Tensor operator<(const Operand& a, const Operand& b) { return elementwise(Op::less, {a, b}); }
 Tensor operator<=(const Operand& a, const Operand& b) {

@@ -158,8 +158,9 @@ ir::Primitive ir::describe_scatter_add() {
 
 Tensor index_select(const Tensor& x, AxisIndex axis, const Tensor& indices) {
   axis = check_axis("index_select", axis, x.shape());
-  const Tensor rows = take_rows(reshape(x, around(x.shape(), axis, x.size(axis))),
-                                checked("index_select", indices, x.size(axis)));
+  const Tensor rows = take_rows(
+      reshape(x, around(x.shape(), axis, x.size(axis))),
+      checked("index_select", ir::pointing_at(ir::real_entries(x, {axis}), indices), x.size(axis)));
   return reshape(rows, with_axes(x.shape(), axis, indices.shape()));
 }
 
@@ -211,8 +212,7 @@ Tensor scatter(const Tensor& x, AxisIndex axis, const Tensor& indices, const Ten
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes, DType dtype) {
   if (classes < 0) fail("one_hot: the class count must not be negative, but is {}", classes);
-  const Tensor each_class =
-      ir::with_padding_of_targets(arange(classes, DType::int64, labels.device()), 0, labels);
+  const Tensor each_class = arange(classes, DType::int64, labels.device());
   return (unsqueeze(checked("one_hot", labels, classes), -1) == each_class).to(dtype);
 }
 

@@ -1,21 +1,19 @@
 #include "ops/padded_rows.hpp"
 
 #include <glia/ops/creation.hpp>
+#include <glia/ops/indexing.hpp>
 #include <glia/ops/reductions.hpp>
 #include <glia/ops/shaping.hpp>
 
+#include "core/layout.hpp"
+#include "ir/checks.hpp"
 #include "ir/padding.hpp"
-#include "ir/trace.hpp"
 
 #include <algorithm>
 
 namespace glia::ir {
-namespace {
 
-/// The trace, or null for none, in which an `AllRows` lives.
-thread_local std::optional<const Trace*> takes_all_rows;
-
-Tensor real_along(const Tensor& x, const Shape& axes) {
+Tensor real_entries(const Tensor& x, const Shape& axes) {
   Tensor all;
   for (const Padding& padding : paddings_of(x)) {
     const auto [axis, run] = padding.at;
@@ -31,12 +29,6 @@ Tensor real_along(const Tensor& x, const Shape& axes) {
   return all;
 }
 
-}  // namespace
-
-Tensor real_entries(const Tensor& x, const Shape& axes) {
-  return takes_all_rows == Trace::current() ? Tensor() : real_along(x, axes);
-}
-
 Operand real_count(const Tensor& x, const Shape& axes) {
   const std::int64_t count = permuted(x.shape(), axes).numel();
   const Tensor is_real = real_entries(x, axes);
@@ -49,8 +41,12 @@ Tensor zeroed_padding(const Tensor& x, const Shape& axes) {
   return is_real.defined() ? where(is_real, x, 0) : x;
 }
 
+Tensor zeroed_padding(const Tensor& x) {
+  return paddings_of(x).empty() ? x : zeroed_padding(x, identity_order(x.rank()));
+}
+
 void pass_padding_to_pieces(const Tensor& whole, const Pieces& cut, Tensors& pieces) {
-  const Tensor is_real = real_along(whole, {cut.axis});
+  const Tensor is_real = real_entries(whole, {cut.axis});
   if (!is_real.defined()) return;
   const Tensors masks = perform_all(Op::slice, {is_real}, Attributes::of(cut));
   for (std::size_t i = 0; i < pieces.size(); ++i) {
@@ -68,8 +64,9 @@ Tensor with_padding_of_parts(const Tensor& whole, const Tensors& parts, std::int
   Tensors masks;
   masks.reserve(parts.size());
   for (const Tensor& part : parts) {
-    masks.push_back(is_padded(part) ? flatten(real_along(part, {axis}))
-                                    : ones({part.size(axis)}, DType::boolean, whole.device()));
+    const Tensor known = pointing_at(real_targets(*first), part);
+    masks.push_back(is_padded(known) ? flatten(real_entries(known, {axis}))
+                                     : ones({part.size(axis)}, DType::boolean, whole.device()));
   }
   return with_padding(whole, {concat(masks), real_targets(*first), {axis, 1}});
 }
@@ -80,8 +77,24 @@ Tensor with_padding_of_targets(const Tensor& x, std::int64_t axis, const Tensor&
   return with_padding(x, {is_real, {}, {axis, 1}});
 }
 
-AllRows::AllRows() : outer_(std::exchange(takes_all_rows, Trace::current())) {}
+Tensor pointing_at(const Tensor& is_real, const Tensor& indices) {
+  const Shape& shape = indices.shape();
+  const auto* const axis = std::ranges::find(shape, indices.numel());
+  if (!is_real.defined() || !paddings_of(indices).empty() || !is_integer(indices.dtype()) ||
+      indices.numel() < 2 || axis == shape.end()) {
+    return indices;
+  }
+  const Tensor rows = flatten(indices).to(DType::int64), targets = flatten(is_real);
+  const Tensor is_outside = logical_or(rows < 0, rows >= targets.numel());
+  const Tensor own = logical_or(is_outside, index_select(targets, 0, where(is_outside, 0, rows)));
+  return with_padding(indices, {own, targets, {axis - shape.begin(), 1}});
+}
 
-AllRows::~AllRows() { takes_all_rows = outer_; }
+Tensor as_rows_of(const Tensor& indices, const Tensor& rows) {
+  const Tensor is_real = real_targets(indices);
+  if (!is_real.defined() || !rows.defined() || rows.numel() != is_real.numel()) return rows;
+  const Shape pairs = broadcast_shapes("equal", indices.shape(), rows.shape());
+  return pairs.numel() == indices.numel() * rows.numel() ? pointing_at(is_real, rows) : rows;
+}
 
 }  // namespace glia::ir

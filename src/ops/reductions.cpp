@@ -42,7 +42,7 @@ bool contains(const Shape& axes, std::int64_t axis) {
 }
 
 /// `x`, with entries that change nothing in place of any padding.
-Tensor without_padding(Op combine, const Tensor& x, const Shape& axes) {
+Tensor with_neutral_padding(Op combine, const Tensor& x, const Shape& axes) {
   if (combine == Op::add) return ir::zeroed_padding(x, axes);
   const Tensor is_real = ir::real_entries(x, axes);
   if (!is_real.defined()) return x;
@@ -53,7 +53,7 @@ Tensor without_padding(Op combine, const Tensor& x, const Shape& axes) {
 
 /// Reduces checked axes to size 1. Axes that are neighbours in memory take one pass together.
 Tensor reduce(Op combine, const Tensor& given, const Shape& axes) {
-  const Tensor x = without_padding(combine, given, axes);
+  const Tensor x = with_neutral_padding(combine, given, axes);
   const Shape order = memory_order(ir::layout_of(x));
   Shape shape = permuted(x.shape(), order);
   Tensor result = permute(x, order);

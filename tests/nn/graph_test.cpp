@@ -189,6 +189,45 @@ TEST(Graph, PaddingSurvivesJoinsAndSlices) {
   });
 }
 
+TEST(Graph, PaddingFollowsIndicesOfTheUsersOwn) {
+  expect_same_when_padded([](const Graph& graph) {
+    const Tensor h = cos(graph.nodes), all = arange(h.size(0));
+    const Tensor sent = index_select(h, 0, concat({graph.senders, all}));
+    const Tensor edges = concat({slice(graph.edges, 1, 0, 2), ones(h.shape())});
+    const Tensor arrives = unsqueeze(unsqueeze(all, 1) == graph.receivers, 2);
+    return stack({mean(sent), mean(edges * sent), mean(index_select(h, 0, flip(all, 0))),
+                  mean(max(where(arrives, index_select(h, 0, graph.senders), -2), {1}))});
+  });
+}
+
+TEST(Graph, NaNInThePaddingReachesNoGradient) {
+  const Sequential net{Linear(2, 8), LayerNorm(8), Tanh()};
+  const Embedding kinds(3, 8);
+  const Parameter charge(scalar(0.5));
+  const std::vector<Parameter> weights = [&] {
+    std::vector<Parameter> all = net.parameters();
+    all.insert(all.end(), {kinds.weight, charge});
+    return all;
+  }();
+  const TensorFunction plain = [&](const std::vector<Tensor>& steps) {
+    const Tensor length = sqrt(sum(square(steps[0]), {1}, true));
+    return std::vector{net(steps[0] / length) * (charge / length)};
+  };
+  const Graph ring{randn({9, 2}), arange(9), mod(arange(9) + 1, 9)};
+  for (const TensorFunction& along : {plain, recompute(plain), TensorFunction(compile(plain))}) {
+    const auto gradients = [&](const Batch& batch) {
+      const Graph graph = Graph::from_batch(batch);
+      const Tensor x = watch(graph.nodes);
+      const Tensor steps = index_select(x, 0, graph.senders) - index_select(x, 0, graph.receivers);
+      const Tensor energy = sum(along({steps})[0] * kinds(mod(graph.senders, 3)));
+      return to_flat(grad(energy + mean(square(grad(energy, x))), weights));
+    };
+    const Tensor expected = gradients(ring.to_batch());
+    EXPECT_TRUE(near(gradients(ring.padded().to_batch()), expected, 1e-4));
+    EXPECT_TRUE(near(compile(gradients)(ring.padded().to_batch()), expected, 1e-4));
+  }
+}
+
 TEST(Graph, PaddingHasNoMoreEdgesOnANodeThanTwiceTheMean) {
   const Graph padded = random_graph(255, 2049).padded();
   const std::vector<std::int64_t> ends = padded.receivers.to_vector<std::int64_t>();
