@@ -10,6 +10,7 @@
 
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
+#include "ir/padding.hpp"
 #include "ir/value.hpp"
 #include "ir/views.hpp"
 #include "ops/padded_rows.hpp"
@@ -159,6 +160,11 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const auto settings = ir::Attributes::of(
       ir::Attention{scale, options.is_causal, mask.defined(), options.dropout_p});
   const bool learns_mask = mask.defined() && has_history(mask) && GradMode::recording();
+  // The backward pass would put zeros in place of what hides the padded keys.
+  if (mask.defined() && !learns_mask) {
+    Tensor& bias = inputs[ir::Attention::mask];
+    bias = ir::without_padding(bias);
+  }
   const Tensor y = learns_mask ? ir::decompose_forward(settings, inputs)[0]
                                : ir::perform(ir::Op::attention, std::move(inputs), settings);
   return y.to(query.dtype());

@@ -171,7 +171,9 @@ TEST(Graph, PaddingCountsInNoProductOrAttention) {
     const Tensor h = cos(graph.nodes), rows = unsqueeze(h, 0);
     const Tensor by_hand = matmul(softmax(matmul(h, transpose(h)), 1), h);
     const Tensor members = one_hot(graph.receivers, h.size(0));
+    const Tensor is_near = matmul(h, transpose(h)) > 0.5;
     return stack({mean(matmul(transpose(h), h)), mean(square(by_hand)),
+                  mean(square(scaled_dot_product_attention(h, h, h, {.mask = is_near}))),
                   mean(square(scaled_dot_product_attention(h, h, h, {.is_causal = true}))),
                   mse_loss(attention(rows), ones(rows.shape())), mean(members)});
   });
