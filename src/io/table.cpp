@@ -227,8 +227,14 @@ std::size_t Table::index_of(std::string_view name) const {
   const auto found = cells_->columns_by_loose_name.find(io::loosened(name));
   if (found == cells_->columns_by_loose_name.end()) {
     if (!has_header()) {
-      fail<InputError>("{}: there is no column '{}': the table has no header, so it has {}",
-                       cells_->path, name, quoted_list(names()));
+      std::string hint;
+      for (const auto& [line, text] : cells_->layout.preamble) {
+        if (text.find(name) == text.npos) continue;
+        hint = fmt::format(
+            ". Line {} would be one if it held only the names, set apart as the cells are", line);
+      }
+      fail<InputError>("{}: there is no column '{}': the table has no header, so it has {}{}",
+                       cells_->path, name, quoted_list(names()), hint);
     }
     fail<InputError>("{}: there is no column '{}'; {}", cells_->path, name, suggest(name, names()));
   }

@@ -6,37 +6,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 namespace glia::io {
 namespace {
 
-/// Whether a column has "1.013" beside "998", and no number shows that a point is the decimal mark.
-/// The whole number must be nearer to the thousands than to the fraction, and no mark of a gap.
 bool suggests_thousands(const Rows& rows, std::size_t first_row) {
-  struct Column {
-    double least_marked = INFINITY, most_whole = 0;
-  };
-  std::vector<Column> columns;
-  for (std::size_t row = first_row; row < rows.size(); ++row) {
-    columns.resize(std::max(columns.size(), rows.width(row)));
-    for (std::size_t i = 0; i < rows.width(row); ++i) {
-      const std::string_view field = rows.field(row, i);
-      const double value = number_or_nan(field, '.');
-      if (std::isnan(value) || value == 999) continue;
-      if (field.find('.') == field.npos) {
-        columns[i].most_whole = std::max(columns[i].most_whole, value);
-      } else if (parse_grouped(field, ',')) {
-        columns[i].least_marked = std::min(columns[i].least_marked, std::abs(value));
-      } else {
-        return false;
-      }
-    }
-  }
-  return std::ranges::any_of(columns, [](const Column& column) {
-    return column.most_whole >= std::max(100.0, std::sqrt(1000.0) * column.least_marked) &&
-           column.most_whole < 1000;
-  });
+  ThousandsDoubt doubt;
+  doubt.add(rows, first_row);
+  return doubt.column().has_value();
 }
 
 /// A comma is the decimal mark if some number can be read no other way. Where semicolons separate
@@ -177,48 +154,19 @@ std::map<std::int64_t, std::string> preamble_of(const Rows& rows, const TableHea
   return lines;
 }
 
-/// Whether the row starts with a word such as "Total", which no other row has there.
-bool is_called_total(const Rows& rows, const TableLayout& layout, std::size_t row) {
-  static const std::set<std::string> words{"total", "totals",  "subtotal", "grandtotal", "sum",
-                                           "mean",  "average", "avg",      "median"};
-  for (std::size_t column = 0; column < rows.width(row); ++column) {
-    const std::string_view label = rows.field(row, column);
-    if (column >= layout.first_column && looks_numeric(label)) break;
-    if (!words.contains(loosened(label.substr(0, label.find_first_of(":("))))) continue;
-    for (std::size_t other = layout.first_row; other < rows.size(); ++other) {
-      if (other != row && column < rows.width(other) && rows.field(other, column) == label)
-        return false;
-    }
-    return true;
+/// People take a sample out with "# ", but a label such as "# 1" starts so too.
+void mention_commented_rows(TableLayout& layout, const Rows& rows, std::int64_t header_line) {
+  const std::size_t width = layout.first_column + layout.names.size();
+  if (width < 2 || layout.mentions_comments) return;
+  for (const auto& [next_row, line, text] : rows.comments()) {
+    if (line <= header_line || next_row < layout.first_row) continue;
+    const std::vector<std::string> cells = Rows::fields_in('X' + text.substr(1), rows.separator());
+    if (cells.size() != width || !looks_numeric(cells.back())) continue;
+    layout.guesses.push_back(fmt::format(
+        "rows that start with '{}' left out as comments, from line {} on", text[0], line));
+    layout.mentions_comments = true;
+    return;
   }
-  return false;
-}
-
-/// Whether the last row starts with no number, and has only the sums of the columns above it.
-bool ends_with_sums(const Rows& rows, const TableLayout& layout) {
-  // A spreadsheet saves the rounded numbers that it shows.
-  constexpr double rounding = 1e-3;
-  constexpr std::int64_t least_terms = 3;
-  const std::size_t last = rows.size() - 1;
-  if (looks_numeric(rows.field(last, 0)) && looks_numeric(rows.field(last, layout.first_column)))
-    return false;
-  bool has_sum = false;
-  for (std::size_t column = layout.first_column; column < layout.first_column + layout.names.size();
-       ++column) {
-    const double total = number_or_nan(rows.field(last, column), layout.decimal);
-    if (!std::isfinite(total)) continue;
-    double sum = 0;
-    std::int64_t terms = 0;
-    for (std::size_t row = layout.first_row; row < last; ++row) {
-      const double term = number_or_nan(rows.field(row, column), layout.decimal);
-      if (std::isnan(term) || term == 0) continue;
-      sum += term;
-      ++terms;
-    }
-    if (std::abs(sum - total) > rounding * std::abs(total)) return false;
-    has_sum |= terms >= least_terms && total != 0;
-  }
-  return has_sum;
 }
 
 std::vector<std::string> list_guesses(const Rows& rows, const TableHeader& header,
@@ -248,6 +196,33 @@ std::vector<std::string> list_guesses(const Rows& rows, const TableHeader& heade
 
 }  // namespace
 
+void ThousandsDoubt::add(const Rows& rows, std::size_t first_row) {
+  for (std::size_t row = first_row; row < rows.size() && !is_point_proven_; ++row) {
+    columns_.resize(std::max(columns_.size(), rows.width(row)));
+    for (std::size_t i = 0; i < rows.width(row); ++i) {
+      const std::string_view field = rows.field(row, i);
+      const double value = number_or_nan(field, '.');
+      if (std::isnan(value) || value == 999) continue;
+      if (field.find('.') == field.npos) {
+        columns_[i].most_whole = std::max(columns_[i].most_whole, value);
+      } else if (parse_grouped(field, ',')) {
+        columns_[i].least_marked = std::min(columns_[i].least_marked, std::abs(value));
+      } else {
+        is_point_proven_ = true;
+      }
+    }
+  }
+}
+
+std::optional<std::size_t> ThousandsDoubt::column() const {
+  for (std::size_t i = 0; i < columns_.size() && !is_point_proven_; ++i) {
+    const auto [least_marked, most_whole] = columns_[i];
+    if (most_whole >= std::max(100.0, std::sqrt(1000.0) * least_marked) && most_whole < 1000)
+      return i;
+  }
+  return {};
+}
+
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path) {
   if (rows.size() == 0) fail<InputError>("{}: the file has no rows", path);
   const TableHeader header = find_header(rows, options, path);
@@ -273,23 +248,9 @@ TableLayout find_layout(const Rows& rows, const TableOptions& options, const std
   layout.names.erase(layout.names.begin(), layout.names.begin() + layout.first_column);
   layout.decimal = options.decimal != 0 ? options.decimal : find_decimal(rows, layout.first_row);
   layout.guesses = list_guesses(rows, header, layout, options);
+  mention_commented_rows(layout, rows, header.line);
   place_empty_rows(layout, rows, header.line, /*is_continued=*/false, path);
   return layout;
-}
-
-void refuse_totals(const Rows& rows, const TableLayout& layout, const std::string& path) {
-  constexpr std::size_t most_summaries = 5;
-  if (layout.names.size() + layout.first_column < 2) return;
-  const std::size_t tail = rows.size() - std::min(rows.size(), most_summaries);
-  for (std::size_t row = std::max(tail, layout.first_row + 1); row < rows.size(); ++row) {
-    if (!is_called_total(rows, layout, row) &&
-        !(row + 1 == rows.size() && ends_with_sums(rows, layout)))
-      continue;
-    fail<InputError>(
-        "{}:{}: this row seems to sum up those above it; name it in skip_lines (--skip-lines {}), "
-        "or if it is a sample, move it to the top",
-        path, rows.line(row), rows.line(row));
-  }
 }
 
 TableLayout continue_layout(TableLayout earlier, const Rows& rows, const std::string& path) {
@@ -300,6 +261,7 @@ TableLayout continue_layout(TableLayout earlier, const Rows& rows, const std::st
   check_rules(rows, 0, path);
   if (earlier.decimal == 0 && (earlier.decimal = find_decimal(rows, 0)) == ',')
     earlier.guesses.emplace_back("decimal commas");
+  mention_commented_rows(earlier, rows, 0);
   place_empty_rows(earlier, rows, 0, /*is_continued=*/true, path);
   return earlier;
 }

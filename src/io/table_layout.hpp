@@ -4,6 +4,7 @@
 
 #include <glia/files.hpp>
 
+#include <cmath>
 #include <map>
 
 namespace glia::io {
@@ -23,15 +24,30 @@ struct TableLayout {
   char decimal = 0;
   /// What was worked out, as far as it is not so in plain CSV.
   std::vector<std::string> guesses;
+  bool mentions_comments = false;
   /// Each of the table's rows among the `Rows`, or for a row of empty cells its line, negated. If
   /// there is no such row, they follow each other from `first_row` on, and this is empty.
   std::vector<std::int64_t> row_order;
 };
 
+/// Looks for a column that has "1.013" beside "998", while no number shows that a point is the
+/// decimal mark. The whole number must be nearer to the thousands than to the fraction, and no mark
+/// of a gap.
+class ThousandsDoubt {
+ public:
+  void add(const Rows& rows, std::size_t first_row);
+  std::optional<std::size_t> column() const;
+
+ private:
+  struct Column {
+    double least_marked = INFINITY, most_whole = 0;
+  };
+  std::vector<Column> columns_;
+  bool is_point_proven_ = false;
+};
+
 /// Throws where the file allows two readings, or a row does not fit the others.
 TableLayout find_layout(const Rows& rows, const TableOptions& options, const std::string& path);
-/// Throws if one of the rows at a table's end sums up the others.
-void refuse_totals(const Rows& rows, const TableLayout& layout, const std::string& path);
 /// The layout of rows that continue a table.
 TableLayout continue_layout(TableLayout earlier, const Rows& rows, const std::string& path);
 

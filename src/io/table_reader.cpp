@@ -74,12 +74,26 @@ Rows TableReader::split(std::string text, bool reaches_end) const {
 
 Table TableReader::to_table(Rows rows) {
   const std::string& path = source_.name();
+  const bool is_whole = !layout_ && is_done_;
   layout_ = layout_ ? continue_layout(std::move(*layout_), rows, path)
                     : find_layout(rows, options_, path);
-  if (is_done_) refuse_totals(rows, *layout_, path);
+  if (!is_whole) check_thousands(rows);
+  is_done_ ? totals_.refuse(rows, *layout_, path) : totals_.add(rows, *layout_);
   separator_ = rows.separator();
   lines_before_ = rows.used_lines();
   return make_table(path, std::move(rows), *layout_, options_);
+}
+
+/// What makes a point between tabs doubtful may lie in any two parts.
+void TableReader::check_thousands(const Rows& rows) {
+  if (rows.separator() != '\t' || options_.decimal != 0) return;
+  thousands_.add(rows, layout_->first_row);
+  const std::optional<std::size_t> column = thousands_.column();
+  if (!is_done_ || layout_->decimal != '.' || !column) return;
+  source_.refuse(
+      "column {} is ambiguous, as its points could be decimal ones or stand between thousands; set "
+      "decimal to '.' or ',' (--decimal)",
+      *column + 1);
 }
 
 Table TableReader::read_rest() {

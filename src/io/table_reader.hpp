@@ -2,6 +2,7 @@
 
 #include "io/file.hpp"
 #include "io/table_layout.hpp"
+#include "io/table_totals.hpp"
 
 namespace glia::io {
 
@@ -29,10 +30,13 @@ class TableReader {
   std::int64_t line_at(std::size_t position) const;
   Rows split(std::string text, bool reaches_end) const;
   Table to_table(Rows rows);
+  void check_thousands(const Rows& rows);
 
   Source& source_;
   TableOptions options_;
   std::optional<TableLayout> layout_;
+  TableTotals totals_;
+  ThousandsDoubt thousands_;
   char separator_ = 0;
   /// What is read but not yet split, and the size of its last blocks if they have no line ending.
   std::string text_;

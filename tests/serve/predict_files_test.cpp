@@ -279,6 +279,18 @@ TEST_F(PredictFiles, ATableInPartsReadsAsItDoesWhole) {
                    10 * table.numbers("u") + table.numbers("v")));
 }
 
+TEST_F(PredictFiles, ATableInPartsIsRefusedAsItIsWhole) {
+  const auto is_refused = [&](const std::string& row, const std::string& last, const char* cause) {
+    std::string text = "note\tu\tv\n";
+    for (int i = 0; i < 30'000; ++i) text += std::string(100, 'x') + row;
+    scratch.write("t.tsv", text + last);
+    return fails([&] { run(weighted_sum(), {"t.tsv"}); }, {"t.tsv", cause});
+  };
+  EXPECT_TRUE(is_refused("\t998\t1\n", "x\t1.013\t1\n", "ambiguous"));
+  EXPECT_TRUE(is_refused("\t1.013\t1\n", "x\t998\t1\n", "ambiguous"));
+  EXPECT_TRUE(is_refused("\t2\t1\n", "Summe\t60000\t30000\n", "sum up"));
+}
+
 TEST_F(PredictFiles, ATableThatIsCutWhileItIsReadIsRefused) {
   std::string text = "u,v\n";
   for (int row = 0; row < 150'000; ++row) text += "0.1234567,1\n";
