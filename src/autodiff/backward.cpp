@@ -58,8 +58,7 @@ Tensors shield_from_padding(const Node& node, const Tensors& outputs, Tensors& g
   const Form form = primitive(node.op).form;
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     gradients[i] = with_padding_like(gradients[i], outputs[i]);
-    if (form == Form::opaque || node.op == Op::custom || node.op == Op::slice)
-      gradients[i] = zeroed_padding(gradients[i]);
+    if (form == Form::opaque || node.op == Op::custom) gradients[i] = zeroed_padding(gradients[i]);
   }
   Tensors inputs = node.inputs;
   if (form != Form::opaque || node.op == Op::place) return inputs;
@@ -252,8 +251,9 @@ Tensors propagate(const Tensors& ys, const Tensors& cotangents, const Targets& t
   sweep.run();
   Tensors gradients;
   for (const Target& target : targets) {
-    const Tensor gradient = sweep.gradient(key_of(target));
-    gradients.push_back(zeroed_padding(with_padding_like(gradient, target.tensor())));
+    const Tensor gradient =
+        zeroed_padding(with_padding_like(sweep.gradient(key_of(target)), target.tensor()));
+    gradients.push_back(target.parameter().defined() ? without_padding(gradient) : gradient);
   }
   return gradients;
 }

@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "ir/custom.hpp"
 #include "ir/history.hpp"
+#include "ir/padding.hpp"
 #include "ir/usage.hpp"
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
@@ -147,7 +148,8 @@ Tensors jvp(const Tensors& ys, const Targets& xs, const Tensors& tangents) {
     }
   }
   Tensors changes = ir::propagate(pulled, directions, probes);
-  for (std::size_t i = 0; i < ys.size(); ++i) changes[i] = finished(changes[i], ys[i].type());
+  for (std::size_t i = 0; i < ys.size(); ++i)
+    changes[i] = ir::with_padding_like(finished(changes[i], ys[i].type()), ys[i]);
   return changes;
 }
 

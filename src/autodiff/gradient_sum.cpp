@@ -3,13 +3,23 @@
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/shaping.hpp>
 
+#include "ir/padding.hpp"
+#include "ops/padded_rows.hpp"
+
 #include <algorithm>
 
 namespace glia::ir {
 namespace {
 
+/// Rows that are padding to one term may count in another.
+Tensor settled(const Tensor& term) { return without_padding(zeroed_padding(term)); }
+
 void accumulate(Tensor& total, const Tensor& term) {
-  total = total.defined() ? total + term : term;
+  if (!total.defined()) {
+    total = term;
+  } else {
+    total = have_same_padding(total, term) ? total + term : settled(total) + settled(term);
+  }
 }
 
 }  // namespace
@@ -25,14 +35,14 @@ void GradientSum::add(const Pieces& cut, const Tensors& parts) {
     const Span span = piece.step > 0 ? Span(cut.axis, piece.start, last, piece.step)
                                      : Span(cut.axis, last, piece.start, piece.step);
     accumulate(parts_.try_emplace(span, Part{piece, cut.size, {}}).first->second.gradient,
-               parts[i]);
+               settled(parts[i]));
   }
 }
 
 void GradientSum::add_rows(const Tensors& inputs, const Tensor& rows) {
   taken_from_ = inputs[0];
-  indices_.push_back(inputs[1]);
-  rows_.push_back(rows);
+  indices_.push_back(without_padding(inputs[1]));
+  rows_.push_back(settled(rows));
 }
 
 Tensor GradientSum::total() const {

@@ -103,6 +103,12 @@ std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes,
   }
 }
 
+/// Whether indices that go in still point to the same rows.
+bool keeps_indices(Op op, DType result) {
+  const bool computes = primitive(op).form == Form::elementwise && op != Op::copy;
+  return is_integer(result) && !computes && op != Op::reduce && op != Op::scatter_add;
+}
+
 /// The padding that indices give to the middle axis of what they take or sum into.
 Paddings padding_by_indices(Op op, std::span<const Tensor> inputs, const Shape& to) {
   Paddings all;
@@ -121,6 +127,15 @@ Paddings padding_by_indices(Op op, std::span<const Tensor> inputs, const Shape& 
 std::span<const Padding> paddings_of(const Tensor& x) {
   if (!x.defined() || !Value::of(x).padding) return {};
   return *Value::of(x).padding;
+}
+
+bool have_same_padding(const Tensor& x, const Tensor& other) {
+  if (paddings_of(x).size() != paddings_of(other).size()) return false;
+  return std::ranges::all_of(paddings_of(x), [&](const Padding& own) {
+    return std::ranges::any_of(paddings_of(other), [&](const Padding& each) {
+      return each.at == own.at && Value::handle(each.is_real) == Value::handle(own.is_real);
+    });
+  });
 }
 
 Tensor real_targets(const Tensor& indices) {
@@ -148,7 +163,8 @@ Tensor with_padding_like(const Tensor& x, const Tensor& other) {
   bool has_changed = false;
   for (const Padding& padding : paddings_of(other)) {
     const std::int64_t axis = padding.at.axis;
-    if (axis < x.rank() && x.size(axis) == other.size(axis)) has_changed |= merge(all, padding);
+    if (axis < x.rank() && x.size(axis) == other.size(axis))
+      has_changed |= merge(all, {padding.is_real, {}, padding.at});
   }
   return has_changed ? with_paddings(x, all) : x;
 }
@@ -163,7 +179,7 @@ SharedPaddings padding_of_result(Op op, const Attributes& attributes,
   Paddings all = padding_by_indices(op, inputs, shape);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     for (const Padding& own : paddings_of(inputs[i])) {
-      const Tensor target = is_integer(output.type.dtype) ? own.is_real_target : Tensor();
+      const Tensor target = keeps_indices(op, output.type.dtype) ? own.is_real_target : Tensor();
       if (const auto at = axis_in_result(op, attributes, own, i, inputs[i].shape(), shape))
         merge(all, {own.is_real, target, *at});
     }

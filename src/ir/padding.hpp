@@ -20,6 +20,7 @@ struct Padding {
 };
 
 std::span<const Padding> paddings_of(const Tensor& x);
+bool have_same_padding(const Tensor& x, const Tensor& other);
 /// Of `indices`: which of the rows that they point to are real, if those have padding.
 Tensor real_targets(const Tensor& indices);
 

@@ -6,6 +6,7 @@
 
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
+#include "ir/padding.hpp"
 #include "ir/views.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/padded_rows.hpp"
@@ -33,7 +34,10 @@ Tensor take_rows(const Tensor& x, const Tensor& indices) {
 }
 
 Tensor sum_rows(const Tensor& values, const Tensor& indices, std::int64_t size) {
-  const Tensor wide = contiguous(values.to(compute_dtype(values.dtype())));
+  // A graph's indices send padding to padding, but the user's own may send it anywhere.
+  const Tensor counted =
+      ir::real_targets(indices).defined() ? values : ir::zeroed_padding(values, {1});
+  const Tensor wide = contiguous(counted.to(compute_dtype(values.dtype())));
   return ir::perform(Op::scatter_add, {wide, contiguous(flatten(indices))},
                      Attributes::of(ir::Scatter{size}))
       .to(values.dtype());

@@ -198,8 +198,30 @@ TEST(Graph, PaddingFollowsIndicesOfTheUsersOwn) {
     const Tensor edges = concat({slice(graph.edges, 1, 0, 2), ones(h.shape())});
     const Tensor arrives = unsqueeze(unsqueeze(all, 1) == graph.receivers, 2);
     return stack({mean(sent), mean(edges * sent), mean(index_select(h, 0, flip(all, 0))),
+                  sum(segment_sum(h, zeros({h.size(0)}, DType::int64), 1)),
+                  sum(one_hot(mod(graph.senders, 2) + 8, 10)),
                   mean(max(where(arrives, index_select(h, 0, graph.senders), -2), {1}))});
   });
+}
+
+TEST(Graph, PaddingPassesToDerivatives) {
+  expect_same_when_padded([](const Graph& graph) {
+    const Tensor h = cos(graph.nodes), strain = watch(ones({h.size(0), 2}));
+    const Tensor energy =
+        sum(sin(index_select(strain, 0, graph.senders)) * index_select(h, 0, graph.receivers));
+    return stack({mean(jvp(h, graph.nodes, ones(h.shape()))), mean(grad(energy, strain))});
+  });
+}
+
+TEST(Graph, PaddingHidesNoRowOfAWeightThatIsAsLong) {
+  const Graph graph = Graph{ones({9, 1}), arange(9), arange(9)}.padded();
+  const Parameter table(ones({graph.nodes.size(0)}));
+  const Tensor penalty = sum(square(table));
+  for (const Tensor& used : {index_select(table, 0, graph.senders), flatten(graph.nodes) * table}) {
+    const Tensor gradient = grad(sum(used) + penalty, table);
+    EXPECT_TRUE(holds(gradient, {3, 3, 3, 3, 3, 3, 3, 3, 3, 2}));
+    EXPECT_TRUE(holds(sum(gradient), {29}));
+  }
 }
 
 TEST(Graph, NaNInThePaddingReachesNoGradient) {
