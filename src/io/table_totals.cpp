@@ -16,11 +16,12 @@ struct ColumnSum {
       const double term = number_or_nan(rows.field(row, column), layout.decimal);
       if (std::isnan(term) || term == 0) continue;
       total += term;
+      largest = std::max(largest, std::abs(term));
       ++terms;
     }
   }
 
-  double total = 0;
+  double total = 0, largest = 0;
   std::int64_t terms = 0;
 };
 
@@ -41,17 +42,11 @@ bool is_called_total(const Rows& rows, const TableLayout& layout, std::size_t ro
   return false;
 }
 
-/// The first of the last rows whose labels are words, if all rows above are numbered. So pandas
-/// writes a table with its `describe()`. Otherwise the number of rows.
-std::size_t first_worded_row(const Rows& rows, const TableLayout& layout) {
-  if (layout.first_column == 0) return rows.size();
-  std::size_t first = layout.first_row;
-  while (first < rows.size() && looks_numeric(rows.field(first, 0))) ++first;
-  for (std::size_t row = first; row < rows.size(); ++row) {
-    const std::string_view label = rows.field(row, 0);
-    if (std::ranges::any_of(label, is_digit) && !label.ends_with('%')) return rows.size();
-  }
-  return first > layout.first_row + 1 ? first : rows.size();
+/// Whether the row has a label of pandas' `describe()`, in a table whose rows are numbered.
+bool is_described(const Rows& rows, const TableLayout& layout, std::size_t row) {
+  static const std::set<std::string_view> labels{"count", "std", "min", "max"};
+  return layout.first_column > 0 && labels.contains(rows.field(row, 0)) &&
+         looks_numeric(rows.field(layout.first_row, 0));
 }
 
 }  // namespace
@@ -65,7 +60,7 @@ void TableTotals::add(const Rows& rows, const TableLayout& layout) {
 }
 
 /// Whether each number in the last row is the sum of its column. Without a label that takes two
-/// columns and more digits, since a column that doubles in each row comes close.
+/// columns, more digits and sums that stand out, since terms that double or cancel come close.
 bool TableTotals::ends_with_sums(const Rows& rows, const TableLayout& layout) const {
   constexpr std::int64_t least_terms = 3;
   const std::size_t last = rows.size() - 1;
@@ -83,20 +78,18 @@ bool TableTotals::ends_with_sums(const Rows& rows, const TableLayout& layout) co
     ColumnSum sum(rows, layout, column, last);
     if (earlier != earlier_sums_.end()) sum.total += earlier->second;
     if (std::abs(sum.total - given) > rounding * std::abs(given)) return false;
-    if (sum.terms >= least_terms && given != 0) ++sums;
+    if (sum.terms >= least_terms && std::abs(given) > (has_label ? 0 : 1.5 * sum.largest)) ++sums;
   }
   return sums >= (has_label ? 1 : 2);
 }
 
 void TableTotals::refuse(const Rows& rows, const TableLayout& layout,
                          const std::string& path) const {
-  constexpr std::size_t most_summaries = 5;
+  constexpr std::size_t most_summaries = 8;
   if (layout.names.size() + layout.first_column < 2) return;
   const std::size_t tail = rows.size() - std::min(rows.size(), most_summaries);
-  const std::size_t worded = first_worded_row(rows, layout);
-  for (std::size_t row = std::max(std::min(tail, worded), layout.first_row + 1); row < rows.size();
-       ++row) {
-    if (row != worded && !is_called_total(rows, layout, row) &&
+  for (std::size_t row = std::max(tail, layout.first_row + 1); row < rows.size(); ++row) {
+    if (!is_described(rows, layout, row) && !is_called_total(rows, layout, row) &&
         !(row + 1 == rows.size() && ends_with_sums(rows, layout)))
       continue;
     fail<InputError>(

@@ -322,11 +322,11 @@ TEST(Table, RefusesARowThatSumsUpTheOthers) {
   EXPECT_EQ(table_of(samples + "Total,6,12\n", {.skip_lines = {5}}).rows(), 3);
   EXPECT_EQ(table_of(samples + "d,6,11\n").rows(), 4);
   EXPECT_EQ(table_of("eclipse,x\ntotal,1\npartial,2\ntotal,4\n").rows(), 3);
-  EXPECT_TRUE(refused("x,y\n1,2\n2,7\n4,1\n7,10\n", {"data.csv:5", "skip_lines"}));
-  EXPECT_EQ(table_of("x,y\n1,2\n2,7\n4,1\n7,9\n").rows(), 4);
+  EXPECT_TRUE(refused("x,y\n1,2\n2,3\n3,4\n6,9\n", {"data.csv:5", "skip_lines"}));
+  EXPECT_EQ(table_of("x,y\n1,-1\n-1,1\n1,1\n1,1\n").rows(), 4);
   const std::string numbered = ",x,y\n0,1,2\n1,5,7\n";
   EXPECT_TRUE(refused(numbered + "count,2,2\nstd,2.8,3.5\n25%,2,3.2\n", {"data.csv:4"}));
-  EXPECT_EQ(table_of(numbered + "1b,5,8\n").rows(), 3);
+  EXPECT_EQ(table_of(numbered + "X,5,8\n").rows(), 3);
 }
 
 TEST(Table, SaysWhatItLeftOutOrCouldNotUse) {
