@@ -58,6 +58,7 @@ function(glia_shared_library target)
   endif()
   set(script ${CMAKE_CURRENT_BINARY_DIR}/symbols.map)
   configure_file(${PROJECT_SOURCE_DIR}/cmake/symbols.map.in ${script} @ONLY)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  # It stays loaded, since threads run its code when they end.
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script},-z,nodelete)
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${script})
 endfunction()

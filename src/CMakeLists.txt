@@ -40,6 +40,8 @@ target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.
 target_compile_options(glia PRIVATE -fno-semantic-interposition)
 target_link_options(glia PRIVATE LINKER:-Bsymbolic-functions)
+# For core/statics.cpp.
+target_link_options(glia PRIVATE LINKER:--wrap=__cxa_atexit)
 
 # A program that links this has the libraries built that libglia loads on first use.
 add_library(glia_plugins INTERFACE)

@@ -1,14 +1,16 @@
 #include "c/boundary.hpp"
 
+#include <glia/detail/per_thread.hpp>
+
 namespace glia::c {
 namespace {
 
-thread_local std::string last_message;
 /// The message, unless there was no memory for it.
 thread_local const char* last_error = "";
 
 glia_status note(glia_status status, const char* function, const char* cause) noexcept {
   try {
+    auto& last_message = detail::per_thread<std::string>();
     last_message = fmt::format("{}: {}", function, cause);
     last_error = last_message.c_str();
   } catch (const std::bad_alloc&) {

@@ -1,4 +1,5 @@
 // The functions of "glia/glia.h".
+#include <glia/detail/per_thread.hpp>
 #include <glia/job.hpp>
 #include <glia/ops/creation.hpp>
 
@@ -31,7 +32,7 @@ DType dtype_for(glia_dtype dtype) {
 template <glia_role Role>
 Predictor::Arrays& arrays_for(const glia_array* given, int count, const char* name) {
   if (count < 1) refuse("there are {} {}", count, name);
-  thread_local Predictor::Arrays arrays;
+  auto& arrays = glia::detail::per_thread<Predictor::Arrays, Role>();
   arrays.clear();
   for (const glia_array& array : std::span(not_null(given, name), count)) {
     Shape& shape = arrays

@@ -1,6 +1,7 @@
 // One call of a compiled function.
 #include <glia/autodiff.hpp>
 #include <glia/compile.hpp>
+#include <glia/detail/per_thread.hpp>
 
 #include "compile/plan_cache.hpp"
 #include "core/backend.hpp"
@@ -25,7 +26,7 @@ namespace {
 
 /// Calls nest when a compiled function is inlined, or runs inside a host call.
 Call::Lists& unused_lists() {
-  thread_local std::list<Call::Lists> all;
+  auto& all = per_thread<std::list<Call::Lists>>();
   const auto found =
       std::find_if(all.begin(), all.end(), [](auto& lists) { return !lists.is_in_use; });
   return found != all.end() ? *found : all.emplace_back();

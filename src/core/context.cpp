@@ -1,4 +1,5 @@
 #include <glia/context.hpp>
+#include <glia/detail/per_thread.hpp>
 
 #include "core/backend.hpp"
 #include "core/fail.hpp"
@@ -56,10 +57,7 @@ int checked_threads(int threads) {
 
 }  // namespace
 
-Settings& Settings::current() {
-  thread_local Settings settings;
-  return settings;
-}
+Settings& Settings::current() { return detail::per_thread<Settings>(); }
 
 Settings Settings::plan_key() {
   Settings key = current();

@@ -1,5 +1,7 @@
 #include "cuda/sequences.hpp"
 
+#include <glia/detail/per_thread.hpp>
+
 #include "core/fail.hpp"
 #include "core/transport.hpp"
 #include "cuda/kernels/launch.cuh"
@@ -74,7 +76,7 @@ class Stretch {
   const Graph* find_graph() const {
     constexpr std::size_t most_remembered = 32;
     static auto* const recorder = make_stream(/*follows_default_stream=*/false);
-    thread_local std::vector<const void*> addresses;
+    auto& addresses = detail::per_thread<std::vector<const void*>>();
     const auto& [inputs, loads, outputs, stores] = kernel(launches_.back()).operands;
     const std::size_t end = launches_.back().first_buffer + 1 + inputs.size() + loads.size() +
                             outputs.size() + stores.size();

@@ -1,5 +1,7 @@
 #include "cuda/steps.hpp"
 
+#include <glia/detail/per_thread.hpp>
+
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
 #include "cuda/functions.hpp"
@@ -34,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(block_threads) {}(const Fault* faul
 )",
       job.source(), job.type(), job.bytes(), name);
   add([&function = function_in(source, name), job, blocks](const ir::Frame& frame, Stream stream) {
-    thread_local std::vector<std::int64_t> words;
+    auto& words = detail::per_thread<std::vector<std::int64_t>>();
     job.lay_out(frame, words);
     std::byte* fault = frame.local;
     std::array<void*, 2> arguments{&fault, words.data()};

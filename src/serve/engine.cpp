@@ -1,6 +1,7 @@
 #include "serve/engine.hpp"
 
 #include <glia/autodiff.hpp>
+#include <glia/detail/per_thread.hpp>
 #include <glia/ops.hpp>
 
 #include "compile/literal_trace.hpp"
@@ -260,7 +261,7 @@ Tensors Engine::run(Task task, const Bound& inputs, const Arrays& arrays) const 
       is_inlined && task != Task::jacobians ? 0 : longest_part(task, inputs);
 
   // Borrowed, so that a call allocates no lists, and may yet make another.
-  thread_local std::unique_ptr<Call> spare;
+  auto& spare = detail::per_thread<std::unique_ptr<Call>>();
   std::unique_ptr<Call> own = spare ? std::move(spare) : std::make_unique<Call>();
   Call& call = *own;
   pack(task, inputs, arrays, call.arguments);

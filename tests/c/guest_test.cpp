@@ -147,6 +147,32 @@ TEST(CGuest, AForkedChildPredictsWhateverOtherThreadsWereDoing) {
   }
 }
 
+TEST(CGuest, AForkedChildsExitHandlerTrainsPredictsAndSaves) {
+  const Scratch scratch;
+  static glia_model* model = nullptr;
+  static const std::string* path = nullptr;
+  static const auto use = [] {
+    const Flow flow(8);
+    double outputs[16];
+    const glia_array out{nullptr, outputs, GLIA_FLOAT64, 8, 2};
+    return glia_train_step(model, &flow.in, 1, &flow.wanted, 1, {}) +
+           glia_predict(model, &flow.in, 1, &out, 1) + glia_save(model, path->c_str()) +
+           (is_refused(glia_save(model, nullptr), "path") ? 0 : 1);
+  };
+  const std::string file = scratch.path("model.safetensors");
+  const pid_t child = fork();
+  if (child == 0) {
+    path = &file;
+    std::atexit([] { _exit(use()); });
+    model = made_by(glia_create, description).release();
+    use();
+    std::exit(1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
 TEST(CGuest, MemoryIsFlatOverAMillionCalls) {
   const ModelPointer model = made_by(glia_create, description);
   const Flow flow(4);
