@@ -1,6 +1,7 @@
 #include "job/run_folder.hpp"
 
 #include "core/output_file.hpp"
+#include "io/array_file.hpp"
 #include "io/file.hpp"
 #include "io/model_archive.hpp"
 #include "job/job_file.hpp"
@@ -45,6 +46,16 @@ bool is_job_of_run(const std::string& text) {
                           has("\nlr = ") && has("\nbatch = ") && has("\nseed = "));
 }
 
+/// A run's model has no optimizer, unlike one that a solver has trained further. A damaged one may
+/// be replaced.
+bool has_optimizer(const std::string& model) {
+  try {
+    return io::open_array_file(model)->metadata().find_text(io::optimizer_key) != nullptr;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 RunFolder::RunFolder(std::string folder, const Job& job, const Results& results)
@@ -86,6 +97,7 @@ void RunFolder::require_free() {
     if (file == job_file) return is_job_of_run(text_of(job_file));
     if (file == metrics_file && !text_of(metrics_file).starts_with(Results::first_columns))
       return false;
+    if (file == model_file && has_optimizer(model_path())) return false;
     return has(job_file) || has(checkpoint_file);
   };
   for (const char* file : all_files) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
 namespace glia {
 
@@ -42,12 +43,23 @@ FirstStepDoubts::FirstStepDoubts(const Side& targets) {
   }
 }
 
+FirstStepDoubts::FirstStepDoubts(const std::string& text) {
+  std::istringstream numbers(text);
+  for (std::size_t field = 0; numbers >> field;) numbers >> small_steps_[field];
+}
+
+std::string FirstStepDoubts::to_text() const {
+  std::string text;
+  for (const auto& [field, steps] : small_steps_) text += fmt::format("{} {} ", field, steps);
+  return text;
+}
+
 void FirstStepDoubts::check(const Side& side, const std::vector<Tensor>& joined,
                             const dist::Communicator& ranks) {
   constexpr double least_ratio = 1000;
-  constexpr int patience = 100;
+  constexpr std::uint32_t patience = 100;
   for (std::size_t i = 0; i < side.fields.size() && !joined.empty(); ++i) {
-    if (!small_steps_.contains(i)) continue;
+    if (!small_steps_.contains(i) || side.fields[i].min.empty()) continue;
     const Field& field = side.fields[i];
     const Tensor x = flatten(side.separate(joined)[i].to(Device::cpu()).to(DType::float64));
     const Tensor sizes = concat({where(isfinite(x), abs(x), 0), zeros({1}, DType::float64)});

@@ -23,13 +23,16 @@ class FirstStepDoubts {
   FirstStepDoubts() = default;
   /// They have just been fitted.
   explicit FirstStepDoubts(const Side& targets);
+  explicit FirstStepDoubts(const std::string& text);
+  /// Empty if no field is in doubt.
+  std::string to_text() const;
 
   /// Takes the targets of each later step.
   void check(const Side& side, const std::vector<Tensor>& joined, const dist::Communicator& ranks);
 
  private:
   /// By the position of each field that is still in doubt.
-  std::map<std::size_t, int> small_steps_;
+  std::map<std::size_t, std::uint32_t> small_steps_;
 };
 
 }  // namespace glia

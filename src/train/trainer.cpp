@@ -21,6 +21,8 @@
 namespace glia {
 namespace {
 
+constexpr std::string_view doubts_key = "glia.first_step_doubts";
+
 /// What is missing counts as inside.
 bool is_in_range(const Side& side, const std::vector<Tensor>& joined) {
   for (std::size_t i = 0; i < joined.size(); ++i) {
@@ -88,6 +90,8 @@ class Trainer::State {
       auto state = std::make_unique<State>(stored, std::nullopt, std::move(options));
       if (archive.find_text(io::optimizer_key) != nullptr)
         io::copy_optimizer(archive, state->stored_optimizer_.emplace());
+      if (const std::string* text = archive.find_text(doubts_key))
+        state->doubts_ = FirstStepDoubts(*text);
       return state;
     });
   }
@@ -124,12 +128,15 @@ class Trainer::State {
     if (optimizer_) io::store_optimizer(archive, *optimizer_, model);
     if (stored_optimizer_) io::copy_optimizer(*stored_optimizer_, archive);
     archive.tensors.set(io::random_name, unsqueeze(generator_->state(), 0));
+    if (const std::string text = doubts_.to_text(); !text.empty())
+      archive.set_text(doubts_key, text);
     glia::save(archive, path);
   }
 
   StepResult step(const BatchSource& source) {
     return on_share(source, [&](const Share& share) -> StepResult {
       if (share.sized.all_samples == 0) return {};
+      if (steps_ == 0) require_some_rate();
       const std::shared_ptr<const Signature> signature = model.signature();
       try {
         const bool fits = signature != nullptr && !nn::codec_of(model).is_fitted();
@@ -199,6 +206,7 @@ class Trainer::State {
   }
 
   void set_parameters(const Tensor& flat) {
+    has_new_weights_ = true;
     const Tensor before = detach(model.flat_parameters()).to(flat.dtype());
     model.set_flat_parameters(flat);
     // A host that passes the initial weights around has not chosen them for any normalisation.
@@ -227,9 +235,9 @@ class Trainer::State {
       }
       dist::broadcast_cells(ranks, {generator_->state()});
       unfitted_ = dist::broadcast_text(ranks, unfitted_);
+      doubts_ = FirstStepDoubts(dist::broadcast_text(ranks, doubts_.to_text()));
     });
     passes_.reset();
-    doubts_ = {};
     role_.world = role_.replicas = ranks;
   }
 
@@ -302,14 +310,39 @@ class Trainer::State {
       }
       share.sized.all_samples = share.sized.samples;
       if (ranks.size() > 1) {
-        const Shape counts = dist::gather_numbers(ranks, fault.empty() ? share.sized.samples : -1);
-        if (std::ranges::count(counts, -1) > 0) dist::share_fault(ranks, fault);
+        const bool is_usual = fault.empty() && !has_new_weights_;
+        Shape counts = dist::gather_numbers(ranks, is_usual ? share.sized.samples : -1);
+        if (std::ranges::count(counts, -1) > 0) {
+          dist::share_fault(ranks, fault);
+          require_same_weights();
+          counts = dist::gather_numbers(ranks, share.sized.samples);
+        }
         share.sized.first_sample = std::reduce(counts.begin(), counts.begin() + ranks.rank());
         share.sized.all_samples = std::reduce(counts.begin(), counts.end());
       }
       const Setting own_stream(&Settings::generator, generator_);
       return action(share);
     });
+  }
+
+  void require_same_weights() {
+    const Tensor flat = detach(model.flat_parameters());
+    const auto own = static_cast<std::int64_t>(hash_bytes(flat.read<std::byte>(), 0));
+    if (std::ranges::count(dist::gather_numbers(role_.world, own), own) < role_.world.size()) {
+      dist::fail_together(
+          "the ranks' weights differ; call `set_parameters` with the same values on all ranks");
+    }
+    has_new_weights_ = false;
+  }
+
+  /// A file may come from the end of a schedule.
+  void require_some_rate() {
+    const optim::Optimizer& method = optimizer();
+    if (!method.schedule() || method.step_count() == 0 || method.lr() != 0) return;
+    dist::fail_together(
+        "the optimizer's schedule has ended after {} steps, so its rate is 0 and nothing would be "
+        "trained; go on with a new optimizer or schedule, as a description with `from` gives",
+        method.step_count());
   }
 
   Survey survey(const nn::Module& signed_model, const Share& share) const {
@@ -349,6 +382,8 @@ class Trainer::State {
   std::optional<Criterion> criterion_;
   std::unique_ptr<Passes> passes_;
   std::uint64_t steps_ = 0;
+  /// Whether this rank has set weights that it has not compared with those of the others.
+  bool has_new_weights_ = false;
   /// On each rank: those since the step was last traced, and those that make that worth its time.
   double trusted_samples_ = 0, samples_per_trace_ = 0;
   FirstStepDoubts doubts_;

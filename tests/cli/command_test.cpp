@@ -1,6 +1,7 @@
 #include "cli/command.hpp"
 
 #include <glia/text.hpp>
+#include <glia/trainer.hpp>
 
 #include <cmath>
 
@@ -169,6 +170,11 @@ TEST_F(Command, NothingReplacesAFileThatItDidNotWrite) {
 
   output_of("train job.toml --set train.epochs=1");
   EXPECT_TRUE(refused("predict runs/job data.csv -o runs/job/metrics.csv", "history of a run"));
+  Trainer solver(scratch.path(model));
+  solver.optimizer();
+  solver.save(scratch.path(model));
+  EXPECT_TRUE(
+      refused("train job.toml --set train.epochs=1 --resume", "safetensors that no run wrote"));
   std::filesystem::copy(scratch.path("runs/job/checkpoint.safetensors"), scratch.path());
   EXPECT_TRUE(refused("train job.toml --out . --resume", "job.toml that no run wrote"));
 }

@@ -284,6 +284,12 @@ TEST(DataParallel, TrainersOnUnevenSharesStepAsOneDoes) {
     expect_same_state(trainer.model().state(), alone.model().state(), 1e-9);
     EXPECT_EQ(trainer.model().signature()->inputs[0].max, alone.model().signature()->inputs[0].max);
 
+    const Tensor halved = detach(alone.model().flat_parameters()) / 2;
+    if (ranks.is_root()) trainer.set_parameters(halved);
+    expect_failure([&] { trainer.step(own); }, {"`set_parameters`"});
+    for (Trainer* each : {&trainer, &alone}) each->set_parameters(halved);
+    EXPECT_NEAR(trainer.step(own).loss, alone.step(all).loss, 1e-9);
+
     const DataParallel together(alone.model(), ranks);
     expect_failure([&] { alone.step(all); }, {"`distribute`"});
   });

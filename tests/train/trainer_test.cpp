@@ -185,13 +185,30 @@ TEST_F(Steps, RefuseValuesFarBeyondTheScalesOfAFirstStep) {
 TEST_F(Steps, RefuseTargetsFarBelowThoseOfAFirstStepUnlessTheyDecayed) {
   const auto run = [&](const std::function<double(int)>& size) {
     Trainer trainer(make_model());
-    for (int step = 0; step < 110; ++step) trainer.step(with(flow, "drag", size(step) * drag));
+    for (int step = 0; step < 110; ++step) {
+      trainer.step(with(flow, "drag", size(step) * drag));
+      if (step != 50) continue;
+      trainer.save(scratch.path("model"));
+      trainer = Trainer(scratch.path("model"));
+    }
   };
   EXPECT_TRUE(fails([&] { run([](int step) { return step == 0 ? 1e5 : 1; }); },
                     {"'drag'", "first step", "typical samples"}));
   run([](int step) { return std::pow(0.01, step); });
   run([](int step) { return step == 0 ? 1 : 0; });
   run([](int step) { return step % 50 == 0 ? 1 : 1e-9; });
+}
+
+TEST_F(Steps, RefuseToGoOnFromTheEndOfACosine) {
+  const optim::Adam adam(model.parameters());
+  adam.set_schedule(optim::Schedule::cosine(2));
+  Trainer trainer(model, adam);
+  trainer.step(flow);
+  trainer.save(scratch.path("model"));
+  Trainer halfway(scratch.path("model"));
+  halfway.step(flow);
+  halfway.save(scratch.path("model"));
+  EXPECT_TRUE(fails([&] { Trainer(scratch.path("model")).step(flow); }, {"ended after 2 steps"}));
 }
 
 TEST_F(Steps, StillFitAfterTheWeightsWereSetToWhatTheyWere) {
