@@ -8,7 +8,7 @@ namespace glia {
 
 void Losses::add(Losses more) {
   const auto names = [](const Losses& loss) {
-    Names all;
+    std::vector<std::string> all;
     for (const auto& [name, mean] : loss.terms) all.push_back(name);
     return quoted_list(all);
   };
