@@ -22,23 +22,11 @@ namespace {
 
 /// Differentiates a primitive's decomposition in its place.
 Tensors gradient_by_decomposition(const Primitive& rules, const Backward& backward) {
-  // New aliases keep apart inputs that are one tensor, or that come from each other.
-  Tensors inputs = backward.inputs;
-  Targets targets;
-  Tensors outputs;
-  {
+  const auto decompose = [&](const Tensors& inputs) {
     const GradMode recording(true);
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
-      if (backward.needs[i]) targets.emplace_back(inputs[i] = watch(inputs[i]));
-    }
-    outputs = rules.decompose(backward.attributes, inputs);
-  }
-  const Tensors found = propagate(outputs, backward.gradients, targets);
-  Tensors gradients(inputs.size());
-  for (std::size_t i = 0, next = 0; i < inputs.size(); ++i) {
-    if (backward.needs[i]) gradients[i] = found[next++];
-  }
-  return gradients;
+    return rules.decompose(backward.attributes, inputs);
+  };
+  return propagate_through(decompose, backward.inputs, backward.needs, backward.gradients);
 }
 
 /// All reads of a parameter share its key, and with that one gradient.
@@ -254,6 +242,22 @@ Tensors propagate(const Tensors& ys, const Tensors& cotangents, const Targets& t
     const Tensor gradient =
         zeroed_padding(with_padding_like(sweep.gradient(key_of(target)), target.tensor()));
     gradients.push_back(target.parameter().defined() ? without_padding(gradient) : gradient);
+  }
+  return gradients;
+}
+
+Tensors propagate_through(const std::function<Tensors(const Tensors&)>& function, Tensors inputs,
+                          const std::vector<bool>& needs, const Tensors& cotangents,
+                          Targets targets) {
+  std::size_t next = targets.size();
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    // New aliases keep apart inputs that are one tensor, or that come from each other.
+    if (needs[i]) targets.emplace_back(inputs[i] = watch(inputs[i]));
+  }
+  const Tensors found = propagate(function(inputs), cotangents, targets);
+  Tensors gradients(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (needs[i]) gradients[i] = found[next++];
   }
   return gradients;
 }

@@ -20,9 +20,8 @@ constexpr const char* other_results =
     "DataParallel: the ranks' results do not add up to that of one process. Besides losses and "
     "penalties, they may hold plain means, if all ranks take the same ones and no compiled "
     "function computes further with them. A plain `sum`, `max`, `variance` or `size(0)` of samples "
-    "sees only "
-    "this rank's share. Write it as a loss, as `nn::LossTerm{sum, count}.value()`, or with the "
-    "communicator's `sum` or `max`";
+    "sees only this rank's share. Write it as a loss, as `nn::LossTerm{sum, count}.value()`, or "
+    "with the communicator's `sum` or `max`";
 constexpr const char* other_weights =
     "DataParallel: the ranks' parameters differ; give their model to DataParallel, or make them "
     "before it";

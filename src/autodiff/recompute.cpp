@@ -21,18 +21,10 @@ bool can_repeat(const Node& node) {
 }
 
 Tensors gradients_by_recipe(const Recipe& recipe, const Backward& at) {
-  Tensors kept(at.inputs.begin(), at.inputs.end() - std::ssize(at.outputs));
-  Targets targets;
-  for (std::size_t i = 0; i < kept.size(); ++i) {
-    // New aliases keep apart the values that come from each other.
-    if (at.needs[i]) targets.emplace_back(kept[i] = watch(kept[i]));
-  }
-  const Tensors found = propagate(recipe.follow(kept, /*repeats=*/true), at.gradients, targets);
-  Tensors gradients(kept.size());
-  for (std::size_t i = 0, next = 0; i < kept.size(); ++i) {
-    if (at.needs[i]) gradients[i] = found[next++];
-  }
-  return gradients;
+  const auto follow = [&](const Tensors& kept) { return recipe.follow(kept, /*repeats=*/true); };
+  return propagate_through(follow,
+                           Tensors(at.inputs.begin(), at.inputs.end() - std::ssize(at.outputs)),
+                           at.needs, at.gradients);
 }
 
 }  // namespace

@@ -51,25 +51,20 @@ using BackwardPass = Compiled<Tensors(Tensors, const Tensors&, const std::vector
 
 /// `starts` has the recipe's constants. `places` says which value each of its other entries takes.
 BackwardPass backward_pass(Recipe recipe, Tensors starts, std::vector<std::size_t> places) {
-  return compile([recipe = std::move(recipe), starts = std::move(starts),
-                  places = std::move(places)](Tensors values, const Tensors& cotangents,
-                                              const std::vector<bool>& needs) {
-    // A first target, so that the pass joins its collectives even if nothing is needed here.
-    Targets targets{watch(scalar(0))};
-    for (std::size_t i = 0; i < values.size(); ++i) {
-      if (needs[i]) targets.emplace_back(values[i] = watch(values[i]));
-    }
-    Tensors given = starts;
-    for (std::size_t i = 0; i < given.size(); ++i) {
-      if (!given[i].defined()) given[i] = values[places[i]];
-    }
-    const Tensors found = propagate(recipe.follow(given, /*repeats=*/false), cotangents, targets);
-    Tensors gradients(values.size());
-    for (std::size_t i = 0, next = 1; i < values.size(); ++i) {
-      if (needs[i]) gradients[i] = found[next++];
-    }
-    return gradients;
-  });
+  return compile(
+      [recipe = std::move(recipe), starts = std::move(starts), places = std::move(places)](
+          Tensors values, const Tensors& cotangents, const std::vector<bool>& needs) {
+        const auto follow = [&](const Tensors& watched) {
+          Tensors given = starts;
+          for (std::size_t i = 0; i < given.size(); ++i) {
+            if (!given[i].defined()) given[i] = watched[places[i]];
+          }
+          return recipe.follow(given, /*repeats=*/false);
+        };
+        // A first target, so that the pass joins its collectives even if nothing is needed here.
+        return propagate_through(follow, std::move(values), needs, cotangents,
+                                 Targets{watch(scalar(0))});
+      });
 }
 
 /// A node does not hold its parameters' contents, or no update could overwrite them in place.
