@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compile/plan_cache.hpp"
+#include "ir/padding.hpp"
 
 // Finding out that something which a compiled function captured has changed.
 namespace glia::detail {
@@ -29,6 +30,7 @@ bool still_holds(const Compiled<Result(Arguments...)>& function,
                  const std::decay_t<Arguments>&... arguments) {
   detail::Packed packed;
   (packed.put(arguments), ...);
+  pack_padding(packed);
   return detail::Internals::cache_of(function).still_holds(packed);
 }
 

@@ -211,6 +211,19 @@ TEST_F(Steps, RefuseToGoOnFromTheEndOfACosine) {
   EXPECT_TRUE(fails([&] { Trainer(scratch.path("model")).step(flow); }, {"ended after 2 steps"}));
 }
 
+TEST_F(Steps, FindAChangedNumberInAnObjectiveOnAPaddedGraph) {
+  const Batch batch = nn::Graph{randn({9, 2}), arange(9), arange(9)}.padded().to_batch();
+  const nn::Linear layer(2, 1);
+  double factor = 1;
+  const auto objective = [&](const Batch& given) {
+    return factor * mean(square(layer(nn::Graph::from_batch(given).nodes)));
+  };
+  Trainer trainer(layer, optim::SGD(layer.parameters()), {.objective = objective});
+  for (int step = 0; step < 3; ++step) trainer.step(batch);
+  factor = 2;
+  EXPECT_TRUE(fails([&] { trainer.step(batch); }, {"Buffer"}));
+}
+
 TEST_F(Steps, StillFitAfterTheWeightsWereSetToWhatTheyWere) {
   Trainer trainer(model), twin(make_model());
   trainer.set_parameters(model.flat_parameters());
