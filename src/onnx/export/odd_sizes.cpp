@@ -56,11 +56,13 @@ void refuse_below(Graph& graph, const std::string& axis_name, Integer least) {
 void check_odd_size(File& file, const File& exact, const OddSize& odd) {
   Values inputs;
   std::ranges::transform(odd.trace.arguments, std::back_inserter(inputs), trial_input);
+  Values outputs;
   try {
-    if (std::ranges::equal(run_file(file, inputs), run_file(exact, inputs), are_alike)) return;
+    outputs = run_file(file, inputs);
   } catch (const Error&) {
     return;  // The file refuses the size as it is.
   }
+  if (std::ranges::equal(outputs, run_file(exact, inputs), are_alike)) return;
   if (odd.next == 0) {
     fail("the axis '{}' cannot be dynamic: the function does something else for the size {}",
          odd.axis, odd.size);
