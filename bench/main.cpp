@@ -14,6 +14,8 @@ namespace {
 
 void run(const std::string& name, const bench::Options& options) {
   if (name == "attention-memory") bench::report_attention_memory(options);
+  if (name == "model") bench::time_model_file(options);
+  if (name == "generate") bench::time_generation(options);
   if (name == "products") bench::time_products(options);
   for (const bench::Workload& workload : bench::workloads()) {
     if (name != workload.name) continue;
@@ -29,24 +31,24 @@ int main(int argc, char** argv) {
   std::vector<std::string> names;
   for (const bench::Workload& workload : bench::workloads()) names.emplace_back(workload.name);
   std::vector<std::string> known = names;
-  known.insert(known.end(), {"attention-memory", "products"});
+  known.insert(known.end(), {"model", "generate", "attention-memory", "products"});
 
   bench::Options options;
   int threads = 0;
   std::string dtype = "float32", precision = "full", budget = "0", device = "cpu",
               instruction_set(glia::instruction_set());
   CLI::App app("Times a training step: forward, loss, backward and Adam.", "glia-bench");
-  app.add_option("workload", names, "What to run; by default all but the last two")
+  app.add_option("workload", names, "What to run; by default all but the last four")
       ->check(CLI::IsMember(known));
   const CLI::Range size(1, 1 << 24);
   app.add_option("--width", options.size.width, "Hidden units or channels")->check(size);
   app.add_option("--depth", options.size.depth, "Hidden layers or blocks")
       ->check(CLI::Range(1, 32));
   app.add_option("--batch", options.size.batch, "Samples, sequences, points or nodes")->check(size);
-  app.add_option("--heads", options.size.heads, "Attention heads of a GPT")->check(size);
-  app.add_option("--context", options.size.context, "Tokens in a GPT's sequence")->check(size);
+  app.add_option("--heads", options.size.heads, "Attention heads")->check(size);
+  app.add_option("--context", options.size.context, "Tokens or steps in a sequence")->check(size);
   app.add_option("--dtype", dtype)
-      ->check(CLI::IsMember({"float32", "float64"}))
+      ->check(CLI::IsMember({"float32", "float64", "bfloat16"}))
       ->capture_default_str();
   app.add_option("--precision", precision, "Of float32 products")
       ->check(CLI::IsMember(glia::precision_names()))
@@ -63,6 +65,10 @@ int main(int argc, char** argv) {
   app.add_option("--micro-batches", options.micro_batches, "By default four for each stage")
       ->check(size);
   app.add_option("--budget", budget, "Of the device's memory, such as 200MB; by default none");
+  app.add_option("--model", options.model, "The file that `model` times");
+  app.add_option("--inputs", options.inputs, "A file of its inputs, by name");
+  app.add_option("--outputs", options.outputs, "An NPY file to write its first output to");
+  app.add_option("--callers", options.callers, "Threads that call it at once")->check(size);
   app.add_flag("--inference", options.inference, "Time the model alone");
   app.add_flag("--changing-batch", options.changing_batch,
                "Give each step another batch size, so that it is traced anew");

@@ -40,7 +40,7 @@ Size size_for(const Workload& workload, Size size) {
        {&Size::width, &Size::depth, &Size::batch, &Size::heads, &Size::context}) {
     if (size.*field == 0) size.*field = workload.usual.*field;
     if (size.*field != 0 && workload.usual.*field == 0) {
-      throw InputError(fmt::format("{} has no heads and no context", workload.name));
+      throw InputError(fmt::format("{} has no such size", workload.name));
     }
   }
   return size;

@@ -21,6 +21,9 @@ struct Options {
   glia::dist::Communicator ranks;
   int stages = 1;
   std::int64_t micro_batches = 0;
+  /// The paths of a model, of its inputs and for its first output, and the threads that call it.
+  std::string model, inputs, outputs;
+  int callers = 1;
 };
 
 /// The time of each call after the warm-up, in ascending order. `prepare` runs untimed before each.
@@ -37,5 +40,9 @@ void time_pipeline(const Workload& workload, const Options& options);
 void report_attention_memory(const Options& options);
 /// Times the products of training steps by themselves, in turn with OpenBLAS.
 void time_products(const Options& options);
+/// The time between the ends of two predictions, of all callers together.
+void time_model_file(const Options& options);
+/// One more token of the smallest GPT-2, after those of the context.
+void time_generation(const Options& options);
 
 }  // namespace bench

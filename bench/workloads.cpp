@@ -16,13 +16,6 @@ nn::Module mlp(std::int64_t in, const Size& hidden, std::int64_t out,
   return nn::mlp(widths, activation);
 }
 
-/// For a batch of inputs and labels.
-auto cross_entropy_of(const nn::Module& model) {
-  return [=](const Tensors& batch) {
-    return cross_entropy(flatten(model(batch[0]), 0, -2), flatten(batch[1]));
-  };
-}
-
 Problem surrogate(const Size& size) {
   const nn::Module model = mlp(32, size, 32, nn::ReLU());
   return {model,
@@ -37,12 +30,9 @@ Problem classifier(const Size& size) {
   Shape widths{784};
   for (int i = 0; i < size.depth; ++i) widths.push_back(std::max<std::int64_t>(size.width >> i, 1));
   widths.push_back(10);
-  const nn::Module model = nn::mlp(widths, nn::ReLU());
-  return {model,
-          [](std::int64_t samples) {
-            return Tensors{randn({samples, 784}), randint(0, 10, {samples})};
-          },
-          cross_entropy_of(model), nn::Loss::cross_entropy({.dim = -1})};
+  return classification(nn::mlp(widths, nn::ReLU()), [](std::int64_t samples) {
+    return Tensors{randn({samples, 784}), randint(0, 10, {samples})};
+  });
 }
 
 Problem cnn(const Size& size) {
@@ -57,25 +47,22 @@ Problem cnn(const Size& size) {
   }
   model.add(nn::Flatten());
   model.add(nn::mlp({channels * side * side, 128, 10}, nn::ReLU()));
-  return {model,
-          [](std::int64_t samples) {
-            return Tensors{randn({samples, 1, 28, 28}), randint(0, 10, {samples})};
-          },
-          cross_entropy_of(model), nn::Loss::cross_entropy({.dim = -1})};
+  return classification(model, [](std::int64_t samples) {
+    return Tensors{randn({samples, 1, 28, 28}), randint(0, 10, {samples})};
+  });
 }
 
+template <std::int64_t vocabulary>
 Problem gpt(const Size& size) {
-  constexpr std::int64_t vocabulary = 65;
   nn::Sequential model{nn::Embedding(vocabulary, size.width),
                        nn::LearnedPositions(size.context, size.width)};
   for (int i = 0; i < size.depth; ++i) model.add(nn::DecoderBlock(size.width, size.heads));
   model.add(nn::LayerNorm(size.width));
   model.add(nn::Linear(size.width, vocabulary, {.bias = false}));
-  const auto make_batch = [=](std::int64_t sequences) {
+  return classification(model, [=](std::int64_t sequences) {
     const Shape tokens{sequences, size.context};
     return Tensors{randint(0, vocabulary, tokens), randint(0, vocabulary, tokens)};
-  };
-  return {model, make_batch, cross_entropy_of(model), nn::Loss::cross_entropy({.dim = -1})};
+  });
 }
 
 /// The residual of Burgers' equation at points (t, x).
@@ -117,15 +104,30 @@ Problem graphnet(const Size& size) {
 
 }  // namespace
 
+Problem classification(const nn::Module& model, std::function<Tensors(std::int64_t)> make_batch) {
+  const auto loss = [=](const Tensors& batch) {
+    return cross_entropy(flatten(model(batch[0]), 0, -2), flatten(batch[1]));
+  };
+  return {model, std::move(make_batch), loss, nn::Loss::cross_entropy({.dim = -1})};
+}
+
 std::span<const Workload> workloads() {
   static constexpr Workload all[] = {
       {"surrogate", surrogate, {.width = 128, .depth = 4, .batch = 32}},
       {"classifier", classifier, {.width = 512, .depth = 2, .batch = 128}},
       {"cnn", cnn, {.width = 32, .depth = 2, .batch = 64}},
-      {"gpt-small", gpt, {.width = 128, .depth = 4, .batch = 12, .heads = 4, .context = 64}},
-      {"gpt-medium", gpt, {.width = 384, .depth = 6, .batch = 4, .heads = 6, .context = 256}},
+      {"gpt-small", gpt<65>, {.width = 128, .depth = 4, .batch = 12, .heads = 4, .context = 64}},
+      {"gpt-medium", gpt<65>, {.width = 384, .depth = 6, .batch = 4, .heads = 6, .context = 256}},
       {"pinn", pinn, {.width = 64, .depth = 4, .batch = 2048}},
       {"graphnet", graphnet, {.width = 64, .depth = 3, .batch = 1024}},
+      {"resnet", resnet, {.width = 16, .depth = 2, .batch = 32}},
+      {"mobilenet", mobilenet, {.width = 24, .depth = 1, .batch = 16}},
+      {"unet", unet, {.width = 32, .depth = 1, .batch = 4}},
+      {"volume", volume, {.width = 16, .depth = 3, .batch = 1}},
+      {"profiles", profiles, {.width = 96, .depth = 2, .batch = 64}},
+      {"lstm", lstm, {.width = 256, .depth = 1, .batch = 32, .context = 96}},
+      {"encoder", encoder, {.width = 256, .depth = 2, .batch = 8, .heads = 8, .context = 128}},
+      {"language", gpt<32000>, {.width = 128, .depth = 2, .batch = 2, .heads = 4, .context = 256}},
   };
   return all;
 }

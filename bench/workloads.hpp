@@ -37,4 +37,17 @@ struct Workload {
 
 std::span<const Workload> workloads();
 
+/// For batches of inputs and labels.
+Problem classification(const glia::nn::Module& model,
+                       std::function<Tensors(std::int64_t size)> make_batch);
+
+// From "field.cpp".
+Problem resnet(const Size& size);
+Problem mobilenet(const Size& size);
+Problem unet(const Size& size);
+Problem volume(const Size& size);
+Problem profiles(const Size& size);
+Problem lstm(const Size& size);
+Problem encoder(const Size& size);
+
 }  // namespace bench

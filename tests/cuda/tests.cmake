@@ -3,7 +3,7 @@
 add_subdirectory(cuda/emulator)
 
 glia_test(cuda)
-target_sources(cuda_test PRIVATE ../src/cuda/arguments.cpp ../bench/workloads.cpp)
+target_sources(cuda_test PRIVATE ../src/cuda/arguments.cpp ../bench/workloads.cpp ../bench/field.cpp)
 target_include_directories(cuda_test PRIVATE ../bench)
 target_compile_definitions(cuda_test PRIVATE GLIA_COMMAND="$<TARGET_FILE:glia_command>")
 add_dependencies(cuda_test glia_command cuda_emulator)
