@@ -8,6 +8,10 @@ find_package(ZLIB REQUIRED)
 find_package(Iconv REQUIRED)
 pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(XXHash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(Hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES x86_64)
+  find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
+endif()
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # Highway includes these again by name, once for each instruction set, so each stands alone.
@@ -25,16 +29,18 @@ endif()
 if(GLIA_FUZZ AND GLIA_SANITIZE)
   set_source_files_properties(${vector_sources} PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
+# The interpreter rounds each operation of a formula, as the machine code does.
+set_property(SOURCE cpu/simd/instructions.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 add_library(glia::glia ALIAS glia)
 glia_shared_library(glia)
 target_compile_features(glia PUBLIC cxx_std_20)
 target_include_directories(glia PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                 PRIVATE . ../bindings)
-target_include_directories(glia SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_include_directories(glia SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR} ${XBYAK_INCLUDE_DIR})
 target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
 target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
                                    ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash Iconv::Iconv
-                                   ${CMAKE_DL_LIBS})
+                                   PkgConfig::Hwloc ${CMAKE_DL_LIBS})
 target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.

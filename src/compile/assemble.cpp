@@ -186,13 +186,18 @@ class Assembler {
       const auto end = -static_cast<std::int64_t>(place);
       touches.push_back({end - 1, end, writes});
     };
+    const Kernel* kernel = action.task->kernel;
+    const bool has_cuts = kernel != nullptr && kernel->parts > 1 && kernel->parts <= options_.threads;
     if (action.task->head().may_fail) touch_below(0, true);
     const std::vector<int> operands = operands_of(action);
     for (std::size_t i = 0; i < operands.size(); ++i) {
       const auto& [home, index, bytes, producer] = arrays_[operands[i]];
       const std::int64_t offset = offsets_[operands[i]];
       const bool writes = i >= action.reads.size();
-      if (home == Home::arena && bytes > 0) touches.push_back({offset, offset + bytes, writes});
+      if (home == Home::arena && bytes > 0) {
+        touches.push_back({offset, offset + bytes, writes});
+        if (has_cuts) touches.back().cuts = kernel->cuts(i);
+      }
       if (home == Home::cell) touch_below(1 + 2 * index, writes);
       if (home == Home::output) touch_below(2 + 2 * index, writes);
       if (home == Home::cell && writes) touch_below(0, false);

@@ -11,10 +11,13 @@ struct Touch {
   std::int64_t begin;
   std::int64_t end;
   bool writes;
+  /// See `Kernel::cuts`.
+  std::vector<std::int64_t> cuts = {};
 };
 
 /// Decides, launch by launch, where threads must meet. Launches that share nothing need no barrier
-/// between them, and nor do small ones that the same thread runs.
+/// between them. Nor do those in which each thread follows only its own work: small ones that one
+/// thread runs, and chains over the same shares of rows.
 class Barriers {
  public:
   explicit Barriers(int threads) : loads_(threads) {}
@@ -23,10 +26,17 @@ class Barriers {
   void place(Launch& launch, const std::vector<Touch>& touches);
 
  private:
-  static constexpr int all_threads = -1;
+  struct Open {
+    Touch touch;
+    /// Those of its launch.
+    int thread;
+    int parts;
+  };
 
-  /// Since the last barrier: what was touched and by which thread, and each one's small launches.
-  std::vector<std::pair<Touch, int>> open_;
+  int idlest(int parts) const;
+
+  /// Since the last barrier: what was touched, and each thread's parts.
+  std::vector<Open> open_;
   std::vector<int> loads_;
 };
 

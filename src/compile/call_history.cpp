@@ -178,7 +178,7 @@ void CallHistory::plan_backward(const Trace& trace, const Tensors& stand_ins,
       lasting[&Value::of(stand_ins[i])] = {Source::Kind::argument, i};
     }
   }
-  for (const auto& [cell, initial, assigned] : trace.cells) {
+  for (const auto& [cell, initial, assigned, has_history] : trace.cells) {
     if (!assigned.defined() && !Value::of(cell->contents).is_borrowed()) {
       lasting[&Value::of(initial)] = {.kind = Source::Kind::cell, .cell = cell};
     }

@@ -7,11 +7,12 @@
 namespace glia::ir {
 
 /// Steps that run as one kernel: elementwise work over the same positions, with at most one product
-/// before it or one reduction after it. Any other step is a group by itself.
+/// before it, or reductions of one shape after it. Any other step is a group by itself. A cheap step
+/// may be in several groups.
 struct Group {
   /// In the graph's order.
   std::vector<int> steps;
-  /// The one step that is not elementwise, or -1.
+  /// The last step that is not elementwise, or -1.
   int head = -1;
   /// What the elementwise work computes in, unless it has only bools.
   std::optional<DType> dtype = {};

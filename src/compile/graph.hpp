@@ -7,12 +7,12 @@
 // A traced function as operations on buffers. Views are gone: they are the operands' layouts.
 namespace glia::ir {
 
-enum class Home : std::uint8_t { arena, argument, constant, cell, output };
+enum class Home : std::uint8_t { arena, argument, constant, cell, output, packed };
 
 /// The contents of a buffer. At most one step writes them.
 struct Array {
   Home home = Home::arena;
-  /// Which argument, constant, cell or output holds it.
+  /// Which argument, constant, cell, output or packed weight holds it.
   std::size_t index = 0;
   std::int64_t bytes = 0;
   /// -1 if it is there from the start, or empty.

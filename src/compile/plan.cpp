@@ -1,6 +1,8 @@
 #include "compile/plan.hpp"
 
 #include "compile/budget.hpp"
+#include "compile/packed_weights.hpp"
+#include "compile/recognize.hpp"
 #include "compile/schedule.hpp"
 #include "core/arithmetic.hpp"
 #include "memory/manager.hpp"
@@ -70,8 +72,8 @@ void adopt(Plan& plan, Task& task, const std::vector<Array>& arrays, int threads
   }
   task.spec.threads = threads;
   task.kernel = kernel_of(plan, task, prepared);
-  task.report.threads = task.kernel->parts;
-  plan.threads = std::max(plan.threads, task.kernel->parts);
+  task.report.threads = std::min(task.kernel->parts, threads);
+  plan.threads = std::max(plan.threads, task.report.threads);
   plan.local_bytes =
       std::max(plan.local_bytes, round_up(task.kernel->local_bytes, memory_alignment));
 }
@@ -80,12 +82,15 @@ void adopt(Plan& plan, Task& task, const std::vector<Array>& arrays, int threads
 
 Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads) {
   Graph graph = make_graph(trace, arguments, results);
-  std::vector<Task> tasks = schedule(make_tasks(graph, fuse(graph)), graph.arrays);
-
+  recognize(graph);
   Plan plan{.device = graph.device,
             .tier = tier_of(graph.device),
-            .backend = &backend_for(graph.device),
-            .constants = std::move(graph.constants)};
+            .backend = &backend_for(graph.device)};
+  plan.budget = memory::Manager::instance().plan_budget(plan.tier);
+  std::vector<Task> tasks = make_tasks(graph, fuse(graph));
+  if (plan.budget == 0) plan.packed = pack_weights(tasks, graph, trace, *plan.backend, threads);
+  tasks = schedule(std::move(tasks), graph.arrays);
+  plan.constants = std::move(graph.constants);
   for (const Trace::CellUse& use : trace.cells)
     plan.cells.push_back({use.cell, use.initial.type()});
   for (const Tensor& result : results) {
@@ -99,7 +104,6 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
   plan.report.scratch_bytes = plan.threads * plan.local_bytes;
   plan.report.plan_bytes = bytes_to_describe(tasks);
   plan.entry = memory::Manager::instance().enter_plan(plan.report.plan_bytes);
-  plan.budget = memory::Manager::instance().plan_budget(plan.tier);
   if (plan.budget > 0 && !tasks.empty()) {
     fit_to_budget(plan, tasks, graph.arrays);
   } else {

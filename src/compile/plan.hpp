@@ -19,6 +19,12 @@ struct Address {
   std::size_t index;
 };
 
+/// A form of a constant or a cell that stays with its storage, for all plans, until that changes.
+struct PackedWeight {
+  Address source;
+  std::shared_ptr<const Operation> pack;
+};
+
 struct HostStep {
   Operation operation;
   /// Its inputs, and then its outputs.
@@ -80,6 +86,7 @@ struct Plan {
   std::set<std::shared_ptr<Transport>> transports;
   Tensors constants;
   std::vector<CellUse> cells;
+  std::vector<PackedWeight> packed;
   /// None where the function returns an undefined tensor.
   std::vector<std::optional<TensorType>> outputs;
   int threads = 1;

@@ -104,6 +104,7 @@ class Scheduler {
       const int array = task.reads[i];
       if (!is_old_contents(array) || arrays_[array].index != arrays_[task.writes[write]].index)
         continue;
+      if (i == 0 && task.head().works_in_place && head.inputs[0].layout.offset == 0) continue;
       if (i < head.inputs.size() || write < head.outputs.size()) return false;
       const int load = static_cast<int>(i - head.inputs.size());
       Program::Store& store = program.stores[write - head.outputs.size()];
@@ -142,8 +143,8 @@ class Scheduler {
     const Array in_cell = arrays_[array];
     arrays_[array].home = Home::arena;
     arrays_.push_back(in_cell);
-    copies_.push_back(copy_task(array, static_cast<int>(arrays_.size()) - 1,
-                                {dtype, dense({in_cell.bytes / bytes_of(1, dtype)})}));
+    const Access all{dtype, dense({in_cell.bytes / bytes_of(1, dtype)})};
+    copies_.push_back(task_for({Op::copy, {}, {all}, {all}}, array, static_cast<int>(arrays_.size()) - 1));
   }
 
   std::vector<Task> tasks_;

@@ -38,12 +38,14 @@ std::int64_t traffic_of(const KernelSpec& spec) {
   return bytes;
 }
 
-KernelReport report_of(const Graph& graph, const Group& group, const KernelSpec& spec) {
+/// A step that several groups repeat counts in the last of them.
+KernelReport report_of(const Graph& graph, const Group& group, const KernelSpec& spec, const std::vector<int>& uses_left) {
   KernelReport report{.bytes = traffic_of(spec)};
   for (const int place : group.steps) {
     const Operation& operation = graph.steps[place].operation;
     report.name += (report.name.empty() ? "" : "+") + name_of(operation);
-    if (const auto flops = primitive(operation.op).flops) report.flops += flops(operation);
+    const auto flops = primitive(operation.op).flops;
+    if (flops != nullptr && uses_left[place] == 1) report.flops += flops(operation);
   }
   const Operation& head = spec.head;
   if (head.op == Op::matmul) {
@@ -73,9 +75,12 @@ class ProgramWriter {
     if (program_.has_product) {
       task_.spec.head.inputs = head.operation.inputs;
       task_.reads = head.inputs;
-    } else if (head.form() == Form::reduction) {
-      task_.spec.head.outputs = head.operation.outputs;
-      task_.writes = head.outputs;
+    }
+    for (const int place : group_.steps) {
+      const Step& step = graph_.steps[place];
+      if (step.form() != Form::reduction) continue;
+      task_.spec.head.outputs.push_back(step.operation.outputs[0]);
+      task_.writes.push_back(step.outputs[0]);
     }
     const auto& side = program_.has_product ? head.operation.outputs : head.operation.inputs;
     program_.count = side[0].layout.shape.numel();
@@ -93,7 +98,7 @@ class ProgramWriter {
  private:
   void add(const Step& step, const std::vector<bool>& is_stored) {
     if (step.form() == Form::reduction) {
-      program_.reduced = slot_of(step, 0);
+      program_.reduced.push_back({slot_of(step, 0), step.operation.attributes.as<Reduce>().combine});
       return;
     }
     int slot = static_cast<int>(program_.loads.size());
@@ -159,6 +164,10 @@ std::vector<Task> make_tasks(Graph& graph, const std::vector<Group>& groups) {
   const std::vector<bool> is_stored = find_stored(graph, groups);
   std::vector<Task> tasks;
   tasks.reserve(groups.size());
+  std::vector<int> uses_left(graph.steps.size());
+  for (const Group& group : groups) {
+    for (const int place : group.steps) ++uses_left[place];
+  }
   for (const Group& group : groups) {
     Task& task = tasks.emplace_back();
     task.position = group.head >= 0 ? group.head : group.steps.back();
@@ -171,16 +180,18 @@ std::vector<Task> make_tasks(Graph& graph, const std::vector<Group>& groups) {
     } else {
       ProgramWriter(graph, group, task).write(is_stored);
     }
-    task.report = report_of(graph, group, task.spec);
-    for (const int place : group.steps) graph.steps[place] = Step();
+    task.report = report_of(graph, group, task.spec, uses_left);
+    for (const int place : group.steps) {
+      if (--uses_left[place] == 0) graph.steps[place] = Step();
+    }
   }
   graph.steps = std::vector<Step>();
   return tasks;
 }
 
-Task copy_task(int from, int to, const Access& access) {
-  KernelSpec spec = kernel_for(flattened({Op::copy, {}, {access}, {access}}), 1);
-  const KernelReport report{"copy", access.layout.shape, 0, traffic_of(spec)};
+Task task_for(const Operation& operation, int from, int to) {
+  KernelSpec spec = kernel_for(flattened(operation), 1);
+  const KernelReport report{name_of(operation), operation.inputs[0].layout.shape, 0, traffic_of(spec)};
   return {std::move(spec), {from}, {to}, 0, report};
 }
 

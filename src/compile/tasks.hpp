@@ -28,7 +28,7 @@ struct Task {
 /// loses its steps as they are used, since a long one would otherwise be in memory twice.
 std::vector<Task> make_tasks(Graph& graph, const std::vector<Group>& groups);
 
-/// Copies all of one array to another.
-Task copy_task(int from, int to, const Access& access);
+/// For an operation that makes one array of another.
+Task task_for(const Operation& operation, int from, int to);
 
 }  // namespace glia::ir

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "ir/custom.hpp"
+#include "ir/run_once.hpp"
 #include "ir/views.hpp"
 #include "memory/manager.hpp"
 #include "memory/turn.hpp"
@@ -33,6 +34,18 @@ const Tensor& holder_of(const Address& place, const Replay& call) {
   if (place.home == Home::constant) return call.plan.constants[place.index];
   return place.home == Home::cell ? call.plan.cells[place.index].cell->contents
                                   : call.results[place.index];
+}
+
+/// Packs the weight if no plan has done so since it last changed.
+const std::shared_ptr<Storage>& packed_form(const PackedWeight& weight, const Replay& call) {
+  const Value& source = Value::of(holder_of(weight.source, call));
+  const Storage::Derived* form = source.storage->find_derived(*weight.pack, source.offset);
+  if (form != nullptr) return form->result;
+  Operation pack = *weight.pack;
+  pack.inputs[0].layout.offset += source.offset;
+  const auto result = std::make_shared<Storage>(pack.outputs[0].layout.shape.numel());
+  run_once(std::move(pack), {source.storage, result}, call.plan.device);
+  return source.storage->add_derived({weight.pack, source.offset, result}).result;
 }
 
 }  // namespace
@@ -126,11 +139,20 @@ void Workspace::run_stage(const Replay& call, std::byte* arena) {
   }
   for (const Stage::Move& move : now.moves) overflow_.carry_out(move, arena);
   while (pins_.size() > 1) pins_.pop_back();
+  const Stillness stillness;
+  starts_.assign(1, arena);
   for (const auto& [address, use] : now.holders) {
-    pins_.push_back(Value::of(holder_of(address, call)).pin(use, plan.tier));
+    const bool is_packed = address.home == Home::packed;
+    const Value* value = is_packed ? nullptr : &Value::of(holder_of(address, call));
+    const auto& storage = is_packed ? packed_form(plan.packed[address.index], call) : value->elements();
+    const bool needs_pin = use != Use::read || plan.tier != memory::Tier::host || !plan.transports.empty();
+    std::byte* start = needs_pin ? nullptr : stillness.data_of(*storage);
+    if (start == nullptr) start = pins_.emplace_back(storage, use, plan.tier).data();
+    starts_.push_back(is_packed ? start : start + bytes_of(value->offset, value->type.dtype));
   }
-  buffers_.clear();
-  for (const auto& [holder, offset] : now.places) buffers_.push_back(pins_[holder].data() + offset);
+  buffers_.resize(now.places.size());
+  std::ranges::transform(now.places, buffers_.begin(),
+                         [&](const auto& place) { return starts_[place.holder] + place.offset; });
   plan.backend->run(
       {.launches = std::span(plan.executable.launches).subspan(now.first_launch, now.launches),
        .buffers = buffers_.data(),

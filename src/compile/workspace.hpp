@@ -47,9 +47,10 @@ class Workspace {
 
   std::shared_ptr<Storage> memory_;
   Overflow overflow_;
-  /// The arena's, and then those of a stage's holders.
+  /// The arena's, and then those of a stage's holders that need one.
   std::vector<Pin> pins_;
-  std::vector<std::byte*> buffers_;
+  /// Of the arena and all holders, and of the launches' buffers.
+  std::vector<std::byte*> starts_, buffers_;
   std::vector<Recycled> outputs_;
   /// How far the call has come.
   std::size_t next_stage_ = 0;

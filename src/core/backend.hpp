@@ -7,6 +7,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 namespace glia {
@@ -19,7 +20,7 @@ struct Launch {
   int phase = 0;
   /// Where its buffers start in the table: the shared scratch, then the operands.
   std::size_t first_buffer = 0;
-  /// The thread that runs part 0. Later parts go to the following threads.
+  /// The thread that starts with part 0. Later parts go to the following threads.
   int thread = 0;
   /// Whether all earlier launches must have ended on all threads.
   bool waits = false;
@@ -62,6 +63,11 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::unique_ptr<ir::Kernel> prepare(const ir::KernelSpec& spec) const = 0;
+  /// The `pack` that rewrites a product's second input for faster reading, if that pays when done
+  /// once for many calls. The product then takes the result as a third input.
+  virtual std::optional<ir::Operation> packing_for(const ir::KernelSpec& /*product*/) const {
+    return {};
+  }
   /// If a kernel throws, no launch that waits for it runs, and the exception is passed on. Other
   /// work may still be under way on return, and precedes all that the back end is given later.
   virtual void run(const ir::Sequence& sequence) const = 0;

@@ -72,6 +72,14 @@ struct Program {
     friend bool operator==(const Store&, const Store&) = default;
   };
 
+  struct Reduced {
+    int slot;
+    /// `add`, `minimum` or `maximum`.
+    Op combine;
+
+    friend bool operator==(const Reduced&, const Reduced&) = default;
+  };
+
   std::int64_t count = 0;
   /// What all slots hold. Loads and stores convert, and a bool is 0 or 1.
   DType dtype = DType::float32;
@@ -79,8 +87,8 @@ struct Program {
   bool has_product = false;
   std::vector<Instruction> code = {};
   std::vector<Store> stores = {};
-  /// The slot that the kernel's reduction consumes, or -1.
-  int reduced = -1;
+  /// What a reduction consumes, for each of its outputs.
+  std::vector<Reduced> reduced = {};
 
   int first_instruction_slot() const { return static_cast<int>(loads.size()) + has_product; }
   friend bool operator==(const Program&, const Program&) = default;
@@ -115,7 +123,12 @@ class Kernel {
   /// Allocates nothing, and throws only if the primitive says that it may fail.
   virtual void run(int phase, int part, const Frame& frame) const = 0;
 
+  /// If each part touches one stretch of an operand's buffer, in order: the offsets in bytes at
+  /// which the stretches end. A kernel that follows with the same cuts then needs no barrier.
+  virtual std::vector<std::int64_t> cuts(std::size_t /*operand*/) const { return {}; }
+
   int phases = 1;
+  /// With more parts than threads, a thread that has done its own takes over those of others.
   int parts = 1;
   /// Its first phase starts a transfer and its second waits for that, both on the calling thread.
   /// Other kernels may run between them.

@@ -1,6 +1,7 @@
 #include "cpu/backend.hpp"
 
 #include "cpu/kernels.hpp"
+#include "cpu/packer.hpp"
 #include "cpu/team.hpp"
 
 namespace glia::cpu {
@@ -13,7 +14,13 @@ class Cpu final : public Backend {
   if (spec.head.op == ir::Op::name) return prepare_##name(spec);
     GLIA_STRUCTURED_PRIMITIVES(GLIA_MATCH)
 #undef GLIA_MATCH
-    return prepare_elementwise(spec);
+    return spec.head.op == ir::Op::pack ? prepare_pack(spec) : prepare_elementwise(spec);
+  }
+
+  std::optional<ir::Operation> packing_for(const KernelSpec& product) const override {
+    const ir::Op op = product.head.op;
+    if (op == ir::Op::convolve || op == ir::Op::depthwise) return packing_for_windows(product.head);
+    return op == ir::Op::matmul ? packing_for_matmul(product) : std::nullopt;
   }
 
   void run(const ir::Sequence& sequence) const override { run_on_team(sequence); }

@@ -15,13 +15,17 @@ class Elementwise final : public Kernel {
  public:
   explicit Elementwise(const KernelSpec& spec)
       : evaluator_(spec.program), count_(spec.program.count), loads_(spec.program.loads.size()) {
-    parts = parts_for(spec, evaluator_.work());
+    parts = finer_parts_for(spec, evaluator_.work());
     local_bytes = evaluator_.local_bytes();
   }
 
   void run(int /*phase*/, int part, const Frame& frame) const override {
     Evaluator::Run(evaluator_, frame.operands, frame.operands + loads_, frame.local)
         .evaluate(share(count_, part, parts, unit));
+  }
+
+  std::vector<std::int64_t> cuts(std::size_t operand) const override {
+    return evaluator_.cuts(operand, ends_of_shares(count_, parts, unit));
   }
 
  private:

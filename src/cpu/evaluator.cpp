@@ -1,5 +1,7 @@
 #include "cpu/evaluator.hpp"
 
+#include "cpu/machine_code.hpp"
+
 #include <cstdlib>
 
 namespace glia::cpu {
@@ -14,20 +16,28 @@ Layout axes_of(const Layout& layout, std::size_t first, std::size_t last, std::i
   return {layout.shape.range(first, last), layout.strides.range(first, last), offset};
 }
 
+/// As `offset_at`, whose divisions would show in small tiles.
+std::int64_t offset_in(const Layout& layout, std::int64_t position) {
+  return layout.shape.size() == 1 ? layout.offset + position * layout.strides[0]
+                                  : offset_at(layout, position);
+}
+
 std::byte* advanced(const Grid& grid, std::int64_t row, std::int64_t column, std::int64_t bytes) {
   return grid.data + (row * grid.row_stride + column * grid.column_stride) * bytes;
 }
 
 }  // namespace
 
-Evaluator::Evaluator(const ir::Program& program, std::int64_t row_length)
+Evaluator::Evaluator(const ir::Program& program, std::int64_t row_length, std::int64_t widest)
     : count_(program.count),
       lanes_(lanes_for(program.dtype)),
       element_bytes_(bytes_of(1, program.dtype)),
       buffer_bytes_(std::min(tile_bytes, round_up(count_ * element_bytes_, memory_alignment))),
       loads_(static_cast<int>(program.loads.size())),
       sources_(program.first_instruction_slot()),
-      reduced_(program.reduced) {
+      slots_(sources_ + static_cast<int>(program.code.size())),
+      reduced_(program.reduced),
+      widest_(std::min(widest, buffer_bytes_ / element_bytes_)) {
   if (count_ == 0) return;
   add_operands(program, row_length);
   add_steps(program);
@@ -54,7 +64,9 @@ void Evaluator::add_operands(const ir::Program& program, std::int64_t row_length
     const std::int64_t step = operand.columns.strides.back();
     operand.is_direct = access.dtype == program.dtype && (step == 1 || column_stretch_ == 1);
     operand.is_uniform = slot < loads_ && is_uniform(access.layout);
-    transposes_ |= std::abs(step) > 1 && operand.rows.strides.back() == 1;
+    operand.is_plain = is_dense(access.layout) && access.layout.offset == 0;
+    // A square tile uses whole cache lines of a transposed operand too.
+    if (std::abs(step) > 1 && operand.rows.strides.back() == 1) widest_ = std::min<std::int64_t>(widest_, 32);
     operands_.push_back(std::move(operand));
   };
   operands_.reserve(sources_ + program.stores.size());
@@ -70,13 +82,13 @@ void Evaluator::add_operands(const ir::Program& program, std::int64_t row_length
 }
 
 void Evaluator::add_steps(const ir::Program& program) {
-  const int slots = sources_ + static_cast<int>(program.code.size());
+  const int slots = slots_;
   std::vector<int> last_reader(slots, -1);
   for (int slot = sources_; slot < slots; ++slot) {
     for (const int argument : program.code[slot - sources_].arguments) last_reader[argument] = slot;
   }
   for (const ir::Program::Store& store : program.stores) last_reader[store.slot] = slots;
-  if (reduced_ >= 0) last_reader[reduced_] = slots;
+  for (const auto& reduced : reduced_) last_reader[reduced.slot] = slots;
 
   buffers_ = sources_;
   std::vector<int> idle;
@@ -84,11 +96,11 @@ void Evaluator::add_steps(const ir::Program& program) {
     const auto& [op, arguments] = program.code[slot - sources_];
     for (const int argument : arguments) {
       if (argument < sources_ || last_reader[argument] != slot) continue;
-      idle.push_back(steps_[argument - sources_].buffer);
-      last_reader[argument] = -1;
+      const int buffer = steps_[argument - sources_].buffer;
+      if (std::ranges::count(idle, buffer) == 0) idle.push_back(buffer);
     }
     if (idle.empty()) idle.push_back(buffers_++);
-    steps_.push_back({instruction_for(op, program.dtype), arguments, idle.back()});
+    steps_.push_back({instruction_for(op, program.dtype), arguments, slot, idle.back()});
     idle.pop_back();
   }
 
@@ -100,14 +112,61 @@ void Evaluator::add_steps(const ir::Program& program) {
     if (store.slot >= sources_ && !comes_too_early)
       steps_[store.slot - sources_].store = sources_ + i;
   }
+  join_steps(program, last_reader);
+}
+
+/// Replaces each run of simple steps by one loop, and drops those whose results stay in registers.
+void Evaluator::join_steps(const ir::Program& program, const std::vector<int>& last_reader) {
+  const auto is_uniform_slot = [&](int slot) { return slot < loads_ && operands_[slot].is_uniform; };
+  const auto chain_of = [&](int first, int end) {
+    Chain chain{program.dtype};
+    for (int slot = first; slot < end; ++slot) {
+      const auto& [op, arguments] = program.code[slot - sources_];
+      chain.links.push_back({op, arguments, slot, last_reader[slot] >= end});
+      for (const int argument : arguments) {
+        if (is_uniform_slot(argument)) chain.uniform.insert(argument);
+      }
+    }
+    return chain;
+  };
+  std::vector<Step> joined;
+  for (int first = sources_, end = 0; first < slots_; first = end) {
+    end = first;
+    while (end < slots_ && has_machine_code(program.code[end - sources_].op, program.dtype)) ++end;
+    Instruction loop = nullptr;
+    for (; end > first + 1 && (loop = machine_code_for(chain_of(first, end))) == nullptr;) --end;
+    end = std::max(end, first + 1);
+    for (int slot = first; slot < end; ++slot) {
+      Step step = steps_[slot - sources_];
+      for (const int argument : step.arguments) {
+        if (!is_uniform_slot(argument)) continue;
+        std::int64_t& repeats = operands_[argument].repeats;
+        repeats = std::max(repeats, loop != nullptr ? lanes_ : buffer_bytes_ / element_bytes_);
+      }
+      if (loop != nullptr) step.run = slot == end - 1 ? loop : nullptr;
+      if (step.run != nullptr || last_reader[slot] >= end) joined.push_back(step);
+    }
+  }
+  steps_ = std::move(joined);
+  for (int slot = 0; slot < loads_; ++slot) {
+    if (last_reader[slot] == slots_) operands_[slot].repeats = buffer_bytes_ / element_bytes_;
+  }
 }
 
 std::int64_t Evaluator::local_bytes() const {
-  const auto grids = static_cast<std::int64_t>(sources_ + steps_.size() + operands_.size());
+  const auto grids = static_cast<std::int64_t>(slots_ + operands_.size());
   return round_up(buffers_ * buffer_bytes_ + grids * sizeof(Grid), memory_alignment);
 }
 
-std::int64_t Evaluator::work() const { return count_ * (operands_.size() + steps_.size()); }
+std::int64_t Evaluator::work() const { return count_ * (operands_.size() + slots_ - sources_); }
+
+std::vector<std::int64_t> Evaluator::cuts(std::size_t operand, std::vector<std::int64_t> ends) const {
+  if (count_ == 0) return {};
+  const Operand& own = operands_[operand < loads_ ? operand : operand - loads_ + sources_];
+  if (!own.is_plain) return {};
+  for (std::int64_t& end : ends) end *= own.element_bytes;
+  return ends;
+}
 
 Evaluator::Run::Run(const Evaluator& evaluator, std::byte* const* loads, std::byte* const* stores,
                     std::byte* local, Consumer* consumer)
@@ -117,24 +176,25 @@ Evaluator::Run::Run(const Evaluator& evaluator, std::byte* const* loads, std::by
       consumer_(consumer),
       buffers_(local),
       slots_(reinterpret_cast<Grid*>(buffer(evaluator.buffers_))),
-      corners_(slots_ + evaluator.sources_ + evaluator.steps_.size()) {
+      corners_(slots_ + evaluator.slots_) {
   for (const Operand& load : evaluator.operands_) {
     if (!load.is_uniform) continue;
     slots_[load.slot] = {buffer(load.slot)};
     load.transfer(slots_[load.slot],
                   {loads[load.slot] + load.rows.offset * load.element_bytes, 0, 0}, 1,
-                  evaluator.buffer_bytes_ / evaluator.element_bytes_);
+                  load.repeats);
   }
 }
 
-void Evaluator::Run::evaluate(Range positions) const {
+void Evaluator::Run::evaluate(Range positions, std::byte* product) const {
   const std::int64_t length = evaluator_.row_length_;
   for (std::int64_t at = positions.begin; at < positions.end;) {
     const std::int64_t row = at / length;
     const std::int64_t column = at % length;
     const std::int64_t width = std::min(length - column, positions.end - at);
     const std::int64_t height = width == length ? (positions.end - at) / length : 1;
-    evaluate({{row, row + height}, {column, column + width}});
+    evaluate({{row, row + height}, {column, column + width}}, {product, length});
+    if (product != nullptr) product += height * width * evaluator_.element_bytes_;
     at += height * width;
   }
 }
@@ -143,7 +203,7 @@ void Evaluator::Run::evaluate(Range positions) const {
 void Evaluator::Run::evaluate(const Block& block, const Grid& product) const {
   const Evaluator& plan = evaluator_;
   const auto stretch = [](std::int64_t at, std::int64_t end, std::int64_t size) {
-    return Range{at, std::min(end, at - at % size + size)};
+    return Range{at, end <= size ? end : std::min(end, at - at % size + size)};
   };
   for (Range rows{0, block.rows.begin}; rows.end < block.rows.end;) {
     rows = stretch(rows.end, block.rows.end, plan.row_stretch_);
@@ -159,14 +219,14 @@ void Evaluator::Run::evaluate(const Block& block, const Grid& product) const {
           continue;
         }
         const std::int64_t offset =
-            offset_at(operand.rows, rows.begin) + offset_at(operand.columns, columns.begin);
+            offset_in(operand.rows, rows.begin) + offset_in(operand.columns, columns.begin);
         std::byte* const base = i < plan.loads_ ? loads_[i] : stores_[i - plan.sources_];
         corners_[i] = {base + offset * operand.element_bytes, operand.rows.strides.back(),
                        operand.columns.strides.back()};
       }
       // Whole vectors of long rows are used in place; what is left of them is gathered.
       const bool is_long = columns.size() >= 4 * plan.lanes_;
-      const std::int64_t cut = is_long ? columns.end - columns.size() % plan.lanes_ : columns.end;
+      const std::int64_t cut = is_long ? columns.end - (columns.size() & (plan.lanes_ - 1)) : columns.end;
       sweep({rows, {columns.begin, cut}}, 0);
       if (cut < columns.end) sweep({rows, {cut, columns.end}}, cut - columns.begin);
     }
@@ -176,9 +236,8 @@ void Evaluator::Run::evaluate(const Block& block, const Grid& product) const {
 void Evaluator::Run::sweep(const Block& area, std::int64_t skipped_columns) const {
   const Evaluator& plan = evaluator_;
   const std::int64_t capacity = plan.buffer_bytes_ / plan.element_bytes_;
-  // A square tile uses whole cache lines of a transposed operand too.
-  const std::int64_t widest = plan.transposes_ && area.rows.size() > 1 ? 16 : capacity;
-  const std::int64_t width = std::min({area.columns.size(), widest, capacity});
+  const std::int64_t width =
+      std::min(area.columns.size(), area.rows.size() > 1 ? plan.widest_ : capacity);
   std::int64_t height = capacity / width;
   if (width % plan.lanes_ != 0 && height > plan.lanes_) height -= height % plan.lanes_;
   for (std::int64_t row = area.rows.begin; row < area.rows.end; row += height) {
@@ -220,11 +279,10 @@ void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int
       source.transfer(slots_[slot], memory_of(slot), height, width);
     }
   }
-  int slot = plan.sources_;
   for (const Step& step : plan.steps_) {
     const bool stores = step.store >= 0 && works_in_place(step.store);
-    slots_[slot] = stores ? memory_of(step.store) : Grid{buffer(step.buffer), width};
-    step.run(slots_, slot++, step.arguments, rows, columns);
+    slots_[step.slot] = stores ? memory_of(step.store) : Grid{buffer(step.buffer), width};
+    if (step.run != nullptr) step.run(slots_, step.slot, step.arguments, rows, columns);
   }
   for (int index = plan.sources_; index < plan.operands_.size(); ++index) {
     const Operand& store = plan.operands_[index];
@@ -233,7 +291,8 @@ void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int
       store.transfer(memory, slots_[store.slot], height, width);
     }
   }
-  if (consumer_ != nullptr) consumer_->consume(tile, slots_[plan.reduced_]);
+  for (std::size_t i = 0; i < plan.reduced_.size(); ++i)
+    consumer_->consume(i, tile, slots_[plan.reduced_[i].slot]);
 }
 
 }  // namespace glia::cpu

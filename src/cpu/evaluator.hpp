@@ -16,25 +16,29 @@ struct Block {
 /// How much of a product goes to its program at once, so that it is still in the first-level cache.
 constexpr std::int64_t strip_bytes = 8 * 1024;
 
-/// Takes the values of a program's `reduced` slot, a tile at a time.
+/// Takes the values that a program reduces, a tile at a time.
 class Consumer {
  public:
-  virtual void consume(const Block& tile, const Grid& values) = 0;
+  virtual void consume(std::size_t output, const Block& tile, const Grid& values) = 0;
 
  protected:
   ~Consumer() = default;
 };
 
-/// Interprets an elementwise program. Each instruction is a vector loop over a tile so small that
-/// all slots stay in the first-level cache, and operands are used where they lie if they can be.
+/// Interprets an elementwise program. Each instruction, or each chain of simple ones, is a vector
+/// loop over a tile so small that all slots stay in the first-level cache. Operands are used where
+/// they lie if they can be.
 class Evaluator {
  public:
   /// Rows have `row_length` positions, or if that is 0 as many as all operands hold evenly spaced.
-  explicit Evaluator(const ir::Program& program, std::int64_t row_length = 0);
+  explicit Evaluator(const ir::Program& program, std::int64_t row_length = 0,
+ std::int64_t widest = INT64_MAX);
 
   std::int64_t local_bytes() const;
   /// In elements read, computed or written.
   std::int64_t work() const;
+  /// `Kernel::cuts` of a load or a store, if the parts' positions end at `ends`.
+  std::vector<std::int64_t> cuts(std::size_t operand, std::vector<std::int64_t> ends) const;
 
   /// One part's use of an evaluator.
   class Run {
@@ -44,8 +48,8 @@ class Evaluator {
 
     /// `product` starts at the block's corner.
     void evaluate(const Block& block, const Grid& product = {}) const;
-    /// Positions in row-major order.
-    void evaluate(Range positions) const;
+    /// Positions in row-major order, as in `product`.
+    void evaluate(Range positions, std::byte* product = nullptr) const;
 
    private:
     void sweep(const Block& area, std::int64_t skipped_columns) const;
@@ -73,11 +77,17 @@ class Evaluator {
     /// Whether instructions may work on its memory, strides permitting.
     bool is_direct = false;
     bool is_uniform = false;
+    /// Whether it has the positions in order, from the start of its buffer.
+    bool is_plain = false;
+    /// The elements of a uniform operand that the instructions read.
+    std::int64_t repeats = 0;
   };
 
   struct Step {
+    /// Null if a later step's machine code computes it.
     Instruction run;
     Arguments arguments;
+    int slot;
     int buffer;
     /// The store into which it can write its result, among the operands, or -1.
     int store = -1;
@@ -85,6 +95,7 @@ class Evaluator {
 
   void add_operands(const ir::Program& program, std::int64_t row_length);
   void add_steps(const ir::Program& program);
+  void join_steps(const ir::Program& program, const std::vector<int>& last_reader);
 
   std::int64_t count_;
   std::int64_t lanes_;
@@ -93,13 +104,15 @@ class Evaluator {
   int loads_;
   /// The loads and the product, which come first among the operands, the slots and the buffers.
   int sources_;
-  int reduced_;
+  int slots_;
+  std::vector<ir::Program::Reduced> reduced_;
   int buffers_ = 0;
   std::int64_t row_length_ = 1;
   /// The sizes of the innermost axes, within which every operand has one stride.
   std::int64_t row_stretch_ = 1;
   std::int64_t column_stretch_ = 1;
-  bool transposes_ = false;
+  /// The most columns of a tile that has several rows.
+  std::int64_t widest_;
   std::vector<Operand> operands_;
   std::vector<Step> steps_;
 };

@@ -75,6 +75,29 @@ std::unique_ptr<Kernel> prepare_take(const KernelSpec& spec) {
   });
 }
 
+std::unique_ptr<Kernel> prepare_put(const KernelSpec& spec) {
+  const Access& whole = spec.head.outputs[0];
+  const std::int64_t size = whole.layout.shape[1];
+  const std::int64_t count = spec.head.inputs[1].layout.shape.numel();
+  const std::int64_t row_bytes = bytes_of(whole.layout.shape[2], whole.dtype);
+  const Access& changed = spec.writes_cell ? spec.head.inputs[2] : whole;
+  return kernel_over(whole.layout.shape[0], parts_for(spec, changed.layout.shape.numel()),
+                     [=, head = spec.head](Range outers, const Frame& frame) {
+                       const auto* old = input<std::byte>(frame, head, 0);
+                       const auto* indices = input<std::int64_t>(frame, head, 1);
+                       const auto* values = input<std::byte>(frame, head, 2);
+                       auto* out = output<std::byte>(frame, head);
+                       for (std::int64_t outer = outers.begin; outer < outers.end; ++outer) {
+                         const std::int64_t start = outer * size * row_bytes;
+                         if (out != old) std::copy_n(old + start, size * row_bytes, out + start);
+                         for (std::int64_t i = 0; i < count; ++i) {
+                           std::copy_n(values + (outer * count + i) * row_bytes, row_bytes,
+                                       out + start + indices[i] * row_bytes);
+                         }
+                       }
+                     });
+}
+
 /// Each part owns some rows of the result, and so sums in the same order at any thread count.
 std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
   const Shape& shape = spec.head.outputs[0].layout.shape;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <memory>
 #include <utility>
+#include <vector>
 
 // What every kernel of this back end is made with.
 namespace glia::cpu {
@@ -19,12 +20,22 @@ std::unique_ptr<Kernel> prepare_elementwise(const KernelSpec& spec);
 #define GLIA_PREPARE(name) std::unique_ptr<Kernel> prepare_##name(const KernelSpec& spec);
 GLIA_STRUCTURED_PRIMITIVES(GLIA_PREPARE)
 #undef GLIA_PREPARE
+std::unique_ptr<Kernel> prepare_pack(const KernelSpec& spec);
+
+/// About a microsecond of work, which is what handing the data to another core costs.
+constexpr std::int64_t grain = 16384;
 
 /// The threads that are worth waking for `work`, counted in elements read, computed or written.
 inline int parts_for(const KernelSpec& spec, std::int64_t work) {
-  // About a microsecond, which is what handing the data to another core costs.
-  constexpr std::int64_t grain = 16384;
   return static_cast<int>(std::clamp<std::int64_t>(work / grain, 1, spec.threads));
+}
+
+/// The same, but several parts for each thread if they are still long, so that a thread can help
+/// another that was held up.
+inline int finer_parts_for(const KernelSpec& spec, std::int64_t work) {
+  if (spec.threads == 1) return 1;
+  return parts_for(spec, work) *
+         static_cast<int>(std::clamp<std::int64_t>(work / (32 * grain * spec.threads), 1, 8));
 }
 
 /// One part's even share of `count` items, which are cut only at multiples of `unit`.
@@ -35,6 +46,22 @@ inline Range share(std::int64_t count, std::int64_t part, std::int64_t parts,
     return std::min(count, (units / parts * at + units % parts * at / parts) * unit);
   };
   return {cut(part), cut(part + 1)};
+}
+
+/// Where each `share` ends, times `scale`.
+inline std::vector<std::int64_t> ends_of_shares(std::int64_t count, int parts, std::int64_t unit,
+                                                std::int64_t scale = 1) {
+  std::vector<std::int64_t> ends(parts);
+  for (int part = 0; part < parts; ++part) ends[part] = share(count, part, parts, unit).end * scale;
+  return ends;
+}
+
+/// The stride for rows of `count` elements in scratch. A column of rows that lie a high power of two
+/// apart would crowd into few sets of the cache.
+template <class T>
+std::int64_t padded_row(std::int64_t count, std::int64_t unit = memory_alignment / sizeof(T)) {
+  count = round_up(count, unit);
+  return count * sizeof(T) % 256 == 0 ? count + memory_alignment / sizeof(T) : count;
 }
 
 /// The size of equal blocks, each a multiple of `unit`, of which as few as possible cover `count`.

@@ -1,150 +1,124 @@
-// Matrix products and convolutions. The elementwise work that follows one runs on each strip of the
-// result while that is in the cache.
-#include "cpu/blocking.hpp"
-#include "cpu/evaluator.hpp"
-#include "cpu/links.hpp"
 #include "cpu/matrices.hpp"
-
-#include <optional>
+#include "cpu/packer.hpp"
+#include "cpu/product_kernel.hpp"
 
 namespace glia::cpu {
 namespace {
 
-/// One side of a product: matrices in memory, or the patches of an input, made when they are
-/// needed.
-struct Factor {
-  static Factor stored(std::size_t operand, const Layout& layout) {
-    return {operand, Matrices(layout)};
-  }
-
-  static Factor patches(std::size_t operand, const Layout& x, const ir::Windows& windows) {
-    Layout all = dense({x.shape[0] * windows.places(), windows.taps() * x.shape[2]});
-    all.offset = x.offset;
-    return {operand, Matrices(all), Links(windows, x.shape[2], Links::From::places_in_runs)};
-  }
-
-  /// The input that holds it, or its points.
-  std::size_t operand;
-  Matrices matrices;
-  std::optional<Links> links = {};
-};
-
 template <class T>
-class Matmul final : public Kernel {
+class Matmul final : public ProductKernel<T> {
+  using Base = ProductKernel<T>;
+  using Base::all_rows_, Base::blocks_, Base::columns_, Base::products_, Base::size;
+  using Base::parts, Base::phases, Base::reserve, Base::scratch;
+
  public:
-  Matmul(const KernelSpec& spec, Factor a, Factor b, Precision precision)
-      : a_(std::move(a)),
-        b_(std::move(b)),
-        rows_(a_.matrices.rows),
-        depth_(a_.matrices.columns),
-        columns_(b_.matrices.columns),
-        all_rows_(spec.program.count / columns_),
-        first_store_(first_load + spec.program.loads.size()),
-        products_(products_for<T>(precision)),
-        evaluator_(spec.program, columns_),
-        gathers_(is_worth_gathering()),
-        blocks_({all_rows_, rows_, depth_, columns_, size, products_.lanes, products_.panel_columns,
-                 static_cast<double>(evaluator_.work()) / spec.program.count, gathers_},
-                spec.threads),
-        method_(choose_method()) {
-    parts = blocks_.split.parts();
-    const ir::Program& program = spec.program;
-    if (method_ == Method::dots) blocks_.depth = depth_;
-    if (blocks_.split.depth > 1) {
+  explicit Matmul(const KernelSpec& spec)
+      : Base(spec, spec.head.inputs[1].layout.shape.back(), spec.head.attributes.as<Precision>()),
+        a_(spec.head.inputs[0].layout),
+        b_(spec.head.inputs[1].layout),
+        b_dtype_(spec.head.inputs[1].dtype),
+        rows_(a_.rows),
+        depth_(a_.columns) {
+    const ProductShape shape{all_rows_,
+                             rows_,
+                             depth_,
+                             columns_,
+                             size,
+                             products_.lanes,
+                             products_.panel_columns,
+                             static_cast<double>(this->evaluator_.work()) / spec.program.count,
+                             is_worth_gathering(),
+                             this->is_prepacked()};
+    split_ = split_for(shape, spec.threads);
+    parts = split_.parts();
+    method_ = choose_method();
+    Blocks blocks(shape, split_);
+    if (method_ == Method::dots) blocks.depth = depth_;
+    this->use_blocks(blocks, spec.program, split_.depth > 1 ? 0 : depth_);
+    if (split_.depth > 1) {
       phases = 2;
       partial_stride_ = round_up(columns_, products_.panel_columns);
-      shared_bytes = blocks_.split.depth * all_rows_ * partial_stride_ * size;
-    } else if (program.code.empty() && program.stores.size() == 1 &&
-               is_dense(program.stores[0].access.layout) && columns_ % products_.lanes == 0) {
-      plain_result_ = program.stores[0].access;
-    } else {
-      keeps_sums_ = blocks_.depth < depth_;
-      find_upcoming(program);
+      this->shared_bytes = split_.depth * all_rows_ * partial_stride_ * size;
     }
+    if (method_ == Method::prepacked) packer_.emplace(pack_for(spec));
+    if (method_ == Method::packed) packed_ = reserve(blocks.depth * blocks.columns);
+    if (method_ == Method::packed && widens()) widened_ = reserve(blocks.depth * products_.panel_columns);
+    if (shape.gathers || products_.narrow != nullptr) gathered_ = reserve(blocks.strip * blocks.depth);
+  }
 
-    local_bytes = evaluator_.local_bytes();
-    if (method_ == Method::packed) packed_ = reserve(blocks_.depth * blocks_.columns);
-    sums_ = reserve((keeps_sums_ ? blocks_.rows : blocks_.strip) * blocks_.columns);
-    if (gathers_ || products_.narrow != nullptr) gathered_ = reserve(blocks_.strip * blocks_.depth);
-    if (a_.links) unfolded_ = reserve(blocks_.strip * blocks_.depth);
-    if (b_.links) unfolded_ = reserve(unfolded_band * blocks_.columns);
+  /// A packed copy doubles the memory of its weights, so it must bring a clear gain.
+  std::optional<ir::Operation> packing(const KernelSpec& spec) const {
+    constexpr std::int64_t most_rows = 1024, most_cached_bytes = 1 << 20;
+    const bool is_small = depth_ * columns_ * size <= most_cached_bytes;
+    const bool pays = all_rows_ <= 3 ? is_small : is_small || all_rows_ <= most_rows * split_.rows;
+    if (!pays || depth_ == 0 || columns_ < products_.lanes || widens() || split_.depth > 1 ||
+        spec.head.inputs[1].layout.shape.size() != 2 || is_worth_gathering()) {
+      return {};
+    }
+    return pack_for(spec);
   }
 
   void run(int phase, int part, const Frame& frame) const override {
-    const Evaluator::Run epilogue(evaluator_, frame.operands + first_load,
-                                  frame.operands + first_store_, frame.local);
+    const Evaluator::Run epilogue = this->epilogue(frame);
     if (phase == 1) return add_partials(share(all_rows_, part, parts), frame, epilogue);
-    const Split& split = blocks_.split;
-    const std::int64_t layer = part / (split.rows * split.columns);
-    const Range rows = share(all_rows_, part / split.columns % split.rows, split.rows);
-    const Range depth = share(depth_, layer, split.depth);
+    const std::int64_t layer = part / (split_.rows * split_.columns);
+    const Range rows = share(all_rows_, part / split_.columns % split_.rows, split_.rows);
+    const Range depth = share(depth_, layer, split_.depth);
     const Range columns =
-        share(columns_, part % split.columns, split.columns, products_.panel_columns);
-    Matrix<T> result;
-    if (phases == 2) result = partials(frame, layer);
-    if (plain_result_) result = {elements<T>(frame, first_store_, *plain_result_), columns_};
+        share(columns_, part % split_.columns, split_.columns, products_.panel_columns);
+    const Matrix<T> result = phases == 2 ? partials(frame, layer) : Matrix<T>();
     for (std::int64_t row = rows.begin, end = 0; row < rows.end; row = end) {
-      end = std::min(rows.end, row - row % rows_ + rows_);
-      if (keeps_sums_) end = std::min(end, row + blocks_.rows);
+      end = std::min({rows.end, row - row % rows_ + rows_, row + this->tallest_block()});
       for (std::int64_t column = columns.begin; column < columns.end; column += blocks_.columns) {
         const Block block{{row, end}, {column, std::min(column + blocks_.columns, columns.end)}};
-        multiply_block(block, depth, result, frame, epilogue);
+        multiply(block, depth, result, frame, epilogue);
       }
     }
   }
 
+  std::vector<std::int64_t> cuts(std::size_t operand) const override {
+    if (split_.rows != parts) return {};
+    if (operand >= this->first_load_) return this->cuts_by_rows(operand);
+    const bool has_own_rows = operand == 0 && all_rows_ == rows_ && a_.batch.offset == 0 &&
+                              a_.column_stride == 1 && a_.row_stride == depth_;
+    return has_own_rows ? ends_of_shares(all_rows_, parts, 1, depth_ * size)
+                        : std::vector<std::int64_t>();
+  }
+
  private:
   /// How the right side is read.
-  enum class Method : std::uint8_t { packed, in_place, dots };
+  enum class Method : std::uint8_t { prepacked, packed, in_place, dots };
 
-  static constexpr std::int64_t size = sizeof(T);
-  static constexpr std::size_t first_load = 2;
-  static constexpr std::size_t most_upcoming = 6;
-  /// The patches that are made and then packed, while they are in the first-level cache.
-  static constexpr std::int64_t unfolded_band = 8;
+  static ir::Operation pack_for(const KernelSpec& spec) {
+    Access b = spec.head.inputs[1];
+    b.layout.shape.insert(0, 1);
+    b.layout.strides.insert(0, 0);
+    return pack_operation(b, spec.head.attributes.as<Precision>());
+  }
+
+  /// Whether the right side is bfloat16.
+  bool widens() const { return b_dtype_ != dtype_of<T>(); }
 
   /// A transposed left side wastes most of each cache line, unless it is narrow or is read for only
   /// a few columns.
   bool is_worth_gathering() const {
-    const std::int64_t stride = a_.matrices.column_stride;
+    const std::int64_t stride = a_.column_stride;
     if (stride == 1) return false;
     return products_.narrow != nullptr || (columns_ > 16 && stride > products_.strip_rows);
   }
 
   /// Packing pays only if enough rows share the packed block.
   Method choose_method() const {
-    const Matrices& b = b_.matrices;
-    if (b_.links || products_.narrow != nullptr) return Method::packed;
-    const std::int64_t own_rows = std::min(rows_, ceil_divide(all_rows_, blocks_.split.rows));
-    const bool has_long_runs = !a_.links && a_.matrices.column_stride == 1 && b.row_stride == 1 &&
-                               depth_ / blocks_.split.depth >= 2 * products_.lanes;
+    if (this->is_prepacked()) return Method::prepacked;
+    if (products_.narrow != nullptr) return Method::packed;
+    const std::int64_t own_rows = std::min(rows_, ceil_divide(all_rows_, split_.rows));
+    const bool has_long_runs = a_.column_stride == 1 && b_.row_stride == 1 &&
+                               depth_ / split_.depth >= 2 * products_.lanes;
     if (has_long_runs && std::min(own_rows, columns_) <= 3) return Method::dots;
-    const bool has_vectors = b.column_stride == 1 && columns_ % products_.lanes == 0;
+    const bool has_vectors = !widens() && b_.column_stride == 1 && columns_ % products_.lanes == 0;
     // Short rows lie nearly as close together as packed ones.
-    const std::int64_t most_rows = b.row_stride <= 128 ? 64 : 12;
+    const std::int64_t most_rows = b_.row_stride <= 128 ? 64 : 12;
     return has_vectors && own_rows <= most_rows ? Method::in_place : Method::packed;
-  }
-
-  /// Notes the program's operands that lie as the result does.
-  void find_upcoming(const ir::Program& program) {
-    const auto add = [&](std::size_t operand, const Access& access) {
-      if (upcoming_.size() < most_upcoming && access.dtype == program.dtype &&
-          is_dense(access.layout))
-        upcoming_.emplace_back(operand, access);
-    };
-    for (std::size_t i = 0; i < program.loads.size(); ++i) add(first_load + i, program.loads[i]);
-    for (std::size_t i = 0; i < program.stores.size(); ++i) {
-      if (program.stores[i].overwrites < 0) add(first_store_ + i, program.stores[i].access);
-    }
-  }
-
-  /// Returns the offset in a part's scratch.
-  std::int64_t reserve(std::int64_t count) {
-    return std::exchange(local_bytes, local_bytes + round_up(count * size, memory_alignment));
-  }
-
-  static T* scratch(const Frame& frame, std::int64_t offset) {
-    return offset < 0 ? nullptr : reinterpret_cast<T*>(frame.local + offset);
   }
 
   Matrix<T> partials(const Frame& frame, std::int64_t layer) const {
@@ -152,70 +126,46 @@ class Matmul final : public Kernel {
             partial_stride_};
   }
 
-  Matrix<const T> left(Matrix<T> a, Range rows, Range depth, const Frame& frame) const {
-    if (!a_.links) return a.from(rows.begin, depth.begin);
-    const Matrix<T> unfolded{scratch(frame, unfolded_), depth.size()};
-    loops_.unfold(*a_.links, unfolded, a.data, rows, depth);
-    return unfolded;
-  }
-
-  Panels<T> right(Matrix<T> b, Range depth, Range columns, const Frame& frame) const {
-    const Matrix<T> corner = b_.links ? b : b.from(depth.begin, columns.begin);
-    if (method_ != Method::packed) return {corner.data, b.row_stride, products_.panel_columns};
-    const Panels<T> packed = products_.packed_at(scratch(frame, packed_), depth.size());
-    if (b_.links) {
-      const Matrix<T> unfolded{scratch(frame, unfolded_), blocks_.columns};
-      Panels<T> band = packed;
-      for (std::int64_t k = depth.begin; k < depth.end; k += unfolded_band) {
-        const Range places{k, std::min(k + unfolded_band, depth.end)};
-        loops_.unfold(*b_.links, unfolded, b.data, places, columns);
-        products_.pack(band, unfolded, places.size(), columns.size());
-        band.data += unfolded_band * band.row_stride;
-      }
-    } else {
-      products_.pack(packed, corner, depth.size(), columns.size());
+  Panels<T> pack(const Grid& b, std::int64_t depth, std::int64_t columns, const Frame& frame) const {
+    const Panels<T> packed = products_.packed_at(scratch(frame, packed_), depth);
+    if (!widens()) products_.pack(packed, b.as<const T>(), depth, columns);
+    for (std::int64_t column = 0; widens() && column < columns; column += products_.panel_columns) {
+      const std::int64_t width = std::min(products_.panel_columns, columns - column);
+      // In the order in which they lie, the elements are widened a vector at a time.
+      const Matrix<T> wide = b.row_stride == 1 ? Matrix<T>{scratch(frame, widened_), 1, depth}
+                                               : Matrix<T>{scratch(frame, widened_), width};
+      widen_(wide.untyped(), b.as<BFloat16>().from(0, column).untyped(), depth, width);
+      products_.pack(products_.packed_at(packed.data + column * depth, depth), wide, depth, width);
     }
-    if (products_.narrow != nullptr) products_.narrow(packed, depth.size(), columns.size());
+    if (products_.narrow != nullptr) products_.narrow(packed, depth, columns);
     return packed;
   }
 
-  /// Sums go to `result` if there is one, and otherwise through scratch to the epilogue.
-  void multiply_block(const Block& block, Range own_depth, Matrix<T> result, const Frame& frame,
-                      const Evaluator::Run& epilogue) const {
-    const auto& [rows, columns] = block;
-    const std::int64_t index = rows.begin / rows_;
-    const Matrix<T> a = a_.matrices.at<T>(frame.operands[a_.operand], index);
-    const Matrix<T> b = b_.matrices.at<T>(frame.operands[b_.operand], index);
-    const Matrix<T> kept{scratch(frame, sums_), blocks_.columns};
-    std::array<Matrix<const T>, most_upcoming> upcoming;
-    Range depth{0, own_depth.begin};
-    do {
-      depth = {depth.end, std::min(depth.end + blocks_.depth, own_depth.end)};
-      const bool finishes = result.data == nullptr && depth.end == own_depth.end;
-      const std::size_t fetched = finishes ? upcoming_.size() : 0;
-      const Panels<T> panels = right(b, depth, columns, frame);
-      for (std::int64_t row = rows.begin; row < rows.end; row += blocks_.strip) {
-        const Range strip{row, std::min(row + blocks_.strip, rows.end)};
-        const Matrix<T> sums = result.data != nullptr
-                                   ? result.from(row, columns.begin)
-                                   : kept.from(keeps_sums_ ? row - rows.begin : 0, 0);
-        const Matrix<const T> factor =
-            left(a, {row - index * rows_, strip.end - index * rows_}, depth, frame);
-        for (std::size_t i = 0; i < fetched; ++i) {
-          const T* const first = elements<T>(frame, upcoming_[i].first, upcoming_[i].second);
-          upcoming[i] = {first + row * columns_ + columns.begin, columns_};
-        }
-        if (method_ == Method::dots) {
-          products_.dots(sums, factor, b.from(depth.begin, columns.begin), strip.size(),
-                         depth.size(), columns.size());
-        } else {
-          products_.multiply({sums, factor, panels, strip.size(), depth.size(), columns.size(),
-                              depth.begin > own_depth.begin, scratch(frame, gathered_),
-                              std::span(upcoming).first(fetched)});
-        }
-        if (finishes) epilogue.evaluate({strip, columns}, sums.untyped());
+  void multiply(const Block& block, Range own_depth, Matrix<T> result, const Frame& frame,
+                const Evaluator::Run& epilogue) const {
+    const std::int64_t index = block.rows.begin / rows_, column = block.columns.begin;
+    const Matrix<T> a = a_.at<T>(frame.operands[0], index).from(block.rows.begin % rows_, 0);
+    Grid b;
+    const auto factors = [&](Range depth) {
+      Multiplication<T> product{.a = a.from(0, depth.begin), .gathered = scratch(frame, gathered_)};
+      b = widens() ? b_.at<BFloat16>(frame.operands[1], index).from(depth.begin, column).untyped()
+                   : b_.at<T>(frame.operands[1], index).from(depth.begin, column).untyped();
+      if (method_ == Method::prepacked) {
+        product.b = packer_->at(frame.operands[2], depth.begin, column);
+        product.ahead = packer_->after(frame.operands[2], depth.begin, block.columns, block.rows.size());
+      } else if (method_ == Method::packed) {
+        product.b = pack(b, depth.size(), block.columns.size(), frame);
+      } else {
+        product.b = {b.as<T>().data, b.row_stride, products_.panel_columns};
       }
-    } while (depth.end < own_depth.end);
+      return product;
+    };
+    this->multiply_block(block, own_depth, result, frame, epilogue, factors,
+                         [&](const Multiplication<T>& strip) {
+                           if (method_ != Method::dots) return products_.multiply(strip);
+                           (widens() ? products_.widening_dots : products_.dots)(
+                               strip.c, strip.a, b, strip.rows, strip.depth, strip.columns);
+                         });
   }
 
   void add_partials(Range rows, const Frame& frame, const Evaluator::Run& epilogue) const {
@@ -223,7 +173,7 @@ class Matmul final : public Kernel {
     for (std::int64_t row = rows.begin; row < rows.end; row += height) {
       const Range strip{row, std::min(row + height, rows.end)};
       const Matrix<T> sums = partials(frame, 0).from(row, 0);
-      for (std::int64_t layer = 1; layer < blocks_.split.depth; ++layer) {
+      for (std::int64_t layer = 1; layer < split_.depth; ++layer) {
         const T* const terms = &partials(frame, layer)(row, 0);
 #pragma omp simd
         for (std::int64_t i = 0; i < strip.size() * partial_stride_; ++i) sums.data[i] += terms[i];
@@ -232,56 +182,28 @@ class Matmul final : public Kernel {
     }
   }
 
-  Factor a_;
-  Factor b_;
-  std::int64_t rows_;
-  std::int64_t depth_;
-  std::int64_t columns_;
-  std::int64_t all_rows_;
-  std::size_t first_store_;
-  Products<T> products_;
-  WindowLoops<T> loops_ = window_loops_for<T>();
-  Evaluator evaluator_;
-  bool gathers_;
-  Blocking blocks_;
+  Matrices a_, b_;
+  DType b_dtype_;
+  std::int64_t rows_, depth_;
+  Split split_;
   Method method_;
-  /// The result, if the program only stores it.
-  std::optional<Access> plain_result_;
-  /// Whether unfinished sums wait in scratch for the next block of the depth.
-  bool keeps_sums_ = false;
-  std::vector<std::pair<std::size_t, Access>> upcoming_;
+  std::optional<Packer<T>> packer_;
+  Transfer widen_ = transfer_for(dtype_of<T>(), b_dtype_);
   std::int64_t partial_stride_ = 0;
   /// Offsets in scratch, or -1.
-  std::int64_t packed_ = -1, sums_ = -1, gathered_ = -1, unfolded_ = -1;
+  std::int64_t packed_ = -1, widened_ = -1, gathered_ = -1;
 };
-
-std::unique_ptr<Kernel> prepare_product(const KernelSpec& spec, Factor a, Factor b,
-                                        Precision precision) {
-  return with_real_type(spec.program.dtype, [&]<class T>(T) {
-    return std::make_unique<Matmul<T>>(spec, std::move(a), std::move(b), precision);
-  });
-}
 
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_matmul(const KernelSpec& spec) {
-  const std::vector<Access>& inputs = spec.head.inputs;
-  return prepare_product(spec, Factor::stored(0, inputs[0].layout),
-                         Factor::stored(1, inputs[1].layout), spec.head.attributes.as<Precision>());
+  return with_real_type(spec.program.dtype,
+                        [&]<class T>(T) { return std::make_unique<Matmul<T>>(spec); });
 }
 
-std::unique_ptr<Kernel> prepare_convolve(const KernelSpec& spec) {
-  const auto& [windows, precision] = spec.head.attributes.as<ir::Convolution>();
-  const std::vector<Access>& inputs = spec.head.inputs;
-  return prepare_product(spec, Factor::patches(0, inputs[0].layout, windows),
-                         Factor::stored(1, permuted(inputs[1].layout, {1, 0})), precision);
-}
-
-std::unique_ptr<Kernel> prepare_convolve_weights(const KernelSpec& spec) {
-  const auto& [windows, precision] = spec.head.attributes.as<ir::Convolution>();
-  const std::vector<Access>& inputs = spec.head.inputs;
-  return prepare_product(spec, Factor::stored(0, inputs[0].layout),
-                         Factor::patches(1, inputs[1].layout, windows), precision);
+std::optional<ir::Operation> packing_for_matmul(const KernelSpec& spec) {
+  return spec.program.dtype == DType::float32 ? Matmul<float>(spec).packing(spec)
+                                              : Matmul<double>(spec).packing(spec);
 }
 
 }  // namespace glia::cpu

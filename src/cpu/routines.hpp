@@ -4,6 +4,7 @@
 
 #include "core/kernel.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -90,6 +91,19 @@ struct Panels {
   std::int64_t panel_stride;
 };
 
+/// Where a matrix's element (i, k) lies, if strides cannot say so: at `rows[i] + columns[k]`.
+struct Offsets {
+  const std::int64_t* rows = nullptr;
+  const std::int64_t* columns = nullptr;
+};
+
+/// Packed panels that will be needed next, and are fetched meanwhile.
+struct Ahead {
+  const std::byte* first_panel = nullptr;
+  /// How far a strip moves on in each panel, for each step of the depth.
+  std::int64_t bytes_per_step = 0;
+};
+
 /// `c = a b`. Rows of `c` are contiguous, and are written up to a whole vector.
 template <class T>
 struct Multiplication {
@@ -100,17 +114,26 @@ struct Multiplication {
   std::int64_t depth;
   std::int64_t columns;
   bool accumulates = false;
+  Offsets offsets = {};
   /// If not null, `a` is first copied here in the order of its use. It has room for whole strips.
   T* gathered = nullptr;
   /// Matrices in the shape of `c` that the caller needs next. They are fetched meanwhile.
   std::span<const Matrix<const T>> upcoming = {};
+  Ahead ahead = {};
 };
+
+/// `c = a b` for contiguous rows of `a` and columns of `b`, at least one vector deep. It packs
+/// nothing, and so suits a result with very few rows or columns.
+template <class T>
+using Dots = void (*)(Matrix<T> c, Matrix<const T> a, const Grid& b, std::int64_t rows,
+                      std::int64_t depth, std::int64_t columns);
 
 /// The matrix product, in steps, so that a packed right side can serve many rows.
 template <class T>
 struct Products {
   /// The rows that are multiplied together.
   static constexpr std::int64_t strip_rows = 6;
+  using Multiply = void (*)(const Multiplication<T>& product);
 
   Panels<T> packed_at(T* data, std::int64_t depth) const {
     return {data, panel_columns, depth * panel_columns};
@@ -121,14 +144,51 @@ struct Products {
   void (*pack)(Panels<T> to, Matrix<const T> b, std::int64_t depth, std::int64_t columns);
   /// Null at full precision. Otherwise it must follow packing, and `a` must be gathered.
   void (*narrow)(Panels<T> packed, std::int64_t depth, std::int64_t columns);
-  void (*multiply)(const Multiplication<T>& product);
-  /// `c = a b` for contiguous rows of `a` and columns of `b`, at least one vector deep. It packs
-  /// nothing, and so suits a result with very few rows or columns.
-  void (*dots)(Matrix<T> c, Matrix<const T> a, Matrix<const T> b, std::int64_t rows,
-               std::int64_t depth, std::int64_t columns);
+  Multiply multiply;
+  /// Each column has a left side of its own: `c(i, j)` is the sum of `a(i, k)[j] * b(k, j)`. It
+  /// needs offsets.
+  Multiply multiply_by_columns;
+  Dots<T> dots;
+  /// For a `b` of bfloat16, and an `a` of float32.
+  Dots<T> widening_dots = nullptr;
 };
 template <class T>
 Products<T> products_for(Precision precision = Precision::full);
+
+/// Winograd's F(2x2, 3x3) gives a tile of 2x2 results from one of 4x4 points with 16 products, in
+/// place of 36. Each transform takes `count` tiles, and whole vectors of `width` values.
+template <class T>
+struct WinogradTransforms {
+  static constexpr std::int64_t terms = 16;
+
+  /// Tiles in an image: value `i` of point (y, x) of tile `n` is at
+  /// `data[tiles[n] + y * line + x * point + i]`.
+  struct Image {
+    T* data;
+    const std::int64_t* tiles;
+    std::int64_t line;
+    std::int64_t point;
+  };
+  /// A matrix for each of the terms, with a row for each tile.
+  struct Terms {
+    Matrix<T> first;
+    std::int64_t stride;
+
+    Matrix<T> operator[](std::int64_t term) const {
+      return {first.data + term * stride, first.row_stride};
+    }
+  };
+  /// Gives false if a result is not finite.
+  using Transform = bool (*)(const Image& image, const Terms& terms, std::int64_t count,
+                             std::int64_t width);
+
+  /// From 4x4 points, 3x3 weights or the 2x2 gradients of results.
+  Transform of_points, of_weights, of_gradients;
+  /// Back to 2x2 results, or to the gradients of 3x3 weights.
+  Transform to_results, to_weights;
+};
+template <class T>
+WinogradTransforms<T> winograd_transforms_for();
 
 class Links;
 
@@ -162,15 +222,35 @@ struct Norms {
 template <class T>
 Norms<T> norms_for();
 
-/// These work in place on a row of whole vectors.
+/// These work in place on a block of attention's rows, which are whole vectors.
 template <class T>
 struct Softmax {
-  /// Of `scale` times the first `count` scores, with zeros after them. All is 0 if all is -inf.
-  void (*forward)(T* scores, std::int64_t count, std::int64_t length, T scale);
-  /// From the weights' gradient to that of the scores.
-  void (*backward)(T* gradient, const T* weights, std::int64_t count, std::int64_t length, T scale);
+  struct Rows {
+    std::int64_t count;
+    std::int64_t length;
+    /// The entries that count in the first row, and how many more do in each next one.
+    std::int64_t seen;
+    std::int64_t growth;
+
+    std::int64_t seen_in(std::int64_t row) const { return std::min(seen + row * growth, length); }
+  };
+
+  /// `exp(scale * score - peak)` of the entries that count, with zeros after them, and each row's
+  /// sum. All is 0 if all is -inf.
+  void (*exponentiate)(Matrix<T> scores, const Rows& rows, T scale, T* sums);
+  /// From the weights' gradient to that of the scores. `weights` have yet to be multiplied by
+  /// `inverses`, which this does.
+  void (*backward)(Matrix<T> gradient, Matrix<T> weights, const Rows& rows, T scale,
+                   const T* inverses);
 };
 template <class T>
 Softmax<T> softmax_for();
+
+/// Fills `out` with the numbers in [0, 1) that Philox gives from `position` on.
+template <class T>
+using Draw = void (*)(T* out, std::int64_t count, std::uint64_t seed, std::uint64_t draw,
+                      std::uint64_t position);
+template <class T>
+Draw<T> draw_for();
 
 }  // namespace glia::cpu

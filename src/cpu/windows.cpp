@@ -1,4 +1,4 @@
-// The kernels that move values between points and windows. Convolutions are in "cpu/matmul.cpp".
+// The kernels that move values between points and windows. Convolutions are in "cpu/convolve.cpp".
 #include "cpu/evaluator.hpp"
 #include "cpu/links.hpp"
 

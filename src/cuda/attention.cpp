@@ -44,7 +44,7 @@ class AttentionJobs {
 
  private:
   Object scores() const {
-    const auto& [scale, is_causal, has_mask, dropout_p] = settings_;
+    const auto& [scale, is_causal, has_mask, dropout_p, undefined] = settings_;
     const Array &query = inputs_[0], &key = inputs_[1];
     Shape shape = query.shape();
     shape.back() = rows_of(key);

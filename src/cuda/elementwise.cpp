@@ -44,10 +44,18 @@ Object uniform_source(DType dtype, const Array& stream, const Shape& shape) {
 }
 
 std::unique_ptr<Kernel> prepare_uniform(const KernelSpec& spec) {
-  return steps_for(spec, [](Steps& steps, const Operands& at) {
-    const Array& out = at.outputs[0];
-    steps.fill(out, uniform_source(out.dtype, at.inputs[0], out.shape()));
+  return steps_for(spec, [&](Steps& steps, const Operands& at) {
+    const auto& [dtype, layout] = spec.head.attributes.as<Access>();
+    const Object source = uniform_source(dtype, at.inputs[0], layout.shape);
+    steps.for_each(spec.program.count, program_of(spec.program, at, &source));
   });
+}
+
+Array row_major(Steps& steps, const Array& array) {
+  if (is_dense(array.layout)) return array;
+  Array copy = steps.reserve(array.dtype, dense(array.shape()));
+  steps.copy(array, copy);
+  return copy;
 }
 
 Object over_windows(const char* name, const ir::Windows& windows, const Array& x) {
@@ -72,6 +80,29 @@ std::unique_ptr<Kernel> prepare_max_pool(const KernelSpec& spec) {
     steps.for_each(at.outputs[0].shape().numel(),
                    over_windows("MaxPool", spec.head.attributes.as<ir::Windows>(), at.inputs[0])
                        .with(at.outputs[0], at.outputs[1]));
+  });
+}
+
+std::unique_ptr<Kernel> prepare_depthwise(const KernelSpec& spec) {
+  return steps_for(spec, [&](Steps& steps, const Operands& at) {
+    const auto& [windows, is_adjoint] = spec.head.attributes.as<ir::Depthwise>();
+    const Array x = row_major(steps, at.inputs[0]), w = row_major(steps, at.inputs[1]);
+    const Object source = over_windows("Depthwise", windows, x).with(w, std::int64_t{is_adjoint});
+    steps.for_each(spec.program.count, program_of(spec.program, at, &source));
+  });
+}
+
+std::unique_ptr<Kernel> prepare_depthwise_weights(const KernelSpec& spec) {
+  return steps_for(spec, [&](Steps& steps, const Operands& at) {
+    const Array gradient = row_major(steps, at.inputs[0]), x = row_major(steps, at.inputs[1]);
+    const Object terms =
+        over_windows("WeightedPatches", spec.head.attributes.as<ir::Depthwise>().windows, x)
+            .with(gradient);
+    const std::int64_t count = spec.program.count;
+    const Object sums = operand(steps.reserve(x.dtype, dense({count})));
+    add_reduction(steps, ir::Op::add, x.dtype, {1, x.shape()[0] * gradient.shape()[1], count}, terms,
+                  sums);
+    steps.for_each(count, program_of(spec.program, at, &sums));
   });
 }
 

@@ -38,6 +38,9 @@ void add_reduction(Steps& steps, ir::Op combine, DType dtype, const Shape& shape
 /// The source of the numbers that a random stream gives a tensor of this shape.
 Object uniform_source(DType dtype, const Array& stream, const Shape& shape);
 
+/// The array, or a copy of it if it has other strides.
+Array row_major(Steps& steps, const Array& array);
+
 /// A struct of kernels/windows.cuh for `x`, whose channels are last. It needs its later members.
 Object over_windows(const char* name, const ir::Windows& windows, const Array& x);
 

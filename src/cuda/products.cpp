@@ -159,7 +159,7 @@ void add_convolution(Steps& steps, const KernelSpec& spec, Convolver::Goal goal,
   if (!convolver) {
     const Array patches =
         steps.reserve(x.dtype, dense({batch * windows.places(), windows.taps() * channels}));
-    steps.fill(patches, over_windows("Patches", windows, x));
+    steps.fill(patches, over_windows("Patches", windows, row_major(steps, x)));
     const Array transposed = other.viewed(permuted(other.layout, {1, 0}));
     return add_product(steps, spec, is_forward ? patches : transposed,
                        is_forward ? transposed : patches, settings.precision);
@@ -193,7 +193,9 @@ std::unique_ptr<Kernel> prepare_matmul(const KernelSpec& spec) {
 
 std::unique_ptr<Kernel> prepare_convolve(const KernelSpec& spec) {
   return steps_for(spec, [&](Steps& steps, const Operands& at) {
-    add_convolution(steps, spec, Convolver::Goal::output, at.inputs[0], at.inputs[1]);
+    const Array w = row_major(steps, at.inputs[1]);
+    const Layout rows = reshaped(w.layout, {w.shape()[0], w.shape()[1] * w.shape()[2]}).value();
+    add_convolution(steps, spec, Convolver::Goal::output, at.inputs[0], w.viewed(rows));
   });
 }
 

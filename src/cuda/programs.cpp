@@ -46,7 +46,7 @@ struct Program {{
 }}
 )",
                                        type_name(program.dtype), declarations, body,
-                                       std::max(program.reduced, 0)));
+                                       program.reduced.empty() ? 0 : program.reduced[0].slot));
   for (const Object& each : members) result.add(each);
   return result;
 }

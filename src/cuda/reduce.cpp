@@ -61,10 +61,16 @@ void add_reduction(Steps& steps, ir::Op combine, DType dtype, const Shape& shape
 
 std::unique_ptr<Kernel> prepare_reduce(const KernelSpec& spec) {
   return steps_for(spec, [&](Steps& steps, const Operands& at) {
-    const auto& [combine, length] = spec.head.attributes.as<ir::Reduce>();
-    const Array& out = at.outputs[0];
-    add_reduction(steps, combine, spec.program.dtype, {out.shape()[0], length, out.shape()[2]},
-                  program_of(spec.program, at), operand(out));
+    const std::int64_t length = spec.head.attributes.as<ir::Reduce>().length;
+    for (std::size_t i = 0; i < at.outputs.size(); ++i) {
+      ir::Program pass = spec.program;
+      pass.reduced = {spec.program.reduced[i]};
+      // Only the last pass stores, since a store may overwrite a load.
+      if (i + 1 < at.outputs.size()) pass.stores.clear();
+      const Array& out = at.outputs[i];
+      add_reduction(steps, pass.reduced[0].combine, pass.dtype,
+                    {out.shape()[0], length, out.shape()[2]}, program_of(pass, at), operand(out));
+    }
   });
 }
 

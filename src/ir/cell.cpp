@@ -83,6 +83,7 @@ Tensor Cell::value() const {
     const bool is_replicated = state->is_parameter && Settings::current().replicas;
     return is_replicated ? ir::with_share(contents, {ir::Share::no_samples}) : contents;
   }
+  if (Trace* trace = Trace::current()) trace->use(state).has_history = true;
   return ir::start_history(ir::Op::read_parameter, contents,
                            ir::Attributes::of<ir::ParameterRead>(state));
 }

@@ -60,11 +60,15 @@
   X(erfinv,       1, floats,     erfinv(a),           g / two_by_root_pi * exp(y * y))             \
   X(sigmoid,      1, floats,     sigmoid(a),          g * y * sigmoid(-a))                         \
   X(gelu,         1, floats,     a * normal_cdf(a),   through_gelu(g, a))                          \
+  X(silu,         1, floats,     a * sigmoid(a),      through_silu(g, a))                          \
   X(through_tanh, 2, floats,     a * (V(1) - b * b),  i == 0 ? through_tanh(g, b)                  \
                                                              : -2 * g * a * b)                     \
   X(through_gelu, 2, floats,     a * (normal_cdf(b) + b * normal_pdf(b)),                          \
                                                       i == 0 ? through_gelu(g, b)                  \
                                                              : g * a * gelu_curvature(b))          \
+  X(through_silu, 2, floats,     a * (sigmoid(b) + b * sigmoid_slope(b)),                          \
+                                                      i == 0 ? through_silu(g, b)                  \
+                                                             : g * a * silu_curvature(b))          \
   X(lerp,         3, floats,     a + c * (b - a),     g * (i == 0 ? 1 - c : i == 1 ? c : b - a))   \
   X(lerp_square,  3, floats,     a + c * (b * b - a),                                              \
                                  g * (i == 0 ? 1 - c : i == 1 ? 2 * b * c : b * b - a))            \

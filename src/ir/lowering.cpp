@@ -12,7 +12,11 @@ Operation flattened(Operation operation) {
   const Form form = primitive(operation.op).form;
   if (form == Form::product) {
     const Shape& shape = operation.outputs[0].layout.shape;
-    operation.outputs[0].layout = dense({shape.range(0, shape.size() - 1).numel(), shape.back()});
+    // Random numbers come in any order, so their program may cut them as it likes.
+    operation.outputs[0].layout =
+        operation.op == Op::uniform
+            ? dense({shape.numel()})
+            : dense({shape.range(0, shape.size() - 1).numel(), shape.back()});
   }
   if (form == Form::reduction) operation.inputs[0].layout = coalesced(operation.inputs[0].layout);
   if (form != Form::elementwise) return operation;
@@ -52,7 +56,7 @@ KernelSpec kernel_for(Operation operation, int threads) {
   }
   if (form == Form::reduction) {
     program.count = program.loads[0].layout.shape.numel();
-    program.reduced = 0;
+    program.reduced = {{0, operation.attributes.as<Reduce>().combine}};
   } else {
     program.count = operation.outputs[0].layout.shape.numel();
     program.stores.push_back({static_cast<int>(program.loads.size()), operation.outputs[0]});

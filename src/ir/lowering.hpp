@@ -7,6 +7,15 @@
 // From operations to kernels: the part that eager and compiled execution share.
 namespace glia::ir {
 
+/// The attributes of `reduce`, which takes [outer, length, inner] to [outer, 1, inner].
+struct Reduce {
+  /// `add`, `minimum` or `maximum`.
+  Op combine;
+  std::int64_t length;
+
+  friend bool operator==(const Reduce&, const Reduce&) = default;
+};
+
 /// Gives the elementwise side of an operation as walks over its positions, which follow the result
 /// through memory: all operands of an elementwise primitive, a reduction's input, and as rows a
 /// product's output.

@@ -97,6 +97,7 @@ std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes,
     case Op::host_call:
     case Op::collective:
     case Op::convolve_weights:
+    case Op::depthwise_weights:
       return {};
     default:
       return keep_if(from.size() == to.size());

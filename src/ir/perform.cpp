@@ -1,21 +1,17 @@
 #include <glia/autodiff.hpp>
-#include <glia/context.hpp>
 
-#include "core/arithmetic.hpp"
-#include "core/backend.hpp"
-#include "core/transport.hpp"
 #include "ir/checks.hpp"
 #include "ir/custom.hpp"
 #include "ir/history.hpp"
 #include "ir/lowering.hpp"
 #include "ir/observer.hpp"
 #include "ir/padding.hpp"
+#include "ir/run_once.hpp"
 #include "ir/share.hpp"
 #include "ir/trace.hpp"
 #include "ir/usage.hpp"
 #include "ir/value.hpp"
 #include "ir/views.hpp"
-#include "memory/turn.hpp"
 
 #include <algorithm>
 
@@ -55,41 +51,19 @@ Device bring_together(std::string_view operation, Tensors& inputs) {
 void compute(Op op, const Attributes& attributes, const Tensors& inputs,
              std::vector<Value>& outputs) {
   Operation operation{op, attributes};
-  for (const Tensor& input : inputs) operation.inputs.push_back(Value::of(input).access());
+  std::vector<std::shared_ptr<Storage>> operands;
+  operands.reserve(inputs.size() + outputs.size());
+  for (const Tensor& input : inputs) {
+    operation.inputs.push_back(Value::of(input).access());
+    operands.push_back(Value::of(input).storage);
+  }
   for (Value& output : outputs) {
     output.storage =
         std::make_shared<Storage>(bytes_of(extent(output.layout()), output.type.dtype));
     operation.outputs.push_back(output.access());
+    operands.push_back(output.storage);
   }
-  if (is_void(operation)) return;
-
-  const Backend& backend = backend_for(outputs[0].type.device);
-  const auto kernel = backend.prepare(kernel_for(flattened(std::move(operation)), thread_count()));
-  const std::int64_t shared_bytes = round_up(kernel->shared_bytes, memory_alignment);
-  const std::int64_t local_bytes = round_up(kernel->local_bytes, memory_alignment);
-  const memory::Tier tier = tier_of(outputs[0].type.device);
-  const std::int64_t scratch_bytes = shared_bytes + kernel->parts * local_bytes;
-  std::int64_t bytes = scratch_bytes;
-  for (const Tensor& input : inputs) bytes += Value::of(input).storage->bytes();
-  for (const Value& output : outputs) bytes += output.storage->bytes();
-  const memory::Turn turn(tier, bytes);
-  std::vector<Pin> pins;
-  pins.reserve(1 + inputs.size() + outputs.size());
-  std::byte* const scratch = pins.emplace_back(Pin::scratch(scratch_bytes, tier)).data();
-  for (const Tensor& input : inputs) pins.emplace_back(Value::of(input).storage, Use::read, tier);
-  for (const Value& output : outputs) pins.emplace_back(output.storage, Use::write, tier);
-  std::vector<std::byte*> buffers(pins.size());
-  std::ranges::transform(pins, buffers.begin(), &Pin::data);
-  std::vector<Launch> launches(kernel->phases);
-  for (int phase = 0; phase < kernel->phases; ++phase) {
-    launches[phase] = {.kernel = kernel.get(), .phase = phase, .waits = phase > 0};
-  }
-  try {
-    backend.run({launches, buffers.data(), kernel->parts, scratch + shared_bytes, local_bytes});
-  } catch (...) {
-    if (kernel->communicates) keep_forever(std::make_shared<std::vector<Pin>>(std::move(pins)));
-    throw;
-  }
+  if (!is_void(operation)) run_once(std::move(operation), std::move(operands), outputs[0].type.device);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ std::vector<Primitive> make_table() {
   GLIA_KERNEL_FREE_PRIMITIVES(GLIA_ROW)
   GLIA_STRUCTURED_PRIMITIVES(GLIA_ROW)
 #undef GLIA_ROW
+  table.push_back({.name = "pack"});
   return table;
 }
 

@@ -20,10 +20,10 @@
   X(relocate) X(host_call)
 
 #define GLIA_STRUCTURED_PRIMITIVES(X) \
-  X(matmul) X(convolve) X(convolve_weights) X(reduce) X(place) X(check_indices) X(take) \
-  X(scatter_add) X(uniform) X(patches) X(fold) X(max_pool) X(unpool) X(normalize) \
-  X(normalize_backward) X(attention) X(attention_backward) X(user_forward) X(user_backward) \
-  X(collective)
+  X(matmul) X(convolve) X(convolve_weights) X(depthwise) X(depthwise_weights) X(reduce) X(place) \
+  X(check_indices) X(take) X(put) X(scatter_add) X(uniform) X(patches) X(fold) X(max_pool) \
+  X(unpool) X(normalize) X(normalize_backward) X(attention) X(attention_backward) X(user_forward) \
+  X(user_backward) X(collective)
 
 // clang-format on
 
@@ -34,7 +34,9 @@ namespace glia::ir {
 enum class Op : std::uint8_t {
   GLIA_ELEMENTWISE_PRIMITIVES(GLIA_ELEMENTWISE_NAME)  //
   GLIA_KERNEL_FREE_PRIMITIVES(GLIA_NAME)              //
-  GLIA_STRUCTURED_PRIMITIVES(GLIA_NAME)
+  GLIA_STRUCTURED_PRIMITIVES(GLIA_NAME)               //
+  /// Only plans hold it, and only if `Backend::packing_for` gives it.
+  pack
 };
 #undef GLIA_ELEMENTWISE_NAME
 #undef GLIA_NAME
@@ -87,6 +89,8 @@ struct Primitive {
   bool may_fail = false;
   /// Whether other ranks take part in it.
   bool communicates = false;
+  /// Whether its result may take the place of its first input, where it then changes only a part.
+  bool works_in_place = false;
 
   /// Whether a plan must do it on every call, in the traced order, even if its results go unused.
   bool has_effects() const { return form == Form::host || communicates; }

@@ -61,6 +61,8 @@ class Trace {
     Tensor initial;
     /// Undefined until the function assigns to the cell.
     Tensor assigned = {};
+    /// Whether gradients may be taken by it, so that it is likely to change before the next call.
+    bool has_history = false;
   };
 
   struct FlagUse {

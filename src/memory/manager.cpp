@@ -38,6 +38,7 @@ void Manager::configure(const Options& options) {
        {options.host_budget, options.device_budget, options.disk_budget}) {
     if (bytes < 0) fail<InputError>("a budget cannot be {} bytes", bytes);
   }
+  if (options.host_budget > 0) Stillness::end();
   const std::lock_guard lock(mutex_);
   if (options.spill_dir != options_.spill_dir) {
     // A wrong folder shows now, not hours later.
@@ -286,6 +287,7 @@ void Manager::let_go(Storage& storage, Tier tier) {
 }
 
 void Manager::force_out(Storage& storage, Tier tier) {
+  Stillness::end();
   const std::lock_guard lock(mutex_);
   if (storage.is_borrowed()) fail("evict: the tensor wraps memory that is not Glia's");
   storage.is_managed_ = true;

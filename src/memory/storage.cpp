@@ -1,6 +1,9 @@
 #include "memory/storage.hpp"
 
+#include "core/arithmetic.hpp"
 #include "memory/manager.hpp"
+
+#include <pthread.h>
 
 #include <algorithm>
 
@@ -20,7 +23,29 @@ Storage::Storage(const void* borrowed, Tier tier) : bytes_(0), current_(bit(tier
 }
 
 Storage::~Storage() {
+  delete derived_.load();
   if (!is_borrowed()) Manager::instance().forget(*this);
+}
+
+const Storage::Derived* Storage::find_derived(const ir::Operation& operation,
+                                              std::int64_t offset) const {
+  const Derived* entry = derived_.load(std::memory_order_acquire);
+  const auto matches = [&] {
+    return entry->offset == offset &&
+           (entry->operation.get() == &operation || *entry->operation == operation);
+  };
+  while (entry != nullptr && !matches()) entry = entry->next.get();
+  return entry;
+}
+
+const Storage::Derived& Storage::add_derived(Derived derived) {
+  static std::mutex adding;
+  const std::lock_guard lock(adding);
+  if (const Derived* rival = find_derived(*derived.operation, derived.offset)) return *rival;
+  auto entry = std::make_unique<Derived>(std::move(derived));
+  entry->next.reset(derived_.load());
+  derived_ = entry.get();
+  return *entry.release();
 }
 
 Pin::Pin(std::shared_ptr<Storage> storage, Use use, Tier tier, std::int64_t offset)
@@ -37,12 +62,49 @@ Pin::Pin(std::shared_ptr<Storage> storage, Use use, Tier tier, std::int64_t offs
       throw;
     }
   }
+  if (use != Use::read && storage_->derived_.load(std::memory_order_relaxed) != nullptr)
+    delete storage_->derived_.exchange(nullptr);
   manager.note_use(*storage_);
   data_ = copy.block.data + offset;
 }
 
 Pin::~Pin() {
   if (storage_) --storage_->on(tier_).pins;
+}
+
+namespace {
+
+struct alignas(memory_alignment) Holders {
+  std::atomic<int> count = 0;
+};
+/// Threads take turns at these, so that each writes to a cache line of its own.
+std::array<Holders, 64> all_holders;
+std::atomic<bool> has_ended = false;
+
+/// A child has none of the other threads, which would therefore never let go.
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  for (Holders& holders : all_holders) holders.count = 0;
+});
+
+}  // namespace
+
+Stillness::Stillness() {
+  static std::atomic<unsigned> threads = 0;
+  thread_local const unsigned own = threads++ % all_holders.size();
+  holders_ = &all_holders[own].count;
+  ++*holders_;
+  if (has_ended) --*std::exchange(holders_, nullptr);
+}
+
+Stillness::~Stillness() {
+  if (holders_ != nullptr) --*holders_;
+}
+
+void Stillness::end() {
+  has_ended = true;
+  for (const Holders& holders : all_holders) {
+    while (holders.count > 0) std::this_thread::yield();
+  }
 }
 
 }  // namespace glia

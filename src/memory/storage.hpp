@@ -2,6 +2,7 @@
 
 #include <glia/memory.hpp>
 
+#include "core/kernel.hpp"
 #include "memory/pool.hpp"
 
 #include <array>
@@ -37,8 +38,21 @@ class Storage {
     is_disposable_.store(disposable, std::memory_order_relaxed);
   }
 
+  /// Something made from the contents, which is kept until they change. Any thread may add one.
+  struct Derived {
+    std::shared_ptr<const ir::Operation> operation;
+    /// That of the tensor which it was made from.
+    std::int64_t offset;
+    std::shared_ptr<Storage> result;
+    std::unique_ptr<Derived> next = nullptr;
+  };
+  /// Null if there is none.
+  const Derived* find_derived(const ir::Operation& operation, std::int64_t offset) const;
+  const Derived& add_derived(Derived derived);
+
  private:
   friend class Pin;
+  friend class Stillness;
   friend class memory::Manager;
 
   struct Copy {
@@ -62,6 +76,8 @@ class Storage {
   std::atomic<unsigned> current_ = 0;
   std::atomic<std::uint64_t> last_use_ = 0;
   std::atomic<bool> is_disposable_ = false;
+  /// A list, which it owns.
+  std::atomic<Derived*> derived_ = nullptr;
   /// Whether the manager knows of it.
   bool is_managed_ = false;
 };
@@ -90,6 +106,29 @@ class Pin {
   std::shared_ptr<Storage> storage_;
   memory::Tier tier_;
   std::byte* data_;
+};
+
+/// While one holds, nothing leaves the host, so storage is read there without a pin. Threads that
+/// pinned the same weights would contend for their counts. They are over for good once the
+/// process sets a budget or evicts a tensor.
+class Stillness {
+ public:
+  Stillness();
+  ~Stillness();
+  Stillness(const Stillness&) = delete;
+  Stillness& operator=(const Stillness&) = delete;
+
+  /// Null if it takes a pin. The caller keeps the storage alive.
+  std::byte* data_of(const Storage& storage) const {
+    const bool is_there = holders_ != nullptr && storage.is_current(memory::Tier::host);
+    return is_there ? storage.copies_[static_cast<std::size_t>(memory::Tier::host)].block.data : nullptr;
+  }
+
+  /// From now on none holds. It waits for those that do, which must be other threads'.
+  static void end();
+
+ private:
+  std::atomic<int>* holders_;
 };
 
 }  // namespace glia

@@ -6,6 +6,7 @@
 #include "core/spec.hpp"
 #include "nn/counted_losses.hpp"
 #include "nn/weights.hpp"
+#include "ops/indexing.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/padded_rows.hpp"
 #include "ops/replicas.hpp"
@@ -97,12 +98,12 @@ class CrossEntropy {
   }
 
   Tensor losses() const {
-    Tensor terms = log_softmax(logits_, axis_);
-    if (weight_.defined()) terms *= along(weight_, axis_, terms.rank());
-    Tensor picked = ignored_.defined()
-                        ? squeeze(gather(terms, axis_, unsqueeze(target_, axis_)), axis_)
-                        : sum(terms * target_, axis_);
-    if (smoothing_ > 0) picked = (1 - smoothing_) * picked + smoothing_ * mean(terms, axis_);
+    const auto terms = [&] {
+      const Tensor all = log_softmax(logits_, axis_);
+      return weight_.defined() ? all * along(weight_, axis_, all.rank()) : all;
+    };
+    Tensor picked = ignored_.defined() ? of_labels() : sum(terms() * target_, axis_);
+    if (smoothing_ > 0) picked = (1 - smoothing_) * picked + smoothing_ * mean(terms(), axis_);
     return ignored_.defined() ? where(ignored_, 0, -picked) : -picked;
   }
 
@@ -114,6 +115,22 @@ class CrossEntropy {
   }
 
  private:
+  /// The labels' weighted log-probabilities. A mask picks them, and not `gather`, so that the
+  /// gradient is one pass over the logits.
+  Tensor of_labels() const {
+    const Integer classes = logits_.size(axis_);
+    const Tensor labels = ir::in_range(
+        target_, {0, classes, fmt::format("cross_entropy: label {{}} is out of range [0, {})", classes)});
+    if (logits_.numel() == 0) return sum(logits_, axis_);
+    const Tensor logits = move_axis(ir::widened(logits_), axis_, -1);
+    const DType exact = classes <= 1 << 24 ? logits.dtype() : DType::int64;
+    const Tensor is_label = unsqueeze(labels.to(exact), -1) == arange(classes, exact, logits.device());
+    const Tensor gaps = logits - max(detach(logits), -1, true);
+    const Tensor total = sum(exp(gaps), -1), own = sum(where(is_label, gaps, 0), -1);
+    const Tensor picked = (own - log(total)).to(logits_.dtype());
+    return weight_.defined() ? picked * index_select(weight_, 0, labels) : picked;
+  }
+
   Tensor logits_;
   Tensor target_;
   Integer axis_;

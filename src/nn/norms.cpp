@@ -7,6 +7,7 @@
 #include "nn/weights.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/indexing.hpp"
+#include "ops/norms.hpp"
 #include "ops/padded_rows.hpp"
 #include "ops/replicas.hpp"
 
@@ -83,19 +84,17 @@ Tensor per_channel(const Cell& cell, const Tensor& x) {
   return along(ir::widened(cell), 1, x.rank());
 }
 
-/// Applies the gain and the bias, and gives the dtype of `x`.
-Tensor finish_norm(const Norm& norm, Tensor normalized, const Tensor& x) {
-  if (norm.weight.defined()) normalized *= per_channel(norm.weight, x);
-  if (norm.bias.defined()) normalized += per_channel(norm.bias, x);
-  return normalized.to(x.dtype());
+/// Applies the bias, and gives the dtype of `x`.
+Tensor finish_norm(const Norm& norm, const Tensor& scaled, const Tensor& x) {
+  return (norm.bias.defined() ? scaled + per_channel(norm.bias, x) : scaled).to(x.dtype());
 }
 
 Tensor group_norm(const Norm& norm, const Tensor& x, Integer groups, Integer channels,
                   const NormOptions& options) {
-  const Integer group_size = channels / groups * points_per_channel(x, channels);
-  const Tensor grouped = reshape(ir::widened(x), {x.size(0), groups, group_size});
-  const Tensor normalized = layer_norm(grouped, {}, {}, options.eps.value_or(default_eps));
-  return finish_norm(norm, reshape(normalized, x.shape()), x);
+  points_per_channel(x, channels);
+  const Tensor gain = norm.weight.defined() ? per_channel(norm.weight, x) : Tensor();
+  return finish_norm(
+      norm, ir::group_norm(ir::widened(x), groups, gain, options.eps.value_or(default_eps)), x);
 }
 
 struct Moments {
@@ -117,10 +116,8 @@ Moments batch_moments(const Tensor& x, Integer own_count) {
   const Tensor is_real = ir::real_entries(x, axes);
   if (!ranks && !is_real.defined()) {
     if (own_count == 1) fail("{}, and the input is {}", too_few, x.shape());
-    const Tensor batch_mean = mean(x, axes, true);
-    const Tensor centered = x - batch_mean;
-    return {batch_mean, centered, mean(square(centered), axes, true),
-            own_count / (own_count - 1.0)};
+    const auto [batch_mean, centered, variance] = ir::batch_moments(x);
+    return {batch_mean, centered, variance, own_count / (own_count - 1.0)};
   }
   const auto total_of = [&](const Tensor& own) { return ranks ? ir::all_reduce(ranks, own) : own; };
   Tensor count = total_of(is_real.defined() ? sum(is_real) * (own_count / is_real.numel())
@@ -154,7 +151,9 @@ Tensor batch_norm(const Norm& norm, const Tensor& x, Integer channels, const Nor
   const Integer count = points_per_channel(x, channels) * x.size(0);
   const bool tracks = norm.running_mean.defined();
   const auto normalize = [&](const Tensor& centered, const Tensor& variance) {
-    return finish_norm(norm, centered * rsqrt(variance + options.eps.value_or(default_eps)), x);
+    Tensor scale = rsqrt(variance + options.eps.value_or(default_eps));
+    if (norm.weight.defined()) scale *= per_channel(norm.weight, x);
+    return finish_norm(norm, centered * scale, x);
   };
   if (tracks && (!norm.training() || norm.frozen() || (!ir::replicas() && count == 0))) {
     return normalize(ir::widened(x) - per_channel(norm.running_mean, x),

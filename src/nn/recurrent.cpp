@@ -94,9 +94,11 @@ RecurrentOutput Recurrent::scan(const Weights& weights, const Tensor& x, Recurre
   const auto wide = [](const Parameter& weight) { return ir::widened(if_any(weight)); };
   if (x.dtype() != weights.input.dtype())
     fail("the input is {}, and the weights are {}", x.dtype(), weights.input.dtype());
-  const Tensors inputs =
-      unbind(linear(ir::widened(x), wide(weights.input), wide(weights.input_bias)));
-  const Tensor weight = wide(weights.hidden), bias = wide(weights.hidden_bias);
+  const Tensor weight = wide(weights.hidden);
+  Tensor input_bias = wide(weights.input_bias), bias = wide(weights.hidden_bias);
+  // An LSTM only adds its two biases, which then need one gradient and not one for each step.
+  if (has_cell_ && bias.defined()) input_bias += std::exchange(bias, {});
+  const Tensors inputs = unbind(linear(ir::widened(x), wide(weights.input), input_bias));
   state = {ir::widened(state.hidden), ir::widened(state.cell)};
   Tensors outputs(inputs.size());
   for (std::size_t step = 0; step < inputs.size(); ++step) {

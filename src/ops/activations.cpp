@@ -60,11 +60,7 @@ Tensor gelu_tanh(const Tensor& x) {
   return (wide * sigmoid(bounded * (scale + scale * 0.044715 * square(bounded)))).to(x.dtype());
 }
 
-Tensor silu(const Tensor& x) {
-  const Tensor wide = widened(x);
-  return (wide * sigmoid(wide)).to(x.dtype());
-}
-
+Tensor silu(const Tensor& x) { return elementwise(Op::silu, {x}); }
 Tensor sigmoid(const Tensor& x) { return elementwise(Op::sigmoid, {x}); }
 Tensor log_sigmoid(const Tensor& x) { return -softplus(-x); }
 

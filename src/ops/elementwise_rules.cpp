@@ -69,6 +69,9 @@ Tensor through_tanh(const Tensor& g, const Tensor& y) {
 Tensor through_gelu(const Tensor& g, const Tensor& x) {
   return elementwise(Op::through_gelu, {g, x});
 }
+Tensor through_silu(const Tensor& g, const Tensor& x) {
+  return elementwise(Op::through_silu, {g, x});
+}
 
 /// All of `g` where `x` is the greater, and half of it at a tie.
 Tensor to_greater(const Tensor& g, const Tensor& x, const Tensor& other) {
@@ -88,6 +91,11 @@ Tensor slope_by_exponent(const Tensor& base, const Tensor& exponent, const Tenso
 Tensor gelu_curvature(const Tensor& x) {
   const Tensor density = exp(-0.5 * x * x) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
   return 2 * density - density * x * x;
+}
+
+Tensor silu_curvature(const Tensor& x) {
+  const Tensor rising = sigmoid(x), falling = sigmoid(-x);
+  return rising * falling * (2 + x * (falling - rising));
 }
 
 Tensor adaptive_step_slope(std::size_t argument, const Tensor& direction, const Tensor& moment,

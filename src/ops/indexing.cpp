@@ -7,9 +7,11 @@
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
 #include "ir/padding.hpp"
+#include "ir/value.hpp"
 #include "ir/views.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/padded_rows.hpp"
+#include "ops/replicas.hpp"
 
 namespace glia {
 
@@ -149,6 +151,16 @@ ir::Primitive ir::describe_take() {
       }};
 }
 
+ir::Primitive ir::describe_put() {
+  return {.infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
+            return {{inputs[0].dtype(), dense(inputs[0].shape())}};
+          },
+          .decompose = [](const Attributes&, const Tensors& inputs) -> Tensors {
+            return {replace_rows(inputs[0], inputs[1], inputs[2])};
+          },
+          .works_in_place = true};
+}
+
 ir::Primitive ir::describe_scatter_add() {
   return {.infer = [](const Attributes& scatter, const Tensors& inputs) -> std::vector<Access> {
             return {{inputs[0].dtype(),
@@ -179,8 +191,14 @@ Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const 
   ir::check_same_dtype("index_copy", x, values);
   axis = check_axis("index_copy", axis, x.shape());
   const Tensor rows = entries("index_copy", x.shape(), axis, indices, values);
-  return reshape(replace_rows(reshape(x, around(x.shape(), axis, x.size(axis))),
-                              checked("index_copy", indices, x.size(axis)), rows),
+  const Tensor whole = reshape(x, around(x.shape(), axis, x.size(axis)));
+  const Tensor targets = checked("index_copy", indices, x.size(axis));
+  // Only the composition follows padded rows and the ranks' samples.
+  const auto is_plain = [](const Tensor& y) { return !ir::Value::of(y).padding; };
+  const bool suits_kernel = !ir::replicas() && is_plain(x) && is_plain(rows) && is_plain(targets);
+  return reshape(suits_kernel ? ir::perform(Op::put, {contiguous(whole),
+                                                      contiguous(flatten(targets)), contiguous(rows)})
+                              : replace_rows(whole, targets, rows),
                  x.shape());
 }
 

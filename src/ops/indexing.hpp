@@ -26,8 +26,9 @@ Tensor in_range(const Tensor& values, IndexRange range);
 /// `x`, provided that the bool `holds`, which broadcasts with it, is true everywhere.
 Tensor requiring(const Tensor& x, const Tensor& holds, std::string complaint);
 
-/// `take` picks rows of [outer, size, inner] by a vector of checked indices, and `scatter_add`,
-/// whose attributes these are, combines rows into zeros of that shape. Their inputs are row-major.
+/// `take` picks rows of [outer, size, inner] by a vector of checked indices, `put` replaces those
+/// rows, and `scatter_add`, whose attributes these are, combines rows into zeros of that shape.
+/// Their inputs are row-major.
 struct Scatter {
   std::int64_t size;
   /// `add`, or `maximum` for int64.

@@ -43,9 +43,8 @@ struct Normalized {
   Tensor values;
 };
 
-/// The kernel holds a row in the first-level cache, and gives it to one thread.
 bool suits_kernel(const Tensor& x, std::int64_t width) {
-  return width >= 16 && width <= 4096 && x.numel() > 0 && is_dense(ir::layout_of(x)) &&
+  return width >= ir::least_normalized && width <= ir::most_normalized && x.numel() > 0 && is_dense(ir::layout_of(x)) &&
          !ir::Trace::is_literal();
 }
 
@@ -86,6 +85,15 @@ Tensor normalize(std::string_view operation, bool centres, const Tensor& x, cons
   Tensor y = Normalized(x, over, settings).values;
   if (weight.defined()) y *= weight;
   return bias.defined() ? y + bias : y;
+}
+
+/// The mean of `x` needs only to be near `rough`, which has no history. The two sums that are left
+/// take one pass, as do those of their gradient, and the first removes the rounding of `rough`.
+template <class Average>
+ir::ChannelMoments moments_around(const Tensor& rough, const Tensor& deviations, Average average) {
+  const Tensor fine = average(deviations);
+  const Tensor variance = average(square(deviations)) - square(fine);
+  return {rough + fine, deviations - fine, where(variance < 0, 0, variance)};
 }
 
 template <int per_element>
@@ -139,6 +147,39 @@ Tensor rms_norm(const Tensor& x, const Tensor& weight, const Tensor& bias,
                 std::optional<double> eps, std::int64_t axes) {
   const double epsilon = x.dtype() == DType::float64 ? DBL_EPSILON : FLT_EPSILON;
   return normalize("rms_norm", false, x, weight, bias, eps.value_or(epsilon), axes);
+}
+
+ir::ChannelMoments ir::batch_moments(const Tensor& x) {
+  Axes axes = identity_order(x.rank());
+  axes.erase(1);
+  const auto average = [&](const Tensor& values) { return mean(values, axes, true); };
+  const Tensor rough = average(detach(x));
+  return moments_around(rough, x - rough, average);
+}
+
+Tensor ir::group_norm(const Tensor& x, std::int64_t groups, const Tensor& gain, double eps) {
+  const std::int64_t size = x.shape().range(1, x.rank()).numel() / groups;
+  const auto with_gain = [&](const Tensor& y) { return gain.defined() ? y * gain : y; };
+  if (suits_kernel(x, size) || x.rank() == 2 || x.numel() == 0 || Trace::is_literal()) {
+    const Tensor y = layer_norm(reshape(x, {x.size(0), groups, size}), {}, {}, eps);
+    return with_gain(reshape(y, x.shape()));
+  }
+  // Space is reduced first, and the few channels of a group after that.
+  using Reducer = Tensor (*)(const Tensor&, const Axes&, bool);
+  const auto over_groups = [&](Reducer reduce, const Tensor& values) {
+    const Tensor channels = reduce(values, identity_order(x.rank()).range(2, x.rank()), true);
+    const Tensor grouped = reshape(channels, {x.size(0), groups, x.size(1) / groups});
+    return reshape(broadcast_to(reduce(grouped, 2, true), grouped.shape()), channels.shape());
+  };
+  const Tensor values = detach(x);
+  const Tensor rough = over_groups(mean, values);
+  const Tensor range = over_groups(max, values) - over_groups(min, values);
+  const Tensor unit =
+      maximum(unit_for_squares(unsqueeze(range, -1), -1), std::min(std::sqrt(eps), 1.0));
+  const Tensor inverse = 1 / squeeze(unit, -1);
+  const auto [centre, centred, variance] = moments_around(
+      rough, (x - rough) * inverse, [&](const Tensor& terms) { return over_groups(mean, terms); });
+  return centred * with_gain(rsqrt(variance + eps * inverse * inverse));
 }
 
 }  // namespace glia

@@ -129,9 +129,9 @@ Tensor weighted_choices(const Tensor& weights, const Tensor& draws, const Shape&
 namespace ir {
 
 Primitive describe_uniform() {
-  return {.infer = [](const Attributes& result, const Tensors&) {
-    return std::vector{result.as<Access>()};
-  }};
+  return {.form = Form::product, .infer = [](const Attributes& result, const Tensors&) {
+            return std::vector{result.as<Access>()};
+          }};
 }
 
 Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples) {

@@ -1,17 +1,9 @@
 #pragma once
 
+#include "ir/lowering.hpp"
 #include "ir/primitive.hpp"
 
 namespace glia::ir {
-
-/// The attributes of `reduce`, which takes [outer, length, inner] to [outer, 1, inner].
-struct Reduce {
-  /// `add`, `minimum` or `maximum`.
-  Op combine;
-  std::int64_t length;
-
-  friend bool operator==(const Reduce&, const Reduce&) = default;
-};
 
 /// What to divide `x` by, so that its squares neither overflow nor vanish: its greatest size over
 /// the axes, or 1 if that is ordinary. It has no history.

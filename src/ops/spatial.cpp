@@ -8,7 +8,6 @@
 
 #include "core/arithmetic.hpp"
 #include "ir/checks.hpp"
-#include "ir/views.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/windows.hpp"
 
@@ -157,19 +156,20 @@ Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Con
   }
 
   const Tensor points = by_points(padded);
-  const Shape result{x.size(0), windows.places(), weight.size(0)};
   Tensor y;
   if (groups == 1) {
-    y = convolve(points, flatten(by_points(weight), 1), windows);
-  } else if (groups == x.size(1) && groups == weight.size(0)) {
-    // Products of one column would be slow.
-    y = sum(patches(points, windows) * ir::contiguous(transpose(flatten(weight, 1))), 2);
+    y = convolve(points, by_points(weight), windows);
+  } else if (groups == x.size(1)) {
+    const std::int64_t copies = weight.size(0) / groups;
+    const Shape repeated{x.size(0), points.size(1), groups, copies};
+    y = ir::depthwise(flatten(broadcast_to(unsqueeze(points, 3), repeated), 2),
+                  transpose(flatten(weight, 1)), {windows});
   } else {
-    const Tensor all = flatten(patches(points, windows), 0, 1);
-    const Tensor rows = flatten(move_axis(unflatten(all, 2, {groups, weight.size(1)}), 2, 0), 2);
-    y = transpose(matmul(rows, transpose(as_matrices(weight, groups))), 0, 1);
+    const std::vector<Tensor> weights = chunk(by_points(weight), groups);
+    std::vector<Tensor> parts = chunk(points, groups, 2);
+    for (std::int64_t i = 0; i < groups; ++i) parts[i] = convolve(parts[i], weights[i], windows);
+    y = concat(parts, 2);
   }
-  y = reshape(y, result);
   return by_channels(bias.defined() ? y + bias : y, windows.each(&Slide::places));
 }
 
@@ -200,7 +200,9 @@ Tensor conv_transpose(const Tensor& x, const Tensor& weight, const Tensor& bias,
 
   Tensor y;
   if (groups == 1) {
-    y = convolve_adjoint(by_points(x), flatten(by_points(weight), 1), windows);
+    y = convolve_adjoint(by_points(x), by_points(weight), windows);
+  } else if (groups == x.size(1) && weight.size(1) == 1) {
+    y = ir::depthwise(by_points(x), transpose(flatten(weight, 1)), {windows, /*is_adjoint=*/true});
   } else {
     const Tensor rows = unflatten(flatten(by_points(x), 0, 1), 1, {groups, x.size(1) / groups});
     const Tensor spread = unflatten(matmul(transpose(rows, 0, 1), as_matrices(weight, groups)), 2,
@@ -220,9 +222,7 @@ Tensor max_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& opt
 
 Tensor avg_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& options) {
   const Windows windows = pooling_windows("avg_pool", x, kernel_size, options);
-  const auto totals = [&](const Tensor& points) {
-    return sum(patches(widened(points), windows), 2);
-  };
+  const auto totals = [&](const Tensor& points) { return window_sums(widened(points), windows); };
   const Tensor y =
       options.count_include_pad
           ? totals(by_points(x)) / windows.taps()

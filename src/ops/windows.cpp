@@ -9,6 +9,7 @@
 #include "core/elements.hpp"
 #include "ir/trace.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 #include "ops/products.hpp"
 
 #include <algorithm>
@@ -29,12 +30,15 @@ Tensor convolution(Op op, Tensors factors, const Windows& windows) {
 
 bool has_unit_strides(const Windows& windows) { return windows.each(&Slide::stride).numel() == 1; }
 
-/// Windows whose places are the points of `windows`, with the same taps. Needs unit strides.
-Windows reversed(Windows windows) {
-  for (Slide& axis : windows.axes) {
-    axis = {axis.places, axis.taps, 1, -axis.dilation, -axis.before, axis.size};
-  }
-  return windows;
+Tensor depthwise_weights(const Tensor& gradient, const Tensor& x, const Windows& windows) {
+  return perform(Op::depthwise_weights, {gradient, x}, Attributes::of(Depthwise{windows}));
+}
+
+double depthwise_flops(const Operation& operation) {
+  const Windows& windows = operation.attributes.as<Depthwise>().windows;
+  const Shape& shape = operation.inputs[0].layout.shape;
+  return 2 * static_cast<double>(shape[0] * windows.places()) *
+         static_cast<double>(windows.taps() * shape[2]);
 }
 
 /// The type of [batch, points, channels] for an input with the batch first and the channels last.
@@ -51,6 +55,14 @@ Tensor is_winner(const Tensor& winners, const Windows& windows, DType dtype) {
 
 }  // namespace
 
+Windows reversed(Windows windows) {
+  for (Slide& axis : windows.axes) {
+    const std::int64_t before = (axis.taps - 1) * axis.dilation - axis.before;
+    axis = {axis.places, axis.taps, 1, axis.dilation, before, axis.size};
+  }
+  return windows;
+}
+
 Tensor patches(const Tensor& x, const Windows& windows) {
   return slide_over(Op::patches, x, windows);
 }
@@ -65,19 +77,27 @@ Tensor convolve(const Tensor& x, const Tensor& w, const Windows& windows) {
   const auto stays_in_place = [](const Slide& axis) {
     return axis.taps == 1 && axis.stride == 1 && axis.before == 0 && axis.places == axis.size;
   };
-  if (std::ranges::all_of(windows.axes, stays_in_place)) return matmul(x, transpose(w));
-  return convolution(Op::convolve, {contiguous(wide(x)), wide(w)}, windows).to(x.dtype());
+  if (std::ranges::all_of(windows.axes, stays_in_place)) return matmul(x, transpose(flatten(w, 1)));
+  return convolution(Op::convolve, {wide(x), wide(w)}, windows).to(x.dtype());
 }
 
 Tensor convolve_adjoint(const Tensor& y, const Tensor& w, const Windows& windows) {
-  const Shape window{windows.taps(), w.size(1) / windows.taps()};
   // The reversed convolution stores no patches. But it multiplies for every point, even one that
   // few windows reach, and its result is only as wide as the channels.
-  if (has_unit_strides(windows) && 2 * windows.points() <= 3 * windows.places() && window[1] >= 8 &&
+  if (has_unit_strides(windows) && 2 * windows.points() <= 3 * windows.places() && w.size(2) >= 8 &&
       !Trace::is_literal()) {
-    return convolve(y, flatten(transpose(unflatten(w, 1, window), 0, 2), 1), reversed(windows));
+    return convolve(y, flip(transpose(w, 0, 2), 1), reversed(windows));
   }
-  return fold(unflatten(matmul(y, w), 2, window), windows);
+  return fold(unflatten(matmul(y, flatten(w, 1)), 2, {w.size(1), w.size(2)}), windows);
+}
+
+Tensor depthwise(const Tensor& x, const Tensor& w, const Depthwise& settings) {
+  return perform(Op::depthwise, {wide(x), wide(w)}, Attributes::of(settings)).to(x.dtype());
+}
+
+Tensor window_sums(const Tensor& x, const Windows& windows) {
+  if (Trace::is_literal()) return sum(patches(x, windows), 2);
+  return depthwise(x, constant(1, {{windows.taps(), x.size(2)}, x.dtype(), x.device()}), {windows});
 }
 
 Primitive describe_patches() {
@@ -136,15 +156,17 @@ Primitive describe_convolve() {
             const PrecisionScope scope(precision);
             const Tensor& x = backward.inputs[0];
             const Tensor& g = backward.gradients[0];
-            return {backward.needs[0] ? convolve_adjoint(g, backward.inputs[1], windows) : Tensor(),
-                    backward.needs[1] ? convolution(Op::convolve_weights,
-                                                    {transpose(flatten(g, 0, 1)), x}, windows)
-                                      : Tensor()};
+            const Tensor& w = backward.inputs[1];
+            const auto by_weights = [&] {
+              return convolution(Op::convolve_weights, {transpose(flatten(g, 0, 1)), x}, windows);
+            };
+            return {backward.needs[0] ? convolve_adjoint(g, w, windows) : Tensor(),
+                    backward.needs[1] ? reshape(by_weights(), w.shape()) : Tensor()};
           },
           .flops =
               [](const Operation& operation) {
                 return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
-                       static_cast<double>(operation.inputs[1].layout.shape[1]);
+                       static_cast<double>(operation.inputs[1].layout.shape.range(1, 3).numel());
               }};
 }
 
@@ -159,7 +181,7 @@ Primitive describe_convolve_weights() {
         const auto& [windows, precision] = backward.attributes.as<Convolution>();
         const PrecisionScope scope(precision);
         const Tensor& x = backward.inputs[1];
-        const Tensor& w = backward.gradients[0];
+        const Tensor w = unflatten(backward.gradients[0], 1, {windows.taps(), x.size(2)});
         const Tensor y = unflatten(transpose(backward.inputs[0]), 0, {x.size(0), windows.places()});
         return {backward.needs[0] ? transpose(flatten(convolve(x, w, windows), 0, 1)) : Tensor(),
                 backward.needs[1] ? convolve_adjoint(y, w, windows) : Tensor()};
@@ -169,6 +191,51 @@ Primitive describe_convolve_weights() {
             return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
                    static_cast<double>(operation.inputs[0].layout.shape[1]);
           }};
+}
+
+Primitive describe_depthwise() {
+  return {.form = Form::product,
+          .infer = [](const Attributes& attributes, const Tensors& inputs) -> std::vector<Access> {
+            const auto& [windows, is_adjoint] = attributes.as<Depthwise>();
+            const Tensor& x = inputs[0];
+            const std::int64_t rows = is_adjoint ? windows.points() : windows.places();
+            return {{x.dtype(), dense({x.size(0), rows, x.size(2)})}};
+          },
+          .gradient = [](const Backward& backward) -> Tensors {
+            const auto& [windows, is_adjoint] = backward.attributes.as<Depthwise>();
+            const Tensor& x = backward.inputs[0];
+            const Tensor& g = backward.gradients[0];
+            return {backward.needs[0] ? depthwise(g, backward.inputs[1], {windows, !is_adjoint})
+                                      : Tensor(),
+                    backward.needs[1]
+                        ? depthwise_weights(is_adjoint ? x : g, is_adjoint ? g : x, windows)
+                        : Tensor()};
+          },
+          .decompose = [](const Attributes& attributes, const Tensors& inputs) -> Tensors {
+            const auto& [windows, is_adjoint] = attributes.as<Depthwise>();
+            return {is_adjoint ? fold(unsqueeze(inputs[0], 2) * inputs[1], windows)
+                               : sum(patches(inputs[0], windows) * inputs[1], 2)};
+          },
+          .flops = depthwise_flops};
+}
+
+Primitive describe_depthwise_weights() {
+  return {.form = Form::product,
+          .infer = [](const Attributes& attributes, const Tensors& inputs) -> std::vector<Access> {
+            const std::int64_t taps = attributes.as<Depthwise>().windows.taps();
+            return {{inputs[0].dtype(), dense({taps, inputs[0].size(2)})}};
+          },
+          .gradient = [](const Backward& backward) -> Tensors {
+            const Windows& windows = backward.attributes.as<Depthwise>().windows;
+            const Tensor& w = backward.gradients[0];
+            return {backward.needs[0] ? depthwise(backward.inputs[1], w, {windows}) : Tensor(),
+                    backward.needs[1] ? depthwise(backward.inputs[0], w, {windows, true}) : Tensor()};
+          },
+          .decompose = [](const Attributes& attributes, const Tensors& inputs) -> Tensors {
+            const Tensor all = patches(inputs[1], attributes.as<Depthwise>().windows);
+            return {sum(unsqueeze(inputs[0], 2) * all, {0, 1})};
+          },
+          .flops = depthwise_flops};
 }
 
 }  // namespace glia::ir

@@ -43,10 +43,12 @@ struct Windows {
   friend bool operator==(const Windows&, const Windows&) = default;
 };
 
-/// The attributes of two products with patches, which are never stored:
-/// - `convolve` takes x [batch, points, channels] and w [outputs, taps * channels] to
+/// The attributes of two products with patches, which are never stored. Their operands have any
+/// strides.
+/// - `convolve` takes x [batch, points, channels] and w [outputs, taps, channels] to
 ///   [batch, places, outputs];
-/// - `convolve_weights` takes the transposed gradient [outputs, batch * places] and x to that of w.
+/// - `convolve_weights` takes the transposed gradient [outputs, batch * places] and x to that of w,
+///   as [outputs, taps * channels].
 struct Convolution {
   Windows windows;
   Precision precision;
@@ -54,11 +56,30 @@ struct Convolution {
   friend bool operator==(const Convolution&, const Convolution&) = default;
 };
 
+/// The attributes of two convolutions in which each channel keeps to itself. Their operands have
+/// any strides.
+/// - `depthwise` takes x [batch, points, channels] and w [taps, channels] to
+///   [batch, places, channels], or as its own adjoint from the places to the points;
+/// - `depthwise_weights` takes the gradient [batch, places, channels] and x to that of w.
+struct Depthwise {
+  Windows windows;
+  bool is_adjoint = false;
+
+  friend bool operator==(const Depthwise&, const Depthwise&) = default;
+};
+
+/// Windows whose places are the points of `windows`, with the taps flipped. They give the adjoint,
+/// once the old places are spread out by the strides.
+Windows reversed(Windows windows);
+
 // These take any layout and any floating-point dtype.
 Tensor patches(const Tensor& x, const Windows& windows);
 Tensor fold(const Tensor& x, const Windows& windows);
 Tensor max_pool(const Tensor& x, const Windows& windows);
 Tensor convolve(const Tensor& x, const Tensor& w, const Windows& windows);
+Tensor depthwise(const Tensor& x, const Tensor& w, const Depthwise& settings);
+/// [batch, places, channels]
+Tensor window_sums(const Tensor& x, const Windows& windows);
 /// The adjoint of `convolve` in x: from [batch, places, outputs] to [batch, points, channels].
 Tensor convolve_adjoint(const Tensor& y, const Tensor& w, const Windows& windows);
 

@@ -48,19 +48,33 @@ template <ir::Op op, class T>
 void fold_into_columns(Total<T>* totals, Matrix<const T> values, std::int64_t rows,
                        std::int64_t columns) {
   constexpr Combine<op> combine;
-  std::int64_t row = 0;
-  for (; row + 2 <= rows; row += 2) {  // In pairs, since widening costs more than combining.
-    const T* const x = &values(row, 0);
-    const T* const y = &values(row + 1, 0);
+  using V = Vector<T>;
+  // Widening costs more than combining, and so few terms are summed well enough in `T`.
+  constexpr std::int64_t band = 16;
+  for (std::int64_t first = 0; first < rows; first += band) {
+    const std::int64_t last = std::min(first + band, rows);
+    std::int64_t i = 0;
+    for (; i + 2 * V::lanes <= columns; i += 2 * V::lanes) {
+      const T* x = &values(first, 0) + i;
+      V low = V::load(x), high = V::load(x + V::lanes);
+      for (std::int64_t row = first + 1; row < last; ++row) {
+        x += values.row_stride;
+        low = combine_lanes<op>(low, V::load(x));
+        high = combine_lanes<op>(high, V::load(x + V::lanes));
+      }
+      T lanes[2 * V::lanes];
+      low.store(lanes);
+      high.store(lanes + V::lanes);
 #pragma omp simd
-    for (std::int64_t i = 0; i < columns; ++i) {
-      totals[i] = combine(totals[i], Total<T>{combine(x[i], y[i])});
+      for (std::int64_t j = 0; j < 2 * V::lanes; ++j)
+        totals[i + j] = combine(totals[i + j], Total<T>{lanes[j]});
+    }
+    for (std::int64_t row = first; row < last && i < columns; ++row) {
+      const T* const x = &values(row, 0);
+#pragma omp simd
+      for (std::int64_t j = i; j < columns; ++j) totals[j] = combine(totals[j], Total<T>{x[j]});
     }
   }
-  if (row == rows) return;
-  const T* const x = &values(row, 0);
-#pragma omp simd
-  for (std::int64_t i = 0; i < columns; ++i) totals[i] = combine(totals[i], Total<T>{x[i]});
 }
 
 template <ir::Op op, class T>
@@ -82,53 +96,83 @@ HWY_INLINE Real<T> first_lanes(std::int64_t count, Real<T> a, double otherwise) 
   return select(hn::FirstN(typename Real<T>::Tag(), count), a, Real<T>(otherwise));
 }
 
+// Each pass goes over all rows before the next begins, since short rows would otherwise wait for
+// their own sums.
+
 template <class T>
-void softmax_forward(T* scores, std::int64_t count, std::int64_t length, T scale) {
+void exponentiate(Matrix<T> scores, const typename Softmax<T>::Rows& rows, T scale, T* sums) {
   using V = Real<T>;
-  V peaks(-INFINITY);
-  for (std::int64_t i = 0; i < count; i += V::lanes) {
-    const V score = first_lanes(count - i, V::load(scores + i) * V(scale), -INFINITY);
-    score.store(scores + i);
-    peaks = hn::Max(peaks.v, score.v);  // A NaN that is lost here returns in the sum.
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    T* const x = &scores(row, 0);
+    const std::int64_t count = rows.seen_in(row);
+    V peaks(-INFINITY);
+    for (std::int64_t i = 0; i < count; i += V::lanes) {
+      const V score = first_lanes(count - i, V::load(x + i) * V(scale), -INFINITY);
+      score.store(x + i);
+      peaks = hn::Max(peaks.v, score.v);  // A NaN that is lost here returns in the sum.
+    }
+    const T peak = hn::GetLane(hn::MaxOfLanes(typename V::Tag(), peaks.v));
+    sums[row] = peak == -INFINITY ? 0 : peak;
   }
-  const T peak = hn::GetLane(hn::MaxOfLanes(typename V::Tag(), peaks.v));
-  const V shift(peak == -INFINITY ? 0 : peak);
-  V sums;
-  for (std::int64_t i = 0; i < count; i += V::lanes) {
-    const V weight = exp(V::load(scores + i) - shift);
-    weight.store(scores + i);
-    sums = sums + weight;
+  for (std::int64_t row = 0; row < rows.count; ++row) {
+    T* const x = &scores(row, 0);
+    const std::int64_t count = rows.seen_in(row);
+    const V shift(sums[row]);
+    V total;
+    std::int64_t i = 0;
+    for (; i + V::lanes < count; i += 2 * V::lanes) {
+      const V low = decay(V::load(x + i) - shift), high = decay(V::load(x + i + V::lanes) - shift);
+      low.store(x + i);
+      high.store(x + i + V::lanes);
+      total = total + (low + high);
+    }
+    if (i < count) {
+      const V weight = decay(V::load(x + i) - shift);
+      weight.store(x + i);
+      total = total + weight;
+      i += V::lanes;
+    }
+    for (; i < rows.length; i += V::lanes) V().store(x + i);
+    sums[row] = hn::GetLane(sum_of_lanes(total).v);
   }
-  const T sum = hn::GetLane(hn::SumOfLanes(typename V::Tag(), sums.v));
-  const V inverse(sum == 0 ? 0 : 1 / sum);
-  std::int64_t i = 0;
-  for (; i < count; i += V::lanes) {
-    first_lanes(count - i, V::load(scores + i) * inverse, 0).store(scores + i);
-  }
-  for (; i < length; i += V::lanes) V().store(scores + i);
 }
 
 template <class T>
-void softmax_backward(T* gradient, const T* weights, std::int64_t count, std::int64_t length,
-                      T scale) {
+void softmax_backward(Matrix<T> gradient, Matrix<T> weights, const typename Softmax<T>::Rows& rows,
+                      T scale, const T* inverses) {
   using V = Real<T>;
-  V sums;
-  for (std::int64_t i = 0; i < count; i += V::lanes) {
-    const V seen = first_lanes(count - i, V::load(gradient + i), 0);
-    seen.store(gradient + i);
-    sums = multiply_add(seen, V::load(weights + i), sums);
+  constexpr std::int64_t band = 8;
+  for (std::int64_t first = 0; first < rows.count; first += band) {
+    const std::int64_t last = std::min(first + band, rows.count);
+    T means[band];
+    for (std::int64_t row = first; row < last; ++row) {
+      T *const g = &gradient(row, 0), *const w = &weights(row, 0);
+      const std::int64_t count = rows.seen_in(row);
+      const V inverse(inverses[row]);
+      V total;
+      for (std::int64_t i = 0; i < count; i += V::lanes) {
+        const V seen = first_lanes(count - i, V::load(g + i), 0);
+        const V weight = first_lanes(count - i, V::load(w + i) * inverse, 0);
+        seen.store(g + i);
+        weight.store(w + i);
+        total = multiply_add(seen, weight, total);
+      }
+      means[row - first] = hn::GetLane(sum_of_lanes(total).v);
+    }
+    for (std::int64_t row = first; row < last; ++row) {
+      T *const g = &gradient(row, 0), *const w = &weights(row, 0);
+      const V mean(means[row - first]);
+      std::int64_t i = 0;
+      for (const std::int64_t count = rows.seen_in(row); i < count; i += V::lanes)
+        ((V::load(g + i) - mean) * V::load(w + i) * V(scale)).store(g + i);
+      for (; i < rows.length; i += V::lanes) V().store(g + i);
+    }
   }
-  const V mean = hn::SumOfLanes(typename V::Tag(), sums.v);
-  std::int64_t i = 0;
-  for (; i < count; i += V::lanes) {
-    ((V::load(gradient + i) - mean) * V::load(weights + i) * V(scale)).store(gradient + i);
-  }
-  for (; i < length; i += V::lanes) V().store(gradient + i);
 }
 
 template <class T>
 Softmax<T> find_softmax() {
-  return {softmax_forward<T>, softmax_backward<T>};
+  return {exponentiate<T>, softmax_backward<T>};
 }
 
 }  // namespace glia::cpu::HWY_NAMESPACE

@@ -184,22 +184,34 @@ HWY_INLINE Real<T> tanh(Real<T> a) {
   return copy_sign(above_one / (above_one + V(2)), a);
 }
 
+/// `exp` of a number that is not positive.
+template <class T>
+HWY_INLINE Real<T> decay(Real<T> a) {
+  using V = Real<T>;
+  const V least(by_precision<T>(-110, -750));
+  const Exponential<T> e(select(a < least, least, a));
+  // It cannot overflow, so a fixed second factor reaches the denormal numbers.
+  const V scale = two_to_the(e.exponent + V(64));
+  return multiply_add(scale, e.rest, scale) * V(0x1p-64);
+}
+
 template <class T>
 HWY_INLINE Real<T> sigmoid(Real<T> a) {
   using V = Real<T>;
-  const V small = exp(-abs(a));
+  const V small = decay(-abs(a));
   return select(a < V(0), small, V(1)) / (V(1) + small);
 }
 
 template <class T>
-HWY_INLINE Real<T> gaussian(Real<T> a) {
+HWY_INLINE Real<T> sigmoid_slope(Real<T> a) {
   using V = Real<T>;
-  const V power = V(-0.5) * a * a;
-  const V least(by_precision<T>(-110, -750));
-  const Exponential<T> e(select(power < least, least, power));
-  // It cannot overflow, so a fixed second factor reaches the denormal numbers.
-  const V scale = two_to_the(e.exponent + V(64));
-  return multiply_add(scale, e.rest, scale) * V(0x1p-64);
+  const V small = decay(-abs(a));
+  return small / ((V(1) + small) * (V(1) + small));
+}
+
+template <class T>
+HWY_INLINE Real<T> gaussian(Real<T> a) {
+  return decay(Real<T>(-0.5) * a * a);
 }
 
 template <class T>

@@ -18,7 +18,7 @@ namespace glia::cpu::HWY_NAMESPACE {
 
 constexpr int strip_rows = Products<float>::strip_rows;
 /// Six rows of sums, a row of the right side and one broadcast fill 16 or 32 registers.
-constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
 template <class T>
 constexpr std::int64_t panel_columns = panel_vectors* Real<T>::lanes;
 
@@ -55,49 +55,6 @@ void gather_strips(T* to, Matrix<const T> a, std::int64_t rows, std::int64_t dep
   }
 }
 
-#if HWY_TARGET != HWY_SCALAR
-/// A vector whose 128-bit blocks lie `stride` elements apart.
-template <class Tag, class T>
-HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const T* from, std::int64_t stride) {
-  constexpr std::int64_t blocks = hn::MaxLanes(Tag()) * sizeof(T) / 16;
-  if constexpr (blocks == 1) {
-    return hn::LoadU(tag, from);
-  } else {
-    const hn::Half<Tag> half;
-    return hn::Combine(tag, load_blocks(half, from + blocks / 2 * stride, stride),
-                       load_blocks(half, from, stride));
-  }
-}
-#endif
-
-/// Turns 128 bits from each of a vector's worth of columns into as many rows of a panel.
-template <class T>
-HWY_INLINE void transpose_columns(T* to, const T* from, std::int64_t stride) {
-  constexpr std::int64_t side = 16 / sizeof(T);
-#if HWY_TARGET == HWY_SCALAR
-  for (std::int64_t k = 0; k < side; ++k) to[k * panel_columns<T>] = from[k + 0 * stride];
-#else
-  const typename Real<T>::Tag tag;
-  const auto first = load_blocks(tag, from, side * stride);
-  const auto second = load_blocks(tag, from + stride, side * stride);
-  if constexpr (side == 2) {
-    hn::StoreU(hn::InterleaveLower(tag, first, second), tag, to);
-    hn::StoreU(hn::InterleaveUpper(tag, first, second), tag, to + panel_columns<T>);
-  } else {
-    const auto third = load_blocks(tag, from + 2 * stride, side * stride);
-    const auto fourth = load_blocks(tag, from + 3 * stride, side * stride);
-    const auto low_even = hn::InterleaveLower(tag, first, third);
-    const auto low_odd = hn::InterleaveLower(tag, second, fourth);
-    const auto high_even = hn::InterleaveUpper(tag, first, third);
-    const auto high_odd = hn::InterleaveUpper(tag, second, fourth);
-    hn::StoreU(hn::InterleaveLower(tag, low_even, low_odd), tag, to);
-    hn::StoreU(hn::InterleaveUpper(tag, low_even, low_odd), tag, to + panel_columns<T>);
-    hn::StoreU(hn::InterleaveLower(tag, high_even, high_odd), tag, to + 2 * panel_columns<T>);
-    hn::StoreU(hn::InterleaveUpper(tag, high_even, high_odd), tag, to + 3 * panel_columns<T>);
-  }
-#endif
-}
-
 /// One panel of any strides, with zeros from `width` to the end of its vector.
 template <class T>
 void pack_panel(T* panel, Matrix<const T> b, std::int64_t depth, std::int64_t width) {
@@ -107,7 +64,8 @@ void pack_panel(T* panel, Matrix<const T> b, std::int64_t depth, std::int64_t wi
     const std::int64_t count = std::min(width - column, V::lanes);
     std::int64_t k = 0;
     for (; count == V::lanes && b.row_stride == 1 && k + side <= depth; k += side) {
-      transpose_columns(panel + k * panel_columns<T> + column, &b(k, column), b.column_stride);
+      transpose_columns(panel + k * panel_columns<T> + column, panel_columns<T>, &b(k, column),
+                        b.column_stride);
     }
     for (; k < depth; ++k) {
       T* const to = panel + k * panel_columns<T> + column;

@@ -89,6 +89,49 @@ HWY_INLINE Real<T> sum_of_lanes(Real<T> a) {
   return hn::SumOfLanes(typename Real<T>::Tag(), a.v);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// A vector whose 128-bit blocks lie `stride` elements apart.
+template <class Tag, class T>
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const T* from, std::int64_t stride) {
+  constexpr std::int64_t blocks = hn::MaxLanes(Tag()) * sizeof(T) / 16;
+  if constexpr (blocks == 1) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_blocks(half, from + blocks / 2 * stride, stride),
+                       load_blocks(half, from, stride));
+  }
+}
+#endif
+
+/// Turns 128 bits from each of a vector's worth of columns into as many rows, `row` apart.
+template <class T>
+HWY_INLINE void transpose_columns(T* to, std::int64_t row, const T* from, std::int64_t stride) {
+  constexpr std::int64_t side = 16 / sizeof(T);
+#if HWY_TARGET == HWY_SCALAR
+  for (std::int64_t k = 0; k < side; ++k) to[k * row] = from[k + 0 * stride];
+#else
+  const typename Real<T>::Tag tag;
+  const auto first = load_blocks(tag, from, side * stride);
+  const auto second = load_blocks(tag, from + stride, side * stride);
+  if constexpr (side == 2) {
+    hn::StoreU(hn::InterleaveLower(tag, first, second), tag, to);
+    hn::StoreU(hn::InterleaveUpper(tag, first, second), tag, to + row);
+  } else {
+    const auto third = load_blocks(tag, from + 2 * stride, side * stride);
+    const auto fourth = load_blocks(tag, from + 3 * stride, side * stride);
+    const auto low_even = hn::InterleaveLower(tag, first, third);
+    const auto low_odd = hn::InterleaveLower(tag, second, fourth);
+    const auto high_even = hn::InterleaveUpper(tag, first, third);
+    const auto high_odd = hn::InterleaveUpper(tag, second, fourth);
+    hn::StoreU(hn::InterleaveLower(tag, low_even, low_odd), tag, to);
+    hn::StoreU(hn::InterleaveUpper(tag, low_even, low_odd), tag, to + row);
+    hn::StoreU(hn::InterleaveLower(tag, high_even, high_odd), tag, to + 2 * row);
+    hn::StoreU(hn::InterleaveUpper(tag, high_even, high_odd), tag, to + 3 * row);
+  }
+#endif
+}
+
 /// One int64, with the same interface. Its arithmetic wraps, and dividing by 0 gives 0.
 struct Whole {
   using Element = std::int64_t;

@@ -79,6 +79,11 @@ __device__ V sigmoid(V a) {
 }
 
 template <class V>
+__device__ V sigmoid_slope(V a) {
+  return sigmoid(a) * sigmoid(-a);
+}
+
+template <class V>
 __device__ V normal_pdf(V a) {
   return exp(V(-0.5) * a * a) * V(0.3989422804014327);
 }

@@ -42,6 +42,32 @@ struct Take {
   }
 };
 
+/// One position of the result. It needs no more than a glance if that lies where `old` does.
+template <class T>
+struct Keep {
+  const T* old;
+  T* out;
+
+  __device__ void operator()(Index position) const {
+    if (out != old) out[position] = old[position];
+  }
+};
+
+/// One column of [outer, count, inner], whose rows go in order, so that the last of several wins.
+template <class T>
+struct Put {
+  const T* values;
+  const Index* indices;
+  T* out;
+  Index size, count, inner;
+
+  __device__ void operator()(Index column) const {
+    const Index outer = column / inner, at = column % inner;
+    for (Index i = 0; i < count; ++i)
+      out[(outer * size + indices[i]) * inner + at] = values[(outer * count + i) * inner + at];
+  }
+};
+
 // A scatter sorts its rows by their targets, so that each sum has one owner and one order.
 
 /// No two are equal, and they order rows by index and then by position.

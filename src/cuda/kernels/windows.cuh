@@ -82,6 +82,41 @@ struct Patches {
   }
 };
 
+/// Each patch times the gradient of its place.
+template <class T>
+struct WeightedPatches {
+  Patches<T> patches;
+  const T* gradient;
+
+  __device__ T operator()(Index position) const {
+    const Index channels = patches.windows.channels;
+    const Index place = position / channels / patches.windows.taps();
+    return patches(position) * gradient[place * channels + position % channels];
+  }
+};
+
+template <class T>
+struct Depthwise {
+  Windows windows;
+  const T* values;
+  const T* weights;
+  Index is_adjoint;
+
+  __device__ T operator()(Index position) const {
+    const Index channels = windows.channels, channel = position % channels;
+    T total = 0;
+    const auto add = [&](Index tap, Index row) {
+      total += values[row * channels + channel] * weights[tap * channels + channel];
+    };
+    if (is_adjoint != 0) {
+      windows.each_place(position / channels, add);
+    } else {
+      windows.each_point(position / channels, add);
+    }
+    return total;
+  }
+};
+
 template <class T>
 struct Fold {
   Windows windows;

@@ -181,6 +181,7 @@ V atanh(const V& a) { return either("Atanh", wide::atanh, a); }
 V erf(const V& a) { return either("Erf", wide::erf, a); }
 
 V linear_at_0(const V& /*a*/, const V& result) { return result; }
+V sigmoid_slope(const V& a) { return sigmoid(a) * sigmoid(-a); }
 V normal_cdf(const V& a) { return V(0.5) * (V(1) + erf(a / V(std::numbers::sqrt2))); }
 V normal_pdf(const V& a) {
   return exp(V(-0.5) * a * a) * V(std::numbers::inv_sqrtpi / std::numbers::sqrt2);

@@ -210,7 +210,11 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
       fail("the function calls C++ code of its own while it runs, which ONNX cannot hold");
     case Op::uniform:
     case Op::collective:
+    case Op::pack:
     // A literal trace has the decompositions of these.
+    case Op::depthwise:
+    case Op::depthwise_weights:
+    case Op::put:
     case Op::normalize:
     case Op::normalize_backward:
     case Op::attention:

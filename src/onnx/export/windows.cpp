@@ -61,14 +61,14 @@ class WindowWriter {
 
   Wire convolve(const Wire& x, const Wire& w) {
     if (x.dtype == DType::float64) {  // ONNX Runtime has no Conv for it.
-      const Dimensions rows{x.shape[0], places_.values, w.shape[1]};
-      const Names factors{wiring_.reshape(patches(x), rows).name, wiring_.permute(w, {1, 0}).name};
+      const Series depth = (wiring_.sizes.fit(x.shape[2]) * taps_).values;
+      const Names factors{wiring_.reshape(patches(x), {x.shape[0], places_.values, depth}).name,
+                          wiring_.permute(wiring_.reshape(w, {w.shape[0], depth}), {1, 0}).name};
       return {writer_.emit("MatMul", factors), x.dtype, {x.shape[0], places_.values, w.shape[0]}};
     }
     Dimensions kernel;
     for (const WrittenSlide& axis : axes_) kernel.push_back(wiring_.fixed(axis.taps));
-    const Wire weight =
-        channels_first(wiring_.reshape(w, {w.shape[0], taps_.values, x.shape[2]}), kernel);
+    const Wire weight = channels_first(w, kernel);
     Wire image = channels_first(x, each(&WrittenSlide::size));
     for (std::size_t i = 0; i < axes_.size(); ++i) {
       const WrittenSlide& axis = axes_[i];

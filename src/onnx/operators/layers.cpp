@@ -2,6 +2,8 @@
 #include "core/layout.hpp"
 #include "nn/weights.hpp"
 #include "onnx/interpreter.hpp"
+#include "ops/dtypes.hpp"
+#include "ops/norms.hpp"
 
 #include <cmath>
 
@@ -35,22 +37,20 @@ Values batch_normalized(const Call& call) {
 }
 
 Tensor in_groups(const Call& call, Integer groups) {
-  const Tensor grouped = flatten(unflatten(call[0], 1, {groups, -1}), 2);
-  return layer_norm(grouped, {}, {}, epsilon_of(call));
-}
-
-Tensor instance_normalized(const Call& call) {
-  const Tensor y = reshape(in_groups(call, call[0].size(1)), call[0].shape());
-  return y * per_channel(call, 1) + per_channel(call, 2);
-}
-
-Tensor group_normalized(const Call& call) {
-  const Tensor y = in_groups(call, call.integer("num_groups"));
+  const Integer channels = call[0].size(checked_axis(1, call[0]));
+  if (groups < 1 || channels % groups != 0) fail("{} channels do not make {} groups", channels, groups);
   // Before opset 21, the scale and the bias are those of groups.
-  if (call.opset() < 21)
-    return reshape(y * unsqueeze(call[1], 1) + unsqueeze(call[2], 1), call[0].shape());
-  return reshape(y, call[0].shape()) * per_channel(call, 1) + per_channel(call, 2);
+  const Integer run = call.opset() < 21 ? channels / groups : 1;
+  const Tensor x = ir::widened(call[0]);
+  const auto term = [&](std::size_t input) {
+    const Tensor repeated = broadcast_to(unsqueeze(call[input], 1), {channels / run, run});
+    return nn::along(flatten(repeated), 1, x.rank()).to(x.dtype());
+  };
+  return (ir::group_norm(x, groups, term(1), epsilon_of(call)) + term(2)).to(call[0].dtype());
 }
+
+Tensor instance_normalized(const Call& call) { return in_groups(call, call[0].size(1)); }
+Tensor group_normalized(const Call& call) { return in_groups(call, call.integer("num_groups")); }
 
 /// A norm over the axes from "axis" on. Its weight and bias may vary along the others too.
 template <auto normalize>

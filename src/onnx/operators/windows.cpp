@@ -102,8 +102,8 @@ Sliding pooling(const Call& call) {
   return {call, call.node.attributes.get<Axes>("kernel_shape"), space_of(call[0])};
 }
 
-Tensor window_sums(const Tensor& x, const ir::Windows& windows) {
-  return by_channels(sum(patches(by_points(x), windows), 2), windows.each(&Slide::places));
+Tensor pooled_sums(const Tensor& x, const ir::Windows& windows) {
+  return by_channels(window_sums(by_points(x), windows), windows.each(&Slide::places));
 }
 
 Values max_pooled(const Call& call) {
@@ -143,12 +143,12 @@ Tensor average_pooled(const Call& call) {
       fail("count_include_pad with dilations and ceil_mode is not supported");
   }
   const Tensor each_point = ones({1, 1, counted.points()}, call[0].dtype(), call[0].device());
-  return window_sums(call[0], sliding) / window_sums(each_point, counted);
+  return pooled_sums(call[0], sliding) / pooled_sums(each_point, counted);
 }
 
 Tensor norm_pooled(const Call& call) {
   const double p = call.real("p", 2);
-  return pow(window_sums(pow(abs(call[0]), p), pooling(call)), 1 / p);
+  return pow(pooled_sums(pow(abs(call[0]), p), pooling(call)), 1 / p);
 }
 
 Axes spatial_axes(const Tensor& x) {
