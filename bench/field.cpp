@@ -62,8 +62,8 @@ Problem resnet(const Size& size) {
 Problem mobilenet(const Size& size) {
   const auto block = [](std::int64_t in, std::int64_t out, std::int64_t taps, std::int64_t stride) {
     const std::int64_t wide = 4 * in;
-    const Sequential gate{nn::Mean({2, 3}), nn::Unflatten(1, {wide, 1, 1}), nn::Conv2d(wide, in, 1), nn::SiLU(),
-                          nn::Conv2d(in, wide, 1), nn::Sigmoid()};
+    const Sequential gate{nn::Mean({2, 3}), nn::Unflatten(1, {wide, 1, 1}), nn::Conv2d(wide, in, 1),
+                          nn::SiLU(),       nn::Conv2d(in, wide, 1),        nn::Sigmoid()};
     return Sequential{conv_norm(in, wide, 1),
                       nn::SiLU(),
                       conv_norm(wide, wide, taps, stride, wide),
@@ -84,8 +84,8 @@ Problem unet(const Size& size) {
   const auto block = [&](std::int64_t in, std::int64_t out) {
     Sequential layers;
     for (int i = 0; i < size.depth; ++i) {
-      layers.add(nn::Conv2d(i == 0 ? in : out, out, 3,
-                            {.padding = 1, .padding_mode = PadMode::circular}));
+      layers.add(
+          nn::Conv2d(i == 0 ? in : out, out, 3, {.padding = 1, .padding_mode = PadMode::circular}));
       layers.add(nn::GroupNorm(8, out));
       layers.add(nn::GELU());
     }

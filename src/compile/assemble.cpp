@@ -187,7 +187,8 @@ class Assembler {
       touches.push_back({end - 1, end, writes});
     };
     const Kernel* kernel = action.task->kernel;
-    const bool has_cuts = kernel != nullptr && kernel->parts > 1 && kernel->parts <= options_.threads;
+    const bool has_cuts =
+        kernel != nullptr && kernel->parts > 1 && kernel->parts <= options_.threads;
     if (action.task->head().may_fail) touch_below(0, true);
     const std::vector<int> operands = operands_of(action);
     for (std::size_t i = 0; i < operands.size(); ++i) {

@@ -32,14 +32,16 @@ void Barriers::place(Launch& launch, const std::vector<Touch>& touches) {
   }
   if (launch.kernel == nullptr) return;  // A host call runs between parallel regions.
   launch.thread = first != any ? first : idlest(parts);
-  for (int part = 0; part < std::min(parts, threads); ++part) ++loads_[(launch.thread + part) % threads];
+  for (int part = 0; part < std::min(parts, threads); ++part)
+    ++loads_[(launch.thread + part) % threads];
   for (const Touch& touch : touches) open_.push_back({touch, launch.thread, parts});
 }
 
 /// So that launches which need few threads run side by side.
 int Barriers::idlest(int parts) const {
   const int last = std::max(static_cast<int>(loads_.size()) - parts, 0);
-  return static_cast<int>(std::min_element(loads_.begin(), loads_.begin() + last + 1) - loads_.begin());
+  return static_cast<int>(std::min_element(loads_.begin(), loads_.begin() + last + 1) -
+                          loads_.begin());
 }
 
 }  // namespace glia::ir

@@ -44,8 +44,9 @@ std::optional<Shape> refined(std::optional<Shape> walk, const Step& step) {
 bool is_cheap(Op op, std::int64_t bytes) {
   // An array that outgrows the caches costs more to store and load than its exponentials do.
   constexpr std::int64_t beyond_caches = 8 << 20;
-  constexpr std::array cheap{Op::copy,  Op::negate, Op::abs,        Op::add,   Op::subtract, Op::multiply,
-                             Op::equal, Op::less,   Op::less_equal, Op::where, Op::relu};
+  constexpr std::array cheap{Op::copy,       Op::negate,   Op::abs,   Op::add,
+                             Op::subtract,   Op::multiply, Op::equal, Op::less,
+                             Op::less_equal, Op::where,    Op::relu};
   return std::ranges::count(cheap, op) > 0 || (op == Op::exp && bytes >= beyond_caches);
 }
 
@@ -114,7 +115,8 @@ class Fuser {
     const Array& array = graph_.arrays[source];
     if (array.home == Home::cell || array.bytes > result.bytes) return 0;
     if (array.producer < 0) return 1;
-    if (const int before = repeat_cost_[array.producer]; before > 0) return before < most ? before + 1 : 0;
+    if (const int before = repeat_cost_[array.producer]; before > 0)
+      return before < most ? before + 1 : 0;
     return readers_[source].size() > 1 || array.bytes < result.bytes ? 1 : 0;
   }
 
@@ -215,7 +217,8 @@ class Fuser {
   void add_sources(const Step& step, int depth, std::set<int>& sources) const {
     for (std::size_t i = 0; i < step.inputs.size(); ++i) {
       if (!has_every_element(step.operation.inputs[i])) continue;
-      if (!sources.insert(step.inputs[i]).second || depth == 0 || !streams(graph_, step, i)) continue;
+      if (!sources.insert(step.inputs[i]).second || depth == 0 || !streams(graph_, step, i))
+        continue;
       const Step& producer = graph_.steps[graph_.arrays[step.inputs[i]].producer];
       if (producer.form() == Form::elementwise) add_sources(producer, depth - 1, sources);
     }

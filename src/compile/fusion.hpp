@@ -7,8 +7,8 @@
 namespace glia::ir {
 
 /// Steps that run as one kernel: elementwise work over the same positions, with at most one product
-/// before it, or reductions of one shape after it. Any other step is a group by itself. A cheap step
-/// may be in several groups.
+/// before it, or reductions of one shape after it. Any other step is a group by itself. A cheap
+/// step may be in several groups.
 struct Group {
   /// In the graph's order.
   std::vector<int> steps;

@@ -16,6 +16,16 @@ bool is_constant(const Array& array, const Graph& graph, const Trace& trace) {
   return use.cell->is_parameter && !use.has_history && !use.assigned.defined();
 }
 
+/// Whether an operand is all of its array, or one of several equal pieces. Forms of other slices,
+/// such as those of each length, could pile up without end.
+bool is_even_piece(const Access& access, const Array& array, const Graph& graph) {
+  const std::int64_t bytes = bytes_of(access.layout.shape.numel(), access.dtype);
+  const std::int64_t start =
+      array.home == Home::constant ? Value::of(graph.constants[array.index]).offset : 0;
+  return bytes > 0 && array.bytes % bytes == 0 &&
+         bytes_of(start + access.layout.offset, access.dtype) % bytes == 0;
+}
+
 /// The products that would read one packed form of an array.
 struct Readers {
   Operation pack;
@@ -35,19 +45,31 @@ std::vector<PackedWeight> pack_weights(std::vector<Task>& tasks, Graph& graph, c
       products[{tasks[i].reads[1], spec.head.inputs[1].layout.offset}].push_back(i);
   }
 
+  const bool calls_host =
+      std::ranges::any_of(tasks, [](const Task& task) { return task.head().form == Form::host; });
   std::vector<PackedWeight> weights;
   std::multimap<std::size_t, Task> added;
   for (const auto& [key, users] : products) {
     const Array source = graph.arrays[key.first];
-    const bool lasts = is_constant(source, graph, trace);
-    if (!lasts && users.size() < least_sharers) continue;
+    const bool lasts =
+        is_constant(source, graph, trace) && std::ranges::all_of(users, [&](std::size_t user) {
+          return is_even_piece(tasks[user].spec.head.inputs[1], source, graph);
+        });
+    // A host call may assign to a cell between two products.
+    if (!lasts && (users.size() < least_sharers || (calls_host && source.home == Home::cell)))
+      continue;
     std::vector<Readers> forms;
+    std::optional<Operation> packing;
+    const KernelSpec* asked = nullptr;
     for (const std::size_t user : users) {
-      tasks[user].spec.threads = threads;
-      const std::optional<Operation> pack = backend.packing_for(tasks[user].spec);
-      if (!pack || is_void(*pack)) continue;
-      auto form = std::ranges::find(forms, *pack, &Readers::pack);
-      if (form == forms.end()) form = forms.insert(form, {*pack});
+      KernelSpec& spec = tasks[user].spec;
+      spec.threads = threads;
+      // The steps of a loop are alike.
+      if (asked == nullptr || asked->head != spec.head)
+        packing = backend.packing_for(*(asked = &spec));
+      if (!packing || is_void(*packing)) continue;
+      auto form = std::ranges::find(forms, *packing, &Readers::pack);
+      if (form == forms.end()) form = forms.insert(form, {*packing});
       form->tasks.push_back(user);
     }
     for (const auto& [pack, readers] : forms) {

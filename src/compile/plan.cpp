@@ -83,9 +83,8 @@ void adopt(Plan& plan, Task& task, const std::vector<Array>& arrays, int threads
 Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads) {
   Graph graph = make_graph(trace, arguments, results);
   recognize(graph);
-  Plan plan{.device = graph.device,
-            .tier = tier_of(graph.device),
-            .backend = &backend_for(graph.device)};
+  Plan plan{
+      .device = graph.device, .tier = tier_of(graph.device), .backend = &backend_for(graph.device)};
   plan.budget = memory::Manager::instance().plan_budget(plan.tier);
   std::vector<Task> tasks = make_tasks(graph, fuse(graph));
   if (plan.budget == 0) plan.packed = pack_weights(tasks, graph, trace, *plan.backend, threads);
@@ -101,6 +100,11 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
   }
   Prepared prepared;
   for (Task& task : tasks) adopt(plan, task, graph.arrays, threads, prepared);
+  plan.is_self_contained =
+      plan.tier == memory::Tier::host && plan.transports.empty() &&
+      std::ranges::none_of(tasks, [](const Task& task) {
+        return task.spec.head.op == Op::user_forward || task.spec.head.op == Op::user_backward;
+      });
   plan.report.scratch_bytes = plan.threads * plan.local_bytes;
   plan.report.plan_bytes = bytes_to_describe(tasks);
   plan.entry = memory::Manager::instance().enter_plan(plan.report.plan_bytes);

@@ -84,6 +84,8 @@ struct Plan {
   Executable executable;
   /// Those of its collectives.
   std::set<std::shared_ptr<Transport>> transports;
+  /// Whether its launches run on the host, and wait neither for ranks nor for the user's code.
+  bool is_self_contained = false;
   Tensors constants;
   std::vector<CellUse> cells;
   std::vector<PackedWeight> packed;

@@ -31,7 +31,8 @@ class PlanCache::Lease {
     for (std::atomic<Lane*>* link = &cache.lanes_;; link = &lane_->next, ++place) {
       if (*link == nullptr) {
         auto fresh = std::make_unique<Lane>();
-        if (Lane* none = nullptr; link->compare_exchange_strong(none, fresh.get())) lane_ = fresh.release();
+        if (Lane* none = nullptr; link->compare_exchange_strong(none, fresh.get()))
+          lane_ = fresh.release();
       }
       lane_ = *link;
       if (lane_->take()) break;
@@ -92,7 +93,8 @@ void PlanCache::replay(const TracedCall& traced, const Packed& arguments, Packed
   const Lease lane(*this);
   // Each of two calls says that it runs and then looks for the other, so at least one sees both.
   lane->is_replaying = true;
-  bool clashes = traced.changes_state() ? is_changing_state_.exchange(true) : is_changing_state_.load();
+  bool clashes =
+      traced.changes_state() ? is_changing_state_.exchange(true) : is_changing_state_.load();
   const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> change(
       traced.changes_state() && !clashes ? &is_changing_state_ : nullptr,
       [](std::atomic<bool>* flag) { *flag = false; });
@@ -115,7 +117,8 @@ bool PlanCache::still_holds(const Packed& arguments) {
 }
 
 std::shared_ptr<const TracedCall> PlanCache::find(Plans& plans, const Packed& arguments) {
-  const auto found = std::ranges::find_if(plans, [&](const auto& traced) { return traced->fits(arguments); });
+  const auto found =
+      std::ranges::find_if(plans, [&](const auto& traced) { return traced->fits(arguments); });
   if (found == plans.end()) return nullptr;
   plans.splice(plans.begin(), plans, found);
   return plans.front();

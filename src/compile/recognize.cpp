@@ -27,7 +27,8 @@ Reading input_of(const Step* step, std::size_t input) {
 }
 
 Step step_of(Op op, Attributes attributes, const std::vector<Reading>& inputs, const Step& last) {
-  Step step{{op, std::move(attributes), {}, last.operation.outputs}, {}, last.outputs, last.is_repeat};
+  Step step{
+      {op, std::move(attributes), {}, last.operation.outputs}, {}, last.outputs, last.is_repeat};
   for (const auto& [array, access] : inputs) {
     step.inputs.push_back(array);
     step.operation.inputs.push_back(access);
@@ -88,6 +89,8 @@ class Recognizer {
         return activation(step);
       case Op::add:
         return layer_norm(step);
+      case Op::if_positive:
+        return mask_before_unpooling(step);
       case Op::matmul:
         // A GPU's libraries are better at the products of long sequences than its own kernel is.
         if (graph_.device != Device::cpu()) return {};
@@ -204,8 +207,9 @@ class Recognizer {
     const Step* square = maker(averaged(input_of(sum, 0), matrix), Op::multiply);
     const Step* centring = maker(centred, Op::subtract, 3);
     const Reading x = input_of(centring, 0);
-    if (!eps || !(*eps >= 0) || input_of(square, 0) != centred || input_of(square, 1) != centred || !x ||
-        !is_dense(x.access.layout) || averaged(by_rows(input_of(centring, 1), matrix), matrix) != x) {
+    if (!eps || !(*eps >= 0) || input_of(square, 0) != centred || input_of(square, 1) != centred ||
+        !x || !is_dense(x.access.layout) ||
+        averaged(by_rows(input_of(centring, 1), matrix), matrix) != x) {
       return {};
     }
     std::vector inputs{in_shape(x, matrix)};
@@ -226,14 +230,16 @@ class Recognizer {
     if (reduced(by_rows(input_of(division, 1), matrix), Op::add, matrix) != powers) return {};
     const Step* shift = maker(input_of(maker(powers, Op::exp, 2), 0), Op::subtract);
     const Reading scores = input_of(shift, 0);
-    return reduced(by_rows(input_of(shift, 1), matrix), Op::maximum, matrix) == scores ? scores : Reading();
+    return reduced(by_rows(input_of(shift, 1), matrix), Op::maximum, matrix) == scores ? scores
+                                                                                       : Reading();
   }
 
   /// softmax(query key * scale + mask) value, in which weights that are NaN may be set to 0.
   std::optional<Step> attention(const Step& last) const {
     const Reading given = input_of(&last, 0), value = input_of(&last, 1);
     const Shape& shape = given.access.layout.shape;
-    if (shape.numel() == 0 || last.operation.attributes.as<Precision>() != Precision::full) return {};
+    if (shape.numel() == 0 || last.operation.attributes.as<Precision>() != Precision::full)
+      return {};
     const Shape matrix{shape.numel() / shape.back(), shape.back()};
     Attention settings{1, false, false, 0, Attention::Undefined::nan};
     Reading scores = softmax_input(given, 1, matrix);
@@ -262,7 +268,8 @@ class Recognizer {
       }
     }
     const Step* first = maker(scores, Op::matmul, uses);
-    if (first == nullptr || first->operation.attributes.as<Precision>() != Precision::full) return {};
+    if (first == nullptr || first->operation.attributes.as<Precision>() != Precision::full)
+      return {};
 
     // The two products may count the same batch in different axes.
     const auto with_sides = [&](std::int64_t rows, std::int64_t columns) {
@@ -273,11 +280,16 @@ class Recognizer {
     };
     const Shape& left = first->operation.inputs[0].layout.shape;
     const std::int64_t queries = shape[shape.size() - 2], width = left.back();
-    if (left[left.size() - 2] != queries || first->operation.inputs[1].layout.shape.back() != shape.back())
+    if (left[left.size() - 2] != queries ||
+        first->operation.inputs[1].layout.shape.back() != shape.back())
       return {};
     const Reading query = in_shape(input_of(first, 0), with_sides(queries, width));
     Reading key = in_shape(input_of(first, 1), with_sides(width, shape.back()));
     if (!query || !key || width == 0) return {};
+    // Each thread packs a head's keys and values, which must not cost more than the scores would.
+    constexpr std::int64_t harmless = 1 << 18;
+    const std::int64_t widths = width + value.access.layout.shape.back();
+    if (widths > queries && widths * shape.back() > harmless) return {};
     Shape order = identity_order(shape.size());
     std::swap(order[order.size() - 2], order.back());
     key.access.layout = permuted(key.access.layout, order);
@@ -286,8 +298,38 @@ class Recognizer {
     settings.has_mask = static_cast<bool>(mask);
     if (mask) inputs.push_back(mask);
     Step fused = step_of(Op::attention, Attributes::of(settings), inputs, last);
-    fused.operation.outputs[0].layout = dense(with_sides(queries, value.access.layout.shape.back()));
+    fused.operation.outputs[0].layout =
+        dense(with_sides(queries, value.access.layout.shape.back()));
     return fused;
+  }
+
+  /// The gradient through a ReLU and then a max pool. Only the winners get any, and their values
+  /// are the maxima, so the mask can come first and the large activation is not read again.
+  std::optional<Step> mask_before_unpooling(const Step& last) {
+    const Step* found = maker(input_of(&last, 1), Op::unpool);
+    const Step* pool = producer_of(input_of(found, 1), Op::max_pool);
+    const Reading values = input_of(found, 0), activation = input_of(&last, 0);
+    if (pool == nullptr ||
+        in_shape(activation, pool->operation.inputs[0].layout.shape) != input_of(pool, 0) ||
+        found->is_repeat != pool->is_repeat) {
+      return {};
+    }
+    const Shape& shape = values.access.layout.shape;
+    const Shape flat{shape.numel()};
+    const Access pooled{values.access.dtype, canonical(dense(shape))};
+    const Reading masked{found->outputs[0], pooled};
+    Step unpool =
+        step_of(Op::unpool, found->operation.attributes, {masked, input_of(found, 1)}, last);
+    unpool.operation.outputs = found->operation.outputs;
+
+    Step& mask = graph_.steps[graph_.arrays[masked.array].producer];
+    count_uses(mask, -1);
+    mask = step_of(Op::if_positive, {},
+                   {in_shape({pool->outputs[0], pooled}, flat), in_shape(values, flat)}, mask);
+    mask.operation.outputs = {in_shape(masked, flat).access};
+    count_uses(mask, 1);
+    graph_.arrays[masked.array].bytes = bytes_of(shape.numel(), pooled.dtype);
+    return unpool;
   }
 
   /// A right side that is only a float32 copy of bfloat16, element for element.

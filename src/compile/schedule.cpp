@@ -144,7 +144,8 @@ class Scheduler {
     arrays_[array].home = Home::arena;
     arrays_.push_back(in_cell);
     const Access all{dtype, dense({in_cell.bytes / bytes_of(1, dtype)})};
-    copies_.push_back(task_for({Op::copy, {}, {all}, {all}}, array, static_cast<int>(arrays_.size()) - 1));
+    copies_.push_back(
+        task_for({Op::copy, {}, {all}, {all}}, array, static_cast<int>(arrays_.size()) - 1));
   }
 
   std::vector<Task> tasks_;

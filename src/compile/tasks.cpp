@@ -39,7 +39,8 @@ std::int64_t traffic_of(const KernelSpec& spec) {
 }
 
 /// A step that several groups repeat counts in the last of them.
-KernelReport report_of(const Graph& graph, const Group& group, const KernelSpec& spec, const std::vector<int>& uses_left) {
+KernelReport report_of(const Graph& graph, const Group& group, const KernelSpec& spec,
+                       const std::vector<int>& uses_left) {
   KernelReport report{.bytes = traffic_of(spec)};
   for (const int place : group.steps) {
     const Operation& operation = graph.steps[place].operation;
@@ -98,7 +99,8 @@ class ProgramWriter {
  private:
   void add(const Step& step, const std::vector<bool>& is_stored) {
     if (step.form() == Form::reduction) {
-      program_.reduced.push_back({slot_of(step, 0), step.operation.attributes.as<Reduce>().combine});
+      program_.reduced.push_back(
+          {slot_of(step, 0), step.operation.attributes.as<Reduce>().combine});
       return;
     }
     int slot = static_cast<int>(program_.loads.size());
@@ -191,7 +193,8 @@ std::vector<Task> make_tasks(Graph& graph, const std::vector<Group>& groups) {
 
 Task task_for(const Operation& operation, int from, int to) {
   KernelSpec spec = kernel_for(flattened(operation), 1);
-  const KernelReport report{name_of(operation), operation.inputs[0].layout.shape, 0, traffic_of(spec)};
+  const KernelReport report{name_of(operation), operation.inputs[0].layout.shape, 0,
+                            traffic_of(spec)};
   return {std::move(spec), {from}, {to}, 0, report};
 }
 

@@ -37,15 +37,17 @@ const Tensor& holder_of(const Address& place, const Replay& call) {
 }
 
 /// Packs the weight if no plan has done so since it last changed.
-const std::shared_ptr<Storage>& packed_form(const PackedWeight& weight, const Replay& call) {
+const Value& packed_form(const PackedWeight& weight, const Replay& call) {
   const Value& source = Value::of(holder_of(weight.source, call));
   const Storage::Derived* form = source.storage->find_derived(*weight.pack, source.offset);
-  if (form != nullptr) return form->result;
-  Operation pack = *weight.pack;
-  pack.inputs[0].layout.offset += source.offset;
-  const auto result = std::make_shared<Storage>(pack.outputs[0].layout.shape.numel());
-  run_once(std::move(pack), {source.storage, result}, call.plan.device);
-  return source.storage->add_derived({weight.pack, source.offset, result}).result;
+  if (form == nullptr) {
+    Operation pack = *weight.pack;
+    pack.inputs[0].layout.offset += source.offset;
+    const Tensor result = uninitialized({pack.outputs[0].layout.shape, pack.outputs[0].dtype});
+    run_once(std::move(pack), {source.storage, Value::of(result).storage}, call.plan.device);
+    form = &source.storage->add_derived({weight.pack, source.offset, Value::handle(result)});
+  }
+  return *static_cast<const Value*>(form->result.get());
 }
 
 }  // namespace
@@ -139,16 +141,18 @@ void Workspace::run_stage(const Replay& call, std::byte* arena) {
   }
   for (const Stage::Move& move : now.moves) overflow_.carry_out(move, arena);
   while (pins_.size() > 1) pins_.pop_back();
-  const Stillness stillness;
+  std::optional<Stillness> stillness;
+  if (plan.is_self_contained) stillness.emplace();
   starts_.assign(1, arena);
   for (const auto& [address, use] : now.holders) {
-    const bool is_packed = address.home == Home::packed;
-    const Value* value = is_packed ? nullptr : &Value::of(holder_of(address, call));
-    const auto& storage = is_packed ? packed_form(plan.packed[address.index], call) : value->elements();
-    const bool needs_pin = use != Use::read || plan.tier != memory::Tier::host || !plan.transports.empty();
-    std::byte* start = needs_pin ? nullptr : stillness.data_of(*storage);
-    if (start == nullptr) start = pins_.emplace_back(storage, use, plan.tier).data();
-    starts_.push_back(is_packed ? start : start + bytes_of(value->offset, value->type.dtype));
+    const Value& value = address.home == Home::packed
+                             ? packed_form(plan.packed[address.index], call)
+                             : Value::of(holder_of(address, call));
+    std::byte* const start = stillness && use == Use::read && value.writers == 0
+                                 ? stillness->data_of(*value.elements())
+                                 : nullptr;
+    starts_.push_back(start != nullptr ? start + bytes_of(value.offset, value.type.dtype)
+                                       : pins_.emplace_back(value.pin(use, plan.tier)).data());
   }
   buffers_.resize(now.places.size());
   std::ranges::transform(now.places, buffers_.begin(),

@@ -4,8 +4,6 @@
 #include "cpu/hardware.hpp"
 
 #include <tuple>
-#include <cstdlib>
-static long knob(const char* n, long d) { const char* v = std::getenv(n); return v ? atol(v) : d; }
 
 namespace glia::cpu {
 namespace {
@@ -53,26 +51,27 @@ Split split_for(const ProductShape& shape, int threads) {
   if (split.depth > 1 || split.parts() < threads || threads == 1) return split;
   // Finer parts let a thread help another that was held up. They must not add much packing.
   constexpr double least_cycles = 100'000;
-  const std::int64_t least_rows = knob("LR", 256), least_columns = knob("LC", 128);
-  auto finer = static_cast<std::int64_t>(std::min<double>(cycles(shape, split) / least_cycles, knob("FINE", 8)));
+  constexpr std::int64_t least_rows = 256, least_columns = 128;
+  auto finer = static_cast<std::int64_t>(std::min<double>(cycles(shape, split) / least_cycles, 8));
   const std::int64_t wider = std::min(finer, shape.columns / split.columns / least_columns);
   if (wider > 1 && !shape.gathers) {
     split.columns *= wider;
     finer /= wider;
   }
-  split.rows *= std::max<std::int64_t>(std::min(finer, shape.all_rows / split.rows / least_rows), 1);
+  split.rows *=
+      std::max<std::int64_t>(std::min(finer, shape.all_rows / split.rows / least_rows), 1);
   return split;
 }
 
-std::int64_t depth_of_blocks(std::int64_t depth) { return even_block(depth, knob("KC", 512)); }
+std::int64_t depth_of_blocks(std::int64_t depth) { return even_block(depth, 512); }
 
 Blocks::Blocks(const ProductShape& shape, const Split& split) {
   // A strip of the left side stays in the first-level cache, while the packed block of the right
   // side streams from the second. A gathered left side takes eight strips at once, which use whole
   // cache lines if it is transposed, and so is kept shallower.
-  const std::int64_t gathered_depth = knob("GD", 256), gathered_rows = knob("GR", 48);
+  constexpr std::int64_t gathered_depth = 256, gathered_rows = 48;
   // Wider blocks of a shallow product would push its strips out of the first-level cache.
-  const std::int64_t widest_bytes = knob("WB", 2048);
+  constexpr std::int64_t widest_bytes = 2048;
   constexpr std::int64_t sum_bytes = 512 * 1024;
 
   const std::int64_t size = shape.element_bytes;
@@ -83,13 +82,13 @@ Blocks::Blocks(const ProductShape& shape, const Split& split) {
   std::int64_t widest = widest_bytes;
   if (depth * columns * size > 64 * 1024) {
     // The block after a prepacked one is fetched meanwhile, and needs room too.
-    const std::int64_t room = hardware().cache_bytes * (shape.is_prepacked ? knob("PP", 6) : knob("PB", 12)) / 16;
+    const std::int64_t room = hardware().cache_bytes * (shape.is_prepacked ? 3 : 4) / 8;
     widest = std::min(room / depth, widest);
   }
   columns = even_block(columns, widest / size, panel);
   const std::int64_t own_rows = std::min(shape.rows, ceil_divide(shape.all_rows, split.rows));
   constexpr std::int64_t unit = Products<float>::strip_rows;
-  strip = even_block(own_rows, shape.gathers ? gathered_rows : knob("SB", strip_bytes) / size / columns, unit);
+  strip = even_block(own_rows, shape.gathers ? gathered_rows : strip_bytes / size / columns, unit);
   rows = even_block(own_rows, sum_bytes / size / columns, strip);
 }
 

@@ -17,6 +17,13 @@ void subdivide(std::vector<std::int64_t>& offsets, std::int64_t count, std::int6
 
 }  // namespace
 
+std::int64_t points_per_place(const ir::Windows& windows) {
+  std::int64_t count = 1;
+  for (const ir::Slide& axis : windows.axes)
+    count *= std::min(axis.taps, axis.stride + (axis.taps - 1) * axis.dilation / axis.places);
+  return count;
+}
+
 std::int64_t Boxes::Axis::extent(std::int64_t count) const {
   return is_sparse ? count * taps : (count - 1) * stride + (taps - 1) * dilation + 1;
 }
@@ -111,9 +118,9 @@ void Boxes::fill_line(std::byte* to, const std::byte* from, Range places,
   const std::int64_t extent = axis.extent(places.size()), point_bytes = axis.step * element_bytes_;
   const auto copy = [&](std::int64_t entry, std::int64_t count, std::int64_t gap) {
     const Grid target{to + entry * point_bytes, gap * axis.step};
-    const Grid source{
-        const_cast<std::byte*>(from) + axis.source(places.begin, entry) * axis.source_step * element_bytes_,
-        axis.source_step, channel_step_};
+    const Grid source{const_cast<std::byte*>(from) +
+                          axis.source(places.begin, entry) * axis.source_step * element_bytes_,
+                      axis.source_step, channel_step_};
     const bool is_one_run =
         target.row_stride == channels && source.row_stride == channels && channel_step_ == 1;
     transfer_(target, source, is_one_run ? 1 : count, is_one_run ? count * channels : channels);

@@ -11,8 +11,11 @@ namespace glia::cpu {
 /// The bytes of each point that a depthwise convolution takes at once.
 constexpr std::int64_t widest_depthwise = 512;
 
-/// A convolution's places, cut into boxes of consecutive ones. A thread copies the points that a box
-/// covers into its scratch, with the padding and with the channels last. There, the point under
+/// About how many points a box holds for each of its places.
+std::int64_t points_per_place(const ir::Windows& windows);
+
+/// A convolution's places, cut into boxes of consecutive ones. A thread copies the points that a
+/// box covers into its scratch, with the padding and with the channels last. There, the point under
 /// any tap of any place lies at the sum of two offsets, so a product reads the patches in place.
 class Boxes {
  public:

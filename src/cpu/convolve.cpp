@@ -60,7 +60,8 @@ class ConvolutionKernel : public ProductKernel<T> {
 
   void use_boxes(Boxes boxes) {
     box_ = this->reserve(boxes.elements() + this->products_.lanes);
-    this->parts = static_cast<int>(std::min<std::int64_t>(this->parts, boxes.count() * column_shares_));
+    this->parts =
+        static_cast<int>(std::min<std::int64_t>(this->parts, boxes.count() * column_shares_));
     boxes_.emplace(std::move(boxes));
     if (this->is_prepacked()) return;
     this->phases = 2;
@@ -126,23 +127,26 @@ class Direct final : public ConvolutionKernel<T> {
       : Base(spec, pack), channels_(spec.head.inputs[0].layout.shape[2]) {
     const ir::Windows& windows = spec.head.attributes.as<ir::Convolution>().windows;
     const std::int64_t place_bytes =
-        std::max<std::int64_t>(channels_, 16) * sizeof(T) * windows.each(&ir::Slide::stride).numel();
-    const std::int64_t places = this->share_out(spec, this->all_rows_,
-                                                hardware().cache_bytes / 6 / place_bytes, 96);
+        std::max<std::int64_t>(channels_, 16) * sizeof(T) * points_per_place(windows);
+    const std::int64_t places =
+        this->share_out(spec, this->all_rows_, hardware().cache_bytes / 6 / place_bytes, 96);
     this->use_boxes({spec.head.inputs[0], windows, places, channels_});
     this->use_blocks(this->blocks_for(boxes_->most_places(), depth_), spec.program, depth_);
     if (this->products_.narrow != nullptr) gathered_ = this->reserve(blocks_.strip * blocks_.depth);
     for (const std::int64_t tap : boxes_->tap_offsets) {
-      for (std::int64_t channel = 0; channel < channels_; ++channel) entries_.push_back(tap + channel);
+      for (std::int64_t channel = 0; channel < channels_; ++channel)
+        entries_.push_back(tap + channel);
     }
   }
 
  private:
   void convolve(const typename Base::Job& job) const override {
     const T* const points = this->fill(job, {0, channels_});
-    for (std::int64_t first = job.columns.begin; first < job.columns.end; first += blocks_.columns) {
+    for (std::int64_t first = job.columns.begin; first < job.columns.end;
+         first += blocks_.columns) {
       this->multiply(job, {first, std::min(first + blocks_.columns, job.columns.end)}, points,
-                     entries_.data(), this->products_.multiply, this->scratch(job.frame, gathered_));
+                     entries_.data(), this->products_.multiply,
+                     this->scratch(job.frame, gathered_));
     }
   }
 
@@ -164,9 +168,10 @@ class Depthwise final : public ConvolutionKernel<T> {
     const std::int64_t width =
         even_block(this->columns_, widest_depthwise / sizeof(T), this->products_.panel_columns);
     const std::int64_t room = std::min(width, round_up(this->columns_, this->products_.lanes));
-    const std::int64_t place_bytes = room * sizeof(T) * windows.each(&ir::Slide::stride).numel();
-    const std::int64_t places = this->share_out(spec, this->all_rows_,
-                                                hardware().cache_bytes / 4 / place_bytes, 64);
+    const std::int64_t place_bytes = room * sizeof(T) * points_per_place(windows);
+    const std::int64_t fitting = hardware().cache_bytes / 4 / place_bytes;
+    const std::int64_t places =
+        this->share_out(spec, this->all_rows_, fitting, std::clamp<std::int64_t>(fitting, 6, 64));
     this->use_boxes({spec.head.inputs[0], windows, places, room,
                      is_adjoint ? given.each(&ir::Slide::stride) : Shape()});
     Blocks blocks = this->blocks_for(boxes_->most_places(), depth_);
@@ -179,7 +184,8 @@ class Depthwise final : public ConvolutionKernel<T> {
 
  private:
   void convolve(const typename Base::Job& job) const override {
-    for (std::int64_t first = job.columns.begin; first < job.columns.end; first += blocks_.columns) {
+    for (std::int64_t first = job.columns.begin; first < job.columns.end;
+         first += blocks_.columns) {
       const Range channels{first, std::min(first + blocks_.columns, job.columns.end)};
       this->multiply(job, channels, this->fill(job, channels), taps_.data(),
                      this->products_.multiply_by_columns);
@@ -222,14 +228,16 @@ class Winograd final : public ConvolutionKernel<T> {
   }
 
  private:
-  typename Transforms::Terms terms(const Frame& frame, std::int64_t offset, std::int64_t row) const {
+  typename Transforms::Terms terms(const Frame& frame, std::int64_t offset,
+                                   std::int64_t row) const {
     return {{scratch(frame, offset), row}, padded_row<T>(boxes_->most_places() * row)};
   }
 
   void convolve(const typename Base::Job& job) const override {
     const Range tiles = boxes_->places(job.box);
     T* const box = this->fill(job, {0, channels_});
-    const auto points = terms(job.frame, points_, room_), sums = terms(job.frame, products_at_, width_);
+    const auto points = terms(job.frame, points_, room_),
+               sums = terms(job.frame, products_at_, width_);
     transforms_.of_points({box, boxes_->place_offsets.data(), boxes_->line(), room_}, points,
                           tiles.size(), channels_);
     for (std::int64_t first = job.columns.begin; first < job.columns.end; first += width_) {

@@ -14,7 +14,8 @@ class WeightsKernel : public ProductKernel<T> {
  public:
   void run(int phase, int part, const Frame& frame) const final {
     const std::int64_t panel = this->products_.panel_columns;
-    if (phase == 1) return add_layers(share(outputs_, part, this->parts, this->products_.lanes), frame);
+    if (phase == 1)
+      return add_layers(share(outputs_, part, this->parts, this->products_.lanes), frame);
     const Range columns = share(outputs_, part % column_shares_, column_shares_, panel);
     const Matrix<T> sums = layer(frame, part / column_shares_);
     for (std::int64_t row = 0; row < rows_; ++row)
@@ -69,7 +70,8 @@ class WeightsKernel : public ProductKernel<T> {
     this->epilogue(frame).evaluate({outputs, {0, this->columns_}}, turned.untyped());
   }
 
-  virtual void add_box(Matrix<T> sums, std::int64_t box, Range columns, const Frame& frame) const = 0;
+  virtual void add_box(Matrix<T> sums, std::int64_t box, Range columns,
+                       const Frame& frame) const = 0;
   /// `sums` start at the first of at most a panel's `columns`.
   virtual void finish(Matrix<T> sums, Range columns, const Frame& frame) const = 0;
 
@@ -113,8 +115,9 @@ class DirectWeights final : public WeightsKernel<T> {
   /// `gradient` is [batch, places, outputs].
   DirectWeights(const KernelSpec& spec, const Access& gradient, const ir::Convolution& settings)
       : Base(spec, settings.windows.taps() * depth_of_tap(spec), gradient.layout.shape[2],
-             spec.head.op == ir::Op::depthwise_weights ? gradient.layout.shape[2]
-                                                       : settings.windows.taps() * depth_of_tap(spec),
+             spec.head.op == ir::Op::depthwise_weights
+                 ? gradient.layout.shape[2]
+                 : settings.windows.taps() * depth_of_tap(spec),
              settings.precision),
         gradient_(gradient),
         is_depthwise_(spec.head.op == ir::Op::depthwise_weights),
@@ -122,8 +125,8 @@ class DirectWeights final : public WeightsKernel<T> {
         width_(even_block(this->outputs_, widest_depthwise / sizeof(T), products_.panel_columns)) {
     const std::int64_t room = is_depthwise_ ? std::min(width_, round_up(channels_, products_.lanes))
                                             : padded_row<T>(channels_, 1);
-    const std::int64_t place_bytes = std::max<std::int64_t>(room, 16) * sizeof(T) *
-                                     settings.windows.each(&ir::Slide::stride).numel();
+    const std::int64_t place_bytes =
+        std::max<std::int64_t>(room, 16) * sizeof(T) * points_per_place(settings.windows);
     const std::int64_t places = gradient.layout.shape.range(0, 2).numel();
     const std::int64_t wanted =
         this->share_out(spec, places, std::max(Base::box_bytes / place_bytes, deepest));
@@ -153,7 +156,8 @@ class DirectWeights final : public WeightsKernel<T> {
       const Matrix<const T> sample{
           elements<T>(frame, 0, gradient_) + place / layout.shape[1] * layout.strides[0],
           layout.strides[1], layout.strides[2]};
-      products_.pack(rest, sample.from(place % layout.shape[1], columns.begin), count, columns.size());
+      products_.pack(rest, sample.from(place % layout.shape[1], columns.begin), count,
+                     columns.size());
       rest.data += count * rest.row_stride;
     }
     if (products_.narrow != nullptr) products_.narrow(packed, places.size(), columns.size());
@@ -184,7 +188,8 @@ class DirectWeights final : public WeightsKernel<T> {
   }
 
   void finish(Matrix<T> sums, Range columns, const Frame& frame) const override {
-    if (!is_depthwise_) return this->finish_transposed(sums, columns, frame, scratch(frame, turned_));
+    if (!is_depthwise_)
+      return this->finish_transposed(sums, columns, frame, scratch(frame, turned_));
     this->epilogue(frame).evaluate({{0, this->rows_}, columns}, sums.untyped());
   }
 
@@ -205,8 +210,8 @@ class WinogradWeights final : public WeightsKernel<T> {
 
  public:
   WinogradWeights(const KernelSpec& spec, const Access& gradient, const ir::Convolution& settings)
-      : Base(spec, Transforms::terms * spec.head.inputs[1].layout.shape[2], gradient.layout.shape[2],
-             9 * spec.head.inputs[1].layout.shape[2], settings.precision),
+      : Base(spec, Transforms::terms * spec.head.inputs[1].layout.shape[2],
+             gradient.layout.shape[2], 9 * spec.head.inputs[1].layout.shape[2], settings.precision),
         channels_(spec.head.inputs[1].layout.shape[2]),
         room_(padded_row<T>(channels_, products_.lanes)),
         panel_(products_.panel_columns),
@@ -232,9 +237,9 @@ class WinogradWeights final : public WeightsKernel<T> {
     const std::int64_t tiles = boxes_->places(box).size(), most = boxes_->most_places();
     const typename Transforms::Terms points{{scratch(frame, points_), room_},
                                             padded_row<T>(most * room_)};
-    transforms_.of_points(
-        {this->fill(frame, box, {0, channels_}), boxes_->place_offsets.data(), boxes_->line(), room_},
-        points, tiles, channels_);
+    transforms_.of_points({this->fill(frame, box, {0, channels_}), boxes_->place_offsets.data(),
+                           boxes_->line(), room_},
+                          points, tiles, channels_);
     const std::int64_t stride = padded_row<T>(most * width_);
     for (std::int64_t first = own.begin; first < own.end; first += width_) {
       const Range columns{first, std::min(first + width_, own.end)};
@@ -242,8 +247,8 @@ class WinogradWeights final : public WeightsKernel<T> {
       for (std::int64_t column = 0; column < columns.size(); column += panel_) {
         transforms_.of_gradients({scratch(frame, gradients_) + column,
                                   results_->place_offsets.data(), results_->line(), width_},
-                                 {{scratch(frame, factors_) + column * tiles, panel_}, stride}, tiles,
-                                 std::min(panel_, columns.size() - column));
+                                 {{scratch(frame, factors_) + column * tiles, panel_}, stride},
+                                 tiles, std::min(panel_, columns.size() - column));
       }
       for (std::int64_t term = 0; term < Transforms::terms; ++term) {
         products_.multiply({sums.from(term * channels_, first), points[term].transposed(),

@@ -66,7 +66,8 @@ void Evaluator::add_operands(const ir::Program& program, std::int64_t row_length
     operand.is_uniform = slot < loads_ && is_uniform(access.layout);
     operand.is_plain = is_dense(access.layout) && access.layout.offset == 0;
     // A square tile uses whole cache lines of a transposed operand too.
-    if (std::abs(step) > 1 && operand.rows.strides.back() == 1) widest_ = std::min<std::int64_t>(widest_, 32);
+    if (std::abs(step) > 1 && operand.rows.strides.back() == 1)
+      widest_ = std::min<std::int64_t>(widest_, 32);
     operands_.push_back(std::move(operand));
   };
   operands_.reserve(sources_ + program.stores.size());
@@ -117,7 +118,9 @@ void Evaluator::add_steps(const ir::Program& program) {
 
 /// Replaces each run of simple steps by one loop, and drops those whose results stay in registers.
 void Evaluator::join_steps(const ir::Program& program, const std::vector<int>& last_reader) {
-  const auto is_uniform_slot = [&](int slot) { return slot < loads_ && operands_[slot].is_uniform; };
+  const auto is_uniform_slot = [&](int slot) {
+    return slot < loads_ && operands_[slot].is_uniform;
+  };
   const auto chain_of = [&](int first, int end) {
     Chain chain{program.dtype};
     for (int slot = first; slot < end; ++slot) {
@@ -160,7 +163,8 @@ std::int64_t Evaluator::local_bytes() const {
 
 std::int64_t Evaluator::work() const { return count_ * (operands_.size() + slots_ - sources_); }
 
-std::vector<std::int64_t> Evaluator::cuts(std::size_t operand, std::vector<std::int64_t> ends) const {
+std::vector<std::int64_t> Evaluator::cuts(std::size_t operand,
+                                          std::vector<std::int64_t> ends) const {
   if (count_ == 0) return {};
   const Operand& own = operands_[operand < loads_ ? operand : operand - loads_ + sources_];
   if (!own.is_plain) return {};
@@ -226,7 +230,8 @@ void Evaluator::Run::evaluate(const Block& block, const Grid& product) const {
       }
       // Whole vectors of long rows are used in place; what is left of them is gathered.
       const bool is_long = columns.size() >= 4 * plan.lanes_;
-      const std::int64_t cut = is_long ? columns.end - (columns.size() & (plan.lanes_ - 1)) : columns.end;
+      const std::int64_t cut =
+          is_long ? columns.end - (columns.size() & (plan.lanes_ - 1)) : columns.end;
       sweep({rows, {columns.begin, cut}}, 0);
       if (cut < columns.end) sweep({rows, {cut, columns.end}}, cut - columns.begin);
     }
@@ -242,15 +247,19 @@ void Evaluator::Run::sweep(const Block& area, std::int64_t skipped_columns) cons
   if (width % plan.lanes_ != 0 && height > plan.lanes_) height -= height % plan.lanes_;
   for (std::int64_t row = area.rows.begin; row < area.rows.end; row += height) {
     for (std::int64_t column = area.columns.begin; column < area.columns.end; column += width) {
-      evaluate_tile({{row, std::min(row + height, area.rows.end)},
-                     {column, std::min(column + width, area.columns.end)}},
-                    row - area.rows.begin, column - area.columns.begin + skipped_columns);
+      evaluate_tile(
+          {{row, std::min(row + height, area.rows.end)},
+           {column, std::min(column + width, area.columns.end)}},
+          row - area.rows.begin, column - area.columns.begin + skipped_columns,
+          /*continues_rows=*/column > area.columns.begin && column + width <= area.columns.end);
     }
   }
 }
 
-/// `row` and `column` count from the corners.
-void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int64_t column) const {
+/// `row` and `column` count from the corners. With `continues_rows`, the last tile had the same
+/// rows and width.
+void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int64_t column,
+                                   bool continues_rows) const {
   const Evaluator& plan = evaluator_;
   const std::int64_t height = tile.rows.size();
   const std::int64_t width = tile.columns.size();
@@ -271,7 +280,7 @@ void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int
 
   for (int slot = 0; slot < plan.sources_; ++slot) {
     const Operand& source = plan.operands_[slot];
-    if (source.is_uniform) continue;
+    if (source.is_uniform || (continues_rows && corners_[slot].column_stride == 0)) continue;
     if (works_in_place(slot)) {
       slots_[slot] = memory_of(slot);
     } else {
@@ -284,6 +293,9 @@ void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int
     slots_[step.slot] = stores ? memory_of(step.store) : Grid{buffer(step.buffer), width};
     if (step.run != nullptr) step.run(slots_, step.slot, step.arguments, rows, columns);
   }
+  // First, since a store may overwrite a load that is reduced.
+  for (std::size_t i = 0; i < plan.reduced_.size(); ++i)
+    consumer_->consume(i, tile, slots_[plan.reduced_[i].slot]);
   for (int index = plan.sources_; index < plan.operands_.size(); ++index) {
     const Operand& store = plan.operands_[index];
     const Grid memory = memory_of(index);
@@ -291,8 +303,6 @@ void Evaluator::Run::evaluate_tile(const Block& tile, std::int64_t row, std::int
       store.transfer(memory, slots_[store.slot], height, width);
     }
   }
-  for (std::size_t i = 0; i < plan.reduced_.size(); ++i)
-    consumer_->consume(i, tile, slots_[plan.reduced_[i].slot]);
 }
 
 }  // namespace glia::cpu

@@ -32,7 +32,7 @@ class Evaluator {
  public:
   /// Rows have `row_length` positions, or if that is 0 as many as all operands hold evenly spaced.
   explicit Evaluator(const ir::Program& program, std::int64_t row_length = 0,
- std::int64_t widest = INT64_MAX);
+                     std::int64_t widest = INT64_MAX);
 
   std::int64_t local_bytes() const;
   /// In elements read, computed or written.
@@ -53,7 +53,8 @@ class Evaluator {
 
    private:
     void sweep(const Block& area, std::int64_t skipped_columns) const;
-    void evaluate_tile(const Block& tile, std::int64_t row, std::int64_t column) const;
+    void evaluate_tile(const Block& tile, std::int64_t row, std::int64_t column,
+                       bool continues_rows) const;
     std::byte* buffer(int index) const { return buffers_ + index * evaluator_.buffer_bytes_; }
 
     const Evaluator& evaluator_;

@@ -15,7 +15,8 @@ Hardware find_hardware() {
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
   if (hwloc_topology_load(topology) == 0) {
     const auto cores_under = [&](hwloc_obj_t cache) {
-      return std::max(hwloc_get_nbobjs_inside_cpuset_by_type(topology, cache->cpuset, HWLOC_OBJ_CORE), 1);
+      return std::max(
+          hwloc_get_nbobjs_inside_cpuset_by_type(topology, cache->cpuset, HWLOC_OBJ_CORE), 1);
     };
     hwloc_obj_t second = hwloc_get_obj_by_type(topology, HWLOC_OBJ_L2CACHE, 0);
     hwloc_obj_t last = hwloc_get_obj_by_type(topology, HWLOC_OBJ_L3CACHE, 0);

@@ -41,6 +41,7 @@ inline int finer_parts_for(const KernelSpec& spec, std::int64_t work) {
 /// One part's even share of `count` items, which are cut only at multiples of `unit`.
 inline Range share(std::int64_t count, std::int64_t part, std::int64_t parts,
                    std::int64_t unit = 1) {
+  if (parts == 1) return {0, count};  // The divisions would show in a solver's small calls.
   const std::int64_t units = ceil_divide(count, unit);
   const auto cut = [&](std::int64_t at) {
     return std::min(count, (units / parts * at + units % parts * at / parts) * unit);
@@ -56,8 +57,8 @@ inline std::vector<std::int64_t> ends_of_shares(std::int64_t count, int parts, s
   return ends;
 }
 
-/// The stride for rows of `count` elements in scratch. A column of rows that lie a high power of two
-/// apart would crowd into few sets of the cache.
+/// The stride for rows of `count` elements in scratch. A column of rows that lie a high power of
+/// two apart would crowd into few sets of the cache.
 template <class T>
 std::int64_t padded_row(std::int64_t count, std::int64_t unit = memory_alignment / sizeof(T)) {
   count = round_up(count, unit);

@@ -21,12 +21,14 @@ Recording record(const Chain& chain) {
   Recording steps;
   std::map<int, recording::Value> slots;
   const auto value_in = [&](int slot) {
-    if (!slots.contains(slot)) slots.emplace(slot, recording::Value(steps, {.kind = Kind::load, .slot = slot}));
+    if (!slots.contains(slot))
+      slots.emplace(slot, recording::Value(steps, {.kind = Kind::load, .slot = slot}));
     return slots.at(slot);
   };
   for (const auto& [op, in, slot, is_kept] : chain.links) {
-    recording::Value result = recording::apply(op, value_in(in[0]), value_in(in[1]), value_in(in[2]),
-                                               value_in(in[3]), value_in(in[4])).value();
+    recording::Value result = recording::apply(op, value_in(in[0]), value_in(in[1]),
+                                               value_in(in[2]), value_in(in[3]), value_in(in[4]))
+                                  .value();
     // A load is done anew at each use, but the memory of a copy's source may change before that.
     if (steps[result.place].kind == Kind::load) result = -(-result);
     slots.emplace(slot, result);
@@ -109,8 +111,9 @@ class Loop final : public Xbyak::CodeGenerator {
       return uniform_.contains(step.slot) ? ptr[pointer] : ptr[pointer + rax];
     }
     const auto narrow = static_cast<float>(step.number);
-    return ptr[rip + numbers_[is_double_ ? std::bit_cast<std::uint64_t>(step.number)
-                                         : std::bit_cast<std::uint64_t>(std::array{narrow, narrow})]];
+    return ptr[rip +
+               numbers_[is_double_ ? std::bit_cast<std::uint64_t>(step.number)
+                                   : std::bit_cast<std::uint64_t>(std::array{narrow, narrow})]];
   }
 
   Xbyak::Ymm take_register() {
@@ -121,7 +124,8 @@ class Loop final : public Xbyak::CodeGenerator {
   }
 
   bool is_zero(int place) const {
-    return steps_[place].kind == Kind::number && std::bit_cast<std::uint64_t>(steps_[place].number) == 0;
+    return steps_[place].kind == Kind::number &&
+           std::bit_cast<std::uint64_t>(steps_[place].number) == 0;
   }
 
   /// Loads and numbers hold a register only for the step that reads them.
@@ -134,7 +138,8 @@ class Loop final : public Xbyak::CodeGenerator {
       const int operand = step.operands[i];
       const bool is_held = registers_[operand] >= 0;
       in[i] = is_held ? Xbyak::Ymm(registers_[operand]) : take_register();
-      if (!is_held && (step.kind != Kind::select || !is_zero(operand) || is_zero(step.operands[3 - i])))
+      if (!is_held &&
+          (step.kind != Kind::select || !is_zero(operand) || is_zero(step.operands[3 - i])))
         vmovups(in[i], memory_of(steps_[operand]));
       if (!is_held || last_use_[operand] == place) done |= 1U << in[i].getIdx();
     }

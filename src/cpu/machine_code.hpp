@@ -16,7 +16,6 @@ struct Chain {
     int slot;
     /// Whether anything after the chain reads the slot.
     bool is_kept;
-
   };
 
   DType dtype;

@@ -42,8 +42,10 @@ class Matmul final : public ProductKernel<T> {
     }
     if (method_ == Method::prepacked) packer_.emplace(pack_for(spec));
     if (method_ == Method::packed) packed_ = reserve(blocks.depth * blocks.columns);
-    if (method_ == Method::packed && widens()) widened_ = reserve(blocks.depth * products_.panel_columns);
-    if (shape.gathers || products_.narrow != nullptr) gathered_ = reserve(blocks.strip * blocks.depth);
+    if (method_ == Method::packed && widens())
+      widened_ = reserve(blocks.depth * products_.panel_columns);
+    if (shape.gathers || products_.narrow != nullptr)
+      gathered_ = reserve(blocks.strip * blocks.depth);
   }
 
   /// A packed copy doubles the memory of its weights, so it must bring a clear gain.
@@ -112,8 +114,8 @@ class Matmul final : public ProductKernel<T> {
     if (this->is_prepacked()) return Method::prepacked;
     if (products_.narrow != nullptr) return Method::packed;
     const std::int64_t own_rows = std::min(rows_, ceil_divide(all_rows_, split_.rows));
-    const bool has_long_runs = a_.column_stride == 1 && b_.row_stride == 1 &&
-                               depth_ / split_.depth >= 2 * products_.lanes;
+    const bool has_long_runs =
+        a_.column_stride == 1 && b_.row_stride == 1 && depth_ / split_.depth >= 2 * products_.lanes;
     if (has_long_runs && std::min(own_rows, columns_) <= 3) return Method::dots;
     const bool has_vectors = !widens() && b_.column_stride == 1 && columns_ % products_.lanes == 0;
     // Short rows lie nearly as close together as packed ones.
@@ -126,7 +128,8 @@ class Matmul final : public ProductKernel<T> {
             partial_stride_};
   }
 
-  Panels<T> pack(const Grid& b, std::int64_t depth, std::int64_t columns, const Frame& frame) const {
+  Panels<T> pack(const Grid& b, std::int64_t depth, std::int64_t columns,
+                 const Frame& frame) const {
     const Panels<T> packed = products_.packed_at(scratch(frame, packed_), depth);
     if (!widens()) products_.pack(packed, b.as<const T>(), depth, columns);
     for (std::int64_t column = 0; widens() && column < columns; column += products_.panel_columns) {
@@ -152,7 +155,8 @@ class Matmul final : public ProductKernel<T> {
                    : b_.at<T>(frame.operands[1], index).from(depth.begin, column).untyped();
       if (method_ == Method::prepacked) {
         product.b = packer_->at(frame.operands[2], depth.begin, column);
-        product.ahead = packer_->after(frame.operands[2], depth.begin, block.columns, block.rows.size());
+        product.ahead =
+            packer_->after(frame.operands[2], depth.begin, block.columns, block.rows.size());
       } else if (method_ == Method::packed) {
         product.b = pack(b, depth.size(), block.columns.size(), frame);
       } else {

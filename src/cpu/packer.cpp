@@ -35,19 +35,21 @@ Ahead Packer<T>::after(std::byte* packed, std::int64_t k, Range columns, std::in
   if (is_last && columns.end >= weights_.shape[2]) return {};
   const Panels<T> next =
       is_last ? at(packed, 0, columns.end) : at(packed, k + block_depth_, columns.begin);
-  return {reinterpret_cast<const std::byte*>(next.data),
-          ceil_divide(products_.panel_columns * sizeof(T), ceil_divide(rows, products_.strip_rows))};
+  return {
+      reinterpret_cast<const std::byte*>(next.data),
+      ceil_divide(products_.panel_columns * sizeof(T), ceil_divide(rows, products_.strip_rows))};
 }
 
 template <class T>
-void Packer<T>::pack_panel(T* to, Matrix<const T> first_tap, Range depth, std::int64_t width) const {
+void Packer<T>::pack_panel(T* to, Matrix<const T> first_tap, Range depth,
+                           std::int64_t width) const {
   const std::int64_t length = weights_.shape[1];
   for (std::int64_t k = depth.begin, count = 0; k < depth.end; k += count) {
     count = std::min(length - k % length, depth.end - k);
     Matrix<const T> tap = first_tap.from(k % length, 0);
     tap.data += k / length * weights_.strides[0];
-    products_.pack(products_.packed_at(to + (k - depth.begin) * products_.panel_columns, count), tap,
-                   count, width);
+    products_.pack(products_.packed_at(to + (k - depth.begin) * products_.panel_columns, count),
+                   tap, count, width);
   }
 }
 
@@ -91,10 +93,11 @@ ir::Operation pack_operation(const Access& weights, Precision precision, bool is
 std::unique_ptr<Kernel> prepare_pack(const KernelSpec& spec) {
   return with_real_type(spec.head.inputs[0].dtype, [&]<class T>(T) {
     const Packer<T> packer(spec.head);
-    auto kernel = kernel_over(packer.panels(), parts_for(spec, packer.bytes()),
-                              [packer](Range panels, const Frame& frame) {
-                                packer.pack(frame.operands[1], frame.operands[0], panels, frame.local);
-                              });
+    auto kernel =
+        kernel_over(packer.panels(), parts_for(spec, packer.bytes()),
+                    [packer](Range panels, const Frame& frame) {
+                      packer.pack(frame.operands[1], frame.operands[0], panels, frame.local);
+                    });
     kernel->local_bytes = packer.local_bytes();
     return kernel;
   });

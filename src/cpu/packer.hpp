@@ -51,7 +51,7 @@ class Packer {
   bool is_winograd_;
   Products<T> products_;
   std::int64_t panels_, depth_, block_depth_;
-  WinogradTransforms<T>::Transform transform_ = winograd_transforms_for<T>().of_weights;
+  typename WinogradTransforms<T>::Transform transform_ = winograd_transforms_for<T>().of_weights;
   /// Where each row of a panel starts, for that transform.
   std::vector<std::int64_t> rows_;
 };

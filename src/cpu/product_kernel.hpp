@@ -116,8 +116,8 @@ class ProductKernel : public Kernel {
     } else {
       product.a = product.a.from(product.rows, 0);
     }
-    product.ahead.first_panel += ceil_divide(product.rows, Products<T>::strip_rows) * product.depth *
-                                 product.ahead.bytes_per_step;
+    product.ahead.first_panel += ceil_divide(product.rows, Products<T>::strip_rows) *
+                                 product.depth * product.ahead.bytes_per_step;
   }
 
   /// Notes the program's operands that lie as the result does.

@@ -14,7 +14,19 @@ namespace glia::cpu::recording {
 /// One vector instruction. Its operands are earlier ones.
 struct Step {
   enum class Kind : std::uint8_t {
-    load, number, store, add, subtract, multiply, divide, sqrt, negate, abs, equal, less, less_equal,
+    load,
+    number,
+    store,
+    add,
+    subtract,
+    multiply,
+    divide,
+    sqrt,
+    negate,
+    abs,
+    equal,
+    less,
+    less_equal,
     /// The second operand where the first is set, and else the third.
     select,
   };
@@ -89,8 +101,12 @@ inline Mask operator==(const Value& a, const Value& b) {
 }
 
 // NOLINTBEGIN(misc-redundant-expression)
-inline Value minimum(const Value& a, const Value& b) { return select(a == a, select(a <= b, a, b), a); }
-inline Value maximum(const Value& a, const Value& b) { return select(a == a, select(b <= a, a, b), a); }
+inline Value minimum(const Value& a, const Value& b) {
+  return select(a == a, select(a <= b, a, b), a);
+}
+inline Value maximum(const Value& a, const Value& b) {
+  return select(a == a, select(b <= a, a, b), a);
+}
 // NOLINTEND(misc-redundant-expression)
 
 /// Nothing if the formula needs a function that is not above.

@@ -5,9 +5,9 @@
 namespace glia::cpu {
 namespace {
 
-/// Folds [outer, length, inner] along the middle, for each output. Parts take shares of the results;
-/// if those are few, they take shares of the length, and a second phase combines their totals in
-/// order.
+/// Folds [outer, length, inner] along the middle, for each output. Parts take shares of the
+/// results; if those are few, they take shares of the length, and a second phase combines their
+/// totals in order.
 template <class T>
 class Reduction final : public Kernel {
  public:

@@ -122,8 +122,8 @@ class Team {
   }
 
  private:
-  /// Runs those of a thread's parts that are still free. Tickets count the parts of all launches, so
-  /// no counter is ever reset.
+  /// Runs those of a thread's parts that are still free. Tickets count the parts of all launches,
+  /// so no counter is ever reset.
   void claim_and_run(const ir::Launch& launch, const ir::Frame& frame, int owner, int threads,
                      std::int64_t first_ticket) {
     const Range own = share(launch.kernel->parts, owner, threads);

@@ -41,23 +41,21 @@ std::optional<ConvolutionArguments> convolution_arguments(const ir::Windows& win
   const auto narrow = [](std::int64_t size) { return static_cast<int>(size); };
   ConvolutionArguments result{.x = {narrow(batch), narrow(channels)},
                               .w = {narrow(outputs), narrow(channels)},
-                              .y = {narrow(batch), narrow(outputs)},
-                              .flips = windows.axes[0].dilation < 0};
+                              .y = {narrow(batch), narrow(outputs)}};
   std::vector<ir::Slide> axes = windows.axes;
   // cuDNN has nothing for one axis.
-  if (axes.size() == 1) axes.insert(axes.begin(), {1, 1, 1, result.flips ? -1 : 1, 0, 1});
-  for (const auto& [size, taps, stride, dilation, before, places] : axes) {
-    const std::int64_t reach = (taps - 1) * std::abs(dilation);
-    const std::int64_t padding = result.flips ? before + reach : before;
+  if (axes.size() == 1) axes.insert(axes.begin(), {1, 1, 1, 1, 0, 1});
+  for (const auto& [size, taps, stride, dilation, padding, places] : axes) {
+    const std::int64_t reach = (taps - 1) * dilation;
     const std::int64_t room = size + 2 * padding - reach - 1;
     if (padding < 0 || room < 0 || room / stride + 1 != places) return {};
-    if (std::max({room, stride, std::abs(dilation)}) > INT_MAX) return {};
+    if (std::max({room, stride, dilation}) > INT_MAX) return {};
     result.x.push_back(narrow(size));
     result.w.push_back(narrow(taps));
     result.y.push_back(narrow(places));
     result.padding.push_back(narrow(padding));
     result.strides.push_back(narrow(stride));
-    result.dilations.push_back(narrow(std::abs(dilation)));
+    result.dilations.push_back(narrow(dilation));
   }
   return result;
 }

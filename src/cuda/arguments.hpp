@@ -41,8 +41,6 @@ GemmArguments gemm_arguments(const Layout& a, const Layout& b);
 struct ConvolutionArguments {
   std::vector<int> x, w, y;
   std::vector<int> padding, strides, dilations;
-  /// Whether the taps are taken from the last to the first.
-  bool flips = false;
   DType dtype = DType::float32;
   bool allows_tf32 = false;
 };

@@ -100,8 +100,8 @@ std::unique_ptr<Kernel> prepare_depthwise_weights(const KernelSpec& spec) {
             .with(gradient);
     const std::int64_t count = spec.program.count;
     const Object sums = operand(steps.reserve(x.dtype, dense({count})));
-    add_reduction(steps, ir::Op::add, x.dtype, {1, x.shape()[0] * gradient.shape()[1], count}, terms,
-                  sums);
+    add_reduction(steps, ir::Op::add, x.dtype, {1, x.shape()[0] * gradient.shape()[1], count},
+                  terms, sums);
     steps.for_each(count, program_of(spec.program, at, &sums));
   });
 }

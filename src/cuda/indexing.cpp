@@ -55,8 +55,9 @@ std::unique_ptr<Kernel> prepare_put(const KernelSpec& spec) {
   return steps_for(spec, [](Steps& steps, const Operands& at) {
     const Array &values = at.inputs[2], &out = at.outputs[0];
     const Shape& shape = out.shape();
-    steps.for_each(shape.numel(),
-                   Object::from("indexing", "Keep", {type_name(out.dtype)}).with(at.inputs[0], out));
+    steps.for_each(
+        shape.numel(),
+        Object::from("indexing", "Keep", {type_name(out.dtype)}).with(at.inputs[0], out));
     steps.for_each(shape[0] * shape[2],
                    Object::from("indexing", "Put", {type_name(out.dtype)})
                        .with(values, at.inputs[1], out, shape[1], values.shape()[1], shape[2]));

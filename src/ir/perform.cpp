@@ -63,7 +63,8 @@ void compute(Op op, const Attributes& attributes, const Tensors& inputs,
     operation.outputs.push_back(output.access());
     operands.push_back(output.storage);
   }
-  if (!is_void(operation)) run_once(std::move(operation), std::move(operands), outputs[0].type.device);
+  if (!is_void(operation))
+    run_once(std::move(operation), std::move(operands), outputs[0].type.device);
 }
 
 }  // namespace

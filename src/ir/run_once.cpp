@@ -21,8 +21,9 @@ class KernelCache {
   std::shared_ptr<const Kernel> kernel_of(Operation operation, Device device) {
     const int threads = thread_count();
     const Primitive& rules = primitive(operation.op);
-    // These would keep the user's objects or a communicator alive.
-    if (device != Device::cpu() || rules.has_effects() || rules.may_fail)
+    // These would keep the user's objects, a communicator or a large table alive.
+    if (device != Device::cpu() || rules.has_effects() || rules.may_fail ||
+        operation.inputs.size() > 8)
       return backend_for(device).prepare(kernel_for(flattened(std::move(operation)), threads));
     if (rules.form == Form::elementwise) operation.attributes = {};  // The operands say it all.
     Entry& entry = entries_[hash_of(operation) % entries_.size()];
@@ -82,7 +83,8 @@ void run_once(Operation operation, std::vector<std::shared_ptr<Storage>> operand
     launches[phase] = {.kernel = kernel.get(), .phase = phase, .waits = phase > 0};
   }
   try {
-    backend_for(device).run({launches, buffers.data(), threads, scratch + shared_bytes, local_bytes});
+    backend_for(device).run(
+        {launches, buffers.data(), threads, scratch + shared_bytes, local_bytes});
   } catch (...) {
     if (kernel->communicates) keep_forever(std::make_shared<std::vector<Pin>>(std::move(pins)));
     throw;

@@ -43,7 +43,7 @@ class Storage {
     std::shared_ptr<const ir::Operation> operation;
     /// That of the tensor which it was made from.
     std::int64_t offset;
-    std::shared_ptr<Storage> result;
+    std::shared_ptr<const void> result;
     std::unique_ptr<Derived> next = nullptr;
   };
   /// Null if there is none.
@@ -121,7 +121,8 @@ class Stillness {
   /// Null if it takes a pin. The caller keeps the storage alive.
   std::byte* data_of(const Storage& storage) const {
     const bool is_there = holders_ != nullptr && storage.is_current(memory::Tier::host);
-    return is_there ? storage.copies_[static_cast<std::size_t>(memory::Tier::host)].block.data : nullptr;
+    return is_there ? storage.copies_[static_cast<std::size_t>(memory::Tier::host)].block.data
+                    : nullptr;
   }
 
   /// From now on none holds. It waits for those that do, which must be other threads'.

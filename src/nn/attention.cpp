@@ -1,5 +1,6 @@
 #include <glia/nn/attention.hpp>
 
+#include "core/elements.hpp"
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
@@ -104,7 +105,7 @@ Tensor MultiheadAttention::mix(const Tensors& heads, const Tensor& mask, bool is
   const double dropout_p = options_.dropout > 0 && training() ? options_.dropout : 0;
   const Tensor mixed =
       scaled_dot_product_attention(heads[0], heads[1], heads[2], {mask, is_causal, dropout_p});
-  return out_proj(flatten(transpose(mixed, 1, 2), 2));
+  return out_proj(flatten(transpose(mixed, 1, 2), 2).to(in_proj_weight.dtype()));
 }
 
 Tensor MultiheadAttention::attend_to(const Tensors& inputs, const AttentionMasks& masks) const {
@@ -134,7 +135,8 @@ Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const 
 
 KeyValueCache MultiheadAttention::make_cache(Integer batch, Integer capacity) const {
   const Shape shape{batch, num_heads_, capacity, in_proj_weight.shape()[1] / num_heads_};
-  const Tensor empty = zeros(shape, in_proj_weight.dtype(), device());
+  // A cache of bfloat16 would have to be widened whole for each token.
+  const Tensor empty = zeros(shape, compute_dtype(in_proj_weight.dtype()), device());
   return {Buffer(empty), Buffer(empty), Buffer(scalar(0, DType::int64, device()))};
 }
 
@@ -142,6 +144,7 @@ Tensor MultiheadAttention::extend(const Tensor& x, const KeyValueCache& cache) c
   Tensor output;
   enter({x}, [&] {
     Tensors heads = project(x, 0, 3);
+    for (Tensor& part : heads) part = part.to(cache.keys.dtype());
     const Integer capacity = cache.keys.shape()[2];
     const Tensor length = cache.length + x.size(1);
     // In a compiled step, `index_copy` reports an overflow.

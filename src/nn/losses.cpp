@@ -6,8 +6,8 @@
 #include "core/spec.hpp"
 #include "nn/counted_losses.hpp"
 #include "nn/weights.hpp"
-#include "ops/indexing.hpp"
 #include "ops/dtypes.hpp"
+#include "ops/indexing.hpp"
 #include "ops/padded_rows.hpp"
 #include "ops/replicas.hpp"
 
@@ -120,11 +120,14 @@ class CrossEntropy {
   Tensor of_labels() const {
     const Integer classes = logits_.size(axis_);
     const Tensor labels = ir::in_range(
-        target_, {0, classes, fmt::format("cross_entropy: label {{}} is out of range [0, {})", classes)});
+        target_,
+        {0, classes,
+         fmt::format("cross_entropy: the class index {{}} is out of range [0, {})", classes)});
     if (logits_.numel() == 0) return sum(logits_, axis_);
     const Tensor logits = move_axis(ir::widened(logits_), axis_, -1);
     const DType exact = classes <= 1 << 24 ? logits.dtype() : DType::int64;
-    const Tensor is_label = unsqueeze(labels.to(exact), -1) == arange(classes, exact, logits.device());
+    const Tensor is_label =
+        unsqueeze(labels.to(exact), -1) == arange(classes, exact, logits.device());
     const Tensor gaps = logits - max(detach(logits), -1, true);
     const Tensor total = sum(exp(gaps), -1), own = sum(where(is_label, gaps, 0), -1);
     const Tensor picked = (own - log(total)).to(logits_.dtype());

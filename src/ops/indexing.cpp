@@ -196,9 +196,10 @@ Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const 
   // Only the composition follows padded rows and the ranks' samples.
   const auto is_plain = [](const Tensor& y) { return !ir::Value::of(y).padding; };
   const bool suits_kernel = !ir::replicas() && is_plain(x) && is_plain(rows) && is_plain(targets);
-  return reshape(suits_kernel ? ir::perform(Op::put, {contiguous(whole),
-                                                      contiguous(flatten(targets)), contiguous(rows)})
-                              : replace_rows(whole, targets, rows),
+  return reshape(suits_kernel
+                     ? ir::perform(Op::put, {contiguous(whole), contiguous(flatten(targets)),
+                                             contiguous(rows)})
+                     : replace_rows(whole, targets, rows),
                  x.shape());
 }
 

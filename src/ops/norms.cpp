@@ -44,8 +44,8 @@ struct Normalized {
 };
 
 bool suits_kernel(const Tensor& x, std::int64_t width) {
-  return width >= ir::least_normalized && width <= ir::most_normalized && x.numel() > 0 && is_dense(ir::layout_of(x)) &&
-         !ir::Trace::is_literal();
+  return width >= ir::least_normalized && width <= ir::most_normalized && x.numel() > 0 &&
+         is_dense(ir::layout_of(x)) && !ir::Trace::is_literal();
 }
 
 Tensor normalize(std::string_view operation, bool centres, const Tensor& x, const Tensor& weight,
@@ -172,8 +172,9 @@ Tensor ir::group_norm(const Tensor& x, std::int64_t groups, const Tensor& gain, 
     return reshape(broadcast_to(reduce(grouped, 2, true), grouped.shape()), channels.shape());
   };
   const Tensor values = detach(x);
-  const Tensor rough = over_groups(mean, values);
-  const Tensor range = over_groups(max, values) - over_groups(min, values);
+  const Tensor middle = over_groups(mean, values);
+  const Tensor low = over_groups(min, values), high = over_groups(max, values);
+  const Tensor rough = clamp(middle, low, high), range = high - low;
   const Tensor unit =
       maximum(unit_for_squares(unsqueeze(range, -1), -1), std::min(std::sqrt(eps), 1.0));
   const Tensor inverse = 1 / squeeze(unit, -1);

@@ -163,7 +163,7 @@ Tensor conv(const Tensor& x, const Tensor& weight, const Tensor& bias, const Con
     const std::int64_t copies = weight.size(0) / groups;
     const Shape repeated{x.size(0), points.size(1), groups, copies};
     y = ir::depthwise(flatten(broadcast_to(unsqueeze(points, 3), repeated), 2),
-                  transpose(flatten(weight, 1)), {windows});
+                      transpose(flatten(weight, 1)), {windows});
   } else {
     const std::vector<Tensor> weights = chunk(by_points(weight), groups);
     std::vector<Tensor> parts = chunk(points, groups, 2);

@@ -96,7 +96,9 @@ Tensor depthwise(const Tensor& x, const Tensor& w, const Depthwise& settings) {
 }
 
 Tensor window_sums(const Tensor& x, const Windows& windows) {
-  if (Trace::is_literal()) return sum(patches(x, windows), 2);
+  // The kernel holds several whole windows at once.
+  constexpr std::int64_t most_taps = 1024;
+  if (Trace::is_literal() || windows.taps() > most_taps) return sum(patches(x, windows), 2);
   return depthwise(x, constant(1, {{windows.taps(), x.size(2)}, x.dtype(), x.device()}), {windows});
 }
 
@@ -157,11 +159,10 @@ Primitive describe_convolve() {
             const Tensor& x = backward.inputs[0];
             const Tensor& g = backward.gradients[0];
             const Tensor& w = backward.inputs[1];
-            const auto by_weights = [&] {
-              return convolution(Op::convolve_weights, {transpose(flatten(g, 0, 1)), x}, windows);
-            };
-            return {backward.needs[0] ? convolve_adjoint(g, w, windows) : Tensor(),
-                    backward.needs[1] ? reshape(by_weights(), w.shape()) : Tensor()};
+            const Tensor by_x = backward.needs[0] ? convolve_adjoint(g, w, windows) : Tensor();
+            if (!backward.needs[1]) return {by_x};
+            const Tensors factors{transpose(flatten(g, 0, 1)), x};
+            return {by_x, reshape(convolution(Op::convolve_weights, factors, windows), w.shape())};
           },
           .flops =
               [](const Operation& operation) {
@@ -228,8 +229,9 @@ Primitive describe_depthwise_weights() {
           .gradient = [](const Backward& backward) -> Tensors {
             const Windows& windows = backward.attributes.as<Depthwise>().windows;
             const Tensor& w = backward.gradients[0];
-            return {backward.needs[0] ? depthwise(backward.inputs[1], w, {windows}) : Tensor(),
-                    backward.needs[1] ? depthwise(backward.inputs[0], w, {windows, true}) : Tensor()};
+            return {
+                backward.needs[0] ? depthwise(backward.inputs[1], w, {windows}) : Tensor(),
+                backward.needs[1] ? depthwise(backward.inputs[0], w, {windows, true}) : Tensor()};
           },
           .decompose = [](const Attributes& attributes, const Tensors& inputs) -> Tensors {
             const Tensor all = patches(inputs[1], attributes.as<Depthwise>().windows);

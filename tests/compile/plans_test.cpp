@@ -3,6 +3,8 @@
 
 #include "support/expect.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <sstream>
 
 namespace glia::test {
@@ -30,6 +32,17 @@ TEST(Plans, DropDeadAndRepeatedWorkAndFuseTheRest) {
   EXPECT_EQ(report.output_bytes, 8 * 32 * 4);
   EXPECT_GE(report.flops(), 2 * 8 * 16 * 32);
   EXPECT_LT(report.flops(), 3 * 8 * 16 * 32);
+}
+
+TEST(Plans, ShareAPassBetweenSumsOfACellBeforeAndAfterItChanges) {
+  const Buffer cell(ones({1024}));
+  const auto step = compile([&] {
+    const Tensor before = sum(cell);
+    cell.assign(cell * 2 + 1);
+    return std::vector{before, sum(cell)};
+  });
+  EXPECT_EQ(step.build().kernels.size(), 1);
+  EXPECT_TRUE(holds(stack(step()), {1024, 3072}));
 }
 
 TEST(Plans, ReuseTheMemoryOfDeadValues) {
@@ -110,6 +123,59 @@ TEST(Steps, OfAnMlpStoreNoWeightGradient) {
 
 TEST(Steps, OfACnnStoreNoPatches) {
   expect_at_most(plan_step(convolutions(), {{{8, 16, 32, 32}}}), 25, 3'573'760);
+}
+
+TEST(Steps, OfDepthwiseConvolutionsAndAveragePoolsStoreNoPatches) {
+  const nn::Sequential model{nn::Conv2d(32, 32, 7, {.padding = 3, .groups = 32}), nn::AvgPool2d(3)};
+  expect_at_most(plan_step(model, {{{4, 32, 24, 24}}}), 15, 330'000);
+}
+
+TEST(Steps, OfNormsKeepTheChannelsLastAndStoreNoDeviations) {
+  for (const nn::Module& norm : std::vector<nn::Module>{nn::BatchNorm(32), nn::GroupNorm(4, 32)}) {
+    const nn::Sequential model{nn::Conv2d(8, 32, 3), norm, nn::SiLU(), nn::Conv2d(32, 8, 3)};
+    const PlanReport plan = plan_step(model, {{{4, 8, 34, 34}}});
+    constexpr std::int64_t activation_bytes = 4 * 32 * 32 * 32 * 4;
+    std::int64_t bytes = 0;
+    for (const KernelReport& kernel : plan.kernels) bytes += kernel.bytes;
+    EXPECT_LE(bytes, 24 * activation_bytes) << plan;
+    expect_at_most(plan, 49, 7 * activation_bytes / 2);
+  }
+}
+
+TEST(Steps, OfDropoutStoreOnlyAMaskOfBools) {
+  const nn::Sequential model{nn::Linear(16, 256), nn::Dropout(0.5), nn::Linear(256, 16)};
+  const PlanReport plan = plan_step(model, {{{512, 16}}});
+  const auto draws = std::ranges::find_if(
+      plan.kernels, [](const KernelReport& kernel) { return kernel.name.starts_with("uniform"); });
+  ASSERT_NE(draws, plan.kernels.end()) << plan;
+  EXPECT_LE(draws->bytes, 512 * 256 + 64) << plan;
+}
+
+TEST(Steps, OfCrossEntropyReadTheLogitsThreeTimesAndWriteOnlyTheirGradient) {
+  const auto gradient = compile([](const Tensor& given, const Tensor& labels) {
+    const Tensor logits = watch(given);
+    return grad(cross_entropy(logits, labels), logits);
+  });
+  const PlanReport plan =
+      gradient.build(placeholder({{128, 32768}}), placeholder({{128}, DType::int64}));
+  std::int64_t bytes = 0;
+  for (const KernelReport& kernel : plan.kernels) bytes += kernel.bytes;
+  EXPECT_LE(bytes, 4.1 * plan.output_bytes) << plan;
+  EXPECT_LE(plan.arena_bytes, 16 * 1024) << plan;
+}
+
+TEST(Plans, OfOneMoreTokenTouchOnlyWhatTheCacheHolds) {
+  const NoGrad no_history;
+  const nn::MultiheadAttention attention(32, 2, {.is_causal = true});
+  const Tensor x = randn({1, 5, 32});
+  const nn::KeyValueCache cache = attention.make_cache(1, 4096);
+  for (const Buffer& room : {cache.keys, cache.values}) room.assign(full(room.shape(), NAN));
+  const auto extend = compile([&](const Tensor& token) { return attention.extend(token, cache); });
+  std::vector<Tensor> outputs;
+  for (const Tensor& token : chunk(x, 5, 1)) outputs.push_back(extend(token));
+  EXPECT_TRUE(near(concat(outputs, 1), attention(x), 1e-5));
+  // The mask has a number for each position, and the keys would have 32.
+  EXPECT_LE(extend.build(slice(x, 1, 0, 1)).arena_bytes, 4096 * 8);
 }
 
 TEST(Steps, OfATransformerStoreNoScores) {

@@ -70,7 +70,7 @@ TEST(GemmArguments, AreRefusedForStridesThatTheLibraryLacks) {
 TEST(ConvolutionArguments, PutEachTapOnItsPoint) {
   int accepted = 0;
   for (int code = 0; code < 3 * 3 * 4 * 9 * 9; ++code) {
-    constexpr std::int64_t dilations[] = {1, 2, -1, -2};
+    constexpr std::int64_t dilations[] = {1, 2, 3, 4};
     const ir::Slide slide{7,
                           code % 3 + 1,
                           code / 3 % 3 + 1,
@@ -89,8 +89,7 @@ TEST(ConvolutionArguments, PutEachTapOnItsPoint) {
     ASSERT_EQ(found->y[3], slide.places);
     for (int place = 0; place < slide.places; ++place) {
       for (int tap = 0; tap < taps; ++tap) {
-        const int in_window = found->flips ? taps - 1 - tap : tap;
-        ASSERT_EQ(place * stride + in_window * dilation - padding, slide.point(place, tap));
+        ASSERT_EQ(place * stride + tap * dilation - padding, slide.point(place, tap));
       }
     }
   }

@@ -61,8 +61,8 @@ TEST_F(Example, CharGptLearnsARepeatedLine) {
 }
 
 TEST_F(Example, TheBenchmarkRunsEveryWorkload) {
-  ASSERT_TRUE(run("glia-bench --json --seconds 0 --width 12 --depth 1 --batch 3"));
-  EXPECT_EQ(std::ranges::count(output, '\n'), 7);
+  ASSERT_TRUE(run("glia-bench --json --seconds 0 --width 24 --depth 1 --batch 1"));
+  EXPECT_EQ(std::ranges::count(output, '\n'), 15);
   EXPECT_GT(figure("\"step_ms\""), 0);
   ASSERT_TRUE(run("glia-bench --json --seconds 0 --micro-batches 2 surrogate"));
   EXPECT_EQ(figure("\"micro_batches\""), 2);

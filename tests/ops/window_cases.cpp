@@ -111,6 +111,21 @@ Cases spatial_cases() {
       conv_case({1, 8, 9, 7}, {3, 8, 2, 3}, {.padding = {2, 1}, .dilation = {3, 1}}),
       conv_case({1, 8, 3, 4, 5}, {2, 8, 3, 2, 3}, {.same = true}),
       conv_case({2, 67, 4, 5}, {19, 67, 3, 3}, {.padding = 1}),
+      // Winograd's method: with half tiles, lines that take several boxes, and many columns.
+      conv_case({2, 17, 7, 9}, {18, 17, 3, 3}, {.padding = 1}),
+      conv_case({1, 16, 4, 260}, {16, 16, 3, 3}, {.padding = {0, 2}}),
+      conv_case({3, 16, 4, 4}, {131, 16, 3, 3}, {.padding = 1}),
+      // Most points lie under no tap.
+      conv_case({2, 3, 40, 50}, {4, 3, 2, 3},
+                {.stride = {19, 7}, .padding = 9, .dilation = {1, 25}}),
+      conv_case({1, 1, 4, 4}, {1, 1, 3, 3}, {.stride = 1 << 29}),
+      // Depthwise
+      conv_case({2, 139, 5, 6}, {139, 1, 3, 3}, {.padding = 1, .groups = 139}),
+      conv_case({3, 9, 23, 21}, {9, 1, 5, 3},
+                {.stride = {2, 3}, .padding = {2, 0}, .dilation = {1, 2}, .groups = 9}),
+      conv_case({1, 3, 4, 5, 6}, {3, 1, 3, 3, 2}, {.stride = 2, .padding = 1, .groups = 3}),
+      conv_transpose_case({2, 5, 4, 5}, {5, 1, 3, 2},
+                          {.stride = {2, 3}, .padding = {1, 0}, .output_padding = 1, .groups = 5}),
       conv_transpose_case({2, 3, 9}, {3, 8, 3}, {.padding = 1}),
       // One tap, and as many outputs as inputs, but shifted.
       conv_transpose_case({2, 2, 4}, {2, 8, 1}, {.padding = 1, .output_padding = 2, .dilation = 3}),
@@ -164,6 +179,8 @@ Cases attention_cases() {
            Setting{{2}, 3, 0, 4, 4},
            Setting{{2}, 0, 3, 4, 4},
            Setting{{}, 3, 530, 8, 8, false, bools({530})},
+           Setting{{3}, 2, 70, 32, 16, false, bools({2, 70})},
+           Setting{{}, 7, 300, 64, 64},
            Setting{{}, 261, 261, 9, 5, true},
            Setting{{2}, 200, 130, 8, 17},
            Setting{{5}, 67, 65, 33, 32},

@@ -120,17 +120,22 @@ void exponentiate(Matrix<T> scores, const typename Softmax<T>::Rows& rows, T sca
     const V shift(sums[row]);
     V total;
     std::int64_t i = 0;
-    for (; i + V::lanes < count; i += 2 * V::lanes) {
-      const V low = decay(V::load(x + i) - shift), high = decay(V::load(x + i + V::lanes) - shift);
-      low.store(x + i);
-      high.store(x + i + V::lanes);
-      total = total + (low + high);
+    constexpr int together = 4;
+    for (; i + (together - 1) * V::lanes < count; i += together * V::lanes) {
+      hn::Vec<typename V::Tag> weights[together];
+#pragma GCC unroll 4
+      for (int n = 0; n < together; ++n)
+        weights[n] = decay(V::load(x + i + n * V::lanes) - shift).v;
+#pragma GCC unroll 4
+      for (int n = 0; n < together; ++n) {
+        V(weights[n]).store(x + i + n * V::lanes);
+        total = total + V(weights[n]);
+      }
     }
-    if (i < count) {
+    for (; i < count; i += V::lanes) {
       const V weight = decay(V::load(x + i) - shift);
       weight.store(x + i);
       total = total + weight;
-      i += V::lanes;
     }
     for (; i < rows.length; i += V::lanes) V().store(x + i);
     sums[row] = hn::GetLane(sum_of_lanes(total).v);

@@ -38,12 +38,16 @@ HWY_NOINLINE Real<T> lane_by_lane(T (*function)(T, typename Others::Element...),
 // vectors on the stack for the same reason, where SLEEF does not look, so it gets the C library's.
 // Unlike the plain forms, the "finz" ones do not let one lane pick the method for all.
 #undef GLIA_LIBRARY
-#if (HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !HWY_COMPILER_CLANG
+#if ((HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !HWY_COMPILER_CLANG) || \
+    (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
 #undef GLIA_SLEEF_float
 #undef GLIA_SLEEF_double
 #if HWY_TARGET == HWY_AVX3
 #define GLIA_SLEEF_float(name, accuracy) Sleef_finz_##name##f16_##accuracy##avx512f
 #define GLIA_SLEEF_double(name, accuracy) Sleef_finz_##name##d8_##accuracy##avx512f
+#elif HWY_TARGET == HWY_NEON
+#define GLIA_SLEEF_float(name, accuracy) Sleef_finz_##name##f4_##accuracy##advsimd
+#define GLIA_SLEEF_double(name, accuracy) Sleef_finz_##name##d2_##accuracy##advsimd
 #else
 #define GLIA_SLEEF_float(name, accuracy) Sleef_finz_##name##f8_##accuracy##avx2
 #define GLIA_SLEEF_double(name, accuracy) Sleef_finz_##name##d4_##accuracy##avx2
@@ -105,11 +109,25 @@ HWY_INLINE Real<T> linear_at_0(Real<T> a, Real<T> result) {
   return select(abs(a) < Real<T>(1e-20), a, result);
 }
 
-/// NaN passes through.
+// NaN passes through these. Where one operand is NaN, x86 gives the second.
+
+template <class T>
+HWY_INLINE Real<T> at_least(Real<T> a, double low) {
+  if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+    return hn::Max(Real<T>(low).v, a.v);
+  return select(a < Real<T>(low), Real<T>(low), a);
+}
+
+template <class T>
+HWY_INLINE Real<T> at_most(Real<T> a, double high) {
+  if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+    return hn::Min(Real<T>(high).v, a.v);
+  return select(Real<T>(high) < a, Real<T>(high), a);
+}
+
 template <class T>
 HWY_INLINE Real<T> clamped(Real<T> a, double low, double high) {
-  using V = Real<T>;
-  return select(a < V(low), V(low), select(V(high) < a, V(high), a));
+  return at_most(at_least(a, low), high);
 }
 
 /// Adding this rounds a small number to a whole one, and leaves that in the lowest bits.
@@ -177,8 +195,7 @@ HWY_INLINE Real<T> expm1(Real<T> a) {
 template <class T>
 HWY_INLINE Real<T> tanh(Real<T> a) {
   using V = Real<T>;
-  const V size = abs(a + a);
-  const Exponential<T> e(select(V(40) < size, V(40), size));
+  const Exponential<T> e(at_most(abs(a + a), 40));
   const V scale = two_to_the(e.exponent);
   const V above_one = multiply_add(scale, e.rest, scale - V(1));
   return copy_sign(above_one / (above_one + V(2)), a);
@@ -188,8 +205,7 @@ HWY_INLINE Real<T> tanh(Real<T> a) {
 template <class T>
 HWY_INLINE Real<T> decay(Real<T> a) {
   using V = Real<T>;
-  const V least(by_precision<T>(-110, -750));
-  const Exponential<T> e(select(a < least, least, a));
+  const Exponential<T> e(at_least(a, by_precision<T>(-110, -750)));
   // It cannot overflow, so a fixed second factor reaches the denormal numbers.
   const V scale = two_to_the(e.exponent + V(64));
   return multiply_add(scale, e.rest, scale) * V(0x1p-64);

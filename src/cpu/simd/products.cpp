@@ -68,7 +68,7 @@ void multiply_tile(const Tile<T>& tile) {
   const std::byte* ahead = tile.ahead.first_panel;
   const std::int64_t step = tile.step, right_step = tile.b.row_stride;
   std::int64_t at = 0;
-  const auto add_products = [&]() HWY_ATTR {
+  const auto add_products = [&]() HWY_ATTR __attribute__((always_inline)) {
     if constexpr (is_listed) at = *offsets++;
 #pragma GCC unroll 6
     for (int row = 0; row < rows; ++row) {
@@ -158,7 +158,8 @@ HWY_INLINE void aim(Tile<T>& tile, const Multiplication<T>& product, Range rows,
 
 template <class T, Lane lane>
 void multiply(const Multiplication<T>& product) {
-  const auto& [c, a, b, rows, depth, columns, accumulates, offsets, room, upcoming, ahead] = product;
+  const auto& [c, a, b, rows, depth, columns, accumulates, offsets, room, upcoming, ahead] =
+      product;
   constexpr bool is_paired = lane == Lane::pair || lane == Lane::native_pair;
   constexpr std::int64_t lanes = Real<T>::lanes;
   const bool is_listed = offsets.rows != nullptr;
@@ -246,7 +247,8 @@ HWY_INLINE void dot_columns(Matrix<T> c, const T* a, Matrix<const Stored> b, std
 #pragma GCC unroll 8
   for (int i = 0; i < columns; ++i) {
     V sum = sums[i];
-    if (rest > 0) sum = sum + last_lanes(rest, V::load(a + last) * load_widened<T>(&b(0, i) + last));
+    if (rest > 0)
+      sum = sum + last_lanes(rest, V::load(a + last) * load_widened<T>(&b(0, i) + last));
     c(0, i) = hn::GetLane(sum_of_lanes(sum).v);
   }
 }
@@ -276,8 +278,9 @@ void dots(Matrix<T> c, Matrix<const T> a, const Grid& right, std::int64_t rows, 
 
 template <class T>
 Products<T> find_products(Precision precision) {
-  Products<T> products{Real<T>::lanes,            panel_columns<T>,       pack<T>, nullptr,
-                       multiply<T, Lane::number>, multiply<T, Lane::own>, dots<T, T>};
+  Products<T> products{Real<T>::lanes, panel_columns<T>,          pack<T>,
+                       nullptr,        multiply<T, Lane::number>, multiply<T, Lane::own>,
+                       dots<T, T>};
   if constexpr (std::is_same_v<T, float>) {
     products.widening_dots = dots<T, std::uint16_t>;
     if (precision == Precision::bfloat16) {

@@ -83,7 +83,8 @@ bool transform(const typename WinogradTransforms<T>::Image& image,
       V total;
 #pragma GCC unroll 4
       for (int y = 0; y < Rule::to; ++y) {
-        const auto at = [&](int x) HWY_ATTR -> V { return halfway[y][std::min(x, Rule::from - 1)]; };
+        const auto at = [&](int x)
+                            HWY_ATTR -> V { return halfway[y][std::min(x, Rule::from - 1)]; };
         const V row[] = {at(0), at(1), at(2), at(3)};
 #pragma GCC unroll 4
         for (int x = 0; x < Rule::to; ++x) {

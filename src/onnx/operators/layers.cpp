@@ -38,7 +38,8 @@ Values batch_normalized(const Call& call) {
 
 Tensor in_groups(const Call& call, Integer groups) {
   const Integer channels = call[0].size(checked_axis(1, call[0]));
-  if (groups < 1 || channels % groups != 0) fail("{} channels do not make {} groups", channels, groups);
+  if (groups < 1 || channels < groups || channels % groups != 0)
+    fail("{} channels do not make {} groups", channels, groups);
   // Before opset 21, the scale and the bias are those of groups.
   const Integer run = call.opset() < 21 ? channels / groups : 1;
   const Tensor x = ir::widened(call[0]);

@@ -31,7 +31,6 @@ struct cudnnFilterStruct : cudnnTensorStruct {};
 
 struct cudnnConvolutionStruct {
   std::array<int, 3> padding = {0, 0, 0}, strides = {1, 1, 1}, dilations = {1, 1, 1};
-  bool flips = false;
   cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };
 
@@ -66,8 +65,7 @@ struct Convolution {
 
   /// -1 for padding.
   int point_under(int place, int tap) const {
-    const std::array<int, 3> at = y.point(place),
-                             taps = w.point(slide.flips ? w.points() - 1 - tap : tap);
+    const std::array<int, 3> at = y.point(place), taps = w.point(tap);
     int point = 0;
     for (int axis = 0; axis < 3; ++axis) {
       const int along =
@@ -179,8 +177,7 @@ cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t slide
   std::copy_n(padding, axes, slide->padding.end() - axes);
   std::copy_n(strides, axes, slide->strides.end() - axes);
   std::copy_n(dilations, axes, slide->dilations.end() - axes);
-  slide->flips = mode == CUDNN_CONVOLUTION;
-  return CUDNN_STATUS_SUCCESS;
+  return mode == CUDNN_CROSS_CORRELATION ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
 cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t slide,
