@@ -17,7 +17,11 @@ double cycles(const ProductShape& shape, const Split& split) {
   const auto n =
       static_cast<double>(std::min(ceil_divide(panels, split.columns) * shape.panel_columns,
                                    round_up(shape.columns, shape.lanes)));
-  const double matrices = std::max(m / shape.rows, 1.0);
+  // Packed weights that fit in the cache are still there from their last use.
+  constexpr std::int64_t cached_bytes = 256 * 1024;
+  const bool is_cached =
+      shape.is_prepacked && shape.depth * shape.columns * shape.element_bytes <= cached_bytes;
+  const double matrices = is_cached && m >= 12 ? 0 : std::max(m / shape.rows, 1.0);
   constexpr double move = 0.25;  // Per element that comes from beyond the core.
   // For a barrier, which threads enter one by one, and the cache lines that then change hands.
   const double meeting = 1800 + 100.0 * split.parts();

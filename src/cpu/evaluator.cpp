@@ -167,8 +167,14 @@ std::vector<std::int64_t> Evaluator::cuts(std::size_t operand,
                                           std::vector<std::int64_t> ends) const {
   if (count_ == 0) return {};
   const Operand& own = operands_[operand < loads_ ? operand : operand - loads_ + sources_];
-  if (!own.is_plain) return {};
-  for (std::int64_t& end : ends) end *= own.element_bytes;
+  // Or else it may be some columns of a wider matrix, as the gates of a recurrent layer are.
+  const std::int64_t row = own.rows.strides[0];
+  const bool has_own_rows = own.rows.shape.size() == 1 && own.columns.strides == Shape{1} &&
+                            own.rows.offset + row_length_ <= row;
+  for (std::int64_t& end : ends) {
+    if (!own.is_plain && (!has_own_rows || end % row_length_ != 0)) return {};
+    end = (own.is_plain ? end : end / row_length_ * row) * own.element_bytes;
+  }
   return ends;
 }
 

@@ -18,8 +18,9 @@ namespace {
 
 /// Parts are powers of two up to this, so that nine plans serve all counts.
 constexpr std::int64_t most_samples = 256;
-/// Parts are shorter if their intermediate values would take more than this.
-constexpr std::int64_t most_host_bytes = 32 << 20, most_device_bytes = 1 << 30;
+/// Parts are shorter if their intermediate values would take more than this. Fewer than eight
+/// threads count as eight.
+constexpr std::int64_t most_bytes_per_thread = 4 << 20, most_device_bytes = 1 << 30;
 
 /// A module may call a predictor as a fixed function, whose weights it need not list.
 struct Unobserved {
@@ -222,7 +223,9 @@ void Engine::run_part(Call& call, const detail::TracedCall* traced, const Arrays
 Tensors Engine::run_in_parts(Call& call, const Tensors& inputs, const Arrays& arrays,
                              std::int64_t longest) const {
   const std::int64_t rows = inputs[0].size(0);
-  const std::int64_t room = model.device() == Device::cpu() ? most_host_bytes : most_device_bytes;
+  const std::int64_t room = model.device() == Device::cpu()
+                                ? most_bytes_per_thread * std::max(thread_count(), 8)
+                                : most_device_bytes;
   std::vector<Tensors> parts;
   for (std::int64_t first = 0; first < rows;) {
     std::int64_t count = std::min(rows - first, longest);

@@ -185,8 +185,13 @@ TEST_P(GpuWorkloads, CompileAtFullSizeAndAgreeWithTheCpuInMiniature) {
       near(losses_of(workload, small, gpu, 3), losses_of(workload, small, Device::cpu(), 3), 1e-5));
 }
 
-INSTANTIATE_TEST_SUITE_P(, GpuWorkloads,
-                         ::testing::ValuesIn(bench::workloads().begin(), bench::workloads().end()),
+/// The field workloads would take minutes to emulate.
+std::vector<bench::Workload> workloads_to_check() {
+  const auto all = bench::workloads();
+  return {all.begin(), emulated("LAUNCHES") != nullptr ? all.begin() + 7 : all.end()};
+}
+
+INSTANTIATE_TEST_SUITE_P(, GpuWorkloads, ::testing::ValuesIn(workloads_to_check()),
                          [](const auto& row) { return std::to_string(row.index); });
 
 }  // namespace
