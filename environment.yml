@@ -14,11 +14,13 @@ dependencies:
   - cli11
   - dlpack
   - fmt
+  - libhwloc
   - libhwy
   - libzip
   - nlohmann_json
   - sleef
   - tomlplusplus
+  - xbyak
   - xxhash
   - zlib
   # For the optional parts, and the tests.

@@ -7,6 +7,7 @@
 #include <glia/trainer.hpp>
 
 #include "c/forks.hpp"
+#include "c/model_lock.hpp"
 
 #include <fmt/format.h>
 
@@ -19,14 +20,8 @@
 struct glia_model {
   explicit glia_model(glia::Trainer given) : trainer(std::move(given)) {}
 
-  std::shared_lock<std::shared_mutex> lock() const {
-    const std::scoped_lock wait(turnstile_);
-    return std::shared_lock(mutex_);
-  }
-  std::unique_lock<std::shared_mutex> lock() {
-    const std::scoped_lock hold_up_readers(turnstile_);
-    return std::unique_lock(mutex_);
-  }
+  auto lock() const { return std::shared_lock(lock_); }
+  auto lock() { return std::unique_lock(lock_); }
 
   glia::Trainer trainer;
   const glia::Predictor predictor{trainer.model()};
@@ -34,9 +29,7 @@ struct glia_model {
   const std::shared_ptr<const glia::Signature> signature = predictor.signature();
 
  private:
-  /// Without it, threads that keep predicting would keep a change waiting for ever.
-  mutable std::mutex turnstile_;
-  mutable std::shared_mutex mutex_;
+  mutable glia::c::ModelLock lock_;
 };
 
 namespace glia::c {

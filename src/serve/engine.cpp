@@ -144,8 +144,11 @@ bool Engine::keeps_samples_apart(const Bound& inputs) const {
     sizes.insert(sizes.end(), shape.begin() + 1, shape.end());
     sizes.push_back(Signature::dynamic);
   }
+  if (const Finding* last = last_finding_; last != nullptr && last->first == sizes)
+    return last->second;
   const std::lock_guard lock(mutex_);
-  if (const auto known = are_apart_.find(sizes); known != are_apart_.end()) return known->second;
+  if (const auto known = are_apart_.find(sizes); known != are_apart_.end())
+    return (last_finding_ = &*known)->second;
   const Setting evaluating(&Settings::evaluates, true);
   std::vector<TensorType> samples;
   for (const Tensor& x : inputs.tensors) {

@@ -56,6 +56,9 @@ class Engine {
   mutable std::mutex mutex_;
   /// What `keeps_samples_apart` has found, by the shapes of the samples.
   mutable std::map<std::vector<std::int64_t>, bool> are_apart_;
+  /// The entry that was last looked up, which is read without the lock.
+  using Finding = decltype(are_apart_)::value_type;
+  mutable std::atomic<const Finding*> last_finding_ = nullptr;
 };
 
 }  // namespace glia::serve

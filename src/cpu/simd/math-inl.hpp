@@ -39,13 +39,13 @@ HWY_NOINLINE Real<T> lane_by_lane(T (*function)(T, typename Others::Element...),
 // Unlike the plain forms, the "finz" ones do not let one lane pick the method for all.
 #undef GLIA_LIBRARY
 #if ((HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2) && !HWY_COMPILER_CLANG) || \
-    (HWY_TARGET == HWY_NEON && HWY_ARCH_ARM_A64)
+    (HWY_ARCH_ARM_A64 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128)
 #undef GLIA_SLEEF_float
 #undef GLIA_SLEEF_double
 #if HWY_TARGET == HWY_AVX3
 #define GLIA_SLEEF_float(name, accuracy) Sleef_finz_##name##f16_##accuracy##avx512f
 #define GLIA_SLEEF_double(name, accuracy) Sleef_finz_##name##d8_##accuracy##avx512f
-#elif HWY_TARGET == HWY_NEON
+#elif HWY_ARCH_ARM_A64
 #define GLIA_SLEEF_float(name, accuracy) Sleef_finz_##name##f4_##accuracy##advsimd
 #define GLIA_SLEEF_double(name, accuracy) Sleef_finz_##name##d2_##accuracy##advsimd
 #else

@@ -18,7 +18,7 @@ namespace glia::cpu::HWY_NAMESPACE {
 
 constexpr int strip_rows = Products<float>::strip_rows;
 /// Six rows of sums, a row of the right side and one broadcast fill 16 or 32 registers.
-constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr int panel_vectors = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 template <class T>
 constexpr std::int64_t panel_columns = panel_vectors* Real<T>::lanes;
 
