@@ -35,6 +35,7 @@ class Caller {
   }
 
   void operator()() const { model_(inputs_, outputs_); }
+  const Tensor& first_result() const { return results_.begin()->second; }
 
  private:
   void add(Predictor::Arrays& arrays, const std::string& name, const Tensor& values) {
@@ -51,12 +52,16 @@ class Caller {
   Predictor::Arrays inputs_, outputs_;
 };
 
-/// The median time of a call. Short calls are timed in runs, since the clock takes time too.
+/// The median time of a call. Short calls are timed in runs, since the clock takes time too, and
+/// one that far outlasts `seconds` is timed once.
 double time_of(const Caller& call, double seconds) {
-  call();
-  const double start = check::steady_seconds();
-  call();
-  const int run = std::clamp(static_cast<int>(1e-4 / (check::steady_seconds() - start)), 1, 100);
+  const auto time_one = [&] {
+    const double start = check::steady_seconds();
+    call();
+    return check::steady_seconds() - start;
+  };
+  if (time_one() > 4 * seconds) return time_one();
+  const int run = std::clamp(static_cast<int>(1e-4 / time_one()), 1, 100);
   const auto calls = [&] {
     for (int i = 0; i < run; ++i) call();
   };
@@ -71,13 +76,14 @@ void time_model_file(const Options& options) {
   std::vector<double> times(options.callers);
   {
     std::vector<std::jthread> others;
-    const auto take_time = [&](double& time) { time = time_of({model, inputs}, options.seconds); };
-    for (double& time : std::span(times).subspan(1)) others.emplace_back(take_time, std::ref(time));
-    take_time(times[0]);
+    for (double& time : std::span(times).subspan(1))
+      others.emplace_back([&] { time = time_of({model, inputs}, options.seconds); });
+    const Caller own(model, inputs);
+    times[0] = time_of(own, options.seconds);
+    if (!options.outputs.empty()) write_npy(options.outputs, own.first_result());
   }
   double calls_per_second = 0;
   for (const double time : times) calls_per_second += 1 / time;
-  if (!options.outputs.empty()) write_npy(options.outputs, model(inputs).begin()->second);
   print_time(options, "model", 1 / calls_per_second);
   if (!options.profile) return;
 

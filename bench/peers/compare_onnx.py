@@ -41,7 +41,7 @@ def time_peer(model: Path, inputs: Path, threads: int, seconds: float) -> tuple[
     binding.bind_ortvalue_output(session.get_outputs()[0].name, result)
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end or len(times) < 3:
+    while (start := time.perf_counter()) < end or not times:
         session.run_with_iobinding(binding)
         times.append(time.perf_counter() - start)
     return statistics.median(times) * 1e3, output

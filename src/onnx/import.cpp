@@ -96,28 +96,57 @@ void add_fixed(const Graph& graph, bool only_settings, NameSet& fixed) {
   }
 }
 
+template <class List>
+bool any_in(const NameSet& set, const List& names) {
+  return std::ranges::any_of(names, [&](std::string_view name) {
+    return !name.empty() && set.contains(std::string(name));
+  });
+}
+
+bool reads_elements(const Node& node) { return node.op != "Shape" && node.op != "Size"; }
+
+void add_inputs(const Graph& graph, NameSet& set) {
+  for (const ValueInfo& input : graph.inputs) set.insert(input.name);
+}
+
+void follow_data(const Graph& graph, NameSet& from_data) {
+  for (const Node& node : graph.nodes) {
+    const bool takes_data = reads_elements(node) && any_in(from_data, node.inputs);
+    if (takes_data) from_data.insert(node.outputs.begin(), node.outputs.end());
+    for (const Graph& body : node.bodies) {
+      if (takes_data || any_in(from_data, names_read_by(body))) add_inputs(body, from_data);
+      follow_data(body, from_data);
+    }
+  }
+}
+
+/// Adds what the fixed values are worked out from, also within bodies and around their loops.
+void follow_back(const Graph& graph, const NameSet& from_data, NameSet& fixed) {
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const bool is_needed =
+        reads_elements(*node) && any_in(fixed, node->outputs) && !any_in(from_data, node->outputs);
+    if (is_needed) fixed.insert(node->inputs.begin(), node->inputs.end());
+    for (const Graph& body : node->bodies) {
+      follow_back(body, from_data, fixed);
+      const bool needs_inputs = std::ranges::any_of(body.inputs, [&](const ValueInfo& input) {
+        return fixed.contains(input.name) && !from_data.contains(input.name);
+      });
+      if (!is_needed && !needs_inputs) continue;
+      fixed.insert(node->inputs.begin(), node->inputs.end());
+      for (const ValueInfo& output : body.outputs) fixed.insert(output.name);
+      follow_back(body, from_data, fixed);
+    }
+  }
+}
+
 /// The values that are fixed inputs of operators, or that those are worked out from without the
 /// data.
 NameSet fixed_in(const Graph& graph, bool only_settings) {
   NameSet from_data, fixed;
-  for (const ValueInfo& input : graph.inputs) from_data.insert(input.name);
-  const auto any_in = [](const NameSet& set, const Names& names) {
-    return std::ranges::any_of(
-        names, [&](const std::string& name) { return !name.empty() && set.contains(name); });
-  };
-  const auto reads_elements = [](const Node& node) {
-    return node.op != "Shape" && node.op != "Size";
-  };
-  for (const Node& node : graph.nodes) {
-    if (reads_elements(node) && any_in(from_data, node.inputs))
-      from_data.insert(node.outputs.begin(), node.outputs.end());
-  }
+  add_inputs(graph, from_data);
+  follow_data(graph, from_data);
   add_fixed(graph, only_settings, fixed);
-  std::for_each(graph.nodes.rbegin(), graph.nodes.rend(), [&](const Node& node) {
-    if (reads_elements(node) && any_in(fixed, node.outputs) && !any_in(from_data, node.outputs)) {
-      fixed.insert(node.inputs.begin(), node.inputs.end());
-    }
-  });
+  follow_back(graph, from_data, fixed);
   return fixed;
 }
 

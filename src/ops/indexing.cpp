@@ -7,7 +7,7 @@
 #include "core/elements.hpp"
 #include "ir/checks.hpp"
 #include "ir/padding.hpp"
-#include "ir/value.hpp"
+#include "ir/trace.hpp"
 #include "ir/views.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/padded_rows.hpp"
@@ -174,6 +174,14 @@ ir::Primitive ir::describe_scatter_add() {
 
 Tensor index_select(const Tensor& x, AxisIndex axis, const Tensor& indices) {
   axis = check_axis("index_select", axis, x.shape());
+  // Channels that lie last stay there, and are copied as whole rows.
+  const Shape order = memory_order(ir::layout_of(x));
+  if (x.rank() > 2 && indices.rank() > 0 && order.back() != axis && !is_dense(ir::layout_of(x)) &&
+      is_dense(permuted(ir::layout_of(x), order)) && !ir::Trace::is_literal()) {
+    const Shape back = inverse_order(order);
+    const Tensor rows = index_select(permute(x, order), back[axis], flatten(indices));
+    return unflatten(permute(rows, back), axis, indices.shape());
+  }
   const Tensor rows = take_rows(
       reshape(x, around(x.shape(), axis, x.size(axis))),
       checked("index_select", ir::pointing_at(ir::real_entries(x, {axis}), indices), x.size(axis)));

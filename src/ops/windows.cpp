@@ -83,9 +83,11 @@ Tensor convolve(const Tensor& x, const Tensor& w, const Windows& windows) {
 
 Tensor convolve_adjoint(const Tensor& y, const Tensor& w, const Windows& windows) {
   // The reversed convolution stores no patches. But it multiplies for every point, even one that
-  // few windows reach, and its result is only as wide as the channels.
-  if (has_unit_strides(windows) && 2 * windows.points() <= 3 * windows.places() && w.size(2) >= 8 &&
-      !Trace::is_literal()) {
+  // few windows reach, and fills no vector unless there are enough channels. That matters only if
+  // its sums are long.
+  const bool is_wasteful =
+      2 * windows.points() > 3 * windows.places() || (w.size(2) < 8 && w.size(0) > 12);
+  if (has_unit_strides(windows) && !is_wasteful && !Trace::is_literal()) {
     return convolve(y, flip(transpose(w, 0, 2), 1), reversed(windows));
   }
   return fold(unflatten(matmul(y, flatten(w, 1)), 2, {w.size(1), w.size(2)}), windows);
