@@ -8,7 +8,11 @@ namespace glia::cpu {
 namespace {
 
 /// Smaller tiles spend their time in calls; larger ones overlap too little of memory's latency.
-constexpr std::int64_t tile_bytes = 2048;
+/// That matters less after a product, which has fetched the operands meanwhile.
+std::int64_t tile_bytes(const ir::Program& program) {
+  constexpr std::size_t few = 8;
+  return program.has_product && program.code.size() <= few ? strip_bytes : 2048;
+}
 
 /// The axes from `first` up to but not including `last`, or one axis of size 1.
 Layout axes_of(const Layout& layout, std::size_t first, std::size_t last, std::int64_t offset) {
@@ -32,7 +36,8 @@ Evaluator::Evaluator(const ir::Program& program, std::int64_t row_length, std::i
     : count_(program.count),
       lanes_(lanes_for(program.dtype)),
       element_bytes_(bytes_of(1, program.dtype)),
-      buffer_bytes_(std::min(tile_bytes, round_up(count_ * element_bytes_, memory_alignment))),
+      buffer_bytes_(
+          std::min(tile_bytes(program), round_up(count_ * element_bytes_, memory_alignment))),
       loads_(static_cast<int>(program.loads.size())),
       sources_(program.first_instruction_slot()),
       slots_(sources_ + static_cast<int>(program.code.size())),

@@ -106,7 +106,8 @@ class Matmul final : public ProductKernel<T> {
   bool is_worth_gathering() const {
     const std::int64_t stride = a_.column_stride;
     if (stride == 1) return false;
-    return products_.narrow != nullptr || (columns_ > 16 && stride > products_.strip_rows);
+    const std::int64_t few_columns = stride <= 64 ? 64 : 16;
+    return products_.narrow != nullptr || (columns_ > few_columns && stride > products_.strip_rows);
   }
 
   /// Packing pays only if enough rows share the packed block.

@@ -79,6 +79,15 @@ GRAPHS = {
         m = Mul(x, w) least = ReduceMin<keepdims=0>(m) c = Greater(least, z)
         y = If<then_branch = a() => (float[1,4] s) { r = Sqrt(m) s = Mul(r, w) },
                else_branch = b() => (float[1,4] t) { t = Mul(m, m) }>(c) }""",
+    "shape_from_loop": """(float[1,4] x) => (float[1,4] y)
+        <int64 m = {2}, bool go = {1}, float[1] first = {1}, float[1] step = {1},
+         float[1] start = {0}, float[1] one = {1}> {
+        last, ones = Loop<body = b(int64 i, bool c, float[1] n, float[k] s)
+            => (bool d, float[1] longer, float[l] t) {
+            d = Identity(c) longer = Add(n, step) area = Mul(n, n)
+            size = Cast<to=7>(area) t = Expand(one, size) }>
+            (m, go, first, start)
+        y = Add(x, ones) }""",
 }
 
 
