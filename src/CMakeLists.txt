@@ -31,9 +31,11 @@ if(GLIA_FUZZ AND GLIA_SANITIZE)
 endif()
 # The interpreter rounds each operation of a formula, as the machine code does.
 set_property(SOURCE cpu/simd/instructions.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
-# GCC interleaves independent chains of instructions only if it is asked to.
-set_property(SOURCE cpu/simd/instructions.cpp cpu/simd/folds.cpp APPEND PROPERTY COMPILE_OPTIONS
-             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+if(GLIA_SANITIZE)
+  # UBSan's checks of these unrolled loops would add minutes to the build. ASan still sees them.
+  set_property(SOURCE cpu/simd/instructions.cpp cpu/simd/products.cpp APPEND PROPERTY
+               COMPILE_OPTIONS -fno-sanitize=undefined)
+endif()
 add_library(glia::glia ALIAS glia)
 glia_shared_library(glia)
 target_compile_features(glia PUBLIC cxx_std_20)

@@ -22,7 +22,7 @@ struct PlanCache::Lane {
 /// overlap share one workspace.
 class PlanCache::Lease {
  public:
-  explicit Lease(PlanCache& cache) {
+  explicit Lease(PlanCache& cache) : cache_(cache) {
     thread_local int habit = 0;
     lane_ = cache.lanes_;
     for (int i = 0; i < habit && lane_ != nullptr; ++i) lane_ = lane_->next;
@@ -40,6 +40,7 @@ class PlanCache::Lease {
     if (place > 0) habit = place;
   }
   ~Lease() {
+    if (changes_state_) cache_.is_changing_state_ = false;
     lane_->is_replaying.store(false, std::memory_order_release);
     lane_->is_taken.store(false, std::memory_order_release);
   }
@@ -48,8 +49,20 @@ class PlanCache::Lease {
 
   Lane* operator->() const { return lane_; }
 
+  /// Each of two calls says that it runs and then looks for the other, so at least one sees both.
+  void begin_replay(bool changes_state) {
+    lane_->is_replaying = true;
+    changes_state_ = changes_state && !cache_.is_changing_state_.exchange(true);
+    bool clashes = changes_state ? !changes_state_ : cache_.is_changing_state_.load();
+    for (const Lane* other = cache_.lanes_; changes_state && other != nullptr; other = other->next)
+      clashes |= other != lane_ && other->is_replaying;
+    if (clashes) fail("compile: a function that assigns to cells cannot run in two calls at once");
+  }
+
  private:
+  PlanCache& cache_;
   Lane* lane_;
+  bool changes_state_ = false;
 };
 
 PlanCache::~PlanCache() {
@@ -90,17 +103,8 @@ std::shared_ptr<const TracedCall> PlanCache::find_or_trace(const Packed& argumen
 void PlanCache::replay(const TracedCall& traced, const Packed& arguments, Packed& result,
                        double* seconds) {
   traced.check(arguments);
-  const Lease lane(*this);
-  // Each of two calls says that it runs and then looks for the other, so at least one sees both.
-  lane->is_replaying = true;
-  bool clashes =
-      traced.changes_state() ? is_changing_state_.exchange(true) : is_changing_state_.load();
-  const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> change(
-      traced.changes_state() && !clashes ? &is_changing_state_ : nullptr,
-      [](std::atomic<bool>* flag) { *flag = false; });
-  for (const Lane* other = lanes_; change && other != nullptr; other = other->next)
-    clashes |= other != lane.operator->() && other->is_replaying;
-  if (clashes) fail("compile: a function that assigns to cells cannot run in two calls at once");
+  Lease lane(*this);
+  lane.begin_replay(traced.changes_state());
   const std::lock_guard generators(traced);
   lane->workspace.replay({traced.plan(), arguments.tensors, result.tensors, seconds});
   traced.finish(arguments, result);

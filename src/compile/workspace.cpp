@@ -36,7 +36,7 @@ const Tensor& holder_of(const Address& place, const Replay& call) {
                                   : call.results[place.index];
 }
 
-/// Packs the weight if no plan has done so since it last changed.
+/// Packs the weight if no plan has done so since it last changed. The storage keeps the `Value`.
 const Value& packed_form(const PackedWeight& weight, const Replay& call) {
   const Value& source = Value::of(holder_of(weight.source, call));
   const Storage::Derived* form = source.storage->find_derived(*weight.pack, source.offset);

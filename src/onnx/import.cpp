@@ -122,17 +122,18 @@ void follow_data(const Graph& graph, NameSet& from_data) {
 
 /// Adds what the fixed values are worked out from, also within bodies and around their loops.
 void follow_back(const Graph& graph, const NameSet& from_data, NameSet& fixed) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+  for (std::size_t place = graph.nodes.size(); place-- > 0;) {
+    const Node& node = graph.nodes[place];
     const bool is_needed =
-        reads_elements(*node) && any_in(fixed, node->outputs) && !any_in(from_data, node->outputs);
-    if (is_needed) fixed.insert(node->inputs.begin(), node->inputs.end());
-    for (const Graph& body : node->bodies) {
+        reads_elements(node) && any_in(fixed, node.outputs) && !any_in(from_data, node.outputs);
+    if (is_needed) fixed.insert(node.inputs.begin(), node.inputs.end());
+    for (const Graph& body : node.bodies) {
       follow_back(body, from_data, fixed);
       const bool needs_inputs = std::ranges::any_of(body.inputs, [&](const ValueInfo& input) {
         return fixed.contains(input.name) && !from_data.contains(input.name);
       });
       if (!is_needed && !needs_inputs) continue;
-      fixed.insert(node->inputs.begin(), node->inputs.end());
+      fixed.insert(node.inputs.begin(), node.inputs.end());
       for (const ValueInfo& output : body.outputs) fixed.insert(output.name);
       follow_back(body, from_data, fixed);
     }

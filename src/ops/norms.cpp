@@ -1,5 +1,6 @@
 #include "ops/norms.hpp"
 
+#include <glia/autodiff.hpp>
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/norms.hpp>
 #include <glia/ops/reductions.hpp>

@@ -1,4 +1,9 @@
 // The loops that combine the entries of a row: reductions and attention's softmax.
+#ifndef __clang__
+// GCC interleaves independent chains of instructions only if it is asked to.
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include "cpu/combine.hpp"
 #include "cpu/routines.hpp"
 #include "cpu/simd/targets.hpp"

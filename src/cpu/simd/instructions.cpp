@@ -1,4 +1,9 @@
 // A loop for each elementwise primitive, from its formula.
+#ifndef __clang__
+// GCC interleaves independent chains of instructions only if it is asked to.
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+
 #include "cpu/routines.hpp"
 #include "cpu/simd/targets.hpp"
 #include "ir/primitive.hpp"
