@@ -1,3 +1,4 @@
+#include <glia/autodiff.hpp>
 #include <glia/compile.hpp>
 #include <glia/nn/losses.hpp>
 
