@@ -1,5 +1,5 @@
 // The loops that combine the entries of a row: reductions and attention's softmax.
-#ifndef __clang__
+#if !defined(__clang__) && !defined(GLIA_SANITIZE)
 // GCC interleaves independent chains of instructions only if it is asked to.
 #pragma GCC optimize("schedule-insns", "sched-pressure")
 #endif
