@@ -20,7 +20,7 @@ dependencies:
   - nlohmann_json
   - sleef
   - tomlplusplus
-  - xbyak
+  - xbyak  # only for x86-64
   - xxhash
   - zlib
   # For the optional parts, and the tests.
