@@ -310,12 +310,8 @@ class Winograd final : public ConvolutionKernel<T> {
 }  // namespace
 
 ir::Operation packing_for_windows(const ir::Operation& convolution) {
-  Access w = convolution.inputs[1];
-  if (convolution.op == ir::Op::depthwise) {
-    w.layout.shape.insert(0, 1);
-    w.layout.strides.insert(0, 0);
-    return pack_operation(w, Precision::full);
-  }
+  const Access& w = convolution.inputs[1];
+  if (convolution.op == ir::Op::depthwise) return pack_operation(w, Precision::full);
   const auto& settings = convolution.attributes.as<ir::Convolution>();
   const bool is_winograd = suits_winograd(settings, convolution.inputs[0].layout.shape[0],
                                           w.layout.shape[2], w.layout.shape[0]);

@@ -92,10 +92,7 @@ class Matmul final : public ProductKernel<T> {
   enum class Method : std::uint8_t { prepacked, packed, in_place, dots };
 
   static ir::Operation pack_for(const KernelSpec& spec) {
-    Access b = spec.head.inputs[1];
-    b.layout.shape.insert(0, 1);
-    b.layout.strides.insert(0, 0);
-    return pack_operation(b, spec.head.attributes.as<Precision>());
+    return pack_operation(spec.head.inputs[1], spec.head.attributes.as<Precision>());
   }
 
   /// Whether the right side is bfloat16.

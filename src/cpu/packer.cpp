@@ -80,7 +80,11 @@ void Packer<T>::pack(std::byte* to, std::byte* from, Range panels, std::byte* lo
 template class Packer<float>;
 template class Packer<double>;
 
-ir::Operation pack_operation(const Access& weights, Precision precision, bool is_winograd) {
+ir::Operation pack_operation(Access weights, Precision precision, bool is_winograd) {
+  if (weights.layout.shape.size() == 2) {
+    weights.layout.shape.insert(0, 1);
+    weights.layout.strides.insert(0, 0);
+  }
   const auto describe = [&]<class T>(T) {
     const Packing packing{precision, is_winograd, products_for<T>().panel_columns};
     ir::Operation pack{ir::Op::pack, ir::Attributes::of(packing), {weights}};

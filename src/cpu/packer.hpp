@@ -19,7 +19,8 @@ struct Packing {
   friend bool operator==(const Packing&, const Packing&) = default;
 };
 
-ir::Operation pack_operation(const Access& weights, Precision precision, bool is_winograd = false);
+/// A matrix counts as one tap.
+ir::Operation pack_operation(Access weights, Precision precision, bool is_winograd = false);
 
 // What `Backend::packing_for` gives for each product.
 std::optional<ir::Operation> packing_for_matmul(const KernelSpec& spec);
