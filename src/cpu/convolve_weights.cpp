@@ -4,6 +4,8 @@
 #include "cpu/product_kernel.hpp"
 #include "cpu/winograd.hpp"
 
+#include <cmath>
+
 namespace glia::cpu {
 namespace {
 
@@ -212,6 +214,9 @@ class WinogradWeights final : public WeightsKernel<T> {
   WinogradWeights(const KernelSpec& spec, const Access& gradient, const ir::Convolution& settings)
       : Base(spec, Transforms::terms * spec.head.inputs[1].layout.shape[2],
              gradient.layout.shape[2], 9 * spec.head.inputs[1].layout.shape[2], settings.precision),
+        x_(spec.head.inputs[1]),
+        gradient_(gradient),
+        windows_(settings.windows),
         channels_(spec.head.inputs[1].layout.shape[2]),
         room_(padded_row<T>(channels_, products_.lanes)),
         panel_(products_.panel_columns),
@@ -261,11 +266,40 @@ class WinogradWeights final : public WeightsKernel<T> {
   void finish(Matrix<T> sums, Range columns, const Frame& frame) const override {
     const Matrix<T> taps{scratch(frame, taps_), panel_};
     const std::int64_t tap = channels_ * panel_;
-    transforms_.to_weights({taps.data, channel_offsets_.data(), 3 * tap, tap},
-                           {sums, channels_ * sums.row_stride}, channels_, columns.size());
+    const bool is_finite =
+        transforms_.to_weights({taps.data, channel_offsets_.data(), 3 * tap, tap},
+                               {sums, channels_ * sums.row_stride}, channels_, columns.size());
+    for (std::int64_t row = 0; !is_finite && row < this->columns_; ++row) {
+      for (std::int64_t i = 0; i < columns.size(); ++i) {
+        if (std::isfinite(taps(row, i))) continue;
+        taps(row, i) = plain_sum(row / channels_, row % channels_, columns.begin + i, frame);
+      }
+    }
     this->finish_transposed(taps, columns, frame, scratch(frame, turned_));
   }
 
+  /// The transforms turn infinity into NaN, and spread that to taps which never met it.
+  T plain_sum(std::int64_t tap, std::int64_t channel, std::int64_t output,
+              const Frame& frame) const {
+    const ir::Slide &down = windows_.axes[0], &across = windows_.axes[1];
+    const Shape &in_x = x_.layout.strides, &in_g = gradient_.layout.strides;
+    const T* const x = elements<T>(frame, 1, x_) + channel * in_x[2];
+    const T* const g = elements<T>(frame, 0, gradient_) + output * in_g[2];
+    Total<T> sum = 0;
+    for (std::int64_t n = 0; n < x_.layout.shape[0] && !std::isnan(sum); ++n) {
+      for (std::int64_t place = 0; place < gradient_.layout.shape[1] && !std::isnan(sum); ++place) {
+        const std::int64_t line = down.point(place / across.places, tap / 3);
+        const std::int64_t point = across.point(place % across.places, tap % 3);
+        const bool is_inside = line >= 0 && line < down.size && point >= 0 && point < across.size;
+        const T value = is_inside ? x[n * in_x[0] + (line * across.size + point) * in_x[1]] : 0;
+        sum += value * g[n * in_g[0] + place * in_g[1]];
+      }
+    }
+    return static_cast<T>(sum);
+  }
+
+  Access x_, gradient_;
+  ir::Windows windows_;
   std::int64_t channels_, room_, panel_, width_;
   Transforms transforms_ = winograd_transforms_for<T>();
   /// The same boxes in the result's gradient.

@@ -20,5 +20,22 @@ TEST(Winograd, GivesInfinityAndNaNWhereThePlainSumDoes) {
   }
 }
 
+TEST(Winograd, GivesTheWeightsGradientOfThePlainSumBesideInfinityAndNaN) {
+  const Tensor slopes = randn({2, 16, 11, 11});
+  const auto by_weights = [](const Tensor& x, const Tensor& by_results) {
+    const Tensor weight = watch(zeros({by_results.size(1), 16, 3, 3}));
+    return grad(sum(conv(x, weight, {}, {.padding = 1}) * by_results), weight);
+  };
+  const Tensor values = rand({2 * 16 * 11 * 11});
+  for (const double odd : {double{INFINITY}, double{NAN}}) {
+    // Only four of the nine taps meet a corner.
+    const Tensor x = reshape(where(arange(values.numel()) == 0, odd, values), slopes.shape());
+    const std::vector<Tensor> halves = chunk(slopes, 2, 1);
+    const Tensor expected = concat({by_weights(x, halves[0]), by_weights(x, halves[1])});
+    EXPECT_TRUE(near(by_weights(x, slopes), expected, 1e-4));
+    EXPECT_EQ(sum(logical_not(isfinite(expected))).item<int>(), 16 * 4);
+  }
+}
+
 }  // namespace
 }  // namespace glia::test
