@@ -78,9 +78,20 @@ Tensor jvp(const Tensor& y, const Target& x, const Tensor& tangent);
 std::vector<Tensor> jvp(const std::vector<Tensor>& ys, const Targets& xs,
                         const std::vector<Tensor>& tangents);
 
-/// Per-sample Jacobians: [samples, outputs..., inputs...] from `y` of [samples, outputs...] and
-/// `x` of [samples, inputs...]. Throws if a sample of `y` depends on another sample of `x`.
+// These three take `y` of [samples, outputs...] and `x` of [samples, inputs...], and throw if a
+// sample of `y` depends on another sample of `x`.
+
+/// [samples, outputs..., inputs...]
 Tensor jacobian(const Tensor& y, const Tensor& x);
+/// [samples, outputs..., inputs..., inputs...]
+Tensor hessian(const Tensor& y, const Tensor& x);
+/// The sum of the unmixed second derivatives, as [samples, outputs...].
+Tensor laplacian(const Tensor& y, const Tensor& x);
+
+/// The derivative of each element of `y` by each of `x`: the axes of `y`, and then those of `x`.
+Tensor full_jacobian(const Tensor& y, const Target& x);
+/// The axes of `y`, and then those of `x` twice.
+Tensor full_hessian(const Tensor& y, const Target& x);
 
 }  // namespace glia
 

@@ -24,6 +24,14 @@ using BackwardFunction = std::function<std::vector<Tensor>(
 /// only the inputs: one by a parameter that `forward` captures is refused.
 TensorFunction custom_vjp(TensorFunction forward, BackwardFunction backward);
 
+/// Gives the change of each output from those of the inputs, and must be linear in those.
+using TangentFunction = std::function<std::vector<Tensor>(
+    const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+    const std::vector<Tensor>& input_tangents)>;
+
+/// The same with a rule for forward mode, from which Glia derives the gradient.
+TensorFunction custom_jvp(TensorFunction forward, TangentFunction tangent);
+
 /// `block`, with none of its intermediate values kept for the backward pass, which computes them
 /// again. Results and derivatives stay the same, also with parameters and dropout inside it.
 TensorFunction recompute(TensorFunction block);

@@ -9,4 +9,5 @@
 #include <glia/ops/products.hpp>
 #include <glia/ops/reductions.hpp>
 #include <glia/ops/shaping.hpp>
+#include <glia/ops/sorting.hpp>
 #include <glia/ops/spatial.hpp>

@@ -133,6 +133,8 @@ class Kernel {
   /// Its first phase starts a transfer and its second waits for that, both on the calling thread.
   /// Other kernels may run between them.
   bool communicates = false;
+  /// It is a loop whose body has kernels of several parts, so all threads must enter it together.
+  bool needs_team = false;
   std::int64_t shared_bytes = 0;
   std::int64_t local_bytes = 0;
 };

@@ -43,7 +43,7 @@ std::unique_ptr<Kernel> prepare_check_indices(const KernelSpec& spec) {
                        auto* checked = output<std::int64_t>(frame, head);
                        for (std::int64_t i = range.begin; i < range.end; ++i) {
                          if (indices[i] < allowed.first || indices[i] >= allowed.end)
-                           allowed.refuse(indices[i]);
+                           allowed.refuse(indices[i], i, head.inputs[0].layout.shape);
                          checked[i] = indices[i];
                        }
                      });

@@ -56,7 +56,9 @@ class Stretch {
     device_memory().download(reinterpret_cast<std::byte*>(&fault), fault_, sizeof fault);
     for (const ir::Launch& launch : launches_) {
       const std::optional<Steps::Check>& check = kernel(launch).check;
-      if (check && check->serial == fault.check) check->range.refuse(fault.value);
+      if (!check || check->serial != fault.check) continue;
+      const Shape& shape = kernel(launch).operands.inputs[0].shape();
+      check->range.refuse(fault.value, shape.numel() - fault.from_end, shape);
     }
   }
 

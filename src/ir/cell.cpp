@@ -61,7 +61,7 @@ Cell& Cell::operator=(const Cell& other) {
 
 const TensorType& Cell::type() const {
   const auto& state = CellState::of(*this);
-  if (Trace* trace = Trace::current()) trace->use(state);
+  if (Trace* trace = Trace::holder_of(*state)) trace->use(state);
   return state->type;
 }
 
@@ -71,7 +71,8 @@ Tensor Cell::value() const {
   if (ir::CellObserver* observer = ir::CellObserver::bystander) observer->on_read(*this);
   const auto lock = state->lock();
   Tensor contents = state->contents;
-  if (Trace* trace = Trace::current()) {
+  Trace* const trace = Trace::holder_of(*state);
+  if (trace != nullptr) {
     was_traced_ = true;
     const Trace::CellUse& use = trace->use(state);
     contents = use.assigned.defined() ? use.assigned : use.initial;
@@ -83,7 +84,7 @@ Tensor Cell::value() const {
     const bool is_replicated = state->is_parameter && Settings::current().replicas;
     return is_replicated ? ir::with_share(contents, {ir::Share::no_samples}) : contents;
   }
-  if (Trace* trace = Trace::current()) trace->use(state).has_history = true;
+  if (trace != nullptr) trace->use(state).has_history = true;
   return ir::start_history(ir::Op::read_parameter, contents,
                            ir::Attributes::of<ir::ParameterRead>(state));
 }
@@ -125,7 +126,7 @@ void Parameter::set_trainable(bool trainable) const {
 Flag::Flag(bool initial) : state_(std::make_shared<ir::FlagState>()) { state_->value = initial; }
 
 bool Flag::get() const {
-  Trace* trace = Trace::current();
+  Trace* trace = Trace::enclosing();
   if (trace == nullptr) return state_->value;
   Trace::FlagUse& use = trace->use(state_);
   if (use.written) return *use.written;
@@ -134,7 +135,7 @@ bool Flag::get() const {
 }
 
 void Flag::set(bool value) const {
-  if (Trace* trace = Trace::current()) {
+  if (Trace* trace = Trace::enclosing()) {
     trace->use(state_).written = value;
   } else {
     state_->value = value;

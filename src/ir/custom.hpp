@@ -23,6 +23,8 @@ struct CustomGradient {
   bool is_always_live = false;
   /// Of a function that would have had history of its own: whether each output leads to another.
   std::vector<bool> leads_on = {};
+  /// For forward mode. If this or `rule` is empty, the other is transposed.
+  std::function<Tensors(const Forward&)> tangent = {};
 
   friend bool operator==(const CustomGradient& /*a*/, const CustomGradient& /*b*/) { return false; }
 };
@@ -31,6 +33,8 @@ struct CustomGradient {
 Tensors attach_gradient(Tensors inputs, const Tensors& outputs,
                         std::function<Tensors(const Backward&)> rule,
                         std::vector<bool> leads_on = {});
+/// The same with all of its attributes, but for the count of the outputs.
+Tensors attach_gradient(Tensors inputs, const Tensors& outputs, CustomGradient gradient);
 
 /// The attributes of `host_call`.
 struct HostCall {

@@ -74,10 +74,15 @@ Tensors perform_all(Op op, Tensors inputs, const Attributes& attributes) {
   const bool is_literal = Trace::is_literal();
   if (is_literal && rules.decompose != nullptr) return rules.decompose(attributes, inputs);
   const bool shares = rules.form == Form::view || rules.form == Form::alias;
+  for (Tensor& input : inputs) {
+    const bool must_copy = op == Op::reshape ? !reshaped(layout_of(input), attributes.as<Shape>())
+                                             : rules.needs_row_major && !is_dense(layout_of(input));
+    if (must_copy) input = copy(input);
+  }
   Trace* const trace = Trace::current();
-  if (trace != nullptr && !is_literal && !shares) {
+  if (Trace* const plan = Trace::enclosing(); plan != nullptr && !is_literal && !shares) {
     for (Tensor& input : inputs) {
-      if (Value::of(input).is_borrowed()) input = trace->read_anew(input);
+      if (Value::of(input).is_borrowed()) input = plan->read_anew(input);
     }
   }
   const bool is_effect = trace != nullptr && rules.has_effects();

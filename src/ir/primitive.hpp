@@ -23,7 +23,7 @@
   X(matmul) X(convolve) X(convolve_weights) X(depthwise) X(depthwise_weights) X(reduce) X(place) \
   X(check_indices) X(take) X(put) X(scatter_add) X(uniform) X(patches) X(fold) X(max_pool) \
   X(unpool) X(normalize) X(normalize_backward) X(attention) X(attention_backward) X(user_forward) \
-  X(user_backward) X(collective)
+  X(user_backward) X(collective) X(sort) X(accumulate) X(fourier) X(factor) X(solve) X(loop)
 
 // clang-format on
 
@@ -73,6 +73,32 @@ struct Backward {
   const std::vector<bool>& needs;
 };
 
+/// What a rule for forward mode is given.
+struct Forward {
+  const Attributes& attributes;
+  const Tensors& inputs;
+  const Tensors& outputs;
+  /// Of the inputs. An undefined tensor stands for zeros.
+  const Tensors& tangents;
+  /// Which outputs' tangents are asked for.
+  const std::vector<bool>& needs;
+};
+
+/// What a rule for `vmap` is given. The attributes are those for one sample.
+struct Batch {
+  /// An input with an axis of samples, along which it repeats if it had none.
+  Tensor operator[](std::size_t input) const;
+
+  const Attributes& attributes;
+  const Tensors& inputs;
+  /// Which inputs have a further first axis, of `size` samples.
+  const std::vector<bool>& is_batched;
+  std::int64_t size;
+};
+
+/// Whether a primitive is linear in each floating-point input by itself, or in all together.
+enum class Linearity : std::uint8_t { none, in_each, in_all };
+
 /// All that Glia knows of a primitive, apart from its kernels.
 struct Primitive {
   std::string_view name = {};
@@ -81,10 +107,20 @@ struct Primitive {
   std::vector<Access> (*infer)(const Attributes&, const Tensors& inputs) = nullptr;
   /// The gradients of the leading inputs; an undefined or absent one stands for zeros.
   Tensors (*gradient)(const Backward&) = nullptr;
+  /// The tangents of the outputs. Without it or `linearity`, `gradient` is transposed.
+  Tensors (*tangent)(const Forward&) = nullptr;
+  /// The outputs, each with an axis of samples. Without it, `vmap` uses `batch_inputs` if that
+  /// covers the samples, or else `decompose`, or else a loop.
+  Tensors (*batched)(const Batch&) = nullptr;
   /// The same function made of other primitives. It is differentiated if there is no `gradient`.
   Tensors (*decompose)(const Attributes&, const Tensors& inputs) = nullptr;
   /// Arithmetic operations, if it does any.
   double (*flops)(const Operation&) = nullptr;
+  Linearity linearity = Linearity::none;
+  /// So many leading inputs share their first axis with all outputs, and its entries keep apart.
+  std::size_t batch_inputs = 0;
+  /// Whether its kernel needs row-major inputs. `perform` copies any that are not.
+  bool needs_row_major = false;
   /// Whether its kernel can throw. A plan runs these before it changes any cell.
   bool may_fail = false;
   /// Whether other ranks take part in it.

@@ -13,9 +13,12 @@ class Recipe {
   Recipe(const Tensors& results, const std::function<bool(const Value&)>& is_start,
          Tensors& starts);
 
-  /// The results, with their history, from other starts of the same layouts. `repeats` marks the
-  /// nodes as work that is done again on purpose.
-  Tensors follow(const Tensors& starts, bool repeats) const;
+  /// The results, with their history, from other starts of the same types. `repeats` marks the
+  /// nodes as work that is done again on purpose. Any `known` results are used as they are.
+  Tensors follow(const Tensors& starts, bool repeats, const Tensors& known = {}) const;
+
+  /// For each result, which starts it comes from: in any way, or only as gradients go.
+  std::vector<std::vector<bool>> sources(std::size_t starts, bool by_history) const;
 
   /// Whether each result is used again, by the operations or as another result.
   std::vector<bool> results_lead_on() const;
@@ -37,6 +40,8 @@ class Recipe {
     bool records_history;
     bool starts_history;
     bool is_repeat;
+    /// Of each output.
+    std::vector<bool> has_history;
 
     bool operator==(const Line& other) const;
   };
@@ -44,6 +49,9 @@ class Recipe {
   std::vector<Line> lines_;
   std::vector<Slot> results_;
 };
+
+/// Whether both are traced and of one type, or else have the same bits.
+bool is_same_start(const Tensor& a, const Tensor& b);
 
 bool records_history(const Node& node);
 /// Whether its results have history although its inputs have none.

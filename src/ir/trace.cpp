@@ -15,9 +15,25 @@ thread_local Trace* innermost = nullptr;
 
 Trace::Trace(bool is_literal) : outer_(std::exchange(innermost, this)), is_literal_(is_literal) {}
 
+Trace::Trace(Nested /*tag*/) : Trace(is_literal()) {
+  enclosing_ = outer_ != nullptr ? outer_->enclosing_ : nullptr;
+}
+
 Trace::~Trace() { innermost = outer_; }
 
 Trace* Trace::current() { return innermost; }
+
+Trace* Trace::enclosing() { return innermost != nullptr ? innermost->enclosing_ : nullptr; }
+
+Trace* Trace::holder_of(const CellState& cell) {
+  Trace* trace = innermost;
+  while (trace != enclosing() && !trace->places_.contains(&cell)) trace = trace->outer_;
+  return trace;
+}
+
+void Trace::assume(std::function<bool()> holds) {
+  if (enclosing_ != nullptr) enclosing_->assumptions.push_back(std::move(holds));
+}
 
 bool Trace::is_literal() { return innermost != nullptr && innermost->is_literal_; }
 

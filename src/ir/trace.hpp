@@ -80,13 +80,22 @@ class Trace {
     Ancestors targets = {};
   };
 
+  /// The trace of a function that is called within others, such as a loop's body. It stands in only
+  /// for the cells that are assigned during it, and leaves all else to what surrounds it.
+  struct Nested {};
+
   explicit Trace(bool is_literal = false);
+  explicit Trace(Nested /*tag*/);
   ~Trace();
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
 
   /// Null outside a trace.
   static Trace* current();
+  /// The current trace, or the nearest around it that is not nested. Null if there is none.
+  static Trace* enclosing();
+  /// The trace that stands in for the cell. Null if its own contents count.
+  static Trace* holder_of(const CellState& cell);
   /// Whether the current trace is to be read rather than run. It then records the work on constants
   /// too, has no fused primitives, and takes no shortcut that only some sizes allow.
   static bool is_literal();
@@ -94,7 +103,7 @@ class Trace {
   CellUse& use(const std::shared_ptr<CellState>& cell);
   FlagUse& use(const std::shared_ptr<FlagState>& flag);
   /// The plan serves only while `holds` gives true. Every call asks it.
-  void assume(std::function<bool()> holds) { assumptions.push_back(std::move(holds)); }
+  void assume(std::function<bool()> holds);
   /// A row-major stand-in for what borrowed memory will hold at each call.
   Tensor read_anew(const Tensor& borrowed);
   /// For borrowed memory that a replay cannot read: in a trace, a copy, which limits the plan to
@@ -116,6 +125,7 @@ class Trace {
   /// Borrowed tensors and their stand-ins.
   std::vector<std::pair<Tensor, Tensor>> borrowed_;
   Trace* outer_;
+  Trace* enclosing_ = this;
   bool is_literal_;
 };
 

@@ -117,11 +117,18 @@ void check_scatter(std::string_view operation, const Tensor& x, const Tensor& in
 
 }  // namespace
 
-void ir::IndexRange::refuse(std::int64_t value) const {
+void ir::IndexRange::refuse(std::int64_t value, std::int64_t position, const Shape& shape) const {
+  Shape index = shape;
+  for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+    index[axis] = position % shape[axis];
+  const std::string sample = index.size() == 1 ? std::to_string(index[0]) : to_string(index);
   std::string message = complaint;
-  if (const std::size_t gap = message.rfind("{}"); gap != std::string::npos) {
-    message.replace(gap, 2, std::to_string(value));
-  }
+  const auto fill = [&](std::string_view gap, const std::string& text) {
+    if (const std::size_t at = message.rfind(gap); at != std::string::npos)
+      message.replace(at, gap.size(), text);
+  };
+  fill("{}", std::to_string(value));
+  fill("{sample}", index.empty() ? "" : " in sample " + sample);
   throw Error(message);
 }
 
@@ -132,6 +139,14 @@ Tensor ir::in_range(const Tensor& values, IndexRange range) {
 
 Tensor ir::requiring(const Tensor& x, const Tensor& holds, std::string complaint) {
   return where(in_range(holds, {1, 2, std::move(complaint)}) == 1, x, 0);
+}
+
+Tensor ir::requiring_each(const Tensor& x, const Tensor& holds, const std::string& complaint) {
+  const Tensor is_real = real_entries(holds, identity_order(holds.rank()));
+  const Tensor counted = is_real.defined() ? logical_or(holds, logical_not(is_real)) : holds;
+  Shape shape = holds.shape();
+  while (std::ssize(shape) < x.rank()) shape.push_back(1);
+  return where(reshape(in_range(counted, {1, 2, complaint}) == 1, shape), x, 0);
 }
 
 ir::Primitive ir::describe_check_indices() {

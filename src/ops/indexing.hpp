@@ -12,10 +12,11 @@ namespace glia::ir {
 struct GLIA_PRIVATE_API IndexRange {
   std::int64_t first;
   std::int64_t end;
-  /// The error for any other value, which takes the place of a "{}".
+  /// The error for any other value, which takes the place of a "{}". Its position takes that of a
+  /// "{sample}".
   std::string complaint;
 
-  [[noreturn]] void refuse(std::int64_t value) const;
+  [[noreturn]] void refuse(std::int64_t value, std::int64_t position, const Shape& shape) const;
   friend bool operator==(const IndexRange&, const IndexRange&) = default;
 };
 
@@ -25,6 +26,9 @@ struct GLIA_PRIVATE_API IndexRange {
 Tensor in_range(const Tensor& values, IndexRange range);
 /// `x`, provided that the bool `holds`, which broadcasts with it, is true everywhere.
 Tensor requiring(const Tensor& x, const Tensor& holds, std::string complaint);
+/// The same for a `holds` with the leading axes of `x`, which are its samples. A "{sample}" in
+/// the complaint becomes " in sample 3" or " in sample [1, 2]", or nothing without such axes.
+Tensor requiring_each(const Tensor& x, const Tensor& holds, const std::string& complaint);
 
 /// `take` picks rows of [outer, size, inner] by a vector of checked indices, `put` replaces those
 /// rows, and `scatter_add`, whose attributes these are, combines rows into zeros of that shape.

@@ -90,8 +90,7 @@ Tensor join(std::string_view operation, const std::vector<Tensor>& parts, std::i
 Tensor reshape(const Tensor& x, const Shape& shape) {
   const Shape sizes = complete("reshape", shape, x.numel(), x);
   if (sizes == x.shape()) return x;
-  const bool can_view = reshaped(ir::layout_of(x), sizes).has_value();
-  return ir::perform(Op::reshape, {can_view ? x : ir::copy(x)}, Attributes::of(sizes));
+  return ir::perform(Op::reshape, {x}, Attributes::of(sizes));
 }
 
 Tensor flatten(const Tensor& x, AxisIndex first, AxisIndex last) {

@@ -11,6 +11,10 @@
 
 #pragma GCC visibility push(default)
 
+namespace glia {
+struct ComplexTensor;
+}
+
 // How `Compiled` passes nested arguments and results as flat lists. Not part of the API.
 namespace glia::detail {
 
@@ -31,6 +35,11 @@ struct Packed {
 
   void put(const Tensor& tensor) { tensors.push_back(tensor); }
   void put(const TensorMap& map);
+
+  template <std::same_as<ComplexTensor> T>
+  void put(const T& pair) {
+    tensors.insert(tensors.end(), {pair.real, pair.imag});
+  }
 
   template <IntegerOrEnum T>
   void put(T value) {
@@ -65,6 +74,8 @@ class Unpacker {
       return packed_.tensors[tensor_++];
     } else if constexpr (std::is_same_v<T, TensorMap>) {
       return take_map();
+    } else if constexpr (std::is_same_v<T, ComplexTensor>) {
+      return T{take<Tensor>(), take<Tensor>()};
     } else if constexpr (IntegerOrEnum<T>) {
       return static_cast<T>(packed_.integers[integer_++]);
     } else if constexpr (std::floating_point<T>) {

@@ -50,6 +50,12 @@ Tensor linspace(double first, double last, Scalar count, DType dtype = DType::fl
                 Device device = {});
 Tensor eye(std::int64_t size, DType dtype = DType::float32, Device device = {});
 
+/// The points of Sobol's sequence from number `first` on, as [count, dimensions] in [0, 1).
+Tensor sobol(std::int64_t count, std::int64_t dimensions, std::int64_t first = 0,
+             DType dtype = DType::float32, Device device = {});
+/// The coordinates of a grid whose axis `i` has the points of the vector `axes[i]`.
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& axes);
+
 /// Copies elements in row-major order and the machine's byte order.
 Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype);
 

@@ -95,6 +95,8 @@ Tensor tan(const Tensor& x);
 Tensor asin(const Tensor& x);
 Tensor acos(const Tensor& x);
 Tensor atan(const Tensor& x);
+/// The angle of the point (x, y), from -pi to pi. Its gradient at the origin is 0.
+Tensor atan2(const Operand& y, const Operand& x);
 Tensor sinh(const Tensor& x);
 Tensor cosh(const Tensor& x);
 Tensor tanh(const Tensor& x);

@@ -18,11 +18,22 @@ Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const 
 /// Row `s` of the result is the sum of the rows of `values` whose entry in `segments` is `s`.
 /// Bools sum to int64.
 Tensor segment_sum(const Tensor& values, const Tensor& segments, std::int64_t segment_count);
+/// The same for the greatest, the least and the product. An empty segment gives 0, or as a product
+/// 1. NaN wins, and ties share the gradient.
+Tensor segment_max(const Tensor& values, const Tensor& segments, std::int64_t segment_count);
+Tensor segment_min(const Tensor& values, const Tensor& segments, std::int64_t segment_count);
+Tensor segment_prod(const Tensor& values, const Tensor& segments, std::int64_t segment_count);
+/// The softmax over the rows of each segment, in the shape of `values`.
+Tensor segment_softmax(const Tensor& values, const Tensor& segments, std::int64_t segment_count);
 
 /// Element by element, as `torch.gather`: `indices` has the rank of `x` and the result's shape.
 Tensor gather(const Tensor& x, AxisIndex axis, const Tensor& indices);
 /// As `torch.scatter_add`; `values` has the shape of `indices`.
 Tensor scatter_add(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values);
+/// As `torch.scatter_reduce`, in which the elements of `x` take part.
+Tensor scatter_max(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values);
+Tensor scatter_min(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values);
+Tensor scatter_prod(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values);
 /// As `torch.scatter`, with the last value where an index repeats.
 Tensor scatter(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values);
 

@@ -2,6 +2,9 @@
 
 #include <glia/tensor.hpp>
 
+#include <string_view>
+#include <vector>
+
 #pragma GCC visibility push(default)
 
 namespace glia {
@@ -17,6 +20,12 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, Ax
 /// then the remaining axes of `a`, then those of `b`.
 Tensor contract(const Tensor& a, const Tensor& b, const Axes& a_axes, const Axes& b_axes,
                 std::int64_t batch_axes = 0);
+
+/// A sum of products in Einstein's notation, as in `einsum("bij,bjk->bik", {a, b})`.
+Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands);
+
+/// The cross product of the vectors of 3 along an axis.
+Tensor cross(const Tensor& a, const Tensor& b, AxisIndex axis = -1);
 
 }  // namespace glia
 

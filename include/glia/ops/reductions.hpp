@@ -22,8 +22,8 @@ Tensor mean(const Tensor& x, const Axes& axes, bool keep_dims = false);
 Tensor variance(const Tensor& x);
 Tensor variance(const Tensor& x, const Axes& axes, bool keep_dims = false,
                 std::int64_t correction = 1);
-/// NaN wins, and ties share the gradient. On bools these are "all" and "any". To compare with a
-/// number or a tensor, use `minimum` and `maximum`.
+/// NaN wins, and ties share the gradient. To compare with a number or a tensor, use
+/// `minimum` and `maximum`.
 Tensor min(const Tensor& x);
 Tensor min(const Tensor& x, const Axes& axes, bool keep_dims = false);
 Tensor max(const Tensor& x);
@@ -40,6 +40,17 @@ Tensor norm(const Tensor& x, const Axes& axes, bool keep_dims = false);
 void norm(const Tensor& x, detail::IntegerLike auto order) = delete;
 Tensor logsumexp(const Tensor& x);
 Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_dims = false);
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, const Axes& axes, bool keep_dims = false);
+/// Whether any element is not 0, and whether all are.
+Tensor any(const Tensor& x);
+Tensor any(const Tensor& x, const Axes& axes, bool keep_dims = false);
+Tensor all(const Tensor& x);
+Tensor all(const Tensor& x, const Axes& axes, bool keep_dims = false);
+
+/// The sums and the products of the entries up to each one.
+Tensor cumsum(const Tensor& x, AxisIndex axis);
+Tensor cumprod(const Tensor& x, AxisIndex axis);
 
 // A number is no `keep_dims`: `sum(x, 0, 1)` means `sum(x, {0, 1})` to its reader.
 void sum(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
@@ -51,6 +62,9 @@ void argmin(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
 void argmax(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
 void norm(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
 void logsumexp(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void prod(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void any(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
+void all(const Tensor&, const Axes&, detail::NumberButBool auto) = delete;
 
 struct Standardized {
   Tensor values;

@@ -31,6 +31,10 @@ Tensor slice(const Tensor& x, AxisIndex axis, std::int64_t start, std::int64_t s
 /// One entry along an axis, without that axis.
 Tensor select(const Tensor& x, AxisIndex axis, std::int64_t index);
 Tensor flip(const Tensor& x, AxisIndex axis);
+/// Moves the entries on by `shift`. Those that leave one end enter at the other.
+Tensor roll(const Tensor& x, std::int64_t shift, AxisIndex axis);
+/// Repeats `x` so many times along each of its last axes.
+Tensor tile(const Tensor& x, const Shape& repeats);
 /// Pieces of these sizes, which add up to the axis.
 std::vector<Tensor> split(const Tensor& x, const Shape& sizes, AxisIndex axis = 0);
 /// `count` pieces of equal size.
@@ -45,6 +49,17 @@ Tensor stack(const std::vector<Tensor>& parts, AxisIndex axis = 0);
 Tensor insert(const Tensor& x, AxisIndex axis, std::int64_t index, const Tensor& values);
 /// `x` with the entries from `index` on replaced by `values`, which is as for `insert`.
 Tensor update_slice(const Tensor& x, AxisIndex axis, std::int64_t index, const Tensor& values);
+
+// These work on matrices in the last two axes. A positive `offset` is above the main diagonal.
+
+/// With zeros above, or below, that diagonal.
+Tensor tril(const Tensor& x, std::int64_t offset = 0);
+Tensor triu(const Tensor& x, std::int64_t offset = 0);
+Tensor diagonal(const Tensor& x, std::int64_t offset = 0);
+/// Matrices that have the last axis of `x` on a diagonal.
+Tensor diag_embed(const Tensor& x, std::int64_t offset = 0);
+/// `diag_embed` of a vector, or `diagonal` of a matrix.
+Tensor diag(const Tensor& x, std::int64_t offset = 0);
 
 enum class PadMode : std::uint8_t { constant, circular, reflect, replicate };
 

@@ -48,15 +48,32 @@ struct PoolOptions {
 Tensor max_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& options = {});
 Tensor avg_pool(const Tensor& x, const Axes& kernel_size, const PoolOptions& options = {});
 
-enum class Interpolation : std::uint8_t { nearest, linear };
+enum class Interpolation : std::uint8_t { nearest, linear, cubic };
 
 struct InterpolateOptions {
   Interpolation mode = Interpolation::nearest;
   bool align_corners = false;
+  /// Widens the filter when space shrinks, so that every point counts.
+  bool antialias = false;
 };
 
 /// Resamples space to `size`, as PyTorch's `interpolate`.
 Tensor interpolate(const Tensor& x, const Axes& size, const InterpolateOptions& options = {});
+
+/// What lies beyond the edges of a grid.
+enum class GridPadding : std::uint8_t { zeros, border, reflection };
+
+struct GridSampleOptions {
+  Interpolation mode = Interpolation::linear;
+  GridPadding padding_mode = GridPadding::zeros;
+  bool align_corners = false;
+};
+
+/// Reads `x` at the points of `grid`, which is [batch, space..., coordinates]. As in PyTorch, the
+/// coordinates run from -1 to 1, and that of the last axis comes first.
+Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options = {});
+/// The grid of the affine maps [batch, axes, axes + 1], for a result of [batch, channels, space...].
+Tensor affine_grid(const Tensor& theta, const Shape& shape, bool align_corners = false);
 
 }  // namespace glia
 

@@ -189,6 +189,9 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
       return {write_placement(wiring, node, inputs)};
     case Op::reduce:
       return {write_reduction(wiring, node, inputs[0])};
+    case Op::accumulate:
+    case Op::sort:
+      break;
     case Op::matmul:
       return plain("MatMul", Config::table());
     case Op::take:
@@ -197,6 +200,8 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
       const bool adds = node.first().attributes.as<ir::Scatter>().combine == Op::add;
       return {wiring.scatter_add(inputs[0], 1, inputs[1], node.shape(0)[1], adds ? "add" : "max")};
     }
+    case Op::fourier:
+      break;
     case Op::convolve:
     case Op::convolve_weights:
     case Op::patches:
@@ -204,6 +209,9 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
     case Op::max_pool:
     case Op::unpool:
       return write_windows(wiring, node, inputs);
+    case Op::factor:
+    case Op::solve:
+      break;
     case Op::host_call:
     case Op::user_forward:
     case Op::user_backward:
@@ -211,6 +219,7 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
     case Op::uniform:
     case Op::collective:
     case Op::pack:
+    case Op::loop:
     // A literal trace has the decompositions of these.
     case Op::depthwise:
     case Op::depthwise_weights:

@@ -1,0 +1,3 @@
+#include "cpu/kernels.hpp"
+
+std::unique_ptr<glia::ir::Kernel> glia::cpu::prepare_loop(const KernelSpec&) { return {}; }

@@ -1,0 +1,3 @@
+#include "cuda/primitives.hpp"
+
+std::unique_ptr<glia::ir::Kernel> glia::cuda::prepare_fourier(const KernelSpec&) { return {}; }

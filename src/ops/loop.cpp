@@ -1,0 +1,3 @@
+#include "ir/primitive.hpp"
+
+glia::ir::Primitive glia::ir::describe_loop() { return {}; }
