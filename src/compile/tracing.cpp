@@ -30,15 +30,6 @@ Tensors ends_of(const Tracing& tracing) {
 
 bool is_given(const Value& value) { return !value.is_traced() || value.node->op == ir::Op::input; }
 
-bool is_same_start(const Tensor& a, const Tensor& b) {
-  const Value &left = Value::of(a), &right = Value::of(b);
-  if (left.type != right.type || left.is_traced() != right.is_traced()) return false;
-  if (left.is_traced() || (left.storage == right.storage && left.layout() == right.layout())) {
-    return true;
-  }
-  return std::ranges::equal(a.read<std::byte>(), b.read<std::byte>());
-}
-
 }  // namespace
 
 Tracing::Tracing(const PackedFunction& function, const Packed& arguments, Options options)
@@ -89,7 +80,7 @@ Outline::Outline(const Tracing& tracing)
 
 bool Outline::operator==(const Outline& other) const {
   return recipe_ == other.recipe_ && integers_ == other.integers_ && cells_ == other.cells_ &&
-         std::ranges::equal(starts_, other.starts_, is_same_start);
+         std::ranges::equal(starts_, other.starts_, ir::is_same_start);
 }
 
 }  // namespace glia::detail

@@ -11,6 +11,15 @@
 
 namespace glia::ir {
 
+bool is_same_start(const Tensor& a, const Tensor& b) {
+  const Value &left = Value::of(a), &right = Value::of(b);
+  if (left.type != right.type || left.is_traced() != right.is_traced()) return false;
+  if (left.is_traced() || (left.storage == right.storage && left.layout() == right.layout())) {
+    return true;
+  }
+  return std::ranges::equal(a.read<std::byte>(), b.read<std::byte>());
+}
+
 bool records_history(const Node& node) {
   return std::ranges::any_of(node.outputs, &Value::has_history);
 }
@@ -35,12 +44,19 @@ Recipe::Recipe(const Tensors& results, const std::function<bool(const Value&)>& 
   for (const auto& node : nodes_behind(results, std::not_fn(is_start))) {
     lines_.push_back({node->op, node->attributes, slots_of(node->inputs), records_history(*node),
                       starts_history(*node), node->is_repeat});
-    for (const Value& output : node->outputs) slots[&output] = {false, made++};
+    for (const Value& output : node->outputs) {
+      slots[&output] = {false, made++};
+      lines_.back().has_history.push_back(output.has_history);
+    }
   }
   results_ = slots_of(results);
 }
 
-Tensors Recipe::follow(const Tensors& starts, bool repeats) const {
+Tensors Recipe::follow(const Tensors& starts, bool repeats, const Tensors& known) const {
+  std::unordered_map<std::size_t, Tensor> given;
+  for (std::size_t i = 0; i < known.size(); ++i) {
+    if (known[i].defined() && !results_[i].is_start) given[results_[i].index] = known[i];
+  }
   Tensors made;
   const auto values_in = [&](const std::vector<Slot>& slots) {
     Tensors values;
@@ -51,10 +67,30 @@ Tensors Recipe::follow(const Tensors& starts, bool repeats) const {
     const GradMode mode(line.records_history);
     for (Tensor& output : perform_all(line.op, values_in(line.inputs), line.attributes)) {
       if (Node* node = Value::of(output).node) node->is_repeat = repeats || line.is_repeat;
+      if (const auto found = given.find(made.size()); found != given.end()) output = found->second;
       made.push_back(line.starts_history ? watch(output) : std::move(output));
     }
   }
   return values_in(results_);
+}
+
+std::vector<std::vector<bool>> Recipe::sources(std::size_t starts, bool by_history) const {
+  std::vector<std::vector<bool>> of_made, of_results;
+  const auto sources_of_all = [&](std::span<const Slot> slots) {
+    std::vector<bool> all(starts);
+    for (const auto [is_start, index] : slots) {
+      if (is_start) all[index] = true;
+      for (std::size_t i = 0; i < starts && !is_start; ++i) all[i] = all[i] || of_made[index][i];
+    }
+    return all;
+  };
+  for (const Line& line : lines_) {
+    const std::vector<bool> all = sources_of_all(line.inputs);
+    for (const bool has_history : line.has_history)
+      of_made.push_back(has_history || !by_history ? all : std::vector<bool>(starts));
+  }
+  for (const Slot& result : results_) of_results.push_back(sources_of_all({&result, 1}));
+  return of_results;
 }
 
 std::vector<bool> Recipe::results_lead_on() const {
