@@ -17,8 +17,8 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 # Highway includes these again by name, once for each instruction set, so each stands alone.
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
 add_library(glia SHARED backends.cpp catalog.cpp ${vector_sources})
-foreach(folder core memory ir ops autodiff compile cpu dist signature nn optim testing io data onnx
-               onnx/operators onnx/export models serve train train/pipeline job)
+foreach(folder core memory ir ops autodiff compile control cpu dist signature nn optim numerics
+               testing io data onnx onnx/operators onnx/export models serve train train/pipeline job)
   glia_sources(glia ${folder})
 endforeach()
 glia_sources(glia ../bindings/c)

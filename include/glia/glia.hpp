@@ -6,6 +6,7 @@
 #include <glia/compile.hpp>
 #include <glia/config.hpp>
 #include <glia/context.hpp>
+#include <glia/control.hpp>
 #include <glia/custom.hpp>
 #include <glia/data.hpp>
 #include <glia/dist.hpp>
@@ -16,6 +17,7 @@
 #include <glia/memory.hpp>
 #include <glia/model_file.hpp>
 #include <glia/nn.hpp>
+#include <glia/numerics.hpp>
 #include <glia/onnx.hpp>
 #include <glia/ops.hpp>
 #include <glia/optim.hpp>

@@ -3,41 +3,19 @@
 #include "autodiff/gradient_sum.hpp"
 #include "core/fail.hpp"
 #include "ir/custom.hpp"
-#include "ir/history.hpp"
+#include "ir/loop.hpp"
 #include "ir/observer.hpp"
 #include "ir/padding.hpp"
 #include "ir/share.hpp"
-#include "ir/trace.hpp"
-#include "ops/collectives.hpp"
+#include "ops/constants.hpp"
 #include "ops/padded_rows.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <memory_resource>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace glia::ir {
 namespace {
-
-/// Differentiates a primitive's decomposition in its place.
-Tensors gradient_by_decomposition(const Primitive& rules, const Backward& backward) {
-  const auto decompose = [&](const Tensors& inputs) {
-    const GradMode recording(true);
-    return rules.decompose(backward.attributes, inputs);
-  };
-  return propagate_through(decompose, backward.inputs, backward.needs, backward.gradients);
-}
-
-/// All reads of a parameter share its key, and with that one gradient.
-const void* key_of(const Value& value) {
-  if (value.node == nullptr || value.node->op != Op::read_parameter) return &value;
-  return value.node->attributes.as<ParameterRead>().get();
-}
-
-const void* key_of(const Target& target) {
-  return target.parameter().defined() ? target.parameter().id() : &Value::of(target.tensor());
-}
 
 /// Padded rows may hold NaN, as the direction of an edge of length 0 does, and 0 times that would
 /// spoil a weight's gradient. Sums and products leave out the padding that a gradient knows of, but
@@ -58,32 +36,20 @@ Tensors shield_from_padding(const Node& node, const Tensors& outputs, Tensors& g
 
 class Sweep {
  public:
-  Sweep(const Tensors& ys, const Targets& targets) {
-    std::uint64_t oldest = UINT64_MAX;
-    for (const Target& target : targets) {
-      targets_.insert(key_of(target));
-      const bool is_parameter = target.parameter().defined();
-      oldest = is_parameter ? 0 : std::min(oldest, Value::of(target.tensor()).node->serial);
-    }
-    nodes_ = nodes_behind(
-        ys, [&](const Value& value) { return value.has_history && value.node->serial >= oldest; });
-    live_.insert(targets_.begin(), targets_.end());
-    for (const auto& node : nodes_) {
-      if (!must_visit(*node, needs_of(*node)) && inner_target(*node) == nullptr) continue;
-      if (node->op == Op::read_parameter) refuse_outdated(*node);
-      for (const Value& output : node->outputs) {
-        if (output.has_history) live_.insert(&output);
-      }
-      if (node->op == Op::reshape || node->op == Op::permute) find_twin(*node);
+  Sweep(const Tensors& ys, const Targets& targets) : paths_(ys, targets) {
+    for (const auto& node : paths_.nodes()) {
+      const bool is_view = node->op == Op::reshape || node->op == Op::permute;
+      if (is_view && paths_.is_live(node->outputs.data())) find_twin(*node);
     }
   }
 
   void send(const void* key, const Tensor& gradient) {
-    if (gradient.defined() && live_.contains(key)) sums_[key].add(gradient);
+    if (gradient.defined() && paths_.is_live(key)) sums_[key].add(gradient);
   }
 
   void run() {
-    std::for_each(nodes_.rbegin(), nodes_.rend(), [&](const auto& node) { visit(node); });
+    const Nodes& nodes = paths_.nodes();
+    std::for_each(nodes.rbegin(), nodes.rend(), [&](const auto& node) { visit(node); });
     Observer::note_gradient_of({});
   }
 
@@ -91,33 +57,15 @@ class Sweep {
   Tensor gradient(const void* key) {
     const auto entry = sums_.extract(key);
     Tensor total = entry.empty() ? Tensor() : entry.mapped().total();
-    if (total.defined() && targets_.contains(key)) sums_[key].add(total);
+    if (total.defined() && paths_.is_target(key)) sums_[key].add(total);
     return total;
   }
 
  private:
-  /// Where the node's gradients go: to its inputs, and then to its parameters.
-  static std::vector<const void*> keys_behind(const Node& node) {
-    std::vector<const void*> keys;
-    for (const Tensor& input : node.inputs) keys.push_back(key_of(Value::of(input)));
-    for (const ParameterRead& parameter : parameters_of(node)) keys.push_back(parameter.get());
-    return keys;
-  }
-
-  std::vector<bool> needs_of(const Node& node) const {
-    std::vector<bool> needs;
-    for (const void* key : keys_behind(node)) needs.push_back(live_.contains(key));
-    return needs;
-  }
-
-  static bool must_visit(const Node& node, const std::vector<bool>& needs) {
-    return std::ranges::count(needs, true) > 0 || is_always_live(node);
-  }
-
   /// A loop may make the same view anew in each round. The parts of its gradient meet in the first.
   void find_twin(const Node& view) {
-    if (targets_.contains(view.outputs.data())) return;
-    std::vector<const Node*>& earlier = views_[first_twin(key_of(Value::of(view.inputs[0])))];
+    if (paths_.is_target(view.outputs.data())) return;
+    std::vector<const Node*>& earlier = views_[first_twin(Paths::key_of(Value::of(view.inputs[0])))];
     for (const Node* other : earlier) {
       if (other->op != view.op || other->attributes != view.attributes) continue;
       twins_[view.outputs.data()] = other->outputs.data();
@@ -131,48 +79,17 @@ class Sweep {
     return found == twins_.end() ? key : found->second;
   }
 
-  /// A target among the node's outputs from which it has made another, in a way that it hides.
-  const Value* inner_target(const Node& node) const {
-    if (node.op != Op::custom) return nullptr;
-    const std::vector<bool>& leads_on = node.attributes.as<CustomGradient>().leads_on;
-    for (std::size_t i = 0; i < leads_on.size(); ++i) {
-      if (leads_on[i] && targets_.contains(&node.outputs[i])) return &node.outputs[i];
-    }
-    return nullptr;
-  }
-
-  /// A parameter's value that is kept from one step to the next would get the later gradients too.
-  void refuse_outdated(Node& read) const {
-    const ParameterRead& parameter = parameters_of(read)[0];
-    if (!targets_.contains(parameter.get()) || read.outputs[0].is_traced()) return;
-    const std::uint64_t changed_at = parameter->changed_at;
-    const bool has_served = std::atomic_ref(read.outputs[0].is_variable).exchange(true);
-    if (has_served && read.serial < changed_at && changed_at <= nodes_.back()->serial) {
-      fail(
-          "grad: the result was computed from a value that a parameter of {} had before its "
-          "update. Keep the `Parameter` and read it anew, or `detach` the old value",
-          parameter->type);
-    }
-    if (Trace* trace = Trace::current())
-      trace->assume([parameter, changed_at] { return parameter->changed_at == changed_at; });
-  }
-
   void visit(const std::shared_ptr<Node>& node) {
     Tensors gradients;
-    for (const Value& output : node->outputs) gradients.push_back(gradient(&output));
-    if (std::ranges::none_of(gradients, &Tensor::defined)) return;
-    if (const Value* target = inner_target(*node);
-        target != nullptr && std::ranges::count_if(gradients, &Tensor::defined) >
-                                 (gradients[output_index(*target)].defined() ? 1 : 0)) {
-      fail(
-          "grad: the target of {} is a result of a compiled or recomputed function, which has made "
-          "another result from it. Take the gradient inside that function, or split it there",
-          target->type);
-    }
-    const std::vector<bool> needs = needs_of(*node);
-    if (!must_visit(*node, needs)) return;
+    std::vector<bool> has_gradient, needs;
+    for (const Value& output : node->outputs)
+      has_gradient.push_back(gradients.emplace_back(gradient(&output)).defined());
+    if (std::ranges::count(has_gradient, true) == 0) return;
+    paths_.refuse_inner_target(*node, has_gradient);
+    const std::vector<const void*> keys = Paths::keys_behind(*node);
+    for (const void* key : keys) needs.push_back(paths_.is_live(key));
+    if (std::ranges::count(needs, true) == 0 && !is_always_live(*node)) return;
 
-    const std::vector<const void*> keys = keys_behind(*node);
     const Tensors outputs = outputs_of(node);
     const Tensors inputs = shield_from_padding(*node, outputs, gradients);
     if (node->op == Op::slice) {
@@ -183,23 +100,14 @@ class Sweep {
         4 * gradients[0].numel() < node->inputs[0].numel()) {
       return sums_[first_twin(keys[0])].add_rows(node->inputs, gradients[0]);
     }
-    const Primitive& rules = primitive(node->op);
-    if (rules.gradient == nullptr && rules.decompose == nullptr) {
-      fail("grad: {} has no gradient rule", rules.name);
-    }
-    Observer::note_gradient_of(rules.name);
-    const Backward backward{node->attributes, inputs, outputs, gradients, needs};
-    const Tensors found = rules.gradient != nullptr ? rules.gradient(backward)
-                                                    : gradient_by_decomposition(rules, backward);
+    Observer::note_gradient_of(primitive(node->op).name);
+    const Tensors found =
+        gradients_of(node->op, {node->attributes, inputs, outputs, gradients, needs});
     for (std::size_t i = 0; i < found.size(); ++i) send(keys[i], found[i]);
   }
 
-  /// Those behind the results that are not older than all targets, oldest first.
-  Nodes nodes_;
-  std::unordered_set<const void*> targets_;
+  Paths paths_;
   std::pmr::monotonic_buffer_resource tables_;
-  /// The targets, and the values that depend on one.
-  std::pmr::unordered_set<const void*> live_{&tables_};
   /// Of the targets, and of the values whose nodes are still to be visited.
   std::unordered_map<const void*, GradientSum> sums_;
   /// The distinct views of each value, and the first view that each later one equals.
@@ -207,40 +115,80 @@ class Sweep {
   std::pmr::unordered_map<const void*, const void*> twins_{&tables_};
 };
 
-void refuse_if_cut(const Tensor& y, const Targets& targets) {
-  const SharedCut& cut = Value::of(y).cut;
-  for (std::size_t i = 0; cut && i < targets.size(); ++i) {
-    if (const auto found = cut->find(identity_of(targets[i])); found != cut->end()) {
-      fail("grad: the result depends on target {}, but no gradient can reach that: {}", i,
-           found->second);
-    }
+/// The rounds of such a loop suit the probes, and not what the transpose is applied to.
+void refuse_loops_on(const Targets& probes, const Tensors& results) {
+  const Paths paths(results, probes);
+  for (const auto& node : paths.nodes()) {
+    if (node->op != Op::loop || !node->attributes.as<Loop>().has_condition) continue;
+    std::vector<bool> follows_probe;
+    for (const Tensor& input : std::span(node->inputs).subspan(1))
+      follows_probe.push_back(paths.is_live(&Value::of(input)));
+    node->attributes.as<Loop>().spread(follows_probe, /*by_history=*/false);
+    if (!follows_probe[0]) continue;
+    fail(
+        "a derivative rule of your own iterates on its vectors until a condition holds, so it "
+        "serves only its own mode, forward or reverse; solve with `fixed_point` or `linalg::solve`");
   }
 }
 
 }  // namespace
 
-bool is_always_live(const Node& node) {
-  if (node.op == Op::custom) return node.attributes.as<CustomGradient>().is_always_live;
-  return node.op == Op::collective && node.attributes.as<Collective>().is_always_live;
+Tensors gradients_of(Op op, const Backward& at) {
+  const Primitive& rules = primitive(op);
+  if (op == Op::custom && !at.attributes.as<CustomGradient>().rule) {
+    std::vector<bool> has_gradient(at.gradients.size());
+    std::ranges::transform(at.gradients, has_gradient.begin(), &Tensor::defined);
+    const auto tangents = [&](const Tensors& given) {
+      return at.attributes.as<CustomGradient>().tangent(
+          {at.attributes, at.inputs, at.outputs, given, has_gradient});
+    };
+    return transposed(tangents, at.inputs, at.needs, at.gradients);
+  }
+  if (rules.gradient != nullptr) return rules.gradient(at);
+  if (rules.decompose == nullptr) fail("grad: {} has no gradient rule", rules.name);
+  const auto decompose = [&](const Tensors& inputs) {
+    const GradMode recording(true);
+    return rules.decompose(at.attributes, inputs);
+  };
+  return propagate_through(decompose, at.inputs, at.needs, at.gradients);
 }
 
-std::shared_ptr<const void> identity_of(const Target& target) {
-  if (target.parameter().defined()) return CellState::of(target.parameter());
-  return Value::handle(target.tensor());
+Tensors transposed(const std::function<Tensors(const Tensors&)>& linear, const Tensors& likes,
+                   const std::vector<bool>& needs, Tensors vectors) {
+  // Ones, since a rule may refuse only the vectors that are not zero.
+  Tensors probes(likes.size()), results;
+  Targets targets;
+  for (std::size_t i = 0; i < likes.size(); ++i) {
+    if (needs[i]) targets.emplace_back(probes[i] = watch(constant(1, likes[i].type())));
+  }
+  {
+    const GradMode recording(true);
+    results = linear(probes);
+  }
+  vectors.resize(results.size());
+  refuse_loops_on(targets, results);
+  const Tensors found = propagate(results, vectors, targets);
+  for (std::size_t i = 0, next = 0; i < probes.size(); ++i) {
+    if (needs[i]) probes[i] = found[next++];
+  }
+  return probes;
 }
 
 Tensors propagate(const Tensors& ys, const Tensors& cotangents, const Targets& targets) {
   const WithinGradient within_gradient;
-  Sweep sweep(ys, targets);
+  Tensors roots = ys;
   for (std::size_t i = 0; i < ys.size(); ++i) {
-    if (cotangents[i].defined()) refuse_if_cut(ys[i], targets);
-    sweep.send(key_of(Value::of(ys[i])), cotangents[i]);
+    if (!cotangents[i].defined()) roots[i] = {};
+  }
+  Sweep sweep(roots, targets);
+  for (std::size_t i = 0; i < ys.size(); ++i) {
+    if (roots[i].defined()) sweep.send(Paths::key_of(Value::of(ys[i])), cotangents[i]);
   }
   sweep.run();
   Tensors gradients;
   for (const Target& target : targets) {
     const Tensor gradient =
-        zeroed_padding(with_padding_like(sweep.gradient(key_of(target)), target.tensor()));
+        zeroed_padding(with_padding_like(sweep.gradient(Paths::key_of(target)), target.tensor()));
     gradients.push_back(target.parameter().defined() ? without_padding(gradient) : gradient);
   }
   return gradients;

@@ -2,7 +2,7 @@
 
 #include <glia/autodiff.hpp>
 
-#include "ir/trace.hpp"
+#include "autodiff/paths.hpp"
 
 namespace glia::ir {
 
@@ -16,10 +16,12 @@ Tensors propagate_through(const std::function<Tensors(const Tensors&)>& function
                           const std::vector<bool>& needs, const Tensors& cotangents,
                           Targets targets = {});
 
-/// Whether a gradient passes through the node even if it leads to no target on this rank.
-bool is_always_live(const Node& node);
+/// The gradients of one operation's inputs.
+Tensors gradients_of(Op op, const Backward& at);
 
-/// What stands for the target among `Ancestors`.
-std::shared_ptr<const void> identity_of(const Target& target);
+/// Applies the transpose of a `linear` function to `vectors`. The function takes a tensor of the type
+/// of each of `likes` that `needs` marks, and an undefined one for the others.
+Tensors transposed(const std::function<Tensors(const Tensors&)>& linear, const Tensors& likes,
+                   const std::vector<bool>& needs, Tensors vectors);
 
 }  // namespace glia::ir

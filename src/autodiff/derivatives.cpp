@@ -1,7 +1,7 @@
-#include <glia/autodiff.hpp>
-#include <glia/ops/shaping.hpp>
+#include "autodiff/derivatives.hpp"
 
 #include "autodiff/backward.hpp"
+#include "autodiff/forward.hpp"
 #include "autodiff/joint.hpp"
 #include "autodiff/mistakes.hpp"
 #include "core/fail.hpp"
@@ -13,6 +13,7 @@
 #include "ops/constants.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace glia {
 
@@ -20,22 +21,15 @@ using ir::Tensors;
 
 namespace {
 
-const TensorType& type_of(const Target& x) {
-  return x.parameter().defined() ? x.parameter().type() : x.tensor().type();
-}
+using ir::type_of;
 
 /// A compiled function's gradients end at its arguments and its host calls. A call may find a
 /// target behind one of those.
-void note_in_trace(ir::Trace& trace, const Tensors& ys, const Targets& xs,
-                   const Tensors& gradients) {
+void note_in_trace(ir::Trace& trace, const Tensors& ys, const Targets& xs) {
   const ir::Ancestors used = trace.watched.empty() ? ir::Ancestors() : ir::ancestors_of(ys);
-  for (std::size_t i = 0; i < xs.size(); ++i) {
-    if (xs[i].parameter().defined()) trace.gradients.push_back(gradients[i]);
-    for (ir::Trace::WatchedArgument& argument : trace.watched) {
-      if (used.contains(ir::Value::handle(argument.stand_in))) {
-        argument.targets.insert(ir::identity_of(xs[i]));
-      }
-    }
+  for (ir::Trace::WatchedArgument& argument : trace.watched) {
+    if (!used.contains(ir::Value::handle(argument.stand_in))) continue;
+    for (const Target& x : xs) argument.targets.insert(ir::identity_of(x));
   }
   for (const auto& effect : trace.effects) {
     if (effect->op != ir::Op::host_call) continue;
@@ -47,9 +41,9 @@ void note_in_trace(ir::Trace& trace, const Tensors& ys, const Targets& xs,
   }
 }
 
-/// `propagate`, for a user's call.
-Tensors checked_gradients(std::string_view operation, const Tensors& ys, const Targets& xs,
-                          const Tensors& cotangents) {
+/// Runs a `sweep` for a user's call. It gives a tensor for each target that it has reached.
+Tensors checked_sweep(std::string_view operation, const Tensors& ys, const Targets& xs,
+                      const std::function<Tensors()>& sweep) {
   bool any_moves = false;
   for (const Target& x : xs) {
     if (!x.parameter().defined() && !has_history(x.tensor())) {
@@ -58,14 +52,16 @@ Tensors checked_gradients(std::string_view operation, const Tensors& ys, const T
     }
     any_moves |= !x.parameter().defined() || x.parameter().trainable();
   }
-  Tensors gradients = ir::propagate(ys, cotangents, xs);
+  Tensors reached = sweep();
   if (any_moves && !ys.empty() && std::none_of(ys.begin(), ys.end(), has_history)) {
     fail("{}: the result of {} has no history. `NoGrad` and `detach` cut it", operation,
          ys[0].type());
   }
-  ir::refuse_stray_targets(operation, ys, xs, gradients);
-  if (ir::Trace* trace = ir::Trace::current()) note_in_trace(*trace, ys, xs, gradients);
-  return gradients;
+  ir::refuse_stray_targets(operation, ys, xs, reached);
+  for (ir::Trace* trace : std::set{ir::Trace::current(), ir::Trace::enclosing()}) {
+    if (trace != nullptr) note_in_trace(*trace, ys, xs);
+  }
+  return reached;
 }
 
 void check_direction(std::string_view operation, const Tensor& direction, const TensorType& type) {
@@ -74,24 +70,27 @@ void check_direction(std::string_view operation, const Tensor& direction, const 
   }
 }
 
-/// A derivative as callers get it: zeros if it is undefined, and ready for a further derivative.
-Tensor finished(const Tensor& derivative, const TensorType& type) {
+}  // namespace
+
+Tensor ir::finished(const Tensor& derivative, const TensorType& type) {
   Tensor result = derivative.defined() ? derivative : ir::constant(0, type);
   const bool lacks_history =
       GradMode::recording() && is_floating(type.dtype) && !has_history(result);
   return lacks_history ? watch(result) : result;
 }
 
-Tensors pull_back(std::string_view operation, const Tensors& ys, const Targets& xs,
-                  const Tensors& cotangents) {
+Tensors ir::pull_back(std::string_view operation, const Tensors& ys, const Targets& xs,
+ const Tensors& cotangents) {
   if (cotangents.size() != ys.size()) {
     fail("{}: {} cotangents for {} results", operation, cotangents.size(), ys.size());
   }
   for (std::size_t i = 0; i < ys.size(); ++i)
     check_direction(operation, cotangents[i], ys[i].type());
   return ir::pull_back_jointly(ys, xs, cotangents, [&](const Tensors& results) {
-    Tensors gradients = checked_gradients(operation, results, xs, cotangents);
+    Tensors gradients = checked_sweep(operation, results, xs, [&] { return propagate(results, cotangents, xs); });
     for (std::size_t i = 0; i < xs.size(); ++i) {
+      if (Trace* trace = Trace::current(); trace != nullptr && xs[i].parameter().defined())
+        trace->gradients.push_back(gradients[i]);
       const bool is_unused = xs[i].parameter().defined() && !gradients[i].defined();
       gradients[i] = finished(gradients[i], type_of(xs[i]));
       if (is_unused) gradients[i] = ir::as_unused(gradients[i]);
@@ -100,7 +99,22 @@ Tensors pull_back(std::string_view operation, const Tensors& ys, const Targets& 
   });
 }
 
-}  // namespace
+Tensors ir::push_forward(std::string_view operation, const Tensors& ys, const Targets& xs,
+                         const Tensors& tangents) {
+  if (tangents.size() != xs.size())
+    fail("{}: {} tangents for {} targets", operation, tangents.size(), xs.size());
+  for (std::size_t i = 0; i < xs.size(); ++i)
+    check_direction(operation, tangents[i], type_of(xs[i]));
+  Tensors changes;
+  checked_sweep(operation, ys, xs, [&] {
+    Tensors reached;
+    changes = propagate_forward(ys, xs, tangents, &reached);
+    return reached;
+  });
+  for (std::size_t i = 0; i < ys.size(); ++i)
+    changes[i] = with_padding_like(finished(changes[i], ys[i].type()), ys[i]);
+  return changes;
+}
 
 Tensor grad(const Tensor& y, const Target& x) { return grad(y, Targets{x})[0]; }
 
@@ -110,7 +124,7 @@ Tensors grad(const Tensor& y, const Targets& xs) {
   if (y.numel() != 1 || !is_floating(y.dtype())) {
     fail("grad: needs one floating-point number, not {}; reduce it, or use `vjp`", y.type());
   }
-  return pull_back("grad", {y}, xs, {ir::constant(1, y.type())});
+  return ir::pull_back("grad", {y}, xs, {ir::constant(1, y.type())});
 }
 
 Tensor vjp(const Tensor& y, const Target& x, const Tensor& cotangent) {
@@ -118,7 +132,7 @@ Tensor vjp(const Tensor& y, const Target& x, const Tensor& cotangent) {
 }
 
 Tensors vjp(const Tensors& ys, const Targets& xs, const Tensors& cotangents) {
-  return pull_back("vjp", ys, xs, cotangents);
+  return ir::pull_back("vjp", ys, xs, cotangents);
 }
 
 Tensor jvp(const Tensor& y, const Target& x, const Tensor& tangent) {
@@ -126,53 +140,7 @@ Tensor jvp(const Tensor& y, const Target& x, const Tensor& tangent) {
 }
 
 Tensors jvp(const Tensors& ys, const Targets& xs, const Tensors& tangents) {
-  if (tangents.size() != xs.size())
-    fail("jvp: {} tangents for {} targets", tangents.size(), xs.size());
-  for (std::size_t i = 0; i < xs.size(); ++i) check_direction("jvp", tangents[i], type_of(xs[i]));
-
-  // A vjp is linear in its cotangents, so its own vjp by them is the jvp.
-  Tensors probes;
-  Tensors pulled;
-  Tensors directions;
-  {
-    const GradMode recording(true);
-    for (const Tensor& y : ys) {
-      // No gradient leaves an integer result, so its probe stays unused.
-      probes.push_back(watch(is_floating(y.dtype()) ? ir::constant(0, y.type()) : scalar(0)));
-    }
-    const Tensors gradients = checked_gradients("jvp", ys, xs, probes);
-    for (std::size_t i = 0; i < xs.size(); ++i) {
-      if (!gradients[i].defined()) continue;
-      pulled.push_back(gradients[i]);
-      directions.push_back(tangents[i]);
-    }
-  }
-  Tensors changes = ir::propagate(pulled, directions, probes);
-  for (std::size_t i = 0; i < ys.size(); ++i)
-    changes[i] = ir::with_padding_like(finished(changes[i], ys[i].type()), ys[i]);
-  return changes;
-}
-
-Tensor jacobian(const Tensor& y, const Tensor& x) {
-  if (y.rank() == 0 || x.rank() == 0 || y.size(0) != x.size(0)) {
-    fail("jacobian: shapes {} and {} do not share a first axis of samples", y.shape(), x.shape());
-  }
-  if (Target(x).parameter().defined()) {
-    fail("jacobian: the target of {} is a parameter, which has no samples; use `vjp`", x.type());
-  }
-  const Shape outputs = y.shape().range(1, y.rank());
-  Shape shape = y.shape();
-  for (const std::int64_t size : x.shape().range(1, x.rank())) shape.push_back(size);
-  if (shape.numel() == 0) return zeros(shape, x.dtype(), x.device());
-
-  // Samples are independent, so one pass gives one output's row for all of them.
-  Tensors rows;
-  for (const Tensor& unit : unbind(eye(outputs.numel(), y.dtype(), y.device()))) {
-    const Tensor cotangent = broadcast_to(reshape(unit, outputs), y.shape());
-    rows.push_back(pull_back("jacobian", {y}, Targets{x}, {cotangent})[0]);
-  }
-  ir::refuse_mixed_samples(y, x);
-  return reshape(stack(rows, 1), shape);
+  return ir::push_forward("jvp", ys, xs, tangents);
 }
 
 }  // namespace glia

@@ -1,6 +1,5 @@
 #include "autodiff/mistakes.hpp"
 
-#include <glia/custom.hpp>
 #include <glia/ops.hpp>
 
 #include "autodiff/backward.hpp"
@@ -8,6 +7,7 @@
 #include "ir/custom.hpp"
 #include "ir/history.hpp"
 #include "ir/sample_tracker.hpp"
+#include "ops/indexing.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -38,24 +38,13 @@ bool is_stray(const Tensor& x, const Tensors& ys, const Nodes& history) {
                              [&](auto& source) { return used.contains(source); });
 }
 
-[[noreturn]] void fail_mixed_samples() {
-  fail(
-      "jacobian: a sample of the result depends on other samples of the target, as with batch norm "
-      "in training mode, so there is no Jacobian for each. For the whole Jacobian, give both a "
-      "first axis of size 1");
-}
-
-bool is_proven_apart(const Tensor& y, const Tensor& x) {
-  SampleTracker tracker({x}, /*allows_positions=*/true);
-  bool is_proven = true;
-  for (const auto& node : history_of({y})) {
-    if (std::ranges::none_of(node->inputs, [&](auto& in) { return tracker.has_samples(in); })) {
-      continue;
-    }
-    if (primitive(node->op).communicates) fail_mixed_samples();
-    is_proven &= node->op != Op::custom && tracker.follow(*node, node->inputs);
+bool is_proven_apart(const Tensor& y, const Tensor& x, const std::string& complaint) {
+  const Paths paths({y}, {x});
+  for (const auto& node : paths.nodes()) {
+    if (primitive(node->op).communicates && paths.is_live(&Value::of(node->inputs[0]))) throw Error(complaint);
   }
-  return is_proven && tracker.has_row_per_sample(y);
+  SampleTracker tracker({x}, /*by_gradients=*/true);
+  return tracker.follow_all({y}) && (!tracker.has_samples(y) || tracker.has_row_per_sample(y));
 }
 
 /// Whether the gradient of the chosen samples of `y` reaches any other sample of `x`.
@@ -93,21 +82,18 @@ void refuse_stray_targets(std::string_view operation, const Tensors& ys, const T
   }
 }
 
-void refuse_mixed_samples(const Tensor& y, const Tensor& x) {
+Tensor requiring_samples_apart(const Tensor& result, const Tensor& y, const Tensor& x,
+ const std::string& complaint) {
   const std::int64_t count = y.size(0);
-  if (count == 1 || is_proven_apart(y, x)) return;
-  const NoGrad no_grad;
+  if (count < 2 || !has_history(y) || is_proven_apart(y, x, complaint)) return result;
   // Any two samples differ in some bit of their numbers.
   Tensors found;
   for (std::int64_t bit = 1; bit < count; bit *= 2) {
+    const NoGrad no_grad;
     const Tensor is_set = mod(arange(count), 2 * bit) >= bit;
     found.insert(found.end(), {leaks(y, x, is_set), leaks(y, x, logical_not(is_set))});
   }
-  const auto check = [](const Tensors& any) {
-    if (any[0].item<bool>()) fail_mixed_samples();
-    return Tensors();
-  };
-  host_call(check, {max(stack(found))}, {});
+  return requiring(result, logical_not(max(stack(found))), complaint);
 }
 
 }  // namespace glia::ir

@@ -11,8 +11,9 @@ namespace glia::ir {
 void refuse_stray_targets(std::string_view operation, const Tensors& ys, const Targets& targets,
                           const Tensors& gradients);
 
-/// Throws if a sample of `y` depends on another sample of `x`. Where the operations between them do
-/// not settle that, the values do, and then a compiled function throws when it is called.
-void refuse_mixed_samples(const Tensor& y, const Tensor& x);
+/// `result`, provided that no sample of `y` depends on another sample of `x`. Where the operations
+/// between them do not settle that, the values do, and a compiled function throws when it is called.
+Tensor requiring_samples_apart(const Tensor& result, const Tensor& y, const Tensor& x,
+                               const std::string& complaint);
 
 }  // namespace glia::ir

@@ -1,6 +1,7 @@
 #include "compile/graph.hpp"
 
 #include "core/fail.hpp"
+#include "ir/loop.hpp"
 #include "ir/lowering.hpp"
 #include "ir/views.hpp"
 
@@ -60,6 +61,7 @@ class Builder {
     }
     step.operation = flattened(std::move(step.operation));
     step.is_repeat = node.is_repeat;
+    if (node.op == Op::loop && !step.is_repeat) widen_earlier_loop(step);
     const Step* twin = step.is_repeat ? nullptr : find_twin(step);
     const std::vector<int> outputs = twin != nullptr ? twin->outputs : add_step(std::move(step));
     for (std::size_t i = 0; i < outputs.size(); ++i) arrays_[&node.outputs[i]] = outputs[i];
@@ -159,14 +161,32 @@ class Builder {
     return nullptr;
   }
 
+  /// A gradient runs a loop again to keep its states. The first run keeps them in its place.
+  void widen_earlier_loop(const Step& step) {
+    for (auto [at, end] = steps_by_hash_.equal_range(hash_of(step)); at != end; ++at) {
+      Step& other = graph.steps[at->second];
+      if (other.operation.op != Op::loop || other.inputs != step.inputs ||
+          other.operation.inputs != step.operation.inputs ||
+          !step.operation.attributes.as<Loop>().extends(other.operation.attributes.as<Loop>())) {
+        continue;
+      }
+      other.operation = step.operation;
+      return add_outputs(other, at->second);
+    }
+  }
+
+  void add_outputs(Step& step, int producer) {
+    for (const Access& output : std::span(step.operation.outputs).subspan(step.outputs.size())) {
+      step.outputs.push_back(
+          add_array({.bytes = bytes_of(extent(output.layout), output.dtype), .producer = producer}));
+    }
+  }
+
   /// Returns the arrays that it makes.
   std::vector<int> add_step(Step step) {
     const bool runs = step.form() == Form::host || !is_void(step.operation);
     const int place = runs ? static_cast<int>(graph.steps.size()) : -1;
-    for (const Access& output : step.operation.outputs) {
-      step.outputs.push_back(
-          add_array({.bytes = bytes_of(extent(output.layout), output.dtype), .producer = place}));
-    }
+    add_outputs(step, place);
     if (!runs) return step.outputs;
     steps_by_hash_.emplace(hash_of(step), place);
     return graph.steps.emplace_back(std::move(step)).outputs;

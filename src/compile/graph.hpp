@@ -40,6 +40,8 @@ struct Graph {
   Tensors constants;
   /// Where all steps run: on a GPU if any of their operands is there.
   Device device = {};
+  /// In a loop's body, the arguments from this one on are the same in each round.
+  std::size_t first_invariant = SIZE_MAX;
 };
 
 /// `arguments` are the stand-ins that the function was given. Some of both lists may be undefined.

@@ -2,6 +2,7 @@
 
 #include <glia/autodiff.hpp>
 
+#include "ir/loop.hpp"
 #include "ops/replicas.hpp"
 
 #include <algorithm>
@@ -30,6 +31,15 @@ LiteralTrace::LiteralTrace(const Function& function, const std::vector<TensorTyp
   reach(results);
   for (std::size_t next = 0; next < nodes.size();) reach(sources_of(*nodes[next++]));
   std::ranges::sort(nodes, {}, &Node::serial);
+  for (const Node* node : nodes) {
+    if (node->op != Op::loop) continue;
+    const auto& loop = node->attributes.as<Loop>();
+    bodies.emplace_back(node, LiteralTrace([&](const Tensors& x) { return loop.round(x); }, loop.body->inputs));
+  }
+}
+
+const LiteralTrace& LiteralTrace::body_of(const Node& loop) const {
+  return std::ranges::find_if(bodies, [&](const auto& each) { return each.first == &loop; })->second;
 }
 
 const Node* LiteralTrace::maker_of(const Tensor& x) const {

@@ -15,10 +15,14 @@ struct LiteralTrace {
   /// The node that made a value in this trace. Null for an argument, a cell or a constant.
   const Node* maker_of(const Tensor& x) const;
 
+  const LiteralTrace& body_of(const Node& loop) const;
+
   Tensors arguments, results;
   /// Those that the results need, oldest first.
   std::vector<const Node*> nodes;
   std::deque<Trace::CellUse> cells;
+  /// One round of each loop among the nodes, in their order.
+  std::vector<std::pair<const Node*, LiteralTrace>> bodies;
 
  private:
   std::uint64_t first_serial_ = Node::next_serial();

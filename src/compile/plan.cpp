@@ -5,6 +5,7 @@
 #include "compile/recognize.hpp"
 #include "compile/schedule.hpp"
 #include "core/arithmetic.hpp"
+#include "ir/loop.hpp"
 #include "memory/manager.hpp"
 #include "ops/collectives.hpp"
 
@@ -80,12 +81,13 @@ void adopt(Plan& plan, Task& task, const std::vector<Array>& arrays, int threads
 
 }  // namespace
 
-Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads) {
+Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads, std::optional<BodyOfLoop> body) {
   Graph graph = make_graph(trace, arguments, results);
+  if (body) std::tie(graph.device, graph.first_invariant) = std::pair(body->device, body->first_invariant);
   recognize(graph);
   Plan plan{
       .device = graph.device, .tier = tier_of(graph.device), .backend = &backend_for(graph.device)};
-  plan.budget = memory::Manager::instance().plan_budget(plan.tier);
+  plan.budget = body ? 0 : memory::Manager::instance().plan_budget(plan.tier);
   std::vector<Task> tasks = make_tasks(graph, fuse(graph));
   if (plan.budget == 0) plan.packed = pack_weights(tasks, graph, trace, *plan.backend, threads);
   tasks = schedule(std::move(tasks), graph.arrays);
@@ -103,7 +105,8 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
   plan.is_self_contained =
       plan.tier == memory::Tier::host && plan.transports.empty() &&
       std::ranges::none_of(tasks, [](const Task& task) {
-        return task.spec.head.op == Op::user_forward || task.spec.head.op == Op::user_backward;
+        const Operation& head = task.spec.head;
+        return calls_user(head.op, head.attributes);
       });
   plan.report.scratch_bytes = plan.threads * plan.local_bytes;
   plan.report.plan_bytes = bytes_to_describe(tasks);

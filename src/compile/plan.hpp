@@ -105,7 +105,15 @@ struct Plan {
   PlanReport report;
 };
 
+/// What the plan of a loop's body is made for. It has one stage, and the loop's budget.
+struct BodyOfLoop {
+  Device device;
+  /// The arguments from this one on are the same in each round.
+  std::size_t first_invariant;
+};
+
 /// Runs all passes on a finished trace. See `make_graph` for the lists.
-Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads);
+Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads,
+               std::optional<BodyOfLoop> body = {});
 
 }  // namespace glia::ir

@@ -10,7 +10,7 @@ namespace glia::ir {
 namespace {
 
 bool follows_samples(const LiteralTrace& trace) {
-  SampleTracker tracker(trace.arguments, /*allows_positions=*/false);
+  SampleTracker tracker(trace.arguments, /*by_gradients=*/false);
   return std::ranges::all_of(
              trace.nodes,
              [&](const Node* node) { return tracker.follow(*node, sources_of(*node)); }) &&
@@ -30,6 +30,7 @@ std::vector<double> constants_in(const LiteralTrace& trace) {
       ends.insert(ends.end(), {min(x).item<double>(), max(x).item<double>()});
     }
   }
+  for (const auto& [loop, body] : trace.bodies) std::ranges::copy(constants_in(body), std::back_inserter(ends));
   return ends;
 }
 

@@ -1,6 +1,7 @@
 #include "compile/tasks.hpp"
 
 #include "ir/custom.hpp"
+#include "ir/loop.hpp"
 #include "ir/lowering.hpp"
 #include "ops/reduce.hpp"
 
@@ -54,6 +55,8 @@ KernelReport report_of(const Graph& graph, const Group& group, const KernelSpec&
     report.shape.push_back(head.inputs[1].layout.shape.back());
   } else if (spec.program.has_product) {
     report.shape = graph.steps[group.head].operation.outputs[0].layout.shape;
+  } else if (head.op == Op::loop) {
+    report.shape = {head.attributes.as<Loop>().length};
   } else if (!head.outputs.empty()) {
     report.shape = head.outputs[0].layout.shape;
     if (head.op == Op::reduce) report.shape[1] = head.attributes.as<Reduce>().length;

@@ -41,10 +41,10 @@ class Barrier {
   explicit Barrier(std::span<Counter> groups)
       : groups_(groups), neighbours_(groups.size() > 4 ? hardware().neighbours : 4) {}
 
-  /// `round` counts this thread's calls. Gives the time of the wait, if it was long.
-  Clock::duration wait(std::int64_t& round, int thread, int threads) {
+  /// `round` counts this thread's calls, from 1. Gives the time of the wait, if it was long.
+  Clock::duration wait(std::int64_t round, int thread, int threads) {
     if (threads == 1) return {};
-    const std::int64_t everyone = ++round * threads;
+    const std::int64_t everyone = round * threads;
     const auto have_all_come = [&] {
       return arrivals_.value.load(std::memory_order_acquire) >= everyone;
     };
@@ -78,80 +78,127 @@ class Barrier {
   Counter arrivals_;
 };
 
-class Team {
- public:
+/// What the threads of one sequence share.
+struct Team {
   /// `counters` are two for each thread, and start at 0. A thread that is alone needs none.
-  Team(const ir::Sequence& sequence, std::span<Counter> counters)
-      : sequence_(sequence),
-        claims_(counters.first(counters.size() / 2)),
-        barrier_(counters.last(counters.size() / 2)) {}
-
-  /// There may be fewer threads than the sequence was planned for. Gives the time in long waits.
-  Clock::duration work(int thread, int threads) {
-    const FloatMode mode(sequence_.flush_denormals);
-    std::byte* const local = sequence_.local + thread * sequence_.local_bytes;
-    double* seconds = sequence_.seconds;
-    std::int64_t round = 0, first_ticket = 0;
-    Clock::duration idle{};
-    for (const ir::Launch& launch : sequence_.launches) {
-      if (launch.waits || seconds != nullptr) idle += barrier_.wait(round, thread, threads);
-      const auto start = seconds != nullptr ? Clock::now() : Clock::time_point();
-      std::byte* const* buffers = sequence_.buffers + launch.first_buffer;
-      const ir::Frame frame{buffers + 1, buffers[0], local};
-      const int parts = launch.kernel->parts;
-      if (threads == 1) {
-        for (int part = 0; part < parts; ++part) run(launch, part, frame);
-      } else if (parts > sequence_.threads) {
-        for (int i = 0; i < threads; ++i)
-          claim_and_run(launch, frame, (thread + i) % threads, threads, first_ticket);
-        first_ticket += parts;
-      } else {
-        const int first_part = (thread + threads - launch.thread % threads) % threads;
-        for (int part = first_part; part < parts; part += threads) run(launch, part, frame);
-      }
-      if (thread == 0) ir::keep_transfers_moving();
-      if (seconds == nullptr) continue;
-      idle += barrier_.wait(round, thread, threads);
-      if (thread == 0) *seconds++ = std::chrono::duration<double>(Clock::now() - start).count();
-    }
-    return idle;
-  }
+  Team(const ir::Sequence& work, std::span<Counter> counters)
+      : sequence(work),
+        claims(counters.first(counters.size() / 2)),
+        barrier(counters.last(counters.size() / 2)) {}
 
   void pass_on_fault() const {
-    if (fault_) std::rethrow_exception(fault_);
+    if (fault) std::rethrow_exception(fault);
+  }
+
+  static constexpr std::int64_t never = INT64_MAX;
+
+  const ir::Sequence& sequence;
+  std::span<Counter> claims;
+  /// The barriers that a thread had passed when its kernel failed.
+  std::atomic<std::int64_t> failed_after = never;
+  std::exception_ptr fault;
+  Barrier barrier;
+};
+
+/// One thread of a team. There may be fewer threads than the sequence was planned for.
+class Member final : public ir::Crew {
+ public:
+  Member(Team& team, int thread, int threads)
+      : team_(team),
+        thread_(thread),
+        threads_(threads),
+        local_(team.sequence.local + thread * team.sequence.local_bytes) {}
+
+  /// Gives the time in long waits.
+  Clock::duration work() {
+    const ir::Sequence& sequence = team_.sequence;
+    const FloatMode mode(sequence.flush_denormals);
+    double* seconds = sequence.seconds;
+    for (const ir::Launch& launch : sequence.launches) {
+      if (launch.waits || seconds != nullptr) meet();
+      const auto start = seconds != nullptr ? Clock::now() : Clock::time_point();
+      run_launch(launch, sequence.buffers);
+      if (seconds == nullptr) continue;
+      meet();
+      if (thread_ == 0) *seconds++ = std::chrono::duration<double>(Clock::now() - start).count();
+    }
+    return idle_;
+  }
+
+  void run_loop(const ir::LoopKernel& loop, const ir::Frame& frame) {
+    loop.run_rounds(frame, *this, reinterpret_cast<std::byte**>(local_ + loop.body_local_bytes));
   }
 
  private:
+  bool run(std::span<const ir::Launch> launches, std::byte* const* buffers) override {
+    for (const ir::Launch& launch : launches) {
+      if (launch.waits) meet();
+      run_launch(launch, buffers);
+    }
+    meet();
+    // All threads must give the same answer, so a failure since the barrier does not count yet.
+    return team_.failed_after.load(std::memory_order_relaxed) >= barriers_;
+  }
+  void fetch(std::byte* to, const std::byte* from, std::int64_t bytes) override {
+    std::copy_n(from, bytes, to);
+  }
+  void store(std::byte* to, const std::byte* from, std::int64_t bytes) override { copy(to, from, bytes); }
+  void copy(std::byte* to, const std::byte* from, std::int64_t bytes) override {
+    if (thread_ == 0) std::copy_n(from, bytes, to);
+  }
+  void clear(std::byte* to, std::int64_t bytes) override {
+    if (thread_ == 0) std::fill_n(to, bytes, std::byte{0});
+  }
+
+  void meet() { idle_ += team_.barrier.wait(++barriers_, thread_, threads_); }
+
+  void run_launch(const ir::Launch& launch, std::byte* const* table) {
+    std::byte* const* buffers = table + launch.first_buffer;
+    const ir::Frame frame{buffers + 1, buffers[0], local_};
+    const int parts = launch.kernel->parts;
+    if (launch.kernel->needs_team) {
+      run_loop(static_cast<const ir::LoopKernel&>(*launch.kernel), frame);
+    } else if (threads_ == 1) {
+      for (int part = 0; part < parts; ++part) run_part(launch, part, frame);
+    } else if (parts > team_.sequence.threads) {
+      for (int i = 0; i < threads_; ++i) claim_and_run(launch, frame, (thread_ + i) % threads_);
+      first_ticket_ += parts;
+    } else {
+      const int first_part = (thread_ + threads_ - launch.thread % threads_) % threads_;
+      for (int part = first_part; part < parts; part += threads_) run_part(launch, part, frame);
+    }
+    if (thread_ == 0) ir::keep_transfers_moving();
+  }
+
   /// Runs those of a thread's parts that are still free. Tickets count the parts of all launches,
   /// so no counter is ever reset.
-  void claim_and_run(const ir::Launch& launch, const ir::Frame& frame, int owner, int threads,
-                     std::int64_t first_ticket) {
-    const Range own = share(launch.kernel->parts, owner, threads);
-    std::atomic<std::int64_t>& next = claims_[owner].value;
+  void claim_and_run(const ir::Launch& launch, const ir::Frame& frame, int owner) {
+    const Range own = share(launch.kernel->parts, owner, threads_);
+    std::atomic<std::int64_t>& next = team_.claims[owner].value;
     for (std::int64_t seen = next.load(std::memory_order_relaxed);;) {
-      const std::int64_t part = std::max(seen - first_ticket, own.begin);
+      const std::int64_t part = std::max(seen - first_ticket_, own.begin);
       if (part >= own.end) return;
-      if (!next.compare_exchange_weak(seen, first_ticket + part + 1, std::memory_order_relaxed))
+      if (!next.compare_exchange_weak(seen, first_ticket_ + part + 1, std::memory_order_relaxed))
         continue;
-      run(launch, static_cast<int>(part), frame);
+      run_part(launch, static_cast<int>(part), frame);
       seen = next.load(std::memory_order_relaxed);
     }
   }
 
-  void run(const ir::Launch& launch, int part, const ir::Frame& frame) {
-    if (has_failed_.load(std::memory_order_relaxed)) return;
+  void run_part(const ir::Launch& launch, int part, const ir::Frame& frame) {
+    if (team_.failed_after.load(std::memory_order_relaxed) != Team::never) return;
     try {
       launch.kernel->run(launch.phase, part, frame);
     } catch (...) {
-      if (!has_failed_.exchange(true)) fault_ = std::current_exception();
+      if (team_.failed_after.exchange(barriers_) == Team::never) team_.fault = std::current_exception();
     }
   }
 
-  const ir::Sequence& sequence_;
-  std::span<Counter> claims_;
-  std::atomic<bool> has_failed_ = false;
-  std::exception_ptr fault_;
-  Barrier barrier_;
+  Team& team_;
+  int thread_, threads_;
+  std::byte* local_;
+  std::int64_t barriers_ = 0, first_ticket_ = 0;
+  Clock::duration idle_{};
 };
 
 void run_in_parallel(Team& team, int wanted) {
@@ -159,7 +206,7 @@ void run_in_parallel(Team& team, int wanted) {
   const auto start = Clock::now();
   if (congestion.lasts(start) && !is_thread_count_chosen()) {
     const ContextScope as_in_a_region({.threads = 1});
-    team.work(0, 1);
+    Member(team, 0, 1).work();
     return;
   }
   std::atomic<Clock::rep> busy = 0;
@@ -169,7 +216,7 @@ void run_in_parallel(Team& team, int wanted) {
     const int threads = std::min(wanted, omp_get_num_threads());
     if (omp_get_thread_num() < threads) {
       const auto arrival = Clock::now();
-      const auto idle = team.work(omp_get_thread_num(), threads);
+      const auto idle = Member(team, omp_get_thread_num(), threads).work();
       busy.fetch_add((Clock::now() - arrival - idle).count(), std::memory_order_relaxed);
     }
   }
@@ -179,10 +226,17 @@ void run_in_parallel(Team& team, int wanted) {
 
 }  // namespace
 
+void run_loop_alone(const ir::LoopKernel& loop, const ir::Frame& frame) {
+  const ir::Sequence rounds{.local = frame.local};
+  Team alone(rounds, {});
+  Member(alone, 0, 1).run_loop(loop, frame);
+  alone.pass_on_fault();
+}
+
 void run_on_team(const ir::Sequence& sequence) {
   if (sequence.threads == 1 || omp_in_parallel() != 0 || has_lost_threads()) {
     Team alone(sequence, {});
-    alone.work(0, 1);
+    Member(alone, 0, 1).work();
     return alone.pass_on_fault();
   }
   auto& counters = detail::per_thread<std::vector<Counter>>();

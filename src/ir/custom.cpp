@@ -15,13 +15,13 @@ namespace ir {
 namespace {
 
 constexpr const char* cut_by_capture =
-    "the function of a `custom_vjp` or `host_call` captures it. Pass it as an input and give its "
+    "the function of a `custom_vjp`, `custom_jvp` or `host_call` captures it. Pass it as an input and give its "
     "gradient, or `detach` it there";
 
 /// As `attach_gradient`, for outputs whose own history can only come from captures.
 Tensors attach_users_gradient(const Tensors& inputs, const Tensors& outputs,
-                              std::function<Tensors(const Backward&)> rule) {
-  Tensors results = attach_gradient(inputs, outputs, std::move(rule));
+                              CustomGradient gradient) {
+  Tensors results = attach_gradient(inputs, outputs, std::move(gradient));
   for (std::size_t i = 0; i < results.size() && GradMode::recording(); ++i) {
     SharedCut& cut = Value::of(results[i]).cut;
     cut = joined(cut, cut_of(outputs[i], cut_by_capture));
@@ -56,6 +56,23 @@ Tensors call_backward(const BackwardFunction& backward, const Backward& at) {
     }
   }
   return gradients;
+}
+
+Tensors call_tangent(const TangentFunction& tangent, const Forward& at) {
+  const Tensors inputs(at.inputs.begin(), at.inputs.end() - std::ssize(at.outputs));
+  Tensors input_tangents;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    input_tangents.push_back(or_zeros(at.tangents[i], inputs[i]));
+  Tensors tangents = tangent(inputs, at.outputs, input_tangents);
+  if (tangents.size() != at.outputs.size())
+    fail("custom_jvp: the rule gave {} tangents for {} outputs", tangents.size(), at.outputs.size());
+  for (std::size_t i = 0; i < tangents.size(); ++i) {
+    if (at.needs[i] && tangents[i].defined() && tangents[i].type() != at.outputs[i].type()) {
+      fail("custom_jvp: the rule gave {} as the tangent of output {}, which is {}",
+           tangents[i].type(), i, at.outputs[i].type());
+    }
+  }
+  return tangents;
 }
 
 }  // namespace
@@ -116,10 +133,14 @@ Primitive describe_host_call() {
 
 Tensors attach_gradient(Tensors inputs, const Tensors& outputs,
                         std::function<Tensors(const Backward&)> rule, std::vector<bool> leads_on) {
+  return attach_gradient(std::move(inputs), outputs,
+                         CustomGradient{.rule = std::move(rule), .leads_on = std::move(leads_on)});
+}
+
+Tensors attach_gradient(Tensors inputs, const Tensors& outputs, CustomGradient gradient) {
   for (Tensor& input : inputs) input = owned(input);
   for (const Tensor& output : outputs) inputs.push_back(detach(output));
-  CustomGradient gradient{std::move(rule), outputs.size()};
-  gradient.leads_on = std::move(leads_on);
+  gradient.outputs = outputs.size();
   return perform_all(Op::custom, std::move(inputs), Attributes::of(std::move(gradient)));
 }
 
@@ -130,7 +151,15 @@ TensorFunction custom_vjp(TensorFunction forward, BackwardFunction backward) {
   return [forward = std::move(forward), backward = std::move(backward)](const ir::Tensors& inputs) {
     return ir::attach_users_gradient(
         inputs, forward(ir::detached(inputs)),
-        [backward](const auto& at) { return ir::call_backward(backward, at); });
+        {.rule = std::bind_front(ir::call_backward, backward)});
+  };
+}
+
+TensorFunction custom_jvp(TensorFunction forward, TangentFunction tangent) {
+  if (!forward || !tangent) fail("custom_jvp: needs both a forward function and a rule");
+  return [forward = std::move(forward), tangent = std::move(tangent)](const ir::Tensors& inputs) {
+    return ir::attach_users_gradient(inputs, forward(ir::detached(inputs)),
+                                     {.tangent = std::bind_front(ir::call_tangent, tangent)});
   };
 }
 
@@ -148,9 +177,10 @@ std::vector<Tensor> host_call(TensorFunction function, const std::vector<Tensor>
   if (const auto padded = std::ranges::find_if(inputs, is_padded); padded != inputs.end()) {
     for (Tensor& result : results) result = ir::with_padding_like(result, *padded);
   }
-  return ir::attach_users_gradient(inputs, results, [](const ir::Backward&) -> ir::Tensors {
+  const auto refuse = [](const ir::Backward&) -> ir::Tensors {
     fail("host_call: has no gradient; give it one with `custom_vjp`, or `detach` its inputs");
-  });
+  };
+  return ir::attach_users_gradient(inputs, results, {.rule = refuse});
 }
 
 }  // namespace glia

@@ -6,6 +6,7 @@
 #include "ir/cell_observer.hpp"
 #include "ir/checks.hpp"
 #include "ir/custom.hpp"
+#include "ir/padding.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -83,7 +84,9 @@ SharedCut joined(const SharedCut& a, const SharedCut& b) {
 Primitive describe_alias() {
   return {.form = Form::alias,
           .infer = [](const Attributes&, const Tensors& inputs) { return same_as_last(inputs, 1); },
-          .gradient = [](const Backward& backward) { return backward.gradients; }};
+          .gradient = [](const Backward& backward) { return backward.gradients; },
+          .tangent = [](const Forward& forward) { return Tensors{forward.tangents[0]}; },
+          .batched = batched_alias};
 }
 
 Primitive describe_read_parameter() { return describe_alias(); }

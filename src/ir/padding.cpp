@@ -3,6 +3,7 @@
 #include <glia/autodiff.hpp>
 #include <glia/detail/packing.hpp>
 
+#include "core/fail.hpp"
 #include "ir/views.hpp"
 
 #include <algorithm>
@@ -95,6 +96,7 @@ std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes,
       return keep_if(input == 0 && at.axis != 1);
     case Op::attention_backward:
     case Op::host_call:
+    case Op::loop:
     case Op::collective:
     case Op::convolve_weights:
     case Op::depthwise_weights:
@@ -186,6 +188,16 @@ SharedPaddings padding_of_result(Op op, const Attributes& attributes,
     }
   }
   return share_out(std::move(all));
+}
+
+Tensors batched_alias(const Batch& at) {
+  const std::size_t last = at.inputs.size() - 1;
+  if (at.attributes == Attributes()) return {perform(Op::alias, {at[0], at[last]})};
+  if (std::count(at.is_batched.begin() + 1, at.is_batched.end() - 1, true) > 0)
+    fail("vmap: the padded rows of a graph cannot differ between the samples");
+  Paddings all = paddings_marked(at.attributes.as<std::vector<Mark>>(), at.inputs);
+  for (Padding& padding : all) ++padding.at.axis;
+  return {with_paddings(at[last], all)};
 }
 
 void pack_padding(detail::Packed& packed) {

@@ -33,6 +33,9 @@ Tensor with_padding_like(const Tensor& x, const Tensor& other);
 SharedPaddings padding_of_result(Op op, const Attributes& attributes,
                                  std::span<const Tensor> inputs, const Value& output);
 
+/// The rule of `alias` for `vmap`. An alias may set the padding.
+Tensors batched_alias(const Batch& at);
+
 /// Padding enters and leaves a compiled function as further tensors and integers, after its own.
 void pack_padding(detail::Packed& packed);
 void unpack_padding(detail::Packed& packed);

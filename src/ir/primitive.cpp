@@ -21,6 +21,13 @@ const Primitive& primitive(Op op) {
   return (*table)[static_cast<std::size_t>(op)];
 }
 
+Tensor Batch::operator[](std::size_t input) const {
+  if (is_batched[input]) return inputs[input];
+  Shape shape = inputs[input].shape();
+  shape.insert(0, size);
+  return perform(Op::broadcast, {inputs[input]}, Attributes::of(shape));
+}
+
 double one_per_input_element(const Operation& operation) {
   return static_cast<double>(operation.inputs[0].layout.shape.numel());
 }

@@ -109,8 +109,8 @@ struct Primitive {
   Tensors (*gradient)(const Backward&) = nullptr;
   /// The tangents of the outputs. Without it or `linearity`, `gradient` is transposed.
   Tensors (*tangent)(const Forward&) = nullptr;
-  /// The outputs, each with an axis of samples. Without it, `vmap` uses `batch_inputs` if that
-  /// covers the samples, or else `decompose`, or else a loop.
+  /// The outputs, with an axis of samples if they differ between those. `vmap` tries `batch_inputs`
+  /// first, then this, then `decompose`, and last a loop.
   Tensors (*batched)(const Batch&) = nullptr;
   /// The same function made of other primitives. It is differentiated if there is no `gradient`.
   Tensors (*decompose)(const Attributes&, const Tensors& inputs) = nullptr;

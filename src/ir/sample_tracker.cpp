@@ -1,5 +1,6 @@
 #include "ir/sample_tracker.hpp"
 
+#include "ir/loop.hpp"
 #include "ir/views.hpp"
 
 #include <algorithm>
@@ -16,17 +17,18 @@ std::optional<SampleAxis> SampleAxis::reshaped(const Shape& from, const Shape& t
   return {};
 }
 
-SampleTracker::SampleTracker(const Tensors& starts, bool allows_positions)
-    : count_(starts[0].size(0)), allows_positions_(allows_positions) {
+SampleTracker::SampleTracker(const Tensors& starts, bool by_gradients)
+    : SampleTracker(starts[0].size(0), by_gradients) {
   for (const Tensor& start : starts) axes_[&Value::of(start)] = {0, 1};
 }
 
 bool SampleTracker::follow(const Node& node, std::span<const Tensor> inputs) {
+  if (node.op == Op::loop) return follow_loop(node);
   const auto is_tracked = [&](const Tensor& x) { return has_samples(x); };
   const Form form = primitive(node.op).form;
   const bool keeps_repeats = form == Form::view || form == Form::alias ||
                              (form == Form::elementwise && node.op != Op::copy);
-  if (!allows_positions_ && !keeps_repeats && !inputs.empty() &&
+  if (!by_gradients_ && !keeps_repeats && !inputs.empty() &&
       std::ranges::none_of(inputs, is_tracked)) {
     note_if_repeated(inputs[0]);
   }
@@ -36,6 +38,57 @@ bool SampleTracker::follow(const Node& node, std::span<const Tensor> inputs) {
   if (!result) return false;
   for (const Value& output : node.outputs) axes_[&output] = *result;
   return true;
+}
+
+/// Follows one round, and again as long as that brings samples to further parts of the state.
+bool SampleTracker::follow_loop(const Node& node) {
+  const auto& loop = node.attributes.as<Loop>();
+  const Tensors inputs(node.inputs.begin() + 1, node.inputs.end());
+  if (has_samples(node.inputs[0])) return false;
+  std::vector<std::optional<SampleAxis>> given;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    std::optional<SampleAxis>& at = given.emplace_back();
+    if (has_samples(inputs[i])) at = *find(inputs[i]);
+    if (at && loop.is_sequence(i) && --at->axis < 0) return false;
+  }
+  while (true) {
+    const Trace trace(/*is_literal=*/true);
+    SampleTracker inner(count_, by_gradients_);
+    Tensors stand_ins;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const Layout own = layout_of(inputs[i]), layout = loop.is_sequence(i) ? entry_of(own) : own;
+      stand_ins.push_back(traced_input({inputs[i].dtype(), given[i] ? dense(layout.shape) : layout},
+                                       inputs[i].device()));
+      Value::of(stand_ins[i]).has_history = is_floating(inputs[i].dtype());
+      if (given[i]) inner.axes_[&Value::of(stand_ins[i])] = *given[i];
+    }
+    const Tensors results = loop.round(stand_ins);
+    if (!inner.follow_all(results)) return false;
+    bool has_grown = false;
+    for (std::size_t i = 0; i < loop.state; ++i) {
+      if (!given[i] && inner.has_samples(results[i])) {
+        given[i] = *inner.find(results[i]);
+        if (!line_up({&inputs[i], 1}, *given[i])) return false;
+        has_grown = true;
+      }
+      if (given[i] && !inner.line_up({&results[i], 1}, *given[i])) return false;
+    }
+    if (has_grown) continue;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const SampleAxis* at = i >= loop.state ? inner.find(results[i]) : given[i] ? &*given[i] : nullptr;
+      if (at != nullptr) axes_[&node.outputs[1 + i]] = {at->axis + (i < loop.state ? 0 : 1), at->run};
+    }
+    return true;
+  }
+}
+
+bool SampleTracker::follow_all(const Tensors& results) {
+  const auto enters = [&](const Value& value) { return value.has_history || !by_gradients_; };
+  return std::ranges::all_of(nodes_behind(results, enters), [&](const auto& node) {
+    if (!by_gradients_) return follow(*node, sources_of(*node));
+    if (std::ranges::none_of(node->inputs, [&](const Tensor& x) { return has_samples(x); })) return true;
+    return node->op != Op::custom && follow(*node, node->inputs);
+  });
 }
 
 bool SampleTracker::has_row_per_sample(const Tensor& x) const {
@@ -60,7 +113,7 @@ void SampleTracker::note_if_repeated(const Tensor& x) {
 bool SampleTracker::line_up(std::span<const Tensor> inputs, const SampleAxis& at) const {
   return std::ranges::all_of(inputs, [&](const Tensor& x) {
     if (has_samples(x)) return *find(x) == at;
-    return allows_positions_ || Value::of(x).strides[at.axis] == 0;
+    return by_gradients_ || Value::of(x).strides[at.axis] == 0;
   });
 }
 
@@ -100,14 +153,12 @@ auto SampleTracker::through(const Node& node, std::span<const Tensor> inputs,
     case Op::reduce:
     case Op::scatter_add:
       return keep_if(is_alone && leader == 0 && at.axis != 1);
-    case Op::convolve:
-    case Op::patches:
-    case Op::fold:
-    case Op::max_pool:
-    case Op::normalize:
-      return keep_if(is_alone && leader == 0 && at.axis == 0);
     default:
-      return keep_if(node.op == Op::relocate || node.op == Op::check_indices);
+      if (node.op == Op::relocate || node.op == Op::check_indices) return at;
+      const auto batch = inputs.first(primitive(node.op).batch_inputs);
+      return keep_if(at.axis == 0 && leader < batch.size() && line_up(batch, at) &&
+                     std::ranges::none_of(inputs.subspan(batch.size()),
+                                          [&](const Tensor& x) { return has_samples(x); }));
   }
 }
 

@@ -19,16 +19,21 @@ struct SampleAxis {
 /// Follows the axis of the samples through a graph, to see that nothing acts along it.
 class SampleTracker {
  public:
-  /// The samples lie along the first axis of `starts`. With `allows_positions`, a sample may meet
-  /// values that differ with its place in the batch, if they come from no other sample.
-  SampleTracker(const Tensors& starts, bool allows_positions);
+  /// The samples lie along the first axis of `starts`. With `by_gradients`, only what gradients pass
+  /// through counts, so a sample may meet values that differ with its place in the batch.
+  SampleTracker(const Tensors& starts, bool by_gradients);
 
-  /// False if the node may mix the samples in these inputs. Nodes must come oldest first.
+  /// False if a node on the way to these may mix the samples.
+  bool follow_all(const Tensors& results);
+  /// The same for one node and these of its inputs. Nodes must come oldest first.
   bool follow(const Node& node, std::span<const Tensor> inputs);
   bool has_samples(const Tensor& x) const { return find(x) != nullptr; }
   bool has_row_per_sample(const Tensor& x) const;
 
  private:
+  SampleTracker(std::int64_t count, bool by_gradients) : count_(count), by_gradients_(by_gradients) {}
+
+  bool follow_loop(const Node& node);
   const SampleAxis* find(const Tensor& x) const;
   void note_if_repeated(const Tensor& x);
   bool line_up(std::span<const Tensor> inputs, const SampleAxis& at) const;
@@ -36,7 +41,7 @@ class SampleTracker {
                                     std::size_t leader) const;
 
   std::int64_t count_;
-  bool allows_positions_;
+  bool by_gradients_;
   std::unordered_map<const Value*, SampleAxis> axes_;
 };
 

@@ -50,4 +50,12 @@ struct GLIA_PRIVATE_API Pieces {
   friend bool operator==(const Pieces&, const Pieces&) = default;
 };
 
+/// The rule for `vmap` of a primitive that works element by element on operands of one shape.
+template <Op op>
+Tensors batched_elements(const Batch& at) {
+  Tensors inputs;
+  for (std::size_t i = 0; i < at.inputs.size(); ++i) inputs.push_back(at[i]);
+  return perform_all(op, std::move(inputs), at.attributes);
+}
+
 }  // namespace glia::ir

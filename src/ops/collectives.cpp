@@ -20,7 +20,7 @@ std::int64_t total_before(const Shape& rows, std::size_t rank) {
 }
 
 Tensor perform_together(const Tensor& x, Collective settings) {
-  return perform(Op::collective, {contiguous(x)}, Attributes::of(std::move(settings)));
+  return perform(Op::collective, {x}, Attributes::of(std::move(settings)));
 }
 
 std::vector<Access> infer(const Attributes& attributes, const Tensors& inputs) {
@@ -47,7 +47,7 @@ Tensors gradient(const Backward& backward) {
 }  // namespace
 
 Primitive describe_collective() {
-  return {.infer = infer, .gradient = gradient, .may_fail = true, .communicates = true};
+  return {.infer = infer, .gradient = gradient, .linearity = Linearity::in_all, .needs_row_major = true, .may_fail = true, .communicates = true};
 }
 
 Exchange::Exchange(const Operation& operation, const std::byte* own, std::byte* result) {

@@ -52,7 +52,7 @@ ir::Tensors by_output_gradients(const ir::Backward& at) {
     if (!at.needs[output]) continue;
     ir::Tensors operands = at.inputs;
     for (std::size_t i = count; i < operands.size(); ++i) {
-      operands[i] = ir::contiguous(ir::constant(i == output ? 1 : 0, operands[i].type()));
+      operands[i] = ir::constant(i == output ? 1 : 0, operands[i].type());
     }
     const ir::Tensors slopes = ir::perform_all(ir::Op::user_backward, operands, at.attributes);
     Tensor& total = gradients[output];
@@ -80,11 +80,13 @@ ir::Primitive ir::describe_user_forward() {
                                        dtypes_of(backward.inputs)};
             return perform_all(Op::user_backward, std::move(operands), Attributes::of(reverse));
           },
+      .batched = batched_elements<Op::user_forward>,
+.needs_row_major = true,
       .may_fail = true};
 }
 
 ir::Primitive ir::describe_user_backward() {
-  return {.infer = infer_user, .gradient = by_output_gradients, .may_fail = true};
+  return {.infer = infer_user, .gradient = by_output_gradients, .batched = batched_elements<Op::user_backward>, .needs_row_major = true, .may_fail = true};
 }
 
 template <class Pointer>
@@ -108,7 +110,7 @@ std::vector<Tensor> ElementwiseOperator::operator()(const std::vector<Tensor>& i
   Shape shape;
   for (const Tensor& input : inputs) shape = ir::broadcast_shapes(operation, shape, input.shape());
   ir::Tensors operands;
-  for (const Tensor& input : inputs) operands.push_back(ir::contiguous(broadcast_to(input, shape)));
+  for (const Tensor& input : inputs) operands.push_back(broadcast_to(input, shape));
   return ir::perform_all(ir::Op::user_forward, std::move(operands), ir::Attributes::of(forward));
 }
 

@@ -128,6 +128,21 @@ Tensors differentiate(const Backward& backward, Tensor (Terms::*rule)(std::size_
   return gradients;
 }
 
+/// Each element depends on one of each operand, so the gradient's formula serves here too.
+Tensors push_through(const Forward& forward, Tensor (Terms::*rule)(std::size_t) const) {
+  const Tensor& y = forward.outputs[0];
+  if (rule == &Terms::gradient_of_copy) return {forward.tangents[0].to(y.dtype())};
+  Tensors in = forward.inputs;
+  in.resize(Program::most_arguments);
+  Tensor total;
+  for (std::size_t i = 0; i < forward.inputs.size(); ++i) {
+    if (!forward.tangents[i].defined()) continue;
+    const Tensor term = (Terms{in[0], in[1], in[2], in[3], in[4], y, forward.tangents[i]}.*rule)(i);
+    if (term.defined()) total = total.defined() ? total + term : term;
+  }
+  return {total};
+}
+
 double one_per_element(const Operation& operation) {
   return static_cast<double>(operation.outputs[0].layout.shape.numel());
 }
@@ -160,6 +175,8 @@ std::vector<Primitive> describe_elementwise() {
    .form = Form::elementwise,                                                                  \
    .infer = Op::op == Op::copy ? infer_copy : infer<Kind::kind>,                               \
    .gradient = [](const Backward& at) { return differentiate(at, &Terms::gradient_of_##op); }, \
+   .tangent = [](const Forward& at) { return push_through(at, &Terms::gradient_of_##op); }, \
+   .batched = batched_elements<Op::op>, \
    .flops = Op::op == Op::copy ? nullptr : one_per_element},
   return {GLIA_ELEMENTWISE_PRIMITIVES(GLIA_ROW)};
 #undef GLIA_ROW

@@ -32,15 +32,14 @@ Tensor checked(std::string_view operation, const Tensor& indices, std::int64_t s
 }
 
 Tensor take_rows(const Tensor& x, const Tensor& indices) {
-  return ir::perform(Op::take, {contiguous(x), contiguous(flatten(indices))});
+  return ir::perform(Op::take, {x, flatten(indices)});
 }
 
 Tensor sum_rows(const Tensor& values, const Tensor& indices, std::int64_t size) {
   // A graph's indices send padding to padding, but the user's own may send it anywhere.
   const Tensor counted =
       ir::real_targets(indices).defined() ? values : ir::zeroed_padding(values, {1});
-  const Tensor wide = contiguous(counted.to(compute_dtype(values.dtype())));
-  return ir::perform(Op::scatter_add, {wide, contiguous(flatten(indices))},
+  return ir::perform(Op::scatter_add, {counted.to(compute_dtype(values.dtype())), flatten(indices)},
                      Attributes::of(ir::Scatter{size}))
       .to(values.dtype());
 }
@@ -104,6 +103,18 @@ Tensor positions(std::string_view operation, const Tensor& x, std::int64_t axis,
   return checked(operation, indices, x.size(axis)) * strides[axis] + starts;
 }
 
+// Under `vmap`, the samples' rows form one list, and each sample's indices point to its own.
+
+Tensor side_by_side(const Tensor& rows) { return flatten(transpose(rows, 0, 1), 1, 2); }
+
+Tensor one_by_one(const Tensor& rows, std::int64_t samples) {
+  return transpose(unflatten(rows, 1, {samples, rows.size(1) / samples}), 0, 1);
+}
+
+Tensor apart(const Tensor& indices, std::int64_t size) {
+  return indices + unsqueeze(arange(indices.size(0), DType::int64, indices.device()) * size, 1);
+}
+
 /// Each element of `x` as a row of its own.
 Tensor elements_of(const Tensor& x) { return reshape(x, {1, x.numel(), 1}); }
 
@@ -133,7 +144,7 @@ void ir::IndexRange::refuse(std::int64_t value, std::int64_t position, const Sha
 }
 
 Tensor ir::in_range(const Tensor& values, IndexRange range) {
-  return perform(Op::check_indices, {contiguous(values.to(DType::int64))},
+  return perform(Op::check_indices, {values.to(DType::int64)},
                  Attributes::of(std::move(range)));
 }
 
@@ -153,6 +164,8 @@ ir::Primitive ir::describe_check_indices() {
   return {.infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
             return {{DType::int64, dense(inputs[0].shape())}};
           },
+.batched = batched_elements<Op::check_indices>,
+.needs_row_major = true,
           .may_fail = true};
 }
 
@@ -163,7 +176,17 @@ ir::Primitive ir::describe_take() {
       },
       .gradient = [](const Backward& backward) -> Tensors {
         return {sum_rows(backward.gradients[0], backward.inputs[1], backward.inputs[0].size(1))};
-      }};
+      },
+      .batched = [](const Batch& at) -> Tensors {
+        const Tensor& indices = at.inputs[1];
+        const Tensor rows = at.is_batched[0]
+                                ? take_rows(side_by_side(at[0]), apart(indices, at[0].size(2)))
+                                : take_rows(at.inputs[0], indices);
+        return {one_by_one(rows, at.size)};
+      },
+      .linearity = Linearity::in_all,
+      .batch_inputs = 1,
+      .needs_row_major = true};
 }
 
 ir::Primitive ir::describe_put() {
@@ -173,6 +196,7 @@ ir::Primitive ir::describe_put() {
           .decompose = [](const Attributes&, const Tensors& inputs) -> Tensors {
             return {replace_rows(inputs[0], inputs[1], inputs[2])};
           },
+          .needs_row_major = true,
           .works_in_place = true};
 }
 
@@ -184,7 +208,18 @@ ir::Primitive ir::describe_scatter_add() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {take_rows(backward.gradients[0], backward.inputs[1])};
           },
-          .flops = one_per_input_element};
+          .batched = [](const Batch& at) -> Tensors {
+            Scatter scatter = at.attributes.as<Scatter>();
+            const Tensor indices = flatten(apart(at[1], scatter.size));
+            scatter.size *= at.size;
+            return {one_by_one(
+                perform(Op::scatter_add, {side_by_side(at[0]), indices}, Attributes::of(scatter)),
+                at.size)};
+          },
+          .flops = one_per_input_element,
+          .linearity = Linearity::in_all,
+          .batch_inputs = 1,
+          .needs_row_major = true};
 }
 
 Tensor index_select(const Tensor& x, AxisIndex axis, const Tensor& indices) {
@@ -220,8 +255,7 @@ Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const 
   const auto is_plain = [](const Tensor& y) { return !ir::Value::of(y).padding; };
   const bool suits_kernel = !ir::replicas() && is_plain(x) && is_plain(rows) && is_plain(targets);
   return reshape(suits_kernel
-                     ? ir::perform(Op::put, {contiguous(whole), contiguous(flatten(targets)),
-                                             contiguous(rows)})
+                     ? ir::perform(Op::put, {whole, flatten(targets), rows})
                      : replace_rows(whole, targets, rows),
                  x.shape());
 }

@@ -113,13 +113,15 @@ ir::Primitive ir::describe_normalize() {
           [](const Backward& backward) {
             return perform_all(
                 Op::normalize_backward,
-                {backward.inputs[0], backward.inputs[1], contiguous(backward.gradients[0])},
+                {backward.inputs[0], backward.inputs[1], backward.gradients[0]},
                 backward.attributes);
           },
       .decompose = [](const Attributes& settings, const Tensors& inputs) -> Tensors {
         return {Normalized(inputs[0], 1, settings.as<Normalize>()).values * inputs[1] + inputs[2]};
       },
-      .flops = flops_per_element<7>};
+      .flops = flops_per_element<7>,
+.batch_inputs = 1,
+.needs_row_major = true};
 }
 
 ir::Primitive ir::describe_normalize_backward() {
@@ -136,7 +138,8 @@ ir::Primitive ir::describe_normalize_backward() {
             if (settings.centres) by_x -= mean(by_unit, 1, true);
             return {by_x * scale, sum(g * unit, 0), sum(g, 0)};
           },
-          .flops = flops_per_element<12>};
+          .flops = flops_per_element<12>,
+.needs_row_major = true};
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,

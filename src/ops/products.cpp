@@ -66,11 +66,19 @@ ir::Primitive ir::describe_matmul() {
             return {backward.needs[0] ? product_like(a, g, transpose(b)) : Tensor(),
                     backward.needs[1] ? product_like(b, transpose(a), g) : Tensor()};
           },
+          .batched = [](const Batch& at) -> Tensors {
+            const Tensor &a = at.inputs[0], &b = at.inputs[1];
+            const PrecisionScope precision(at.attributes.as<Precision>());
+            // A matrix that all samples share meets them in one tall product.
+            if (a.rank() == 2) return {transpose(matmul(transpose(b), transpose(a)))};
+            return {matmul(a, b)};
+          },
           .flops =
               [](const Operation& operation) {
                 return 2 * static_cast<double>(operation.inputs[0].layout.shape.numel()) *
                        static_cast<double>(operation.inputs[1].layout.shape.back());
-              }};
+              },
+.linearity = Linearity::in_each};
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {

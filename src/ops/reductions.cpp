@@ -30,7 +30,9 @@ ir::Primitive ir::describe_reduce() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {broadcast_to(backward.gradients[0], backward.inputs[0].shape())};
           },
-          .flops = one_per_input_element};
+          .flops = one_per_input_element,
+.linearity = Linearity::in_all,
+.batch_inputs = 1};
 }
 
 namespace {

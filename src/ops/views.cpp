@@ -7,6 +7,29 @@
 #include "ir/value.hpp"
 
 namespace glia::ir {
+namespace {
+
+Shape after_samples(Shape order) {
+  for (std::int64_t& axis : order) ++axis;
+  order.insert(0, 0);
+  return order;
+}
+
+Shape with_samples(const Batch& at) {
+  Shape shape = at.attributes.as<Shape>();
+  shape.insert(0, at.size);
+  return shape;
+}
+
+template <Op op>
+Tensors batched_pieces(const Batch& at) {
+  Pieces cut = at.attributes.as<Pieces>();
+  ++cut.axis;
+  cut.order = after_samples(cut.order);
+  return batched_elements<op>({Attributes::of(std::move(cut)), at.inputs, at.is_batched, at.size});
+}
+
+}  // namespace
 
 Primitive describe_reshape() {
   return {.form = Form::view,
@@ -15,7 +38,9 @@ Primitive describe_reshape() {
           },
           .gradient = [](const Backward& backward) -> Tensors {
             return {reshape(backward.gradients[0], backward.inputs[0].shape())};
-          }};
+          },
+.batched = [](const Batch& at) { return Tensors{reshape(at[0], with_samples(at))}; },
+.linearity = Linearity::in_all};
 }
 
 Primitive describe_permute() {
@@ -25,7 +50,9 @@ Primitive describe_permute() {
           },
           .gradient = [](const Backward& backward) -> Tensors {
             return {permute(backward.gradients[0], inverse_order(backward.attributes.as<Shape>()))};
-          }};
+          },
+.batched = [](const Batch& at) { return Tensors{permute(at[0], after_samples(at.attributes.as<Shape>()))}; },
+.linearity = Linearity::in_all};
 }
 
 Primitive describe_broadcast() {
@@ -44,7 +71,14 @@ Primitive describe_broadcast() {
               if (axis < -x.rank() || x.size(axis) != g.size(axis)) repeated.push_back(axis);
             }
             return {reshape(sum(g, repeated), x.shape())};
-          }};
+          },
+.batched = [](const Batch& at) -> Tensors {
+const Shape shape = with_samples(at);
+Tensor x = at[0];
+while (x.rank() < std::ssize(shape)) x = unsqueeze(x, 1);
+return {broadcast_to(x, shape)};
+},
+.linearity = Linearity::in_all};
 }
 
 /// Its attribute is the result's device. The memory manager moves the elements.
@@ -55,7 +89,9 @@ Primitive describe_relocate() {
           },
           .gradient = [](const Backward& backward) -> Tensors {
             return {backward.gradients[0].to(backward.inputs[0].device())};
-          }};
+          },
+.batched = batched_elements<Op::relocate>,
+.linearity = Linearity::in_all};
 }
 
 Primitive describe_slice() {
@@ -81,7 +117,9 @@ Primitive describe_slice() {
           parts.push_back(backward.gradients[i]);
         }
         return {perform(Op::place, std::move(parts), Attributes::of(std::move(used)))};
-      }};
+      },
+.batched = batched_pieces<Op::slice>,
+.linearity = Linearity::in_all};
 }
 
 Primitive describe_place() {
@@ -94,7 +132,9 @@ Primitive describe_place() {
           .gradient =
               [](const Backward& backward) {
                 return perform_all(Op::slice, backward.gradients, backward.attributes);
-              }};
+              },
+.batched = batched_pieces<Op::place>,
+.linearity = Linearity::in_all};
 }
 
 }  // namespace glia::ir

@@ -20,7 +20,7 @@ namespace {
 Tensor wide(const Tensor& x) { return x.to(compute_dtype(x.dtype())); }
 
 Tensor slide_over(Op op, const Tensor& x, const Windows& windows) {
-  return perform_all(op, {contiguous(wide(x))}, Attributes::of(windows))[0].to(x.dtype());
+  return perform_all(op, {wide(x)}, Attributes::of(windows))[0].to(x.dtype());
 }
 
 Tensor convolution(Op op, Tensors factors, const Windows& windows) {
@@ -112,7 +112,10 @@ Primitive describe_patches() {
           },
           .gradient = [](const Backward& backward) -> Tensors {
             return {fold(backward.gradients[0], backward.attributes.as<Windows>())};
-          }};
+          },
+.linearity = Linearity::in_each,
+.batch_inputs = 1,
+.needs_row_major = true};
 }
 
 Primitive describe_fold() {
@@ -121,7 +124,10 @@ Primitive describe_fold() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {patches(backward.gradients[0], backward.attributes.as<Windows>())};
           },
-          .flops = one_per_input_element};
+          .flops = one_per_input_element,
+.linearity = Linearity::in_each,
+.batch_inputs = 1,
+.needs_row_major = true};
 }
 
 Primitive describe_max_pool() {
@@ -131,10 +137,12 @@ Primitive describe_max_pool() {
             return {{x.dtype(), pooled}, {DType::int32, pooled}};
           },
           .gradient = [](const Backward& backward) -> Tensors {
-            return {perform(Op::unpool, {contiguous(backward.gradients[0]), backward.outputs[1]},
+            return {perform(Op::unpool, {backward.gradients[0], backward.outputs[1]},
                             backward.attributes)};
           },
-          .flops = one_per_input_element};
+          .flops = one_per_input_element,
+.batch_inputs = 1,
+.needs_row_major = true};
 }
 
 Primitive describe_unpool() {
@@ -146,7 +154,10 @@ Primitive describe_unpool() {
             const Tensor wins = is_winner(backward.inputs[1], windows, g.dtype());
             return {sum(where(wins, patches(g, windows), 0), 2)};
           },
-          .flops = one_per_input_element};
+          .flops = one_per_input_element,
+.linearity = Linearity::in_each,
+.batch_inputs = 2,
+.needs_row_major = true};
 }
 
 Primitive describe_convolve() {
@@ -170,7 +181,9 @@ Primitive describe_convolve() {
               [](const Operation& operation) {
                 return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
                        static_cast<double>(operation.inputs[1].layout.shape.range(1, 3).numel());
-              }};
+              },
+.linearity = Linearity::in_each,
+.batch_inputs = 1};
 }
 
 Primitive describe_convolve_weights() {
@@ -193,7 +206,8 @@ Primitive describe_convolve_weights() {
           [](const Operation& operation) {
             return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
                    static_cast<double>(operation.inputs[0].layout.shape[1]);
-          }};
+          },
+.linearity = Linearity::in_each};
 }
 
 Primitive describe_depthwise() {
@@ -219,7 +233,9 @@ Primitive describe_depthwise() {
             return {is_adjoint ? fold(unsqueeze(inputs[0], 2) * inputs[1], windows)
                                : sum(patches(inputs[0], windows) * inputs[1], 2)};
           },
-          .flops = depthwise_flops};
+          .flops = depthwise_flops,
+.linearity = Linearity::in_each,
+.batch_inputs = 1};
 }
 
 Primitive describe_depthwise_weights() {
@@ -239,7 +255,8 @@ Primitive describe_depthwise_weights() {
             const Tensor all = patches(inputs[1], attributes.as<Depthwise>().windows);
             return {sum(unsqueeze(inputs[0], 2) * all, {0, 1})};
           },
-          .flops = depthwise_flops};
+          .flops = depthwise_flops,
+.linearity = Linearity::in_each};
 }
 
 }  // namespace glia::ir

@@ -1,3 +1,0 @@
-#include "ir/primitive.hpp"
-
-glia::ir::Primitive glia::ir::describe_loop() { return {}; }
