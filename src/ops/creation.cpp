@@ -144,6 +144,21 @@ Tensor eye(std::int64_t size, DType dtype, Device device) {
   return (unsqueeze(index, 1) == index).to(dtype);
 }
 
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& axes) {
+  Shape shape;
+  for (const Tensor& points : axes) {
+    if (points.rank() != 1) fail("meshgrid: needs vectors, not shape {}", points.shape());
+    shape.push_back(points.numel());
+  }
+  std::vector<Tensor> coordinates;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    Shape line = Shape::filled(axes.size(), 1);
+    line[axis] = shape[axis];
+    coordinates.push_back(broadcast_to(reshape(axes[axis], line), shape));
+  }
+  return coordinates;
+}
+
 Tensor from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype) {
   ir::check_shape("tensor", shape);
   if (bytes.size() != bytes_of(shape.numel(), dtype)) {

@@ -13,6 +13,7 @@
 
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 namespace glia {
 
@@ -50,6 +51,22 @@ Tensor divided(Op op, const Operand& a, const Operand& b) {
   if (!b.is_number()) return ir::requiring(result, b != 0, complaint);
   if (b.number().real() == 0) throw Error(complaint);
   return result;
+}
+
+/// Whether `x` is below 0, or is -0.
+Tensor has_minus_sign(const Tensor& x) { return logical_or(x < 0, 1 / x < 0); }
+
+/// `atan2` of checked tensors. It divides by the larger one, so no derivative overflows early.
+Tensor angle_of(const Tensor& y, const Tensor& x) {
+  constexpr double pi = std::numbers::pi;
+  const Tensor is_steep = abs(y) > abs(x);
+  // Two zeros or two infinities have no quotient, but their signs do.
+  const Tensor is_open = logical_and(abs(y) == abs(x), logical_or(x == 0, abs(x) == INFINITY));
+  const Tensor rise = where(is_open, sign(y), where(is_steep, -x, y));
+  const Tensor run = where(is_open, where(x == 0, 1, sign(x)), where(is_steep, y, x));
+  const Tensor rest = atan(rise / run);
+  const Tensor half_turn = where(has_minus_sign(y), -pi, like(pi, y));
+  return where(is_steep, half_turn / 2 + rest, where(has_minus_sign(x), half_turn + rest, rest));
 }
 
 }  // namespace
@@ -151,6 +168,15 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 Tensor reciprocal(const Tensor& x) { return 1 / x; }
 Tensor square(const Tensor& x) { return x * x; }
 Tensor rsqrt(const Tensor& x) { return (1 / sqrt(ir::widened(x))).to(x.dtype()); }
+
+Tensor atan2(const Operand& y, const Operand& x) {
+  const Tensor model = !y.is_number() ? y.tensor() : !x.is_number() ? x.tensor() : scalar(0);
+  ir::check_floating("atan2", model);
+  const Tensor rise = like(y, model), run = like(x, model);
+  ir::check_same_dtype("atan2", rise, run);
+  ir::broadcast_shapes("atan2", rise.shape(), run.shape());
+  return angle_of(ir::widened(rise), ir::widened(run)).to(model.dtype());
+}
 
 Tensor abs(const Tensor& x) { return elementwise(Op::abs, {x}); }
 Tensor sign(const Tensor& x) { return elementwise(Op::sign, {x}); }

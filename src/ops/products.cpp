@@ -148,4 +148,18 @@ Tensor contract(const Tensor& a, const Tensor& b, const Axes& a_axes, const Axes
   return reshape(matmul(left, transpose(right)), joined(joined(batch_of(left), rows), columns));
 }
 
+Tensor cross(const Tensor& a, const Tensor& b, AxisIndex axis) {
+  ir::check_same_dtype("cross", a, b);
+  const Shape shape = ir::broadcast_shapes("cross", a.shape(), b.shape());
+  const std::int64_t from_end = ir::check_axis("cross", axis, shape) - std::ssize(shape);
+  const auto components = [&](const Tensor& x) {
+    if (x.rank() < -from_end || x.size(from_end) != 3)
+      fail("cross: axis {} of shapes {} and {} must have size 3", axis, a.shape(), b.shape());
+    return chunk(ir::widened(x), 3, from_end);
+  };
+  const std::vector<Tensor> u = components(a), v = components(b);
+  const auto area = [&](int i, int j) { return u[i] * v[j] - u[j] * v[i]; };
+  return concat({area(1, 2), area(2, 0), area(0, 1)}, from_end).to(a.dtype());
+}
+
 }  // namespace glia

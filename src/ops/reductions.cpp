@@ -5,6 +5,7 @@
 
 #include "ir/checks.hpp"
 #include "ir/history.hpp"
+#include "ir/padding.hpp"
 #include "ops/dtypes.hpp"
 #include "ops/padded_rows.hpp"
 #include "ops/reduce.hpp"
@@ -130,6 +131,24 @@ Tensor position_of_extreme(std::string_view operation, Op combine, const Tensor&
                 keep_dims);
 }
 
+/// Multiplies one half by the other until one entry is left. Nothing is divided, so all
+/// derivatives are exact at zeros.
+Tensor product_by_halves(const Tensor& x, std::int64_t axis) {
+  const std::int64_t size = x.size(axis), half = size / 2;
+  if (size == 0) return pad(x, axis, 0, 1, PadMode::constant, 1);
+  if (size == 1) return x;
+  const std::vector<Tensor> parts = split(x, {half, half, size % 2}, axis);
+  const Tensor of_pairs = product_by_halves(parts[0] * parts[1], axis);
+  return size % 2 == 0 ? of_pairs : of_pairs * parts[2];
+}
+
+/// How many of the bools hold.
+Tensor count_of(std::string_view operation, const Tensor& holds, const Axes& given,
+                bool keep_dims) {
+  const Shape axes = check_axes(operation, given, holds.shape());
+  return finish(reduce(Op::add, holds.to(DType::int64), axes), axes, keep_dims);
+}
+
 }  // namespace
 
 Tensor ir::unit_for_squares(const Tensor& x, const Axes& axes) {
@@ -208,6 +227,25 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_dims) {
                 keep_dims);
 }
 
+Tensor prod(const Tensor& x, const Axes& axes, bool keep_dims) {
+  const Shape checked = check_axes("prod", axes, x.shape());
+  const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
+  Tensor y = widened(x.to(dtype));
+  if (const Tensor is_real = ir::real_entries(y, checked); is_real.defined())
+    y = ir::without_padding(where(is_real, y, 1));
+  for (const std::int64_t axis : checked) y = product_by_halves(y, axis);
+  y = ir::marked_as_reduced(ir::with_padding_like(y, x).to(dtype), x, checked);
+  return finish(y, checked, keep_dims);
+}
+
+Tensor any(const Tensor& x, const Axes& axes, bool keep_dims) {
+  return count_of("any", x != 0, axes, keep_dims) != 0;
+}
+
+Tensor all(const Tensor& x, const Axes& axes, bool keep_dims) {
+  return count_of("all", x == 0, axes, keep_dims) == 0;
+}
+
 Tensor sum(const Tensor& x) { return sum(x, all_axes(x)); }
 Tensor mean(const Tensor& x) { return mean(x, all_axes(x)); }
 Tensor variance(const Tensor& x) { return variance(x, all_axes(x)); }
@@ -217,6 +255,9 @@ Tensor argmin(const Tensor& x) { return argmin(x, all_axes(x)); }
 Tensor argmax(const Tensor& x) { return argmax(x, all_axes(x)); }
 Tensor norm(const Tensor& x) { return norm(x, all_axes(x)); }
 Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes(x)); }
+Tensor prod(const Tensor& x) { return prod(x, all_axes(x)); }
+Tensor any(const Tensor& x) { return any(x, all_axes(x)); }
+Tensor all(const Tensor& x) { return all(x, all_axes(x)); }
 
 Standardized standardize(const Tensor& x, const Axes& axes) {
   check_real("standardize", x, axes);

@@ -1,5 +1,6 @@
 #include <glia/autodiff.hpp>
 #include <glia/ops/elementwise.hpp>
+#include <glia/ops/indexing.hpp>
 #include <glia/ops/shaping.hpp>
 
 #include "core/arithmetic.hpp"
@@ -175,6 +176,37 @@ Tensor select(const Tensor& x, AxisIndex axis, std::int64_t index) {
 Tensor flip(const Tensor& x, AxisIndex axis) {
   axis = check_axis("flip", axis, x.shape());
   return take_pieces(x, axis, {{x.size(axis) - 1, x.size(axis), -1}})[0];
+}
+
+Tensor roll(const Tensor& x, std::int64_t shift, AxisIndex axis) {
+  axis = check_axis("roll", axis, x.shape());
+  if (ir::real_entries(x, {axis}).defined())
+    fail("roll: axis {} of shape {} has a graph's padding, which would roll in", axis, x.shape());
+  const std::int64_t size = x.size(axis);
+  if (size == 0) return x;
+  // An exported graph takes the remainder itself, so the axis may be dynamic.
+  if (ir::Trace::is_literal())
+    return index_select(x, axis, mod(arange(size, DType::int64, x.device()) - shift, size));
+  const std::int64_t leaving = (shift % size + size) % size;
+  const std::vector<Tensor> parts = split(x, {size - leaving, leaving}, axis);
+  return join("roll", {parts[1], parts[0]}, axis);
+}
+
+Tensor tile(const Tensor& x, const Shape& repeats) {
+  if (std::ranges::any_of(repeats, [](std::int64_t count) { return count < 0; }))
+    fail("tile: the repeats must not be negative, but are {}", repeats);
+  Tensor y = x;
+  while (y.rank() < std::ssize(repeats)) y = unsqueeze(y, 0);
+  // All axes repeat in one view, so that the elements are copied once.
+  Shape single, repeated, merged;
+  for (std::int64_t axis = -y.rank(); axis < 0; ++axis) {
+    const std::int64_t count = -axis <= std::ssize(repeats) ? repeats[axis] : 1;
+    for (const std::int64_t size : {std::int64_t{1}, y.size(axis)}) single.push_back(size);
+    for (const std::int64_t size : {count, y.size(axis)}) repeated.push_back(size);
+    ir::check_shape("tile", repeated);
+    merged.push_back(count * y.size(axis));
+  }
+  return reshape(broadcast_to(reshape(y, single), repeated), merged);
 }
 
 std::vector<Tensor> split(const Tensor& x, const Shape& sizes, AxisIndex axis) {
