@@ -23,7 +23,7 @@ function(glia_test folder)
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/${folder})
 endfunction()
 
-foreach(folder core memory ops cpu autodiff allocation nn optim testing reference serve train job
+foreach(folder core memory ops cpu autodiff control numerics allocation nn optim testing reference serve train job
                cli large)
   glia_test(${folder})
 endforeach()

@@ -81,11 +81,10 @@ class Sweep {
 
   void visit(const std::shared_ptr<Node>& node) {
     Tensors gradients;
-    std::vector<bool> has_gradient, needs;
-    for (const Value& output : node->outputs)
-      has_gradient.push_back(gradients.emplace_back(gradient(&output)).defined());
-    if (std::ranges::count(has_gradient, true) == 0) return;
-    paths_.refuse_inner_target(*node, has_gradient);
+    for (const Value& output : node->outputs) gradients.push_back(gradient(&output));
+    if (std::ranges::none_of(gradients, &Tensor::defined)) return;
+    paths_.refuse_inner_target(*node, are_defined(gradients));
+    std::vector<bool> needs;
     const std::vector<const void*> keys = Paths::keys_behind(*node);
     for (const void* key : keys) needs.push_back(paths_.is_live(key));
     if (std::ranges::count(needs, true) == 0 && !is_always_live(*node)) return;
@@ -133,14 +132,19 @@ void refuse_loops_on(const Targets& probes, const Tensors& results) {
 
 }  // namespace
 
+std::vector<bool> are_defined(const Tensors& tensors) {
+  std::vector<bool> found;
+  found.reserve(tensors.size());
+  for (const Tensor& x : tensors) found.push_back(x.defined());
+  return found;
+}
+
 Tensors gradients_of(Op op, const Backward& at) {
   const Primitive& rules = primitive(op);
   if (op == Op::custom && !at.attributes.as<CustomGradient>().rule) {
-    std::vector<bool> has_gradient(at.gradients.size());
-    std::ranges::transform(at.gradients, has_gradient.begin(), &Tensor::defined);
     const auto tangents = [&](const Tensors& given) {
       return at.attributes.as<CustomGradient>().tangent(
-          {at.attributes, at.inputs, at.outputs, given, has_gradient});
+          {at.attributes, at.inputs, at.outputs, given, are_defined(at.gradients)});
     };
     return transposed(tangents, at.inputs, at.needs, at.gradients);
   }

@@ -16,6 +16,8 @@ Tensors propagate_through(const std::function<Tensors(const Tensors&)>& function
                           const std::vector<bool>& needs, const Tensors& cotangents,
                           Targets targets = {});
 
+std::vector<bool> are_defined(const Tensors& tensors);
+
 /// The gradients of one operation's inputs.
 Tensors gradients_of(Op op, const Backward& at);
 

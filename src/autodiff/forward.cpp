@@ -43,10 +43,8 @@ Tensors tangents_of(Op op, const Forward& at) {
     const auto decompose = [&](const Tensors& x) { return rules.decompose(at.attributes, x); };
     return with_tangents(decompose, at.inputs, at.tangents).second;
   }
-  std::vector<bool> moves(at.tangents.size());
-  std::ranges::transform(at.tangents, moves.begin(), &Tensor::defined);
   const auto gradients = [&](const Tensors& cotangents) {
-    return gradients_of(op, {at.attributes, at.inputs, at.outputs, cotangents, moves});
+    return gradients_of(op, {at.attributes, at.inputs, at.outputs, cotangents, are_defined(at.tangents)});
   };
   return transposed(gradients, at.outputs, at.needs, at.tangents);
 }

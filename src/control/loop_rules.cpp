@@ -2,6 +2,7 @@
 
 #include <glia/ops.hpp>
 
+#include "autodiff/backward.hpp"
 #include "autodiff/forward.hpp"
 #include "control/loops.hpp"
 #include "control/vmap.hpp"
@@ -116,8 +117,7 @@ Tensors loop_tangent(const Forward& at) {
   const auto& loop = at.attributes.as<Loop>();
   const Tensors inputs = of_round(at.inputs), tangents = of_round(at.tangents);
   const std::vector<bool> needs = of_round(at.needs);
-  std::vector<bool> moves(inputs.size());
-  std::ranges::transform(tangents, moves.begin(), &Tensor::defined);
+  std::vector<bool> moves = are_defined(tangents);
   loop.spread(moves, /*by_history=*/true);
 
   LoopCall call = call_like(loop, at.inputs[0], inputs);

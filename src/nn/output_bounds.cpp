@@ -7,7 +7,7 @@
 #include "core/fail.hpp"
 #include "core/settings.hpp"
 #include "ir/deferred.hpp"
-#include "ir/trace.hpp"
+#include "ir/loop.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -72,8 +72,9 @@ std::vector<Tensor> output_extremes(const Module& network,
       // Training may make a single factor as large as it likes, but hardly changes its sign.
       if (factors.contains(&value) && round != 2) return sign(factors[&value]) * (10 * far);
       const ir::Form form = ir::primitive(value.node->op).form;
-      const bool is_source =
-          form == ir::Form::input || form == ir::Form::product || form == ir::Form::host;
+      // A solver may never end on such values.
+      const bool may_not_end = value.node->op == ir::Op::loop && !value.node->attributes.as<ir::Loop>().is_fixed;
+      const bool is_source = form == ir::Form::input || form == ir::Form::product || form == ir::Form::host || may_not_end;
       return is_source ? extreme_values(x.type(), round, generator) : Tensor();
     });
     for (std::size_t i = 0; i < values.size(); ++i) {

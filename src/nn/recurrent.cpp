@@ -1,3 +1,4 @@
+#include <glia/control.hpp>
 #include <glia/nn/recurrent.hpp>
 
 #include "core/fail.hpp"
@@ -98,17 +99,14 @@ RecurrentOutput Recurrent::scan(const Weights& weights, const Tensor& x, Recurre
   Tensor input_bias = wide(weights.input_bias), bias = wide(weights.hidden_bias);
   // An LSTM only adds its two biases, which then need one gradient and not one for each step.
   if (has_cell_ && bias.defined()) input_bias += std::exchange(bias, {});
-  const Tensors inputs = unbind(linear(ir::widened(x), wide(weights.input), input_bias));
-  state = {ir::widened(state.hidden), ir::widened(state.cell)};
-  Tensors outputs(inputs.size());
-  for (std::size_t step = 0; step < inputs.size(); ++step) {
-    const std::size_t time = reverse ? inputs.size() - 1 - step : step;
-    const Tensor hidden = linear(state.hidden, weight, bias);
-    state = (has_cell_ ? lstm_step : gru_step)(inputs[time], hidden, state);
-    outputs[time] = state.hidden;
-  }
-  const Tensor cell = has_cell_ ? state.cell.to(x.dtype()) : Tensor();
-  return {stack(outputs).to(x.dtype()), {state.hidden.to(x.dtype()), cell}};
+  using Pair = std::pair<Tensor, Tensor>;
+  const auto step = [&](const Pair& before, const Tensor& input) {
+    const auto [hidden, cell] = (has_cell_ ? lstm_step : gru_step)(input, linear(before.first, weight, bias), {before.first, before.second});
+    return std::pair(Pair(hidden, cell), hidden);
+  };
+  const auto [last, outputs] = glia::scan(step, Pair(ir::widened(state.hidden), has_cell_ ? ir::widened(state.cell) : Tensor()),
+                                          linear(ir::widened(x), wide(weights.input), input_bias), {reverse});
+  return {outputs.to(x.dtype()), {last.first.to(x.dtype()), has_cell_ ? last.second.to(x.dtype()) : Tensor()}};
 }
 
 RecurrentOutput Recurrent::run_layers(const Tensor& x, const RecurrentState& state) const {

@@ -69,7 +69,7 @@ const Operator* find_operator(std::string_view name) {
     for (const auto list :
          {control_operators, elementwise_operators, indexing_operators, layer_operators,
           product_operators, recurrent_operators, reduction_operators, resampling_operators,
-          shaping_operators, signal_operators, window_operators}) {
+          sequence_operators, shaping_operators, signal_operators, window_operators}) {
       for (const Operator& op : list()) all->emplace(op.name, op);
     }
     return all;

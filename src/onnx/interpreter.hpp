@@ -140,6 +140,7 @@ Operators product_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
 Operators resampling_operators();
+Operators sequence_operators();
 Operators shaping_operators();
 Operators signal_operators();
 Operators window_operators();

@@ -58,5 +58,6 @@ Cases norm_cases();
 Cases spatial_cases();
 Cases attention_cases();
 Cases random_cases();
+Cases control_cases();
 
 }  // namespace glia::test

@@ -18,7 +18,10 @@ TEST_P(Table, MatchesTheReference) {
   const Case& row = all_cases()[GetParam()];
   const ContextScope serial({.threads = 1});
   const Trial trial(row);
-  if (row.order > 0) trial.check_derivatives();
+  if (row.order > 0) {
+    trial.check_derivatives();
+    trial.check_transforms();
+  }
   Tensors expected{trial.expected};
   if (row.order > 0) {
     expected = trial.evaluate(trial.inputs(row.dtypes.back()), row.order);

@@ -1,6 +1,7 @@
 #include "ops/trial.hpp"
 
 #include <glia/autodiff.hpp>
+#include <glia/control.hpp>
 
 #include "ir/views.hpp"
 #include "support/agrees.hpp"
@@ -51,7 +52,7 @@ const Cases& all_cases() {
   static const Cases all = [] {
     Cases rows;
     for (const auto part : {elementwise_cases, reduction_cases, movement_cases, product_cases,
-                            norm_cases, spatial_cases, attention_cases, random_cases}) {
+                            norm_cases, spatial_cases, attention_cases, random_cases, control_cases}) {
       for (Case& row : part()) rows.push_back(std::move(row));
     }
     return rows;
@@ -151,6 +152,40 @@ void Trial::check_derivatives() const {
   for (std::size_t k = 1; k <= moving_.size(); ++k) {
     EXPECT_TRUE(agrees(exact[moving_.size() + k], (ahead[k] - behind[k]) / (2 * step), 1e-6))
         << "second derivative by input " << moving_[k - 1];
+  }
+}
+
+void Trial::check_transforms() const {
+  Tensors x = inputs(DType::float64), watched;
+  const Tensors exact = evaluate(x, 1);
+  Tensor slope = scalar(0, DType::float64);
+  for (std::size_t k = 0; k < moving_.size(); ++k) {
+    watched.push_back(x[moving_[k]] = watch(x[moving_[k]]));
+    slope += along(k, exact[1 + k]);
+  }
+  EXPECT_TRUE(agrees(jvp({loss(row_.function(x))}, watched, directions_)[0], slope, 1e-9)) << "forward mode";
+
+  // All inputs differ between the samples, and then each one alone.
+  const Tensors first = inputs(DType::float64);
+  for (std::size_t only = 0; only <= (x.size() > 1 ? x.size() : 0); ++only) {
+    const auto differs = [&](std::size_t i) { return only == 0 || only == i + 1; };
+    Tensors second = first, batches;
+    for (std::size_t i = 0; i < x.size(); ++i) {
+      if (!differs(i)) continue;
+      const Tensor& own = first[i];
+      second[i] = is_floating(own.dtype()) ? own * 0.999 : own.rank() > 0 ? flip(own, -1) : own;
+      batches.push_back(stack({own, second[i]}));
+    }
+    const Tensors found = vmap([&](const Tensors& sample) {
+      Tensors all = first;
+      for (std::size_t i = 0, next = 0; i < all.size(); ++i) {
+        if (differs(i)) all[i] = sample[next++];
+      }
+      return evaluate(all, 1);
+    })(batches);
+    const Tensors other = evaluate(second, 1);
+    for (std::size_t i = 0; i < found.size(); ++i)
+      EXPECT_TRUE(agrees(found[i], stack({exact[i], other[i]}), 1e-9)) << "vmap " << only << ", result " << i;
   }
 }
 

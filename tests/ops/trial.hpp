@@ -30,6 +30,8 @@ class Trial {
   Tensors evaluate(Tensors x, int order) const;
   /// Compares the derivatives with central differences, in float64.
   void check_derivatives() const;
+  /// Compares forward mode with reverse mode, and `vmap` with a call for each sample, in float64.
+  void check_transforms() const;
 
   Tensor expected;
 

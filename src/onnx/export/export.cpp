@@ -4,6 +4,7 @@
 
 #include "core/output_file.hpp"
 #include "onnx/export/constants.hpp"
+#include "onnx/export/loops.hpp"
 #include "onnx/export/odd_sizes.hpp"
 #include "onnx/export/primitives.hpp"
 
@@ -34,7 +35,8 @@ class Translator {
  public:
   Translator(const std::vector<ir::LiteralTrace>& probes, const std::vector<ValueInfo>& inputs,
              const Names& reserved)
-      : probes_(probes), wiring_(reserved, probes.size()) {
+      : wiring_(reserved, probes.size()) {
+    for (const ir::LiteralTrace& trace : probes) probes_.push_back(&trace);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Wire& wire = bind(
           twins([&](const ir::LiteralTrace& trace) { return trace.arguments[i]; }), inputs[i].name);
@@ -47,7 +49,7 @@ class Translator {
 
   void write_cells(const nn::Named<Parameter>& weights) {
     std::size_t count = 0;
-    for (const auto& use : probes_[0].cells) {
+    for (const auto& use : probes_[0]->cells) {
       if (use.assigned.defined()) {
         fail(
             "the function changes a cell or draws random numbers, which ONNX cannot hold; is its "
@@ -67,15 +69,17 @@ class Translator {
   }
 
   void write_nodes() {
-    for (std::size_t i = 0; i < probes_[0].nodes.size(); ++i) {
+    for (std::size_t i = 0; i < probes_[0]->nodes.size(); ++i) {
       Twins node;
-      for (const ir::LiteralTrace& trace : probes_) node.nodes.push_back(trace.nodes[i]);
+      for (const ir::LiteralTrace* trace : probes_) node.nodes.push_back(trace->nodes[i]);
       std::vector<Wire> inputs;
       for (std::size_t k = 0; k < ir::sources_of(node.first()).size(); ++k) {
         inputs.push_back(wire_of(twins(
             [&](const ir::LiteralTrace& trace) { return ir::sources_of(*trace.nodes[i])[k]; })));
       }
-      std::vector<Wire> outputs = write_primitive(wiring_, node, inputs);
+      std::vector<Wire> outputs = node.first().op == ir::Op::loop
+          ? write_loop(wiring_, node, inputs, [&](const auto& given) { return write_round(node, given); })
+          : write_primitive(wiring_, node, inputs);
       for (std::size_t k = 0; k < outputs.size(); ++k)
         wires_[&node.first().outputs[k]] = std::move(outputs[k]);
     }
@@ -98,9 +102,21 @@ class Translator {
   }
 
  private:
+  std::vector<Wire> write_round(const Twins& loop, const std::vector<Wire>& inputs) {
+    const std::vector<const ir::LiteralTrace*> outer = probes_;
+    for (std::size_t i = 0; i < outer.size(); ++i) probes_[i] = &outer[i]->body_of(*loop.nodes[i]);
+    for (std::size_t i = 0; i < inputs.size(); ++i) wires_[&ir::Value::of(probes_[0]->arguments[i])] = inputs[i];
+    write_nodes();
+    std::vector<Wire> results;
+    for (std::size_t i = 0; i < probes_[0]->results.size(); ++i)
+      results.push_back(wire_of(twins([&](const ir::LiteralTrace& trace) { return trace.results[i]; })));
+    probes_ = outer;
+    return results;
+  }
+
   Tensors twins(const std::function<Tensor(const ir::LiteralTrace&)>& get) const {
-    Tensors values(probes_.size());
-    std::ranges::transform(probes_, values.begin(), get);
+    Tensors values;
+    for (const ir::LiteralTrace* trace : probes_) values.push_back(get(*trace));
     return values;
   }
 
@@ -128,7 +144,8 @@ class Translator {
                                                     : found->second;
   }
 
-  const std::vector<ir::LiteralTrace>& probes_;
+  /// Within a loop, its bodies.
+  std::vector<const ir::LiteralTrace*> probes_;
   Wiring wiring_;
   std::unordered_map<const ir::Value*, Wire> wires_;
   std::map<Series, std::string> axis_names_;

@@ -50,6 +50,7 @@ std::vector<Integer> outline_of(const ir::LiteralTrace& trace) {
       outline.push_back(axis);
   }
   add(trace.results);
+  for (const auto& [loop, body] : trace.bodies) std::ranges::copy(outline_of(body), std::back_inserter(outline));
   return outline;
 }
 
@@ -239,7 +240,7 @@ class Prober {
     const auto& [name, size] = *std::ranges::mismatch(sizes, usual_).in1;
     fail(
         "the axis '{}' cannot be dynamic: the function does other operations for the size {} than "
-        "for {}. A loop over the axis does that, as in a recurrent layer, and so does an example "
+        "for {}. A C++ loop over the axis does that, where `scan` would not, and so does an example "
         "so small that an axis shrinks to 1",
         name, size, usual_[name]);
   }

@@ -83,7 +83,7 @@ void Sizes::note(const Size& size) {
 }
 
 void Sizes::note_axis(const std::string& tensor, Integer axis, const Series& series) {
-  note({series, writer_.emit("Shape", {tensor}, {{"start", axis}, {"end", axis + 1}}), &writer_});
+  note({series, writer_->emit("Shape", {tensor}, {{"start", axis}, {"end", axis + 1}}), writer_});
 }
 
 std::optional<Size> Sizes::as_sum_of_two(const Series& series) const {
@@ -102,7 +102,7 @@ std::optional<Size> Sizes::as_sum_of_two(const Series& series) const {
 /// The simplest formulas come first, since they are the least likely to fit by chance.
 std::optional<Size> Sizes::find(const Series& series, int most_factors) const {
   if (is_fixed(series))
-    return Size{Series(probes_, series[0]), writer_.integers({series[0]}), &writer_};
+    return Size{Series(probes_, series[0]), writer_->integers({series[0]}), writer_};
   for (const Size& size : known_) {
     if (starts_as(series, size)) return size;
   }
@@ -144,17 +144,17 @@ std::string Sizes::vector(const std::vector<Series>& entries) {
     if (is_fixed(entry)) fixed.push_back(entry[0]);
     parts.push_back(fit(entry).name);
   }
-  return fixed.size() == entries.size() ? writer_.integers(fixed)
-                                        : writer_.emit("Concat", parts, {{"axis", 0}});
+  return fixed.size() == entries.size() ? writer_->integers(fixed)
+                                        : writer_->emit("Concat", parts, {{"axis", 0}});
 }
 
 std::string Sizes::real(const std::vector<double>& series, DType dtype) {
   const auto is_first = [&](double value) {
     return value == series[0] || (std::isnan(value) && std::isnan(series[0]));
   };
-  if (std::ranges::all_of(series, is_first)) return writer_.number(series[0], dtype);
+  if (std::ranges::all_of(series, is_first)) return writer_->number(series[0], dtype);
   const auto as_real = [&](const Size& size, DType wanted) {
-    return writer_.cast(writer_.emit("Squeeze", {size.name}), DType::int64, wanted);
+    return writer_->cast(writer_->emit("Squeeze", {size.name}), DType::int64, wanted);
   };
   const double tolerance = dtype == DType::float64 ? 1e-14 : dtype == DType::float32 ? 4e-7 : 1e-2;
   const auto is_near = [&](double value, double guess) {
@@ -177,9 +177,9 @@ std::string Sizes::real(const std::vector<double>& series, DType dtype) {
           return is_near(value, factor * std::pow(base + offset, power));
         };
         if (!std::ranges::equal(series, size.values, fits)) continue;
-        const std::string raised = writer_.emit(
-            "Pow", {as_real(size + offset, DType::float64), writer_.number(power, DType::float64)});
-        return writer_.cast(writer_.emit("Mul", {raised, writer_.number(factor, DType::float64)}),
+        const std::string raised = writer_->emit(
+            "Pow", {as_real(size + offset, DType::float64), writer_->number(power, DType::float64)});
+        return writer_->cast(writer_->emit("Mul", {raised, writer_->number(factor, DType::float64)}),
                             DType::float64, dtype);
       }
     }

@@ -38,7 +38,7 @@ inline Size operator/(const Size& a, Integer b) { return a / a.like(b); }
 /// The sizes that the graph knows so far.
 class Sizes {
  public:
-  Sizes(Writer& writer, std::size_t probes) : writer_(writer), probes_(probes) {}
+  Sizes(Writer& writer, std::size_t probes) : writer_(&writer), probes_(probes) {}
 
   void note(const Size& size);
   void note_axis(const std::string& tensor, Integer axis, const Series& series);
@@ -52,7 +52,7 @@ class Sizes {
   std::optional<Size> find(const Series& series, int most_factors) const;
   std::optional<Size> as_sum_of_two(const Series& series) const;
 
-  Writer& writer_;
+  Writer* writer_;
   std::size_t probes_;
   std::vector<Size> known_;
 };

@@ -98,4 +98,11 @@ Wire Wiring::scatter_add(const Wire& x, Integer axis, const Wire& indices, const
   return {writer.cast(sums, dtype, x.dtype), x.dtype, shape};
 }
 
+Graph Wiring::subgraph(const std::function<Graph()>& write) {
+  auto outer = std::tuple(sizes, reshaped_from_, permuted_from_);
+  Graph graph = writer.subgraph(write);
+  std::tie(sizes, reshaped_from_, permuted_from_) = std::move(outer);
+  return graph;
+}
+
 }  // namespace glia::onnx

@@ -39,6 +39,8 @@ class Wiring {
   /// Zeros that have `size` entries along the axis, with entry `i` of `x` added to `indices[i]`.
   Wire scatter_add(const Wire& x, Integer axis, const Wire& indices, const Series& size,
                    const char* reduction = "add");
+  /// As the writer's. What is learnt of sizes and shapes meanwhile is forgotten again.
+  Graph subgraph(const std::function<Graph()>& write);
 
   Writer writer;
   Sizes sizes;

@@ -17,7 +17,7 @@ std::string Writer::unused_name(const std::string& stem) {
 std::string Writer::add(const std::string& key, Node node) {
   std::string& name = known_[key];
   if (name.empty() || key.empty()) {
-    name = unused_name(fmt::format("{}_{}", node.op, nodes_.size()));
+    name = unused_name(fmt::format("{}_{}", node.op, taken_.size()));
     node.outputs = {name};
     nodes_.push_back(std::move(node));
   }
@@ -51,23 +51,50 @@ std::string Writer::weight(const std::string& name, const Tensor& values) {
   return weights_.back().name;
 }
 
+Names Writer::emit(Node node, std::size_t outputs) {
+  while (node.outputs.size() < outputs)
+    node.outputs.push_back(unused_name(fmt::format("{}_{}", node.op, taken_.size())));
+  return nodes_.emplace_back(std::move(node)).outputs;
+}
+
+Graph Writer::subgraph(const std::function<Graph()>& write) {
+  std::vector<Node> outer = std::exchange(nodes_, {});
+  std::map<std::string, std::string> known = known_;
+  Graph graph = write();
+  Names results;
+  for (ValueInfo& output : graph.outputs)
+    results.push_back(std::exchange(output.name, unused_name(fmt::format("next_{}", taken_.size()))));
+  complete(graph, results);
+  nodes_ = std::move(outer);
+  known_ = std::move(known);
+  return graph;
+}
+
+std::set<std::string> Writer::complete(Graph& graph, const Names& results) {
+  std::set<std::string> needed;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    nodes_.push_back({"Identity", {results[i]}, {graph.outputs[i].name}});
+    needed.insert(graph.outputs[i].name);
+  }
+  const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, is_needed)) continue;
+    needed.insert(node->inputs.begin(), node->inputs.end());
+    for (const Graph& body : node->bodies) {
+      for (const std::string_view name : names_read_by(body)) needed.emplace(name);
+    }
+    graph.nodes.push_back(std::move(*node));
+  }
+  std::ranges::reverse(graph.nodes);
+  return needed;
+}
+
 File Writer::finish(std::vector<ValueInfo> inputs, std::vector<ValueInfo> outputs,
                     const Names& results) && {
-  std::set<std::string> needed;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    nodes_.push_back({"Identity", {results[i]}, {outputs[i].name}});
-    needed.insert(outputs[i].name);
-  }
-  std::for_each(nodes_.rbegin(), nodes_.rend(), [&](const Node& node) {
-    if (needed.contains(node.outputs[0])) needed.insert(node.inputs.begin(), node.inputs.end());
-  });
-  std::erase_if(nodes_, [&](const Node& node) { return !needed.contains(node.outputs[0]); });
+  Graph graph{std::move(inputs), std::move(outputs)};
+  const std::set<std::string> needed = complete(graph, results);
   std::erase_if(weights_, [&](const Initializer& weight) { return !needed.contains(weight.name); });
-  return {written_opset,
-          {std::move(inputs), std::move(outputs), std::move(nodes_)},
-          std::move(weights_),
-          {},
-          std::string(own_producer)};
+  return {written_opset, std::move(graph), std::move(weights_), {}, std::string(own_producer)};
 }
 
 }  // namespace glia::onnx

@@ -4,6 +4,7 @@
 
 #include "onnx/file.hpp"
 
+#include <functional>
 #include <set>
 
 namespace glia::onnx {
@@ -24,6 +25,12 @@ class Writer {
 
   std::string emit(const std::string& op, const Names& inputs,
                    const Config& attributes = Config::table());
+  /// For a node with bodies, which gets so many outputs.
+  Names emit(Node node, std::size_t outputs);
+  /// The graph that `write` gives, with the nodes that it makes meanwhile. Its outputs are named as
+  /// the values that they stand for. Later nodes cannot use those that are made here.
+  Graph subgraph(const std::function<Graph()>& write);
+  std::string unused_name(const std::string& stem);
   std::string constant(const Tensor& values);
   std::string number(Scalar value, DType dtype) {
     return constant(scalar(value, written_dtype(dtype)));
@@ -37,7 +44,8 @@ class Writer {
               const Names& results) &&;
 
  private:
-  std::string unused_name(const std::string& stem);
+  /// Moves the nodes that the outputs need into the graph, and gives the names that those read.
+  std::set<std::string> complete(Graph& graph, const Names& results);
   std::string add(const std::string& key, Node node);
 
   std::set<std::string> taken_;

@@ -1,198 +1,156 @@
-// Branches and loops, which are followed while the graph runs or is traced, and sequences.
-#include <glia/autodiff.hpp>
-#include <glia/compile.hpp>
+// Branches and loops. They are planned once where their types allow, and are followed round by round
+// otherwise.
+#include <glia/control.hpp>
 
-#include "core/arithmetic.hpp"
+#include "control/loops.hpp"
 #include "ir/value.hpp"
 #include "onnx/interpreter.hpp"
+#include "ops/indexing.hpp"
+
+#include <algorithm>
 
 namespace glia::onnx {
 namespace {
 
-/// Runs a branch whose results count only if `is_taken`. Otherwise its gradients may be NaN, so
-/// they are cut off at every value that it reads.
-Values run_in_case(const Graph& body, const Scope& outer, const Tensor& is_taken) {
-  const auto gate = [&](Tensor& x) {
-    if (x.defined() && has_history(x)) x = where(is_taken.to(x.device()), x, detach(x));
-  };
-  Scope scope = outer.inner();
-  for (const std::string_view name : names_read_by(body)) {
-    if (scope.values.contains(name) || outer.find(name) == nullptr) continue;
-    Value& value = scope.values[name] = *outer.find(name);
-    gate(value.tensor);
-    if (value.sequence) std::ranges::for_each(*value.sequence, gate);
+bool is_known(const Tensor& x) { return !ir::Value::of(x).is_traced(); }
+
+Tensors tensors_of(std::span<const Value> values) {
+  Tensors tensors;
+  for (const Value& value : values) {
+    if (!value.tensor.defined()) fail("a sequence cannot pass through a loop or a branch that depends on the data");
+    tensors.push_back(value.tensor);
   }
-  return run(body, {}, std::move(scope));
+  return tensors;
 }
 
+Values values_of(const Tensors& tensors) { return {tensors.begin(), tensors.end()}; }
+
 Values branch(const Call& call) {
-  const Graph &first = call.body("then_branch"), &second = call.body("else_branch");
-  if (!ir::Value::of(call[0]).is_traced())
-    return run(call.only_integer(0) != 0 ? first : second, {}, call.scope.inner());
-  const Tensor condition = reshape(call[0], {});
-  Values results = run_in_case(first, call.scope, condition);
-  const Values others = run_in_case(second, call.scope, logical_not(condition));
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    if (others.size() != results.size() || results[i].tensor.type() != others[i].tensor.type()) {
-      fail("branches of different shapes on the data are not supported in a compiled call");
-    }
-    results[i] = where(condition, results[i].tensor, others[i].tensor);
-  }
+  const auto side = [&](const char* name) { return run(call.body(name), {}, call.scope.inner()); };
+  if (is_known(call[0])) return side(call.only_integer(0) != 0 ? "then_branch" : "else_branch");
+  return values_of(cond(call[0], [&] { return tensors_of(side("then_branch")); }, [&] { return tensors_of(side("else_branch")); }));
+}
+
+/// The body gives the condition, the state and the entries.
+Values run_round(const Call& call, const Tensor& number, std::span<const Value> state) {
+  Values inputs{number, scalar(true, DType::boolean)};
+  inputs.insert(inputs.end(), state.begin(), state.end());
+  Values results = run(call.body("body"), inputs, call.scope.inner());
+  if (results.size() <= state.size()) fail("its body gives too few outputs");
   return results;
 }
 
-/// The rounds of a loop or a scan.
-class Rounds {
- public:
-  Rounds(const Call& call, Values first) : state(std::move(first)), call_(call) {}
+bool is_sure_to_hold(const Tensor& condition) { return is_known(condition) && condition.item<bool>(); }
 
-  /// The body takes the state between these, and gives the next one and then its entries.
-  void run_one(Values before, const Values& after) {
-    before.insert(before.end(), state.begin(), state.end());
-    before.insert(before.end(), after.begin(), after.end());
-    const Values results = run(call_.body("body"), before, call_.scope.inner());
-    if (results.size() < state.size()) fail("its body gives too few outputs");
-    std::copy_n(results.begin(), state.size(), state.begin());
-    entries_.resize(results.size() - state.size());
-    for (std::size_t i = 0; i < entries_.size(); ++i)
-      entries_[i].push_back(results[state.size() + i].tensor);
-  }
+/// Without a limit, it is an error if the loop has not ended after so many rounds.
+constexpr Integer most_rounds = 1 << 30;
 
-  /// Without a round, the entries have no rows. A `trial` round then shows their types.
-  Tensors stacked_entries(const std::function<void(Rounds&)>& trial) const {
-    Tensors stacks;
-    for (const Tensors& each : entries_) stacks.push_back(stack(each));
-    if (!stacks.empty() || call_.body("body").outputs.size() == state.size()) return stacks;
-    Rounds other = *this;
-    trial(other);
-    for (const Tensors& each : other.entries_) {
-      Shape shape = each[0].shape();
-      shape.insert(0, 0);
-      stacks.push_back(zeros(shape, each[0].dtype(), each[0].device()));
-    }
-    return stacks;
-  }
+/// Throws if the state changes its types, or if the count of rounds would decide a shape.
+Values planned_loop(const Call& call, bool is_fixed) {
+  const std::size_t carried = call.inputs.size() - 2;
+  const Tensor limit = call.has(0) ? reshape(call[0], {}) : scalar(most_rounds, DType::int64);
+  const Tensor holds = call.has(1) ? reshape(call[1], {}) : scalar(true, DType::boolean);
+  // The state starts with the condition and the number of the round.
+  const auto round = [&](const Tensors& x) {
+    Tensors next = tensors_of(run_round(call, x[1], values_of({x.begin() + 2, x.end()})));
+    next[0] = call.has(1) ? reshape(next[0], {}) : holds;
+    if (is_fixed ? !is_sure_to_hold(next[0]) : next.size() > 1 + carried) fail("its rounds are not known");
+    next.insert(next.begin() + 1, x[1] + 1);
+    return next;
+  };
+  const ir::LoopCall rounds{
+      .name = "Loop",
+      .round = round,
+      .state = ir::joined({holds, scalar(0, DType::int64)}, tensors_of(std::span(call.inputs).subspan(2))),
+      .length = is_known(limit) ? std::clamp<Integer>(limit.item<Integer>(), 0, most_rounds) : most_rounds,
+      .limit = is_fixed ? Tensor() : minimum(limit, most_rounds),
+      .has_condition = !is_fixed};
+  const ir::LoopResult result = ir::run_users_loop(rounds);
+  Tensors outputs = ir::joined({result.state.begin() + 2, result.state.end()}, result.stacks);
+  for (Tensor& y : is_fixed ? std::span<Tensor>() : outputs)
+    y = ir::requiring(y, result.rounds < most_rounds, "Loop: it does not end{sample}");
+  return values_of(outputs);
+}
 
-  Values state;
-
- private:
-  const Call& call_;
-  std::vector<Tensors> entries_;
-};
+Values followed_loop(const Call& call) {
+  const Integer limit = call.has(0) ? call.only_integer(0) : INT64_MAX;
+  // The condition is the first part of the state.
+  Values state(call.inputs.begin() + 1, call.inputs.end());
+  const auto goes_on = [&] {
+    return !call.has(1) || Call{call.node, call.scope, {{}, state[0]}}.only_integer(1) != 0;
+  };
+  std::vector<Tensors> entries(call.body("body").outputs.size() - std::min(call.body("body").outputs.size(), state.size()));
+  const auto add_round = [&](const Tensor& number) {
+    const Values results = run_round(call, number, std::span(state).subspan(1));
+    for (std::size_t i = 0; i < entries.size(); ++i) entries[i].push_back(results[state.size() + i].tensor);
+    return Values(results.begin(), results.begin() + state.size());
+  };
+  Integer rounds = 0;
+  for (; rounds < limit && goes_on(); ++rounds) state = add_round(scalar(rounds, DType::int64));
+  // Without a round, the stacks have no rows, and a trial shows their types.
+  if (rounds == 0 && !entries.empty()) add_round(scalar(0, DType::int64));
+  state.erase(state.begin());
+  for (const Tensors& each : entries) state.emplace_back(slice(stack(each), 0, 0, rounds));
+  return state;
+}
 
 Values loop(const Call& call) {
   if (call.inputs.size() < 2 || (!call.has(0) && !call.has(1)))
     fail("a loop without an end is not supported");
-  const Integer limit = call.has(0) ? call.only_integer(0) : INT64_MAX;
-  // The condition is the first part of the state.
-  Rounds rounds(call, {call.inputs.begin() + 1, call.inputs.end()});
-  if (!call.has(1)) rounds.state[0] = scalar(true, DType::boolean);
-  const auto goes_on = [&] {
-    return !call.has(1) || Call{call.node, call.scope, {{}, rounds.state[0]}}.only_integer(1) != 0;
+  const bool may_be_fixed = call.has(0) && is_known(call[0]) && call.only_integer(0) <= most_rounds &&
+                            (!call.has(1) || is_sure_to_hold(call[1]));
+  // A loop over sizes and constants must give results that a trace can read.
+  const auto is_data = [&](std::string_view name) {
+    const Value* value = call.scope.find(name);
+    return value != nullptr && value->tensor.defined() && !is_known(value->tensor);
   };
-  for (Integer i = 0; i < limit && goes_on(); ++i) rounds.run_one({scalar(i, DType::int64)}, {});
-  Values results(rounds.state.begin() + 1, rounds.state.end());
-  const auto trial = [](Rounds& other) {
+  const bool meets_data = std::ranges::any_of(call.node.inputs, is_data) || std::ranges::any_of(names_read_by(call.body("body")), is_data);
+  for (const bool is_fixed : {true, false}) {
+    if ((is_fixed && !may_be_fixed) || (!meets_data && !(is_fixed && call.only_integer(0) <= 0))) continue;
     try {
-      other.run_one({scalar(0, DType::int64)}, {});
-    } catch (const Error&) {  // It looks up an entry that is not there.
-      other.run_one({placeholder({{}, DType::int64})}, {});
+      return planned_loop(call, is_fixed);
+    } catch (const Error&) {
+      continue;  // Following the loop meets any real fault again.
     }
-  };
-  std::ranges::copy(rounds.stacked_entries(trial), std::back_inserter(results));
-  return results;
+  }
+  return followed_loop(call);
 }
 
-Values scan(const Call& call) {
+Values scanned(const Call& call) {
   if (call.opset() < 9) fail("it is not supported before opset 9");
-  const Integer scanned = call.integer("num_scan_inputs"),
-                carried = std::ssize(call.inputs) - scanned;
-  if (scanned < 1 || carried < 0) fail("it cannot scan {} inputs", scanned);
+  const Integer count = call.integer("num_scan_inputs"), carried = std::ssize(call.inputs) - count;
+  if (count < 1 || carried < 0) fail("it cannot scan {} inputs", count);
   const auto setting = [&](const char* key, std::size_t i) {
     const Shape values = call.node.attributes.get<Axes>(key, {});
     return i < values.size() ? values[i] : 0;
   };
   Tensors sequences;
-  for (Integer i = 0; i < scanned; ++i) {
+  for (Integer i = 0; i < count; ++i) {
     const Tensor x = move_axis(call[carried + i], setting("scan_input_axes", i), 0);
-    if (i > 0 && x.size(0) != sequences[0].size(0)) fail("its inputs differ in length");
     sequences.push_back(setting("scan_input_directions", i) != 0 ? flip(x, 0) : x);
   }
-  Rounds rounds(call, {call.inputs.begin(), call.inputs.begin() + carried});
-  const auto entries_at = [&](Integer time) {
-    Values entries;
-    for (const Tensor& x : sequences)
-      entries.emplace_back(x.size(0) > 0 ? x[time] : pad(x, 0, 0, 1)[time]);
-    return entries;
+  const auto round = [&](const Tensors& state, const Tensors& entries) {
+    const Tensors results = tensors_of(run(call.body("body"), values_of(ir::joined(state, entries)), call.scope.inner()));
+    if (std::ssize(results) < carried) fail("its body gives too few outputs");
+    return std::pair(Tensors(results.begin(), results.begin() + carried), Tensors(results.begin() + carried, results.end()));
   };
-  for (Integer time = 0; time < sequences[0].size(0); ++time) rounds.run_one({}, entries_at(time));
-  Values results = rounds.state;
-  const Tensors stacks =
-      rounds.stacked_entries([&](Rounds& other) { other.run_one({}, entries_at(0)); });
+  auto [results, stacks] = scan(round, tensors_of(std::span(call.inputs).first(carried)), sequences);
   for (std::size_t i = 0; i < stacks.size(); ++i) {
     const Tensor y = setting("scan_output_directions", i) != 0 ? flip(stacks[i], 0) : stacks[i];
-    results.emplace_back(move_axis(y, 0, setting("scan_output_axes", i)));
+    results.push_back(move_axis(y, 0, setting("scan_output_axes", i)));
   }
-  return results;
-}
-
-/// The position that an input names among `count`, or else the last.
-Integer position_in(const Call& call, std::size_t input, Integer count) {
-  const Integer given = call.has(input) ? call.only_integer(input) : count - 1;
-  const Integer position = given < 0 ? given + std::ssize(call.sequence(0)) : given;
-  if (position < 0 || position >= count) fail("the sequence has no position {}", given);
-  return position;
-}
-
-Values with_entry(const Call& call) {
-  Tensors entries = call.sequence(0);
-  entries.insert(entries.begin() + position_in(call, 2, std::ssize(entries) + 1), call[1]);
-  return {Value(entries)};
-}
-
-Values without_entry(const Call& call) {
-  Tensors entries = call.sequence(0);
-  entries.erase(entries.begin() + position_in(call, 1, std::ssize(entries)));
-  return {Value(entries)};
-}
-
-Values split_to_sequence(const Call& call) {
-  const Integer axis = call.axis(0), size = call[0].size(axis);
-  if (call.has(1) && call[1].rank() > 0) return {Value(split(call[0], call.integers(1), axis))};
-  if (!call.has(1) && !call.flag("keepdims", true)) return {Value(unbind(call[0], axis))};
-  const Integer step = call.has(1) ? call.only_integer(1) : 1;
-  if (step < 1) fail("pieces cannot have the size {}", step);
-  Shape sizes = Shape::filled(size / step, step);
-  if (size % step != 0) sizes.push_back(size % step);
-  return {Value(split(call[0], sizes, axis))};
+  return values_of(results);
 }
 
 }  // namespace
 
 Operators control_operators() {
-  return {{"Identity", "", [](const Call& call) { return call.inputs; }},
-          {"If", "", branch},
+  return {{"If", "", branch},
           {"Loop", "", loop},
           {"Scan",
            "num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
            "scan_output_directions",
-           scan},
-          {"SequenceEmpty", "dtype", [](const Call&) { return Values{Value(Tensors())}; }},
-          {"SequenceConstruct", "", [](const Call& call) { return Values{Value(call.all())}; }},
-          {"SplitToSequence", "axis keepdims", split_to_sequence, 1},
-          {"SequenceInsert", "", with_entry, 2},
-          {"SequenceErase", "", without_entry, 1},
-          {"SequenceAt", "",
-           [](const Call& call) {
-             return call.sequence(0)[position_in(call, 1, std::ssize(call.sequence(0)))];
-           },
-           1},
-          {"SequenceLength", "",
-           [](const Call& call) { return scalar(call.sequence(0).size(), DType::int64); }},
-          {"ConcatFromSequence", "axis new_axis", [](const Call& call) {
-             return (call.flag("new_axis") ? stack : concat)(call.sequence(0),
-                                                             call.integer("axis"));
-           }}};
+           scanned}};
 }
 
 }  // namespace glia::onnx

@@ -1,4 +1,6 @@
-// RNN, GRU and LSTM, unrolled over time.
+// RNN, GRU and LSTM, as scans over time.
+#include <glia/control.hpp>
+
 #include "onnx/interpreter.hpp"
 
 #include <algorithm>
@@ -96,23 +98,21 @@ Tensors run_direction(const Call& call, const Kind& kind, Integer direction, boo
                                     : zeros({x.size(1), weight.size(1)}, x.dtype(), x.device()));
   }
 
-  const Tensors inputs = unbind(linear(x, call[input_weights][direction], bias[0]));
-  Tensors outputs(inputs.size());
-  for (std::size_t step = 0; step < inputs.size(); ++step) {
-    const std::size_t time = is_reversed ? inputs.size() - 1 - step : step;
-    Tensors next = kind.step(pass, inputs[time], state);
-    outputs[time] = next[0];
-    if (call.has(lengths)) {
-      const Tensor is_running = unsqueeze(call[lengths] > time, 1);
-      outputs[time] = where(is_running, next[0], 0);
-      for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(is_running, next[i], state[i]);
-    }
-    state = std::move(next);
-  }
+  const auto step = [&](const Tensors& before, const std::pair<Tensor, Tensor>& entry) {
+    const auto& [input, is_running] = entry;
+    Tensors next = kind.step(pass, input, before);
+    if (!is_running.defined()) return std::pair(next, next[0]);
+    const Tensor output = where(is_running, next[0], 0);
+    for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(is_running, next[i], before[i]);
+    return std::pair(next, output);
+  };
+  const Tensor is_running = call.has(lengths) ? positions_along(x, 0) < unsqueeze(call[lengths].to(DType::int64), 1) : Tensor();
+  Tensor outputs;
+  std::tie(state, outputs) = scan(step, state, std::pair(linear(x, call[input_weights][direction], bias[0]), is_running), {is_reversed});
   for (Tensor& part : state) {
     if (call.has(lengths)) part = where(unsqueeze(call[lengths] > 0, 1), part, 0);
   }
-  state.insert(state.begin(), stack(outputs));
+  state.insert(state.begin(), outputs);
   return state;
 }
 

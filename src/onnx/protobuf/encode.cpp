@@ -40,6 +40,8 @@ void put(const Config& value, proto::AttributeProto& message) {
   }
 }
 
+void put(const Graph& graph, const std::string& name, proto::GraphProto& message);
+
 void put(const Node& node, proto::NodeProto& message) {
   message.set_op_type(node.op);
   // Runtimes name a node in their errors, so an export's checks say their cause there.
@@ -51,11 +53,24 @@ void put(const Node& node, proto::NodeProto& message) {
     attribute.set_name(key);
     put(node.attributes[key], attribute);
   }
+  for (std::size_t i = 0; i < node.bodies.size(); ++i) {
+    proto::AttributeProto& attribute = *message.add_attribute();
+    attribute.set_name(node.body_names[i]);
+    attribute.set_type(proto::AttributeProto::GRAPH);
+    put(node.bodies[i], node.outputs[0], *attribute.mutable_g());
+  }
   if (!node.value.defined()) return;
   proto::AttributeProto& attribute = *message.add_attribute();
   attribute.set_name("value");
   attribute.set_type(proto::AttributeProto::TENSOR);
   put(node.value, *attribute.mutable_t());
+}
+
+void put(const Graph& graph, const std::string& name, proto::GraphProto& message) {
+  message.set_name(name);
+  for (const ValueInfo& input : graph.inputs) put(input, *message.add_input());
+  for (const ValueInfo& output : graph.outputs) put(output, *message.add_output());
+  for (const Node& node : graph.nodes) put(node, *message.add_node());
 }
 
 }  // namespace
@@ -71,10 +86,7 @@ std::string encode(const File& file) {
     entry.set_value(text);
   }
   proto::GraphProto& graph = *model.mutable_graph();
-  graph.set_name("main");
-  for (const ValueInfo& input : file.graph.inputs) put(input, *graph.add_input());
-  for (const ValueInfo& output : file.graph.outputs) put(output, *graph.add_output());
-  for (const Node& node : file.graph.nodes) put(node, *graph.add_node());
+  put(file.graph, "main", graph);
   for (const Initializer& initializer : file.initializers) {
     proto::TensorProto& message = *graph.add_initializer();
     message.set_name(initializer.name);

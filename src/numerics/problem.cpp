@@ -1,0 +1,77 @@
+#include "numerics/problem.hpp"
+
+#include <glia/autodiff.hpp>
+#include <glia/ops.hpp>
+
+#include "autodiff/mistakes.hpp"
+#include "core/fail.hpp"
+
+#include <cfloat>
+
+namespace glia::numerics {
+namespace {
+
+Axes axes_of_sample(const Tensor& x) { return identity_order(x.rank()).range(1, x.rank()); }
+
+}  // namespace
+
+void check_state(std::string_view solver, const Tensor& x) {
+  if (x.dtype() != DType::float32 && x.dtype() != DType::float64)
+    fail("{}: the state must be float32 or float64, not {}", solver, x.type());
+  if (x.rank() == 0) fail("{}: the state of {} needs a first axis of samples", solver, x.type());
+}
+
+Tensor checked_result(std::string_view solver, const Tensor& result, const Tensor& x) {
+  if (!result.defined()) fail("{}: the function gives an undefined tensor", solver);
+  if (result.type() != x.type())
+    fail("{}: the function gives {} for a state of {}", solver, result.type(), x.type());
+  return result;
+}
+
+ir::Closure traced_function(std::string_view solver, const TensorFunction& function, const Tensors& arguments) {
+  const GradMode for_jacobians(true);
+  const ir::NestedTrace trace(function, arguments);
+  checked_result(solver, trace.results[0], arguments.back());
+  if (!trace.assigned.empty()) {
+    fail(
+        "{}: the function draws random numbers or assigns to a cell, as dropout and batch norm do "
+        "in training mode, but the solver needs the same function in each step",
+        solver);
+  }
+  if (!trace.effects.empty()) {
+    fail(
+        "{}: the function has a `host_call` or works with other ranks, which only a fixed number of "
+        "steps can do",
+        solver);
+  }
+  ir::Closure closure = trace.close(/*hoists=*/true);
+  // The solution loses whatever history the function's result has lost.
+  if (const ir::SharedCut cut = trace.cut_outside(trace.results[0], arguments)) {
+    for (Tensor& x : closure.captured) {
+      x = ir::perform(ir::Op::alias, {x});
+      if (is_floating(x.dtype())) ir::Value::of(x).cut = joined(ir::Value::of(x).cut, cut);
+    }
+  }
+  return closure;
+}
+
+Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function, Tensors arguments) {
+  Tensor state = arguments.back();
+  // Near the state, since many couplings vanish at a state such as zeros.
+  const Tensor nudge = reshape(2 + sin(arange(state.numel(), DType::float64)), state.shape());
+  const Tensor near = detach(state + 1e-3 * (1 + abs(state)) * nudge.to(state.dtype()).to(state.device()));
+  arguments.back() = watch(near);
+  return ir::requiring_samples_apart(
+      state, function(arguments)[0], arguments.back(),
+      fmt::format("{}: the function mixes the entries of the first axis of {}, but those are samples "
+                  "that are solved one by one. Give a single system a first axis of size 1",
+                  solver, state.shape()));
+}
+
+Tensor rms_of_each(const Tensor& x) { return sqrt(mean(square(x), axes_of_sample(x), true)); }
+Tensor max_of_each(const Tensor& x) { return max(abs(x), axes_of_sample(x), true); }
+Tensor all_of_each(const Tensor& holds) { return all(holds, axes_of_sample(holds), true); }
+
+double epsilon_of(DType dtype) { return dtype == DType::float64 ? DBL_EPSILON : FLT_EPSILON; }
+
+}  // namespace glia::numerics
