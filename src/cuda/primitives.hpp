@@ -25,6 +25,9 @@ std::unique_ptr<Kernel> steps_for(const KernelSpec& spec, Add add) {
   return steps;
 }
 
+/// The CPU's kernel, on copies of row-major operands. It must have one phase and no shared scratch.
+std::unique_ptr<Kernel> on_host(const KernelSpec& spec);
+
 /// Runs the program on a position, and gives the slot that is reduced, if any. `product` is the
 /// source of the slot for one.
 Object program_of(const ir::Program& program, const Operands& operands,

@@ -1,7 +1,5 @@
 // Runs a user's `ElementwiseOperator`: its device form, or else its loops on the host.
 #include "core/fail.hpp"
-#include "cpu/backend.hpp"
-#include "cuda/memory.hpp"
 #include "cuda/primitives.hpp"
 #include "ir/custom.hpp"
 
@@ -10,45 +8,10 @@
 namespace glia::cuda {
 namespace {
 
-class OnHost final : public Kernel {
- public:
-  explicit OnHost(KernelSpec spec) : operands_(spec) {
-    for (Access& input : spec.head.inputs) input.layout.offset = 0;
-    loops_ = cpu::backend().prepare(spec);
-  }
-
-  void run(int /*phase*/, int /*part*/, const ir::Frame& frame) const override {
-    std::vector<std::vector<std::byte>> copies;
-    std::vector<std::byte*> buffers{nullptr};
-    for (const auto* side : {&operands_.inputs, &operands_.outputs}) {
-      for (const Array& array : *side) {
-        buffers.push_back(copies.emplace_back(bytes_of(array.shape().numel(), array.dtype)).data());
-      }
-    }
-    auto copy = copies.begin();
-    for (const Array& input : operands_.inputs) {
-      device_memory().download(copy->data(), input.first().in(frame), std::ssize(*copy));
-      ++copy;
-    }
-    std::vector<std::byte> local(loops_->parts * loops_->local_bytes);
-    const ir::Launch launch{loops_.get()};
-    cpu::backend().run(
-        {{&launch, 1}, buffers.data(), loops_->parts, local.data(), loops_->local_bytes});
-    for (const Array& output : operands_.outputs) {
-      device_memory().upload(output.first().in(frame), copy->data(), std::ssize(*copy));
-      ++copy;
-    }
-  }
-
- private:
-  Operands operands_;
-  std::unique_ptr<Kernel> loops_;
-};
-
 std::unique_ptr<Kernel> prepare_user(const KernelSpec& spec, const char* function) {
   const ElementwiseOperator& user = *spec.head.attributes.as<ir::UserOperator>().instance;
   const std::string source = user.device_source();
-  if (source.empty()) return std::make_unique<OnHost>(spec);
+  if (source.empty()) return on_host(spec);
   return steps_for(spec, [&](Steps& steps, const Operands& at) {
     std::vector<Array> arrays = at.inputs;
     arrays.insert(arrays.end(), at.outputs.begin(), at.outputs.end());
