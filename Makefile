@@ -5,7 +5,7 @@ PACKAGES := g++ gfortran cmake ninja-build pkg-config libhwy-dev libsleef-dev \
             libfmt-dev nlohmann-json3-dev zlib1g-dev libzip-dev libtomlplusplus-dev \
             libcli11-dev libxxhash-dev libdlpack-dev libonnx-dev libonnx-testdata libprotobuf-dev \
             libhdf5-dev libnetcdf-dev libopenmpi-dev openmpi-bin libgtest-dev \
-            libhwloc-dev $(if $(filter x86_64,$(shell uname -m)),libxbyak-dev)
+            libeigen3-dev libhwloc-dev $(if $(filter x86_64,$(shell uname -m)),libxbyak-dev)
 PRESET := release
 CMAKE_FLAGS :=
 

@@ -13,6 +13,7 @@ dependencies:
   - pkg-config
   - cli11
   - dlpack
+  - eigen
   - fmt
   - libhwloc
   - libhwy

@@ -9,6 +9,7 @@ find_package(Iconv REQUIRED)
 pkg_check_modules(Zip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(XXHash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(Hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
+pkg_check_modules(Eigen REQUIRED IMPORTED_TARGET eigen3>=3.4)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES x86_64)
   find_path(XBYAK_INCLUDE_DIR xbyak/xbyak.h REQUIRED)
 endif()
@@ -16,7 +17,7 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 # Highway includes these again by name, once for each instruction set, so each stands alone.
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
-add_library(glia SHARED backends.cpp catalog.cpp ${vector_sources})
+add_library(glia SHARED backends.cpp catalog.cpp cpu/eigen/by_eigen.cpp ${vector_sources})
 foreach(folder core memory ir ops autodiff compile control cpu dist signature nn optim numerics
                testing io data onnx onnx/operators onnx/export models serve train train/pipeline job)
   glia_sources(glia ${folder})
@@ -36,6 +37,8 @@ if(GLIA_SANITIZE)
   set_property(SOURCE cpu/simd/instructions.cpp cpu/simd/products.cpp APPEND PROPERTY
                COMPILE_OPTIONS -fno-sanitize=undefined)
 endif()
+# Sanitizers and debug information would multiply the time that Eigen takes to build.
+set_property(SOURCE cpu/eigen/by_eigen.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=all -g0)
 add_library(glia::glia ALIAS glia)
 glia_shared_library(glia)
 target_compile_features(glia PUBLIC cxx_std_20)
@@ -45,7 +48,7 @@ target_include_directories(glia SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR} ${XBYAK_INC
 target_link_libraries(glia PRIVATE OpenMP::OpenMP_CXX fmt::fmt PkgConfig::Highway PkgConfig::Sleef)
 target_link_libraries(glia PRIVATE nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus
                                    ZLIB::ZLIB PkgConfig::Zip PkgConfig::XXHash Iconv::Iconv
-                                   PkgConfig::Hwloc ${CMAKE_DL_LIBS})
+                                   PkgConfig::Hwloc PkgConfig::Eigen ${CMAKE_DL_LIBS})
 target_compile_definitions(glia PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Calls inside the library go straight to their targets, not through the dynamic linker's table.

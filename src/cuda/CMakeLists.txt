@@ -1,6 +1,7 @@
 # NVRTC compiles the kernels when they are first needed, so the library holds them as text.
 file(GLOB kernel_headers CONFIGURE_DEPENDS kernels/*.cuh)
-list(APPEND kernel_headers ${PROJECT_SOURCE_DIR}/src/ir/elementwise_table.hpp)
+list(APPEND kernel_headers ${PROJECT_SOURCE_DIR}/src/ir/elementwise_table.hpp
+                           ${PROJECT_SOURCE_DIR}/src/ir/elimination.hpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${kernel_headers})
 foreach(header ${kernel_headers})
   cmake_path(GET header FILENAME name)

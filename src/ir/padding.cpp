@@ -94,6 +94,10 @@ std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes,
     case Op::scatter_add:
     case Op::reduce:
       return keep_if(input == 0 && at.axis != 1);
+    case Op::factor:
+      return keep_if(at.axis == 0);
+    case Op::solve:
+      return keep_if(at.axis == 0 || (at.axis == 2 && input == 1));
     case Op::attention_backward:
     case Op::host_call:
     case Op::loop:

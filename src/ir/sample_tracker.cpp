@@ -142,6 +142,8 @@ auto SampleTracker::through(const Node& node, std::span<const Tensor> inputs,
     case Op::matmul:
       if (at.axis + 2 < from.size()) return keep_if(line_up(inputs, at));
       return keep_if(is_alone && at.axis + 2 == from.size() + leader);
+    case Op::solve:
+      return keep_if(at.axis == 0 ? line_up(inputs, at) : is_alone && leader == 1 && at.axis == 2);
     case Op::attention:
       return keep_if(at.axis + 2 < from.size() && line_up(inputs, at));
     case Op::user_forward:

@@ -69,11 +69,21 @@ std::int64_t samples_in_product(const Tensor& a, const Tensor& b) {
   return right == rows ? lost : right;
 }
 
+/// They are the matrices, or else the columns that share one.
+std::int64_t samples_in_solution(const Tensor& a, const Tensor& b) {
+  const std::int64_t left = samples_in(a), right = samples_in(b);
+  if (left == lost || right == 1) return lost;
+  if (right == 2 && (left != 0 || a.size(0) == 1)) return right;
+  if (left == no_samples) return right;
+  return left == 0 && right != lost ? 0 : lost;
+}
+
 std::int64_t samples_in_result(Op op, const Attributes& attributes, std::span<const Tensor> inputs,
                                const Shape& to) {
   if (op == Op::uniform || op == Op::host_call) return 0;
   if (op == Op::place || primitive(op).form == Form::elementwise) return samples_among(inputs);
   if (op == Op::matmul) return samples_in_product(inputs[0], inputs[1]);
+  if (op == Op::solve) return samples_in_solution(inputs[0], inputs[1]);
   const std::int64_t axis = samples_in(inputs[0]);
   if (op == Op::take && (axis == no_samples || axis == 1)) {
     const std::int64_t of_indices = samples_in(inputs[1]);
@@ -90,6 +100,8 @@ std::int64_t samples_in_result(Op op, const Attributes& attributes, std::span<co
       const std::int64_t moved = axis + std::ssize(to) - std::ssize(from);
       return to[moved] == from[axis] ? moved : no_samples;
     }
+    case Op::factor:
+      return axis == 0 ? axis : lost;
     case Op::scatter_add:
       return axis;
     default:

@@ -1,4 +1,230 @@
-#include "ir/primitive.hpp"
+#include "ops/linalg.hpp"
 
-glia::ir::Primitive glia::ir::describe_factor() { return {}; }
-glia::ir::Primitive glia::ir::describe_solve() { return {}; }
+#include <glia/autodiff.hpp>
+#include <glia/linalg.hpp>
+#include <glia/ops.hpp>
+
+#include "core/elements.hpp"
+#include "ir/checks.hpp"
+#include "ops/indexing.hpp"
+#include "ops/padded_rows.hpp"
+
+namespace glia::linalg {
+namespace {
+
+using ir::Factoring;
+using ir::Tensors;
+
+/// One call of a public function. It checks the operands and widens them to float64, and gives the
+/// results their dtype back.
+class Problem {
+ public:
+  Problem(std::string_view operation, const Tensor& a) : operation_(operation), given_(a) {
+    ir::check_floating(operation, a);
+    if (a.rank() < 2) fail("{}: needs matrices, not {}", operation, a.shape());
+    refuse_padding(a, {a.rank() - 2, a.rank() - 1});
+  }
+
+  const Tensor& square() const {
+    if (given_.size(-1) != given_.size(-2))
+      fail("{}: needs square matrices, not {}", operation_, given_.shape());
+    return given_;
+  }
+
+  Tensor finite(const Tensor& x, std::string_view name = "matrix") const {
+    return ir::requiring_each(
+               x, all(isfinite(x), {-2, -1}),
+               fmt::format("{}: the {}{{sample}} holds NaN or infinity", operation_, name))
+        .to(DType::float64);
+  }
+
+  /// Rounding leaves many a product slightly asymmetric, so only more than that is refused.
+  Tensor symmetric_part() const {
+    const Tensor half = finite(square()) / 2, mean = half + transpose(half);
+    if (mean.size(-1) == 0) return mean;
+    const Tensor rows = max(abs(detach(mean)), -1, true);
+    const Tensor sizes = sqrt(rows + 1e-3 * max(rows, -2, true));
+    const Tensor is_close = 2 * abs(half - transpose(half)) <= 1e-3 * sizes * transpose(sizes);
+    return ir::requiring_each(mean, all(is_close, {-2, -1}), complaint("is not symmetric"));
+  }
+
+  /// The other triangle is not read, so it may hold anything.
+  Tensor lower_triangle(bool upper, bool has_unit_diagonal = false) const {
+    const Tensor lower = tril(upper ? transpose(square()) : square(), has_unit_diagonal ? -1 : 0);
+    if (has_unit_diagonal)
+      return finite(lower + eye(lower.size(-1), lower.dtype(), lower.device()));
+    const Tensor checked = finite(lower);
+    return ir::requiring_each(checked, all(diagonal(checked) != 0, -1),
+                              complaint("is singular: it has a 0 on its diagonal"));
+  }
+
+  Tensors factor(const Tensor& a, Factoring kind, bool is_full = false) const {
+    return ir::factored(a, {kind, given_.dtype(), is_full});
+  }
+
+  /// Calls `solve` with the right sides as columns. Those for `x a = b` come as rows.
+  template <class Solve>
+  Tensor solution(const Tensor& b, Solve solve, bool is_left = true) const {
+    const Tensor& a = given_;
+    ir::check_same_dtype(operation_, a, b);
+    const bool has_vectors = b.rank() == 1 || b.shape() == a.shape().range(0, a.rank() - 1);
+    const Tensor sides = has_vectors                ? unsqueeze(b, -1)
+                         : is_left || b.rank() == 0 ? b
+                                                    : transpose(b);
+    bool fits = sides.rank() > 0 && sides.size(-2) == a.size(-2);
+    for (std::int64_t axis = -3; axis >= -std::min(a.rank(), sides.rank()); --axis)
+      fits &= a.size(axis) == sides.size(axis) || a.size(axis) == 1 || sides.size(axis) == 1;
+    if (!fits) {
+      fail("{}: a right side of {} does not fit a matrix of {}", operation_, b.shape(), a.shape());
+    }
+    refuse_padding(sides, {sides.rank() - 2});
+    const Tensor x = result(solve(finite(sides, "right side")));
+    return has_vectors ? squeeze(x, -1) : is_left ? x : transpose(x);
+  }
+
+  Tensor result(const Tensor& x) const { return x.to(given_.dtype()); }
+
+  /// `x`, whose last `axes` are not batch axes, provided that each matrix `succeeded`.
+  Tensor provided(const Tensor& x, std::int64_t axes, const Tensor& succeeded,
+                  std::string_view flaw) const {
+    Tensor passed = ir::requiring_each(succeeded, succeeded, complaint(flaw));
+    while (axes-- > 0) passed = unsqueeze(passed, -1);
+    return where(passed, x, 0);
+  }
+
+  std::string to_precision(std::string_view flaw) const {
+    return fmt::format("{} to the precision of {}", flaw, compute_dtype(given_.dtype()));
+  }
+
+  Tensor solved_by_lu(const Tensor& b) const {
+    const Tensor a = finite(square());
+    const Tensors lu = factor(detach(a), Factoring::lu);
+    return provided(ir::solved(a, b, lu[1], {.is_lu = true}), 2, lu[0],
+                    to_precision("is singular"));
+  }
+
+ private:
+  std::string complaint(std::string_view flaw) const {
+    return fmt::format("{}: the matrix{{sample}} {}", operation_, flaw);
+  }
+
+  void refuse_padding(const Tensor& x, const Shape& axes) const {
+    if (!ir::real_entries(x, axes).defined()) return;
+    fail("{}: the padded rows of a graph would enter a matrix of {}. Use the graph without padding",
+         operation_, x.shape());
+  }
+
+  std::string_view operation_;
+  Tensor given_;
+};
+
+Tensor substituted(const Tensor& lower, const Tensor& b, bool transposed) {
+  return ir::solved(lower, b, lower, {.is_lu = false, .transposed = transposed});
+}
+
+constexpr std::string_view no_convergence = "could not be decomposed";
+
+Eigenpairs eigenpairs(const Problem& problem) {
+  const Tensors found = problem.factor(problem.symmetric_part(), Factoring::eigh);
+  return {problem.result(problem.provided(found[2], 1, found[0], no_convergence)),
+          problem.result(problem.provided(found[1], 2, found[0], no_convergence))};
+}
+
+SVD singular_triplets(std::string_view operation, const Tensor& a, bool is_full) {
+  const Problem problem(operation, a);
+  const bool is_wide = a.size(-2) < a.size(-1);
+  const Tensors found =
+      problem.factor(problem.finite(is_wide ? transpose(a) : a), Factoring::svd, is_full);
+  const auto output = [&](std::size_t i, std::int64_t axes) {
+    return problem.result(problem.provided(found[i], axes, found[0], no_convergence));
+  };
+  return {output(is_wide ? 3 : 1, 2), output(2, 1), transpose(output(is_wide ? 1 : 3, 2))};
+}
+
+}  // namespace
+
+Tensor solve(const Tensor& a, const Tensor& b) {
+  const Problem problem("solve", a);
+  return problem.solution(b, [&](const Tensor& sides) { return problem.solved_by_lu(sides); });
+}
+
+Tensor lstsq(const Tensor& a, const Tensor& b) {
+  const Problem problem("lstsq", a);
+  return problem.solution(b, [&](const Tensor& sides) {
+    if (a.size(-2) == a.size(-1)) return problem.solved_by_lu(sides);
+    const bool is_wide = a.size(-2) < a.size(-1);
+    const Tensors found = problem.factor(problem.finite(is_wide ? transpose(a) : a), Factoring::qr);
+    // The check comes first, so that it is also the one that refuses a gradient.
+    const std::string flaw = problem.to_precision("does not have full rank");
+    const Tensor q = problem.provided(found[1], 2, found[0], flaw);
+    const Tensor lower = transpose(found[2]);
+    return is_wide ? matmul(q, substituted(lower, sides, false))
+                   : substituted(lower, matmul(transpose(q), sides), true);
+  });
+}
+
+Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
+  const Problem problem("solve_triangular", a);
+  const Tensor lower = problem.lower_triangle(options.upper, options.unitriangular);
+  return problem.solution(
+      b,
+      [&](const Tensor& sides) { return substituted(lower, sides, options.upper == options.left); },
+      options.left);
+}
+
+Tensor cholesky(const Tensor& a, bool upper) {
+  const Problem problem("cholesky", a);
+  const Tensors found = problem.factor(problem.symmetric_part(), Factoring::cholesky);
+  const Tensor lower = problem.result(
+      problem.provided(found[1], 2, found[0], problem.to_precision("is not positive definite")));
+  return upper ? transpose(lower) : lower;
+}
+
+Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
+  const Problem problem("cholesky_solve", factor);
+  const Tensor lower = problem.lower_triangle(upper);
+  return problem.solution(b, [&](const Tensor& sides) {
+    return substituted(lower, substituted(lower, sides, false), true);
+  });
+}
+
+Tensor inv(const Tensor& a) {
+  const Problem problem("inv", a);
+  return problem.result(problem.solved_by_lu(eye(a.size(-1), DType::float64, a.device())));
+}
+
+Tensor det(const Tensor& a) {
+  const Problem problem("det", a);
+  return problem.result(problem.factor(problem.square().to(DType::float64), Factoring::det)[2]);
+}
+
+SignedLog slogdet(const Tensor& a) {
+  const Problem problem("slogdet", a);
+  const Tensors found = problem.factor(problem.finite(problem.square()), Factoring::slogdet);
+  const auto checked = [&](const Tensor& x) {
+    return problem.result(problem.provided(x, 0, found[0], problem.to_precision("is singular")));
+  };
+  return {checked(detach(found[3])), checked(found[2])};
+}
+
+QR qr(const Tensor& a, bool complete) {
+  const Problem problem("qr", a);
+  const std::int64_t m = a.size(-2), n = a.size(-1);
+  const Tensor whole = problem.finite(a);
+  const Tensors found = problem.factor(slice(whole, -1, 0, m), Factoring::qr, complete);
+  const Tensor& q = found[1];
+  Tensor r = found[2];
+  if (m < n) r = concat({r, matmul(transpose(q), slice(whole, -1, m, n))}, -1);
+  if (m > n && complete) r = pad(r, -2, 0, m - n);
+  return {problem.result(q), problem.result(r)};
+}
+
+Eigenpairs eigh(const Tensor& a) { return eigenpairs({"eigh", a}); }
+
+Tensor eigvalsh(const Tensor& a) { return eigenpairs({"eigvalsh", a}).eigenvalues; }
+
+SVD svd(const Tensor& a, bool full_matrices) { return singular_triplets("svd", a, full_matrices); }
+
+Tensor svdvals(const Tensor& a) { return singular_triplets("svdvals", a, false).s; }
+
+}  // namespace glia::linalg

@@ -54,6 +54,7 @@ Cases elementwise_cases();
 Cases reduction_cases();
 Cases movement_cases();
 Cases product_cases();
+Cases linalg_cases();
 Cases norm_cases();
 Cases spatial_cases();
 Cases attention_cases();

@@ -2,6 +2,7 @@
 #include <glia/onnx.hpp>
 
 #include "ops/trial.hpp"
+#include "support/expect.hpp"
 #include "support/exports.hpp"
 #include "support/scratch.hpp"
 
@@ -28,8 +29,13 @@ TEST_P(ExportTable, IsReadBackUnlessRandomOrTheUsersOwn) {
   const Scratch scratch;
   const DType dtype = row.dtypes.back() == DType::float64 ? row.dtypes[0] : row.dtypes.back();
   const TensorMap inputs = numbered("x", trial.inputs(dtype));
+  const auto write = [&] { export_onnx(function, inputs, scratch.path("case.onnx")); };
+  if (row.name.starts_with("linalg")) {
+    EXPECT_TRUE(fails(write, {"ONNX has no operator that solves a linear system"}));
+    return;
+  }
   try {
-    export_onnx(function, inputs, scratch.path("case.onnx"));
+    write();
   } catch (const InputError& error) {
     const std::string message = error.what();
     const bool is_random =

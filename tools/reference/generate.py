@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import layers
+import linalg
 import losses
 import operators
 import setups
@@ -19,7 +20,7 @@ DATA = Path(__file__).resolve().parents[2] / "tests" / "reference" / "data"
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
-    for topic in (operators, spatial, losses, layers, training, setups):
+    for topic in (operators, spatial, losses, layers, training, setups, linalg):
         record = Recorder()
         with sdpa_kernel(SDPBackend.MATH):  # The only one that has second derivatives.
             topic.record_all(record)

@@ -3,6 +3,7 @@
 #include "ir/views.hpp"
 #include "onnx/export/formulas.hpp"
 #include "ops/indexing.hpp"
+#include "ops/linalg.hpp"
 #include "ops/reduce.hpp"
 
 #include <algorithm>
@@ -90,6 +91,15 @@ Wire write_range_check(Wiring& wiring, const Twins& node, Wire values) {
       "Gather", {writer.integers({0}), writer.cast(is_outside, DType::boolean, DType::int64)});
   values.name = writer.emit("Add", {values.name, zeros});
   return values;
+}
+
+/// In the matrix's own dtype, since not all runtimes have it in float64. The other outputs go
+/// unread.
+Wires write_determinant(Wiring& wiring, const Twins& node, const Wire& a) {
+  Writer& writer = wiring.writer;
+  const DType own = node.first().attributes.as<ir::Factor>().precision;
+  const std::string value = writer.emit("Det", {writer.cast(wiring.whole(a).name, a.dtype, own)});
+  return {{}, {}, {writer.cast(value, own, a.dtype), a.dtype, node.shape(2)}};
 }
 
 Wires write_slices(Wiring& wiring, const Twins& node, const Wire& x) {
@@ -210,8 +220,13 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
     case Op::unpool:
       return write_windows(wiring, node, inputs);
     case Op::factor:
+      if (node.first().attributes.as<ir::Factor>().kind == ir::Factoring::det)
+        return write_determinant(wiring, node, inputs[0]);
+      [[fallthrough]];
     case Op::solve:
-      break;
+      fail(
+          "ONNX has no operator that solves a linear system or factors a matrix. Of linear "
+          "algebra it can hold only `det`, with derivatives up to 3 rows");
     case Op::host_call:
     case Op::user_forward:
     case Op::user_backward:

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "ir/views.hpp"
+#include "ops/linalg.hpp"
 #include "ops/reduce.hpp"
 
 #include <algorithm>
@@ -46,6 +47,8 @@ std::vector<Integer> outline_of(const ir::LiteralTrace& trace) {
       outline.push_back(node->attributes.as<ir::Pieces>().axis);
     if (node->op == ir::Op::reduce)
       outline.push_back(static_cast<Integer>(node->attributes.as<ir::Reduce>().combine));
+    if (node->op == ir::Op::factor)
+      outline.push_back(static_cast<Integer>(node->attributes.as<ir::Factor>().kind));
     for (const Integer axis : node->op == ir::Op::permute ? node->attributes.as<Shape>() : Shape())
       outline.push_back(axis);
   }

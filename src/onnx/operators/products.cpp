@@ -1,4 +1,6 @@
 // Products of matrices, in real and in quantised numbers.
+#include <glia/linalg.hpp>
+
 #include "nn/weights.hpp"
 #include "onnx/interpreter.hpp"
 
@@ -123,22 +125,6 @@ Tensor einstein_sum(const Call& call) {
   return product.arranged(result);
 }
 
-/// By elimination, with the greatest entry of each column as the pivot.
-Tensor determinant(const Call& call) {
-  Tensor rest = call[0];
-  if (rest.size(-1) != rest.size(-2)) fail("{} is not square", rest.shape());
-  Tensor result = scalar(1, rest.dtype(), rest.device());
-  while (rest.size(-1) > 0) {
-    const Tensor best = argmax(abs(slice(rest, -1, 0, 1)), -2, true);
-    const Tensor is_best = positions_along(rest, -2) == best;
-    const Tensor row = sum(where(is_best, rest, 0), -2, true), pivot = slice(row, -1, 0, 1);
-    const Tensor others = slice(where(is_best, slice(rest, -2, 0, 1), rest), -2, 1, INT64_MAX);
-    result = result * where(best == 0, pivot, -pivot);
-    rest = slice(others - safe_divide(slice(others, -1, 0, 1), pivot) * row, -1, 1, INT64_MAX);
-  }
-  return reshape(result, rest.shape().range(0, rest.rank() - 2));
-}
-
 /// A scale or a zero point: one number, or one for each entry along an axis. 0 if it is left out.
 Tensor level(const Call& call, std::size_t input, Integer axis, const Tensor& x) {
   if (!call.has(input)) return scalar(0, DType::float64, x.device());
@@ -190,7 +176,7 @@ Operators product_operators() {
       {"MatMul", "", [](const Call& call) { return any_matmul(call[0], call[1]); }},
       {"Gemm", "alpha beta broadcast transA transB", general_product},
       {"Einsum", "equation", einstein_sum},
-      {"Det", "", determinant},
+      {"Det", "", [](const Call& call) { return linalg::det(call[0]); }},
       {"QuantizeLinear", "axis saturate", quantized, constants_from(1)},
       {"DequantizeLinear", "axis", dequantized, constants_from(1)},
       {"DynamicQuantizeLinear", "", quantized_to_fit},
