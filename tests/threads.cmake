@@ -17,6 +17,7 @@ endfunction()
 # ThreadSanitizer stops the other threads in a fork, so they cannot finish their calls.
 glia_thread_test(c CGuest.*-*Million*:*Forked*)
 glia_thread_test(compile Guest.*)
+glia_thread_test(control *Threads*)
 glia_thread_test(memory *Thread*)
 glia_thread_test(serve *Thread*)
 glia_thread_test(train Stream*:*Thread*)

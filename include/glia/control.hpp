@@ -10,8 +10,8 @@
 #pragma GCC visibility push(default)
 
 // Loops, branches and maps whose functions are traced and planned once, eager or compiled. States,
-// entries and results are tensors, or vectors, pairs, tuples and `TensorMap`s of them. The functions
-// may capture tensors and modules, and gradients reach those too.
+// entries and results are tensors, or vectors, pairs, tuples and `TensorMap`s of them. The
+// functions may capture tensors and modules, and gradients reach those too.
 namespace glia {
 
 struct ScanOptions {
@@ -77,9 +77,9 @@ auto scan_as(const Step& step, const State& initial, const Packed& sequence, std
 
 }  // namespace detail
 
-/// Calls `body(state, entry)` for each entry along the first axis of `sequence`. The body returns the
-/// next state, and `scan` then gives the last. If the body returns a pair of that and something more,
-/// `scan` gives a pair too, with all of those stacked along a new first axis.
+/// Calls `body(state, entry)` for each entry along the first axis of `sequence`. The body returns
+/// the next state, and `scan` then gives the last. If the body returns a pair of that and something
+/// more, `scan` gives a pair too, with all of those stacked along a new first axis.
 template <class Body, class State, class Sequence>
 requires(!std::is_arithmetic_v<Sequence>) auto scan(const Body& body, const State& initial,
                                                     const Sequence& sequence,
@@ -126,9 +126,13 @@ auto cond(const Tensor& predicate, const IfTrue& if_true, const IfFalse& if_fals
 /// samples, and what it captures is the same for all.
 template <class Function>
 auto vmap(Function function) {
-  return [function = std::move(function)]<class... Arguments>(const Arguments&... arguments) {
+  return [function = std::move(function)]<
+             class... Arguments,
+             class Result =
+                 std::decay_t<std::invoke_result_t<const Function&, detail::Passed<Arguments>...>>>(
+             const Arguments&... arguments)
+      ->Result {
     using All = std::tuple<detail::Passed<Arguments>...>;
-    using Result = std::decay_t<decltype(std::apply(function, std::declval<All>()))>;
     const auto for_one = [&](detail::Unpacker sample) {
       return detail::packed(std::apply(function, sample.take<All>()));
     };

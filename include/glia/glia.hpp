@@ -14,6 +14,7 @@
 #include <glia/float_mode.hpp>
 #include <glia/inspect.hpp>
 #include <glia/job.hpp>
+#include <glia/linalg.hpp>
 #include <glia/memory.hpp>
 #include <glia/model_file.hpp>
 #include <glia/nn.hpp>

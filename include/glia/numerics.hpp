@@ -52,8 +52,8 @@ struct RootOptions {
 
 // The derivatives of these two come from the equation that the solution meets, not from the steps.
 
-/// The `x` at which `residual(x)` is 0, by Newton's method with a line search. Both have the type of
-/// `guess`.
+/// The `x` at which `residual(x)` is 0, by Newton's method with a line search. Both have the type
+/// of `guess`.
 Tensor find_root(const std::function<Tensor(const Tensor&)>& residual, const Tensor& guess,
                  const RootOptions& options = {});
 /// The `x` that equals `map(x)`, by repeating the map. It needs no Jacobian.

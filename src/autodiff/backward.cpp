@@ -65,7 +65,8 @@ class Sweep {
   /// A loop may make the same view anew in each round. The parts of its gradient meet in the first.
   void find_twin(const Node& view) {
     if (paths_.is_target(view.outputs.data())) return;
-    std::vector<const Node*>& earlier = views_[first_twin(Paths::key_of(Value::of(view.inputs[0])))];
+    std::vector<const Node*>& earlier =
+        views_[first_twin(Paths::key_of(Value::of(view.inputs[0])))];
     for (const Node* other : earlier) {
       if (other->op != view.op || other->attributes != view.attributes) continue;
       twins_[view.outputs.data()] = other->outputs.data();
@@ -126,7 +127,8 @@ void refuse_loops_on(const Targets& probes, const Tensors& results) {
     if (!follows_probe[0]) continue;
     fail(
         "a derivative rule of your own iterates on its vectors until a condition holds, so it "
-        "serves only its own mode, forward or reverse; solve with `fixed_point` or `linalg::solve`");
+        "serves only its own mode, forward or reverse; solve with `fixed_point` or "
+        "`linalg::solve`");
   }
 }
 

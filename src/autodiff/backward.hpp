@@ -21,8 +21,8 @@ std::vector<bool> are_defined(const Tensors& tensors);
 /// The gradients of one operation's inputs.
 Tensors gradients_of(Op op, const Backward& at);
 
-/// Applies the transpose of a `linear` function to `vectors`. The function takes a tensor of the type
-/// of each of `likes` that `needs` marks, and an undefined one for the others.
+/// Applies the transpose of a `linear` function to `vectors`. The function takes a tensor of the
+/// type of each of `likes` that `needs` marks, and an undefined one for the others.
 Tensors transposed(const std::function<Tensors(const Tensors&)>& linear, const Tensors& likes,
                    const std::vector<bool>& needs, Tensors vectors);
 

@@ -80,14 +80,15 @@ Tensor ir::finished(const Tensor& derivative, const TensorType& type) {
 }
 
 Tensors ir::pull_back(std::string_view operation, const Tensors& ys, const Targets& xs,
- const Tensors& cotangents) {
+                      const Tensors& cotangents) {
   if (cotangents.size() != ys.size()) {
     fail("{}: {} cotangents for {} results", operation, cotangents.size(), ys.size());
   }
   for (std::size_t i = 0; i < ys.size(); ++i)
     check_direction(operation, cotangents[i], ys[i].type());
   return ir::pull_back_jointly(ys, xs, cotangents, [&](const Tensors& results) {
-    Tensors gradients = checked_sweep(operation, results, xs, [&] { return propagate(results, cotangents, xs); });
+    Tensors gradients =
+        checked_sweep(operation, results, xs, [&] { return propagate(results, cotangents, xs); });
     for (std::size_t i = 0; i < xs.size(); ++i) {
       if (Trace* trace = Trace::current(); trace != nullptr && xs[i].parameter().defined())
         trace->gradients.push_back(gradients[i]);

@@ -44,7 +44,8 @@ Tensors tangents_of(Op op, const Forward& at) {
     return with_tangents(decompose, at.inputs, at.tangents).second;
   }
   const auto gradients = [&](const Tensors& cotangents) {
-    return gradients_of(op, {at.attributes, at.inputs, at.outputs, cotangents, are_defined(at.tangents)});
+    return gradients_of(
+        op, {at.attributes, at.inputs, at.outputs, cotangents, are_defined(at.tangents)});
   };
   return transposed(gradients, at.outputs, at.needs, at.tangents);
 }

@@ -41,7 +41,8 @@ bool is_stray(const Tensor& x, const Tensors& ys, const Nodes& history) {
 bool is_proven_apart(const Tensor& y, const Tensor& x, const std::string& complaint) {
   const Paths paths({y}, {x});
   for (const auto& node : paths.nodes()) {
-    if (primitive(node->op).communicates && paths.is_live(&Value::of(node->inputs[0]))) throw Error(complaint);
+    if (primitive(node->op).communicates && paths.is_live(&Value::of(node->inputs[0])))
+      throw Error(complaint);
   }
   SampleTracker tracker({x}, /*by_gradients=*/true);
   return tracker.follow_all({y}) && (!tracker.has_samples(y) || tracker.has_row_per_sample(y));
@@ -83,7 +84,7 @@ void refuse_stray_targets(std::string_view operation, const Tensors& ys, const T
 }
 
 Tensor requiring_samples_apart(const Tensor& result, const Tensor& y, const Tensor& x,
- const std::string& complaint) {
+                               const std::string& complaint) {
   const std::int64_t count = y.size(0);
   if (count < 2 || !has_history(y) || is_proven_apart(y, x, complaint)) return result;
   // Any two samples differ in some bit of their numbers.

@@ -12,7 +12,8 @@ void refuse_stray_targets(std::string_view operation, const Tensors& ys, const T
                           const Tensors& gradients);
 
 /// `result`, provided that no sample of `y` depends on another sample of `x`. Where the operations
-/// between them do not settle that, the values do, and a compiled function throws when it is called.
+/// between them do not settle that, the values do, and a compiled function throws when it is
+/// called.
 Tensor requiring_samples_apart(const Tensor& result, const Tensor& y, const Tensor& x,
                                const std::string& complaint);
 

@@ -66,7 +66,8 @@ std::vector<const void*> Paths::keys_behind(const Node& node) {
 
 void Paths::refuse_inner_target(const Node& node, const std::vector<bool>& needed) const {
   const Value* target = inner_target(node);
-  if (target == nullptr || std::ranges::count(needed, true) == needed[output_index(*target)]) return;
+  if (target == nullptr || std::ranges::count(needed, true) == needed[output_index(*target)])
+    return;
   fail(
       "grad: the target of {} is a result of a compiled or recomputed function, which has made "
       "another result from it. Take the gradient inside that function, or split it there",

@@ -177,8 +177,8 @@ class Builder {
 
   void add_outputs(Step& step, int producer) {
     for (const Access& output : std::span(step.operation.outputs).subspan(step.outputs.size())) {
-      step.outputs.push_back(
-          add_array({.bytes = bytes_of(extent(output.layout), output.dtype), .producer = producer}));
+      step.outputs.push_back(add_array(
+          {.bytes = bytes_of(extent(output.layout), output.dtype), .producer = producer}));
     }
   }
 

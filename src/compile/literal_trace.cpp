@@ -34,12 +34,14 @@ LiteralTrace::LiteralTrace(const Function& function, const std::vector<TensorTyp
   for (const Node* node : nodes) {
     if (node->op != Op::loop) continue;
     const auto& loop = node->attributes.as<Loop>();
-    bodies.emplace_back(node, LiteralTrace([&](const Tensors& x) { return loop.round(x); }, loop.body->inputs));
+    bodies.emplace_back(
+        node, LiteralTrace([&](const Tensors& x) { return loop.round(x); }, loop.body->inputs));
   }
 }
 
 const LiteralTrace& LiteralTrace::body_of(const Node& loop) const {
-  return std::ranges::find_if(bodies, [&](const auto& each) { return each.first == &loop; })->second;
+  return std::ranges::find_if(bodies, [&](const auto& each) { return each.first == &loop; })
+      ->second;
 }
 
 const Node* LiteralTrace::maker_of(const Tensor& x) const {

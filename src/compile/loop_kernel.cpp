@@ -42,13 +42,16 @@ Plan plan_round(const Loop& loop, const KernelSpec& spec, Device device) {
   for (std::size_t i = 0; i < loop.state; ++i) {
     if (is_unchanged(results[i], arguments[i])) results[i] = {};
   }
-  return make_plan(trace, arguments, results, spec.threads, BodyOfLoop{device, loop.state + loop.sequences});
+  return make_plan(trace, arguments, results, spec.threads,
+                   BodyOfLoop{device, loop.state + loop.sequences});
 }
 
 }  // namespace
 
 LoopKernel::LoopKernel(const KernelSpec& spec, Device device)
-    : operation_(spec.head), loop_(spec.head.attributes.as<Loop>()), plan_(plan_round(loop_, spec, device)) {
+    : operation_(spec.head),
+      loop_(spec.head.attributes.as<Loop>()),
+      plan_(plan_round(loop_, spec, device)) {
   parts = plan_.threads;
   body_local_bytes = plan_.local_bytes;
   reserve(plan_.report.arena_bytes);
@@ -95,10 +98,11 @@ auto LoopKernel::place_of(const Address& address) -> Place {
   return packed;
 }
 
-void LoopKernel::add_first(const Operation& operation, const Place& from, const Place& to, int threads) {
+void LoopKernel::add_first(const Operation& operation, const Place& from, const Place& to,
+                           int threads) {
   if (is_void(operation)) return;
-  const Kernel& kernel =
-      *first_kernels_.emplace_back(plan_.backend->prepare(kernel_for(flattened(operation), threads)));
+  const Kernel& kernel = *first_kernels_.emplace_back(
+      plan_.backend->prepare(kernel_for(flattened(operation), threads)));
   for (int phase = 0; phase < kernel.phases; ++phase)
     first_launches_.push_back({&kernel, phase, first_places_.size(), 0, phase > 0});
   first_places_.insert(first_places_.end(), {{.offset = reserve(kernel.shared_bytes)}, from, to});
@@ -130,7 +134,8 @@ void LoopKernel::run_rounds(const Frame& frame, Crew& crew, std::byte** table) c
     std::ranges::transform(places_, body_table, now);
     if (!crew.run(plan_.executable.launches, body_table)) return;
   }
-  crew.store(frame.operands[operation_.inputs.size()], reinterpret_cast<std::byte*>(&round), sizeof round);
+  crew.store(frame.operands[operation_.inputs.size()], reinterpret_cast<std::byte*>(&round),
+             sizeof round);
   for (std::size_t i = 0; i < loop_.body->results.size(); ++i) {
     std::byte* const output = frame.operands[results_[i].operand];
     const std::int64_t bytes = bytes_in(loop_.type_of(i));

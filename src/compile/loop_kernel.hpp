@@ -20,8 +20,8 @@ class Crew {
   ~Crew() = default;
 };
 
-/// Replays the plan of a loop's body for each round. The state lies in the outputs and in scratch by
-/// turns, and sequences and stacks are used where they lie.
+/// Replays the plan of a loop's body for each round. The state lies in the outputs and in scratch
+/// by turns, and sequences and stacks are used where they lie.
 class GLIA_PRIVATE_API LoopKernel : public Kernel {
  public:
   LoopKernel(const KernelSpec& spec, Device device);
@@ -46,7 +46,8 @@ class GLIA_PRIVATE_API LoopKernel : public Kernel {
     bool is_next = false;
   };
 
-  std::byte* address(const Place& place, const Frame& frame, std::int64_t round, std::int64_t entry) const;
+  std::byte* address(const Place& place, const Frame& frame, std::int64_t round,
+                     std::int64_t entry) const;
   std::int64_t reserve(std::int64_t bytes);
   Place place_of(const Address& address);
   /// Adds a kernel of one input and one output to those that run before the first round.

@@ -11,7 +11,8 @@ namespace {
 /// Whether an array is likely to be the same in the next call.
 bool is_constant(const Array& array, const Graph& graph, const Trace& trace) {
   if (array.home == Home::constant) return !Value::of(graph.constants[array.index]).is_borrowed();
-  if (array.home != Home::cell) return array.home == Home::argument && array.index >= graph.first_invariant;
+  if (array.home != Home::cell)
+    return array.home == Home::argument && array.index >= graph.first_invariant;
   const Trace::CellUse& use = trace.cells[array.index];
   return use.cell->is_parameter && !use.has_history && !use.assigned.defined();
 }

@@ -81,9 +81,11 @@ void adopt(Plan& plan, Task& task, const std::vector<Array>& arrays, int threads
 
 }  // namespace
 
-Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads, std::optional<BodyOfLoop> body) {
+Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& results, int threads,
+               std::optional<BodyOfLoop> body) {
   Graph graph = make_graph(trace, arguments, results);
-  if (body) std::tie(graph.device, graph.first_invariant) = std::pair(body->device, body->first_invariant);
+  if (body)
+    std::tie(graph.device, graph.first_invariant) = std::pair(body->device, body->first_invariant);
   recognize(graph);
   Plan plan{
       .device = graph.device, .tier = tier_of(graph.device), .backend = &backend_for(graph.device)};
@@ -102,12 +104,11 @@ Plan make_plan(const Trace& trace, const Tensors& arguments, const Tensors& resu
   }
   Prepared prepared;
   for (Task& task : tasks) adopt(plan, task, graph.arrays, threads, prepared);
-  plan.is_self_contained =
-      plan.tier == memory::Tier::host && plan.transports.empty() &&
-      std::ranges::none_of(tasks, [](const Task& task) {
-        const Operation& head = task.spec.head;
-        return calls_user(head.op, head.attributes);
-      });
+  plan.is_self_contained = plan.tier == memory::Tier::host && plan.transports.empty() &&
+                           std::ranges::none_of(tasks, [](const Task& task) {
+                             const Operation& head = task.spec.head;
+                             return calls_user(head.op, head.attributes);
+                           });
   plan.report.scratch_bytes = plan.threads * plan.local_bytes;
   plan.report.plan_bytes = bytes_to_describe(tasks);
   plan.entry = memory::Manager::instance().enter_plan(plan.report.plan_bytes);

@@ -30,7 +30,8 @@ std::vector<double> constants_in(const LiteralTrace& trace) {
       ends.insert(ends.end(), {min(x).item<double>(), max(x).item<double>()});
     }
   }
-  for (const auto& [loop, body] : trace.bodies) std::ranges::copy(constants_in(body), std::back_inserter(ends));
+  for (const auto& [loop, body] : trace.bodies)
+    std::ranges::copy(constants_in(body), std::back_inserter(ends));
   return ends;
 }
 

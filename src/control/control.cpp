@@ -105,7 +105,8 @@ Packed cond(const Tensor& predicate, const std::function<Packed()>& if_true,
       for (std::size_t i = 0; i < found.size(); ++i) {
         if (found[i].shape() == results[i].shape() && found[i].dtype() == results[i].dtype())
           continue;
-        fail("cond: the branches give {} and {} as tensor {}", results[i].type(), found[i].type(), i);
+        fail("cond: the branches give {} and {} as tensor {}", results[i].type(), found[i].type(),
+             i);
       }
       return found;
     };

@@ -17,8 +17,8 @@ namespace glia {
 namespace ir {
 namespace {
 
-/// Stacks what `pass` gives for each unit vector of a type, which is the same for all samples on its
-/// first `shared` axes.
+/// Stacks what `pass` gives for each unit vector of a type, which is the same for all samples on
+/// its first `shared` axes.
 Tensor for_each_unit(const TensorType& type, std::size_t shared,
                      const std::function<Tensor(const Tensor&)>& pass) {
   // Few passes fuse better one by one, and the ranks must agree on each.
@@ -28,7 +28,8 @@ Tensor for_each_unit(const TensorType& type, std::size_t shared,
   const auto along = [&](const Tensors& unit) {
     return Tensors{pass(broadcast_to(reshape(unit[0], own), type.shape))};
   };
-  if (own.numel() > few && !replicas()) return map_samples(along, {own.numel(), {units}, {true}}).whole(0);
+  if (own.numel() > few && !replicas())
+    return map_samples(along, {own.numel(), {units}, {true}}).whole(0);
   Tensors passes;
   for (const Tensor& unit : unbind(units)) passes.push_back(along({unit})[0]);
   return stack(passes);
@@ -42,7 +43,8 @@ bool suits_forward_mode(const Tensor& y) {
 }
 
 /// One pass gives a row or a column for all the samples on the first `shared` axes.
-Tensor all_derivatives(std::string_view operation, const Tensor& y, const Target& x, std::size_t shared) {
+Tensor all_derivatives(std::string_view operation, const Tensor& y, const Target& x,
+                       std::size_t shared) {
   TensorType type = type_of(x);
   const Shape inputs = type.shape.range(shared, type.shape.size());
   const std::int64_t outputs = y.shape().range(shared, y.rank()).numel();
@@ -51,7 +53,9 @@ Tensor all_derivatives(std::string_view operation, const Tensor& y, const Target
   if (type.shape.numel() == 0) return finished({}, type);
   Tensor all;
   if (inputs.numel() < outputs && suits_forward_mode(y)) {
-    const auto column = [&](const Tensor& unit) { return push_forward(operation, {y}, {x}, {unit})[0]; };
+    const auto column = [&](const Tensor& unit) {
+      return push_forward(operation, {y}, {x}, {unit})[0];
+    };
     all = move_axis(for_each_unit(type_of(x), shared, column), 0, -1).to(type.dtype);
   } else {
     const auto row = [&](const Tensor& unit) { return pull_back(operation, {y}, {x}, {unit})[0]; };
@@ -64,8 +68,10 @@ Tensor all_derivatives(std::string_view operation, const Tensor& y, const Target
 Tensor for_each_sample(std::string_view operation, const Tensor& y, const Tensor& x,
                        const std::function<Tensor()>& derivatives) {
   if (y.rank() == 0 || x.rank() == 0 || y.size(0) != x.size(0)) {
-    fail("{}: shapes {} and {} do not share a first axis of samples; see `full_jacobian` and `full_hessian`", operation,
-         y.shape(), x.shape());
+    fail(
+        "{}: shapes {} and {} do not share a first axis of samples; see `full_jacobian` and "
+        "`full_hessian`",
+        operation, y.shape(), x.shape());
   }
   if (Target(x).parameter().defined()) {
     fail("{}: the target of {} is a parameter, which has no samples; use `vjp` or `full_jacobian`",
@@ -75,13 +81,15 @@ Tensor for_each_sample(std::string_view operation, const Tensor& y, const Tensor
   if (found.numel() == 0) return found;
   return requiring_samples_apart(
       found, y, x,
-      fmt::format("{}: a sample of the result depends on other samples of the target, as with batch "
-                  "norm in training mode, so there is no Jacobian for each. `full_jacobian` and "
-                  "`full_hessian` give the derivatives by all samples",
-                  operation));
+      fmt::format(
+          "{}: a sample of the result depends on other samples of the target, as with batch "
+          "norm in training mode, so there is no Jacobian for each. `full_jacobian` and "
+          "`full_hessian` give the derivatives by all samples",
+          operation));
 }
 
-Tensor second_derivatives(std::string_view operation, const Tensor& y, const Target& x, std::size_t shared) {
+Tensor second_derivatives(std::string_view operation, const Tensor& y, const Target& x,
+                          std::size_t shared) {
   const auto first = [&] {
     const GradMode recording(true);
     return all_derivatives(operation, y, x, shared);
@@ -96,17 +104,20 @@ Tensor jacobian_matrices(const Tensor& y, const Tensor& x) {
     return or_zeros(propagate_forward({y}, {x}, {unit})[0], y);
   };
   const Tensor columns = for_each_unit(x.type(), 1, column);
-  return move_axis(reshape(columns, {columns.size(0), y.size(0), y.shape().range(1, y.rank()).numel()}), 0, -1);
+  return move_axis(
+      reshape(columns, {columns.size(0), y.size(0), y.shape().range(1, y.rank()).numel()}), 0, -1);
 }
 
 }  // namespace ir
 
 Tensor jacobian(const Tensor& y, const Tensor& x) {
-  return ir::for_each_sample("jacobian", y, x, [&] { return ir::all_derivatives("jacobian", y, x, 1); });
+  return ir::for_each_sample("jacobian", y, x,
+                             [&] { return ir::all_derivatives("jacobian", y, x, 1); });
 }
 
 Tensor hessian(const Tensor& y, const Tensor& x) {
-  return ir::for_each_sample("hessian", y, x, [&] { return ir::second_derivatives("hessian", y, x, 1); });
+  return ir::for_each_sample("hessian", y, x,
+                             [&] { return ir::second_derivatives("hessian", y, x, 1); });
 }
 
 Tensor laplacian(const Tensor& y, const Tensor& x) {
@@ -118,12 +129,17 @@ Tensor laplacian(const Tensor& y, const Tensor& x) {
     return ir::push_forward("laplacian", slope(), {x}, {unit})[0];
   };
   return ir::for_each_sample("laplacian", y, x, [&] {
-    return ir::finished(x.numel() > 0 ? sum(ir::for_each_unit(x.type(), 1, curvature), 0) : Tensor(), y.type());
+    return ir::finished(
+        x.numel() > 0 ? sum(ir::for_each_unit(x.type(), 1, curvature), 0) : Tensor(), y.type());
   });
 }
 
-Tensor full_jacobian(const Tensor& y, const Target& x) { return ir::all_derivatives("full_jacobian", y, x, 0); }
+Tensor full_jacobian(const Tensor& y, const Target& x) {
+  return ir::all_derivatives("full_jacobian", y, x, 0);
+}
 
-Tensor full_hessian(const Tensor& y, const Target& x) { return ir::second_derivatives("full_hessian", y, x, 0); }
+Tensor full_hessian(const Tensor& y, const Target& x) {
+  return ir::second_derivatives("full_hessian", y, x, 0);
+}
 
 }  // namespace glia

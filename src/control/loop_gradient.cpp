@@ -17,7 +17,8 @@ namespace {
 
 /// The inputs of a round that lie between something that `needs` a gradient and something that has
 /// one.
-std::vector<bool> inputs_on_the_way(const Loop& loop, std::vector<bool> needs, const Tensors& gradients) {
+std::vector<bool> inputs_on_the_way(const Loop& loop, std::vector<bool> needs,
+                                    const Tensors& gradients) {
   loop.spread(needs, /*by_history=*/true);
   std::vector<bool> leads_on(needs.size());
   for (bool has_grown = true; std::exchange(has_grown, false);) {
@@ -54,7 +55,8 @@ Tensors in_segments(const Loop& loop, std::int64_t rounds, const Tensors& inputs
                 .is_reversed = loop.is_reversed,
                 .has_condition = loop.has_condition};
   for (const Tensor& x : sequences)
-    call.sequences.push_back(unflatten(pad(x, 0, 0, segments * rounds - loop.length), 0, {segments, rounds}));
+    call.sequences.push_back(
+        unflatten(pad(x, 0, 0, segments * rounds - loop.length), 0, {segments, rounds}));
   call.round = [&](const Tensors& x) {
     const auto own = x.begin() + loop.state;
     Tensors given = inputs;
@@ -121,14 +123,15 @@ class Reversal {
     auto total = result.state.begin(), stack = result.stacks.begin();
     Tensors found(at_.inputs.size());
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      if (needs_[i]) found[1 + i] = loop_.is_sequence(i) ? *stack++ : total++->to(inputs_[i].dtype());
+      if (needs_[i])
+        found[1 + i] = loop_.is_sequence(i) ? *stack++ : total++->to(inputs_[i].dtype());
     }
     return found;
   }
 
  private:
-  /// Its state is the gradients of the state and of the captured values. Its sequences are what may be
-  /// kept, as zeros for now, then the loop's own, and then the gradients of the stacks.
+  /// Its state is the gradients of the state and of the captured values. Its sequences are what may
+  /// be kept, as zeros for now, then the loop's own, and then the gradients of the stacks.
   LoopCall reversed_call() const {
     LoopCall call{.name = "a loop's gradient",
                   .round = [this](const Tensors& x) { return reversed_round(x); },
@@ -139,14 +142,16 @@ class Reversal {
       if (!needs_[i] || loop_.is_sequence(i)) continue;
       TensorType wide = inputs_[i].type();
       wide.dtype = compute_dtype(wide.dtype);
-      call.state.push_back(i < loop_.state ? or_zeros(gradients_[i], inputs_[i]) : constant(0, wide));
+      call.state.push_back(i < loop_.state ? or_zeros(gradients_[i], inputs_[i])
+                                           : constant(0, wide));
     }
     for (const std::size_t i : keepable_) {
       TensorType type = loop_.type_of(i < loop_.state ? i : i - loop_.state);
       type.shape.insert(0, loop_.length);
       call.sequences.push_back(constant(0, type));
     }
-    call.sequences = joined(call.sequences, std::span(inputs_).subspan(loop_.state, loop_.sequences));
+    call.sequences =
+        joined(call.sequences, std::span(inputs_).subspan(loop_.state, loop_.sequences));
     for (const Tensor& gradient : std::span(gradients_).subspan(loop_.state)) {
       if (gradient.defined()) call.sequences.push_back(gradient);
     }
@@ -159,10 +164,13 @@ class Reversal {
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       if (needs_[i] && !loop_.is_sequence(i)) totals[i] = *next++;
     }
-    for (const std::size_t i : keepable_) (i < loop_.state ? values[i] : known[i - loop_.state]) = *next++;
+    for (const std::size_t i : keepable_)
+      (i < loop_.state ? values[i] : known[i - loop_.state]) = *next++;
     for (std::size_t i = 0; i < loop_.sequences; ++i) values[loop_.state + i] = *next++;
     for (std::size_t i = 0; i < loop_.results(); ++i)
-      cotangents.push_back(i < loop_.state ? totals[i] : gradients_[i].defined() ? *next++ : Tensor());
+      cotangents.push_back(i < loop_.state           ? totals[i]
+                           : gradients_[i].defined() ? *next++
+                                                     : Tensor());
 
     const Tensors found = propagate_through(
         [&](const Tensors& one) { return loop_.round(one, known); }, values, needs_, cotangents);
@@ -171,7 +179,8 @@ class Reversal {
       if (!needs_[i]) continue;
       const Tensor own = or_zeros(found[i], values[i]);
       (loop_.is_sequence(i) ? stacks : state)
-          .push_back(i < loop_.state + loop_.sequences ? own : totals[i] + own.to(totals[i].dtype()));
+          .push_back(i < loop_.state + loop_.sequences ? own
+                                                       : totals[i] + own.to(totals[i].dtype()));
     }
     return joined(state, stacks);
   }

@@ -44,12 +44,13 @@ Tensors loop_in_step(const Loop& loop, const Tensor& limit, Batched inputs) {
   };
   const auto [rounds, state, stacks] = run_loop(call);
   Tensors outputs = joined({rounds}, state);
-  for (const Tensor& stack : stacks) outputs.push_back(swapped_if(is_batched[outputs.size() - 1], stack));
+  for (const Tensor& stack : stacks)
+    outputs.push_back(swapped_if(is_batched[outputs.size() - 1], stack));
   return outputs;
 }
 
-/// Rounds go on while any sample needs them. One that is done stands in for one that is not, so that
-/// it meets only values that are safe to compute with, and keeps its own state.
+/// Rounds go on while any sample needs them. One that is done stands in for one that is not, so
+/// that it meets only values that are safe to compute with, and keeps its own state.
 Tensors loop_out_of_step(const Loop& loop, const Tensor& limits, Batched inputs) {
   const WithinGradient no_reduction_counts;
   const Tensor most = max(limits), samples = arange(inputs.size, DType::int64, limits.device());
@@ -75,11 +76,12 @@ Tensors loop_out_of_step(const Loop& loop, const Tensor& limits, Batched inputs)
     Tensors results;
     for (std::size_t i = 0; i < found.values.size(); ++i) {
       const Tensor next = found.whole(i);
-      results.push_back(where(by_sample(is_active, next), next,
-                              i < loop.state ? Operand(given[i]) : Operand(0)));
+      results.push_back(
+          where(by_sample(is_active, next), next, i < loop.state ? Operand(given[i]) : Operand(0)));
     }
     const Tensor place = x[1] + (loop.is_reversed ? -1 : 1);
-    return joined({max(active_at(place, results)), place, x[2] + is_active.to(DType::int64)}, results);
+    return joined({max(active_at(place, results)), place, x[2] + is_active.to(DType::int64)},
+                  results);
   };
   const LoopResult result = run_loop(call);
   Tensors outputs(result.state.begin() + own - 1, result.state.end());
@@ -125,13 +127,16 @@ Tensors loop_tangent(const Forward& at) {
     if (moves[i])
       (i < loop.state ? call.state : call.sequences).push_back(or_zeros(tangents[i], inputs[i]));
   }
-  const auto is_given = [&](std::size_t result) { return result < loop.state ? moves[result] : needs[result]; };
+  const auto is_given = [&](std::size_t result) {
+    return result < loop.state ? moves[result] : needs[result];
+  };
   call.round = [&](const Tensors& x) {
     Tensors values = inputs, directions = tangents;
     auto next = x.begin();
     const auto take = [&](std::size_t first, std::size_t count) {
       for (std::size_t i = first; i < first + count; ++i) values[i] = *next++;
-      for (std::size_t i = first; i < first + count; ++i) directions[i] = moves[i] ? *next++ : Tensor();
+      for (std::size_t i = first; i < first + count; ++i)
+        directions[i] = moves[i] ? *next++ : Tensor();
     };
     take(0, loop.state);
     take(loop.state, loop.sequences);
@@ -161,7 +166,8 @@ Tensors loop_batched(const Batch& at) {
     if (i < loop.state && !is_in_step) inputs.is_batched[i] = true;
     if (inputs.is_batched[i]) inputs.values[i] = swapped_if(i >= loop.state, at[1 + i]);
   }
-  return is_in_step ? loop_in_step(loop, at.inputs[0], inputs) : loop_out_of_step(loop, at[0], inputs);
+  return is_in_step ? loop_in_step(loop, at.inputs[0], inputs)
+                    : loop_out_of_step(loop, at[0], inputs);
 }
 
 }  // namespace glia::ir

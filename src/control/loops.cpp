@@ -14,7 +14,8 @@ namespace glia::ir {
 namespace {
 
 constexpr const char* cut_by_assignment =
-    "the body of a loop assigns to it. Take the gradient inside the body, or carry the value in the "
+    "the body of a loop assigns to it. Take the gradient inside the body, or carry the value in "
+    "the "
     "loop's state";
 
 void check_next_state(const LoopCall& call, const Tensors& results) {
@@ -122,7 +123,8 @@ NestedTrace trace_round(const LoopCall& call) {
 LoopResult run_loop(const LoopCall& call, const NestedTrace& trace) {
   if (!trace.effects.empty() && !call.is_fixed()) {
     fail(
-        "{}: its function has a `host_call` or works with other ranks, which only a loop of a fixed "
+        "{}: its function has a `host_call` or works with other ranks, which only a loop of a "
+        "fixed "
         "length can do, such as `scan`",
         call.name);
   }
@@ -137,8 +139,13 @@ LoopResult run_loop(const LoopCall& call, const NestedTrace& trace) {
   if (leader != inputs.end()) {
     for (const Device device = leader->device(); Tensor & input : inputs) input = input.to(device);
   }
-  const Loop loop{body,            call.state.size(), call.sequences.size(), call.length,
-                  call.is_fixed(), call.is_reversed,  call.has_condition};
+  const Loop loop{body,
+                  call.state.size(),
+                  call.sequences.size(),
+                  call.length,
+                  call.is_fixed(),
+                  call.is_reversed,
+                  call.has_condition};
   const Tensors outputs = perform_all(Op::loop, std::move(inputs), Attributes::of(loop));
 
   SharedCut cut;

@@ -1,5 +1,5 @@
-// A function is traced for one sample. Each of its operations that depends on the sample is then done
-// again for all of them.
+// A function is traced for one sample. Each of its operations that depends on the sample is then
+// done again for all of them.
 #include "control/vmap.hpp"
 
 #include <glia/autodiff.hpp>
@@ -94,7 +94,8 @@ Tensors with_samples_folded(const Node& node, const Batched& inputs) {
   for (std::size_t i = 0; i < primitive(node.op).batch_inputs; ++i)
     folded[i] = flatten(inputs.whole(i), 0, 1);
   Tensors outputs = perform_all(node.op, std::move(folded), node.attributes);
-  for (Tensor& output : outputs) output = unflatten(output, 0, {inputs.size, node.inputs[0].size(0)});
+  for (Tensor& output : outputs)
+    output = unflatten(output, 0, {inputs.size, node.inputs[0].size(0)});
   return outputs;
 }
 
@@ -105,14 +106,16 @@ Tensors batched_outputs(const Node& node, Batched inputs, const Tensor& counted)
     Tensor& values = inputs.values[0];
     values = where(by_sample(counted, values), values, node.attributes.as<IndexRange>().first);
   }
-  if (std::count(inputs.is_batched.begin() + rules.batch_inputs, inputs.is_batched.end(), true) == 0)
+  if (std::count(inputs.is_batched.begin() + rules.batch_inputs, inputs.is_batched.end(), true) ==
+      0)
     return with_samples_folded(node, inputs);
   if (rules.batched != nullptr)
     return rules.batched({node.attributes, inputs.values, inputs.is_batched, inputs.size});
   if (rules.decompose != nullptr)
     return map_samples(std::bind_front(rules.decompose, node.attributes), inputs, counted).values;
   const auto round = [&](const Tensors& x) { return perform_all(node.op, x, node.attributes); };
-  return run_loop({"vmap", of_samples(round, inputs), {}, batched_among(inputs), inputs.size}).stacks;
+  return run_loop({"vmap", of_samples(round, inputs), {}, batched_among(inputs), inputs.size})
+      .stacks;
 }
 
 NestedTrace trace_sample(const TensorFunction& function, Tensors batches) {
@@ -148,7 +151,8 @@ Batched map_trace(const NestedTrace& trace, const Tensors& batches, std::int64_t
     }
     return found;
   };
-  for (std::size_t i = 0; i < batches.size(); ++i) made[&Value::of(trace.stand_ins[i])] = batches[i];
+  for (std::size_t i = 0; i < batches.size(); ++i)
+    made[&Value::of(trace.stand_ins[i])] = batches[i];
   for (const auto& node : trace.nodes()) {
     const auto is_made = [&](const Tensor& x) { return made.contains(&Value::of(x)); };
     if (std::ranges::none_of(node->inputs, is_made)) continue;
@@ -250,7 +254,8 @@ glia::detail::Packed glia::detail::vmap(const Map& function, const Packed& argum
     return tensors_in(results);
   };
   const ir::Tensors batches = tensors_in(arguments);
-  const ir::Batched found = ir::map_users_function(for_one, batches, common_length("vmap", batches));
+  const ir::Batched found =
+      ir::map_users_function(for_one, batches, common_length("vmap", batches));
   ir::Tensors results;
   for (std::size_t i = 0; i < found.values.size(); ++i) results.push_back(found.whole(i));
   return of_results.holding(results);

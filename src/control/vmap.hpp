@@ -18,8 +18,8 @@ struct Batched {
   std::vector<bool> is_batched = {};
 };
 
-/// What `function` gives for each sample. Inputs and results may be undefined. Only the samples that
-/// are `counted`, if that is defined, can fail a check.
+/// What `function` gives for each sample. Inputs and results may be undefined. Only the samples
+/// that are `counted`, if that is defined, can fail a check.
 Batched map_samples(const TensorFunction& function, const Batched& inputs,
                     const Tensor& counted = {});
 

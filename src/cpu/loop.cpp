@@ -13,11 +13,15 @@ class CpuLoop final : public ir::LoopKernel {
     needs_team = parts > 1;
   }
 
-  void run(int /*phase*/, int /*part*/, const Frame& frame) const override { run_loop_alone(*this, frame); }
+  void run(int /*phase*/, int /*part*/, const Frame& frame) const override {
+    run_loop_alone(*this, frame);
+  }
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare_loop(const KernelSpec& spec) { return std::make_unique<CpuLoop>(spec); }
+std::unique_ptr<Kernel> prepare_loop(const KernelSpec& spec) {
+  return std::make_unique<CpuLoop>(spec);
+}
 
 }  // namespace glia::cpu

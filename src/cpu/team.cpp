@@ -142,7 +142,9 @@ class Member final : public ir::Crew {
   void fetch(std::byte* to, const std::byte* from, std::int64_t bytes) override {
     std::copy_n(from, bytes, to);
   }
-  void store(std::byte* to, const std::byte* from, std::int64_t bytes) override { copy(to, from, bytes); }
+  void store(std::byte* to, const std::byte* from, std::int64_t bytes) override {
+    copy(to, from, bytes);
+  }
   void copy(std::byte* to, const std::byte* from, std::int64_t bytes) override {
     if (thread_ == 0) std::copy_n(from, bytes, to);
   }
@@ -190,7 +192,8 @@ class Member final : public ir::Crew {
     try {
       launch.kernel->run(launch.phase, part, frame);
     } catch (...) {
-      if (team_.failed_after.exchange(barriers_) == Team::never) team_.fault = std::current_exception();
+      if (team_.failed_after.exchange(barriers_) == Team::never)
+        team_.fault = std::current_exception();
     }
   }
 

@@ -53,6 +53,8 @@ class DeviceLoop final : public ir::LoopKernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare_loop(const KernelSpec& spec) { return std::make_unique<DeviceLoop>(spec); }
+std::unique_ptr<Kernel> prepare_loop(const KernelSpec& spec) {
+  return std::make_unique<DeviceLoop>(spec);
+}
 
 }  // namespace glia::cuda

@@ -15,7 +15,8 @@ namespace ir {
 namespace {
 
 constexpr const char* cut_by_capture =
-    "the function of a `custom_vjp`, `custom_jvp` or `host_call` captures it. Pass it as an input and give its "
+    "the function of a `custom_vjp`, `custom_jvp` or `host_call` captures it. Pass it as an input "
+    "and give its "
     "gradient, or `detach` it there";
 
 /// As `attach_gradient`, for outputs whose own history can only come from captures.
@@ -65,7 +66,8 @@ Tensors call_tangent(const TangentFunction& tangent, const Forward& at) {
     input_tangents.push_back(or_zeros(at.tangents[i], inputs[i]));
   Tensors tangents = tangent(inputs, at.outputs, input_tangents);
   if (tangents.size() != at.outputs.size())
-    fail("custom_jvp: the rule gave {} tangents for {} outputs", tangents.size(), at.outputs.size());
+    fail("custom_jvp: the rule gave {} tangents for {} outputs", tangents.size(),
+         at.outputs.size());
   for (std::size_t i = 0; i < tangents.size(); ++i) {
     if (at.needs[i] && tangents[i].defined() && tangents[i].type() != at.outputs[i].type()) {
       fail("custom_jvp: the rule gave {} as the tangent of output {}, which is {}",
@@ -149,9 +151,8 @@ Tensors attach_gradient(Tensors inputs, const Tensors& outputs, CustomGradient g
 TensorFunction custom_vjp(TensorFunction forward, BackwardFunction backward) {
   if (!forward || !backward) fail("custom_vjp: needs both a forward and a backward function");
   return [forward = std::move(forward), backward = std::move(backward)](const ir::Tensors& inputs) {
-    return ir::attach_users_gradient(
-        inputs, forward(ir::detached(inputs)),
-        {.rule = std::bind_front(ir::call_backward, backward)});
+    return ir::attach_users_gradient(inputs, forward(ir::detached(inputs)),
+                                     {.rule = std::bind_front(ir::call_backward, backward)});
   };
 }
 

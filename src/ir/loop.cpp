@@ -43,7 +43,8 @@ bool Loop::extends(const Loop& other) const {
 }
 
 bool calls_user(Op op, const Attributes& attributes) {
-  return op == Op::user_forward || op == Op::user_backward || (op == Op::loop && attributes.as<Loop>().body->calls_user);
+  return op == Op::user_forward || op == Op::user_backward ||
+         (op == Op::loop && attributes.as<Loop>().body->calls_user);
 }
 
 Layout entry_of(const Layout& sequence) {

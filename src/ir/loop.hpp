@@ -7,8 +7,8 @@ namespace glia::ir {
 /// The attributes of `loop`, which is `scan`, `while_loop` and each branch of `cond`.
 ///
 /// Its inputs are an int64 limit on the rounds, the first state, the sequences, and what the body
-/// captures. Its outputs are the count of rounds, the last state, and a stack of each further result
-/// of a round. A stack has zeros for the rounds that were not done.
+/// captures. Its outputs are the count of rounds, the last state, and a stack of each further
+/// result of a round. A stack has zeros for the rounds that were not done.
 struct Loop {
   /// From the state, one entry of each sequence and the captured values, to the next state and one
   /// entry of each stack. "Inputs" and "results" below are those of a round.

@@ -75,8 +75,11 @@ bool SampleTracker::follow_loop(const Node& node) {
     }
     if (has_grown) continue;
     for (std::size_t i = 0; i < results.size(); ++i) {
-      const SampleAxis* at = i >= loop.state ? inner.find(results[i]) : given[i] ? &*given[i] : nullptr;
-      if (at != nullptr) axes_[&node.outputs[1 + i]] = {at->axis + (i < loop.state ? 0 : 1), at->run};
+      const SampleAxis* at = i >= loop.state ? inner.find(results[i])
+                             : given[i]      ? &*given[i]
+                                             : nullptr;
+      if (at != nullptr)
+        axes_[&node.outputs[1 + i]] = {at->axis + (i < loop.state ? 0 : 1), at->run};
     }
     return true;
   }
@@ -86,7 +89,8 @@ bool SampleTracker::follow_all(const Tensors& results) {
   const auto enters = [&](const Value& value) { return value.has_history || !by_gradients_; };
   return std::ranges::all_of(nodes_behind(results, enters), [&](const auto& node) {
     if (!by_gradients_) return follow(*node, sources_of(*node));
-    if (std::ranges::none_of(node->inputs, [&](const Tensor& x) { return has_samples(x); })) return true;
+    if (std::ranges::none_of(node->inputs, [&](const Tensor& x) { return has_samples(x); }))
+      return true;
     return node->op != Op::custom && follow(*node, node->inputs);
   });
 }

@@ -19,8 +19,8 @@ struct SampleAxis {
 /// Follows the axis of the samples through a graph, to see that nothing acts along it.
 class SampleTracker {
  public:
-  /// The samples lie along the first axis of `starts`. With `by_gradients`, only what gradients pass
-  /// through counts, so a sample may meet values that differ with its place in the batch.
+  /// The samples lie along the first axis of `starts`. With `by_gradients`, only what gradients
+  /// pass through counts, so a sample may meet values that differ with its place in the batch.
   SampleTracker(const Tensors& starts, bool by_gradients);
 
   /// False if a node on the way to these may mix the samples.
@@ -31,7 +31,8 @@ class SampleTracker {
   bool has_row_per_sample(const Tensor& x) const;
 
  private:
-  SampleTracker(std::int64_t count, bool by_gradients) : count_(count), by_gradients_(by_gradients) {}
+  SampleTracker(std::int64_t count, bool by_gradients)
+      : count_(count), by_gradients_(by_gradients) {}
 
   bool follow_loop(const Node& node);
   const SampleAxis* find(const Tensor& x) const;

@@ -73,8 +73,10 @@ std::vector<Tensor> output_extremes(const Module& network,
       if (factors.contains(&value) && round != 2) return sign(factors[&value]) * (10 * far);
       const ir::Form form = ir::primitive(value.node->op).form;
       // A solver may never end on such values.
-      const bool may_not_end = value.node->op == ir::Op::loop && !value.node->attributes.as<ir::Loop>().is_fixed;
-      const bool is_source = form == ir::Form::input || form == ir::Form::product || form == ir::Form::host || may_not_end;
+      const bool may_not_end =
+          value.node->op == ir::Op::loop && !value.node->attributes.as<ir::Loop>().is_fixed;
+      const bool is_source = form == ir::Form::input || form == ir::Form::product ||
+                             form == ir::Form::host || may_not_end;
       return is_source ? extreme_values(x.type(), round, generator) : Tensor();
     });
     for (std::size_t i = 0; i < values.size(); ++i) {

@@ -101,12 +101,15 @@ RecurrentOutput Recurrent::scan(const Weights& weights, const Tensor& x, Recurre
   if (has_cell_ && bias.defined()) input_bias += std::exchange(bias, {});
   using Pair = std::pair<Tensor, Tensor>;
   const auto step = [&](const Pair& before, const Tensor& input) {
-    const auto [hidden, cell] = (has_cell_ ? lstm_step : gru_step)(input, linear(before.first, weight, bias), {before.first, before.second});
+    const auto [hidden, cell] = (has_cell_ ? lstm_step : gru_step)(
+        input, linear(before.first, weight, bias), {before.first, before.second});
     return std::pair(Pair(hidden, cell), hidden);
   };
-  const auto [last, outputs] = glia::scan(step, Pair(ir::widened(state.hidden), has_cell_ ? ir::widened(state.cell) : Tensor()),
-                                          linear(ir::widened(x), wide(weights.input), input_bias), {reverse});
-  return {outputs.to(x.dtype()), {last.first.to(x.dtype()), has_cell_ ? last.second.to(x.dtype()) : Tensor()}};
+  const auto [last, outputs] = glia::scan(
+      step, Pair(ir::widened(state.hidden), has_cell_ ? ir::widened(state.cell) : Tensor()),
+      linear(ir::widened(x), wide(weights.input), input_bias), {reverse});
+  return {outputs.to(x.dtype()),
+          {last.first.to(x.dtype()), has_cell_ ? last.second.to(x.dtype()) : Tensor()}};
 }
 
 RecurrentOutput Recurrent::run_layers(const Tensor& x, const RecurrentState& state) const {

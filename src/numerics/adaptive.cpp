@@ -1,5 +1,5 @@
-// All samples try a step in each round, each of its own length. The times are taken in chunks: a step
-// fills in those that it passes, and the last step of a chunk ends at its last time.
+// All samples try a step in each round, each of its own length. The times are taken in chunks: a
+// step fills in those that it passes, and the last step of a chunk ends at its last time.
 #include "numerics/adaptive.hpp"
 
 #include <glia/autodiff.hpp>
@@ -7,6 +7,7 @@
 
 #include "control/loops.hpp"
 #include "core/arithmetic.hpp"
+#include "core/fail.hpp"
 #include "numerics/problem.hpp"
 #include "numerics/steppers.hpp"
 #include "ops/indexing.hpp"
@@ -32,7 +33,9 @@ struct Progress {
 class AdaptiveSolver {
  public:
   AdaptiveSolver(ir::Closure function, const OdeOptions& options)
-      : f_([function = std::move(function)](const Tensor& t, const Tensor& y) { return function({t, y})[0]; }),
+      : f_([function = std::move(function)](const Tensor& t, const Tensor& y) {
+          return function({t, y})[0];
+        }),
         method_(adaptive_method(options.method)),
         options_(options) {}
 
@@ -41,12 +44,18 @@ class AdaptiveSolver {
     const Progress start{t, initial, rate, first_step(t, initial, rate, times[-1] - t),
                          zeros(t.shape(), DType::int64, t.device())};
     // Each step works on all the times of its chunk, which must not cost more than the step.
-    const std::int64_t count = times.size(0) - 1, width = initial.shape().range(1, initial.rank()).numel();
-    const std::int64_t chunk = method_.interpolates ? std::min(std::clamp<std::int64_t>(1024 / width, 8, 128), count) : 1;
+    const std::int64_t count = times.size(0) - 1,
+                       width = initial.shape().range(1, initial.rank()).numel();
+    const std::int64_t chunk =
+        method_.interpolates ? std::min(std::clamp<std::int64_t>(1024 / width, 8, 128), count) : 1;
     const std::int64_t chunks = ceil_divide(count, chunk);
-    const Tensor padded = pad(slice(times, 0, 1, INT64_MAX), 0, 0, chunks * chunk - count, PadMode::replicate);
+    const Tensor padded =
+        pad(slice(times, 0, 1, INT64_MAX), 0, 0, chunks * chunk - count, PadMode::replicate);
     const auto round = [&](const Tensors& x) { return through_chunk(Progress::from(x), x.back()); };
-    const Tensor found = ir::run_loop({"odeint", round, start.all(), {unflatten(padded, 0, {chunks, chunk})}, chunks}).stacks[0];
+    const Tensor found =
+        ir::run_loop(
+            {"odeint", round, start.all(), {unflatten(padded, 0, {chunks, chunk})}, chunks})
+            .stacks[0];
     return slice(flatten(found, 0, 1), 0, 0, count);
   }
 
@@ -54,21 +63,28 @@ class AdaptiveSolver {
   Tensor tolerance_at(const Tensor& size) const { return options_.atol + options_.rtol * size; }
 
   /// As `x / tolerance`, but no error is 0 even without a tolerance.
-  static Tensor measure(const Tensor& x, const Tensor& tolerance) { return rms_of_each(where(x == 0, 0, x / tolerance)); }
+  static Tensor measure(const Tensor& x, const Tensor& tolerance) {
+    return rms_of_each(where(x == 0, 0, x / tolerance));
+  }
 
   /// From the sizes of the first two derivatives.
-  Tensor first_step(const Tensor& t, const Tensor& y, const Tensor& rate, const Tensor& span) const {
+  Tensor first_step(const Tensor& t, const Tensor& y, const Tensor& rate,
+                    const Tensor& span) const {
     const NoGrad no_history;
-    const Tensor tolerance = tolerance_at(abs(y)), size = measure(y, tolerance), slope = measure(rate, tolerance);
+    const Tensor tolerance = tolerance_at(abs(y)), size = measure(y, tolerance),
+                 slope = measure(rate, tolerance);
     const Tensor rough = where(minimum(size, slope) > 1e-5, 0.01 * size / slope, 1e-6 * abs(span));
     const Tensor trial = minimum(rough, abs(span)), h = sign(span) * trial;
     const Tensor bend = measure(f_(t + h, y + h * rate) - rate, tolerance) / trial;
-    const Tensor step = minimum(100 * trial, pow(0.01 / maximum(slope, bend), 1.0 / method_.error_order));
+    const Tensor step =
+        minimum(100 * trial, pow(0.01 / maximum(slope, bend), 1.0 / method_.error_order));
     // Rejections mend a step that is too long, but one that is too short to move the time is stuck.
     return maximum(where(step > 0, step, 1e-6 * abs(span)), 64 * epsilon_of(y.dtype()) * abs(t));
   }
 
-  Tensor can_move(const Progress& now) const { return now.next_step > epsilon_of(now.t.dtype()) * abs(now.t); }
+  Tensor can_move(const Progress& now) const {
+    return now.next_step > epsilon_of(now.t.dtype()) * abs(now.t);
+  }
 
   Tensor is_active(const Progress& now, const Tensor& end) const {
     return logical_and(logical_and(now.t != end, can_move(now)), now.attempts < options_.max_steps);
@@ -84,16 +100,27 @@ class AdaptiveSolver {
     Tensors state = ir::joined({any(is_going), is_going}, start.all());
     if (times.size(0) > 1) state.push_back(broadcast_to(unsqueeze(start.y, -1), shape));
     const auto round = [&](const Tensors& x) { return attempt(x, end, asked); };
-    state = ir::run_loop({.name = "odeint", .round = round, .state = state, .length = options_.max_steps + 1, .has_condition = true}).state;
+    state = ir::run_loop({.name = "odeint",
+                          .round = round,
+                          .state = state,
+                          .length = options_.max_steps + 1,
+                          .has_condition = true})
+                .state;
 
     const Progress last = Progress::from(std::span(state).subspan(2));
     const Tensor has_arrived = last.t == end;
     Tensor found = times.size(0) > 1 ? state.back() : unsqueeze(last.y, -1);
-    found = ir::requiring_each(found, flatten(logical_or(has_arrived, can_move(last))),
-        "odeint: the steps{sample} have become too short for the time to advance. The solution may blow up or not be finite there, or need float64");
+    found = ir::requiring_each(
+        found, flatten(logical_or(has_arrived, can_move(last))),
+        "odeint: the steps{sample} have become too short for the time to advance. The solution may "
+        "blow up or not be finite there, or need float64");
     found = ir::requiring_each(found, flatten(logical_or(has_arrived, logical_not(can_move(last)))),
-        fmt::format("odeint: the solution{{sample}} needs more than max_steps = {}; raise that or the tolerances{}",
-                    options_.max_steps, options_.method == OdeMethod::rodas4 ? "" : ", or use OdeMethod::rodas4 if it is stiff"));
+                               fmt::format("odeint: the solution{{sample}} needs more than "
+                                           "max_steps = {}; raise that or the tolerances{}",
+                                           options_.max_steps,
+                                           options_.method == OdeMethod::rodas4
+                                               ? ""
+                                               : ", or use OdeMethod::rodas4 if it is stiff"));
     return ir::joined(last.all(), Tensors{move_axis(found, -1, 0)});
   }
 
@@ -101,38 +128,48 @@ class AdaptiveSolver {
   /// the solution so far.
   Tensors attempt(const Tensors& state, const Tensor& end, const Tensor& asked) const {
     const Progress now = Progress::from(std::span(state).subspan(2));
-    const Tensor length = options_.max_step > 0 ? minimum(now.next_step, options_.max_step) : now.next_step;
-    const Tensor left = detach(end - now.t), is_going = is_active(now, end), lands = abs(left) <= detach(length);
-    const Tensor next_t = where(lands, end, now.t + sign(left) * detach(length)), h = next_t - now.t;
+    const Tensor length =
+        options_.max_step > 0 ? minimum(now.next_step, options_.max_step) : now.next_step;
+    const Tensor left = detach(end - now.t), is_going = is_active(now, end),
+                 lands = abs(left) <= detach(length);
+    const Tensor next_t = where(lands, end, now.t + sign(left) * detach(length)),
+                 h = next_t - now.t;
     Step step = method_.step(f_, now.t, now.y, now.rate, h);
     const Tensor size = maximum(abs(detach(now.y)), abs(detach(step.y)));
     // An infinite state would make its own tolerance infinite.
-    const Tensor error = measure(where(isfinite(size), detach(step.error), NAN), tolerance_at(size));
+    const Tensor error =
+        measure(where(isfinite(size), detach(step.error), NAN), tolerance_at(size));
     const Tensor is_accepted = logical_and(is_going, error <= 1);
     shield_gradients(step, now, h, is_accepted);
 
-    const Tensor growth = where(error < INFINITY, clamp(0.9 * pow(error, -1.0 / method_.error_order), 0.2, method_.most_growth), 0.2);
+    const Tensor growth =
+        where(error < INFINITY,
+              clamp(0.9 * pow(error, -1.0 / method_.error_order), 0.2, method_.most_growth), 0.2);
     const Tensor proposal = abs(detach(h)) * growth, has_landed = logical_and(is_accepted, lands);
     const Tensor next_step = where(has_landed, maximum(proposal, detach(length)), proposal);
-    const Progress next{where(is_accepted, next_t, now.t), where(is_accepted, step.y, now.y),
-                        where(is_accepted, step.rate, now.rate), detach(where(is_going, next_step, now.next_step)),
-                        now.attempts + logical_and(is_going, logical_not(has_landed)).to(DType::int64)};
+    const Progress next{
+        where(is_accepted, next_t, now.t), where(is_accepted, step.y, now.y),
+        where(is_accepted, step.rate, now.rate), detach(where(is_going, next_step, now.next_step)),
+        now.attempts + logical_and(is_going, logical_not(has_landed)).to(DType::int64)};
     Tensors results = ir::joined({any(is_active(next, end)), is_accepted}, next.all());
     if (results.size() == state.size()) return results;
 
     // Times beyond the step get its end, until a later step passes them.
-    const Tensor fraction = (asked - unsqueeze(now.t, -1)) / unsqueeze(where(is_accepted, h, 1), -1);
+    const Tensor fraction =
+        (asked - unsqueeze(now.t, -1)) / unsqueeze(where(is_accepted, h, 1), -1);
     const Tensor s = clamp(fraction, 0, 1);
     Tensor value = unsqueeze(step.interpolant.back(), -1);
     for (std::size_t i = step.interpolant.size() - 1; i-- > 0;)
       value = unsqueeze(step.interpolant[i], -1) + (i % 2 == 0 ? s : 1 - s) * value;
-    results.push_back(where(logical_and(unsqueeze(is_accepted, -1), fraction >= 0), value, state.back()));
+    results.push_back(
+        where(logical_and(unsqueeze(is_accepted, -1), fraction >= 0), value, state.back()));
     return results;
   }
 
-  /// A rejected step may hold NaN, and 0 times that would spoil the gradients of the weights. So they
-  /// go through a step of length 0 in its place. Only the backward pass computes that.
-  void shield_gradients(Step& step, const Progress& now, const Tensor& h, const Tensor& is_accepted) const {
+  /// A rejected step may hold NaN, and 0 times that would spoil the gradients of the weights. So
+  /// they go through a step of length 0 in its place. Only the backward pass computes that.
+  void shield_gradients(Step& step, const Progress& now, const Tensor& h,
+                        const Tensor& is_accepted) const {
     if (!GradMode::recording()) return;
     const Step safe = method_.step(f_, now.t, now.y, now.rate, where(is_accepted, h, 0));
     const auto shield = [&](Tensor& value, const Tensor& stand_in) {
@@ -140,7 +177,8 @@ class AdaptiveSolver {
     };
     shield(step.y, safe.y);
     shield(step.rate, safe.rate);
-    for (std::size_t i = 0; i < safe.interpolant.size(); ++i) shield(step.interpolant[i], safe.interpolant[i]);
+    for (std::size_t i = 0; i < safe.interpolant.size(); ++i)
+      shield(step.interpolant[i], safe.interpolant[i]);
   }
 
   OdeFunction f_;
@@ -150,10 +188,13 @@ class AdaptiveSolver {
 
 }  // namespace
 
-Tensor solve_adaptively(const OdeFunction& rate, const Tensor& initial, const Tensor& times, const OdeOptions& options) {
+Tensor solve_adaptively(const OdeFunction& rate, const Tensor& initial, const Tensor& times,
+                        const OdeOptions& options) {
   const Tensors first{times[0], initial};
-  const ir::Closure function = traced_function("odeint", [&](const Tensors& x) { return Tensors{rate(x[0], x[1])}; }, first);
-  return AdaptiveSolver(function, options).solve(requiring_samples_apart("odeint", function, first), times);
+  const ir::Closure function = traced_function(
+      "odeint", [&](const Tensors& x) { return Tensors{rate(x[0], x[1])}; }, first);
+  return AdaptiveSolver(function, options)
+      .solve(requiring_samples_apart("odeint", function, first), times);
 }
 
 }  // namespace glia::numerics

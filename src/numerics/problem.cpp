@@ -28,7 +28,8 @@ Tensor checked_result(std::string_view solver, const Tensor& result, const Tenso
   return result;
 }
 
-ir::Closure traced_function(std::string_view solver, const TensorFunction& function, const Tensors& arguments) {
+ir::Closure traced_function(std::string_view solver, const TensorFunction& function,
+                            const Tensors& arguments) {
   const GradMode for_jacobians(true);
   const ir::NestedTrace trace(function, arguments);
   checked_result(solver, trace.results[0], arguments.back());
@@ -40,7 +41,8 @@ ir::Closure traced_function(std::string_view solver, const TensorFunction& funct
   }
   if (!trace.effects.empty()) {
     fail(
-        "{}: the function has a `host_call` or works with other ranks, which only a fixed number of "
+        "{}: the function has a `host_call` or works with other ranks, which only a fixed number "
+        "of "
         "steps can do",
         solver);
   }
@@ -55,17 +57,20 @@ ir::Closure traced_function(std::string_view solver, const TensorFunction& funct
   return closure;
 }
 
-Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function, Tensors arguments) {
+Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function,
+                               Tensors arguments) {
   Tensor state = arguments.back();
   // Near the state, since many couplings vanish at a state such as zeros.
   const Tensor nudge = reshape(2 + sin(arange(state.numel(), DType::float64)), state.shape());
-  const Tensor near = detach(state + 1e-3 * (1 + abs(state)) * nudge.to(state.dtype()).to(state.device()));
+  const Tensor near =
+      detach(state + 1e-3 * (1 + abs(state)) * nudge.to(state.dtype()).to(state.device()));
   arguments.back() = watch(near);
   return ir::requiring_samples_apart(
       state, function(arguments)[0], arguments.back(),
-      fmt::format("{}: the function mixes the entries of the first axis of {}, but those are samples "
-                  "that are solved one by one. Give a single system a first axis of size 1",
-                  solver, state.shape()));
+      fmt::format(
+          "{}: the function mixes the entries of the first axis of {}, but those are samples "
+          "that are solved one by one. Give a single system a first axis of size 1",
+          solver, state.shape()));
 }
 
 Tensor rms_of_each(const Tensor& x) { return sqrt(mean(square(x), axes_of_sample(x), true)); }

@@ -15,9 +15,11 @@ void check_state(std::string_view solver, const Tensor& x);
 Tensor checked_result(std::string_view solver, const Tensor& result, const Tensor& x);
 
 /// The user's function, whose last argument is the state, traced once. It must be pure.
-ir::Closure traced_function(std::string_view solver, const TensorFunction& function, const Tensors& arguments);
+ir::Closure traced_function(std::string_view solver, const TensorFunction& function,
+                            const Tensors& arguments);
 /// The state among the `arguments`, provided that the function keeps the samples apart.
-Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function, Tensors arguments);
+Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function,
+                               Tensors arguments);
 
 /// These keep all axes, with size 1 but for the samples'.
 Tensor rms_of_each(const Tensor& x);

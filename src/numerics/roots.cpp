@@ -6,6 +6,7 @@
 #include "autodiff/forward.hpp"
 #include "control/jacobians.hpp"
 #include "control/loops.hpp"
+#include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "ir/custom.hpp"
 #include "ir/views.hpp"
@@ -34,14 +35,19 @@ struct Limits {
 };
 
 /// Solves the equation's linear form at the solution `x`, or its transpose, for a right side `v`.
-using LinearSolve = std::function<Tensor(const Tensor& x, const Tensor& fx, const Tensor& v, bool transposed)>;
+using LinearSolve =
+    std::function<Tensor(const Tensor& x, const Tensor& fx, const Tensor& v, bool transposed)>;
 
-Tensor with_implicit_derivatives(const ir::Closure& f, const Tensor& solution, const LinearSolve& linear) {
+Tensor with_implicit_derivatives(const ir::Closure& f, const Tensor& solution,
+                                 const LinearSolve& linear) {
   // The rules get the captured values as inputs, and then the solution itself.
   const auto at_solution = [body = f.body](const Tensor& x) {
-    return [body, x](const Tensors& inputs) { return (*body)(ir::joined({x}, std::span(inputs).first(inputs.size() - 1))); };
+    return [body, x](const Tensors& inputs) {
+      return (*body)(ir::joined({x}, std::span(inputs).first(inputs.size() - 1)));
+    };
   };
-  const auto solved = [=](const Tensors& inputs, const Tensor& root, const Tensor& v, bool transposed) {
+  const auto solved = [=](const Tensors& inputs, const Tensor& root, const Tensor& v,
+                          bool transposed) {
     const Tensor x = watch(root);
     return linear(x, at_solution(x)(inputs)[0], v, transposed);
   };
@@ -50,18 +56,29 @@ Tensor with_implicit_derivatives(const ir::Closure& f, const Tensor& solution, c
     return ir::propagate_through(at_solution(at.outputs[0]), at.inputs, at.needs, {adjoint});
   };
   const auto tangent = [=](const ir::Forward& at) {
-    const Tensor push = ir::with_tangents(at_solution(at.outputs[0]), at.inputs, at.tangents).second[0];
+    const Tensor push =
+        ir::with_tangents(at_solution(at.outputs[0]), at.inputs, at.tangents).second[0];
     return Tensors{push.defined() ? solved(at.inputs, at.outputs[0], push, false) : push};
   };
-  return ir::attach_gradient(f.captured, {solution}, ir::CustomGradient{.rule = rule, .tangent = tangent})[0];
+  return ir::attach_gradient(f.captured, {solution},
+                             ir::CustomGradient{.rule = rule, .tangent = tangent})[0];
 }
 
 /// Repeats `round` while the first part of the state, a bool for each sample, holds for any.
-Tensors while_any(const char* solver, std::int64_t most, const Tensors& start, const TensorFunction& round) {
-  const auto with_condition = [](const Tensors& state) { return ir::joined({any(state[0])}, state); };
-  const auto own = [&](const Tensors& x) { return with_condition(round({x.begin() + 1, x.end()})); };
-  const Tensors last =
-      ir::run_loop({.name = solver, .round = own, .state = with_condition(start), .length = most, .has_condition = true}).state;
+Tensors while_any(const char* solver, std::int64_t most, const Tensors& start,
+                  const TensorFunction& round) {
+  const auto with_condition = [](const Tensors& state) {
+    return ir::joined({any(state[0])}, state);
+  };
+  const auto own = [&](const Tensors& x) {
+    return with_condition(round({x.begin() + 1, x.end()}));
+  };
+  const Tensors last = ir::run_loop({.name = solver,
+                                     .round = own,
+                                     .state = with_condition(start),
+                                     .length = most,
+                                     .has_condition = true})
+                           .state;
   return {last.begin() + 1, last.end()};
 }
 
@@ -75,21 +92,28 @@ Tensor iterate(const ir::Closure& map, const Tensor& guess, const Limits& limits
     // Moves that shrink by a factor near 1 leave far more than the last of them.
     const Tensor allowed = (limits.atol + limits.rtol * size) * (1 - move / state[2]);
     const Tensor is_near = logical_or(move <= allowed, move <= 4 * epsilon_of(x.dtype()) * size);
-    return {logical_and(is_open, logical_and(logical_not(is_near), isfinite(move))), where(is_open, next, x), move};
+    return {logical_and(is_open, logical_and(logical_not(is_near), isfinite(move))),
+            where(is_open, next, x), move};
   };
-  const Tensors last = while_any("fixed_point", limits.steps, {always(guess), guess, zeros_like(max_of_each(guess))}, round);
-  const Tensor x = ir::requiring_each(last[1], flatten(all_of_each(isfinite(last[1]))),
+  const Tensors last = while_any("fixed_point", limits.steps,
+                                 {always(guess), guess, zeros_like(max_of_each(guess))}, round);
+  const Tensor x = ir::requiring_each(
+      last[1], flatten(all_of_each(isfinite(last[1]))),
       "fixed_point: the iteration{sample} does not converge, and is no longer finite");
-  return ir::requiring_each(x, flatten(logical_not(last[0])),
-      fmt::format("fixed_point: the iteration{{sample}} does not converge in max_steps = {}", limits.steps));
+  return ir::requiring_each(
+      x, flatten(logical_not(last[0])),
+      fmt::format("fixed_point: the iteration{{sample}} does not converge in max_steps = {}",
+                  limits.steps));
 }
 
 Tensor fixed_point_of(const ir::Closure& map, const Tensor& guess, Limits limits) {
   const Tensor solution = iterate(map, guess, limits);
   limits.atol = 0;  // Derivatives come in any size.
-  const auto linear = [limits](const Tensor& x, const Tensor& fx, const Tensor& v, bool transposed) {
+  const auto linear = [limits](const Tensor& x, const Tensor& fx, const Tensor& v,
+                               bool transposed) {
     const auto step = [&](const Tensors& u) {
-      const Tensors moved = transposed ? ir::propagate({fx}, u, {x}) : ir::propagate_forward({fx}, {x}, u);
+      const Tensors moved =
+          transposed ? ir::propagate({fx}, u, {x}) : ir::propagate_forward({fx}, {x}, u);
       return Tensors{v + ir::or_zeros(moved[0], v)};
     };
     return fixed_point_of(traced_function("fixed_point", step, {v}), v, limits);
@@ -98,14 +122,18 @@ Tensor fixed_point_of(const ir::Closure& map, const Tensor& guess, Limits limits
 }
 
 /// `-J^-1 v` for the Jacobian of `fx` by `x`, and whether that is regular in each sample.
-std::pair<Tensor, Tensor> newton_step(const Tensor& x, const Tensor& fx, const Tensor& v, bool transposed) {
+std::pair<Tensor, Tensor> newton_step(const Tensor& x, const Tensor& fx, const Tensor& v,
+                                      bool transposed) {
   const Tensor jacobian = ir::jacobian_matrices(fx, x);
   const ir::LU matrix(jacobian);
-  return {reshape(matrix.solve(reshape(-v, {x.size(0), jacobian.size(1), 1}), transposed), x.shape()), matrix.is_regular};
+  return {
+      reshape(matrix.solve(reshape(-v, {x.size(0), jacobian.size(1), 1}), transposed), x.shape()),
+      matrix.is_regular};
 }
 
 /// The share of `step` at which the residual is finite and less than `now`, or 0 if there is none.
-Tensor line_search(const ir::Closure& f, const Tensor& x, const Tensor& step, const Tensor& now, const Tensor& is_open) {
+Tensor line_search(const ir::Closure& f, const Tensor& x, const Tensor& step, const Tensor& now,
+                   const Tensor& is_open) {
   constexpr std::int64_t most_halvings = 40;
   const auto round = [&](const Tensors& state) -> Tensors {
     const Tensor falls = rms_of_each(f({x + state[1] * step})[0] / now) < 1;
@@ -122,10 +150,13 @@ Tensor newton(const ir::Closure& f, const Tensor& guess, const Limits& limits) {
   const auto round = [&](const Tensors& state) -> Tensors {
     const Tensor &is_open = state[0], x = watch(state[3]), residual = f({x})[0];
     const auto [step, regular] = newton_step(x, residual, residual, false);
-    const Tensor is_root = all_of_each(residual == 0), is_regular = reshape(regular, is_open.shape());
-    const Tensor is_near = logical_and(is_regular, all_of_each(abs(step) <= limits.atol + limits.rtol * abs(x)));
+    const Tensor is_root = all_of_each(residual == 0),
+                 is_regular = reshape(regular, is_open.shape());
+    const Tensor is_near =
+        logical_and(is_regular, all_of_each(abs(step) <= limits.atol + limits.rtol * abs(x)));
     const Tensor has_converged = logical_or(is_root, is_near);
-    const Tensor searches = logical_and(logical_and(is_open, is_regular), logical_not(has_converged));
+    const Tensor searches =
+        logical_and(logical_and(is_open, is_regular), logical_not(has_converged));
     const Tensor peak = max_of_each(residual);
     const Tensor share = line_search(f, x, step, peak * rms_of_each(residual / peak), searches);
     return {logical_and(searches, share > 0), where(is_open, has_converged, state[1]),
@@ -133,19 +164,26 @@ Tensor newton(const ir::Closure& f, const Tensor& guess, const Limits& limits) {
             where(logical_and(is_open, is_regular), x + share * step, x)};
   };
   const Tensor yes = always(guess);
-  const Tensors last = while_any("find_root", limits.steps, {yes, logical_not(yes), yes, guess}, round);
-  const Tensor x = ir::requiring_each(last[3], flatten(last[2]),
+  const Tensors last =
+      while_any("find_root", limits.steps, {yes, logical_not(yes), yes, guess}, round);
+  const Tensor x = ir::requiring_each(
+      last[3], flatten(last[2]),
       "find_root: the Jacobian{sample} is singular or not finite; try another guess");
-  return ir::requiring_each(x, flatten(logical_or(last[1], logical_not(last[2]))),
-      fmt::format("find_root: Newton's method does not converge{{sample}}: the residual stops falling, or "
-                  "max_steps = {} are too few. Try another guess, or wider tolerances", limits.steps));
+  return ir::requiring_each(
+      x, flatten(logical_or(last[1], logical_not(last[2]))),
+      fmt::format(
+          "find_root: Newton's method does not converge{{sample}}: the residual stops falling, or "
+          "max_steps = {} are too few. Try another guess, or wider tolerances",
+          limits.steps));
 }
 
 /// The traced function, and the guess once that is checked.
-std::pair<ir::Closure, Tensor> problem_of(const char* solver, const Map& function, const Tensor& guess) {
+std::pair<ir::Closure, Tensor> problem_of(const char* solver, const Map& function,
+                                          const Tensor& guess) {
   if (!function) fail("{}: the function is empty", solver);
   check_state(solver, guess);
-  ir::Closure f = traced_function(solver, [&](const Tensors& x) { return Tensors{function(x[0])}; }, {guess});
+  ir::Closure f =
+      traced_function(solver, [&](const Tensors& x) { return Tensors{function(x[0])}; }, {guess});
   const Tensor checked = requiring_samples_apart(solver, f, {guess});
   return {std::move(f), detach(checked)};
 }
@@ -153,18 +191,22 @@ std::pair<ir::Closure, Tensor> problem_of(const char* solver, const Map& functio
 }  // namespace
 }  // namespace numerics
 
-Tensor find_root(const std::function<Tensor(const Tensor&)>& residual, const Tensor& guess, const RootOptions& options) {
+Tensor find_root(const std::function<Tensor(const Tensor&)>& residual, const Tensor& guess,
+                 const RootOptions& options) {
   const auto [f, start] = numerics::problem_of("find_root", residual, guess);
   const numerics::Limits limits("find_root", options, guess.dtype());
   if (guess.numel() == 0) return start;
   const auto linear = [](const Tensor& x, const Tensor& fx, const Tensor& v, bool transposed) {
     const auto [step, is_regular] = numerics::newton_step(x, fx, v, transposed);
-    return ir::requiring_each(step, is_regular, "find_root: the root{sample} has no derivative, as the Jacobian is singular there");
+    return ir::requiring_each(
+        step, is_regular,
+        "find_root: the root{sample} has no derivative, as the Jacobian is singular there");
   };
   return numerics::with_implicit_derivatives(f, numerics::newton(f, start, limits), linear);
 }
 
-Tensor fixed_point(const std::function<Tensor(const Tensor&)>& map, const Tensor& guess, const RootOptions& options) {
+Tensor fixed_point(const std::function<Tensor(const Tensor&)>& map, const Tensor& guess,
+                   const RootOptions& options) {
   const auto [f, start] = numerics::problem_of("fixed_point", map, guess);
   const numerics::Limits limits("fixed_point", options, guess.dtype());
   return guess.numel() == 0 ? start : numerics::fixed_point_of(f, start, limits);

@@ -14,14 +14,16 @@ struct Step {
   Tensor y;
   /// The rate at the end, if the method starts its next step from that.
   Tensor rate;
-  /// The solution at the fraction `s` of the step is `p[0] + s * (p[1] + (1 - s) * (p[2] + s * ...`.
+  /// The solution at the fraction `s` of the step is `p[0] + s * (p[1] + (1 - s) * (p[2] + s *
+  /// ...`.
   std::vector<Tensor> interpolant;
   Tensor error;
 };
 
 struct AdaptiveMethod {
   /// `h` may be 0. Values that are not finite spoil only their own sample.
-  Step (*step)(const OdeFunction& f, const Tensor& t, const Tensor& y, const Tensor& rate, const Tensor& h);
+  Step (*step)(const OdeFunction& f, const Tensor& t, const Tensor& y, const Tensor& rate,
+               const Tensor& h);
   /// The power of `h` with which the error estimate falls.
   int error_order;
   double most_growth;

@@ -47,7 +47,12 @@ Tensors gradient(const Backward& backward) {
 }  // namespace
 
 Primitive describe_collective() {
-  return {.infer = infer, .gradient = gradient, .linearity = Linearity::in_all, .needs_row_major = true, .may_fail = true, .communicates = true};
+  return {.infer = infer,
+          .gradient = gradient,
+          .linearity = Linearity::in_all,
+          .needs_row_major = true,
+          .may_fail = true,
+          .communicates = true};
 }
 
 Exchange::Exchange(const Operation& operation, const std::byte* own, std::byte* result) {

@@ -81,12 +81,16 @@ ir::Primitive ir::describe_user_forward() {
             return perform_all(Op::user_backward, std::move(operands), Attributes::of(reverse));
           },
       .batched = batched_elements<Op::user_forward>,
-.needs_row_major = true,
+      .needs_row_major = true,
       .may_fail = true};
 }
 
 ir::Primitive ir::describe_user_backward() {
-  return {.infer = infer_user, .gradient = by_output_gradients, .batched = batched_elements<Op::user_backward>, .needs_row_major = true, .may_fail = true};
+  return {.infer = infer_user,
+          .gradient = by_output_gradients,
+          .batched = batched_elements<Op::user_backward>,
+          .needs_row_major = true,
+          .may_fail = true};
 }
 
 template <class Pointer>

@@ -175,8 +175,8 @@ std::vector<Primitive> describe_elementwise() {
    .form = Form::elementwise,                                                                  \
    .infer = Op::op == Op::copy ? infer_copy : infer<Kind::kind>,                               \
    .gradient = [](const Backward& at) { return differentiate(at, &Terms::gradient_of_##op); }, \
-   .tangent = [](const Forward& at) { return push_through(at, &Terms::gradient_of_##op); }, \
-   .batched = batched_elements<Op::op>, \
+   .tangent = [](const Forward& at) { return push_through(at, &Terms::gradient_of_##op); },    \
+   .batched = batched_elements<Op::op>,                                                        \
    .flops = Op::op == Op::copy ? nullptr : one_per_element},
   return {GLIA_ELEMENTWISE_PRIMITIVES(GLIA_ROW)};
 #undef GLIA_ROW

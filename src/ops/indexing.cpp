@@ -144,8 +144,7 @@ void ir::IndexRange::refuse(std::int64_t value, std::int64_t position, const Sha
 }
 
 Tensor ir::in_range(const Tensor& values, IndexRange range) {
-  return perform(Op::check_indices, {values.to(DType::int64)},
-                 Attributes::of(std::move(range)));
+  return perform(Op::check_indices, {values.to(DType::int64)}, Attributes::of(std::move(range)));
 }
 
 Tensor ir::requiring(const Tensor& x, const Tensor& holds, std::string complaint) {
@@ -164,8 +163,8 @@ ir::Primitive ir::describe_check_indices() {
   return {.infer = [](const Attributes&, const Tensors& inputs) -> std::vector<Access> {
             return {{DType::int64, dense(inputs[0].shape())}};
           },
-.batched = batched_elements<Op::check_indices>,
-.needs_row_major = true,
+          .batched = batched_elements<Op::check_indices>,
+          .needs_row_major = true,
           .may_fail = true};
 }
 
@@ -254,9 +253,8 @@ Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const 
   // Only the composition follows padded rows and the ranks' samples.
   const auto is_plain = [](const Tensor& y) { return !ir::Value::of(y).padding; };
   const bool suits_kernel = !ir::replicas() && is_plain(x) && is_plain(rows) && is_plain(targets);
-  return reshape(suits_kernel
-                     ? ir::perform(Op::put, {whole, flatten(targets), rows})
-                     : replace_rows(whole, targets, rows),
+  return reshape(suits_kernel ? ir::perform(Op::put, {whole, flatten(targets), rows})
+                              : replace_rows(whole, targets, rows),
                  x.shape());
 }
 

@@ -111,17 +111,16 @@ ir::Primitive ir::describe_normalize() {
       },
       .gradient =
           [](const Backward& backward) {
-            return perform_all(
-                Op::normalize_backward,
-                {backward.inputs[0], backward.inputs[1], backward.gradients[0]},
-                backward.attributes);
+            return perform_all(Op::normalize_backward,
+                               {backward.inputs[0], backward.inputs[1], backward.gradients[0]},
+                               backward.attributes);
           },
       .decompose = [](const Attributes& settings, const Tensors& inputs) -> Tensors {
         return {Normalized(inputs[0], 1, settings.as<Normalize>()).values * inputs[1] + inputs[2]};
       },
       .flops = flops_per_element<7>,
-.batch_inputs = 1,
-.needs_row_major = true};
+      .batch_inputs = 1,
+      .needs_row_major = true};
 }
 
 ir::Primitive ir::describe_normalize_backward() {
@@ -139,7 +138,7 @@ ir::Primitive ir::describe_normalize_backward() {
             return {by_x * scale, sum(g * unit, 0), sum(g, 0)};
           },
           .flops = flops_per_element<12>,
-.needs_row_major = true};
+          .needs_row_major = true};
 }
 
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps,

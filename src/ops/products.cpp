@@ -78,7 +78,7 @@ ir::Primitive ir::describe_matmul() {
                 return 2 * static_cast<double>(operation.inputs[0].layout.shape.numel()) *
                        static_cast<double>(operation.inputs[1].layout.shape.back());
               },
-.linearity = Linearity::in_each};
+          .linearity = Linearity::in_each};
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {

@@ -129,10 +129,10 @@ Tensor weighted_choices(const Tensor& weights, const Tensor& draws, const Shape&
 namespace ir {
 
 Primitive describe_uniform() {
-  return {.form = Form::product, .infer = [](const Attributes& result, const Tensors&) {
-            return std::vector{result.as<Access>()};
-          },
-.needs_row_major = true};
+  return {.form = Form::product,
+          .infer = [](const Attributes& result,
+                      const Tensors&) { return std::vector{result.as<Access>()}; },
+          .needs_row_major = true};
 }
 
 Tensor advanced(const Tensor& stream, std::int64_t draws, std::int64_t samples) {

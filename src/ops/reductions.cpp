@@ -32,8 +32,8 @@ ir::Primitive ir::describe_reduce() {
             return {broadcast_to(backward.gradients[0], backward.inputs[0].shape())};
           },
           .flops = one_per_input_element,
-.linearity = Linearity::in_all,
-.batch_inputs = 1};
+          .linearity = Linearity::in_all,
+          .batch_inputs = 1};
 }
 
 namespace {

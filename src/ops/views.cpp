@@ -39,8 +39,8 @@ Primitive describe_reshape() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {reshape(backward.gradients[0], backward.inputs[0].shape())};
           },
-.batched = [](const Batch& at) { return Tensors{reshape(at[0], with_samples(at))}; },
-.linearity = Linearity::in_all};
+          .batched = [](const Batch& at) { return Tensors{reshape(at[0], with_samples(at))}; },
+          .linearity = Linearity::in_all};
 }
 
 Primitive describe_permute() {
@@ -51,8 +51,11 @@ Primitive describe_permute() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {permute(backward.gradients[0], inverse_order(backward.attributes.as<Shape>()))};
           },
-.batched = [](const Batch& at) { return Tensors{permute(at[0], after_samples(at.attributes.as<Shape>()))}; },
-.linearity = Linearity::in_all};
+          .batched =
+              [](const Batch& at) {
+                return Tensors{permute(at[0], after_samples(at.attributes.as<Shape>()))};
+              },
+          .linearity = Linearity::in_all};
 }
 
 Primitive describe_broadcast() {
@@ -72,13 +75,13 @@ Primitive describe_broadcast() {
             }
             return {reshape(sum(g, repeated), x.shape())};
           },
-.batched = [](const Batch& at) -> Tensors {
-const Shape shape = with_samples(at);
-Tensor x = at[0];
-while (x.rank() < std::ssize(shape)) x = unsqueeze(x, 1);
-return {broadcast_to(x, shape)};
-},
-.linearity = Linearity::in_all};
+          .batched = [](const Batch& at) -> Tensors {
+            const Shape shape = with_samples(at);
+            Tensor x = at[0];
+            while (x.rank() < std::ssize(shape)) x = unsqueeze(x, 1);
+            return {broadcast_to(x, shape)};
+          },
+          .linearity = Linearity::in_all};
 }
 
 /// Its attribute is the result's device. The memory manager moves the elements.
@@ -90,8 +93,8 @@ Primitive describe_relocate() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {backward.gradients[0].to(backward.inputs[0].device())};
           },
-.batched = batched_elements<Op::relocate>,
-.linearity = Linearity::in_all};
+          .batched = batched_elements<Op::relocate>,
+          .linearity = Linearity::in_all};
 }
 
 Primitive describe_slice() {
@@ -118,8 +121,8 @@ Primitive describe_slice() {
         }
         return {perform(Op::place, std::move(parts), Attributes::of(std::move(used)))};
       },
-.batched = batched_pieces<Op::slice>,
-.linearity = Linearity::in_all};
+      .batched = batched_pieces<Op::slice>,
+      .linearity = Linearity::in_all};
 }
 
 Primitive describe_place() {
@@ -133,8 +136,8 @@ Primitive describe_place() {
               [](const Backward& backward) {
                 return perform_all(Op::slice, backward.gradients, backward.attributes);
               },
-.batched = batched_pieces<Op::place>,
-.linearity = Linearity::in_all};
+          .batched = batched_pieces<Op::place>,
+          .linearity = Linearity::in_all};
 }
 
 }  // namespace glia::ir

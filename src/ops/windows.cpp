@@ -113,9 +113,9 @@ Primitive describe_patches() {
           .gradient = [](const Backward& backward) -> Tensors {
             return {fold(backward.gradients[0], backward.attributes.as<Windows>())};
           },
-.linearity = Linearity::in_each,
-.batch_inputs = 1,
-.needs_row_major = true};
+          .linearity = Linearity::in_each,
+          .batch_inputs = 1,
+          .needs_row_major = true};
 }
 
 Primitive describe_fold() {
@@ -125,9 +125,9 @@ Primitive describe_fold() {
             return {patches(backward.gradients[0], backward.attributes.as<Windows>())};
           },
           .flops = one_per_input_element,
-.linearity = Linearity::in_each,
-.batch_inputs = 1,
-.needs_row_major = true};
+          .linearity = Linearity::in_each,
+          .batch_inputs = 1,
+          .needs_row_major = true};
 }
 
 Primitive describe_max_pool() {
@@ -141,8 +141,8 @@ Primitive describe_max_pool() {
                             backward.attributes)};
           },
           .flops = one_per_input_element,
-.batch_inputs = 1,
-.needs_row_major = true};
+          .batch_inputs = 1,
+          .needs_row_major = true};
 }
 
 Primitive describe_unpool() {
@@ -155,9 +155,9 @@ Primitive describe_unpool() {
             return {sum(where(wins, patches(g, windows), 0), 2)};
           },
           .flops = one_per_input_element,
-.linearity = Linearity::in_each,
-.batch_inputs = 2,
-.needs_row_major = true};
+          .linearity = Linearity::in_each,
+          .batch_inputs = 2,
+          .needs_row_major = true};
 }
 
 Primitive describe_convolve() {
@@ -182,8 +182,8 @@ Primitive describe_convolve() {
                 return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
                        static_cast<double>(operation.inputs[1].layout.shape.range(1, 3).numel());
               },
-.linearity = Linearity::in_each,
-.batch_inputs = 1};
+          .linearity = Linearity::in_each,
+          .batch_inputs = 1};
 }
 
 Primitive describe_convolve_weights() {
@@ -207,7 +207,7 @@ Primitive describe_convolve_weights() {
             return 2 * static_cast<double>(operation.outputs[0].layout.shape.numel()) *
                    static_cast<double>(operation.inputs[0].layout.shape[1]);
           },
-.linearity = Linearity::in_each};
+      .linearity = Linearity::in_each};
 }
 
 Primitive describe_depthwise() {
@@ -234,8 +234,8 @@ Primitive describe_depthwise() {
                                : sum(patches(inputs[0], windows) * inputs[1], 2)};
           },
           .flops = depthwise_flops,
-.linearity = Linearity::in_each,
-.batch_inputs = 1};
+          .linearity = Linearity::in_each,
+          .batch_inputs = 1};
 }
 
 Primitive describe_depthwise_weights() {
@@ -256,7 +256,7 @@ Primitive describe_depthwise_weights() {
             return {sum(unsqueeze(inputs[0], 2) * all, {0, 1})};
           },
           .flops = depthwise_flops,
-.linearity = Linearity::in_each};
+          .linearity = Linearity::in_each};
 }
 
 }  // namespace glia::ir

@@ -22,26 +22,40 @@ constexpr DType wide = DType::float64;
 constexpr int many = 1500;
 
 /// The value, two gradients, a second derivative, and the same by forward mode.
-Tensors derivatives_of(const std::function<Tensor(const Tensor&, const Tensor&)>& f, const Tensors& x) {
+Tensors derivatives_of(const std::function<Tensor(const Tensor&, const Tensor&)>& f,
+                       const Tensors& x) {
   const Tensor a = watch(x[0]), b = watch(x[1]), y = f(a, b);
   const Tensors first = grad(y, {a, b});
   const Tensor slope = jvp(y, b, ones_like(b));
-  return {y, first[0], first[1], grad(sum(square(first[0])), b), slope, jvp(first[1], a, ones_like(a)), grad(slope, a)};
+  return {y,
+          first[0],
+          first[1],
+          grad(sum(square(first[0])), b),
+          slope,
+          jvp(first[1], a, ones_like(a)),
+          grad(slope, a)};
 }
 
 void expect_same(const Tensors& found, const Tensors& expected, double tolerance = 1e-9) {
   ASSERT_EQ(found.size(), expected.size());
-  for (std::size_t i = 0; i < found.size(); ++i) EXPECT_TRUE(near(found[i], expected[i], tolerance)) << i;
+  for (std::size_t i = 0; i < found.size(); ++i)
+    EXPECT_TRUE(near(found[i], expected[i], tolerance)) << i;
 }
 
-std::int64_t loops_in(const PlanReport& report) { return std::ranges::count(report.kernels, "loop", &KernelReport::name); }
+std::int64_t loops_in(const PlanReport& report) {
+  return std::ranges::count(report.kernels, "loop", &KernelReport::name);
+}
 
 TEST_P(Loops, AScanIsThePlainLoopToTheSecondOrder) {
   const Tensors x{randn({many, 2, 3}, wide), 0.5 * randn({3, 3}, wide)};
   for (const bool reverse : {false, true}) {
-    const auto step = [](const Tensor& h, const Tensor& entry, const Tensor& w) { return tanh(linear(h, w) + entry); };
+    const auto step = [](const Tensor& h, const Tensor& entry, const Tensor& w) {
+      return tanh(linear(h, w) + entry);
+    };
     const auto scanned = [&](const Tensor& entries, const Tensor& w) {
-      const auto body = [&](const Tensor& h, const Tensor& entry) { return Pair(step(h, entry, w), sum(h * entry)); };
+      const auto body = [&](const Tensor& h, const Tensor& entry) {
+        return Pair(step(h, entry, w), sum(h * entry));
+      };
       const auto [last, stacked] = scan(body, ones({2, 3}, wide), entries, {.reverse = reverse});
       return sum(last) + sum(stacked * linspace(0, 1, many, wide));
     };
@@ -55,7 +69,8 @@ TEST_P(Loops, AScanIsThePlainLoopToTheSecondOrder) {
       }
       return sum(h) + total;
     };
-    expect_same(call([&](const Tensors& in) { return derivatives_of(scanned, in); }, x), derivatives_of(plain, x));
+    expect_same(call([&](const Tensors& in) { return derivatives_of(scanned, in); }, x),
+                derivatives_of(plain, x));
   }
 }
 
@@ -63,9 +78,11 @@ TEST(Loop, IsPlannedOnceAndKeepsItsStatesInItsFirstRun) {
   const Parameter w(randn({8, 8}));
   const auto plan_for = [&](std::int64_t rounds, std::int64_t rows) {
     return compile([&](const Tensor& x) {
-             const Tensor loss = sum(scan([&](const Tensor& h) { return h + 0.1 * tanh(linear(h, w)); }, x, rounds));
+             const Tensor loss = sum(
+                 scan([&](const Tensor& h) { return h + 0.1 * tanh(linear(h, w)); }, x, rounds));
              return Pair(loss, grad(loss, w));
-           }).build(placeholder({{rows, 8}}));
+           })
+        .build(placeholder({{rows, 8}}));
   };
   EXPECT_EQ(loops_in(plan_for(5, 4)), 0);
   EXPECT_EQ(loops_in(plan_for(5000, 4)), 2);
@@ -80,43 +97,59 @@ TEST_P(Loops, SegmentsGiveTheGradientOfTheWhole) {
   for (const bool reverse : {false, true}) {
     const auto gradients = [&](const Tensors& in, bool is_plain) {
       const Tensor start = watch(in[0]), entries = watch(in[1]);
-      const auto body = [](const Tensor& h, const Tensor& entry) { return Pair(h + 0.02 * h * (entry - h) * (1 + h), mean(h)); };
+      const auto body = [](const Tensor& h, const Tensor& entry) {
+        return Pair(h + 0.02 * h * (entry - h) * (1 + h), mean(h));
+      };
       Pair result(start, {});
       Tensors stacked(70);
       for (int i = 0; is_plain && i < 70; ++i)
-        std::tie(result.first, stacked[reverse ? 69 - i : i]) = body(result.first, entries[reverse ? 69 - i : i]);
-      result = is_plain ? Pair(result.first, stack(stacked)) : scan(body, start, entries, {reverse});
+        std::tie(result.first, stacked[reverse ? 69 - i : i]) =
+            body(result.first, entries[reverse ? 69 - i : i]);
+      result =
+          is_plain ? Pair(result.first, stack(stacked)) : scan(body, start, entries, {reverse});
       return grad(mean(result.first) + sum(result.second * arange(70, wide)), {start, entries});
     };
-    expect_same(call([&](const Tensors& in) { return gradients(in, false); }, x), gradients(x, true));
+    expect_same(call([&](const Tensors& in) { return gradients(in, false); }, x),
+                gradients(x, true));
   }
 }
 
 Tensor heron(const Tensor& a, const Tensor& b, std::int64_t max_steps) {
   return while_loop([&](const Tensor& r) { return any(abs(r * r - a * b) > 1e-14); },
-                    [&](const Tensor& r) { return (r + a * b / r) / 2; }, a + b, {.max_steps = max_steps});
+                    [&](const Tensor& r) { return (r + a * b / r) / 2; }, a + b,
+                    {.max_steps = max_steps});
 }
 
 TEST_P(Loops, AWhileLoopHasTheDerivativesOfItsRounds) {
   const Tensors x{tensor({2.0, 5.0}), tensor({3.0, 0.5})};
-  const Tensors expected = derivatives_of([](const Tensor& a, const Tensor& b) { return sum(sqrt(a * b)); }, x);
+  const Tensors expected =
+      derivatives_of([](const Tensor& a, const Tensor& b) { return sum(sqrt(a * b)); }, x);
   for (const std::int64_t most : {50LL, 1LL << 30}) {
     const auto f = [&](const Tensor& a, const Tensor& b) { return sum(heron(a, b, most)); };
     expect_same(call([&](const Tensors& in) { return derivatives_of(f, in); }, x), expected, 1e-7);
   }
-  EXPECT_TRUE(fails([&] { call([](const Tensors& in) { return Tensors{heron(in[0], in[1], 2)}; }, x); },
-                    {"while_loop: the condition still holds after max_steps = 2"}));
+  EXPECT_TRUE(
+      fails([&] { call([](const Tensors& in) { return Tensors{heron(in[0], in[1], 2)}; }, x); },
+            {"while_loop: the condition still holds after max_steps = 2"}));
 }
 
 TEST_P(Loops, OnlyTheTakenBranchRunsOrCounts) {
   const auto f = [](const Tensors& in) {
     const Tensor x = watch(in[0]);
-    const Tensor y = cond(all(x > 0), [&] { return sum(index_select(sqrt(x), 0, in[1])); }, [&] { return sum(x * x); });
+    const Tensor y = cond(
+        all(x > 0), [&] { return sum(index_select(sqrt(x), 0, in[1])); },
+        [&] { return sum(x * x); });
     return Tensors{y, grad(y, x)};
   };
-  expect_same(call(f, {tensor({4.0, 9.0}), tensor<std::int64_t>({1})}), {scalar(3, wide), tensor({0.0, 1.0 / 6})});
-  expect_same(call(f, {tensor({-1.0, 2.0}), tensor<std::int64_t>({7})}), {scalar(5, wide), tensor({-2.0, 4.0})});
-  EXPECT_TRUE(fails([&] { call(f, {tensor({4.0, 9.0}), tensor<std::int64_t>({7})}); }, {"index 7"}));
+  expect_same(call(f, {tensor({4.0, 9.0}), tensor<std::int64_t>({1})}),
+              {scalar(3, wide), tensor({0.0, 1.0 / 6})});
+  expect_same(call(f, {tensor({-1.0, 2.0}), tensor<std::int64_t>({7})}),
+              {scalar(5, wide), tensor({-2.0, 4.0})});
+  EXPECT_TRUE(fails(
+      [&] {
+        call(f, {tensor({4.0, 9.0}), tensor<std::int64_t>({7})});
+      },
+      {"index 7"}));
 }
 
 TEST_P(Loops, CellsAndRandomDrawsGoAlong) {
@@ -146,7 +179,8 @@ TEST_P(Loops, AHostCallRunsInEachRound) {
   const TensorFunction count = [&](const Tensors& x) { return Tensors{x[0] + ++calls}; };
   const auto body = [&](const Tensor& x) { return host_call(count, {x}, {x.type()})[0]; };
   EXPECT_TRUE(holds(call([&](const Tensor& x) { return scan(body, x, 4); }, zeros({1})), {10}));
-  EXPECT_TRUE(fails([&] { while_loop([](const Tensor& x) { return x < 5; }, body, zeros({1})); }, {"while_loop", "host_call"}));
+  EXPECT_TRUE(fails([&] { while_loop([](const Tensor& x) { return x < 5; }, body, zeros({1})); },
+                    {"while_loop", "host_call"}));
 }
 
 TEST_P(Loops, ManyThreadsShareTheRoundsAndStopTogether) {
@@ -156,7 +190,9 @@ TEST_P(Loops, ManyThreadsShareTheRoundsAndStopTogether) {
     const auto body = [&](const Pair& now) {
       return Pair(tanh(linear(now.first, w)) + index_select(in[0], 0, now.second), now.second + 50);
     };
-    const Tensor y = while_loop([](const Pair& now) { return now.second < 255; }, body, Pair(in[0], in[2])).first;
+    const Tensor y =
+        while_loop([](const Pair& now) { return now.second < 255; }, body, Pair(in[0], in[2]))
+            .first;
     return Tensors{y, grad(mean(y), w)};
   };
   const auto on = [&](int threads, const Tensors& given) {
@@ -173,7 +209,8 @@ TEST(Loop, TakesAnyStructureAndNoRounds) {
     return std::pair(state, Tensors{state["sum"], Tensor()});
   };
   for (const std::int64_t length : {0, 3, 5000}) {
-    const auto [last, stacks] = scan(body, TensorMap{{"sum", zeros({2})}}, std::tuple(ones({length, 2}), ones({length})));
+    const auto [last, stacks] =
+        scan(body, TensorMap{{"sum", zeros({2})}}, std::tuple(ones({length, 2}), ones({length})));
     EXPECT_TRUE(near(last["sum"], full({2}, length)));
     EXPECT_EQ(stacks[0].shape(), Shape({length, 2}));
     EXPECT_FALSE(stacks[1].defined());
@@ -181,29 +218,55 @@ TEST(Loop, TakesAnyStructureAndNoRounds) {
 }
 
 TEST_P(Loops, MistakesAreRefused) {
-  const auto refuses = [](const std::function<Tensor(const Tensor&)>& f, const std::vector<std::string>& parts) {
+  const auto refuses = [](const std::function<Tensor(const Tensor&)>& f,
+                          const std::vector<std::string>& parts) {
     return fails([&] { call(f, ones({3})); }, parts);
   };
   for (const int rounds : {1, 10, many}) {
-    EXPECT_TRUE(refuses([&](const Tensor& x) { return scan([](const Tensor& h) { return concat({h, h}); }, x, rounds); },
-                        {"scan", "tensor 0", "from float32 [3] to float32 [6]"}));
+    EXPECT_TRUE(refuses(
+        [&](const Tensor& x) {
+          return scan([](const Tensor& h) { return concat({h, h}); }, x, rounds);
+        },
+        {"scan", "tensor 0", "from float32 [3] to float32 [6]"}));
   }
-  EXPECT_TRUE(refuses([](const Tensor& x) {
-        return while_loop([](const Tensor& h) { return sum(h) < 5; }, [](const Tensor& h) { return h.to(wide); }, x);
-      }, {"while_loop", "float64"}));
+  EXPECT_TRUE(refuses(
+      [](const Tensor& x) {
+        return while_loop([](const Tensor& h) { return sum(h) < 5; },
+                          [](const Tensor& h) { return h.to(wide); }, x);
+      },
+      {"while_loop", "float64"}));
   double time = 0;
-  EXPECT_TRUE(refuses([&](const Tensor& x) { return scan([&](const Tensor& h) { return h * (time += 0.1); }, x, 10); }, {"C++ counter"}));
-  EXPECT_TRUE(refuses([](const Tensor& x) {
-        return scan([](std::pair<Tensor, int> now) { return std::pair(now.first, now.second + 1); }, std::pair(x, 0), 10).first;
-      }, {"plain number"}));
-  EXPECT_TRUE(refuses([](const Tensor& x) { return cond(x > 0, [&] { return x; }, [&] { return x; }); }, {"one bool"}));
+  EXPECT_TRUE(refuses(
+      [&](const Tensor& x) {
+        return scan([&](const Tensor& h) { return h * (time += 0.1); }, x, 10);
+      },
+      {"C++ counter"}));
+  EXPECT_TRUE(refuses(
+      [](const Tensor& x) {
+        return scan([](std::pair<Tensor, int> now) { return std::pair(now.first, now.second + 1); },
+                    std::pair(x, 0), 10)
+            .first;
+      },
+      {"plain number"}));
+  EXPECT_TRUE(refuses(
+      [](const Tensor& x) {
+        return cond(
+            x > 0, [&] { return x; }, [&] { return x; });
+      },
+      {"one bool"}));
   const Parameter w(ones({3}));
-  EXPECT_TRUE(refuses([&](const Tensor& x) { return scan([&](const Tensor& h) { return h * w + grad(sum(h * w), w); }, x, many); },
-                      {"cannot follow it there"}));
+  EXPECT_TRUE(refuses(
+      [&](const Tensor& x) {
+        return scan([&](const Tensor& h) { return h * w + grad(sum(h * w), w); }, x, many);
+      },
+      {"cannot follow it there"}));
 }
 
 TEST(Loop, BranchesOfOtherTypesAreRefused) {
-  const auto f = compile([](const Tensor& x) { return cond(sum(x) > 0, [&] { return x; }, [&] { return sum(x); }); });
+  const auto f = compile([](const Tensor& x) {
+    return cond(
+        sum(x) > 0, [&] { return x; }, [&] { return sum(x); });
+  });
   EXPECT_TRUE(fails([&] { f(ones({3})); }, {"cond", "float32 [3] and float32 []"}));
 }
 
@@ -219,7 +282,8 @@ TEST_P(Loops, ALongRecurrentLayerEqualsItsShortPieces) {
     pieces.push_back(output.sequence);
     state = output.state;
   }
-  expect_same(call([&](const Tensors& in) { return gradients(lstm(in[0])); }, {x}), gradients(concat(pieces, 1)));
+  expect_same(call([&](const Tensors& in) { return gradients(lstm(in[0])); }, {x}),
+              gradients(concat(pieces, 1)));
 }
 
 TEST(Loop, ShowsWhetherItKeepsSamplesApart) {

@@ -15,25 +15,33 @@ GLIA_IN_BOTH_MODES(Transforms);
 
 TEST_P(Transforms, VmapGivesEachSamplesGradient) {
   const nn::Sequential model{nn::Conv1d(2, 3, 3), nn::Tanh(), nn::Flatten(), nn::Linear(9, 1)};
-  const auto of_one = [&](const Tensor& x, const Tensor& y) { return grad(mse_loss(model(unsqueeze(x, 0))[0], y), model.parameters()); };
+  const auto of_one = [&](const Tensor& x, const Tensor& y) {
+    return grad(mse_loss(model(unsqueeze(x, 0))[0], y), model.parameters());
+  };
   const Tensors data{randn({6, 2, 5}), randn({6, 1})};
   const Tensors found = call([&](const Tensors& in) { return vmap(of_one)(in[0], in[1]); }, data);
   for (int sample = 0; sample < 6; ++sample) {
     const Tensors expected = of_one(data[0][sample], data[1][sample]);
-    for (std::size_t i = 0; i < found.size(); ++i) EXPECT_TRUE(near(found[i][sample], expected[i], 1e-5));
+    for (std::size_t i = 0; i < found.size(); ++i)
+      EXPECT_TRUE(near(found[i][sample], expected[i], 1e-5));
   }
   EXPECT_EQ(vmap(of_one)(zeros({0, 2, 5}), zeros({0, 1}))[0].shape(), Shape({0, 3, 2, 3}));
 }
 
 TEST_P(Transforms, EachSampleTakesItsOwnRoundsAndBranches) {
-  // Halving goes on until the value is below 1. A further round would take the root of a negative number.
+  // Halving goes on until the value is below 1. A further round would take the root of a negative
+  // number.
   const auto halved = [](const Tensor& x, std::int64_t most) {
-    return while_loop([](const Tensor& y) { return y > 1; }, [](const Tensor& y) { return y / 2 + 0 * sqrt(y - 1); }, x, {most});
+    return while_loop([](const Tensor& y) { return y > 1; },
+                      [](const Tensor& y) { return y / 2 + 0 * sqrt(y - 1); }, x, {most});
   };
   const auto f = [&](const Tensors& in) {
     const Tensor x = watch(in[0]);
     const Tensor y = vmap([&](const Tensor& one) { return halved(one, 10); })(x);
-    const Tensor z = vmap([](const Tensor& one) { return cond(one > 1, [&] { return log(one - 1); }, [&] { return 3 * one; }); })(x);
+    const Tensor z = vmap([](const Tensor& one) {
+      return cond(
+          one > 1, [&] { return log(one - 1); }, [&] { return 3 * one; });
+    })(x);
     return Tensors{y, grad(sum(y), x), grad(sum(z), x)};
   };
   const Tensors found = call(f, {tensor({0.5, 3.0, 33.0})});
@@ -45,7 +53,8 @@ TEST_P(Transforms, EachSampleTakesItsOwnRoundsAndBranches) {
 
 TEST_P(Transforms, VmapNestsAndDrawsForEachSample) {
   const auto outer = [](const Tensor& x) {
-    return vmap([&](const Tensor& a) { return vmap([&](const Tensor& b) { return sum(a * b); })(x); })(x);
+    return vmap(
+        [&](const Tensor& a) { return vmap([&](const Tensor& b) { return sum(a * b); })(x); })(x);
   };
   const Tensor x = randn({4, 3});
   EXPECT_TRUE(near(call(outer, x), matmul(x, transpose(x)), 1e-6));
@@ -53,20 +62,28 @@ TEST_P(Transforms, VmapNestsAndDrawsForEachSample) {
   const Tensor first = call(noisy, zeros({2, 3})), second = call(noisy, zeros({2, 3}));
   EXPECT_FALSE(any(first[0] == first[1]).item<bool>());
   EXPECT_FALSE(any(first == second).item<bool>());
-  const nn::BatchNorm1d norm(3);
-  EXPECT_TRUE(fails([&] { vmap([&](const Tensor& one) { return norm(one); })(randn({2, 4, 3})); }, {"vmap", "batch norm"}));
-  EXPECT_TRUE(fails([] { vmap([](const Tensor& a, const Tensor& b) { return a + b; })(ones({2}), ones({3})); }, {"[2] and [3]"}));
+  const nn::BatchNorm norm(3);
+  EXPECT_TRUE(fails(
+      [&] {
+        vmap([&](const Tensor& one) { return norm(one); })(randn({2, 4, 3}));
+      },
+      {"vmap", "batch norm"}));
+  EXPECT_TRUE(fails(
+      [] { vmap([](const Tensor& a, const Tensor& b) { return a + b; })(ones({2}), ones({3})); },
+      {"[2] and [3]"}));
 }
 
 TEST_P(Transforms, ACustomRuleServesBothModesAndVmap) {
   // The rules say 2 a b and a a, which the functions themselves would not give.
   const TensorFunction value = [](const Tensors& x) { return Tensors{round(x[0] * x[1])}; };
-  const TensorFunction forward = custom_jvp(value, [](const Tensors& x, const Tensors&, const Tensors& t) {
-    return Tensors{2 * x[0] * x[1] * t[0] + x[0] * x[0] * t[1]};
-  });
-  const TensorFunction reverse = custom_vjp(value, [](const Tensors& x, const Tensors&, const Tensors& g) {
-    return Tensors{2 * x[0] * x[1] * g[0], x[0] * x[0] * g[0]};
-  });
+  const TensorFunction forward =
+      custom_jvp(value, [](const Tensors& x, const Tensors&, const Tensors& t) {
+        return Tensors{2 * x[0] * x[1] * t[0] + x[0] * x[0] * t[1]};
+      });
+  const TensorFunction reverse =
+      custom_vjp(value, [](const Tensors& x, const Tensors&, const Tensors& g) {
+        return Tensors{2 * x[0] * x[1] * g[0], x[0] * x[0] * g[0]};
+      });
   for (const TensorFunction& f : {forward, reverse}) {
     const auto derivatives = [&](const Tensors& in) {
       const Tensor a = watch(in[0]), b = watch(in[1]);
@@ -83,9 +100,12 @@ TEST_P(Transforms, ACustomRuleServesBothModesAndVmap) {
 }
 
 TEST(Transform, ARuleThatIteratesIsNotTransposed) {
-  const TensorFunction f = custom_jvp([](const Tensors& x) { return x; }, [](const Tensors&, const Tensors&, const Tensors& t) {
-    return Tensors{while_loop([](const Tensor& v) { return any(v > 0.1); }, [](const Tensor& v) { return v / 2; }, t[0])};
-  });
+  const TensorFunction f =
+      custom_jvp([](const Tensors& x) { return x; },
+                 [](const Tensors&, const Tensors&, const Tensors& t) {
+                   return Tensors{while_loop([](const Tensor& v) { return any(v > 0.1); },
+                                             [](const Tensor& v) { return v / 2; }, t[0])};
+                 });
   const Tensor x = watch(ones({2}));
   EXPECT_TRUE(fails([&] { grad(sum(f({x})[0]), x); }, {"serves only its own mode"}));
 }
@@ -95,12 +115,15 @@ TEST_P(Transforms, WholeMatricesOfDerivativesHaveTheirClosedForms) {
     const Tensor points = randn({3, n}, DType::float64), w = randn({9, n}, DType::float64);
     const auto f = [&](const Tensors& in) {
       const Tensor x = watch(in[0]), y = sin(linear(x, w));
-      return Tensors{jacobian(y, x), hessian(y, x), laplacian(y, x), full_jacobian(y, x), full_hessian(sum(y), x),
-                     grad(sum(laplacian(y, x)), x), hessian(linear(x, w), x)};
+      return Tensors{jacobian(y, x),          hessian(y, x),
+                     laplacian(y, x),         full_jacobian(y, x),
+                     full_hessian(sum(y), x), grad(sum(laplacian(y, x)), x),
+                     hessian(linear(x, w), x)};
     };
     const Tensors found = call(f, {points});
     const Tensor phase = unsqueeze(linear(points, w), -1), slopes = cos(phase) * w;
-    const Tensor bends = unsqueeze(-sin(phase) * w, -1) * unsqueeze(w, 1), lengths = sum(w * w, 1, true);
+    const Tensor bends = unsqueeze(-sin(phase) * w, -1) * unsqueeze(w, 1),
+                 lengths = sum(w * w, 1, true);
     const Tensor is_own = reshape(eye(3, DType::float64), {3, 1, 3, 1});
     EXPECT_TRUE(near(found[0], slopes, 1e-12));
     EXPECT_TRUE(near(found[1], bends, 1e-12));
@@ -114,10 +137,12 @@ TEST_P(Transforms, WholeMatricesOfDerivativesHaveTheirClosedForms) {
 
 TEST_P(Transforms, AJacobianByAParameterSeesTheSameDropout) {
   const Parameter w(randn({6}, DType::float64));
-  const Tensors found = call([&](const Tensors&) {
+  const Tensors found = call(
+      [&](const Tensors&) {
         const Tensor y = dropout(w * w, 0.5);
         return Tensors{full_jacobian(y, w), eye(6, DType::float64) * 2 * y / w};
-      }, Tensors());
+      },
+      Tensors());
   EXPECT_TRUE(near(found[0], found[1], 1e-12));
   const auto mixed = [](const Tensor& given) {
     const Tensor x = watch(given);

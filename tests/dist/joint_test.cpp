@@ -64,6 +64,22 @@ TEST(Joint, ALossHasOneProcessesDerivativesByAnything) {
   });
 }
 
+TEST(Joint, LoopsAndSolversHaveOneProcessesGradient) {
+  on_ranks(3, [](const Communicator& ranks) {
+    const Line line(ranks, {1, 3, 0});
+    const auto slope_of = [&](const Tensor& y) {
+      return grad(mse_loss(y, zeros_like(y)), line.model.weight);
+    };
+    // The mean of the squared samples is 7.5.
+    const auto growth = [&](const Tensor& y) { return y + 1e-4 * line.model(y); };
+    expect_near(flatten(slope_of(scan(growth, line.x, 3000))),
+                tensor({4.5 * std::pow(1.0003, 5999)}), 1e-10);
+    const auto rate = [&](const Tensor& /*t*/, const Tensor& y) { return line.model(y); };
+    const Tensor flow = odeint(rate, line.x, tensor({0.0, 0.1}), {.rtol = 1e-11, .atol = 0})[1];
+    expect_near(flatten(slope_of(flow)), tensor({1.5 * std::exp(0.6)}), 1e-9);
+  });
+}
+
 TEST(Joint, ASummedPenaltyCountsOnceAndSummedSamplesAll) {
   on_ranks(2, [](const Communicator& ranks) {
     const Line line(ranks, {2, 2});

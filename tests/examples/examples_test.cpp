@@ -90,6 +90,22 @@ TEST_F(Example, BurgersApproachesTheExactSolution) {
   EXPECT_LT(figure("relative L2 error"), 0.3);
 }
 
+TEST_F(Example, Lorenz96LearnsItsClosure) {
+  ASSERT_TRUE(run("lorenz96 40 50"));
+  EXPECT_LT(figure("last loss"), figure("first loss") / 10);
+}
+
+TEST_F(Example, NeuralOdeFitsTheOrbits) {
+  ASSERT_TRUE(run("neural_ode 150"));
+  EXPECT_LT(figure("last loss"), 0.01);
+}
+
+TEST_F(Example, RobertsonMatchesSciPyAndRecoversItsRates) {
+  ASSERT_TRUE(run("robertson"));
+  EXPECT_LT(figure("relative difference from SciPy"), 1e-6);
+  EXPECT_LT(figure("relative error of the rates"), 1e-5);
+}
+
 TEST_F(Example, LennardJonesLearnsForces) {
 #ifdef GLIA_WITH_ONNX
   ASSERT_TRUE(run("lennard_jones 3000 " + scratch.path("forces.onnx")));

@@ -1,4 +1,5 @@
 #include <glia/autodiff.hpp>
+#include <glia/control.hpp>
 #include <glia/nn.hpp>
 #include <glia/ops.hpp>
 
@@ -162,6 +163,20 @@ TEST(Graph, PaddingCountsInNoPairOfRows) {
     const Tensor messages = tanh(mix(pairs(h)));
     return stack({mean(near_by), min(near_by), variance(messages), max(sum(messages, {0})),
                   mean(sum(messages, {1})), mse_loss(near_by, zeros(near_by.shape()))});
+  });
+}
+
+TEST(Graph, PaddingPassesThroughLoopsAndVmap) {
+  const Linear mix(2, 2);
+  expect_same_when_padded([&](const Graph& graph) {
+    // The state starts without padded rows, and gains them in the first round.
+    const auto body = [&](const Tensor& h) {
+      const Tensor next = tanh(mix(h) + cos(graph.nodes) - 0.5 * mean(h, 0));
+      return std::pair(next, next);
+    };
+    const auto [last, all] = scan(body, zeros(graph.nodes.shape()), 800);
+    const Tensor means = vmap([](const Tensor& column) { return mean(column); })(transpose(last));
+    return stack({mean(last), mean(all), sum(means), sum(grad(mean(square(last)), mix.weight))});
   });
 }
 

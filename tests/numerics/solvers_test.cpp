@@ -7,6 +7,8 @@
 #include "support/expect.hpp"
 #include "support/modes.hpp"
 
+#include <cmath>
+
 namespace glia::test {
 namespace {
 
@@ -24,15 +26,19 @@ Tensors derivatives_of(const std::function<Tensor(const Tensors&)>& f, Tensors x
 }
 
 void expect_derivatives(Mode mode, const std::function<Tensor(const Tensors&)>& solved,
-                        const std::function<Tensor(const Tensors&)>& exact, const Tensors& x, double tolerance) {
-  const Tensors found = run(mode, [&](const Tensors& in) { return derivatives_of(solved, in); }, x);
+                        const std::function<Tensor(const Tensors&)>& exact, const Tensors& x,
+                        double tolerance) {
+  const Tensors found = run(
+      mode, [&](const Tensors& in) { return derivatives_of(solved, in); }, x);
   const Tensors expected = derivatives_of(exact, x);
-  for (std::size_t i = 0; i < found.size(); ++i) EXPECT_TRUE(near(found[i], expected[i], tolerance)) << i;
+  for (std::size_t i = 0; i < found.size(); ++i)
+    EXPECT_TRUE(near(found[i], expected[i], tolerance)) << i;
 }
 
 // y' = -k t y^2 has the solution 1 / (1 / y0 + k (t^2 - t0^2) / 2).
 Tensor decay(const Tensors& x, const OdeOptions& options) {
-  return odeint([&](const Tensor& t, const Tensor& y) { return -x[1] * t * y * y; }, x[0], x[2], options);
+  return odeint([&](const Tensor& t, const Tensor& y) { return -x[1] * t * y * y; }, x[0], x[2],
+                options);
 }
 
 Tensor exact_decay(const Tensors& x) {
@@ -41,13 +47,18 @@ Tensor exact_decay(const Tensors& x) {
 }
 
 TEST_P(Solvers, EachMethodMeetsTheExactSolutionAndItsDerivatives) {
-  const Tensors x{tensor({1.0, 2.0, 0.5, 3.0}, {2, 2}), tensor({0.7, 1.5}), tensor({0.5, 0.6, 1.3, 1.3, 2.0})};
-  for (const OdeOptions& options : {OdeOptions{.method = OdeMethod::rk4, .steps = 200}, OdeOptions{.rtol = 1e-11, .atol = 1e-13},
-                                    OdeOptions{.method = OdeMethod::rodas4, .rtol = 1e-10, .atol = 1e-13}}) {
+  const Tensors x{tensor({1.0, 2.0, 0.5, 3.0}, {2, 2}), tensor({0.7, 1.5}),
+                  tensor({0.5, 0.6, 1.3, 1.3, 2.0})};
+  for (const OdeOptions& options :
+       {OdeOptions{.method = OdeMethod::rk4, .steps = 200},
+        OdeOptions{.rtol = 1e-11, .atol = 1e-13},
+        OdeOptions{.method = OdeMethod::rodas4, .rtol = 1e-10, .atol = 1e-13}}) {
     Tensors given = x;
     // A time that repeats has no derivative of its own.
     if (options.steps == 0) given[2] = tensor({0.5, 0.6, 1.3, 1.4, 2.0});
-    expect_derivatives(GetParam(), [&](const Tensors& in) { return decay(in, options); }, exact_decay, given, 1e-6);
+    expect_derivatives(
+        GetParam(), [&](const Tensors& in) { return decay(in, options); }, exact_decay, given,
+        1e-6);
     EXPECT_TRUE(near(decay(x, options), exact_decay(x), 1e-8));
   }
 }
@@ -63,11 +74,13 @@ TEST(Solver, FixedStepsHaveTheirOrders) {
 
 TEST_P(Solvers, SamplesHaveTheirOwnTimesAndSteps) {
   // One sample runs backwards, and there are several chunks of times.
-  const Tensors x{tensor({0.2f, 30.0f}, {2, 1}), ones({1}), stack({linspace(2, 0.5, 300), linspace(0, 9, 300)}, 1)};
+  const Tensors x{tensor({0.2f, 30.0f}, {2, 1}), ones({1}),
+                  stack({linspace(2, 0.5, 300), linspace(0, 9, 300)}, 1)};
   const auto solve = [](const Tensors& in) { return Tensors{decay(in, {})}; };
   const Tensor both = call(solve, x)[0];
   EXPECT_TRUE(near(both, exact_decay(x), 2e-5));
-  EXPECT_TRUE(near(solve({slice(x[0], 0, 0, 1), x[1], select(x[2], 1, 0)})[0], slice(both, 1, 0, 1)));
+  EXPECT_TRUE(
+      near(solve({slice(x[0], 0, 0, 1), x[1], select(x[2], 1, 0)})[0], slice(both, 1, 0, 1)));
 }
 
 TEST_P(Solvers, ARejectedStepThatIsNotFiniteSpoilsNoGradient) {
@@ -75,25 +88,39 @@ TEST_P(Solvers, ARejectedStepThatIsNotFiniteSpoilsNoGradient) {
   const auto f = [](const Tensors& in) {
     const Tensor k = watch(in[0]);
     const auto rate = [&](const Tensor& /*t*/, const Tensor& y) { return -k * square(sqrt(y)); };
-    return Tensors{grad(sum(log(odeint(rate, ones({1}, wide), tensor({0.0, 30.0}), {.rtol = 1e-3, .atol = 1e-3})[1])), k)};
+    return Tensors{grad(sum(log(odeint(rate, ones({1}, wide), tensor({0.0, 30.0}),
+                                       {.rtol = 1e-3, .atol = 1e-3})[1])),
+                        k)};
   };
   EXPECT_TRUE(all(isfinite(call(f, {ones({1}, wide)})[0])).item<bool>());
 }
 
 TEST_P(Solvers, OdesThatCannotBeSolvedAreRefused) {
-  const auto refuses = [](const OdeFunction& f, const Tensor& start, const Tensor& times, const OdeOptions& options,
-                          const std::vector<std::string>& parts) {
-    return fails([&] { call([&](const Tensors& in) { return Tensors{odeint(f, in[0], in[1], options)}; }, {start, times}); }, parts);
+  const auto refuses = [](const OdeFunction& f, const Tensor& start, const Tensor& times,
+                          const OdeOptions& options, const std::vector<std::string>& parts) {
+    return fails(
+        [&] {
+          call([&](const Tensors& in) { return Tensors{odeint(f, in[0], in[1], options)}; },
+               {start, times});
+        },
+        parts);
   };
   const Tensor span = tensor({0.0, 2.0}), two = tensor({0.1, 1.0});
   const OdeFunction growth = [](const Tensor& /*t*/, const Tensor& y) { return y * y; };
   EXPECT_TRUE(refuses(growth, two, span, {}, {"odeint", "in sample 1", "too short"}));
-  EXPECT_TRUE(refuses([](const Tensor& t, const Tensor& y) { return tensor({-1.0, -1e6}) * (y - cos(t)); }, two, span,
-                      {.max_steps = 200}, {"odeint", "in sample 1", "max_steps = 200", "rodas4"}));
-  EXPECT_TRUE(refuses(growth, tensor({0.1, std::nan("")}), span, {}, {"in sample 1", "not be finite"}));
-  EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return y * roll(y, 1, 0); }, zeros({3}, wide), span, {}, {"mixes", "size 1"}));
-  EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return dropout(y); }, two, span, {}, {"random"}));
-  EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return sum(y); }, two, span, {}, {"gives float64 []"}));
+  EXPECT_TRUE(refuses(
+      [](const Tensor& t, const Tensor& y) {
+        return tensor({-1.0, -1e6}) * (y - cos(t));
+      },
+      two, span, {.max_steps = 200}, {"odeint", "in sample 1", "max_steps = 200", "rodas4"}));
+  EXPECT_TRUE(
+      refuses(growth, tensor({0.1, std::nan("")}), span, {}, {"in sample 1", "not be finite"}));
+  EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return y * roll(y, 1, 0); },
+                      zeros({3}, wide), span, {}, {"mixes", "size 1"}));
+  EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return dropout(y); }, two, span,
+                      {}, {"random"}));
+  EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return sum(y); }, two, span, {},
+                      {"gives float64 []"}));
   EXPECT_TRUE(refuses(growth, two, tensor({0.0, 0.2, 0.1}), {}, {"rise or fall"}));
   EXPECT_TRUE(refuses(growth, ones({1}), span + 1e9, {}, {"too close for float32"}));
   EXPECT_TRUE(refuses(growth, two, span, {.method = OdeMethod::rk4}, {"'steps'"}));
@@ -111,10 +138,13 @@ TEST_P(Solvers, RootsAndFixedPointsHaveImplicitDerivatives) {
     return stack({u[0] + u[1], square(u[0] - u[1])}, 1) - in[0] * in[1];
   };
   const Tensor guess = tensor({1.0, 0.0, 1.0, 0.0}, {2, 2});
-  const auto by_newton = [&](const Tensors& in) { return find_root([&](const Tensor& z) { return residual(in, z); }, guess); };
+  const auto by_newton = [&](const Tensors& in) {
+    return find_root([&](const Tensor& z) { return residual(in, z); }, guess);
+  };
   const auto by_iteration = [&](const Tensors& in) {
     const Tensor damping = tensor({0.4, 0.4, 0.15, -0.15}, {2, 2});
-    return fixed_point([&](const Tensor& z) { return z - matmul(residual(in, z), damping); }, guess);
+    return fixed_point([&](const Tensor& z) { return z - matmul(residual(in, z), damping); },
+                       guess);
   };
   expect_derivatives(GetParam(), by_newton, exact, x, 1e-12);
   expect_derivatives(GetParam(), by_iteration, exact, x, 1e-8);
@@ -124,17 +154,31 @@ TEST_P(Solvers, NewtonsMethodSearchesItsLineAndSaysWhenItFails) {
   const auto root_of = [](Tensor (*f)(const Tensor&), const Tensor& guess) {
     return call([&](const Tensor& x) { return find_root(f, x); }, guess);
   };
-  EXPECT_TRUE(holds(root_of([](const Tensor& x) { return atan(x - 1); }, tensor({30.0f, 1.0f})), {1, 1}, 1e-6));
+  EXPECT_TRUE(holds(root_of([](const Tensor& x) { return atan(x - 1); }, tensor({30.0f, 1.0f})),
+                    {1, 1}, 1e-6));
   EXPECT_TRUE(holds(root_of([](const Tensor& x) { return log(x); }, tensor({30.0})), {1}, 1e-12));
   const auto parabola = [](const Tensor& x) { return x * x + tensor({-1.0, 1.0}); };
   EXPECT_TRUE(fails([&] { root_of(parabola, tensor({2.0, 2.0})); }, {"find_root", "in sample 1"}));
-  EXPECT_TRUE(fails([&] { root_of(parabola, tensor({0.0, 0.0})); }, {"find_root", "in sample 0", "singular"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        root_of(parabola, tensor({0.0, 0.0}));
+      },
+      {"find_root", "in sample 0", "singular"}));
   const auto iterated = [](const Tensor& rates) {
-    return fixed_point([&](const Tensor& x) { return rates * x + 1e-3; }, zeros_like(rates), {.rtol = 1e-3, .max_steps = 10000});
+    return fixed_point([&](const Tensor& x) { return rates * x + 1e-3; }, zeros_like(rates),
+                       {.rtol = 1e-3, .max_steps = 10000});
   };
   EXPECT_TRUE(holds(call(iterated, tensor({0.999})), {1}, 1e-3));
-  EXPECT_TRUE(fails([&] { call(iterated, tensor({0.5, -1.0})); }, {"fixed_point", "in sample 1", "max_steps"}));
-  EXPECT_TRUE(fails([&] { call(iterated, tensor({0.5, 3.0})); }, {"fixed_point", "in sample 1", "finite"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        call(iterated, tensor({0.5, -1.0}));
+      },
+      {"fixed_point", "in sample 1", "max_steps"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        call(iterated, tensor({0.5, 3.0}));
+      },
+      {"fixed_point", "in sample 1", "finite"}));
 }
 
 TEST_P(Solvers, SolversNestInEachOtherAndInVmap) {

@@ -272,7 +272,8 @@ TEST_F(OnnxExport, AFlippedBitIsNoticed) {
 
 TEST_F(OnnxExport, SaysWhatCannotBeExportedAndWritesNothing) {
   const nn::LSTM lstm(3, 2);
-  EXPECT_TRUE(refuses([&](const Tensor& x) { return lstm(x); }, "'time' cannot be dynamic"));
+  EXPECT_TRUE(
+      refuses([](const Tensor& x) { return stack(unbind(x, 1)); }, "'time' cannot be dynamic"));
   EXPECT_TRUE(refuses([](const Tensor& x) { return x.size(0) % 2 == 0 ? sin(x) : cos(x); },
                       "'batch' cannot be dynamic"));
   EXPECT_TRUE(refuses(
@@ -299,7 +300,23 @@ TEST_F(OnnxExport, SaysWhatCannotBeExportedAndWritesNothing) {
       },
       {"name of its own"}));
   EXPECT_TRUE(scratch.list().empty());
-  check([&](const Tensor& x) { return lstm(x); }, {"batch"}, {{4, 6, 3}, {1, 6, 3}});
+}
+
+TEST_F(OnnxExport, LoopsTakeAnyLength) {
+  const std::vector<Shape> shapes{{4, 6, 3}, {1, 1, 3}, {2, 700, 3}};
+  const nn::LSTM lstm(3, 2, {.num_layers = 2, .bidirectional = true});
+  check([&](const Tensor& x) { return lstm(x); }, {"batch", "time"}, shapes);
+  const nn::GRU gru(3, 2);
+  const auto slopes = [&](const Tensor& given) {
+    const Tensor x = watch(given);
+    return grad(sum(gru(x)), x);
+  };
+  check(slopes, {"batch", "time"}, shapes);
+  const auto flow = [](const Tensor& x) {
+    return odeint([](const Tensor& t, const Tensor& y) { return sin(y) - t; }, x,
+                  tensor({0.0, 0.4, 1.0}))[2];
+  };
+  check(flow, {"batch"}, {{4, 3}, {1, 3}, {9, 3}});
 }
 
 }  // namespace

@@ -39,7 +39,8 @@ Tensor five_rounds(const Tensors& x) {
   using State = std::pair<Tensor, Tensor>;
   const auto body = [&](const State& now) { return State(now.first + 1, now.second * x[1] + 1); };
   const State start(scalar(0, DType::int64, x[0].device()), x[0]);
-  return while_loop([](const State& now) { return now.first < 5; }, body, start, {.max_steps = 8}).second;
+  return while_loop([](const State& now) { return now.first < 5; }, body, start, {.max_steps = 8})
+      .second;
 }
 
 }  // namespace
@@ -51,11 +52,14 @@ Cases control_cases() {
       sums_case(true),
       {"while_loop", two, five_rounds,
        [](const Arrays& x) {
-         return each_element(x, [](double a, double b) { return a * std::pow(b, 5) + (1 - std::pow(b, 5)) / (1 - b); });
+         return each_element(x, [](double a, double b) {
+           return a * std::pow(b, 5) + (1 - std::pow(b, 5)) / (1 - b);
+         });
        }},
       {"cond", two,
        [](const Tensors& x) {
-         return cond(sum(x[0]) < 0, [&] { return sqrt(-x[0]); }, [&] { return x[0] * x[1]; });
+         return cond(
+             sum(x[0]) < 0, [&] { return sqrt(-x[0]); }, [&] { return x[0] * x[1]; });
        },
        [](const Arrays& x) { return each_element(x, [](double a, double b) { return a * b; }); }},
       {"odeint euler", two,
@@ -63,19 +67,28 @@ Cases control_cases() {
          const auto rate = [&](const Tensor& /*t*/, const Tensor& y) { return x[1] * y; };
          return odeint(rate, x[0], tensor({0.0, 1.0}), {.method = OdeMethod::euler, .steps = 4})[1];
        },
-       [](const Arrays& x) { return each_element(x, [](double a, double b) { return a * std::pow(1 + b / 4, 4); }); }},
+       [](const Arrays& x) {
+         return each_element(x, [](double a, double b) { return a * std::pow(1 + b / 4, 4); });
+       }},
       // Dormand and Prince's steps are exact for a polynomial.
       {"odeint dopri5", two,
        [](const Tensors& x) {
          const auto rate = [&](const Tensor& t, const Tensor& /*y*/) { return 2 * x[1] * t; };
          return odeint(rate, x[0], tensor({0.0, 0.5, 1.0}), {.max_steps = 30})[1];
        },
-       [](const Arrays& x) { return each_element(x, [](double a, double b) { return a + b / 4; }); }, 1},
+       [](const Arrays& x) {
+         return each_element(x, [](double a, double b) { return a + b / 4; });
+       },
+       1},
       {"fixed_point", two,
        [](const Tensors& x) {
-         return fixed_point([&](const Tensor& y) { return x[0] + 0.1 * x[1] * y; }, x[0], {.rtol = 0, .max_steps = 30});
+         return fixed_point([&](const Tensor& y) { return x[0] + 0.1 * x[1] * y; }, x[0],
+                            {.rtol = 0, .max_steps = 30});
        },
-       [](const Arrays& x) { return each_element(x, [](double a, double b) { return a / (1 - 0.1 * b); }); }, 1},
+       [](const Arrays& x) {
+         return each_element(x, [](double a, double b) { return a / (1 - 0.1 * b); });
+       },
+       1},
   };
 }
 

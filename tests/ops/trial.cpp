@@ -51,8 +51,9 @@ Tensor backwards(const Tensor& x) { return x.rank() == 0 ? x : flip(ir::copy(fli
 const Cases& all_cases() {
   static const Cases all = [] {
     Cases rows;
-    for (const auto part : {elementwise_cases, reduction_cases, movement_cases, product_cases,
-                            norm_cases, spatial_cases, attention_cases, random_cases, control_cases, linalg_cases}) {
+    for (const auto part :
+         {elementwise_cases, reduction_cases, movement_cases, product_cases, norm_cases,
+          spatial_cases, attention_cases, random_cases, control_cases, linalg_cases}) {
       for (Case& row : part()) rows.push_back(std::move(row));
     }
     return rows;
@@ -163,7 +164,8 @@ void Trial::check_transforms() const {
     watched.push_back(x[moving_[k]] = watch(x[moving_[k]]));
     slope += along(k, exact[1 + k]);
   }
-  EXPECT_TRUE(agrees(jvp({loss(row_.function(x))}, watched, directions_)[0], slope, 1e-9)) << "forward mode";
+  EXPECT_TRUE(agrees(jvp({loss(row_.function(x))}, watched, directions_)[0], slope, 1e-9))
+      << "forward mode";
 
   // All inputs differ between the samples, and then each one alone.
   const Tensors first = inputs(DType::float64);
@@ -185,7 +187,8 @@ void Trial::check_transforms() const {
     })(batches);
     const Tensors other = evaluate(second, 1);
     for (std::size_t i = 0; i < found.size(); ++i)
-      EXPECT_TRUE(agrees(found[i], stack({exact[i], other[i]}), 1e-9)) << "vmap " << only << ", result " << i;
+      EXPECT_TRUE(agrees(found[i], stack({exact[i], other[i]}), 1e-9))
+          << "vmap " << only << ", result " << i;
   }
 }
 

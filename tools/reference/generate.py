@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import control
 import layers
 import linalg
 import losses
@@ -20,7 +21,7 @@ DATA = Path(__file__).resolve().parents[2] / "tests" / "reference" / "data"
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
-    for topic in (operators, spatial, losses, layers, training, setups, linalg):
+    for topic in (operators, spatial, losses, layers, training, setups, linalg, control):
         record = Recorder()
         with sdpa_kernel(SDPBackend.MATH):  # The only one that has second derivatives.
             topic.record_all(record)

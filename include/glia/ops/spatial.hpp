@@ -72,7 +72,8 @@ struct GridSampleOptions {
 /// Reads `x` at the points of `grid`, which is [batch, space..., coordinates]. As in PyTorch, the
 /// coordinates run from -1 to 1, and that of the last axis comes first.
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options = {});
-/// The grid of the affine maps [batch, axes, axes + 1], for a result of [batch, channels, space...].
+/// The grid of the affine maps [batch, axes, axes + 1], for a result of [batch, channels,
+/// space...].
 Tensor affine_grid(const Tensor& theta, const Shape& shape, bool align_corners = false);
 
 }  // namespace glia

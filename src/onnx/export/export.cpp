@@ -77,9 +77,11 @@ class Translator {
         inputs.push_back(wire_of(twins(
             [&](const ir::LiteralTrace& trace) { return ir::sources_of(*trace.nodes[i])[k]; })));
       }
-      std::vector<Wire> outputs = node.first().op == ir::Op::loop
-          ? write_loop(wiring_, node, inputs, [&](const auto& given) { return write_round(node, given); })
-          : write_primitive(wiring_, node, inputs);
+      std::vector<Wire> outputs =
+          node.first().op == ir::Op::loop
+              ? write_loop(wiring_, node, inputs,
+                           [&](const auto& given) { return write_round(node, given); })
+              : write_primitive(wiring_, node, inputs);
       for (std::size_t k = 0; k < outputs.size(); ++k)
         wires_[&node.first().outputs[k]] = std::move(outputs[k]);
     }
@@ -105,11 +107,13 @@ class Translator {
   std::vector<Wire> write_round(const Twins& loop, const std::vector<Wire>& inputs) {
     const std::vector<const ir::LiteralTrace*> outer = probes_;
     for (std::size_t i = 0; i < outer.size(); ++i) probes_[i] = &outer[i]->body_of(*loop.nodes[i]);
-    for (std::size_t i = 0; i < inputs.size(); ++i) wires_[&ir::Value::of(probes_[0]->arguments[i])] = inputs[i];
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      wires_[&ir::Value::of(probes_[0]->arguments[i])] = inputs[i];
     write_nodes();
     std::vector<Wire> results;
     for (std::size_t i = 0; i < probes_[0]->results.size(); ++i)
-      results.push_back(wire_of(twins([&](const ir::LiteralTrace& trace) { return trace.results[i]; })));
+      results.push_back(
+          wire_of(twins([&](const ir::LiteralTrace& trace) { return trace.results[i]; })));
     probes_ = outer;
     return results;
   }

@@ -53,7 +53,8 @@ std::vector<Integer> outline_of(const ir::LiteralTrace& trace) {
       outline.push_back(axis);
   }
   add(trace.results);
-  for (const auto& [loop, body] : trace.bodies) std::ranges::copy(outline_of(body), std::back_inserter(outline));
+  for (const auto& [loop, body] : trace.bodies)
+    std::ranges::copy(outline_of(body), std::back_inserter(outline));
   return outline;
 }
 
@@ -243,7 +244,8 @@ class Prober {
     const auto& [name, size] = *std::ranges::mismatch(sizes, usual_).in1;
     fail(
         "the axis '{}' cannot be dynamic: the function does other operations for the size {} than "
-        "for {}. A C++ loop over the axis does that, where `scan` would not, and so does an example "
+        "for {}. A C++ loop over the axis does that, where `scan` would not, and so does an "
+        "example "
         "so small that an axis shrinks to 1",
         name, size, usual_[name]);
   }

@@ -177,10 +177,11 @@ std::string Sizes::real(const std::vector<double>& series, DType dtype) {
           return is_near(value, factor * std::pow(base + offset, power));
         };
         if (!std::ranges::equal(series, size.values, fits)) continue;
-        const std::string raised = writer_->emit(
-            "Pow", {as_real(size + offset, DType::float64), writer_->number(power, DType::float64)});
-        return writer_->cast(writer_->emit("Mul", {raised, writer_->number(factor, DType::float64)}),
-                            DType::float64, dtype);
+        const std::string raised = writer_->emit("Pow", {as_real(size + offset, DType::float64),
+                                                         writer_->number(power, DType::float64)});
+        return writer_->cast(
+            writer_->emit("Mul", {raised, writer_->number(factor, DType::float64)}), DType::float64,
+            dtype);
       }
     }
   }

@@ -63,7 +63,8 @@ Graph Writer::subgraph(const std::function<Graph()>& write) {
   Graph graph = write();
   Names results;
   for (ValueInfo& output : graph.outputs)
-    results.push_back(std::exchange(output.name, unused_name(fmt::format("next_{}", taken_.size()))));
+    results.push_back(
+        std::exchange(output.name, unused_name(fmt::format("next_{}", taken_.size()))));
   complete(graph, results);
   nodes_ = std::move(outer);
   known_ = std::move(known);

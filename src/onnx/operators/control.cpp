@@ -1,5 +1,5 @@
-// Branches and loops. They are planned once where their types allow, and are followed round by round
-// otherwise.
+// Branches and loops. They are planned once where their types allow, and are followed round by
+// round otherwise.
 #include <glia/control.hpp>
 
 #include "control/loops.hpp"
@@ -17,7 +17,8 @@ bool is_known(const Tensor& x) { return !ir::Value::of(x).is_traced(); }
 Tensors tensors_of(std::span<const Value> values) {
   Tensors tensors;
   for (const Value& value : values) {
-    if (!value.tensor.defined()) fail("a sequence cannot pass through a loop or a branch that depends on the data");
+    if (!value.tensor.defined())
+      fail("a sequence cannot pass through a loop or a branch that depends on the data");
     tensors.push_back(value.tensor);
   }
   return tensors;
@@ -28,7 +29,9 @@ Values values_of(const Tensors& tensors) { return {tensors.begin(), tensors.end(
 Values branch(const Call& call) {
   const auto side = [&](const char* name) { return run(call.body(name), {}, call.scope.inner()); };
   if (is_known(call[0])) return side(call.only_integer(0) != 0 ? "then_branch" : "else_branch");
-  return values_of(cond(call[0], [&] { return tensors_of(side("then_branch")); }, [&] { return tensors_of(side("else_branch")); }));
+  return values_of(cond(
+      call[0], [&] { return tensors_of(side("then_branch")); },
+      [&] { return tensors_of(side("else_branch")); }));
 }
 
 /// The body gives the condition, the state and the entries.
@@ -40,7 +43,9 @@ Values run_round(const Call& call, const Tensor& number, std::span<const Value> 
   return results;
 }
 
-bool is_sure_to_hold(const Tensor& condition) { return is_known(condition) && condition.item<bool>(); }
+bool is_sure_to_hold(const Tensor& condition) {
+  return is_known(condition) && condition.item<bool>();
+}
 
 /// Without a limit, it is an error if the loop has not ended after so many rounds.
 constexpr Integer most_rounds = 1 << 30;
@@ -54,15 +59,18 @@ Values planned_loop(const Call& call, bool is_fixed) {
   const auto round = [&](const Tensors& x) {
     Tensors next = tensors_of(run_round(call, x[1], values_of({x.begin() + 2, x.end()})));
     next[0] = call.has(1) ? reshape(next[0], {}) : holds;
-    if (is_fixed ? !is_sure_to_hold(next[0]) : next.size() > 1 + carried) fail("its rounds are not known");
+    if (is_fixed ? !is_sure_to_hold(next[0]) : next.size() > 1 + carried)
+      fail("its rounds are not known");
     next.insert(next.begin() + 1, x[1] + 1);
     return next;
   };
   const ir::LoopCall rounds{
       .name = "Loop",
       .round = round,
-      .state = ir::joined({holds, scalar(0, DType::int64)}, tensors_of(std::span(call.inputs).subspan(2))),
-      .length = is_known(limit) ? std::clamp<Integer>(limit.item<Integer>(), 0, most_rounds) : most_rounds,
+      .state = ir::joined({holds, scalar(0, DType::int64)},
+                          tensors_of(std::span(call.inputs).subspan(2))),
+      .length = is_known(limit) ? std::clamp<Integer>(limit.item<Integer>(), 0, most_rounds)
+                                : most_rounds,
       .limit = is_fixed ? Tensor() : minimum(limit, most_rounds),
       .has_condition = !is_fixed};
   const ir::LoopResult result = ir::run_users_loop(rounds);
@@ -79,10 +87,12 @@ Values followed_loop(const Call& call) {
   const auto goes_on = [&] {
     return !call.has(1) || Call{call.node, call.scope, {{}, state[0]}}.only_integer(1) != 0;
   };
-  std::vector<Tensors> entries(call.body("body").outputs.size() - std::min(call.body("body").outputs.size(), state.size()));
+  std::vector<Tensors> entries(call.body("body").outputs.size() -
+                               std::min(call.body("body").outputs.size(), state.size()));
   const auto add_round = [&](const Tensor& number) {
     const Values results = run_round(call, number, std::span(state).subspan(1));
-    for (std::size_t i = 0; i < entries.size(); ++i) entries[i].push_back(results[state.size() + i].tensor);
+    for (std::size_t i = 0; i < entries.size(); ++i)
+      entries[i].push_back(results[state.size() + i].tensor);
     return Values(results.begin(), results.begin() + state.size());
   };
   Integer rounds = 0;
@@ -97,16 +107,19 @@ Values followed_loop(const Call& call) {
 Values loop(const Call& call) {
   if (call.inputs.size() < 2 || (!call.has(0) && !call.has(1)))
     fail("a loop without an end is not supported");
-  const bool may_be_fixed = call.has(0) && is_known(call[0]) && call.only_integer(0) <= most_rounds &&
+  const bool may_be_fixed = call.has(0) && is_known(call[0]) &&
+                            call.only_integer(0) <= most_rounds &&
                             (!call.has(1) || is_sure_to_hold(call[1]));
   // A loop over sizes and constants must give results that a trace can read.
   const auto is_data = [&](std::string_view name) {
     const Value* value = call.scope.find(name);
     return value != nullptr && value->tensor.defined() && !is_known(value->tensor);
   };
-  const bool meets_data = std::ranges::any_of(call.node.inputs, is_data) || std::ranges::any_of(names_read_by(call.body("body")), is_data);
+  const bool meets_data = std::ranges::any_of(call.node.inputs, is_data) ||
+                          std::ranges::any_of(names_read_by(call.body("body")), is_data);
   for (const bool is_fixed : {true, false}) {
-    if ((is_fixed && !may_be_fixed) || (!meets_data && !(is_fixed && call.only_integer(0) <= 0))) continue;
+    if ((is_fixed && !may_be_fixed) || (!meets_data && !(is_fixed && call.only_integer(0) <= 0)))
+      continue;
     try {
       return planned_loop(call, is_fixed);
     } catch (const Error&) {
@@ -130,11 +143,14 @@ Values scanned(const Call& call) {
     sequences.push_back(setting("scan_input_directions", i) != 0 ? flip(x, 0) : x);
   }
   const auto round = [&](const Tensors& state, const Tensors& entries) {
-    const Tensors results = tensors_of(run(call.body("body"), values_of(ir::joined(state, entries)), call.scope.inner()));
+    const Tensors results = tensors_of(
+        run(call.body("body"), values_of(ir::joined(state, entries)), call.scope.inner()));
     if (std::ssize(results) < carried) fail("its body gives too few outputs");
-    return std::pair(Tensors(results.begin(), results.begin() + carried), Tensors(results.begin() + carried, results.end()));
+    return std::pair(Tensors(results.begin(), results.begin() + carried),
+                     Tensors(results.begin() + carried, results.end()));
   };
-  auto [results, stacks] = scan(round, tensors_of(std::span(call.inputs).first(carried)), sequences);
+  auto [results, stacks] =
+      scan(round, tensors_of(std::span(call.inputs).first(carried)), sequences);
   for (std::size_t i = 0; i < stacks.size(); ++i) {
     const Tensor y = setting("scan_output_directions", i) != 0 ? flip(stacks[i], 0) : stacks[i];
     results.push_back(move_axis(y, 0, setting("scan_output_axes", i)));

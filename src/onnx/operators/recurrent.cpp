@@ -106,9 +106,13 @@ Tensors run_direction(const Call& call, const Kind& kind, Integer direction, boo
     for (std::size_t i = 0; i < next.size(); ++i) next[i] = where(is_running, next[i], before[i]);
     return std::pair(next, output);
   };
-  const Tensor is_running = call.has(lengths) ? positions_along(x, 0) < unsqueeze(call[lengths].to(DType::int64), 1) : Tensor();
+  const Tensor is_running =
+      call.has(lengths) ? positions_along(x, 0) < unsqueeze(call[lengths].to(DType::int64), 1)
+                        : Tensor();
   Tensor outputs;
-  std::tie(state, outputs) = scan(step, state, std::pair(linear(x, call[input_weights][direction], bias[0]), is_running), {is_reversed});
+  std::tie(state, outputs) =
+      scan(step, state, std::pair(linear(x, call[input_weights][direction], bias[0]), is_running),
+           {is_reversed});
   for (Tensor& part : state) {
     if (call.has(lengths)) part = where(unsqueeze(call[lengths] > 0, 1), part, 0);
   }
