@@ -9,52 +9,58 @@ namespace glia::cpu {
 namespace {
 
 using elimination::ByHand;
+using elimination::Flaw;
 using ir::Factoring;
 
 /// A QR, an eigenvalue or a singular value decomposition. `x` has room for 2 n numbers.
-bool decompose_by_eigen(const ir::Operation& head, const Frame& frame, std::int64_t item,
+Flaw decompose_by_eigen(const ir::Operation& head, const Frame& frame, std::int64_t item,
                         double* x) {
   const auto& factor = head.attributes.as<ir::Factor>();
   const std::int64_t m = head.inputs[0].layout.shape[1], n = head.inputs[0].layout.shape[2];
   const std::int64_t width = factor.is_full ? m : n;
   const double* const a = input<double>(frame, head, 0) + item * m * n;
-  const bool is_finite = elimination::taint_of(a, m * n) == 0;
-  std::array<double*, 3> out{};
-  for (std::size_t i = 1; i < head.outputs.size(); ++i) {
+  const auto result = [&](std::size_t i) {
     const Shape& shape = head.outputs[i].layout.shape;
-    out[i - 1] = output<double>(frame, head, i) + item * (shape.numel() / shape[0]);
-    if (!is_finite || n == 0) std::fill_n(out[i - 1], shape.numel() / shape[0], n == 0 ? 0 : NAN);
+    return output<double>(frame, head, i) + item * (shape.numel() / shape[0]);
+  };
+  const auto unless = [](bool holds) { return holds ? Flaw::no_flaw : Flaw::degenerate; };
+  double *const basis = result(1), *const second = result(2);
+  if (n == 0) {
+    for (std::int64_t i = 0; i < m * width; ++i) basis[i] = i % (m + 1) == 0 ? 1 : 0;
+    return Flaw::no_flaw;
   }
-  for (std::int64_t i = 0; n == 0 && i < width; ++i) out[0][i * width + i] = 1;
-  if (!is_finite || n == 0) return is_finite;
-
   const FloatMode as_eigen_expects(/*flush_denormals=*/false);
-  if (factor.kind == Factoring::eigh) return ByEigen::eigh(n, a, out[1], out[0]);
-  if (factor.kind == Factoring::svd) return ByEigen::svd(m, n, width, a, out[0], out[1], out[2]);
+  if (factor.kind == Factoring::eigh) {
+    const Flaw flaw = elimination::symmetrize(n, a, basis, x);
+    return flaw != Flaw::no_flaw ? flaw : unless(ByEigen::eigh(n, basis, second, basis));
+  }
+  if (elimination::taint_of(a, m * n) != 0) return Flaw::not_finite;
+  if (factor.kind == Factoring::svd)
+    return unless(ByEigen::svd(m, n, width, a, basis, second, result(3)));
   double* const lengths = x + n;
-  ByEigen::qr(m, n, width, a, out[0], out[1], lengths);
+  ByEigen::qr(m, n, width, a, basis, second, lengths);
   // The rank is that of the columns as scaled to length 1.
-  return elimination::is_clear_of(factor.noise(m, n), n, x, [&](bool transposed) {
+  return unless(elimination::is_clear_of(factor.noise(m, n), n, x, [&](bool transposed) {
     for (std::int64_t i = 0; i < n && transposed; ++i) x[i] *= lengths[i];
-    ByHand::substitute<true>(n, out[1], transposed, x);
+    ByHand::substitute<true>(n, second, transposed, x);
     for (std::int64_t i = 0; i < n && !transposed; ++i) x[i] *= lengths[i];
-  });
+  }));
 }
 
 void factor_matrices(const ir::Operation& head, Range items, const Frame& frame) {
   const auto& factor = head.attributes.as<ir::Factor>();
   const std::int64_t n = head.inputs[0].layout.shape[2];
   auto* const x = reinterpret_cast<double*>(frame.local);
-  bool* const succeeded = output<bool>(frame, head);
+  Flaw* const flaws = output<Flaw>(frame, head);
   const auto result = [&](std::size_t i) {
     return i < head.outputs.size() ? output<double>(frame, head, i) : nullptr;
   };
   const elimination::Factorizations all{
       factor.kind, n,         factor.noise(n, n), input<double>(frame, head, 0),
-      succeeded,   result(1), result(2),          result(3)};
+      flaws,       result(1), result(2),          result(3)};
   for (std::int64_t item = items.begin; item < items.end; ++item) {
     if (!factor.is_elimination()) {
-      succeeded[item] = decompose_by_eigen(head, frame, item, x);
+      flaws[item] = decompose_by_eigen(head, frame, item, x);
     } else if (n > ByHand::most_rows) {
       all.run<ByEigen>(item, x);
     } else {

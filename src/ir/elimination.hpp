@@ -14,6 +14,9 @@ using Index = long long;
 
 enum class Factoring : Index { lu, det, slogdet, cholesky, qr, eigh, svd };
 
+/// What keeps a matrix from being factored.
+enum Flaw : unsigned char { no_flaw, not_finite, not_symmetric, degenerate };
+
 struct ByHand {
   static constexpr Index most_rows = 16;
 
@@ -36,7 +39,7 @@ struct ByHand {
     return sign;
   }
 
-  /// Gives whether all pivots were positive.
+  /// Gives whether all pivots were positive. `lower` may be `a`.
   GLIA_DEVICE static bool cholesky(Index n, const double* a, double* lower) {
     bool is_definite = true;
     for (Index i = 0; i < n; ++i) {
@@ -55,15 +58,15 @@ struct ByHand {
   template <bool is_upper, bool has_unit_diagonal = false>
   GLIA_DEVICE static void substitute(Index n, const double* a, bool transposed, double* x,
                                      Index count = 1) {
-    for (; count > 0; --count, x += n) {
-      for (Index step = 0; step < n; ++step) {
-        const Index i = is_upper == transposed ? step : n - 1 - step;
-        const Index first = is_upper ? i + 1 : 0, end = is_upper ? n : i;
-        const double* const row = a + i * n;
-        double rest = x[i];
-        for (Index j = first; j < end && !transposed; ++j) rest -= row[j] * x[j];
-        const double found = x[i] = has_unit_diagonal ? rest : rest / row[i];
-        for (Index j = first; j < end && transposed; ++j) x[j] -= row[j] * found;
+    for (Index step = 0; step < n; ++step) {
+      const Index i = is_upper == transposed ? step : n - 1 - step;
+      const Index first = is_upper ? i + 1 : 0, end = is_upper ? n : i;
+      const double* const row = a + i * n;
+      for (double* each = x; each < x + count * n; each += n) {
+        double rest = each[i];
+        for (Index j = first; j < end && !transposed; ++j) rest -= row[j] * each[j];
+        const double found = each[i] = has_unit_diagonal ? rest : rest / row[i];
+        for (Index j = first; j < end && transposed; ++j) each[j] -= row[j] * found;
       }
     }
   }
@@ -100,12 +103,37 @@ GLIA_DEVICE inline double taint_of(const double* x, Index count) {
   return taint;
 }
 
+/// Gives numbers in [-1, 1) that follow no pattern of a matrix, and are the same on every run.
+struct Irregular {
+  GLIA_DEVICE double operator()() { return (state = state * 2891336453U + 1) * 0x1p-31 - 1; }
+
+  unsigned state = 1;
+};
+
+/// Writes the mean of `a` and its transpose. Rounding leaves many a product slightly asymmetric, so
+/// only a difference of 0.1% of the greatest entries in both rows is a flaw. `x` gets n numbers.
+GLIA_DEVICE inline Flaw symmetrize(Index n, const double* a, double* mean, double* x) {
+  for (Index i = 0; i < n; ++i) {
+    for (Index j = 0; j < n; ++j) mean[i * n + j] = a[i * n + j] / 2 + a[j * n + i] / 2;
+    x[i] = greatest_size(mean + i * n, n);
+  }
+  if (taint_of(a, n * n) != 0) return not_finite;
+  const double least = 1e-3 * greatest_size(x, n);  // A row may hold nothing but rounding.
+  for (Index i = 0; i < n; ++i) {
+    x[i] = ::sqrt(x[i] + least);
+    for (Index j = 0; j < i; ++j) {
+      if (fabs(a[i * n + j] - a[j * n + i]) > 1e-3 * x[i] * x[j]) return not_symmetric;
+    }
+  }
+  return no_flaw;
+}
+
 /// Whether a matrix's least singular value exceeds `noise`. One round of inverse iteration tells,
 /// since a value so small stands out. It leaves `x` along the vector that the matrix shrinks most.
 template <class Solve>
 GLIA_DEVICE bool is_clear_of(double noise, Index n, double* x, Solve solve) {
-  unsigned state = 1;
-  for (Index i = 0; i < n; ++i) x[i] = (state = state * 2891336453U + 1) * 0x1p-31 - 1;
+  Irregular irregular;
+  for (Index i = 0; i < n; ++i) x[i] = irregular();
   double before = 0, after = 0;
   solve(/*transposed=*/true);
   for (Index i = 0; i < n; ++i) before += x[i] * x[i];
@@ -136,27 +164,35 @@ struct ScaledLU {
         column_scales(row_scales + n),
         order(column_scales + n) {}
 
-  /// Gives the sign of `order`, or NaN if `a` is not finite. `x` gets n numbers. If `noise` is not
-  /// 0, `is_regular` says whether the scaled matrix is further than that from a singular one.
+  /// The scaled matrix must be further than `noise` from a singular one, unless that is 0. `sign`
+  /// gets that of `order`, or NaN, and `x` gets n numbers.
   template <class By>
-  GLIA_DEVICE double factor(const double* a, double noise, double* x, bool& is_regular) const {
-    is_regular = false;
+  GLIA_DEVICE Flaw factor(const double* a, double noise, double* x, double& sign) const {
+    const double taint = sign = taint_of(a, n * n);
     for (Index i = 0; i < n; ++i) row_scales[i] = column_scales[i] = 1;
-    const double taint = taint_of(a, n * n);
-    for (int attempt = 1;; ++attempt) {
+    Irregular irregular;
+    bool has_grown = false;
+    for (int attempt = 0; attempt < 3; ++attempt) {
       for (Index i = 0; i < n; ++i) {
         order[i] = static_cast<double>(i);
         for (Index j = 0; j < n; ++j)
           lu[i * n + j] = a[i * n + j] * row_scales[i] * column_scales[j] + taint;
       }
-      if (taint != 0) return taint;
-      for (Index i = 0; i < n; ++i) row_scales[i] *= rescale(lu + i * n, 1);
-      for (Index j = 0; j < n; ++j) column_scales[j] *= rescale(lu + j, n);
-      const double sign = By::eliminate(n, lu, order);
-      if (noise == 0) return sign;
-      is_regular = is_clear_of(
-          noise, n, x, [&](bool transposed) { substitute_both<ByHand>(n, lu, transposed, x); });
-      if (is_regular || attempt == 3 || taint_of(x, n) != 0) return sign;
+      if (taint != 0) return not_finite;
+      for (Index i = 0; i < n; ++i) {
+        const auto exponent = static_cast<Index>(has_grown ? 2 + 2 * irregular() : 0);
+        row_scales[i] *= rescale(lu + i * n, 1, -exponent);
+      }
+      for (Index j = 0; j < n; ++j) column_scales[j] *= rescale(lu + j, n, 0);
+      sign = By::eliminate(n, lu, order);
+      // A few orderly matrices double their entries at each step. Uneven rows give other pivots.
+      if (n > 8 && !(greatest_size(lu, n * n) < 64 * static_cast<double>(n))) {
+        has_grown = true;
+        continue;
+      }
+      const auto solve = [&](bool transposed) { substitute_both<ByHand>(n, lu, transposed, x); };
+      if (noise == 0 || is_clear_of(noise, n, x, solve)) return no_flaw;
+      if (attempt == 2 || taint_of(x, n) != 0) break;
       // Zeros can hide a matrix's scales from its greatest entries. The sizes in `x` show them.
       const Index top = exponent_of(greatest_size(x, n));
       for (Index j = 0; j < n; ++j) {
@@ -164,10 +200,12 @@ struct ScaledLU {
         column_scales[j] *= power_of_two(drop < 128 ? -drop : -128);
       }
     }
+    return degenerate;
   }
 
-  GLIA_DEVICE double rescale(double* line, Index stride) const {
-    const double scale = power_of_two(-exponent_of(greatest_size(line, n, stride)));
+  /// Gives a line's greatest entry this exponent, and returns the scale.
+  GLIA_DEVICE double rescale(double* line, Index stride, Index exponent) const {
+    const double scale = power_of_two(exponent - exponent_of(greatest_size(line, n, stride)));
     for (Index i = 0; i < n; ++i) line[i * stride] *= scale;
     return scale;
   }
@@ -190,17 +228,17 @@ struct ScaledLU {
 
 /// The operands of a `factor` of the first four kinds.
 struct Factorizations {
-  /// `x` has room for n numbers.
+  /// `x` has room for 2 n numbers.
   template <class By>
   GLIA_DEVICE void run(Index item, double* x) const {
     const double* const a = matrices + item * n * n;
     if (kind == Factoring::cholesky) {
-      double* const lower = factors + item * n * n;
-      succeeded[item] = By::cholesky(n, a, lower) && is_definite(a, lower, x);
+      flaws[item] = cholesky<By>(a, factors + item * n * n, x);
       return;
     }
     const ScaledLU<double> lu(n, factors + item * n * (n + ScaledLU<double>::more_rows));
-    double product = lu.factor<By>(a, kind == Factoring::det ? 0 : noise, x, succeeded[item]);
+    double product = 1;
+    flaws[item] = lu.factor<By>(a, kind == Factoring::det ? 0 : noise, x, product);
     if (kind == Factoring::lu) return;
     const Index exponent = lu.multiply_pivots(product);
     if (kind == Factoring::det) {
@@ -213,20 +251,26 @@ struct Factorizations {
 
   /// Judges the matrix as scaled to a diagonal of ones. Rounding moves an eigenvalue of that less
   /// than a singular value of others, which leaves room for the jitter of a Gaussian process.
-  GLIA_DEVICE bool is_definite(const double* a, const double* lower, double* x) const {
-    return is_clear_of(noise / 4, n, x, [&](bool /*transposed*/) {
-      for (Index i = 0; i < n; ++i) x[i] *= ::sqrt(a[i * n + i]);
+  template <class By>
+  GLIA_DEVICE Flaw cholesky(const double* a, double* lower, double* x) const {
+    if (const Flaw flaw = symmetrize(n, a, lower, x); flaw != no_flaw) return flaw;
+    if (!By::cholesky(n, lower, lower)) return degenerate;
+    double* const roots = x + n;
+    for (Index i = 0; i < n; ++i) roots[i] = ::sqrt(a[i * n + i]);
+    const auto solve = [&](bool /*transposed*/) {
+      for (Index i = 0; i < n; ++i) x[i] *= roots[i];
       ByHand::substitute<false>(n, lower, false, x);
       ByHand::substitute<false>(n, lower, true, x);
-      for (Index i = 0; i < n; ++i) x[i] *= ::sqrt(a[i * n + i]);
-    });
+      for (Index i = 0; i < n; ++i) x[i] *= roots[i];
+    };
+    return is_clear_of(noise / 4, n, x, solve) ? no_flaw : degenerate;
   }
 
   Factoring kind;
   Index n;
   double noise;
   const double* matrices;
-  bool* succeeded;
+  Flaw* flaws;
   double *factors, *values, *signs;
 };
 

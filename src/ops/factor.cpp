@@ -27,29 +27,28 @@ std::vector<Access> infer_factors(const Attributes& attributes, const Tensors& i
   const auto each = [&](const Shape& shape) {
     return Access{DType::float64, dense(followed_by({items}, shape))};
   };
-  const Access succeeded{DType::boolean, dense({items})};
+  const Access flaws{DType::uint8, dense({items})};
   const Access lu = each({n + elimination::ScaledLU<double>::more_rows, n});
   const Access basis = each({m, factor.is_full ? m : n});
   switch (factor.kind) {
     case Factoring::lu:
-      return {succeeded, lu};
+      return {flaws, lu};
     case Factoring::det:
-      return {succeeded, lu, each({})};
+      return {flaws, lu, each({})};
     case Factoring::slogdet:
-      return {succeeded, lu, each({}), each({})};
+      return {flaws, lu, each({}), each({})};
     case Factoring::cholesky:
-      return {succeeded, basis};
+      return {flaws, basis};
     case Factoring::qr:
-      return {succeeded, basis, each({n, n})};
+      return {flaws, basis, each({n, n})};
     case Factoring::eigh:
-      return {succeeded, basis, each({n})};
+      return {flaws, basis, each({n})};
     case Factoring::svd:
       break;
   }
-  return {succeeded, basis, each({n}), each({n, n})};
+  return {flaws, basis, each({n}), each({n, n})};
 }
 
-/// The gradient of a `factor`. That of a symmetric matrix is left for its caller to symmetrise.
 class FactorGradient {
  public:
   explicit FactorGradient(const Backward& backward)
@@ -70,11 +69,11 @@ class FactorGradient {
         return reshape(gradients_[2], {-1, 1, 1}) *
                (factor_.kind == Factoring::det ? cofactors() : transposed_inverse(outputs_[1]));
       case Factoring::cholesky:
-        return of_cholesky();
+        return symmetric_part(of_cholesky());
       case Factoring::qr:
         return of_qr();
       case Factoring::eigh:
-        return of_eigh();
+        return symmetric_part(of_eigh());
       case Factoring::svd:
         break;
     }
@@ -83,6 +82,8 @@ class FactorGradient {
 
  private:
   Tensor identity() const { return eye(n_, DType::float64, a_.device()); }
+
+  static Tensor symmetric_part(const Tensor& x) { return (x + transpose(x)) / 2; }
 
   Tensor transposed_inverse(const Tensor& lu) const {
     return solved(a_, identity(), detach(lu), {.is_lu = true, .transposed = true});
@@ -94,7 +95,8 @@ class FactorGradient {
     if (n_ == 2) return flip(flip(a_, 1), 2) * (2 * identity() - 1);
     if (n_ == 3) return cross(roll(a_, -1, 1), roll(a_, 1, 1));
     const Tensors lu = factored(detach(a_), {Factoring::lu, factor_.precision});
-    return provided(reshape(outputs_[2], {-1, 1, 1}) * transposed_inverse(lu[1]), lu[0],
+    return provided(reshape(outputs_[2], {-1, 1, 1}) * transposed_inverse(lu[1]),
+                    has_flaw(lu[0], Flaw::no_flaw),
                     "det: the matrix{sample} is singular or not finite, and the gradient of such "
                     "a matrix is given only up to 3 rows");
   }
@@ -116,7 +118,8 @@ class FactorGradient {
     const Tensor outer = by_q + matmul(q, tril(inner) + transpose(tril(inner, -1)));
     return provided(
         transpose(solved(lower, transpose(outer), lower, {.is_lu = false, .transposed = true})),
-        outputs_[0], "qr: the matrix{sample} does not have full rank, so there is no gradient");
+        has_flaw(outputs_[0], Flaw::no_flaw),
+        "qr: the matrix{sample} does not have full rank, so there is no gradient");
   }
 
   Tensor of_eigh() const {
@@ -253,6 +256,8 @@ Primitive describe_solve() {
           .needs_row_major = true};
 }
 
+Tensor has_flaw(const Tensor& flaws, Flaw flaw) { return flaws == static_cast<int>(flaw); }
+
 Tensors factored(const Tensor& a, const Factor& factor) {
   Tensors outputs = perform_all(Op::factor, {as_items(a)}, Attributes::of(factor));
   for (Tensor& output : outputs) output = unflatten(output, 0, batch_axes_of(a));
@@ -282,7 +287,7 @@ Tensor solved(const Tensor& a, const Tensor& b, const Tensor& factors, const Sol
 
 LU::LU(const Tensor& a) : matrix_(contiguous(a.to(DType::float64))) {
   const Tensors outputs = factored(detach(matrix_), {Factoring::lu, a.dtype()});
-  is_regular = outputs[0];
+  is_regular = has_flaw(outputs[0], Flaw::no_flaw);
   factors_ = outputs[1];
 }
 

@@ -13,10 +13,27 @@ namespace glia::linalg {
 namespace {
 
 using ir::Factoring;
+using ir::Flaw;
 using ir::Tensors;
 
-/// One call of a public function. It checks the operands and widens them to float64, and gives the
-/// results their dtype back.
+/// The outputs of a `factor`.
+struct Factors {
+  /// `x`, whose last `axes` are not batch axes. Reading it fails if a matrix has a flaw.
+  Tensor checked(const Tensor& x, std::int64_t axes) const {
+    Tensor condition = passed;
+    while (axes-- > 0) condition = unsqueeze(condition, -1);
+    return where(condition, x, 0).to(dtype);
+  }
+  Tensor operator[](std::size_t i) const {
+    return checked(outputs[i], outputs[i].rank() - passed.rank());
+  }
+
+  Tensors outputs;
+  Tensor passed;
+  DType dtype;
+};
+
+/// One call of a public function. It checks the operands, and widens them to float64.
 class Problem {
  public:
   Problem(std::string_view operation, const Tensor& a) : operation_(operation), given_(a) {
@@ -38,16 +55,6 @@ class Problem {
         .to(DType::float64);
   }
 
-  /// Rounding leaves many a product slightly asymmetric, so only more than that is refused.
-  Tensor symmetric_part() const {
-    const Tensor half = finite(square()) / 2, mean = half + transpose(half);
-    if (mean.size(-1) == 0) return mean;
-    const Tensor rows = max(abs(detach(mean)), -1, true);
-    const Tensor sizes = sqrt(rows + 1e-3 * max(rows, -2, true));
-    const Tensor is_close = 2 * abs(half - transpose(half)) <= 1e-3 * sizes * transpose(sizes);
-    return ir::requiring_each(mean, all(is_close, {-2, -1}), complaint("is not symmetric"));
-  }
-
   /// The other triangle is not read, so it may hold anything.
   Tensor lower_triangle(bool upper, bool has_unit_diagonal = false) const {
     const Tensor lower = tril(upper ? transpose(square()) : square(), has_unit_diagonal ? -1 : 0);
@@ -58,8 +65,18 @@ class Problem {
                               complaint("is singular: it has a 0 on its diagonal"));
   }
 
-  Tensors factor(const Tensor& a, Factoring kind, bool is_full = false) const {
-    return ir::factored(a, {kind, given_.dtype(), is_full});
+  /// `degeneracy` is the complaint about a matrix with that flaw.
+  Factors factor(const Tensor& a, Factoring kind, std::string_view degeneracy,
+                 bool is_full = false) const {
+    const Tensors outputs = ir::factored(a.to(DType::float64), {kind, given_.dtype(), is_full});
+    const auto lacks = [&](Flaw flaw, std::string_view text) {
+      const Tensor holds = logical_not(ir::has_flaw(outputs[0], flaw));
+      return ir::requiring_each(holds, holds, complaint(text));
+    };
+    Tensor passed = lacks(Flaw::not_finite, "holds NaN or infinity");
+    if (kind == Factoring::cholesky || kind == Factoring::eigh)
+      passed = logical_and(passed, lacks(Flaw::not_symmetric, "is not symmetric"));
+    return {outputs, logical_and(passed, lacks(Flaw::degenerate, degeneracy)), given_.dtype()};
   }
 
   /// Calls `solve` with the right sides as columns. Those for `x a = b` come as rows.
@@ -78,18 +95,8 @@ class Problem {
       fail("{}: a right side of {} does not fit a matrix of {}", operation_, b.shape(), a.shape());
     }
     refuse_padding(sides, {sides.rank() - 2});
-    const Tensor x = result(solve(finite(sides, "right side")));
+    const Tensor x = solve(finite(sides, "right side")).to(a.dtype());
     return has_vectors ? squeeze(x, -1) : is_left ? x : transpose(x);
-  }
-
-  Tensor result(const Tensor& x) const { return x.to(given_.dtype()); }
-
-  /// `x`, whose last `axes` are not batch axes, provided that each matrix `succeeded`.
-  Tensor provided(const Tensor& x, std::int64_t axes, const Tensor& succeeded,
-                  std::string_view flaw) const {
-    Tensor passed = ir::requiring_each(succeeded, succeeded, complaint(flaw));
-    while (axes-- > 0) passed = unsqueeze(passed, -1);
-    return where(passed, x, 0);
   }
 
   std::string to_precision(std::string_view flaw) const {
@@ -97,10 +104,9 @@ class Problem {
   }
 
   Tensor solved_by_lu(const Tensor& b) const {
-    const Tensor a = finite(square());
-    const Tensors lu = factor(detach(a), Factoring::lu);
-    return provided(ir::solved(a, b, lu[1], {.is_lu = true}), 2, lu[0],
-                    to_precision("is singular"));
+    const Tensor a = square().to(DType::float64);
+    const Factors lu = factor(detach(a), Factoring::lu, to_precision("is singular"));
+    return lu.checked(ir::solved(a, b, lu.outputs[1], {.is_lu = true}), 2);
   }
 
  private:
@@ -122,23 +128,17 @@ Tensor substituted(const Tensor& lower, const Tensor& b, bool transposed) {
   return ir::solved(lower, b, lower, {.is_lu = false, .transposed = transposed});
 }
 
-constexpr std::string_view no_convergence = "could not be decomposed";
-
 Eigenpairs eigenpairs(const Problem& problem) {
-  const Tensors found = problem.factor(problem.symmetric_part(), Factoring::eigh);
-  return {problem.result(problem.provided(found[2], 1, found[0], no_convergence)),
-          problem.result(problem.provided(found[1], 2, found[0], no_convergence))};
+  const Factors found = problem.factor(problem.square(), Factoring::eigh, "has not converged");
+  return {found[2], found[1]};
 }
 
 SVD singular_triplets(std::string_view operation, const Tensor& a, bool is_full) {
   const Problem problem(operation, a);
   const bool is_wide = a.size(-2) < a.size(-1);
-  const Tensors found =
-      problem.factor(problem.finite(is_wide ? transpose(a) : a), Factoring::svd, is_full);
-  const auto output = [&](std::size_t i, std::int64_t axes) {
-    return problem.result(problem.provided(found[i], axes, found[0], no_convergence));
-  };
-  return {output(is_wide ? 3 : 1, 2), output(2, 1), transpose(output(is_wide ? 1 : 3, 2))};
+  const Factors found =
+      problem.factor(is_wide ? transpose(a) : a, Factoring::svd, "has not converged", is_full);
+  return {found[is_wide ? 3 : 1], found[2], transpose(found[is_wide ? 1 : 3])};
 }
 
 }  // namespace
@@ -153,13 +153,12 @@ Tensor lstsq(const Tensor& a, const Tensor& b) {
   return problem.solution(b, [&](const Tensor& sides) {
     if (a.size(-2) == a.size(-1)) return problem.solved_by_lu(sides);
     const bool is_wide = a.size(-2) < a.size(-1);
-    const Tensors found = problem.factor(problem.finite(is_wide ? transpose(a) : a), Factoring::qr);
-    // The check comes first, so that it is also the one that refuses a gradient.
-    const std::string flaw = problem.to_precision("does not have full rank");
-    const Tensor q = problem.provided(found[1], 2, found[0], flaw);
-    const Tensor lower = transpose(found[2]);
-    return is_wide ? matmul(q, substituted(lower, sides, false))
-                   : substituted(lower, matmul(transpose(q), sides), true);
+    const Factors found = problem.factor(is_wide ? transpose(a) : a, Factoring::qr,
+                                         problem.to_precision("does not have full rank"));
+    const Tensor &q = found.outputs[1], lower = transpose(found.outputs[2]);
+    return found.checked(is_wide ? matmul(q, substituted(lower, sides, false))
+                                 : substituted(lower, matmul(transpose(q), sides), true),
+                         2);
   });
 }
 
@@ -174,9 +173,8 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOption
 
 Tensor cholesky(const Tensor& a, bool upper) {
   const Problem problem("cholesky", a);
-  const Tensors found = problem.factor(problem.symmetric_part(), Factoring::cholesky);
-  const Tensor lower = problem.result(
-      problem.provided(found[1], 2, found[0], problem.to_precision("is not positive definite")));
+  const Tensor lower = problem.factor(problem.square(), Factoring::cholesky,
+                                      problem.to_precision("is not positive definite"))[1];
   return upper ? transpose(lower) : lower;
 }
 
@@ -190,33 +188,31 @@ Tensor cholesky_solve(const Tensor& b, const Tensor& factor, bool upper) {
 
 Tensor inv(const Tensor& a) {
   const Problem problem("inv", a);
-  return problem.result(problem.solved_by_lu(eye(a.size(-1), DType::float64, a.device())));
+  return problem.solved_by_lu(eye(a.size(-1), DType::float64, a.device()));
 }
 
 Tensor det(const Tensor& a) {
-  const Problem problem("det", a);
-  return problem.result(problem.factor(problem.square().to(DType::float64), Factoring::det)[2]);
+  const Tensor wide = Problem("det", a).square().to(DType::float64);
+  return ir::factored(wide, {Factoring::det, a.dtype()})[2].to(a.dtype());
 }
 
 SignedLog slogdet(const Tensor& a) {
   const Problem problem("slogdet", a);
-  const Tensors found = problem.factor(problem.finite(problem.square()), Factoring::slogdet);
-  const auto checked = [&](const Tensor& x) {
-    return problem.result(problem.provided(x, 0, found[0], problem.to_precision("is singular")));
-  };
-  return {checked(detach(found[3])), checked(found[2])};
+  const Factors found =
+      problem.factor(problem.square(), Factoring::slogdet, problem.to_precision("is singular"));
+  return {detach(found[3]), found[2]};
 }
 
 QR qr(const Tensor& a, bool complete) {
   const Problem problem("qr", a);
   const std::int64_t m = a.size(-2), n = a.size(-1);
   const Tensor whole = problem.finite(a);
-  const Tensors found = problem.factor(slice(whole, -1, 0, m), Factoring::qr, complete);
+  const Tensors found = ir::factored(slice(whole, -1, 0, m), {Factoring::qr, a.dtype(), complete});
   const Tensor& q = found[1];
   Tensor r = found[2];
   if (m < n) r = concat({r, matmul(transpose(q), slice(whole, -1, m, n))}, -1);
   if (m > n && complete) r = pad(r, -2, 0, m - n);
-  return {problem.result(q), problem.result(r)};
+  return {q.to(a.dtype()), r.to(a.dtype())};
 }
 
 Eigenpairs eigh(const Tensor& a) { return eigenpairs({"eigh", a}); }

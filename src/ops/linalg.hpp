@@ -11,18 +11,19 @@
 namespace glia::ir {
 
 using elimination::Factoring;
+using elimination::Flaw;
 
-/// The attributes of `factor`, which takes [items, m, n] with m >= n. Its first output has a bool
-/// for each matrix.
+/// The attributes of `factor`, which takes [items, m, n] with m >= n. Its first output has each
+/// matrix's `Flaw`. The others mean nothing for a flawed one, but for `det` and a `degenerate` QR.
 ///
-/// | Kind     | The bool      | The other outputs                   |
-/// | lu       | is regular    | an `elimination::ScaledLU`          |
-/// | det      |               | that, and the determinant           |
-/// | slogdet  | is regular    | that, its logarithm, and its sign   |
-/// | cholesky | is definite   | L                                   |
-/// | qr       | has full rank | Q, and R of [n, n]                  |
-/// | eigh     | has converged | the vectors, and the values         |
-/// | svd      | has converged | U, the values, and V                |
+/// | Kind     | `degenerate` means | The other outputs                 |
+/// | lu       | singular           | an `elimination::ScaledLU`        |
+/// | det      |                    | that, and the determinant         |
+/// | slogdet  | singular           | that, its logarithm, and its sign |
+/// | cholesky | not definite       | L                                 |
+/// | qr       | not of full rank   | Q, and R of [n, n]                |
+/// | eigh     | not converged      | the vectors, and the values       |
+/// | svd      | not converged      | U, the values, and V              |
 struct Factor {
   Factoring kind;
   /// The dtype that the matrices came in.
@@ -49,6 +50,9 @@ struct Solve {
 
   friend bool operator==(const Solve&, const Solve&) = default;
 };
+
+/// Whether each of a `factor`'s first output is this one.
+Tensor has_flaw(const Tensor& flaws, Flaw flaw);
 
 // These two take any batch axes in place of the items.
 

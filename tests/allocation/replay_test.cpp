@@ -1,5 +1,6 @@
 // A program of its own, since it replaces malloc.
 #include <glia/glia.hpp>
+#include <glia/linalg.hpp>
 
 #include <gtest/gtest.h>
 
@@ -119,6 +120,17 @@ TEST_P(Replay, OfOneSampleInTheCallersMemoryAllocatesNothing) {
   input.fill(1);
   EXPECT_EQ(allocations_in(call), 0);
   EXPECT_NEAR(output[0], model(ones({1, 32})).to_vector<float>()[0], 1e-6);
+}
+
+TEST_P(Replay, OfSmallSolvesAllocatesNothing) {
+  const ContextScope scope({.threads = GetParam()});
+  const auto whiten = compile([](const Tensor& a) {
+    return linalg::solve(linalg::cholesky(matmul(a, transpose(a)) + eye(16)), a);
+  });
+  const Tensor a = randn({50, 16, 16});
+  const std::function<void()> call = [&] { whiten(a); };
+  EXPECT_GT(allocations_in(call), 0);
+  EXPECT_EQ(allocations_in(call), 0);
 }
 
 TEST_P(Replay, OfAForwardPassWithHistoryAllocatesNothing) {

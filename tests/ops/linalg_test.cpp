@@ -155,6 +155,15 @@ TEST_P(Linalg, SolvesBadlyScaledMatrices) {
   EXPECT_TRUE(near(call(linalg::svdvals, tall * 1e200) / 1e200, linalg::svdvals(tall), 1e-14));
 }
 
+TEST_P(Linalg, SolvesWhereTheGreatestPivotsWouldLoseAllDigits) {
+  for (const std::int64_t n : {16, 70}) {
+    const Tensor lower = eye(n, f64) - tril(ones({n, n}, f64), -1), x = randn({n}, f64);
+    const Tensor wilkinson = update_slice(lower, 1, n - 1, ones({n, 1}, f64));
+    const Function solve = [&](X a) { return linalg::solve(a, matmul(a, x)); };
+    EXPECT_TRUE(near(call(solve, wilkinson), x, 1e-12));
+  }
+}
+
 TEST_P(Linalg, CholeskyNeedsASymmetricDefiniteMatrix) {
   const Function& cholesky = others[2].second;
   const Tensor good = eye(2, f64);

@@ -11,7 +11,7 @@ struct FactorMatrix {
   elimination::Factorizations all;
 
   __device__ void operator()(Index item) const {
-    double x[elimination::ByHand::most_rows];
+    double x[2 * elimination::ByHand::most_rows];
     all.run<elimination::ByHand>(item, x);
   }
 };
