@@ -17,6 +17,7 @@
 #include <cfloat>
 #include <climits>
 #include <cmath>
+#include <functional>
 
 namespace glia::cpu {
 namespace {
