@@ -11,7 +11,10 @@
 
 namespace glia {
 
+// The first declaration of a class decides whether it is exported.
+#pragma GCC visibility push(default)
 class Generator;
+#pragma GCC visibility pop
 namespace ir {
 class Transport;
 }
