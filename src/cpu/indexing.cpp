@@ -11,6 +11,12 @@ namespace {
 template <ir::Op op, class T>
 void combine_own_rows(T* totals, Range own, const T* terms, std::span<const std::int64_t> indices,
                       std::int64_t width) {
+  if constexpr (op != ir::Op::add) {
+    for (const std::int64_t index : indices) {
+      if (index >= own.begin && index < own.end)
+        std::fill_n(totals + index * width, width, Combine<op>::template identity<T>());
+    }
+  }
   // Rows are picked ahead and without a branch, which random indices would mispredict.
   constexpr std::int64_t chunk = 256, lead = 8;
   std::array<std::int64_t, chunk> picked{};
@@ -106,10 +112,11 @@ std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
   const std::int64_t count = given[1];
   const std::int64_t inner = shape[2];
   const int parts = parts_for(spec, shape.numel() + 2 * given.numel());
-  const bool adds = spec.head.attributes.as<ir::Scatter>().combine == ir::Op::add;
+  const ir::Op op = spec.head.attributes.as<ir::Scatter>().combine;
   return with_compute_type(spec.head.inputs[0].dtype, [&]<class T>(T) {
-    const auto combine =
-        adds ? combine_own_rows<ir::Op::add, T> : combine_own_rows<ir::Op::maximum, T>;
+    const auto combine = op == ir::Op::add       ? combine_own_rows<ir::Op::add, T>
+                         : op == ir::Op::minimum ? combine_own_rows<ir::Op::minimum, T>
+                                                 : combine_own_rows<ir::Op::maximum, T>;
     return kernel_over(
         shape[0] * size, parts, [=, head = spec.head](Range rows, const Frame& frame) {
           const T* values = input<T>(frame, head, 0);

@@ -4,28 +4,6 @@
 #include <atomic>
 
 namespace glia::cuda {
-namespace {
-
-/// Returns the sorted `Keys`.
-Object add_sort(Steps& steps, const Array& indices) {
-  constexpr std::int64_t ways = 32;
-  const std::int64_t count = indices.shape().numel();
-  Array merged = steps.reserve(DType::int64, dense({count}));
-  Array spare = steps.reserve(DType::int64, dense({count > ways ? count : 0}));
-  spare.layout = merged.layout;
-  Object keys = Object::from("indexing", "Keys").with(indices, count);
-  std::int64_t run = 1;
-  do {
-    steps.for_each(count, Object::from("indexing", "Merge", {keys.type()})
-                              .with(keys, merged, count, run, run * ways));
-    keys = operand(merged);
-    std::swap(merged, spare);
-    run *= ways;
-  } while (run < count);
-  return keys;
-}
-
-}  // namespace
 
 std::unique_ptr<Kernel> prepare_check_indices(const KernelSpec& spec) {
   static std::atomic<std::int64_t> checks = 0;
@@ -67,11 +45,12 @@ std::unique_ptr<Kernel> prepare_put(const KernelSpec& spec) {
 std::unique_ptr<Kernel> prepare_scatter_add(const KernelSpec& spec) {
   return steps_for(spec, [&](Steps& steps, const Operands& at) {
     const Array &values = at.inputs[0], &out = at.outputs[0];
-    const std::int64_t adds = spec.head.attributes.as<ir::Scatter>().combine == ir::Op::add ? 1 : 0;
-    const Object keys = add_sort(steps, at.inputs[1]);
-    steps.fill(out,
-               Object::from("indexing", "ScatterSum", {type_name(out.dtype)})
-                   .with(values, keys, out.shape()[1], values.shape()[1], out.shape()[2], adds));
+    const std::int64_t count = values.shape()[1];
+    const Object keys = add_sort(steps, Object::from("indexing", "Keys").with(at.inputs[1], count),
+                                 {"Index", sizeof(std::int64_t)}, 1, count);
+    const std::string rule = rule_for(spec.head.attributes.as<ir::Scatter>().combine, out.dtype);
+    steps.fill(out, Object::from("indexing", "Scatter", {rule})
+                        .with(values, keys, out.shape()[1], count, out.shape()[2]));
   });
 }
 

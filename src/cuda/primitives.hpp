@@ -33,10 +33,26 @@ std::unique_ptr<Kernel> on_host(const KernelSpec& spec);
 Object program_of(const ir::Program& program, const Operands& operands,
                   const Object* product = nullptr);
 
+/// The struct of kernels/reduce.cuh that combines values of this dtype.
+std::string rule_for(ir::Op combine, DType dtype);
+/// What to keep the totals of this compute dtype in. Long sums of float32 would lose terms.
+DType total_dtype(ir::Op combine, DType dtype);
+
 /// Folds a source of [outer, length, inner], whose values are of this compute dtype, into an
 /// operand.
 void add_reduction(Steps& steps, ir::Op combine, DType dtype, const Shape& shape,
                    const Object& source, const Object& out);
+
+/// A type of the kernels that has `<`.
+struct KeyType {
+  std::string name;
+  std::int64_t bytes;
+};
+
+/// Sorts each row of a source of [rows, length] keys, which differ within a row. Gives the operand
+/// that holds them then.
+Object add_sort(Steps& steps, Object keys, const KeyType& key, std::int64_t rows,
+                std::int64_t length);
 
 /// The source of the numbers that a random stream gives a tensor of this shape.
 Object uniform_source(DType dtype, const Array& stream, const Shape& shape);

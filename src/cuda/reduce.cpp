@@ -43,15 +43,24 @@ void launch_reduce(Steps& steps, const std::string& rule, const Shape& shape, st
 
 }  // namespace
 
+std::string rule_for(ir::Op combine, DType dtype) {
+  return fmt::format("{}<{}>",
+                     combine == ir::Op::add        ? "Sum"
+                     : combine == ir::Op::multiply ? "Product"
+                     : combine == ir::Op::minimum  ? "Least"
+                                                   : "Greatest",
+                     type_name(dtype));
+}
+
+DType total_dtype(ir::Op combine, DType dtype) {
+  const bool rounds = combine == ir::Op::add || combine == ir::Op::multiply;
+  return rounds && is_floating(dtype) ? DType::float64 : dtype;
+}
+
 void add_reduction(Steps& steps, ir::Op combine, DType dtype, const Shape& shape,
                    const Object& source, const Object& out) {
-  const bool adds = combine == ir::Op::add;
-  const DType total = adds && is_floating(dtype) ? DType::float64 : dtype;
-  const std::string rule = fmt::format("{}<{}>",
-                                       adds                         ? "Sum"
-                                       : combine == ir::Op::minimum ? "Least"
-                                                                    : "Greatest",
-                                       type_name(total));
+  const DType total = total_dtype(combine, dtype);
+  const std::string rule = rule_for(combine, total);
   const std::int64_t pieces = Sharing(shape).wanted_pieces, results = shape[0] * shape[2];
   if (pieces == 1) return launch_reduce(steps, rule, shape, 1, source, out);
   const Object partials = operand(steps.reserve(total, dense({pieces, results})));

@@ -9,7 +9,7 @@ namespace glia::ir {
 
 /// The attributes of `reduce`, which takes [outer, length, inner] to [outer, 1, inner].
 struct Reduce {
-  /// `add`, `minimum` or `maximum`.
+  /// `add`, `multiply`, `minimum` or `maximum`.
   Op combine;
   std::int64_t length;
 

@@ -113,7 +113,8 @@ std::optional<SampleAxis> axis_in_result(Op op, const Attributes& attributes,
 /// Whether indices that go in still point to the same rows.
 bool keeps_indices(Op op, DType result) {
   const bool computes = primitive(op).form == Form::elementwise && op != Op::copy;
-  return is_integer(result) && !computes && op != Op::reduce && op != Op::scatter_add;
+  return is_integer(result) && !computes && op != Op::reduce && op != Op::scatter_add &&
+         op != Op::accumulate && op != Op::sort;
 }
 
 /// The padding that indices give to the middle axis of what they take or sum into.

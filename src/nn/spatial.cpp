@@ -147,13 +147,31 @@ Tensor upsample(const Tensor& x, const Axes& factors, const InterpolateOptions& 
   return interpolate(x, size, options);
 }
 
+Config upsample_config(const Axes& scale_factor, const InterpolateOptions& options) {
+  const bool blends = options.mode != Interpolation::nearest;
+  Spec spec("upsample");
+  spec.each_at_least("scale_factor", scale_factor, 1)
+      .one_of("mode", {"nearest", "linear", "cubic"}, options.mode)
+      .set("align_corners", options.align_corners)
+      .require(blends || !options.align_corners, "align_corners",
+               "is for linear and cubic interpolation only");
+  // Without the key, a config is as it was in the checkpoints of earlier releases.
+  if (!options.antialias) return spec;
+  return spec.set("antialias", true)
+      .require(blends && !options.align_corners, "antialias",
+               "is for linear and cubic interpolation without align_corners");
+}
+
 Upsample make_upsample(const Blueprint& b) {
-  // PyTorch's names for linear interpolation depend on the number of axes.
-  const bool is_linear =
-      b.contains("mode") && b["mode"].choice({"nearest", "linear", "bilinear", "trilinear"}) != 0;
-  return Upsample(
-      b.get<Axes>("scale_factor"),
-      {is_linear ? Interpolation::linear : Interpolation::nearest, b.get("align_corners", false)});
+  // PyTorch's names depend on the number of axes.
+  constexpr std::array modes{Interpolation::nearest, Interpolation::linear, Interpolation::linear,
+                             Interpolation::linear,  Interpolation::cubic,  Interpolation::cubic};
+  const std::size_t mode =
+      b.contains("mode")
+          ? b["mode"].choice({"nearest", "linear", "bilinear", "trilinear", "cubic", "bicubic"})
+          : 0;
+  return Upsample(b.get<Axes>("scale_factor"),
+                  {modes.at(mode), b.get("align_corners", false), b.get("antialias", false)});
 }
 
 }  // namespace
@@ -204,16 +222,11 @@ void Pool::declare(Traits& traits) const { traits.inputs = {{.rank = dimensions_
 
 Upsample::Upsample(const Axes& scale_factor, const InterpolateOptions& options)
     : Layer([=](const Tensor& x) { return upsample(x, scale_factor, options); },
-            Spec("upsample")
-                .each_at_least("scale_factor", scale_factor, 1)
-                .one_of("mode", {"nearest", "linear"}, options.mode)
-                .set("align_corners", options.align_corners)
-                .require(!options.align_corners || options.mode == Interpolation::linear,
-                         "align_corners", "is for linear interpolation only")) {}
+            upsample_config(scale_factor, options)) {}
 
 std::vector<ModuleType> spatial_types() {
   std::vector<ModuleType> types{
-      {"upsample", {"scale_factor", "mode", "align_corners"}, make_upsample}};
+      {"upsample", {"scale_factor", "mode", "align_corners", "antialias"}, make_upsample}};
   add_types<1>(types);
   add_types<2>(types);
   add_types<3>(types);

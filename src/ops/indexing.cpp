@@ -12,6 +12,7 @@
 #include "ops/dtypes.hpp"
 #include "ops/padded_rows.hpp"
 #include "ops/replicas.hpp"
+#include "ops/targets.hpp"
 
 namespace glia {
 
@@ -77,13 +78,6 @@ Tensor entries(std::string_view operation, const Shape& shape, std::int64_t axis
   return reshape(values, around(shape, axis, indices.numel()));
 }
 
-/// Zeros of `shape` with entry `i` of `values` added to entry `indices[i]` along the axis.
-Tensor spread(std::string_view operation, const Shape& shape, std::int64_t axis,
-              const Tensor& indices, const Tensor& values) {
-  const Tensor rows = entries(operation, shape, axis, indices, values);
-  return reshape(sum_rows(rows, checked(operation, indices, shape[axis]), shape[axis]), shape);
-}
-
 /// The row-major positions in `x` that `gather` and `scatter` touch.
 Tensor positions(std::string_view operation, const Tensor& x, std::int64_t axis,
                  const Tensor& indices) {
@@ -118,15 +112,26 @@ Tensor apart(const Tensor& indices, std::int64_t size) {
 /// Each element of `x` as a row of its own.
 Tensor elements_of(const Tensor& x) { return reshape(x, {1, x.numel(), 1}); }
 
-void check_scatter(std::string_view operation, const Tensor& x, const Tensor& indices,
-                   const Tensor& values) {
-  ir::check_same_dtype(operation, x, values);
+}  // namespace
+
+Tensor ir::segment_targets(std::string_view operation, const Tensor& values, const Tensor& segments,
+                           std::int64_t segment_count) {
+  if (values.rank() == 0 || segments.shape() != Shape{values.size(0)}) {
+    fail("{}: segments of {} do not match the rows of {}", operation, segments.shape(),
+         values.shape());
+  }
+  check_shape(operation, with_axes(values.shape(), 0, {segment_count}));
+  return checked(operation, segments, segment_count);
+}
+
+Tensor ir::scatter_targets(std::string_view operation, const Tensor& x, std::int64_t axis,
+                           const Tensor& indices, const Tensor& values) {
+  check_same_dtype(operation, x, values);
   if (values.shape() != indices.shape()) {
     fail("{}: values of {} do not match indices of {}", operation, values.shape(), indices.shape());
   }
+  return positions(operation, x, axis, indices);
 }
-
-}  // namespace
 
 void ir::IndexRange::refuse(std::int64_t value, std::int64_t position, const Shape& shape) const {
   Shape index = shape;
@@ -240,8 +245,9 @@ Tensor index_select(const Tensor& x, AxisIndex axis, const Tensor& indices) {
 Tensor index_add(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
   ir::check_same_dtype("index_add", x, values);
   axis = check_axis("index_add", axis, x.shape());
-  return (ir::widened(x) + spread("index_add", x.shape(), axis, indices, ir::widened(values)))
-      .to(x.dtype());
+  const Tensor rows = entries("index_add", x.shape(), axis, indices, ir::widened(values));
+  const Tensor sums = sum_rows(rows, checked("index_add", indices, x.size(axis)), x.size(axis));
+  return (ir::widened(x) + reshape(sums, x.shape())).to(x.dtype());
 }
 
 Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
@@ -259,14 +265,11 @@ Tensor index_copy(const Tensor& x, AxisIndex axis, const Tensor& indices, const 
 }
 
 Tensor segment_sum(const Tensor& values, const Tensor& segments, std::int64_t segment_count) {
-  if (values.rank() == 0 || segments.shape() != Shape{values.size(0)}) {
-    fail("segment_sum: segments of {} do not match the rows of {}", segments.shape(),
-         values.shape());
-  }
-  const Shape shape = with_axes(values.shape(), 0, {segment_count});
-  ir::check_shape("segment_sum", shape);
-  return spread("segment_sum", shape, 0, segments,
-                values.dtype() == DType::boolean ? values.to(DType::int64) : values);
+  const Tensor targets = ir::segment_targets("segment_sum", values, segments, segment_count);
+  const Tensor rows = reshape(values.dtype() == DType::boolean ? values.to(DType::int64) : values,
+                              around(values.shape(), 0, values.size(0)));
+  return reshape(sum_rows(rows, targets, segment_count),
+                 with_axes(values.shape(), 0, {segment_count}));
 }
 
 Tensor gather(const Tensor& x, AxisIndex axis, const Tensor& indices) {
@@ -274,18 +277,15 @@ Tensor gather(const Tensor& x, AxisIndex axis, const Tensor& indices) {
 }
 
 Tensor scatter_add(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
-  check_scatter("scatter_add", x, indices, values);
-  const Tensor sums = sum_rows(elements_of(ir::widened(values)),
-                               positions("scatter_add", x, axis, indices), x.numel());
+  const Tensor targets = ir::scatter_targets("scatter_add", x, axis, indices, values);
+  const Tensor sums = sum_rows(elements_of(ir::widened(values)), targets, x.numel());
   return ir::with_padding_of_targets((ir::widened(x) + reshape(sums, x.shape())).to(x.dtype()),
                                      check_axis("scatter_add", axis, x.shape()), indices);
 }
 
 Tensor scatter(const Tensor& x, AxisIndex axis, const Tensor& indices, const Tensor& values) {
-  check_scatter("scatter", x, indices, values);
-  return reshape(
-      replace_rows(elements_of(x), positions("scatter", x, axis, indices), elements_of(values)),
-      x.shape());
+  const Tensor targets = ir::scatter_targets("scatter", x, axis, indices, values);
+  return reshape(replace_rows(elements_of(x), targets, elements_of(values)), x.shape());
 }
 
 Tensor one_hot(const Tensor& labels, std::int64_t classes, DType dtype) {

@@ -35,7 +35,7 @@ Tensor requiring_each(const Tensor& x, const Tensor& holds, const std::string& c
 /// Their inputs are row-major.
 struct Scatter {
   std::int64_t size;
-  /// `add`, or `maximum` for int64.
+  /// `add`, `minimum` or `maximum`. Only a row that nothing goes to keeps its zeros.
   Op combine = Op::add;
 
   friend bool operator==(const Scatter&, const Scatter&) = default;

@@ -1,9 +1,11 @@
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/indexing.hpp>
+#include <glia/ops/shaping.hpp>
 #include <glia/ops/spatial.hpp>
 
 #include "ir/checks.hpp"
 #include "ops/dtypes.hpp"
+#include "ops/filters.hpp"
 
 #include <algorithm>
 
@@ -22,9 +24,17 @@ Tensor resample(const Tensor& x, std::int64_t axis, std::int64_t count,
     return pick(minimum(points.to(DType::int64), size - 1));
   }
   const Tensor i = arange(count, DType::float64);
-  const Tensor points = options.align_corners
+  const Tensor places = options.align_corners
                             ? i * (size - 1) / std::max<std::int64_t>(count - 1, 1)
-                            : maximum((i + 0.5) * size / count - 0.5, 0);
+                            : (i + 0.5) * size / count - 0.5;
+  const bool is_cubic = options.mode == Interpolation::cubic;
+  if (options.antialias) {
+    const double sharpness = std::min(static_cast<double>(count) / static_cast<double>(size), 1.0);
+    return ir::filtered(x, axis, places,
+                        {is_cubic, /*slope=*/-0.5, sharpness, /*stops_at_ends=*/true});
+  }
+  if (is_cubic) return ir::filtered(x, axis, places, {is_cubic});
+  const Tensor points = maximum(places, 0);
   const Tensor below = points.to(DType::int64);
   Shape along_axis = Shape::filled(x.rank(), 1);
   along_axis[axis] = count;
@@ -41,11 +51,13 @@ Tensor interpolate(const Tensor& x, const Axes& size, const InterpolateOptions& 
     fail("interpolate: the size {} does not fit [batch, channels, space...] of {}", size,
          x.shape());
   }
-  if (options.mode == Interpolation::linear) {
+  if (options.mode != Interpolation::nearest) {
     ir::check_floating("interpolate", x);
-  } else if (options.align_corners) {
-    fail("interpolate: align_corners is for linear interpolation only");
+  } else if (options.align_corners || options.antialias) {
+    fail("interpolate: align_corners and antialias are for linear and cubic interpolation only");
   }
+  if (options.align_corners && options.antialias)
+    fail("interpolate: antialias averages over cells, so it does not combine with align_corners");
   Tensor y = move_axis(ir::widened(x), 1, -1);  // As convolutions leave it.
   for (std::int64_t axis = axes; axis > 0; --axis) {
     const std::int64_t count = size[size.size() == 1 ? 0 : axis - 1];

@@ -27,7 +27,7 @@ ir::Primitive ir::describe_reduce() {
             const Tensor& x = inputs[0];
             return {{x.dtype(), dense({x.size(0), 1, x.size(2)})}};
           },
-          // Only sums have history: `extreme` gives the others their gradient.
+          // Only sums have history: `extreme` and `prod` give the others their gradient.
           .gradient = [](const Backward& backward) -> Tensors {
             return {broadcast_to(backward.gradients[0], backward.inputs[0].shape())};
           },
@@ -49,6 +49,7 @@ Tensor with_neutral_padding(Op combine, const Tensor& x, const Shape& axes) {
   if (combine == Op::add) return ir::zeroed_padding(x, axes);
   const Tensor is_real = ir::real_entries(x, axes);
   if (!is_real.defined()) return x;
+  if (combine == Op::multiply) return where(is_real, x, 1);
   const int sign = combine == Op::minimum ? 1 : -1;
   if (is_floating(x.dtype())) return where(is_real, x, sign * INFINITY);
   return where(is_real, x.to(DType::int64), sign * std::numeric_limits<std::int64_t>::max());
@@ -230,12 +231,14 @@ Tensor logsumexp(const Tensor& x, const Axes& axes, bool keep_dims) {
 Tensor prod(const Tensor& x, const Axes& axes, bool keep_dims) {
   const Shape checked = check_axes("prod", axes, x.shape());
   const DType dtype = is_floating(x.dtype()) ? x.dtype() : DType::int64;
-  Tensor y = widened(x.to(dtype));
-  if (const Tensor is_real = ir::real_entries(y, checked); is_real.defined())
-    y = ir::without_padding(where(is_real, y, 1));
-  for (const std::int64_t axis : checked) y = product_by_halves(y, axis);
-  y = ir::marked_as_reduced(ir::with_padding_like(y, x).to(dtype), x, checked);
-  return finish(y, checked, keep_dims);
+  const Tensor wide = widened(x.to(dtype));
+  Tensor product = reduce(Op::multiply, detach(wide), checked);
+  if (has_history(x) && GradMode::recording()) {
+    Tensor halves = ir::without_padding(with_neutral_padding(Op::multiply, wide, checked));
+    for (const std::int64_t axis : checked) halves = product_by_halves(halves, axis);
+    product = ir::with_gradient_of(halves, product);
+  }
+  return finish(product.to(dtype), checked, keep_dims);
 }
 
 Tensor any(const Tensor& x, const Axes& axes, bool keep_dims) {

@@ -138,6 +138,19 @@ TEST(Joint, APlainReductionIsRightOrRefused) {
     }
     const Line even(ranks, {2, 2});
     expect_failure([&] { gradient(even, [](const Tensor& e) { return max(e); }); }, {"not add up"});
+    // Each sample may be sorted or accumulated by itself, but a share of the samples may not.
+    for (const auto& along : std::vector<std::function<Tensor(const Tensor&, int)>>{
+             [](const Tensor&e, int axis) { return sort(e, axis); },
+             [](const Tensor&e, int axis) { return topk(e, 1, axis).values; },
+             [](const Tensor&e, int axis) { return cumsum(e, axis); },
+             [](const Tensor&e, int axis) { return cumprod(e, axis); },
+             [](const Tensor&e, int axis) { return prod(e, axis); }}) {
+      const auto slope = [&](int axis) {
+        return gradient(even, [&](const Tensor& e) { return mean(along(e, axis)); });
+      };
+      expect_both_ways([&] { return slope(1); }, scalar(51));
+      expect_failure([&] { slope(0); }, {"only this rank's share"});
+    }
     expect_failure([&] { vjp(even.model(even.x), even.model.weight, even.x); }, {"dist::Alone"});
   });
 }

@@ -102,6 +102,7 @@ std::vector<Case> spatial_cases() {
       {"avg_pool2d", AvgPool2d(2, {.stride = 1}), {plane}},
       {"avg_pool3d", AvgPool3d(2), {volume}},
       {"upsample", Upsample(2), {plane}},
+      {"upsample_cubic", Upsample(2, {.mode = Interpolation::cubic, .antialias = true}), {plane}},
       {"upsample_linear", Upsample({2, 3}, {Interpolation::linear, true}), {plane}},
   };
 }

@@ -119,6 +119,27 @@ TEST_F(OnnxExport, StridesAndSamePaddingFollowEachRemainder) {
       {"", "", "points"}, lines);
 }
 
+TEST_F(OnnxExport, SortingTotalsAndDiagonalsTakeAnyLength) {
+  const auto of_lines = [](const Tensor& given) {
+    const Tensor x = watch(given), y = cumsum(sort(x, 1), 1) * roll(x, 5, 1);
+    const Tensor pairs = tril(einsum("bi,bj->bij", {x, y}), 1);
+    const Tensor peaks = segment_max(x, mod(arange(x.size(0)), 2), 3);
+    return concat({grad(sum(square(y)), x) * prod(x, 1, true), diagonal(pairs), peaks,
+                   tile(topk(x, 1, 0).values, {2, 1}), argsort(sqrt(x), 1, true).to(x.dtype())});
+  };
+  check(of_lines, {"batch", "points"}, {{3, 8}, {5, 40}, {2, 3}, {1, 1}});
+  EXPECT_TRUE(refuses([](const Tensor& x) { return cumprod(x, 1); }, "'time' cannot be dynamic"));
+}
+
+TEST_F(OnnxExport, GridsAreSampledAtAnySize) {
+  const Tensor theta = randn({1, 2, 3});
+  const auto warped = [&](const Tensor& x) {
+    const Tensor fine = interpolate(x, {2 * x.size(2), 2 * x.size(3)}, {Interpolation::cubic});
+    return grid_sample(fine, affine_grid(broadcast_to(theta, {x.size(0), 2, 3}), x.shape()));
+  };
+  check(warped, {"batch", "", "y", "x"}, {{2, 2, 4, 5}, {1, 2, 7, 3}});
+}
+
 TEST_F(OnnxExport, Float64StaysFloat64) {
   const Tensor w = randn({3, 2, 3}, DType::float64);
   check(

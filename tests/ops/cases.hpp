@@ -53,6 +53,7 @@ inline Case on_whole_numbers(Case row) {
 Cases elementwise_cases();
 Cases reduction_cases();
 Cases movement_cases();
+Cases array_cases();
 Cases product_cases();
 Cases linalg_cases();
 Cases norm_cases();

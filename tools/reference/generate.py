@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import arrays
 import control
 import layers
 import linalg
@@ -21,7 +22,7 @@ DATA = Path(__file__).resolve().parents[2] / "tests" / "reference" / "data"
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
-    for topic in (operators, spatial, losses, layers, training, setups, linalg, control):
+    for topic in (operators, arrays, spatial, losses, layers, training, setups, linalg, control):
         record = Recorder()
         with sdpa_kernel(SDPBackend.MATH):  # The only one that has second derivatives.
             topic.record_all(record)

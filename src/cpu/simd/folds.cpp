@@ -23,6 +23,7 @@ namespace glia::cpu::HWY_NAMESPACE {
 template <ir::Op op, class V>
 HWY_INLINE V combine_lanes(V a, V b) {
   if constexpr (op == ir::Op::add) return a + b;
+  if constexpr (op == ir::Op::multiply) return a * b;
   return op == ir::Op::minimum ? minimum(a, b) : maximum(a, b);
 }
 
@@ -91,6 +92,7 @@ Folds<T> folds_of() {
 template <class T>
 Folds<T> find_folds(ir::Op combine) {
   if (combine == ir::Op::add) return folds_of<ir::Op::add, T>();
+  if (combine == ir::Op::multiply) return folds_of<ir::Op::multiply, T>();
   return combine == ir::Op::minimum ? folds_of<ir::Op::minimum, T>()
                                     : folds_of<ir::Op::maximum, T>();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "elements.cuh"
+#include "reduce.cuh"
+#include "sorting.cuh"
 
 namespace glia::device {
 
@@ -78,55 +79,24 @@ struct Keys {
   __device__ Index operator()(Index row) const { return indices[row] * count + row; }
 };
 
-/// The first place from `begin` to `end` whose key is not less than `key`.
-template <class Sorted>
-__device__ Index lower_bound(const Sorted& keys, Index begin, Index end, Index key) {
-  while (begin < end) {
-    const Index middle = (begin + end) / 2;
-    if (keys(middle) < key) {
-      begin = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return begin;
-}
+/// The source of [outer, size, inner], into which the rows of [outer, count, inner] are combined.
+template <class Rule>
+struct Scatter {
+  using T = typename Rule::Total;
 
-/// Merges sorted runs into longer ones. A key's new place follows from counting the lesser ones.
-template <class Source>
-struct Merge {
-  Source keys;
-  Index* merged;
-  Index count, run, longer_run;
-
-  __device__ void operator()(Index i) const {
-    const Index key = keys(i), first = i - i % longer_run;
-    Index place = first;
-    for (Index begin = first; begin < first + longer_run && begin < count; begin += run) {
-      place += lower_bound(keys, begin, begin + run < count ? begin + run : count, key) - begin;
-    }
-    merged[place] = key;
-  }
-};
-
-/// The source of [outer, size, inner], into which the rows of [outer, count, inner] are summed.
-template <class T>
-struct ScatterSum {
   const T* values;
   Dense<Index> sorted_keys;
   Index size, count, inner;
-  /// Otherwise the greatest term stays.
-  Index adds;
 
   __device__ T operator()(Index position) const {
     const Index row = position / inner, least_key = row % size * count;
     const T* const terms = values + row / size * count * inner + position % inner;
+    const Index first = lower_bound(sorted_keys, 0, count, least_key);
     T total = 0;
-    for (Index at = lower_bound(sorted_keys, 0, count, least_key); at < count; ++at) {
+    for (Index at = first; at < count; ++at) {
       const Index term = sorted_keys(at) - least_key;
       if (term >= count) break;
-      const T value = terms[term * inner];
-      total = adds != 0 ? total + value : value > total ? value : total;
+      total = Rule::combine(at == first ? Rule::identity() : total, terms[term * inner]);
     }
     return total;
   }

@@ -12,6 +12,13 @@ struct Sum {
 };
 
 template <class T>
+struct Product {
+  using Total = T;
+  static __device__ T identity() { return 1; }
+  static __device__ T combine(T a, T b) { return a * b; }
+};
+
+template <class T>
 struct Least {
   using Total = T;
   static __device__ T identity() {

@@ -2,11 +2,15 @@
 
 #include "ir/views.hpp"
 #include "onnx/export/formulas.hpp"
+#include "ops/accumulate.hpp"
 #include "ops/indexing.hpp"
 #include "ops/linalg.hpp"
 #include "ops/reduce.hpp"
+#include "ops/sorting.hpp"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 namespace glia::onnx {
 namespace {
@@ -34,14 +38,42 @@ Wire write_elementwise(Wiring& wiring, const Twins& node, const Wires& inputs) {
 
 Wire write_reduction(Wiring& wiring, const Twins& node, const Wire& x) {
   const Op combine = node.first().attributes.as<ir::Reduce>().combine;
-  const char* op = combine == Op::add       ? "ReduceSum"
-                   : combine == Op::minimum ? "ReduceMin"
-                                            : "ReduceMax";
+  const char* op = combine == Op::add        ? "ReduceSum"
+                   : combine == Op::multiply ? "ReduceProd"
+                   : combine == Op::minimum  ? "ReduceMin"
+                                             : "ReduceMax";
   Writer& writer = wiring.writer;
   const DType dtype = x.dtype == DType::boolean ? DType::int32 : x.dtype;
   const std::string reduced =
       writer.emit(op, {writer.cast(wiring.whole(x).name, x.dtype, dtype), writer.integers({1})});
   return {writer.cast(reduced, dtype, x.dtype), x.dtype, node.shape(0)};
+}
+
+Wire write_running_sum(Wiring& wiring, const Twins& node, const Wire& x) {
+  const auto& [combine, is_reversed] = node.first().attributes.as<ir::Accumulate>();
+  if (combine != Op::add) fail("this running product cannot be exported");
+  const Names operands{wiring.whole(x).name, wiring.writer.number(1, DType::int64)};
+  return {wiring.writer.emit("CumSum", operands, {{"reverse", is_reversed ? 1 : 0}}), x.dtype,
+          x.shape};
+}
+
+Wire write_sort(Wiring& wiring, const Twins& node, const Wire& x) {
+  Writer& writer = wiring.writer;
+  const auto& order = node.first().attributes.as<ir::Sort>();
+  const std::string values = wiring.whole(x).name;
+  std::string keys = values;
+  if (is_floating(x.dtype)) {
+    // Runtimes have no order for NaN. It takes the place of infinity, which steps down.
+    const std::string top = writer.number(x.dtype == DType::float64 ? DBL_MAX : FLT_MAX, x.dtype);
+    keys =
+        writer.emit("Where", {writer.emit("Equal", {values, values}),
+                              writer.emit("Min", {values, top}), writer.number(INFINITY, x.dtype)});
+  }
+  const Dimensions shape = node.shape(0);
+  const std::string positions = writer.emit_second("TopK", {keys, wiring.sizes.fit(shape[1]).name},
+                                                   {{"largest", order.is_descending ? 1 : 0}});
+  if (order.gives_positions) return {positions, DType::int64, shape};
+  return {writer.emit("GatherElements", {values, positions}, {{"axis", 1}}), x.dtype, shape};
 }
 
 Series of_piece(const Twins& node, std::size_t piece, Integer ir::Piece::*field) {
@@ -200,15 +232,17 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
     case Op::reduce:
       return {write_reduction(wiring, node, inputs[0])};
     case Op::accumulate:
+      return {write_running_sum(wiring, node, inputs[0])};
     case Op::sort:
-      break;
+      return {write_sort(wiring, node, inputs[0])};
     case Op::matmul:
       return plain("MatMul", Config::table());
     case Op::take:
       return plain("Gather", {{"axis", 1}});
     case Op::scatter_add: {
-      const bool adds = node.first().attributes.as<ir::Scatter>().combine == Op::add;
-      return {wiring.scatter_add(inputs[0], 1, inputs[1], node.shape(0)[1], adds ? "add" : "max")};
+      const Op combine = node.first().attributes.as<ir::Scatter>().combine;
+      const char* reduction = combine == Op::add ? "add" : combine == Op::minimum ? "min" : "max";
+      return {wiring.scatter_add(inputs[0], 1, inputs[1], node.shape(0)[1], reduction)};
     }
     case Op::fourier:
       break;

@@ -3,7 +3,9 @@
 #include "core/fail.hpp"
 #include "ir/views.hpp"
 #include "ops/linalg.hpp"
+#include "ops/indexing.hpp"
 #include "ops/reduce.hpp"
+#include "ops/sorting.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -49,6 +51,9 @@ std::vector<Integer> outline_of(const ir::LiteralTrace& trace) {
       outline.push_back(static_cast<Integer>(node->attributes.as<ir::Reduce>().combine));
     if (node->op == ir::Op::factor)
       outline.push_back(static_cast<Integer>(node->attributes.as<ir::Factor>().kind));
+    if (node->op == ir::Op::scatter_add)
+      outline.push_back(static_cast<Integer>(node->attributes.as<ir::Scatter>().combine));
+    if (node->op == ir::Op::sort) outline.push_back(node->attributes.as<ir::Sort>().is_descending);
     for (const Integer axis : node->op == ir::Op::permute ? node->attributes.as<Shape>() : Shape())
       outline.push_back(axis);
   }

@@ -90,11 +90,17 @@ Wire Wiring::scatter_add(const Wire& x, Integer axis, const Wire& indices, const
   along[axis] = x.shape[axis];
   shape[axis] = size;
   const DType dtype = x.dtype == DType::boolean ? DType::int32 : x.dtype;
-  const Names operands{whole(broadcast({writer.number(0, dtype), dtype, {}}, shape)).name,
-                       whole(broadcast(reshape(indices, along), x.shape)).name,
-                       writer.cast(whole(x).name, x.dtype, dtype)};
-  const std::string sums =
-      writer.emit("ScatterElements", operands, {{"axis", axis}, {"reduction", reduction}});
+  const std::string places = whole(broadcast(reshape(indices, along), x.shape)).name,
+                    values = writer.cast(whole(x).name, x.dtype, dtype);
+  std::string sums = whole(broadcast({writer.number(0, dtype), dtype, {}}, shape)).name;
+  const auto combine = [&](const char* how) {
+    sums = writer.emit("ScatterElements", {sums, places, values},
+                       {{"axis", axis}, {"reduction", how}});
+  };
+  // The opposite extreme first moves out of the way each zero that has entries.
+  if (reduction != std::string_view("add"))
+    combine(reduction == std::string_view("max") ? "min" : "max");
+  combine(reduction);
   return {writer.cast(sums, dtype, x.dtype), x.dtype, shape};
 }
 

@@ -37,6 +37,7 @@ class Wiring {
   /// 0 to `count` - 1, as int64.
   Wire range(const Size& count);
   /// Zeros that have `size` entries along the axis, with entry `i` of `x` added to `indices[i]`.
+  /// With "min" or "max", the extreme of those entries takes the place of the zero.
   Wire scatter_add(const Wire& x, Integer axis, const Wire& indices, const Series& size,
                    const char* reduction = "add");
   /// As the writer's. What is learnt of sizes and shapes meanwhile is forgotten again.

@@ -31,6 +31,8 @@ class Writer {
   /// the values that they stand for. Later nodes cannot use those that are made here.
   Graph subgraph(const std::function<Graph()>& write);
   std::string unused_name(const std::string& stem);
+  /// The second output of an operator that has two.
+  std::string emit_second(const std::string& op, const Names& inputs, const Config& attributes);
   std::string constant(const Tensor& values);
   std::string number(Scalar value, DType dtype) {
     return constant(scalar(value, written_dtype(dtype)));
