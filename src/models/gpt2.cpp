@@ -11,7 +11,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 namespace glia::nn {
 namespace {
@@ -36,23 +35,6 @@ void require_tokens(const Tensor& tokens) {
   fail("tokens must be integers of shape [batch, length], not {}", tokens.type());
 }
 
-/// True at the `count` largest entries of each row; among equals, at the first.
-Tensor largest(const Tensor& logits, Integer count) {
-  const Integer width = logits.size(1);
-  // NaN has no place in an order, and must not be hidden.
-  const auto values = where(isnan(logits), infinity, logits).to_vector<double>();
-  std::vector<bool> kept(values.size());
-  std::vector<Integer> order(width);
-  for (Integer row = 0; row < logits.size(0); ++row) {
-    std::iota(order.begin(), order.end(), row * width);
-    std::nth_element(order.begin(), order.begin() + count, order.end(), [&](Integer a, Integer b) {
-      return values[a] > values[b] || (values[a] == values[b] && a < b);
-    });
-    for (Integer i = 0; i < count; ++i) kept[order[i]] = true;
-  }
-  return tensor(kept, logits.shape()).to(logits.device());
-}
-
 GPT2 make_gpt2(const Blueprint& b) {
   const GPT2Options d;
   return GPT2({b.get("vocab_size", d.vocab_size), b.get("n_positions", d.n_positions),
@@ -73,7 +55,8 @@ Tensor sample(const Tensor& logits, const SamplingOptions& options) {
   if (options.temperature == 0) return argmax(logits, 1, true);
   Tensor scores = detach(logits);
   if (options.top_k > 0 && options.top_k < logits.size(1)) {
-    scores = where(largest(scores, options.top_k), scores, -infinity);
+    const TopK best = topk(scores, options.top_k);
+    scores = scatter(full_like(scores, -infinity), 1, best.indices, best.values);
   }
   constexpr double largest_beta = 1e38;  // Finite in every floating-point dtype.
   const double beta = std::min(1 / options.temperature, largest_beta);

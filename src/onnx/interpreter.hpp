@@ -154,7 +154,6 @@ Scalar lowest_of(DType dtype);
 Tensor positions_along(const Tensor& x, Integer axis);
 /// `log_softmax`, with all the digits of a result near 0, as ONNX asks.
 Tensor log_probabilities_of(const Tensor& logits, Integer axis);
-Tensor product_along(const Tensor& x, Integer axis);
 Tensor integer_vector(const Shape& values);
 /// The operator "Conv" with the attributes of this call.
 Tensor convolution(const Call& call, const Tensor& x, const Tensor& weight, const Tensor& bias);

@@ -29,12 +29,6 @@ std::string Writer::emit(const std::string& op, const Names& inputs, const Confi
   return add(to_string(key), {.op = op, .inputs = inputs, .attributes = attributes});
 }
 
-std::string Writer::emit_second(const std::string& op, const Names& inputs,
-                                const Config& attributes) {
-  const std::string first = add("", {.op = op, .inputs = inputs, .attributes = attributes});
-  return nodes_.back().outputs.emplace_back(unused_name(first + "_second"));
-}
-
 std::string Writer::constant(const Tensor& values) {
   constexpr Integer most_compared = 1 << 16;
   const Tensor stored = values.to(Device::cpu()).to(written_dtype(values.dtype()));

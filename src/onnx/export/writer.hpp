@@ -25,14 +25,12 @@ class Writer {
 
   std::string emit(const std::string& op, const Names& inputs,
                    const Config& attributes = Config::table());
-  /// For a node with bodies, which gets so many outputs.
+  /// For a node with bodies, or with several outputs.
   Names emit(Node node, std::size_t outputs);
   /// The graph that `write` gives, with the nodes that it makes meanwhile. Its outputs are named as
   /// the values that they stand for. Later nodes cannot use those that are made here.
   Graph subgraph(const std::function<Graph()>& write);
   std::string unused_name(const std::string& stem);
-  /// The second output of an operator that has two.
-  std::string emit_second(const std::string& op, const Names& inputs, const Config& attributes);
   std::string constant(const Tensor& values);
   std::string number(Scalar value, DType dtype) {
     return constant(scalar(value, written_dtype(dtype)));

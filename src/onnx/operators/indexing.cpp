@@ -63,12 +63,10 @@ Tensor scatter_at(const Call& call, const Tensors& coordinates) {
   } else if (reduction == "none") {
     result = index_copy(old, 0, rows, updates);
   } else {
-    const Tensor hits = unsqueeze(one_hot(rows, size, DType::boolean), -1);
-    const Operand neutral = reduction == "mul" ? Operand(1) : Operand(old);
-    const Tensor terms = concat({unsqueeze(old, 0), where(hits, unsqueeze(updates, 1), neutral)});
-    result = reduction == "mul"   ? product_along(terms, 0)
-             : reduction == "max" ? max(terms, 0)
-                                  : min(terms, 0);
+    const auto combine = reduction == "mul"   ? scatter_prod
+                         : reduction == "max" ? scatter_max
+                                              : scatter_min;
+    result = combine(old, 0, broadcast_to(unsqueeze(rows, 1), updates.shape()), updates);
   }
   return reshape(result, call[0].shape()).to(all.dtype());
 }

@@ -29,11 +29,7 @@ Tensor least(const Tensor& x, const Axes& axes) {
   return x.numel() > 0 ? min(x, axes, true) : mirrored(greatest(x, axes));
 }
 
-Tensor product(const Tensor& x, const Axes& axes) {
-  Tensor result = x;
-  for (const Integer axis : axes) result = product_along(result, axis);
-  return result;
-}
+Tensor product(const Tensor& x, const Axes& axes) { return prod(x, axes, true); }
 
 Tensor reduce_with(const Call& call, Reducer reducer) {
   const Tensor& x = call[0];
@@ -81,36 +77,19 @@ Tensor hardmax(const Tensor& x, Integer axis) {
   return (argmax(x, axis, true) == positions_along(x, axis)).to(x.dtype());
 }
 
-/// In as many rounds as the axis' size has bits.
-template <Tensor (*combine)(const Operand&, const Operand&), int neutral>
+template <Tensor (*running)(const Tensor&, AxisIndex), int neutral>
 Tensor accumulate(const Call& call) {
-  const Integer axis = checked_axis(call.only_integer(1), call[0]), size = call[0].size(axis);
-  const auto delayed = [&](const Tensor& x, Integer steps) {
-    return slice(pad(x, axis, steps, 0, PadMode::constant, neutral), axis, 0, size);
-  };
-  Tensor y = call.flag("reverse") ? flip(call[0], axis) : call[0];
-  for (Integer steps = 1; steps < size; steps *= 2) y = combine(y, delayed(y, steps));
-  if (call.flag("exclusive")) y = delayed(y, 1);
-  return call.flag("reverse") ? flip(y, axis) : y;
+  const Integer axis = checked_axis(call.only_integer(1), call[0]);
+  Tensor y = running(call.flag("reverse") ? flip(call[0], axis) : call[0], axis);
+  if (call.flag("exclusive"))
+    y = slice(pad(y, axis, 1, 0, PadMode::constant, neutral), axis, 0, -1);
+  return (call.flag("reverse") ? flip(y, axis) : y).to(call[0].dtype());
 }
 
 Values top_k(const Call& call) {
-  const Tensor& x = call[0];
-  const Integer axis = call.axis(-1),
-                count = call.has("k") ? call.integer("k") : call.only_integer(1);
-  if (count < 0 || count > x.size(axis)) fail("cannot take {} of {} entries", count, x.size(axis));
-  const Tensor keys = call.flag("largest", true) ? x : mirrored(x);
-  const Tensor lowest = scalar(lowest_of(x.dtype()), x.dtype(), x.device());
-  Tensor is_free = ones(x.shape(), DType::boolean, x.device());
-  Tensors picks{slice(is_free, axis, 0, 0).to(DType::int64)};
-  for (Integer i = 0; i < count; ++i) {
-    const Tensor best = max(where(is_free, keys, lowest), axis, true);
-    const Tensor is_best = logical_and(is_free, logical_or(keys == best, isnan(keys)));
-    picks.push_back(argmax(is_best.to(DType::int32), axis, true));
-    is_free = logical_and(is_free, positions_along(x, axis) != picks.back());
-  }
-  const Tensor indices = concat(picks, axis);
-  return {gather(x, axis, indices), indices};
+  const TopK best = topk(call[0], call.has("k") ? call.integer("k") : call.only_integer(1),
+                         call.axis(-1), call.flag("largest", true));
+  return {best.values, best.indices};
 }
 
 }  // namespace
@@ -119,15 +98,6 @@ Tensor log_probabilities_of(const Tensor& logits, Integer axis) {
   const Tensor y = log_softmax(logits, axis), leads = y > -0.5;
   const Tensor rest = sum(where(leads, 0, exp(y)), axis, true);
   return where(leads, log1p(-minimum(rest, 0.5)), y);
-}
-
-Tensor product_along(const Tensor& x, Integer axis) {
-  Tensor y = x.size(axis) == 0 ? pad(x, axis, 0, 1, PadMode::constant, 1) : x;
-  while (y.size(axis) > 1) {
-    const Tensors halves = chunk(pad(y, axis, 0, y.size(axis) % 2, PadMode::constant, 1), 2, axis);
-    y = halves[0] * halves[1];
-  }
-  return y;
 }
 
 Operators reduction_operators() {
@@ -146,8 +116,8 @@ Operators reduction_operators() {
           {"Softmax", "axis", along_axis<probabilities_of>},
           {"LogSoftmax", "axis", along_axis<log_probabilities_of>},
           {"Hardmax", "axis", along_axis<hardmax>},
-          {"CumSum", "exclusive reverse", accumulate<glia::operator+, 0>, 1},
-          {"CumProd", "exclusive reverse", accumulate<glia::operator*, 1>, 1},
+          {"CumSum", "exclusive reverse", accumulate<cumsum, 0>, 1},
+          {"CumProd", "exclusive reverse", accumulate<cumprod, 1>, 1},
           {"TopK", "axis k largest sorted", top_k, 1}};
 }
 

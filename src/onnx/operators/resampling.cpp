@@ -3,20 +3,13 @@
 #include "ir/checks.hpp"
 #include "nn/weights.hpp"
 #include "onnx/interpreter.hpp"
+#include "ops/filters.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 namespace glia::onnx {
 namespace {
-
-/// The weight of a point at this distance. `a` is the cubic's slope at 1.
-Tensor weight_at(const Tensor& distance, bool is_cubic, double a) {
-  const Tensor d = abs(distance);
-  if (!is_cubic) return relu(1 - d);
-  return where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1,
-               where(d < 2, a * (((d - 5) * d + 8) * d - 4), 0));
-}
 
 /// How one axis changes.
 struct Stretch {
@@ -97,28 +90,16 @@ Tensor nearest_points(const Call& call, const Tensor& points) {
 
 Tensor resample_axis(const Call& call, const Tensor& x, const Stretch& stretch,
                      const Tensor& points) {
-  const auto pick = [&](const Tensor& places) {
-    return index_select(x, stretch.axis,
-                        clamp(places, 0, stretch.size - 1).to(DType::int64).to(x.device()));
-  };
   const std::string mode = call.choice("mode", {"nearest", "linear", "cubic"});
-  if (mode == "nearest") return pick(nearest_points(call, points));
-
-  const double shrink = call.flag("antialias") ? std::min(stretch.scale, 1.0) : 1;
-  const auto radius = static_cast<Integer>(std::ceil((mode == "cubic" ? 2 : 1) / shrink));
-  const Tensor places =
-      floor(points) + unsqueeze(arange(2 * radius, DType::float64), 1) + 1 - radius;
-  Tensor weights =
-      weight_at((places - points) * shrink, mode == "cubic", call.real("cubic_coeff_a", -0.75));
-  if (call.flag("exclude_outside"))
-    weights = where(logical_and(places >= 0, places < stretch.size), weights, 0);
-  weights = (weights / sum(weights, 0)).to(x.dtype()).to(x.device());
-  const auto term = [&](Integer tap) {
-    return pick(places[tap]) * nn::along(weights[tap], stretch.axis, x.rank());
-  };
-  Tensor y = term(0);
-  for (Integer tap = 1; tap < 2 * radius; ++tap) y += term(tap);
-  return y;
+  if (mode == "nearest") {
+    const Tensor nearest = clamp(nearest_points(call, points), 0, stretch.size - 1);
+    return index_select(x, stretch.axis, nearest.to(DType::int64).to(x.device()));
+  }
+  return ir::filtered(x, stretch.axis, points,
+                      {.is_cubic = mode == "cubic",
+                       .slope = call.real("cubic_coeff_a", ir::usual_cubic_slope),
+                       .sharpness = call.flag("antialias") ? std::min(stretch.scale, 1.0) : 1,
+                       .stops_at_ends = call.flag("exclude_outside")});
 }
 
 Tensor resized(const Call& call) {
@@ -152,78 +133,24 @@ Tensor resized(const Call& call) {
   return x.to(call[0].dtype());
 }
 
-/// A point that each sample reads, and its weight.
-struct Tap {
-  Tensor point, weight;
-};
-
-/// The taps along one axis, for coordinates from -1 to 1.
-std::vector<Tap> taps_along(const Call& call, const Tensor& coordinates, Integer size) {
+Tensor grid_sampled(const Call& call) {
   const std::string mode =
       call.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   const std::string padding = call.choice("padding_mode", {"zeros", "border", "reflection"});
-  const double low = call.flag("align_corners") ? 0 : -0.5, span = size - 1 - 2 * low;
-  const auto brought_inside = [&](const Tensor& points) {
-    if (padding != "reflection" || span == 0) return clamp(points, 0, size - 1);
-    return clamp(low + span - abs(mod(points - low, 2 * span) - span), 0, size - 1);
-  };
-  const bool is_cubic = mode.ends_with("cubic");
-  Tensor points = (coordinates + 1) * (span / 2) + low;
-  if (padding != "zeros" && !is_cubic) points = brought_inside(points);
-
-  std::vector<Tap> taps;
-  if (mode == "nearest") taps.push_back({round(points), ones_like(points)});
-  for (int offset = is_cubic ? -1 : 0; offset <= (is_cubic ? 2 : 1) && mode != "nearest";
-       ++offset) {
-    const Tensor place = floor(points) + offset;
-    taps.push_back({place, weight_at(place - points, is_cubic, -0.75)});
-  }
-  for (auto& [point, weight] : taps) {
-    if (padding == "zeros") weight = where(logical_and(point >= 0, point < size), weight, 0);
-    point = brought_inside(point).to(DType::int64);
-  }
-  return taps;
-}
-
-Tensor grid_sampled(const Call& call) {
+  const GridSampleOptions options{mode == "nearest"         ? Interpolation::nearest
+                                  : mode.ends_with("cubic") ? Interpolation::cubic
+                                                            : Interpolation::linear,
+                                  padding == "zeros"    ? GridPadding::zeros
+                                  : padding == "border" ? GridPadding::border
+                                                        : GridPadding::reflection,
+                                  call.flag("align_corners")};
   const Tensor &x = call[0], &grid = call[1];
-  const Integer axes = grid.size(-1);
-  if (axes < 1 || axes > 3 || x.rank() != axes + 2 || grid.rank() != x.rank()) {
-    fail("a grid of {} on {} is not supported", grid.shape(), x.shape());
-  }
-  const Tensor samples = unsqueeze(flatten(grid, 1, -2), 1);
-  std::vector<Tap> taps{{scalar(0, DType::int64, x.device()), scalar(1, grid.dtype(), x.device())}};
-  for (Integer axis = 2; axis < x.rank(); ++axis) {
-    std::vector<Tap> finer;
-    // A grid has the last axis' coordinate first.
-    for (const Tap& along :
-         taps_along(call, select(samples, -1, x.rank() - 1 - axis), x.size(axis))) {
-      for (const Tap& tap : taps)
-        finer.push_back({tap.point * x.size(axis) + along.point, tap.weight * along.weight});
-    }
-    taps = std::move(finer);
-  }
-  Tensor y = scalar(0, x.dtype(), x.device());
-  for (const auto& [point, weight] : taps) {
-    y += gather(flatten(x, 2), 2, broadcast_to(point, {x.size(0), x.size(1), samples.size(2)})) *
-         weight.to(x.dtype());
-  }
-  return unflatten(y, 2, grid.shape().range(1, axes + 1));
+  const DType common = x.dtype() == grid.dtype() ? x.dtype() : DType::float64;
+  return grid_sample(x.to(common), grid.to(common), options).to(x.dtype());
 }
 
-Tensor affine_grid(const Call& call) {
-  const Tensor& theta = call[0];
-  const Shape size = call.integers(1);
-  if (size.size() < 3) fail("the size {} has no space", size);
-  const Shape space = size.range(2, size.size());
-  Tensors coordinates{ones(space, theta.dtype(), theta.device())};
-  for (std::size_t axis = 0; axis < space.size(); ++axis) {
-    const double edge = call.flag("align_corners") ? 1 : 1 - 1.0 / space[axis];
-    const Tensor line = linspace(-edge, edge, space[axis], theta.dtype(), theta.device());
-    coordinates.insert(coordinates.begin(),
-                       broadcast_to(nn::along(line, axis, space.size()), space));
-  }
-  return unflatten(matmul(flatten(stack(coordinates, -1), 0, -2), transpose(theta)), 1, space);
+Tensor affine_places(const Call& call) {
+  return affine_grid(call[0], call.integers(1), call.flag("align_corners"));
 }
 
 }  // namespace
@@ -235,7 +162,7 @@ Operators resampling_operators() {
            resized, 1},
           {"Upsample", "mode scales", resized, 1},
           {"GridSample", "align_corners mode padding_mode", grid_sampled},
-          {"AffineGrid", "align_corners", affine_grid, 1}};
+          {"AffineGrid", "align_corners", affine_places, 1}};
 }
 
 }  // namespace glia::onnx

@@ -108,15 +108,10 @@ Tensor expanded(const Call& call) {
 }
 
 Tensor tiled(const Call& call) {
-  Tensor x = call[0];
   const Shape repeats = call.integers(1);
-  if (repeats.size() != x.rank()) fail("the repeats {} do not fit {}", repeats, x.shape());
-  for (Integer axis = 0; axis < x.rank(); ++axis) {
-    Shape shape = x.shape();
-    shape.insert(axis, repeats[axis]);
-    x = flatten(broadcast_to(unsqueeze(x, axis), shape), axis, axis + 1);
-  }
-  return x;
+  if (repeats.size() != call[0].rank())
+    fail("the repeats {} do not fit {}", repeats, call[0].shape());
+  return tile(call[0], repeats);
 }
 
 Tensor sliced(const Call& call) {
