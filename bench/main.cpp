@@ -14,6 +14,7 @@ namespace {
 
 void run(const std::string& name, const bench::Options& options) {
   if (name == "attention-memory") bench::report_attention_memory(options);
+  if (name == "sorting") bench::time_sorting(options);
   if (name == "model") bench::time_model_file(options);
   if (name == "generate") bench::time_generation(options);
   if (name == "products") bench::time_products(options);
@@ -31,14 +32,14 @@ int main(int argc, char** argv) {
   std::vector<std::string> names;
   for (const bench::Workload& workload : bench::workloads()) names.emplace_back(workload.name);
   std::vector<std::string> known = names;
-  known.insert(known.end(), {"model", "generate", "attention-memory", "products"});
+  known.insert(known.end(), {"model", "generate", "attention-memory", "products", "sorting"});
 
   bench::Options options;
   int threads = 0;
   std::string dtype = "float32", precision = "full", budget = "0", device = "cpu",
               instruction_set(glia::instruction_set());
   CLI::App app("Times a training step: forward, loss, backward and Adam.", "glia-bench");
-  app.add_option("workload", names, "What to run; by default all but the last four")
+  app.add_option("workload", names, "What to run; by default all the training steps")
       ->check(CLI::IsMember(known));
   const CLI::Range size(1, 1 << 24);
   app.add_option("--width", options.size.width, "Hidden units or channels")->check(size);

@@ -40,6 +40,8 @@ void time_pipeline(const Workload& workload, const Options& options);
 void report_attention_memory(const Options& options);
 /// Times the products of training steps by themselves, in turn with OpenBLAS.
 void time_products(const Options& options);
+/// Times `sort`, `argsort` and `topk` on normal numbers, by default a million in one row.
+void time_sorting(const Options& options);
 /// The time between the ends of two predictions, of all callers together.
 void time_model_file(const Options& options);
 /// One more token of the smallest GPT-2, after those of the context.
