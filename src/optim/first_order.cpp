@@ -1,30 +1,54 @@
-// The methods that update each parameter from its own gradient and state.
+#include "optim/first_order.hpp"
+
+#include <glia/context.hpp>
 #include <glia/ops.hpp>
 
 #include "core/fail.hpp"
+#include "ir/cell_observer.hpp"
 #include "ir/usage.hpp"
 #include "ir/views.hpp"
-#include "optim/method.hpp"
-#include "optim/options.hpp"
-#include "optim/rules.hpp"
+#include "ops/replicas.hpp"
 #include "optim/shards.hpp"
 #include "optim/uses.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 namespace glia::optim {
 namespace {
 
+/// Watches a rule on one of several ranks, whose weights would drift apart if it drew noise.
+class NoAssignments final : public ir::CellObserver {
+ public:
+  explicit NoAssignments(const std::string& type) : type_(type) { bystander = this; }
+  ~NoAssignments() override { bystander = outer_; }
+  NoAssignments(const NoAssignments&) = delete;
+  NoAssignments& operator=(const NoAssignments&) = delete;
+
+ private:
+  void on_read(const Cell& /*cell*/) override {}
+  void on_assign(const Cell& /*cell*/) override {
+    fail(
+        "{}: on several ranks a rule may neither draw random numbers nor assign to a cell, as the "
+        "ranks would come to differ",
+        type_);
+  }
+
+  const std::string& type_;
+  ir::CellObserver* const outer_ = bystander;
+};
+
 class FirstOrder final : public Method {
  public:
-  using MakeRule = Rule (*)(const Config& options);
-
-  FirstOrder(const std::vector<Parameter>& all, MakeRule make_rule, std::vector<Config> options,
-             const std::vector<std::vector<Parameter>>& groups, Shape inherit_lr)
-      : Method(options[0].type(), all), make_rule_(make_rule) {
-    configure({std::move(options), positions_of(groups), std::move(inherit_lr)});
+  FirstOrder(const std::vector<Parameter>& all, MakeRule make_rule, const Config& options,
+             const std::vector<Group<Config>>& groups, Shape inherit_lr)
+      : Method(options.type(), all), make_rule_(std::move(make_rule)) {
+    Setup setup{{options}, positions_of(groups), std::move(inherit_lr)};
+    for (const Group<Config>& group : groups) setup.options.push_back(group.options);
+    configure(setup);
   }
 
   void update(const Tensors& given) override {
@@ -32,6 +56,7 @@ class FirstOrder final : public Method {
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       if (!parameters()[i].trainable()) gradients[i] = ir::as_unused(gradients[i]);
     }
+    const PrecisionScope working_precision(Precision::full);
     std::map<std::pair<std::size_t, DType>, Tensors> known_factors;
     const auto updated = [&](std::size_t i, const Tensor& value, const Tensor& gradient) {
       if (ir::is_unused(gradients[i])) return value;
@@ -42,7 +67,7 @@ class FirstOrder final : public Method {
       for (Tensor& factor : own) {
         if (factor.rank() == 1) factor = factor[static_cast<std::int64_t>(i)];
       }
-      return apply(entries_[i], value, gradient, own, ir::condition_of(gradients[i]));
+      return apply(entries_[i], value, gradient, std::move(own), ir::condition_of(gradients[i]));
     };
     if (shards_) shards_->update(gradients, updated);
     for (std::size_t i = 0; i < gradients.size() && !shards_; ++i) {
@@ -58,28 +83,30 @@ class FirstOrder final : public Method {
     if (shards_) refuse("its state is sharded already");
     const auto has_state = [](const Entry& entry) { return !entry.state.empty(); };
     if (ranks.size() == 1 || std::ranges::none_of(entries_, has_state)) return;
-    shards_.emplace(parameters(), ranks);
+    shards_.emplace(parameters(), ranks, cuts());
     for (std::size_t i = 0; i < entries_.size(); ++i) {
       for (const Buffer& cell : entries_[i].state) cell.reset(ir::copy(shards_->own_part(i, cell)));
     }
   }
 
   const Shards* shards() const override { return shards_ ? &*shards_ : nullptr; }
+  Shape whole_shape(const std::string& name) const override { return whole_shapes_.at(name); }
 
  private:
   struct Entry {
     std::size_t group;
+    std::size_t slot_count = 0;
     /// The rule's slots, and then any master weights.
     std::vector<Buffer> state = {};
   };
 
   /// The group of each parameter, counted from 1. The rest are in group 0.
-  Shape positions_of(const std::vector<std::vector<Parameter>>& groups) const {
+  Shape positions_of(const std::vector<Group<Config>>& groups) const {
     std::unordered_map<const void*, std::size_t> position_of;
     for (std::size_t i = 0; i < parameters().size(); ++i) position_of[parameters()[i].id()] = i;
     Shape group_of = Shape::filled(parameters().size(), 0);
     for (std::int64_t group = 1; group <= std::ssize(groups); ++group) {
-      for (const Parameter& parameter : groups[group - 1]) {
+      for (const Parameter& parameter : groups[group - 1].parameters) {
         const auto found = position_of.find(parameter.id());
         if (found == position_of.end() || group_of[found->second] != 0) {
           refuse(fmt::format(
@@ -104,24 +131,54 @@ class FirstOrder final : public Method {
                                                            parameters()[0].device()));
     }
 
+    if (shards_ && shards_->cuts() == Shards::Cuts::anywhere && cuts() != shards_->cuts())
+      refuse("its parameters are sharded in pieces, and the rule now needs whole ones");
+
     // Equal states share their memory until they are first written. So a frozen parameter's takes
     // hardly any, and the whole of a sharded one is never made.
     std::map<std::pair<std::string, double>, Tensor> fresh;
     entries_.clear();
+    whole_shapes_.clear();
     for (std::size_t i = 0; i < parameters().size(); ++i) {
       const Parameter& parameter = parameters()[i];
       Entry& entry = entries_.emplace_back(Entry{static_cast<std::size_t>(setup.group_of[i])});
-      const TensorType type{shards_ ? Shape{shards_->own_size(i)} : parameter.shape(),
-                            working_dtype(parameter.dtype()), parameter.device()};
-      std::vector<Rule::Slot> slots = rules_[entry.group].slots;
-      if (type.dtype != parameter.dtype()) slots.push_back({master_name});
-      for (const auto& [name, initial] : slots) {
-        Tensor& value = fresh[{to_string(type), initial}];
-        if (!value.defined()) value = full(type.shape, initial, type.dtype, type.device);
-        entry.state.push_back(add_cell(fmt::format("{}.{}", i, name), value));
+      const DType dtype = working_dtype(parameter.dtype());
+      std::vector<Rule::Slot> slots = slots_of(rules_[entry.group], parameter.shape());
+      entry.slot_count = slots.size();
+      if (dtype != parameter.dtype()) slots.push_back({std::string(master_name)});
+      for (const Rule::Slot& slot : slots) {
+        const std::string name = fmt::format("{}.{}", i, slot.name);
+        const Shape& whole = whole_shapes_[name] = slot.shape.value_or(parameter.shape());
+        const TensorType type{shards_ ? shards_->own_shape(i, whole) : whole, dtype,
+                              parameter.device()};
+        Tensor& value = fresh[{to_string(type), slot.initial}];
+        if (!value.defined()) value = full(type.shape, slot.initial, type.dtype, type.device);
+        entry.state.push_back(add_cell(name, value));
       }
     }
     return configs;
+  }
+
+  Shards::Cuts cuts() const {
+    return std::ranges::all_of(rules_, &Rule::is_elementwise) ? Shards::Cuts::anywhere
+                                                              : Shards::Cuts::between_parameters;
+  }
+
+  std::vector<Rule::Slot> slots_of(const Rule& rule, const Shape& shape) const {
+    if (!rule.update) refuse("its rule has no update");
+    if (rule.slots_for && !rule.slots.empty()) refuse("its rule has both slots and slots_for");
+    std::vector<Rule::Slot> slots = rule.slots_for ? rule.slots_for(shape) : rule.slots;
+    std::set<std::string_view> taken{"", master_name};
+    for (const Rule::Slot& slot : slots) {
+      if (!taken.insert(slot.name).second)
+        refuse(fmt::format("the slot name '{}' is empty or taken", slot.name));
+      if (std::isnan(slot.initial)) refuse(fmt::format("the slot '{}' starts as NaN", slot.name));
+      if (rule.is_elementwise && slot.shape.value_or(shape) != shape) {
+        refuse(fmt::format("its rule is elementwise, but the slot '{}' is {} for a parameter of {}",
+                           slot.name, slot.shape.value_or(shape), shape));
+      }
+    }
+    return slots;
   }
 
   /// If they depend on the step, they are vectors with an entry for each parameter, which costs no
@@ -133,37 +190,70 @@ class FirstOrder final : public Method {
       lr = broadcast_to(lr, skipped_.shape());
       t = maximum(steps_done(skipped_.shape()) - skipped_.value().to(DType::float64) + 1, 1);
     }
-    Tensors all = rule.factors(lr, t);
-    for (Tensor& factor : all) factor = factor.to(dtype);
+    Tensors all = rule.factors ? rule.factors(lr, t) : t.defined() ? Tensors{lr, t} : Tensors{lr};
+    for (Tensor& factor : all) {
+      if (factor.rank() > 0 && factor.shape() != lr.shape())
+        refuse("the factors of its rule must be elementwise functions of lr and t");
+      factor = factor.to(dtype);
+    }
     return all;
   }
 
   /// Gives a parameter's new value, and assigns its state. `is_used` is undefined if it is certain.
-  Tensor apply(const Entry& entry, Tensor value, const Tensor& gradient, const Tensors& factors,
+  Tensor apply(const Entry& entry, Tensor value, const Tensor& gradient, Tensors factors,
                const Tensor& is_used) const {
     const auto if_used = [&](const Tensor& next, const Tensor& present) {
       return is_used.defined() ? where(is_used, next, present) : next;
     };
     const Rule& rule = rules_[entry.group];
     const DType dtype = value.dtype();
-    const bool has_master = entry.state.size() > rule.slots.size();
+    const bool has_master = entry.state.size() > entry.slot_count;
     if (has_master) {
       // A weight that was assigned since the last step overrules its master.
       const Tensor master = entry.state.back(), stored = value.to(master.dtype());
       value = where(master.to(dtype).to(master.dtype()) == stored, master, stored);
     }
-    Tensors state(entry.state.begin(), entry.state.begin() + std::ssize(rule.slots));
-    value = if_used(rule.update(value, gradient.to(value.dtype()), factors, state), value);
-    for (std::size_t i = 0; i < state.size(); ++i) {
-      entry.state[i].assign(if_used(state[i], entry.state[i]));
+    Step step{value, gradient.to(value.dtype()),
+              Tensors(entry.state.begin(), entry.state.end() - (has_master ? 1 : 0))};
+    if (rule.factors) {
+      step.factors = std::move(factors);
+    } else {
+      step.lr = factors[0];
+      if (rule.counts_steps) step.t = factors[1];
+    }
+    value = if_used(checked_update(entry, step), value);
+    for (std::size_t i = 0; i < entry.slot_count; ++i) {
+      entry.state[i].assign(if_used(step.state[i], entry.state[i]));
     }
     if (has_master) entry.state.back().assign(value);
     return value.to(dtype);
   }
 
+  /// The rule may be a user's.
+  Tensor checked_update(const Entry& entry, Step& step) const {
+    const auto require = [&](const Tensor& result, const TensorType& wanted, const char* what) {
+      if (result.defined() && result.type() == wanted) return;
+      refuse(fmt::format("its rule gave {} for {} of {}",
+                         result.defined() ? to_string(result.type()) : "nothing", what, wanted));
+    };
+    std::optional<NoAssignments> on_ranks;
+    if (shards_ || ir::replicas()) on_ranks.emplace(type());
+    const TensorType wanted = step.value.type();
+    Tensor value = rules_[entry.group].update(step);
+    require(value, wanted, "a parameter");
+    if (step.state.size() != entry.slot_count) {
+      refuse(fmt::format("its rule gave {} tensors of state for {} slots", step.state.size(),
+                         entry.slot_count));
+    }
+    for (std::size_t i = 0; i < entry.slot_count; ++i)
+      require(step.state[i], entry.state[i].type(), "a slot");
+    return value;
+  }
+
   MakeRule make_rule_;
-  std::vector<Rule> rules_;
+  std::vector<ConfiguredRule> rules_;
   std::vector<Entry> entries_;
+  std::unordered_map<std::string, Shape> whole_shapes_;
   /// Undefined unless a rule counts steps.
   Buffer skipped_;
   std::optional<Shards> shards_;
@@ -173,20 +263,25 @@ template <class Options>
 std::shared_ptr<Method> first_order(const std::vector<Parameter>& parameters,
                                     const Options& options,
                                     const std::vector<Group<Options>>& groups) {
-  std::vector<Config> configs{rule_for(options).config};
-  std::vector<std::vector<Parameter>> members;
+  const Config own = rule_for(options).config;
+  std::vector<Group<Config>> described;
   Shape inherit_lr;
   for (const Group<Options>& group : groups) {
-    if (!group.options.lr.is_given()) inherit_lr.push_back(std::ssize(configs));
-    configs.push_back(rule_for(filled(group.options, configs[0])).config);
-    members.push_back(group.parameters);
+    described.push_back({group.parameters, rule_for(filled(group.options, own)).config});
+    if (!group.options.lr.is_given()) inherit_lr.push_back(std::ssize(described));
   }
-  const auto make_rule = [](const Config& config) { return rule_for(filled(Options(), config)); };
-  return std::make_shared<FirstOrder>(parameters, +make_rule, std::move(configs), members,
-                                      inherit_lr);
+  return make_first_order(parameters, rule_from<Options>, own, described, inherit_lr);
 }
 
 }  // namespace
+
+std::shared_ptr<Method> make_first_order(const std::vector<Parameter>& parameters,
+                                         MakeRule make_rule, const Config& options,
+                                         const std::vector<Group<Config>>& groups,
+                                         Shape inherit_lr) {
+  return std::make_shared<FirstOrder>(parameters, std::move(make_rule), options, groups,
+                                      std::move(inherit_lr));
+}
 
 SGD::SGD(const std::vector<Parameter>& parameters, const SGDOptions& options,
          const std::vector<Group<SGDOptions>>& groups)
@@ -206,6 +301,10 @@ RMSprop::RMSprop(const std::vector<Parameter>& parameters, const RMSpropOptions&
 
 Adagrad::Adagrad(const std::vector<Parameter>& parameters, const AdagradOptions& options,
                  const std::vector<Group<AdagradOptions>>& groups)
+    : Optimizer(first_order(parameters, options, groups)) {}
+
+Muon::Muon(const std::vector<Parameter>& parameters, const MuonOptions& options,
+           const std::vector<Group<MuonOptions>>& groups)
     : Optimizer(first_order(parameters, options, groups)) {}
 
 }  // namespace glia::optim

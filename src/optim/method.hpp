@@ -51,6 +51,8 @@ class Method {
   virtual ~Method() = default;
 
   static Method& of(const Optimizer& optimizer) { return *optimizer.method_; }
+  static Optimizer handle(std::shared_ptr<Method> method) { return Optimizer(std::move(method)); }
+  const std::string& type() const { return type_; }
   const std::vector<Parameter>& parameters() const { return parameters_; }
 
   /// The optimizer's config, with any "groups", "group_of", "inherit_lr" and "schedule".
@@ -71,6 +73,8 @@ class Method {
   /// Null unless the state is sharded.
   virtual const Shards* shards() const { return nullptr; }
   std::optional<dist::Communicator> shard_ranks() const;
+  /// The shape that an entry of one parameter's state has if it is not sharded.
+  virtual Shape whole_shape(const std::string& /*name*/) const { return {}; }
 
   Usage usage;
 

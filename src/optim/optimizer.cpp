@@ -153,7 +153,7 @@ void Method::restore(const Config& description, const TensorMap& state) {
 void Method::load_state(const TensorMap& state) const {
   // Older states have neither, and float32 weights need no master. Zeros stand for "none yet".
   const auto is_optional = [](const std::string& name) {
-    return name == skipped_name || name.ends_with(master_name);
+    return name == skipped_name || name.ends_with(fmt::format(".{}", master_name));
   };
   TensorMap fitted;
   for (const auto& [name, value] : state) {

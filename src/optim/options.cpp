@@ -1,32 +1,40 @@
 #include "optim/options.hpp"
 
+#include "core/fail.hpp"
 #include "core/spec.hpp"
+#include "optim/rules.hpp"
 
 namespace glia::optim {
 namespace {
-
-using Parameters = std::vector<Parameter>;
 
 template <class T>
 Option<T> fill(Option<T> option, const Config& config, const char* key) {
   return option.is_given() || !config.contains(key) ? option : Option<T>(config.get<T>(key));
 }
 
-template <class Options>
-Options fill_adam(Options o, const Config& c) {
-  const auto betas = c.get<std::vector<double>>("betas", {o.betas.first, o.betas.second});
-  if (betas.size() != 2) {
-    c["betas"].refuse("'betas' must be two numbers, not " + to_string(c["betas"]));
+/// `count` spells out how many `numbers` there are.
+void fill_list(const std::vector<Number*>& numbers, const Config& config, const char* key,
+               const char* count) {
+  if (!config.contains(key)) return;
+  const auto values = config.get<std::vector<double>>(key);
+  if (values.size() != numbers.size()) {
+    config[key].refuse(
+        fmt::format("'{}' must be {} numbers, not {}", key, count, to_string(config[key])));
   }
-  if (!o.betas.first.is_given()) o.betas.first = betas[0];
-  if (!o.betas.second.is_given()) o.betas.second = betas[1];
-  return {fill(o.lr, c, "lr"), o.betas, fill(o.eps, c, "eps"),
-          fill(o.weight_decay, c, "weight_decay")};
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (!numbers[i]->is_given()) *numbers[i] = values[i];
+  }
 }
 
-template <class Kind, class Options>
-Optimizer make(const Config& config, const Parameters& parameters) {
-  return Kind(parameters, filled(Options(), config));
+Betas fill_betas(Betas betas, const Config& config) {
+  fill_list({&betas.first, &betas.second}, config, "betas", "two");
+  return betas;
+}
+
+template <class Options>
+Options fill_adam(const Options& o, const Config& c) {
+  return {fill(o.lr, c, "lr"), fill_betas(o.betas, c), fill(o.eps, c, "eps"),
+          fill(o.weight_decay, c, "weight_decay")};
 }
 
 }  // namespace
@@ -54,6 +62,24 @@ AdagradOptions filled(AdagradOptions o, const Config& c) {
           fill(o.initial_accumulator_value, c, "initial_accumulator_value"), fill(o.eps, c, "eps")};
 }
 
+MuonOptions filled(MuonOptions o, const Config& c) {
+  NewtonSchulzCoefficients& ns = o.ns_coefficients;
+  fill_list({&ns.a, &ns.b, &ns.c}, c, "ns_coefficients", "three");
+  if (!o.adjust_lr_fn.is_given())
+    o.adjust_lr_fn = get_choice<AdjustLr>(c, "adjust_lr_fn", adjust_lr_names(), o.adjust_lr_fn);
+  return {fill(o.lr, c, "lr"),
+          fill(o.weight_decay, c, "weight_decay"),
+          fill(o.momentum, c, "momentum"),
+          fill(o.nesterov, c, "nesterov"),
+          ns,
+          fill(o.eps, c, "eps"),
+          fill(o.ns_steps, c, "ns_steps"),
+          o.adjust_lr_fn,
+          fill(o.orthogonalize, c, "orthogonalize"),
+          fill_betas(o.betas, c),
+          fill(o.adamw_eps, c, "adamw_eps")};
+}
+
 LBFGSOptions filled(LBFGSOptions o, const Config& c) {
   return {c.get("lr", o.lr),
           c.get("max_iter", o.max_iter),
@@ -64,24 +90,9 @@ LBFGSOptions filled(LBFGSOptions o, const Config& c) {
           c.get("strong_wolfe", o.strong_wolfe)};
 }
 
-Optimizer make_optimizer(const Config& config, const Parameters& parameters) {
-  static const std::vector<Recipe<Optimizer(const Config&, const Parameters&)>> recipes{
-      {"sgd", {"momentum", "dampening", "weight_decay", "nesterov"}, make<SGD, SGDOptions>},
-      {"adam", {"betas", "eps", "weight_decay"}, make<Adam, AdamOptions>},
-      {"adamw", {"betas", "eps", "weight_decay"}, make<AdamW, AdamWOptions>},
-      {"rmsprop",
-       {"alpha", "eps", "weight_decay", "momentum", "centered"},
-       make<RMSprop, RMSpropOptions>},
-      {"adagrad",
-       {"lr_decay", "weight_decay", "initial_accumulator_value", "eps"},
-       make<Adagrad, AdagradOptions>},
-      {"lbfgs",
-       {"max_iter", "max_eval", "tolerance_grad", "tolerance_change", "history_size",
-        "strong_wolfe"},
-       make<LBFGS, LBFGSOptions>},
-  };
-  return follow_recipe(config, recipes, "optimizer", {"lr"},
-                       [&](const auto& recipe) { return recipe.make(config, parameters); });
+BroydenOptions filled(BroydenOptions o, const Config& c) {
+  return {c.get("lr", o.lr), c.get("max_iter", o.max_iter), c.get("max_eval", o.max_eval),
+          c.get("tolerance_grad", o.tolerance_grad), c.get("tolerance_change", o.tolerance_change)};
 }
 
 }  // namespace glia::optim

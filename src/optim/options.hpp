@@ -10,7 +10,9 @@ AdamOptions filled(AdamOptions o, const Config& c);
 AdamWOptions filled(AdamWOptions o, const Config& c);
 RMSpropOptions filled(RMSpropOptions o, const Config& c);
 AdagradOptions filled(AdagradOptions o, const Config& c);
-/// L-BFGS has no groups, so here the config has the last word.
+MuonOptions filled(MuonOptions o, const Config& c);
+/// These two have no groups, so here the config has the last word.
 LBFGSOptions filled(LBFGSOptions o, const Config& c);
+BroydenOptions filled(BroydenOptions o, const Config& c);
 
 }  // namespace glia::optim

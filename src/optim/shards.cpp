@@ -4,60 +4,104 @@
 
 #include "dist/share.hpp"
 
-#include <span>
+#include <algorithm>
+#include <numeric>
 
 namespace glia::optim {
+namespace {
 
-Shards::Shards(std::vector<Parameter> parameters, dist::Communicator ranks)
-    : parameters_(std::move(parameters)), ranks_(std::move(ranks)) {
-  constexpr std::int64_t bucket_elements = 1 << 18;
+constexpr std::int64_t bucket_elements = 1 << 18;
+
+/// From the largest parameter down, each goes to the rank that has least so far.
+std::vector<int> owners_of(const std::vector<Parameter>& parameters, int ranks) {
+  std::vector<std::size_t> order(parameters.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t i) { return parameters[i].numel(); });
+  std::vector<std::int64_t> loads(ranks);
+  std::vector<int> owners(parameters.size());
+  for (const std::size_t i : order) {
+    owners[i] = static_cast<int>(std::ranges::min_element(loads) - loads.begin());
+    loads[owners[i]] += parameters[i].numel();
+  }
+  return owners;
+}
+
+}  // namespace
+
+Shards::Shards(std::vector<Parameter> parameters, dist::Communicator ranks, Cuts cuts)
+    : parameters_(std::move(parameters)), ranks_(std::move(ranks)), cuts_(cuts) {
+  cuts == Cuts::anywhere ? cut_anywhere() : cut_between_parameters();
+}
+
+bool Shards::changes_dtype(std::size_t position) const {
+  return position == 0 || parameters_[position].dtype() != parameters_[position - 1].dtype();
+}
+
+void Shards::cut_anywhere() {
+  std::int64_t elements = 0;
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
-    if (i == 0 || parameters_[i].dtype() != parameters_[i - 1].dtype() ||
-        buckets_.back().elements + parameters_[i].numel() > bucket_elements) {
-      buckets_.push_back({i, i});
+    if (changes_dtype(i) || elements + parameters_[i].numel() > bucket_elements) {
+      buckets_.emplace_back();
+      elements = 0;
     }
-    places_.push_back({buckets_.size() - 1, buckets_.back().elements});
-    buckets_.back().elements += parameters_[i].numel();
-    ++buckets_.back().end;
+    elements += parameters_[i].numel();
+    buckets_.back().members.push_back(i);
+    buckets_.back().sizes = dist::Share::sizes(elements, ranks_.size());
+  }
+  for (const auto& [members, sizes] : buckets_) {
+    std::int64_t first = std::reduce(sizes.begin(), sizes.begin() + ranks_.rank());
+    for (const std::size_t i : members) {
+      const std::int64_t size = parameters_[i].numel();
+      parts_.push_back({std::clamp<std::int64_t>(first, 0, size),
+                        std::clamp<std::int64_t>(first + sizes[ranks_.rank()], 0, size)});
+      first -= size;
+    }
   }
 }
 
-std::pair<std::int64_t, std::int64_t> Shards::own_range(std::size_t position) const {
-  const Place& place = places_[position];
-  const dist::Share own(buckets_[place.bucket].elements, ranks_);
-  const auto within = [&](std::int64_t element) {
-    return std::clamp<std::int64_t>(element - place.start, 0, parameters_[position].numel());
-  };
-  return {within(own.first), within(own.end())};
+void Shards::cut_between_parameters() {
+  const std::vector<int> owners = owners_of(parameters_, ranks_.size());
+  for (std::size_t i = 0; i < parameters_.size(); ++i) {
+    // A bucket has room for a large parameter of each rank, so that they work at the same time.
+    if (changes_dtype(i) || buckets_.back().sizes[owners[i]] >= bucket_elements)
+      buckets_.push_back({{}, Shape::filled(ranks_.size(), 0)});
+    buckets_.back().members.push_back(i);
+    buckets_.back().sizes[owners[i]] += parameters_[i].numel();
+    parts_.push_back({.is_whole = owners[i] == ranks_.rank()});
+  }
+  for (Bucket& bucket : buckets_)
+    std::ranges::stable_sort(bucket.members, {}, [&](std::size_t i) { return owners[i]; });
 }
 
 Tensor Shards::own_part(std::size_t position, const Tensor& whole) const {
-  const auto [first, end] = own_range(position);
-  return slice(reshape(whole, {whole.numel()}), 0, first, end);
+  const Part& part = parts_[position];
+  return part.is_whole ? whole : slice(reshape(whole, {whole.numel()}), 0, part.first, part.end);
 }
 
-std::int64_t Shards::own_size(std::size_t position) const {
-  const auto [first, end] = own_range(position);
-  return end - first;
+Shape Shards::own_shape(std::size_t position, const Shape& whole) const {
+  const Part& part = parts_[position];
+  return part.is_whole ? whole : Shape{part.end - part.first};
 }
 
 void Shards::update(const std::vector<Tensor>& gradients, const Update& updated) const {
+  const auto is_trainable = [&](std::size_t i) { return parameters_[i].trainable(); };
   // The last gradients are ready first.
-  for (auto bucket = buckets_.end(); bucket != buckets_.begin();) {
-    --bucket;
-    const std::span members(&parameters_[bucket->first], bucket->end - bucket->first);
-    if (std::ranges::none_of(members, &Parameter::trainable)) continue;
+  for (auto bucket = buckets_.rbegin(); bucket != buckets_.rend(); ++bucket) {
+    if (std::ranges::none_of(bucket->members, is_trainable)) continue;
     std::vector<Tensor> parts;
     std::vector<Shape> shapes;
-    for (std::size_t i = bucket->first; i < bucket->end; ++i) {
-      parts.push_back(updated(i, own_part(i, parameters_[i]), own_part(i, gradients[i])));
+    for (const std::size_t i : bucket->members) {
+      Tensor part = own_part(i, parameters_[i]);
+      if (cuts_ == Cuts::anywhere || parts_[i].is_whole)
+        part = updated(i, part, own_part(i, gradients[i]));
+      parts.push_back(reshape(part, {part.numel()}));
       shapes.push_back(parameters_[i].shape());
     }
-    const Tensor whole = ranks_.all_gather(parts.size() == 1 ? parts[0] : concat(parts), 0,
-                                           dist::Share::sizes(bucket->elements, ranks_.size()));
-    const std::vector<Tensor> values = from_flat(whole, shapes);
-    for (std::size_t i = 0; i < members.size(); ++i) {
-      if (members[i].trainable()) members[i].assign(values[i]);
+    const Tensor own = parts.size() == 1 ? parts[0] : concat(parts);
+    const std::vector<Tensor> values = from_flat(ranks_.all_gather(own, 0, bucket->sizes), shapes);
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      if (is_trainable(bucket->members[k])) parameters_[bucket->members[k]].assign(values[k]);
     }
   }
 }

@@ -7,42 +7,54 @@
 
 namespace glia::optim {
 
-/// Parameters in buckets: a large one alone, and small neighbours together. Each rank updates an
-/// even share of each bucket, so that no step holds more than a bucket twice.
+/// Parameters in buckets of neighbours. Each rank updates its share of a bucket and fetches the
+/// rest, so that no step holds more than a bucket twice.
 class Shards {
  public:
+  enum class Cuts : std::uint8_t {
+    /// A rank has an even share of each bucket, as flat pieces of the parameters.
+    anywhere,
+    /// Each parameter has one owner, which sees its true shape.
+    between_parameters
+  };
   /// Gives the new value of a part of the parameter at `position`.
   using Update =
       std::function<Tensor(std::size_t position, const Tensor& value, const Tensor& gradient)>;
 
-  Shards(std::vector<Parameter> parameters, dist::Communicator ranks);
+  Shards(std::vector<Parameter> parameters, dist::Communicator ranks, Cuts cuts);
 
   const dist::Communicator& ranks() const { return ranks_; }
-  /// This rank's elements of a tensor that is shaped like the parameter at `position`.
+  Cuts cuts() const { return cuts_; }
+  /// This rank's part of the parameter at `position`, or of its state. It may be empty.
   Tensor own_part(std::size_t position, const Tensor& whole) const;
-  std::int64_t own_size(std::size_t position) const;
+  Shape own_shape(std::size_t position, const Shape& whole) const;
   /// Updates this rank's share, and fetches the others'.
   void update(const std::vector<Tensor>& gradients, const Update& updated) const;
 
  private:
   struct Bucket {
-    std::size_t first;
-    std::size_t end;
-    std::int64_t elements = 0;
+    /// In the order in which the ranks hold them.
+    std::vector<std::size_t> members;
+    /// The elements of each rank.
+    Shape sizes;
   };
-  struct Place {
-    std::size_t bucket;
-    std::int64_t start;
+  /// This rank's elements of a parameter.
+  struct Part {
+    std::int64_t first = 0;
+    std::int64_t end = 0;
+    bool is_whole = false;
   };
 
-  /// Where this rank's elements of a parameter start and end.
-  std::pair<std::int64_t, std::int64_t> own_range(std::size_t position) const;
+  void cut_anywhere();
+  void cut_between_parameters();
+  bool changes_dtype(std::size_t position) const;
 
   std::vector<Parameter> parameters_;
   dist::Communicator ranks_;
+  Cuts cuts_;
   std::vector<Bucket> buckets_;
   /// By parameter.
-  std::vector<Place> places_;
+  std::vector<Part> parts_;
 };
 
 }  // namespace glia::optim

@@ -44,11 +44,10 @@ std::int64_t earlier_parameters(const Role& role, const optim::Optimizer& optimi
 
 /// An entry in its whole shape, on the first of the ranks that share it.
 Tensor unsharded(const optim::Optimizer& optimizer, const std::string& name, const Tensor& own) {
-  const optim::Shards* shards = optim::Method::of(optimizer).shards();
-  const std::optional<std::int64_t> parameter = StateName(name).parameter;
-  if (shards == nullptr || !parameter) return own;
-  const std::vector<Tensor> parts = shards->ranks().gather(own);
-  return parts.empty() ? own : reshape(concat(parts), optimizer.parameters()[*parameter].shape());
+  const optim::Method& method = optim::Method::of(optimizer);
+  if (method.shards() == nullptr || !StateName(name).parameter) return own;
+  const std::vector<Tensor> parts = method.shards()->ranks().gather(reshape(own, {own.numel()}));
+  return parts.empty() ? own : reshape(concat(parts), method.whole_shape(name));
 }
 
 TensorMap state_of_all_stages(const Role& role, const optim::Optimizer& optimizer) {
@@ -75,10 +74,10 @@ void save_from_shards(const Role& role, const optim::Optimizer& optimizer, Archi
   }
   TensorMap outline;
   for (const auto& [name, value] : own) {
-    const std::optional<std::int64_t> parameter = StateName(name).parameter;
-    outline.set(name, parameter
-                          ? placeholder({optimizer.parameters()[*parameter].shape(), value.dtype()})
-                          : value);
+    outline.set(name,
+                StateName(name).parameter
+                    ? placeholder({optim::Method::of(optimizer).whole_shape(name), value.dtype()})
+                    : value);
   }
   io::store_optimizer(archive, optimizer, outline, &role.model);
   io::save_fetching(std::move(archive), path, [&](const std::string& stored_name) {

@@ -340,11 +340,13 @@ TEST(DataParallel, EachRankResumesWithItsOwnValuesOutsideTheModel) {
   });
 }
 
-TEST(DataParallel, LbfgsAgrees) {
+TEST(DataParallel, LbfgsAndBroydenAgree) {
   on_ranks(3, [](const Communicator& ranks) {
     Trial run = regression({.epochs = 2, .batch_size = 25, .accumulate = 2});
-    run.optimizer = {{"type", "lbfgs"}, {"max_iter", 4}};
-    expect_as_one_process(run, ranks);
+    for (const char* type : {"lbfgs", "broyden"}) {
+      run.optimizer = {{"type", type}, {"max_iter", 4}};
+      expect_as_one_process(run, ranks);
+    }
   });
 }
 

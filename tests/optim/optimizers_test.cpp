@@ -1,10 +1,12 @@
 #include <glia/autodiff.hpp>
 #include <glia/compile.hpp>
+#include <glia/context.hpp>
 #include <glia/ops.hpp>
 #include <glia/optim.hpp>
 #include <glia/random.hpp>
 
 #include "support/expect.hpp"
+#include "support/own_optimizers.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -36,6 +38,7 @@ struct Problem {
 };
 
 std::vector<Config> first_order_configs() {
+  test::register_own_optimizers();
   return {"sgd",
           {{"type", "sgd"}, {"momentum", 0.9}, {"dampening", 0.2}, {"weight_decay", 0.01}},
           {{"type", "sgd"}, {"momentum", 0.9}, {"nesterov", true}},
@@ -43,13 +46,17 @@ std::vector<Config> first_order_configs() {
           "adamw",
           "rmsprop",
           {{"type", "rmsprop"}, {"momentum", 0.5}, {"centered", true}},
-          {{"type", "adagrad"}, {"lr_decay", 0.1}, {"initial_accumulator_value", 0.1}}};
+          {{"type", "adagrad"}, {"lr_decay", 0.1}, {"initial_accumulator_value", 0.1}},
+          "muon",
+          "own_adam",
+          "own_factored"};
 }
 
 std::vector<Config> all_configs() {
   std::vector<Config> configs = first_order_configs();
   configs.push_back({{"type", "lbfgs"}, {"max_iter", 2}, {"history_size", 3}});
   configs.push_back({{"type", "lbfgs"}, {"max_iter", 2}, {"strong_wolfe", false}});
+  configs.push_back({{"type", "broyden"}, {"max_iter", 2}});
   return configs;
 }
 
@@ -322,6 +329,10 @@ TEST(Optimizer, RefusesImpossibleOptions) {
       {{{"type", "adamw"}, {"betas", Config::list({0.9, 1})}}, "below 1, not 1"},
       {{{"type", "adamw"}, {"betas", Config::list({0.9})}}, "two numbers"},
       {{{"type", "rmsprop"}, {"alpha", 1.5}}, "'alpha' must be from 0 to 1"},
+      {{{"type", "muon"}, {"ns_coefficients", Config::list({1, 2})}}, "three numbers"},
+      {{{"type", "muon"}, {"adjust_lr_fn", "orignal"}}, "did you mean 'original'"},
+      {{{"type", "muon"}, {"ns_steps", 100}}, "at most 99"},
+      {{{"type", "broyden"}, {"max_iter", 0}}, "'max_iter' must be at least 1"},
       {{{"type", "lbfgs"}, {"history_size", 0}}, "'history_size' must be at least 1"},
   };
   for (auto fault : faults) {
@@ -366,6 +377,149 @@ TEST(LBFGS, NeedsAnObjectiveOutsideACompiledFunction) {
   EXPECT_TRUE(lbfgs.needs_objective());
   EXPECT_TRUE(fails([&] { lbfgs.step(grad(problem.loss(), problem.parameters)); }, {"objective"}));
   EXPECT_TRUE(fails(compile([&] { problem.descend(lbfgs, 1); }), {"compile the objective"}));
+}
+
+Tensor rosenbrock(const Tensor& p) {
+  const Tensor head = slice(p, 0, 0, p.size(0) - 1), tail = slice(p, 0, 1, p.size(0));
+  return sum(square(1 - head) + 100 * square(tail - square(head)));
+}
+
+TEST(Broyden, SolvesRosenbrockAtAnyScaleOfTheLoss) {
+  for (const double scale : {1.0, 1e-30, 1e30}) {
+    const Parameter point(tensor({0.2, 1.0, -0.5, 0.8, 1.3}));
+    Broyden({point}, {.max_iter = 200}).minimize([&] { return scale * rosenbrock(point); });
+    EXPECT_TRUE(holds(point, {1, 1, 1, 1, 1}, 1e-10)) << scale;
+  }
+  const Parameter narrow(tensor({-1.2f, 1.0f})), lone(tensor({0.5f}));
+  Broyden({narrow}, {.max_iter = 200}).minimize([&] { return rosenbrock(narrow); });
+  EXPECT_TRUE(holds(narrow, {1, 1}, 1e-4));
+  Broyden({lone}).minimize([&] { return sum(10 * lone - log(lone)); });
+  EXPECT_TRUE(holds(lone, {0.1}, 1e-4));
+}
+
+TEST(Broyden, FollowsThePublishedUpdateThoughTheObjectiveChangesBetweenSteps) {
+  const Parameter point(tensor({-1.2, 1.0, 0.5, 0.8}));
+  const Broyden broyden({point}, {.max_iter = 1});
+  const auto dot = [](const Tensor& a, const Tensor& b) { return sum(a * b).item<double>(); };
+  const auto outer = [](const Tensor& a) { return unsqueeze(a, 1) * a; };
+  int positive_thetas = 0;
+  for (int step = 0; step < 20; ++step) {
+    const auto loss = [&] { return rosenbrock(point) + 0.01 * step * sum(point); };
+    const Tensor inverse = broyden.cell("inverse_hessian"), start = point, g = grad(loss(), point);
+    broyden.minimize(loss);
+    const Tensor s = point - start, y = grad(loss(), point) - g, hy = matmul(inverse, y);
+    const double ys = dot(y, s), yhy = dot(y, hy), alpha = -dot(s, g) / dot(g, matmul(inverse, g));
+    const double b = -alpha * dot(s, g) / ys, h = yhy / ys, a = b * h - 1;
+    const double rho = std::min(1.0, h * (1 - std::sqrt(a / (1 + a))));
+    const double theta = std::max((rho - 1) / a, std::min(1 / rho, (1 - b) / b));
+    const double sigma = 1 + a * theta, q = std::pow(sigma, -1.0 / 3), m = std::min(1.0, 1 / b);
+    const double tau = theta <= 0 ? std::min(m * q, sigma) : m * std::min(q, 1 / theta);
+    const Tensor kept =
+        inverse - outer(hy) / yhy + (1 - theta) / sigma * yhy * outer(s / ys - hy / yhy);
+    const Tensor found = broyden.cell("inverse_hessian");
+    EXPECT_TRUE(near(found, kept / tau + outer(s) / ys, 1e-9)) << step;
+    EXPECT_TRUE(near(found, transpose(found))) << step;
+    positive_thetas += theta > 0 ? 1 : 0;
+  }
+  EXPECT_TRUE(positive_thetas > 0 && positive_thetas < 20) << "both branches are taken";
+}
+
+TEST(Broyden, StartsAfreshIfItsInverseIsNotDefinite) {
+  const Parameter point(tensor({-1.2, 1.0}));
+  const Broyden broyden({point}, {.max_iter = 100});
+  broyden.cell("updates").assign(scalar(1, DType::int64));
+  broyden.cell("inverse_hessian").assign(-eye(2, DType::float64));
+  broyden.minimize([&] { return rosenbrock(point); });
+  EXPECT_TRUE(holds(point, {1, 1}, 1e-10));
+}
+
+TEST(Broyden, PutsItsStateBackIfTheObjectiveThrows) {
+  const Problem problem;
+  const Broyden broyden(problem.parameters);
+  int calls = 0;
+  const auto loss = [&] { return ++calls < 9 ? problem.loss() : throw Error("no convergence"); };
+  EXPECT_TRUE(fails([&] { broyden.minimize(loss); }, {"no convergence"}));
+  EXPECT_TRUE(near(problem.weights(), Problem().weights()));
+  EXPECT_TRUE(near(broyden.cell("inverse_hessian"), eye(100, DType::float64)));
+  EXPECT_TRUE(holds(broyden.cell("updates"), {0}));
+}
+
+TEST(Broyden, RefusesALargeModel) {
+  EXPECT_TRUE(fails(
+      [] {
+        Broyden({Parameter(zeros({1000, 100}))});
+      },
+      {"broyden", "100000 weights", "80.0 GB", "lbfgs"}));
+}
+
+TEST(Muon, TakesZeroEmptyAndBFloat16Matrices) {
+  const Tensor start = Generator(1).normal({3, 5}).to(DType::bfloat16);
+  const Tensor gradient = Generator(2).normal({3, 5}).to(DType::bfloat16);
+  const Parameter narrow(start), wide(start.to(DType::float32)), idle(ones({2, 2}));
+  const Parameter empty(zeros({3, 0}));
+  const Muon muon({narrow, wide, idle, empty}, {.weight_decay = 0});
+  muon.step({gradient, gradient.to(DType::float32), zeros_like(idle), zeros_like(empty)});
+  EXPECT_TRUE(near(muon.cell("0.master"), wide));
+  EXPECT_TRUE(holds(idle, {1, 1, 1, 1}));
+
+  const Parameter mixed(start.to(DType::float32));
+  const PrecisionScope rounding(Precision::bfloat16);
+  Muon({mixed}, {.weight_decay = 0}).step({gradient.to(DType::float32)});
+  EXPECT_TRUE(near(mixed, wide)) << "mixed precision is for the model's products";
+}
+
+TEST(OwnRule, AgreesWithTheBuiltInMethodUnderGroupsAndASchedule) {
+  test::register_own_optimizers();
+  const Problem own, builtin;
+  const Optimizer a = make_optimizer({{"type", "own_adam"}, {"lr", 0.1}, {"first", 0.5}},
+                                     own.parameters, {{{own.parameters[1]}, {{"eps", 1}}}});
+  const Adam b(builtin.parameters, {.lr = 0.1, .betas = {0.5, 0.75}},
+               {{{builtin.parameters[1]}, {.eps = 1}}});
+  for (const Optimizer& each : {a, Optimizer(b)}) {
+    each.set_schedule(Schedule::exponential(0.8));
+    each.set_lr(0.05);
+  }
+  own.descend(a, 5);
+  builtin.descend(b, 5);
+  EXPECT_TRUE(near(own.weights(), builtin.weights(), 1e-12));
+  EXPECT_EQ(a.config(), (Config{{"type", "own_adam"}, {"lr", 0.1}, {"first", 0.5}, {"eps", 1e-8}}));
+  EXPECT_TRUE(fails(
+      [&] {
+        make_optimizer({{"type", "own_adam"}, {"frist", 0}}, own.parameters);
+      },
+      {"did you mean 'first'"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        make_optimizer("own_adam", own.parameters, {{{}, {{"lr", -1}}}});
+      },
+      {"'lr' must be at least 0"}));
+  EXPECT_TRUE(fails([&] { make_optimizer("lbfgs", own.parameters, {{}}); }, {"no groups"}));
+}
+
+TEST(OwnRule, IsRefusedWithTheCauseIfItIsFaulty) {
+  const Parameter weight(ones({2, 3}));
+  const auto same = [](Step& step) { return step.value; };
+  const std::vector<std::pair<Rule, std::string>> faults{
+      {{}, "no update"},
+      {{{{"master"}}, same}, "'master' is empty or taken"},
+      {{{{"rows", 0, Shape{2}}}, same, true}, "the slot 'rows' is [2]"},
+      {{{}, [](Step& step) { return sum(step.value); }}, "float32 [] for a parameter of"},
+      {{{{"m"}}, [](Step& step) { return std::exchange(step.state[0], {}); }},
+       "nothing for a slot"},
+      {{{}, [](Step& step) { return step.state.emplace_back(step.value); }}, "for 0 slots"}};
+  for (const auto& fault : faults) {
+    register_optimizer({"faulty", {{"lr", 1}}, [=](const Config&) { return fault.first; }});
+    EXPECT_TRUE(fails([&] { make_optimizer("faulty", {weight}).step({ones_like(weight)}); },
+                      {"faulty", fault.second}));
+  }
+  const auto make = [](const Config&) { return Rule(); };
+  EXPECT_TRUE(fails([&] { register_optimizer({"adam", {{"lr", 1}}, make}); }, {"Glia's own"}));
+  EXPECT_TRUE(fails([&] { register_optimizer({"a", {}, make}); }, {"with 'lr'"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        register_optimizer({"a", {{"lr", 1}, {"groups", 2}}, make});
+      },
+      {"named 'groups'"}));
 }
 
 TEST(Gradients, AreClippedTogetherAndOnlyAboveTheNorm) {

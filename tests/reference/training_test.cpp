@@ -153,5 +153,30 @@ void check_ten_steps(const TrainingCase& run, const Stored& given, Execution exe
 
 const bool has_training = register_table("training", runs, check_ten_steps);
 
+constexpr auto muon = maker<optim::Muon, optim::MuonOptions>;
+
+const std::vector<TrainingCase> muon_runs{
+    {"Muon", muon({})},
+    {"Muon.options", muon({.lr = 0.05,
+                           .weight_decay = 0.3,
+                           .momentum = 0.8,
+                           .nesterov = false,
+                           .ns_coefficients = {2, -1.5, 0.5},
+                           .eps = 0.1,
+                           .ns_steps = 3,
+                           .adjust_lr_fn = optim::AdjustLr::match_rms_adamw,
+                           .betas = {0.7, 0.9},
+                           .adamw_eps = 1e-2})},
+    {"Muon.spectral", muon({.lr = 0.05, .adjust_lr_fn = optim::AdjustLr::spectral_unclamped})},
+    {"Muon.plain_head",
+     [](const std::vector<Parameter>& all) {
+       return optim::Muon(all, {.lr = 0.05}, {{{all[2]}, {.orthogonalize = false}}});
+     }},
+    {.name = "Muon.kernels",
+     .make_optimizer = muon({.lr = 0.05}),
+     .model = Sequential{Conv1d(2, 5, 2), Tanh(), Conv1d(5, 2, 3)}}};
+
+const bool has_muon = register_table("muon", muon_runs, check_ten_steps);
+
 }  // namespace
 }  // namespace glia::test

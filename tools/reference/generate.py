@@ -7,6 +7,7 @@ import control
 import layers
 import linalg
 import losses
+import muon
 import operators
 import setups
 import spatial
@@ -22,7 +23,8 @@ DATA = Path(__file__).resolve().parents[2] / "tests" / "reference" / "data"
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
-    for topic in (operators, arrays, spatial, losses, layers, training, setups, linalg, control):
+    mathematics = operators, arrays, linalg, control
+    for topic in (*mathematics, spatial, losses, layers, training, setups, muon):
         record = Recorder()
         with sdpa_kernel(SDPBackend.MATH):  # The only one that has second derivatives.
             topic.record_all(record)

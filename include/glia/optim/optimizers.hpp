@@ -43,7 +43,7 @@ class Optimizer {
   Tensor step(const Objective& objective) const;
   /// The same for a function that gives only the loss.
   Tensor minimize(const std::function<Tensor()>& loss) const;
-  /// True for L-BFGS, which cannot step from gradients alone, nor inside a compiled function.
+  /// True for L-BFGS and Broyden, which cannot step from gradients alone, nor be compiled.
   bool needs_objective() const;
 
   std::int64_t step_count() const;
@@ -185,6 +185,46 @@ struct Adagrad : Optimizer {
                    const std::vector<Group<AdagradOptions>>& groups = {});
 };
 
+/// How Muon scales the rate for a matrix of so many rows and columns.
+enum class AdjustLr : std::uint8_t {
+  /// By `sqrt(max(1, rows / columns))`.
+  original,
+  /// By `0.2 * sqrt(max(rows, columns))`, so that AdamW's rate suits.
+  match_rms_adamw,
+  /// By `sqrt(rows / columns)`.
+  spectral_unclamped
+};
+
+/// Each Newton-Schulz step maps a singular value s to `a s + b s^3 + c s^5`.
+struct NewtonSchulzCoefficients {
+  Number a = Number::by_default(3.4445);
+  Number b = Number::by_default(-4.7750);
+  Number c = Number::by_default(2.0315);
+};
+
+struct MuonOptions {
+  Number lr = Number::by_default(1e-3);
+  Number weight_decay = Number::by_default(0.1);
+  Number momentum = Number::by_default(0.95);
+  Switch nesterov = Switch::by_default(true);
+  NewtonSchulzCoefficients ns_coefficients = {};
+  Number eps = Number::by_default(1e-7);
+  Option<std::int64_t> ns_steps = Option<std::int64_t>::by_default(5);
+  Option<AdjustLr> adjust_lr_fn = Option<AdjustLr>::by_default(AdjustLr::original);
+  /// Switch it off for a group, such as the embeddings, that is to get AdamW.
+  Switch orthogonalize = Switch::by_default(true);
+  /// These two are AdamW's, which shares `lr` and `weight_decay`.
+  Betas betas = {};
+  Number adamw_eps = Number::by_default(1e-8);
+};
+
+/// Orthogonalises the momentum of each parameter, as a matrix of its first axis by the rest. A
+/// parameter with fewer than two axes gets AdamW.
+struct Muon : Optimizer {
+  explicit Muon(const std::vector<Parameter>& parameters, const MuonOptions& options = {},
+                const std::vector<Group<MuonOptions>>& groups = {});
+};
+
 struct LBFGSOptions {
   double lr = 1;
   /// Iterations and evaluations in one `step`; 0 evaluations means 1.25 per iteration.
@@ -201,8 +241,26 @@ struct LBFGS : Optimizer {
   explicit LBFGS(const std::vector<Parameter>& parameters, const LBFGSOptions& options = {});
 };
 
-/// From a name such as "adam", or a table of "type" and options, "lr" among them.
-Optimizer make_optimizer(const Config& config, const std::vector<Parameter>& parameters);
+struct BroydenOptions {
+  /// The length that each line search tries first.
+  double lr = 1;
+  /// Iterations and evaluations in one `step`; 0 evaluations is no limit.
+  std::int64_t max_iter = 20;
+  std::int64_t max_eval = 0;
+  /// With these at 0, a step ends early only if the line search finds no lower loss.
+  double tolerance_grad = 0;
+  double tolerance_change = 0;
+};
+
+/// The self-scaled Broyden method. It keeps a dense inverse Hessian, so it is for small models.
+struct Broyden : Optimizer {
+  explicit Broyden(const std::vector<Parameter>& parameters, const BroydenOptions& options = {});
+};
+
+/// From a name such as "adam", or a table of "type" and options, "lr" among them. A group's options
+/// are a table without "type".
+Optimizer make_optimizer(const Config& config, const std::vector<Parameter>& parameters,
+                         const std::vector<Group<Config>>& groups = {});
 
 }  // namespace glia::optim
 
