@@ -2,6 +2,7 @@
 
 #include <glia/archive.hpp>
 #include <glia/data.hpp>
+#include <glia/optim/averaging.hpp>
 #include <glia/trainer.hpp>
 
 #include <functional>
@@ -179,6 +180,9 @@ struct TrainOptions {
   /// Either way `batch_size` counts the samples of all.
   bool local_data = false;
   CheckpointOptions checkpoint = {};
+  /// Averages the weights over the steps. Validation and `on_epoch` then see the means, and the
+  /// model ends with them.
+  std::optional<optim::AverageOptions> average = {};
 };
 
 /// Trains on every sample in every epoch. A step whose loss or gradient is not finite is undone,

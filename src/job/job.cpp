@@ -44,6 +44,15 @@ Callback read_early_stopping(const Config& config) {
   return io::blaming(config.origin(), [&] { return early_stopping(patience, min_delta); });
 }
 
+optim::AverageOptions read_average(const Config& config) {
+  const Config table = config.kind() == Config::Kind::table ? config : Config{{"decay", config}};
+  check_keys(table, {"decay", "start"});
+  const auto decay = table.get("decay", optim::AverageOptions().decay);
+  if (!(decay > 0 && decay <= 1))
+    table["decay"].refuse(fmt::format("'decay' must be above 0 and at most 1, not {}", decay));
+  return {decay, at_least<std::int64_t>(table, "start", 0, 0)};
+}
+
 CheckpointOptions read_checkpoints(const Config& section, const JobOptions& options) {
   constexpr double usual_minutes = 10;
   check_keys(section, {"every_epochs", "every_steps", "every_minutes"});
@@ -240,9 +249,9 @@ Job prepare(const Config& description, const JobOptions& options) {
   sections.insert(sections.end(), {"train", "parallel", "checkpoint", "memory"});
   check_sections(description, sections);
   const Config& train = required_section(description, "train");
-  check_keys(train,
-             {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed", "dtype",
-              "accumulate", "clip_norm", "shuffle", "early_stopping", "precision", "tensorboard"});
+  check_keys(train, {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed",
+                     "dtype", "accumulate", "clip_norm", "shuffle", "early_stopping", "precision",
+                     "tensorboard", "groups", "average"});
   // The task may take long, so what is quick to check comes first.
   TrainOptions length;
   read_length(train, length);
@@ -274,7 +283,11 @@ Job prepare(const Config& description, const JobOptions& options) {
     job.options.callbacks.push_back(read_early_stopping(*stopping));
     job.keeps_best = true;
   }
+  if (const Config* average = train.find("average")) job.options.average = read_average(*average);
+  read_groups(train, job.model);  // For its checks, while the model is whole.
   // `train` itself knows the other settings.
+  if (const Config* groups = train.find("groups"))
+    job.options.checkpoint.identity.set("groups", *groups);
   checkpoints.identity = job.options.checkpoint.identity.set(
       "train", {{"schedule", value_or(train, "schedule", "constant")},
                 {"keeps its best weights", job.keeps_best}});
@@ -288,8 +301,8 @@ Job prepare(const Config& description, const JobOptions& options) {
     job.notes.push_back(
         fmt::format("the stages are cut before the layers {}", Shape(job.pipeline->cuts())));
   job.model.to(options.device);
-  const optim::Optimizer& optimizer =
-      job.optimizer.emplace(read_optimizer(train, job.model.parameters()));
+  const optim::Optimizer& optimizer = job.optimizer.emplace(read_optimizer(
+      train, job.model.parameters(), "adam", read_groups(train, job.model, /*is_stage=*/true)));
   spread_optimizer(job, optimizer, parallel);
 
   job.resolved.set("train", resolved_train(train, job, optimizer));

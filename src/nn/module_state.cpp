@@ -37,22 +37,6 @@ Named<Kind> without_ties(Named<Kind> cells) {
   return firsts;
 }
 
-bool matches(std::string_view pattern, std::string_view path) {
-  const std::size_t star = pattern.find('*');
-  if (star == std::string_view::npos) return pattern == path;
-  if (!path.starts_with(pattern.substr(0, star))) return false;
-  path.remove_prefix(star);
-  pattern.remove_prefix(star + 1);
-  // Each piece between two stars may as well stand at its first occurrence.
-  for (std::size_t next; (next = pattern.find('*')) != std::string_view::npos;) {
-    const std::size_t found = path.find(pattern.substr(0, next));
-    if (found == std::string_view::npos) return false;
-    path.remove_prefix(found + next);
-    pattern.remove_prefix(next + 1);
-  }
-  return path.ends_with(pattern);
-}
-
 void set_frozen(const Module& model, std::string_view pattern, bool is_frozen) {
   bool has_match = pattern == "*";
   std::vector<std::string> others;
@@ -121,6 +105,22 @@ void require_same_fields(const Side& stored, const Side& own, const std::string&
 }
 
 }  // namespace
+
+bool matches(std::string_view pattern, std::string_view path) {
+  const std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return pattern == path;
+  if (!path.starts_with(pattern.substr(0, star))) return false;
+  path.remove_prefix(star);
+  pattern.remove_prefix(star + 1);
+  // Each piece between two stars may as well stand at its first occurrence.
+  for (std::size_t next; (next = pattern.find('*')) != std::string_view::npos;) {
+    const std::size_t found = path.find(pattern.substr(0, next));
+    if (found == std::string_view::npos) return false;
+    path.remove_prefix(found + next);
+    pattern.remove_prefix(next + 1);
+  }
+  return path.ends_with(pattern);
+}
 
 void require_adoptable(const Signature& stored, const detail::SignatureSlot* slot,
                        const std::string& path) {

@@ -9,4 +9,7 @@ namespace glia::nn {
 void require_adoptable(const Signature& stored, const detail::SignatureSlot* slot,
                        const std::string& path = {});
 
+/// In the pattern, `*` stands for any text.
+bool matches(std::string_view pattern, std::string_view path);
+
 }  // namespace glia::nn

@@ -103,11 +103,12 @@ Archive read_checkpoint(const std::string& path, Config& own, const Codec* codec
 
 Checkpoint::Checkpoint(const Role& role, const Criterion& criterion,
                        const optim::Optimizer& optimizer, const TrainOptions& options,
-                       const Dataset& data, Config samples)
+                       const RunAverage& average, const Dataset& data, Config samples)
     : role_(role),
       criterion_(criterion),
       optimizer_(optimizer),
       options_(options),
+      average_(average),
       rates_(optimizer, options) {
   identity_ = {{"identity", options.checkpoint.identity},
                {"samples", std::move(samples)},
@@ -116,6 +117,7 @@ Checkpoint::Checkpoint(const Role& role, const Criterion& criterion,
                {"dtype", std::string(to_string(optimizer.parameters()[0].dtype()))},
                {"optimizer", optimizer.config()},
                {"options", describe_options(options, criterion.describe())}};
+  if (options.average) identity_.set("average", describe_average(options));
   const std::string& path = options.checkpoint.path;
   if (role.world.is_root()) require_folder_of(path);
   std::error_code error;
@@ -149,6 +151,7 @@ void Checkpoint::save(const optim::RunLength& length, const Position& position,
   const nn::State weights = role_.pipeline ? role_.pipeline->gather_state() : role_.model.state();
   const std::vector<Tensor> streams = role_.world.gather(default_generator().state());
   Archive callbacks;
+  average_.save(callbacks);
   for (const Callback& callback : options_.callbacks) {
     if (callback.on_save) callback.on_save(callbacks);
   }
@@ -233,6 +236,7 @@ bool Checkpoint::load(const optim::RunLength& length, Position& position, Histor
     default_generator().state().assign(
         streams[role_.world.rank() % std::max<std::int64_t>(streams.size(0), 1)]);
     const Archive callbacks{io::under(callbacks_prefix, training.tensors), archive.texts};
+    average_.resume(callbacks);
     for (const Callback& callback : options_.callbacks) {
       if (callback.on_resume) callback.on_resume(callbacks);
     }

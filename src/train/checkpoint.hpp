@@ -4,6 +4,7 @@
 #include "train/outside_cells.hpp"
 #include "train/passes.hpp"
 #include "train/position.hpp"
+#include "train/run_average.hpp"
 #include "train/stored_rates.hpp"
 
 namespace glia {
@@ -11,10 +12,11 @@ namespace glia {
 /// A run's checkpoint file. All ranks make each call; only the root touches the file.
 class Checkpoint {
  public:
-  /// Keeps references to the first four. `samples` comes from `describe_data`. Throws if the
+  /// Keeps references to the first five. `samples` comes from `describe_data`. Throws if the
   /// file is not this run's to write.
   Checkpoint(const Role& role, const Criterion& criterion, const optim::Optimizer& optimizer,
-             const TrainOptions& options, const Dataset& data, Config samples);
+             const TrainOptions& options, const RunAverage& average, const Dataset& data,
+             Config samples);
 
   void save(const optim::RunLength& length, const Position& position, const History& history);
   /// Restores the run, or gives false if there is no file. Throws if the file is damaged, is from
@@ -32,6 +34,7 @@ class Checkpoint {
   const Criterion& criterion_;
   const optim::Optimizer& optimizer_;
   const TrainOptions& options_;
+  const RunAverage& average_;
   StoredRates rates_;
   std::optional<OutsideCells> outside_;
   /// What `load` leaves for `finish_loading`.

@@ -4,6 +4,7 @@
 #include "data/chunks.hpp"
 #include "dist/agreement.hpp"
 #include "optim/method.hpp"
+#include "train/run_average.hpp"
 
 #include <glia/ops.hpp>
 
@@ -60,6 +61,8 @@ void check_options(const Role& role, const Dataset& data, const TrainOptions& op
                   "{}\nprecision {}\n",
                   options.epochs, options.steps, options.batch_size, options.accumulate,
                   options.shuffle, options.local_data, name_of(precision)));
+  dist::require_same(role.world, "options for `train`",
+                     "average " + to_string(describe_average(options)));
   if (options.local_data) {
     dist::require_same(role.world, role.stages, "data sets within a pipeline", sizes);
   } else {

@@ -110,12 +110,13 @@ class Loop {
                             ? scalar(static_cast<std::int64_t>(*options.seed), DType::int64)
                             : randint(0, 1LL << 53, {});
     position_.seed = role.world.broadcast(seed).item<std::int64_t>();
+    average_ = RunAverage(role.model, optimizer, options);
     const auto has_step_hook = [](const Callback& each) { return each.on_step != nullptr; };
     meets_each_step_ =
         dist::is_true_anywhere(role.world, std::ranges::any_of(options.callbacks, has_step_hook)) ||
         options.checkpoint.on_signal || options.checkpoint.every_minutes > 0;
     if (!options.checkpoint.path.empty()) {
-      checkpoint_.emplace(role, criterion_, optimizer, options, data,
+      checkpoint_.emplace(role, criterion_, optimizer, options, average_, data,
                           describe_data(data, batches_.samples(), validation_.samples()));
     }
   }
@@ -131,7 +132,7 @@ class Loop {
     first_step_ = progress_.step;
     criterion_.record(optimizer_);
     if (!has_resumed) adapt_signature();
-    notify(&Callback::on_start);
+    average_.with_means([&] { notify(&Callback::on_start); });
     if (has_resumed) checkpoint_->finish_loading();
     while (position_.is_within_epoch || !finished()) {
       train_epoch();
@@ -139,6 +140,7 @@ class Loop {
       if (history_.interrupted) return std::move(history_);
     }
     require_finite_weights(role_.model, progress_.step);
+    average_.apply();
     // A callback may have frozen other parameters.
     criterion_.record(optimizer_);
     notify(&Callback::on_end);
@@ -214,6 +216,7 @@ class Loop {
       position_.loss.add(step(group));
       position_.batches = batches_.taken();
       if (meets_each_step_) notify(&Callback::on_step);
+      update_average();
       // One that is merely due waits for the end of the epoch. An epoch that is cut short is saved
       // before it is closed, so that a longer run can go on with it.
       save_if(!batches_.done() && (finished() || is_checkpoint_due()));
@@ -228,11 +231,13 @@ class Loop {
     EpochResult result{position_.loss.total()};
     add_terms(result, "train_loss.", position_.loss);
     check_rates();
-    if (validation_.samples() > 0) validate(result);
-    history_.epochs.push_back(std::move(result));
-    history_.compared = {history_.epochs.size(), history_.best_epoch()};
-    position_.is_within_epoch = false;
-    notify(&Callback::on_epoch);
+    average_.with_means([&] {
+      if (validation_.samples() > 0) validate(result);
+      history_.epochs.push_back(std::move(result));
+      history_.compared = {history_.epochs.size(), history_.best_epoch()};
+      position_.is_within_epoch = false;
+      notify(&Callback::on_epoch);
+    });
     const CheckpointOptions& when = options_.checkpoint;
     const bool is_due = !has_interval(when) || is_multiple(progress_.epoch, when.every_epochs);
     save_if(batches_.done() && (finished() || is_due || is_checkpoint_due()));
@@ -286,6 +291,12 @@ class Loop {
     history_.batch_losses.push_back(loss.total());
     history_.timing.flops = passes_->flops();
     return loss;
+  }
+
+  void update_average() {
+    if (!options_.average) return;
+    const Timed clock = timed(&Timing::compute);
+    average_.update();
   }
 
   void validate(EpochResult& result) {
@@ -352,6 +363,7 @@ class Loop {
   std::unique_ptr<Passes> passes_;
   nn::Modes modes_{role_.model};
   Position position_;
+  RunAverage average_;
   std::optional<Checkpoint> checkpoint_;
   std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
   /// The steps that a checkpoint had taken.

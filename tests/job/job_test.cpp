@@ -133,6 +133,36 @@ TEST_F(JobTest, EveryLossOptimizerAndScheduleRuns) {
   }
 }
 
+TEST_F(JobTest, GroupsGiveParametersOptionsOfTheirOwn) {
+  const auto weights = [&](Names settings) {
+    settings.emplace_back("train.epochs=3");
+    return run(settings).model.flat_parameters();
+  };
+  const Tensor plain = weights({"train.optimizer={type='adamw', weight_decay=0.1}"});
+  const Names muon{"train.optimizer=muon",
+                   "train.groups=[{parameters=['0.*', '2.weight'], orthogonalize=false}]"};
+  EXPECT_TRUE(near(weights(muon), plain, 1e-6));
+  EXPECT_FALSE(near(weights({muon[0]}), plain, 1e-6));
+  const std::string text = resolved_text(prepare(muon));
+  EXPECT_EQ(resolved_text(prepare({}, text)), text);
+  EXPECT_TRUE(refused({"train.groups=[{parameters='1.*', lr=1}]"}, {"no parameter matches"}));
+  EXPECT_TRUE(refused({"train.groups=[{parameters='0.*', rate=1}]"}, {"unknown key 'rate'"}));
+}
+
+TEST_F(JobTest, ARunKeepsItsAveragedWeightsThroughAResume) {
+  const Names two{"train.epochs=2", "train.lr=0.1", "train.average=1"};
+  const Tensor expected = (run({"train.epochs=1", two[1]}).model.flat_parameters() +
+                           run({two[0], two[1]}).model.flat_parameters()) /
+                          2;
+  EXPECT_TRUE(near(run(two, "out").model.flat_parameters(), expected, 1e-6));
+  const JobResult again =
+      run_job(describe(two), {.out = scratch.path("out"), .base = scratch.path(), .resume = true});
+  EXPECT_TRUE(near(again.model.flat_parameters(), expected, 1e-6));
+  EXPECT_TRUE(
+      near(load_model(scratch.path("out/model.safetensors")).flat_parameters(), expected, 1e-6));
+  EXPECT_TRUE(refused({"train.average={decay=2}"}, {"'decay' must be above 0 and at most 1"}));
+}
+
 TEST_F(JobTest, TheResolvedJobGivesTheSameRun) {
   scratch.write("data.csv", "\"a \"\"b\"\"\\\",größe,y\n1,5,2\n2,3,4\n4,4,1\n");
   const Prepared job = prepare({"model.layers.0.out=6", "validation.fraction=0.4", "train.seed=3"});

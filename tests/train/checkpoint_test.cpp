@@ -1,5 +1,6 @@
 #include "support/expect.hpp"
 #include "support/limits.hpp"
+#include "support/own_optimizers.hpp"
 #include "support/scratch.hpp"
 
 #include <glia/glia.hpp>
@@ -84,6 +85,37 @@ TEST_F(Resume, AfterAnyStepEndsWithTheSameBits) {
       });
     }
   }
+}
+
+TEST_F(Resume, KeepsTheAverageOfTheWeights) {
+  options.average = {.decay = 0.8, .start = 2};
+  for (const std::int64_t step : {2, 5, 7, 12}) {
+    expect_to_end_as([&] {
+      at_step(step, [](Progress&) { throw Crash(); });
+      EXPECT_THROW(run(), Crash);
+    });
+  }
+  expect_to_end_as([&] { run(); });
+  options.average = {.decay = 0.9, .start = 2};
+  EXPECT_TRUE(fails([&] { run(); }, {"average.decay was 0.8"}));
+  options.average.reset();
+  EXPECT_TRUE(fails([&] { run(); }, {"average"}));
+}
+
+TEST_F(Resume, ATrainerRemakesAnOptimizerOfOnesOwn) {
+  register_own_optimizers();
+  model = nn::Linear(3, 1);
+  const std::vector<Parameter> all = model.parameters();
+  const optim::Optimizer optimizer =
+      optim::make_optimizer("own_factored", all, {{{all[1]}, {{"momentum", 0}}}});
+  optimizer.set_schedule(optim::Schedule::exponential(0.5));
+  const Batch batch = data.batch(std::vector<std::int64_t>{1, 2, 3});
+  Trainer first(model, optimizer);
+  first.step(batch);
+  first.save(path);
+  Trainer second(path);
+  for (Trainer* each : {&first, &second}) each->step(batch);
+  EXPECT_TRUE(near(second.model().flat_parameters(), model.flat_parameters()));
 }
 
 TEST_F(Resume, KeepsTheSignatureAndTheTermsOfAnOpenEpoch) {
@@ -190,7 +222,8 @@ TEST_F(Resume, KeepsWhatACallbackHasSwitched) {
 }
 
 TEST_F(Resume, ARunThatEndedGoesOnAsALongerOne) {
-  for (const char* optimizer : {"adam", "lbfgs"}) {
+  register_own_optimizers();
+  for (const char* optimizer : {"adam", "lbfgs", "broyden", "muon", "own_factored"}) {
     method = Config{{"type", optimizer}, {"lr", 0.01}};
     for (const std::int64_t steps : {4, 6, 12}) {
       expect_to_end_as([&] {
