@@ -1,5 +1,6 @@
 // Solves Burgers' equation u_t + u u_x = nu u_xx with a physics-informed network, for t in [0, 1],
 // x in [-1, 1], u(0, x) = -sin(pi x) and u(t, -1) = u(t, 1) = 0. The network sees no solution.
+// The recipe follows Urbán, Stefanou and Pons, and Kiyani et al.
 
 #include <glia/glia.hpp>
 
@@ -13,10 +14,10 @@ using std::numbers::pi;
 constexpr double nu = 0.01 / pi;
 constexpr DType real = DType::float64;
 
-/// Meets the initial and boundary conditions whatever the network gives.
+/// Has the initial values and the period 2, whatever the network gives. The periodic solution is
+/// odd, and so meets the boundary conditions.
 Tensor solution(const nn::Module& network, const Tensor& t, const Tensor& x) {
-  const Tensor free_part = squeeze(network(stack({2 * t - 1, x}, 1)), 1);
-  return (t - 1) * sin(pi * x) + t * (1 - x * x) * free_part;
+  return t * squeeze(network(stack({t, cos(pi * x), sin(pi * x)}, 1)), 1) - sin(pi * x);
 }
 
 Tensor residual(const nn::Module& network, const Tensor& times, const Tensor& places) {
@@ -52,29 +53,40 @@ void example(const Arguments& arguments) {
   const int points = arguments.count(1, 5000);
 
   manual_seed(1);
-  const nn::Sequential network = nn::mlp({2, 24, 24, 24, 24, 1}, nn::Tanh());
+  const nn::Sequential network = nn::mlp({3, 20, 20, 20, 20, 1}, nn::Tanh());
   network.to(real);
   for (const Parameter& p : network.parameters()) {
     if (p.shape().size() == 2) p.assign(default_generator().glorot_normal(p.shape(), 1, real));
   }
 
-  // The points crowd around x = 0, where the shock forms.
-  const Tensor t = rand({points}, real);
-  const Tensor even = 2 * rand({points}, real) - 1;
-  const Tensor x = 0.1 * even + 0.9 * pow(even, 3);
+  const Buffer t(rand({points}, real)), x(2 * rand({points}, real) - 1);
   const optim::Objective objective = compile([&] {
     Tensor loss = mean(square(residual(network, t, x)));
     return std::pair(loss, grad(loss, network.parameters()));
   });
+  // Half of the new points go where the residual is large, which is around the shock.
+  const auto draw_points = compile([&] {
+    const Tensor times = rand({10 * points}, real), places = 2 * rand({10 * points}, real) - 1;
+    const Tensor size = abs(residual(network, times, places));
+    const Tensor chosen = multinomial(size / mean(size) + 1, points, /*replacement=*/false);
+    t.assign(index_select(times, 0, chosen));
+    x.assign(index_select(places, 0, chosen));
+  });
 
-  const optim::Adam adam(network.parameters(), {.lr = 3e-3});
+  const optim::Adam adam(network.parameters(), {.lr = 5e-3});
   for (int i = 0; i < iterations / 6; ++i) adam.step(objective);
   std::printf("loss after Adam: %.2e\n", objective().first.item<double>());
 
-  const optim::LBFGS lbfgs(network.parameters(),
-                           {.max_iter = iterations, .tolerance_change = 0, .history_size = 50});
-  lbfgs.step(objective);
-  std::printf("loss after L-BFGS: %.2e\n", objective().first.item<double>());
+  // The optimizer keeps what it has learnt of the curvature from one set of points to the next.
+  const int round = iterations / ((iterations + 499) / 500);
+  const optim::Broyden broyden(network.parameters(), {.max_iter = round});
+  for (int done = round; done <= iterations; done += round) {
+    draw_points();
+    broyden.step(objective);
+    std::printf("iteration %5d  loss %.2e  error %.2e\n", done, objective().first.item<double>(),
+                relative_error(network, 50));
+  }
+  std::printf("loss after Broyden: %.2e\n", objective().first.item<double>());
   std::printf("relative L2 error: %.2e\n", relative_error(network, 50));
 }
 

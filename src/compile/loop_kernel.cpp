@@ -81,6 +81,8 @@ LoopKernel::LoopKernel(const KernelSpec& spec, Device device)
     places_.push_back(holder == 0 ? Place{.offset = offset} : holders[holder]);
 }
 
+LoopKernel::~LoopKernel() = default;
+
 std::int64_t LoopKernel::reserve(std::int64_t bytes) {
   return std::exchange(shared_bytes, shared_bytes + round_up(bytes, memory_alignment));
 }

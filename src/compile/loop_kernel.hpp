@@ -25,6 +25,7 @@ class Crew {
 class GLIA_PRIVATE_API LoopKernel : public Kernel {
  public:
   LoopKernel(const KernelSpec& spec, Device device);
+  ~LoopKernel() override;
 
   /// `table` is the caller's own, and has room for `table_size` pointers.
   void run_rounds(const Frame& frame, Crew& crew, std::byte** table) const;

@@ -85,8 +85,8 @@ TEST_F(Example, CoraSpreadsLabelsAlongEdges) {
 }
 
 TEST_F(Example, BurgersApproachesTheExactSolution) {
-  ASSERT_TRUE(run("burgers 150 300"));
-  EXPECT_LT(figure("loss after L-BFGS"), figure("loss after Adam") / 2);
+  ASSERT_TRUE(run("burgers 400 1000"));
+  EXPECT_LT(figure("loss after Broyden"), figure("loss after Adam") / 1000);
   EXPECT_LT(figure("relative L2 error"), 0.3);
 }
 
