@@ -34,8 +34,11 @@ endif()
 set_property(SOURCE cpu/simd/instructions.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 if(GLIA_SANITIZE)
   # UBSan's checks of these unrolled loops would add minutes to the build. ASan still sees them.
-  set_property(SOURCE cpu/simd/instructions.cpp cpu/simd/products.cpp APPEND PROPERTY
-               COMPILE_OPTIONS -fno-sanitize=undefined)
+  set_property(SOURCE cpu/simd/butterflies.cpp cpu/simd/instructions.cpp cpu/simd/products.cpp
+               APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
+  # Watching the scopes of its many temporaries would double the time that this takes to build.
+  set_property(SOURCE cpu/simd/butterflies.cpp APPEND PROPERTY
+               COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-sanitize-address-use-after-scope>)
 endif()
 # Sanitizers and debug information would multiply the time that Eigen takes to build.
 set_property(SOURCE cpu/eigen/by_eigen.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=all -g0)

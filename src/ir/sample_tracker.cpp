@@ -150,6 +150,8 @@ auto SampleTracker::through(const Node& node, std::span<const Tensor> inputs,
       return keep_if(at.axis == 0 ? line_up(inputs, at) : is_alone && leader == 1 && at.axis == 2);
     case Op::attention:
       return keep_if(at.axis + 2 < from.size() && line_up(inputs, at));
+    case Op::fourier:
+      return keep_if(at.axis != 1 && line_up(inputs, at));
     case Op::user_forward:
     case Op::user_backward:
       return keep_if(line_up(inputs, at));

@@ -102,6 +102,7 @@ std::int64_t samples_in_result(Op op, const Attributes& attributes, std::span<co
     }
     case Op::factor:
       return axis == 0 ? axis : lost;
+    case Op::fourier:
     case Op::scatter_add:
       return axis;
     default:

@@ -61,5 +61,6 @@ Cases spatial_cases();
 Cases attention_cases();
 Cases random_cases();
 Cases control_cases();
+Cases fourier_cases();
 
 }  // namespace glia::test

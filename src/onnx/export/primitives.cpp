@@ -244,7 +244,7 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
       return {wiring.scatter_add(inputs[0], 1, inputs[1], node.shape(0)[1], reduction)};
     }
     case Op::fourier:
-      break;
+      return write_fourier(wiring, node, inputs);
     case Op::convolve:
     case Op::convolve_weights:
     case Op::patches:

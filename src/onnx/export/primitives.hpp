@@ -27,5 +27,7 @@ std::vector<Wire> write_primitive(Wiring& wiring, const Twins& node,
                                   const std::vector<Wire>& inputs);
 /// The same for the primitives of "ops/windows.hpp".
 std::vector<Wire> write_windows(Wiring& wiring, const Twins& node, const std::vector<Wire>& inputs);
+/// And for that of "ops/fourier.hpp".
+std::vector<Wire> write_fourier(Wiring& wiring, const Twins& node, const std::vector<Wire>& inputs);
 
 }  // namespace glia::onnx

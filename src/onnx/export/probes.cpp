@@ -4,6 +4,7 @@
 #include "ir/views.hpp"
 #include "ops/linalg.hpp"
 #include "ops/indexing.hpp"
+#include "ops/fourier.hpp"
 #include "ops/reduce.hpp"
 #include "ops/sorting.hpp"
 
@@ -54,6 +55,8 @@ std::vector<Integer> outline_of(const ir::LiteralTrace& trace) {
     if (node->op == ir::Op::scatter_add)
       outline.push_back(static_cast<Integer>(node->attributes.as<ir::Scatter>().combine));
     if (node->op == ir::Op::sort) outline.push_back(node->attributes.as<ir::Sort>().is_descending);
+    if (node->op == ir::Op::fourier)
+      outline.push_back(node->attributes.as<ir::Fourier>().is_inverse);
     for (const Integer axis : node->op == ir::Op::permute ? node->attributes.as<Shape>() : Shape())
       outline.push_back(axis);
   }

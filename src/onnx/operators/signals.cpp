@@ -1,4 +1,6 @@
-// Fourier transforms, as products with the matrix of waves, and their windows.
+// Fourier transforms and their windows.
+#include <glia/fft.hpp>
+
 #include "onnx/interpreter.hpp"
 
 #include <numbers>
@@ -8,29 +10,17 @@ namespace {
 
 constexpr double turn = 2 * std::numbers::pi;
 
-/// Along the last axis but one. The last has the real part, and the imaginary one if there is any.
-Tensor fourier(const Tensor& x, Integer length, bool is_inverse, bool is_one_sided) {
-  if (length < 1 || x.size(-1) < 1 || x.size(-1) > 2)
-    fail("{} is no signal of length {}", x.shape(), length);
-  // A real signal comes back from half of its spectrum, in which most entries stand for two.
-  const bool unfolds = is_inverse && is_one_sided;
-  const Integer half = length / 2 + 1, used = std::min(x.size(-2), unfolds ? half : length);
-  const Tensor from = unsqueeze(arange(used), 1),
-               to = arange(is_one_sided && !is_inverse ? half : length);
-  const Tensor angles = mod(from * to, length).to(DType::float64) * (turn / length);
-  Tensor gain = scalar(is_inverse ? 1.0 / length : 1, DType::float64);
-  if (unfolds) gain = where(mod(2 * from, length) == 0, gain, 2 * gain);
-  const auto waves = [&](const Tensor& values) { return (values * gain).to(x.device()); };
-  const Tensor cosine = waves(cos(angles)), sine = waves(is_inverse ? sin(angles) : -sin(angles));
-
-  // Plain sums of waves lose more digits than a fast transform would.
-  const Tensors parts = unbind(slice(x, -2, 0, used).to(DType::float64), -1);
-  Tensor real = matmul(parts[0], cosine), imaginary = matmul(parts[0], sine);
-  if (parts.size() == 2) {
-    real -= matmul(parts[1], sine);
-    imaginary += matmul(parts[1], cosine);
-  }
-  return (unfolds ? unsqueeze(real, -1) : stack({real, imaginary}, -1)).to(x.dtype());
+/// The last axis has the real part, and the imaginary one if there is any.
+Tensor fourier(const Tensor& x, Integer axis, Integer length, bool is_inverse, bool is_one_sided) {
+  if (length < 1 || axis == x.rank() - 1 || x.size(-1) < 1 || x.size(-1) > 2)
+    fail("axis {} of {} is no signal of length {}", axis, x.shape(), length);
+  // ONNX's own cases ask for more digits than a transform in float32 has.
+  const Tensor wide = x.to(DType::float64);
+  const auto signal = x.size(-1) == 1 ? ComplexOperand(squeeze(wide, -1)) : from_interleaved(wide);
+  const fft::Options options{length, axis};
+  if (is_inverse && is_one_sided) return unsqueeze(fft::irfft(signal, options), -1).to(x.dtype());
+  const Tensor y = to_interleaved((is_inverse ? fft::ifft : fft::fft)(signal, options));
+  return (is_one_sided ? slice(y, axis, 0, length / 2 + 1) : y).to(x.dtype());
 }
 
 Tensor transformed(const Call& call) {
@@ -42,8 +32,7 @@ Tensor transformed(const Call& call) {
   const Integer length = call.has(1)                  ? call.only_integer(1)
                          : is_inverse && is_one_sided ? 2 * (size - 1)
                                                       : size;
-  return move_axis(fourier(move_axis(call[0], axis, -2), length, is_inverse, is_one_sided), -2,
-                   axis);
+  return fourier(call[0], axis, length, is_inverse, is_one_sided);
 }
 
 Tensor short_time_transformed(const Call& call) {
@@ -57,7 +46,7 @@ Tensor short_time_transformed(const Call& call) {
       unsqueeze(arange((signal.size(1) - length) / step + 1) * step, 1) + arange(length);
   Tensor frames = index_select(signal, 1, points.to(signal.device()));
   if (call.has(2)) frames *= unsqueeze(call[2], 1);
-  return fourier(frames, length, false, call.flag("onesided", true));
+  return fourier(frames, 2, length, false, call.flag("onesided", true));
 }
 
 Tensor cosine_window(const Call& call, double level, double first, double second = 0) {
