@@ -29,6 +29,12 @@ def write_npy() -> None:
     (FOLDER / "packed.npy.gz").write_bytes(packed)
 
 
+def write_complex() -> None:
+    values = VALUES + 1j * (1 - VALUES)
+    np.save(FOLDER / "complex.npy", values.astype(np.complex64))
+    np.savez(FOLDER / "complex.npz", fortran=np.asfortranarray(values, ">c16"), real=VALUES)
+
+
 def write_npz() -> None:
     # NumPy writes every member with ZIP64 headers.
     np.savez(FOLDER / "stored.npz", values=VALUES, names=np.array(["a", "b"]))
@@ -212,6 +218,7 @@ def write_virtual() -> None:
 
 if __name__ == "__main__":
     write_npy()
+    write_complex()
     write_npz()
     write_safetensors()
     write_hdf5()

@@ -16,6 +16,8 @@
 // Writers replace a file only when the new one is complete and on disk.
 namespace glia {
 
+struct ComplexTensor;
+
 namespace io {
 struct TableCells;
 }
@@ -80,9 +82,12 @@ Table read_table(const std::string& path, const TableOptions& options = {});
 TensorMap read_arrays(const std::string& path);
 /// The only array of such a file, or the one of that name.
 Tensor read_array(const std::string& path, const std::string& name = "");
+/// The same for a complex array of an NPY or NPZ file, which the two above refuse.
+ComplexTensor read_complex_array(const std::string& path, const std::string& name = "");
 
 /// NPY has no bfloat16, so that is written as float32.
 void write_npy(const std::string& path, const Tensor& array);
+void write_complex_npy(const std::string& path, const ComplexTensor& array);
 /// A header row, then a row per entry along the first axis. A tensor with further axes takes the
 /// columns `name.0`, `name.1` and so on.
 void write_csv(const std::string& path, const TensorMap& columns);

@@ -5,6 +5,7 @@
 #include "io/hdf5_module.hpp"
 #include "io/plain_file.hpp"
 
+#include <glia/complex.hpp>
 #include <glia/ops/shaping.hpp>
 
 #include <algorithm>
@@ -71,6 +72,10 @@ class NpzFile final : public UnpackedFile {
   explicit NpzFile(InputFile& source)
       : UnpackedFile(source.name()), piped_(source.is_plain() ? "" : source.read_rest()) {
     add_names(list_npz(*archive(), path()));
+  }
+
+  Tensor read_complex(const std::string& name) const {
+    return read_npz(*archive(), find(name), path(), /*is_complex=*/true);
   }
 
  private:
@@ -201,6 +206,16 @@ TensorMap read_arrays(const std::string& path) {
 Tensor read_array(const std::string& path, const std::string& name) {
   const auto file = io::open_array_file(path);
   return file->read_whole(file->find(name));
+}
+
+ComplexTensor read_complex_array(const std::string& path, const std::string& name) {
+  io::InputFile file(path);
+  const io::Format format = io::detect_format(file);
+  if (format == io::Format::npz) return from_interleaved(io::NpzFile(file).read_complex(name));
+  if (format != io::Format::npy) file.refuse("complex arrays are read only from NPY and NPZ files");
+  if (!name.empty() && name != io::array_name(path))
+    file.refuse("there is no array '{}', only '{}'", name, io::array_name(path));
+  return from_interleaved(io::read_complex_npy(file));
 }
 
 }  // namespace glia

@@ -1,7 +1,10 @@
 #include "io/array_writer.hpp"
 
+#include <glia/complex.hpp>
+
 #include "core/fail.hpp"
 #include "io/hdf5_module.hpp"
+#include "ops/dtypes.hpp"
 
 namespace glia {
 namespace io {
@@ -56,6 +59,12 @@ void ArrayWriter::commit() {
 
 void write_npy(const std::string& path, const Tensor& array) {
   io::write_arrays(path, io::ArrayWriter::Kind::npy, {{"array", array}});
+}
+
+void write_complex_npy(const std::string& path, const ComplexTensor& array) {
+  const Tensor pairs = ir::widened(to_interleaved(array));
+  io::write_file(path, {io::npy_header({array.shape(), pairs.dtype()}, /*is_complex=*/true),
+                        io::as_text(pairs.read<std::byte>().span())});
 }
 
 void write_hdf5(const std::string& path, const TensorMap& arrays) {

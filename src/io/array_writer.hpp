@@ -14,7 +14,7 @@ struct FileLayout {
   std::vector<std::uint64_t> offsets;
 };
 
-std::string npy_header(const TensorType& array);
+std::string npy_header(const TensorType& array, bool is_complex = false);
 
 /// Writes an NPY or HDF5 file some rows at a time. bfloat16 is written as float32.
 class ArrayWriter {

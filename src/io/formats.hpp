@@ -28,12 +28,15 @@ struct MissingValue : InputError {
 
 Table read_table(Source& source, const TableOptions& options);
 Tensor read_npy(Source& source, const ElementReader& elements = read_elements);
+/// As [..., 2].
+Tensor read_complex_npy(Source& source);
 Tensor read_idx(Source& source, const ElementReader& elements = read_elements);
 /// Of `bytes`, which must outlive the result, or if there are none of `file`. `path` is for errors.
 std::shared_ptr<zip> open_zip(const std::string& file, std::string_view bytes,
                               const std::string& path);
 std::vector<std::string> list_npz(zip& archive, const std::string& path);
-Tensor read_npz(zip& archive, const std::string& name, const std::string& path);
+Tensor read_npz(zip& archive, const std::string& name, const std::string& path,
+                bool is_complex = false);
 Archive read_safetensors(Source& source, const ElementReader& elements = read_elements);
 /// As one of Glia's model files. catalog.cpp defines it.
 Archive read_onnx(Source& source);

@@ -2,6 +2,8 @@
 #include "io/elements.hpp"
 #include "io/formats.hpp"
 
+#include <glia/ops/shaping.hpp>
+
 #include <zip.h>
 
 #include <algorithm>
@@ -42,6 +44,8 @@ class Header {
     if (type.size() < 2) damaged("descr");
     return type;
   }
+
+  std::endian order() const { return type()[0] == '>' ? std::endian::big : std::endian::little; }
 
   bool fortran_order() const {
     const std::string_view value = after("fortran_order");
@@ -93,8 +97,6 @@ std::string_view describe_kind(char kind) {
     case 'S':
     case 'U':
       return "strings";
-    case 'c':
-      return "complex numbers";
     case 'M':
     case 'm':
       return "dates or times";
@@ -126,14 +128,35 @@ Tensor read_npy(Source& source, const ElementReader& elements) {
   const Header header(source);
   const std::string_view type = header.type();
   const Encoding* encoding = npy_encoding(type.substr(1));
+  if (type[1] == 'c') {
+    source.refuse(
+        "it holds complex numbers ('{}'); call read_complex_array, or save the real and the "
+        "imaginary part",
+        type);
+  }
   if (encoding == nullptr) {
     source.refuse("arrays of {} ('{}') are not supported; save plain numbers",
                   describe_kind(type[1]), type);
   }
-  const std::endian order = type[0] == '>' ? std::endian::big : std::endian::little;
-  Tensor array = elements(source, {header.shape(), encoding, order, header.fortran_order()});
+  Tensor array =
+      elements(source, {header.shape(), encoding, header.order(), header.fortran_order()});
   source.expect_end();
   return array;
+}
+
+Tensor read_complex_npy(Source& source) {
+  const Header header(source);
+  const std::string_view type = header.type().substr(1);
+  if (type != "c8" && type != "c16")
+    source.refuse("it holds '{}', which is neither complex64 nor complex128", header.type());
+  StoredForm form{header.shape(), npy_encoding(type == "c8" ? "f4" : "f8"), header.order(),
+                  header.fortran_order()};
+  // The two parts of a number lie together in either order.
+  const std::size_t axis = form.is_column_major ? 0 : form.shape.size();
+  form.shape.insert(axis, 2);
+  const Tensor pairs = read_elements(source, form);
+  source.expect_end();
+  return move_axis(pairs, axis, -1);
 }
 
 std::shared_ptr<zip> open_zip(const std::string& file, std::string_view bytes,
@@ -170,19 +193,20 @@ std::vector<std::string> list_npz(zip& archive, const std::string& path) {
   return names;
 }
 
-Tensor read_npz(zip& archive, const std::string& name, const std::string& path) {
+Tensor read_npz(zip& archive, const std::string& name, const std::string& path, bool is_complex) {
   ZipMember member(&archive, name + std::string(member_ending),
                    fmt::format("{}, array '{}'", path, name));
-  return read_npy(member);
+  return is_complex ? read_complex_npy(member) : read_npy(member);
 }
 
-std::string npy_header(const TensorType& array) {
+std::string npy_header(const TensorType& array, bool is_complex) {
   const Encoding& encoding = encoding_of(array.dtype);
+  const std::string_view type = !is_complex ? encoding.npy : encoding.size == 4 ? "c8" : "c16";
   std::string sizes;
   for (const std::int64_t size : array.shape) sizes += fmt::format("{}, ", size);
   if (!sizes.empty()) sizes.resize(sizes.size() - (array.shape.size() == 1 ? 1 : 2));
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   encoding.size == 1 ? '|' : '<', encoding.npy, sizes);
+                                   encoding.size == 1 ? '|' : '<', type, sizes);
   constexpr std::string_view version("\x01\x00", 2);
   constexpr std::size_t length_size = 2;
   const std::size_t used = magic.size() + version.size() + length_size + header.size();

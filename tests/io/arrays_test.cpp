@@ -5,6 +5,7 @@
 #include "support/scratch.hpp"
 
 #include <glia/archive.hpp>
+#include <glia/complex.hpp>
 #include <glia/files.hpp>
 #include <glia/ops.hpp>
 
@@ -84,6 +85,20 @@ TEST_F(Files, NpyRefusesWhatIsNotNumbers) {
   EXPECT_TRUE(refused(of_type("[('a', '<f8')]"), "structured"));
   EXPECT_TRUE(refused(of_type("'<u8'"), "does not fit int64"));
   EXPECT_TRUE(refused(of_type("'<f4'"), "more data"));
+}
+
+TEST_F(Files, ComplexArraysHaveFunctionsOfTheirOwn) {
+  const ComplexTensor z{values(), 1 - values()};
+  const std::string path = scratch.path("out.npy");
+  write_complex_npy(path, z);
+  EXPECT_EQ(contents(path), contents("fixtures/complex.npy"));
+  const Tensor pairs = to_interleaved(z);
+  EXPECT_TRUE(near(to_interleaved(read_complex_array(path)), pairs));
+  EXPECT_TRUE(near(to_interleaved(read_complex_array("fixtures/complex.npz", "fortran")),
+                   pairs.to(DType::float64)));
+  EXPECT_TRUE(fails([&] { read_array(path); }, {"out.npy", "read_complex_array"}));
+  EXPECT_TRUE(fails([&] { read_complex_array(path, "z"); }, {"no array 'z'"}));
+  EXPECT_TRUE(fails([] { read_complex_array("fixtures/complex.npz", "real"); }, {"'<f4'"}));
 }
 
 TEST_F(Files, NpzGivesEveryTypeOfNumber) {

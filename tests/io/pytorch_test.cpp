@@ -3,6 +3,7 @@
 #include "support/scratch.hpp"
 
 #include <glia/archive.hpp>
+#include <glia/complex.hpp>
 #include <glia/dlpack.hpp>
 #include <glia/files.hpp>
 #include <glia/memory.hpp>
@@ -133,6 +134,26 @@ TEST(Dlpack, ComesInWithoutACopyAndIsDeletedOnce) {
   given.dl_tensor.dtype.bits = 16;
   EXPECT_TRUE(fails([&] { from_dlpack(&given); }, {"16 bits"}));
   EXPECT_EQ(deletions, 2);
+}
+
+TEST(Dlpack, ComplexNumbersHaveFunctionsOfTheirOwn) {
+  double values[] = {1, -1, 2, -2, 3, -3, 4, -4, 5, -5, 6, -6};
+  std::int64_t shape[] = {2, 3}, strides[] = {1, 2};
+  int deletions = 0;
+  DLManagedTensor given{{values, {kDLCPU, 0}, 2, {kDLComplex, 128, 1}, shape, strides, 0},
+                        &deletions,
+                        [](DLManagedTensor* self) { ++*static_cast<int*>(self->manager_ctx); }};
+  EXPECT_TRUE(fails([&] { from_dlpack(&given); }, {"call complex_from_dlpack"}));
+  DLManagedTensor* const copy = complex_to_dlpack(complex_from_dlpack(&given));
+  EXPECT_EQ(deletions, 1);
+  EXPECT_EQ(copy->dl_tensor.dtype.bits, 128);
+  EXPECT_EQ(Shape(std::span(copy->dl_tensor.strides, copy->dl_tensor.ndim)), (Shape{3, 1}));
+  const ComplexTensor z = complex_from_dlpack(copy);
+  EXPECT_TRUE(holds(z.real, {1, 3, 5, 2, 4, 6}));
+  EXPECT_TRUE(near(z.imag, -z.real));
+
+  given.dl_tensor.dtype = {kDLFloat, 64, 1};
+  EXPECT_TRUE(fails([&] { complex_from_dlpack(&given); }, {"not complex64 or complex128"}));
 }
 
 TEST(Dlpack, GoesOutWithACopyOnlyIfItIsShared) {
