@@ -10,6 +10,7 @@ namespace glia::nn {
 // Each file of layers gives the registry its own types.
 std::vector<ModuleType> attention_types();
 std::vector<ModuleType> container_types();
+std::vector<ModuleType> fno_types();
 std::vector<ModuleType> function_types();
 std::vector<ModuleType> gpt2_types();
 std::vector<ModuleType> graph_types();
@@ -19,6 +20,7 @@ std::vector<ModuleType> onnx_types();
 std::vector<ModuleType> recurrent_types();
 std::vector<ModuleType> spatial_types();
 std::vector<ModuleType> transformer_types();
+std::vector<ModuleType> unet_types();
 /// All of those, as catalog.cpp lists them.
 std::vector<ModuleType> builtin_types();
 
@@ -33,5 +35,8 @@ Made make_child(const std::string& name, const Config& config,
                 const std::vector<TensorType>& inputs);
 
 bool is_builtin(const std::string& type);
+
+/// What a config calls each `PadMode`, in their order.
+std::vector<std::string> padding_modes();
 
 }  // namespace glia::nn

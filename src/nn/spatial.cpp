@@ -12,9 +12,6 @@ namespace {
 
 using Integer = std::int64_t;
 
-/// In the order of `PadMode`.
-std::vector<std::string> padding_modes() { return {"zeros", "circular", "reflect", "replicate"}; }
-
 std::string conv_name(int dimensions, bool transposed) {
   return fmt::format("{}{}d", transposed ? "conv_transpose" : "conv", dimensions);
 }
@@ -175,6 +172,8 @@ Upsample make_upsample(const Blueprint& b) {
 }
 
 }  // namespace
+
+std::vector<std::string> padding_modes() { return {"zeros", "circular", "reflect", "replicate"}; }
 
 Convolution::Convolution(int dimensions, bool transposed, Integer in, Integer out,
                          const Axes& kernel_size, const ConvLayerOptions& options)

@@ -4,6 +4,7 @@
 #include <glia/trainer.hpp>
 
 #include <cmath>
+#include <numbers>
 
 namespace glia::test {
 namespace {
@@ -381,6 +382,33 @@ TEST_F(Command, PredictHoldsToTheDimensionsOfTraining) {
   EXPECT_TRUE(refused("predict rows/model.safetensors square3.nc", "no dimension 'y'"));
 }
 #endif
+
+TEST_F(Command, AFieldModelPredictsOnOtherGrids) {
+  const auto waves = [](const Tensor& phases, const Shape& grid, double period) {
+    const Tensor across = arange(grid[1], DType::float32) * (2 * std::numbers::pi / period);
+    return broadcast_to(sin(across + phases), {phases.size(0), grid[0], grid[1]});
+  };
+  const Tensor phases = reshape(linspace(0, 6, 32), {32, 1, 1}), fresh = phases + 0.1;
+  write_npy(scratch.path("u.npy"), waves(phases, {6, 8}, 8));
+  // Learns to move a wave of 8 points on by `turn`, and then gets one of `period` points.
+  const auto error_of = [&](const std::string& layer, double turn, double period) {
+    write_npy(scratch.path("v.npy"), waves(phases + turn, {6, 8}, 8));
+    write_npy(scratch.path("other.npy"), waves(fresh, {7, 13}, period));
+    scratch.write("field.toml", fmt::format(R"(
+        data = {{ inputs = "u.npy", targets = "v.npy", dynamic = [-2, -1] }}
+        model.layers = [{{ {}, out = 1, width = 6, depth = 1 }}]
+        train = {{ lr = 0.01, batch = 8, epochs = 60 }})",
+                                            layer));
+    output_of(fmt::format("train field.toml --out run{}", period));
+    output_of(fmt::format("predict run{} other.npy -o out.npy", period));
+    const Tensor expected = waves(fresh + turn, {7, 13}, period);
+    const Tensor miss = read_array(scratch.path("out.npy")).to(DType::float32) - expected;
+    return (norm(miss) / norm(expected)).item<double>();
+  };
+  // For an FNO the new grid is finer, and for a U-Net it is larger.
+  EXPECT_LT(error_of("type = 'fno', modes = [2, 4]", std::numbers::pi / 2, 13), 0.1);
+  EXPECT_LT(error_of("type = 'unet', dimensions = 2", std::numbers::pi, 8), 0.2);
+}
 
 }  // namespace
 }  // namespace glia::test

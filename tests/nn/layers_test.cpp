@@ -1,4 +1,5 @@
 #include <glia/autodiff.hpp>
+#include <glia/models.hpp>
 #include <glia/nn.hpp>
 #include <glia/ops.hpp>
 #include <glia/testing.hpp>
@@ -89,6 +90,9 @@ std::vector<Case> spatial_cases() {
   const Input plane{{-1, 2, 4, 5}};
   const Input volume{{-1, 2, 3, 4, 2}};
   return {
+      {"spectral_conv", SpectralConv(2, 3, {2, 5, 2}), {volume}},
+      {"fno", FNO(2, 1, {3, 2}, {.width = 2, .depth = 2, .padding = 0.25}), {plane}},
+      {"unet", UNet(2, 1, {.dimensions = 1, .width = 2, .depth = 1}), {line}},
       {"conv1d", Conv1d(2, 3, 3, {.stride = 2, .padding = 1, .dilation = 2}), {line}},
       {"conv2d", Conv2d(2, 3, {2, 3}, {.same = true, .padding_mode = PadMode::circular}), {plane}},
       {"conv3d", Conv3d(2, 4, 2, {.groups = 2, .bias = false}), {volume}},

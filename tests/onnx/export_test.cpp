@@ -1,5 +1,7 @@
 // Exports with dynamic axes. The table of operations has each primitive at fixed sizes.
+#include <glia/fft.hpp>
 #include <glia/glia.hpp>
+#include <glia/models.hpp>
 
 #include "support/expect.hpp"
 #include "support/exports.hpp"
@@ -97,6 +99,20 @@ TEST_F(OnnxExport, AUNetAndItsGradientTakeOtherGrids) {
   const std::vector<Shape> grids{{2, 2, 8, 12}, {1, 2, 30, 4}, {3, 2, 2, 2}};
   check(unet, {"batch", "", "y", "x"}, grids);
   check(slope, {"batch", "", "y", "x"}, grids);
+}
+
+TEST_F(OnnxExport, FourierTransformsTakeOtherLengths) {
+  const auto filter = [](const Tensor& x) {
+    const ComplexTensor spectrum = fft::rfft2(x, {.norm = fft::Norm::ortho});
+    return fft::irfft2(spectrum * fft::rfftfreq(x.size(2)), {.lengths = {x.size(1), x.size(2)}});
+  };
+  check(filter, {"batch", "y", "x"}, {{2, 8, 12}, {1, 5, 131}, {3, 6, 2}, {1, 2, 30030}});
+}
+
+TEST_F(OnnxExport, AnFnoAndAUNetTakeOtherGrids) {
+  const std::vector<Shape> grids{{2, 2, 8, 12}, {1, 2, 21, 9}, {3, 2, 5, 7}};
+  check(nn::FNO(2, 1, {4, 4}, {.width = 2, .depth = 1}), {"batch", "", "y", "x"}, grids);
+  check(nn::UNet(2, 1, {.width = 2, .depth = 1}), {"batch", "", "y", "x"}, grids);
 }
 
 TEST_F(OnnxExport, StridesAndSamePaddingFollowEachRemainder) {

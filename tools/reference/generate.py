@@ -4,6 +4,7 @@ from pathlib import Path
 
 import arrays
 import control
+import fourier
 import layers
 import linalg
 import losses
@@ -23,7 +24,7 @@ DATA = Path(__file__).resolve().parents[2] / "tests" / "reference" / "data"
 def main() -> None:
     torch.set_default_dtype(torch.float64)
     torch.set_num_threads(1)
-    mathematics = operators, arrays, linalg, control
+    mathematics = operators, arrays, linalg, fourier, control
     for topic in (*mathematics, spatial, losses, layers, training, setups, muon):
         record = Recorder()
         with sdpa_kernel(SDPBackend.MATH):  # The only one that has second derivatives.
