@@ -17,6 +17,7 @@ void run(const std::string& name, const bench::Options& options) {
   if (name == "sorting") bench::time_sorting(options);
   if (name == "model") bench::time_model_file(options);
   if (name == "generate") bench::time_generation(options);
+  if (name == "fft") bench::time_transforms(options);
   if (name == "products") bench::time_products(options);
   for (const bench::Workload& workload : bench::workloads()) {
     if (name != workload.name) continue;
@@ -32,7 +33,7 @@ int main(int argc, char** argv) {
   std::vector<std::string> names;
   for (const bench::Workload& workload : bench::workloads()) names.emplace_back(workload.name);
   std::vector<std::string> known = names;
-  known.insert(known.end(), {"model", "generate", "attention-memory", "products", "sorting"});
+  known.insert(known.end(), {"model", "generate", "attention-memory", "products", "sorting", "fft"});
 
   bench::Options options;
   int threads = 0;
@@ -42,7 +43,7 @@ int main(int argc, char** argv) {
   app.add_option("workload", names, "What to run; by default all the training steps")
       ->check(CLI::IsMember(known));
   const CLI::Range size(1, 1 << 24);
-  app.add_option("--width", options.size.width, "Hidden units or channels")->check(size);
+  app.add_option("--width", options.size.width, "Hidden units, channels or points")->check(size);
   app.add_option("--depth", options.size.depth, "Hidden layers or blocks")
       ->check(CLI::Range(1, 32));
   app.add_option("--batch", options.size.batch, "Samples, sequences, points or nodes")->check(size);

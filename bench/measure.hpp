@@ -42,6 +42,8 @@ void report_attention_memory(const Options& options);
 void time_products(const Options& options);
 /// Times `sort`, `argsort` and `topk` on normal numbers, by default a million in one row.
 void time_sorting(const Options& options);
+/// Eager Fourier transforms of many lengths, or of the width, along the last axis.
+void time_transforms(const Options& options);
 /// The time between the ends of two predictions, of all callers together.
 void time_model_file(const Options& options);
 /// One more token of the smallest GPT-2, after those of the context.

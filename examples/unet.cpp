@@ -2,6 +2,7 @@
 // square. The fields are random sums of waves, whose future is known exactly.
 
 #include <glia/glia.hpp>
+#include <glia/models.hpp>
 
 #include <numbers>
 
@@ -23,24 +24,10 @@ Tensor waves_at(double t, std::int64_t size) {
   return reshape(stack({decay * sin(phase), decay * cos(phase)}), {-1, size * size}) / k.numel();
 }
 
-nn::Module convolve(std::int64_t in, std::int64_t out) {
-  return nn::Sequential{nn::Conv2d(in, out, 3, {.same = true, .padding_mode = PadMode::circular}),
-                        nn::GELU()};
-}
-
-/// From `in` channels to `width`, by way of `depth` coarser levels.
-nn::Module unet(std::int64_t in, std::int64_t width, int depth) {
-  if (depth == 0) return convolve(in, width);
-  const nn::Sequential coarse{nn::AvgPool2d(2), unet(width, 2 * width, depth - 1),
-                              nn::ConvTranspose2d(2 * width, width, 2, {.stride = 2})};
-  return nn::Sequential{convolve(in, width), nn::Branches{nn::Identity(), coarse}, nn::Concat(),
-                        convolve(2 * width, width)};
-}
-
 void example(const Arguments& arguments) {
   const int steps = arguments.count(0, 1000);
   const std::int64_t size = arguments.count(1, 32);
-  if (size % 8 != 0) throw InputError("the size must be a multiple of 8");
+  if (size < 8) throw InputError("the size must be at least 8");
 
   const Tensor waves_now = waves_at(0, size), waves_next = waves_at(1, size);
   const auto random_fields = [&](std::int64_t count) {
@@ -51,7 +38,8 @@ void example(const Arguments& arguments) {
   };
 
   manual_seed(1);
-  const nn::Residual model{unet(1, 16, 2), nn::Conv2d(16, 1, 1)};
+  const nn::Residual model(
+      nn::UNet(1, 1, {.width = 16, .depth = 2, .padding_mode = PadMode::circular}));
   const optim::Adam adam(model.parameters(), {.lr = 5e-3});
   adam.set_schedule(optim::Schedule::cosine(steps));
   const auto step = compile([&] {

@@ -2,6 +2,7 @@
 
 #include <glia/archive.hpp>
 #include <glia/ops.hpp>
+#include <glia/random.hpp>
 
 #include <gtest/gtest.h>
 
@@ -9,6 +10,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
+#include <numbers>
 
 #include "support/scratch.hpp"
 
@@ -67,6 +69,29 @@ TEST_F(Example, TheBenchmarkRunsEveryWorkload) {
   ASSERT_TRUE(run("glia-bench --json --seconds 0 --micro-batches 2 surrogate"));
   EXPECT_EQ(figure("\"micro_batches\""), 2);
   EXPECT_FALSE(run("glia-bench --heads 2 cnn"));
+}
+
+TEST_F(Example, TheBenchmarkTimesFourierTransforms) {
+  ASSERT_TRUE(run("glia-bench fft --json --seconds 0 --batch 1"));
+  EXPECT_EQ(std::ranges::count(output, '\n'), 39);
+  EXPECT_GT(figure("\"step_ms\""), 0);
+}
+
+TEST_F(Example, DarcyCarriesOverToAFinerGrid) {
+  // A stand-in for the flow: the pressure is a smoothed and shifted copy of a sum of waves.
+  manual_seed(1);
+  TensorMap arrays;
+  for (const std::string part : {"train", "test", "test32"}) {
+    const std::int64_t size = part == "test32" ? 16 : 8;
+    const Tensor across = arange(size, DType::float32) * (2 * std::numbers::pi / size);
+    const Tensor down = unsqueeze(across, 1), a = randn({2, part == "train" ? 128 : 16, 1, 1});
+    arrays.set(part + "_x", a[0] * sin(across + down) + a[1] * cos(2 * down));
+    arrays.set(part + "_y", a[0] * cos(across + down) + a[1] * cos(2 * down) / 4 + 1);
+  }
+  save(arrays, scratch.path("flow.safetensors"));
+  ASSERT_TRUE(run("darcy flow.safetensors 40 8"));
+  EXPECT_LT(figure("error on the same grid"), 0.05);  // The mean field gives 0.4.
+  EXPECT_LT(figure("error on the finer grid"), 0.05);
 }
 
 TEST_F(Example, CoraSpreadsLabelsAlongEdges) {
