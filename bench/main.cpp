@@ -33,7 +33,8 @@ int main(int argc, char** argv) {
   std::vector<std::string> names;
   for (const bench::Workload& workload : bench::workloads()) names.emplace_back(workload.name);
   std::vector<std::string> known = names;
-  known.insert(known.end(), {"model", "generate", "attention-memory", "products", "sorting", "fft"});
+  known.insert(known.end(),
+               {"model", "generate", "attention-memory", "products", "sorting", "fft"});
 
   bench::Options options;
   int threads = 0;

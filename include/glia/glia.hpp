@@ -4,12 +4,14 @@
 #include <glia/autodiff.hpp>
 #include <glia/cell.hpp>
 #include <glia/compile.hpp>
+#include <glia/complex.hpp>
 #include <glia/config.hpp>
 #include <glia/context.hpp>
 #include <glia/control.hpp>
 #include <glia/custom.hpp>
 #include <glia/data.hpp>
 #include <glia/dist.hpp>
+#include <glia/fft.hpp>
 #include <glia/files.hpp>
 #include <glia/float_mode.hpp>
 #include <glia/inspect.hpp>
@@ -17,6 +19,7 @@
 #include <glia/linalg.hpp>
 #include <glia/memory.hpp>
 #include <glia/model_file.hpp>
+#include <glia/models.hpp>
 #include <glia/nn.hpp>
 #include <glia/numerics.hpp>
 #include <glia/onnx.hpp>

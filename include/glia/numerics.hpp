@@ -43,7 +43,7 @@ Tensor odeint(const OdeFunction& rate, const Tensor& initial, const Tensor& time
               const OdeOptions& options = {});
 
 struct RootOptions {
-  /// The error that is left is about `atol + rtol * abs(x)` at most. Unless set, `rtol` is 1e-5 in
+  /// The error that is left is about `atol + rtol * max(abs(x))`. Unless set, `rtol` is 1e-5 in
   /// float32 and 1e-10 in float64, and `atol` is a hundredth of `rtol`.
   std::optional<double> rtol = {};
   std::optional<double> atol = {};

@@ -13,7 +13,6 @@
 #include "ops/constants.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace glia {
 
@@ -58,9 +57,8 @@ Tensors checked_sweep(std::string_view operation, const Tensors& ys, const Targe
          ys[0].type());
   }
   ir::refuse_stray_targets(operation, ys, xs, reached);
-  for (ir::Trace* trace : std::set{ir::Trace::current(), ir::Trace::enclosing()}) {
-    if (trace != nullptr) note_in_trace(*trace, ys, xs);
-  }
+  for (ir::Trace* trace = ir::Trace::current(); trace != nullptr; trace = trace->around())
+    note_in_trace(*trace, ys, xs);
   return reached;
 }
 
@@ -76,7 +74,9 @@ Tensor ir::finished(const Tensor& derivative, const TensorType& type) {
   Tensor result = derivative.defined() ? derivative : ir::constant(0, type);
   const bool lacks_history =
       GradMode::recording() && is_floating(type.dtype) && !has_history(result);
-  return lacks_history ? watch(result) : result;
+  if (!lacks_history) return result;
+  const Tensor& is_used = ir::condition_of(result);
+  return is_used.defined() ? ir::used_if(watch(result), is_used) : watch(result);
 }
 
 Tensors ir::pull_back(std::string_view operation, const Tensors& ys, const Targets& xs,

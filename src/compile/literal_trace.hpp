@@ -30,7 +30,8 @@ struct LiteralTrace {
 
 /// Whether the function is sure to give a row for each sample of these types, which depends on that
 /// sample alone. `only_count`, from 2 on, is for a function that takes just so many.
-bool keeps_samples_apart(const LiteralTrace::Function& function,
-                         const std::vector<TensorType>& samples, std::int64_t only_count = 0);
+GLIA_PRIVATE_API bool keeps_samples_apart(const LiteralTrace::Function& function,
+                                          const std::vector<TensorType>& samples,
+                                          std::int64_t only_count = 0);
 
 }  // namespace glia::ir

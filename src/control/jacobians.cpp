@@ -8,6 +8,7 @@
 #include "autodiff/mistakes.hpp"
 #include "control/vmap.hpp"
 #include "core/fail.hpp"
+#include "ir/loop.hpp"
 #include "ir/views.hpp"
 #include "ops/replicas.hpp"
 
@@ -17,9 +18,14 @@ namespace glia {
 namespace ir {
 namespace {
 
-/// Stacks what `pass` gives for each unit vector of a type, which is the same for all samples on
-/// its first `shared` axes.
-Tensor for_each_unit(const TensorType& type, std::size_t shared,
+/// A rule of the user's own may serve only reverse mode, or read its gradients' elements.
+bool has_own_rules(const Tensor& y) {
+  return std::ranges::any_of(history_of({y}), [](const auto& node) { return has_custom(*node); });
+}
+
+/// Stacks what `pass` through `y` gives for each unit vector of a type, which is the same for all
+/// samples on its first `shared` axes.
+Tensor for_each_unit(const Tensor& y, const TensorType& type, std::size_t shared,
                      const std::function<Tensor(const Tensor&)>& pass) {
   // Few passes fuse better one by one, and the ranks must agree on each.
   constexpr std::int64_t few = 4;
@@ -28,18 +34,11 @@ Tensor for_each_unit(const TensorType& type, std::size_t shared,
   const auto along = [&](const Tensors& unit) {
     return Tensors{pass(broadcast_to(reshape(unit[0], own), type.shape))};
   };
-  if (own.numel() > few && !replicas())
+  if (own.numel() > few && !replicas() && (Value::of(y).is_traced() || !has_own_rules(y)))
     return map_samples(along, {own.numel(), {units}, {true}}).whole(0);
   Tensors passes;
   for (const Tensor& unit : unbind(units)) passes.push_back(along({unit})[0]);
   return stack(passes);
-}
-
-/// A rule of the user's own may serve only reverse mode.
-bool suits_forward_mode(const Tensor& y) {
-  return !replicas() && std::ranges::none_of(history_of({y}), [](const auto& node) {
-    return node->op == Op::custom;
-  });
 }
 
 /// One pass gives a row or a column for all the samples on the first `shared` axes.
@@ -52,14 +51,14 @@ Tensor all_derivatives(std::string_view operation, const Tensor& y, const Target
   for (const std::int64_t size : inputs) type.shape.push_back(size);
   if (type.shape.numel() == 0) return finished({}, type);
   Tensor all;
-  if (inputs.numel() < outputs && suits_forward_mode(y)) {
+  if (inputs.numel() < outputs && !replicas() && !has_own_rules(y)) {
     const auto column = [&](const Tensor& unit) {
       return push_forward(operation, {y}, {x}, {unit})[0];
     };
-    all = move_axis(for_each_unit(type_of(x), shared, column), 0, -1).to(type.dtype);
+    all = move_axis(for_each_unit(y, type_of(x), shared, column), 0, -1).to(type.dtype);
   } else {
     const auto row = [&](const Tensor& unit) { return pull_back(operation, {y}, {x}, {unit})[0]; };
-    all = move_axis(for_each_unit(y.type(), shared, row), 0, shared);
+    all = move_axis(for_each_unit(y, y.type(), shared, row), 0, shared);
   }
   return finished(reshape(all, type.shape), type);
 }
@@ -103,7 +102,7 @@ Tensor jacobian_matrices(const Tensor& y, const Tensor& x) {
   const auto column = [&](const Tensor& unit) {
     return or_zeros(propagate_forward({y}, {x}, {unit})[0], y);
   };
-  const Tensor columns = for_each_unit(x.type(), 1, column);
+  const Tensor columns = for_each_unit(y, x.type(), 1, column);
   return move_axis(
       reshape(columns, {columns.size(0), y.size(0), y.shape().range(1, y.rank()).numel()}), 0, -1);
 }
@@ -130,7 +129,7 @@ Tensor laplacian(const Tensor& y, const Tensor& x) {
   };
   return ir::for_each_sample("laplacian", y, x, [&] {
     return ir::finished(
-        x.numel() > 0 ? sum(ir::for_each_unit(x.type(), 1, curvature), 0) : Tensor(), y.type());
+        x.numel() > 0 ? sum(ir::for_each_unit(y, x.type(), 1, curvature), 0) : Tensor(), y.type());
   });
 }
 

@@ -7,6 +7,7 @@
 #include "control/loops.hpp"
 #include "core/arithmetic.hpp"
 #include "core/elements.hpp"
+#include "ir/usage.hpp"
 #include "ir/views.hpp"
 #include "ops/constants.hpp"
 
@@ -106,7 +107,9 @@ class Reversal {
     }
     // Beyond this, only the start of each segment is kept, and its rounds are done once more.
     constexpr std::int64_t most_bytes = 32 << 20, least_rounds = 16;
-    if (const auto rounds = std::max(most_bytes / bytes, least_rounds); loop_.length > rounds) {
+    const auto rounds = std::max(most_bytes / bytes, least_rounds);
+    // An export has one form for all sizes, unless the length is only a bound.
+    if (loop_.length > rounds && !(loop_.is_fixed && Trace::is_literal())) {
       const auto nested = [&](const Tensors& x) {
         const GradMode recording(true);
         return in_segments(loop_, rounds, x);
@@ -123,8 +126,13 @@ class Reversal {
     auto total = result.state.begin(), stack = result.stacks.begin();
     Tensors found(at_.inputs.size());
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
-      if (needs_[i])
-        found[1 + i] = loop_.is_sequence(i) ? *stack++ : total++->to(inputs_[i].dtype());
+      if (!needs_[i]) continue;
+      found[1 + i] = loop_.is_sequence(i) ? *stack++ : total++->to(inputs_[i].dtype());
+      // A parameter of a branch that is not taken is unused, as after an `if`.
+      const Node* maker = Value::of(inputs_[i]).node;
+      if (!loop_.is_fixed && i >= loop_.state && maker != nullptr &&
+          maker->op == Op::read_parameter)
+        found[1 + i] = used_if(found[1 + i], at_.outputs[0] > 0);
     }
     return found;
   }

@@ -15,8 +15,7 @@ namespace {
 
 constexpr const char* cut_by_assignment =
     "the body of a loop assigns to it. Take the gradient inside the body, or carry the value in "
-    "the "
-    "loop's state";
+    "the loop's state";
 
 void check_next_state(const LoopCall& call, const Tensors& results) {
   for (std::size_t i = call.has_condition; i < call.state.size(); ++i) {
@@ -27,6 +26,23 @@ void check_next_state(const LoopCall& call, const Tensors& results) {
   }
 }
 
+NestedTrace trace_users_round(const LoopCall& call) {
+  Tensors examples = call.state;
+  for (const Tensor& sequence : call.sequences) examples.push_back(first_entry(sequence));
+  NestedTrace trace(call.round, examples);
+  check_next_state(call, trace.results);
+  return trace;
+}
+
+/// As with stand-ins, a derivative by one argument does not pass through another.
+Tensors as_variables(Tensors arguments) {
+  const GradMode recording(true);
+  for (Tensor& x : arguments) {
+    if (has_history(x)) x = perform(Op::alias, {x});
+  }
+  return arguments;
+}
+
 LoopResult unrolled(const LoopCall& call) {
   std::vector<Tensors> entries, stacks;
   for (const Tensor& sequence : call.sequences) entries.push_back(unbind(sequence));
@@ -34,7 +50,7 @@ LoopResult unrolled(const LoopCall& call) {
   for (std::int64_t round = 0; round < call.length; ++round) {
     const std::int64_t at = call.is_reversed ? call.length - 1 - round : round;
     for (const Tensors& each : entries) state.push_back(each[at]);
-    state = call.round(state);
+    state = call.round(as_variables(state));
     check_next_state(call, state);
     stacks.resize(state.size() - call.state.size(), Tensors(round == 0 ? call.length : 0));
     for (std::size_t i = 0; i < stacks.size(); ++i) stacks[i][at] = state[call.state.size() + i];
@@ -58,29 +74,37 @@ bool is_short(const LoopCall& call, const Body& body) {
 }
 
 /// An output, with what the body's result says of padded rows and of the ranks' samples.
-Tensor marked_like(const Tensor& output, const Tensor& result, const NestedTrace& trace) {
+Tensor marked_like(const Tensor& output, const Tensor& result, const Tensors& inputs) {
   const bool is_stack = output.rank() > result.rank();
   Tensor marked = with_padding_like(output, broadcast_to(result, output.shape()));
   if (!Settings::current().replicas) return marked;
   Share share = share_of(output);
   share.axis = share_of(result).axis + (is_stack && share_of(result).axis >= 0 ? 1 : 0);
-  share.is_reduction = share_outside(result, trace.stand_ins)->is_reduction;
+  share.is_reduction = share_outside(result, inputs)->is_reduction;
   return with_share(marked, std::move(share));
 }
 
-/// Gives the state any padded rows that it gains in a round, and says whether there are some.
-bool adopt_padding(Tensors& state, const Tensors& results) {
-  bool has_changed = false;
+/// Gives the state any padded rows and samples that it gains in a round, and says if it has gained.
+bool adopt_marks(Tensors& state, const Tensors& results) {
+  bool has_gained = false;
   for (std::size_t i = 0; i < state.size(); ++i) {
-    if (paddings_of(results[i]).size() <= paddings_of(state[i]).size()) continue;
-    state[i] = with_padding_like(state[i], results[i]);
-    has_changed = true;
+    if (paddings_of(results[i]).size() > paddings_of(state[i]).size()) {
+      state[i] = with_padding_like(state[i], results[i]);
+      has_gained = true;
+    }
+    Share share = share_of(state[i]);
+    if (Settings::current().replicas && share.axis == Share::no_samples &&
+        share_of(results[i]).axis != Share::no_samples) {
+      share.axis = share_of(results[i]).axis;
+      state[i] = with_share(state[i], std::move(share));
+      has_gained = true;
+    }
   }
-  return has_changed;
+  return has_gained;
 }
 
 void refuse_changing_round(const LoopCall& call, const NestedTrace& trace) {
-  if (trace.close(/*hoists=*/false) == trace_round(call).close(/*hoists=*/false)) return;
+  if (trace.close(/*hoists=*/false) == trace_users_round(call).close(/*hoists=*/false)) return;
   fail(
       "{}: the body does something else when it is called again. It is traced, and not called in "
       "each round, so a C++ counter would be frozen; carry that in the state, as a tensor",
@@ -113,10 +137,9 @@ TensorFunction carrying(const std::vector<Parameter>& cells, std::size_t place,
 }
 
 NestedTrace trace_round(const LoopCall& call) {
-  Tensors examples = call.state;
-  for (const Tensor& sequence : call.sequences) examples.push_back(first_entry(sequence));
-  NestedTrace trace(call.round, examples);
-  check_next_state(call, trace.results);
+  NestedTrace trace = trace_users_round(call);
+  if (!trace.assigned.empty())
+    fail("{}: a rule for derivatives draws random numbers or assigns to a cell", call.name);
   return trace;
 }
 
@@ -124,8 +147,7 @@ LoopResult run_loop(const LoopCall& call, const NestedTrace& trace) {
   if (!trace.effects.empty() && !call.is_fixed()) {
     fail(
         "{}: its function has a `host_call` or works with other ranks, which only a loop of a "
-        "fixed "
-        "length can do, such as `scan`",
+        "fixed length can do, such as `scan`",
         call.name);
   }
   if (!trace.effects.empty() && call.length > 0) return unrolled(call);
@@ -150,12 +172,13 @@ LoopResult run_loop(const LoopCall& call, const NestedTrace& trace) {
 
   SharedCut cut;
   for (const Tensor& result : trace.results) cut = joined(cut, trace.cut_outside(result, given));
+  const Tensors of_round = joined(trace.stand_ins, captured);
   LoopResult result{outputs[0]};
   for (std::size_t i = 0; i < trace.results.size(); ++i) {
     Value& output = Value::of(outputs[1 + i]);
     if (is_floating(output.type.dtype)) output.cut = joined(output.cut, cut);
     (i < loop.state ? result.state : result.stacks)
-        .push_back(marked_like(outputs[1 + i], trace.results[i], trace));
+        .push_back(marked_like(outputs[1 + i], trace.results[i], of_round));
   }
   return result;
 }
@@ -167,17 +190,23 @@ LoopResult run_loop(const LoopCall& call) {
 LoopResult run_users_loop(LoopCall call) {
   if (may_unroll(call) && call.length <= 2) return unrolled(call);
   const LoopCall as_given = call;
-  NestedTrace trace = trace_round(call);
-  const std::vector<Parameter> cells = trace.assigned;
   const std::size_t own = call.state.size();
+  NestedTrace trace = trace_users_round(call);
+  std::vector<Parameter> cells;
   std::vector<std::unique_lock<std::recursive_mutex>> locks;
-  if (adopt_padding(call.state, trace.results) || !cells.empty()) {
-    for (const Parameter& cell : cells) {
+  // What is carried is no longer known, so the next trace may take further branches.
+  while (true) {
+    const std::size_t known = cells.size();
+    const bool has_gained = adopt_marks(call.state, trace.results);
+    for (const Parameter& cell : trace.assigned) {
+      if (std::ranges::count(cells, cell.id(), &Parameter::id) > 0) continue;
+      cells.push_back(cell);
       locks.push_back(CellState::of(cell)->lock());
       call.state.push_back(detach(cell.value()));
     }
-    call.round = carrying(cells, own, call.round);
-    trace = trace_round(call);
+    if (!has_gained && cells.size() == known) break;
+    call.round = carrying(cells, own, as_given.round);
+    trace = trace_users_round(call);
   }
   if (call.length > 1) refuse_changing_round(call, trace);
   for (std::size_t i = 0; i < trace.stand_ins.size(); ++i) {

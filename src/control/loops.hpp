@@ -27,7 +27,7 @@ struct LoopResult {
   Tensors state, stacks;
 };
 
-/// Throws if the round changes the types of the state.
+/// Throws if the round changes the types of the state, or assigns to a cell.
 NestedTrace trace_round(const LoopCall& call);
 /// For a round that assigns to no cell, and is known to do the same each time.
 LoopResult run_loop(const LoopCall& call, const NestedTrace& trace);

@@ -88,11 +88,10 @@ Tensors batched_custom(const Attributes& own, Batched inputs) {
   return perform_all(Op::custom, inputs.values, Attributes::of(std::move(gradient)));
 }
 
-/// The samples become more entries of the first axis.
-Tensors with_samples_folded(const Node& node, const Batched& inputs) {
+/// The samples become more entries of the first axis of the first `count` inputs.
+Tensors with_samples_folded(const Node& node, const Batched& inputs, std::size_t count) {
   Tensors folded = inputs.values;
-  for (std::size_t i = 0; i < primitive(node.op).batch_inputs; ++i)
-    folded[i] = flatten(inputs.whole(i), 0, 1);
+  for (std::size_t i = 0; i < count; ++i) folded[i] = flatten(inputs.whole(i), 0, 1);
   Tensors outputs = perform_all(node.op, std::move(folded), node.attributes);
   for (Tensor& output : outputs)
     output = unflatten(output, 0, {inputs.size, node.inputs[0].size(0)});
@@ -106,9 +105,9 @@ Tensors batched_outputs(const Node& node, Batched inputs, const Tensor& counted)
     Tensor& values = inputs.values[0];
     values = where(by_sample(counted, values), values, node.attributes.as<IndexRange>().first);
   }
-  if (std::count(inputs.is_batched.begin() + rules.batch_inputs, inputs.is_batched.end(), true) ==
-      0)
-    return with_samples_folded(node, inputs);
+  const std::size_t foldable = std::min(rules.batch_inputs, inputs.values.size());
+  if (std::count(inputs.is_batched.begin() + foldable, inputs.is_batched.end(), true) == 0)
+    return with_samples_folded(node, inputs, foldable);
   if (rules.batched != nullptr)
     return rules.batched({node.attributes, inputs.values, inputs.is_batched, inputs.size});
   if (rules.decompose != nullptr)
@@ -180,11 +179,13 @@ Batched map_trace(const NestedTrace& trace, const Tensors& batches, std::int64_t
   return results;
 }
 
-/// Each sample draws from a stream with a seed of its own.
+/// Each sample draws from a stream with a seed of its own. The factor keeps nested maps apart.
 Tensor streams_of(const Parameter& generator, std::int64_t size) {
   constexpr auto golden_ratio = static_cast<std::int64_t>(0x9e3779b97f4a7c15);
-  const Tensor seeds = unsqueeze(arange(size), 1) * tensor<std::int64_t>({golden_ratio, 0, 0});
-  return generator + seeds.to(generator.device());
+  constexpr std::int64_t odd_factor = 0x5851f42d4c957f2d;
+  const Tensor shifts = unsqueeze(arange(size), 1) * tensor<std::int64_t>({golden_ratio, 0, 0});
+  const Device device = generator.device();
+  return generator * tensor<std::int64_t>({odd_factor, 1, 1}).to(device) + shifts.to(device);
 }
 
 Batched map_users_function(const TensorFunction& function, Tensors batches, std::int64_t size) {
@@ -213,8 +214,11 @@ Batched map_users_function(const TensorFunction& function, Tensors batches, std:
     locks.push_back(CellState::of(generators[i])->lock());
     batches.insert(batches.begin() + i, streams_of(generators[i], size));
   }
-  const Batched all =
-      map_trace(trace_sample(carrying(generators, 0, function), batches), batches, size, {});
+  // A branch that the random numbers decide may hold more than the first trace has seen.
+  trace = trace_sample(carrying(generators, 0, function), batches);
+  if (trace.assigned.size() > generators.size() || !trace.effects.empty())
+    fail("vmap: a random branch assigns to a cell, draws from another generator or calls the host");
+  const Batched all = map_trace(trace, batches, size, {});
   Batched results{size};
   for (std::size_t i = 0; i < all.values.size(); ++i) {
     if (i < generators.size()) {

@@ -1,12 +1,14 @@
 #include "ir/body.hpp"
 
+#include <glia/autodiff.hpp>
+
 #include "core/fail.hpp"
 #include "ir/loop.hpp"
 #include "ir/padding.hpp"
 #include "ir/share.hpp"
 
 #include <algorithm>
-#include <unordered_map>
+#include <map>
 #include <unordered_set>
 
 namespace glia::ir {
@@ -17,14 +19,18 @@ bool is_number(const Value& value) {
          !value.is_borrowed() && !value.cut && !value.padding;
 }
 
-/// All reads of a parameter are one capture, and so get one gradient.
-const void* identity_of_capture(const Value& value) {
-  const bool is_parameter = value.node != nullptr && value.node->op == Op::read_parameter;
-  return is_parameter ? static_cast<const void*>(parameters_of(*value.node)[0].get()) : &value;
+using Identity = std::pair<const Value*, const CellState*>;
+
+/// All reads of a parameter with the same contents are one capture, and so get one gradient.
+Identity identity_of_capture(const Value& value) {
+  if (value.node == nullptr || value.node->op != Op::read_parameter) return {&value, nullptr};
+  return {&Value::of(value.node->inputs[0]), parameters_of(*value.node)[0].get()};
 }
 
-void add_cost(Body& body, const Node& node) {
+void add_traits(Body& body, const Node& node) {
   const Primitive& rules = primitive(node.op);
+  body.has_custom |= has_custom(node);
+  body.may_not_end |= may_not_end(node);
   if (rules.form == Form::view || rules.form == Form::alias) return;
   Operation operation{node.op, node.attributes};
   for (const Tensor& input : node.inputs) operation.inputs.push_back(Value::of(input).access());
@@ -40,6 +46,7 @@ void add_cost(Body& body, const Node& node) {
 }  // namespace
 
 Tensors Body::operator()(const Tensors& given, const Tensors& known) const {
+  const GradMode across_devices(true);
   Tensors starts = numbers_;
   for (std::size_t i = 0; i < starts.size(); ++i) {
     if (!starts[i].defined()) starts[i] = given[places_[i]].to(inputs[places_[i]].device);
@@ -104,11 +111,12 @@ bool NestedTrace::uses(std::size_t argument) const {
 
 Closure NestedTrace::close(bool hoists) const {
   std::unordered_set<const Node*> varying, inside;
+  for (const Tensor& stand_in : stand_ins) varying.insert(Value::of(stand_in).node);
   for (const auto& node : nodes_) {
     const Form form = primitive(node->op).form;
     const bool varies = std::ranges::any_of(
         node->inputs, [&](const Tensor& x) { return varying.contains(Value::of(x).node); });
-    if (varies || form == Form::input) varying.insert(node.get());
+    if (varies) varying.insert(node.get());
     // Views stay inside, so that a weight which is transposed for several products is one capture.
     const bool stays = hoists ? form == Form::view || form == Form::alias : form != Form::input;
     if (varies || (stays && node->op != Op::read_parameter)) inside.insert(node.get());
@@ -117,13 +125,13 @@ Closure NestedTrace::close(bool hoists) const {
   Body body(Recipe(
       results, [&](const Value& value) { return !inside.contains(value.node); }, starts));
   for (const auto& node : nodes_) {
-    if (inside.contains(node.get())) add_cost(body, *node);
+    if (inside.contains(node.get())) add_traits(body, *node);
   }
   for (const Tensor& result : results) body.results.push_back(result.type());
 
-  std::unordered_map<const void*, std::size_t> places;
+  std::map<Identity, std::size_t> places;
   for (const Tensor& stand_in : stand_ins) {
-    places.emplace(&Value::of(stand_in), body.inputs.size());
+    places.emplace(identity_of_capture(Value::of(stand_in)), body.inputs.size());
     body.inputs.push_back(stand_in.type());
   }
   for (const Tensor& start : starts) {

@@ -17,13 +17,16 @@ class Body {
   bool comes_from(std::size_t result, std::size_t input, bool by_history) const {
     return sources_[by_history][result][input];
   }
+  /// Users' operators are compared by their names and settings.
   bool operator==(const Body& other) const;
 
   std::vector<TensorType> inputs, results;
   /// Of one call: the operations that compute, their arithmetic, and the bytes that they make.
   std::int64_t operations = 0;
   double flops = 0, bytes = 0;
-  bool calls_user = false;
+  /// What it has at any depth: a user's kernel, a rule for derivatives, and a loop that the data
+  /// end.
+  bool calls_user = false, has_custom = false, may_not_end = false;
 
  private:
   friend class NestedTrace;

@@ -16,8 +16,7 @@ namespace {
 
 constexpr const char* cut_by_capture =
     "the function of a `custom_vjp`, `custom_jvp` or `host_call` captures it. Pass it as an input "
-    "and give its "
-    "gradient, or `detach` it there";
+    "and give its gradient, or `detach` it there";
 
 /// As `attach_gradient`, for outputs whose own history can only come from captures.
 Tensors attach_users_gradient(const Tensors& inputs, const Tensors& outputs,

@@ -38,13 +38,25 @@ bool Loop::extends(const Loop& other) const {
     return std::tie(loop.state, loop.sequences, loop.length, loop.is_fixed, loop.is_reversed,
                     loop.has_condition);
   };
-  return settings_of(*this) == settings_of(other) && *body == *other.body &&
+  // Two operators of a user's may differ in ways that their settings do not show.
+  const bool has_same_body = body == other.body || (!body->calls_user && *body == *other.body);
+  return settings_of(*this) == settings_of(other) && has_same_body &&
          std::ranges::mismatch(kept, other.kept).in2 == other.kept.end();
 }
 
 bool calls_user(Op op, const Attributes& attributes) {
   return op == Op::user_forward || op == Op::user_backward ||
          (op == Op::loop && attributes.as<Loop>().body->calls_user);
+}
+
+bool has_custom(const Node& node) {
+  return node.op == Op::loop ? node.attributes.as<Loop>().body->has_custom : node.op == Op::custom;
+}
+
+bool may_not_end(const Node& node) {
+  if (node.op != Op::loop) return false;
+  const Loop& loop = node.attributes.as<Loop>();
+  return loop.has_condition || loop.body->may_not_end;
 }
 
 Layout entry_of(const Layout& sequence) {

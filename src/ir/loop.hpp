@@ -41,6 +41,10 @@ struct Loop {
 
 /// Whether an operation's kernel runs code of the user's, by itself or in its body.
 bool calls_user(Op op, const Attributes& attributes);
+/// Whether a node is a `custom`, or a loop with one in its body.
+bool has_custom(const Node& node);
+/// Whether it is or holds a loop that goes on for as long as its data say.
+bool may_not_end(const Node& node);
 
 /// The layout of a sequence's first entry.
 Layout entry_of(const Layout& sequence);

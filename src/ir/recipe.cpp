@@ -4,6 +4,7 @@
 
 #include "ir/custom.hpp"
 #include "ir/history.hpp"
+#include "ir/loop.hpp"
 
 #include <algorithm>
 #include <map>
@@ -113,6 +114,11 @@ bool Recipe::Line::operator==(const Line& other) const {
     const ElementwiseOperator& a = *attributes.as<UserOperator>().instance;
     const ElementwiseOperator& b = *other.attributes.as<UserOperator>().instance;
     return a.name() == b.name() && a.settings() == b.settings();
+  }
+  if (op == Op::loop) {
+    Loop with_this_body = other.attributes.as<Loop>();
+    const auto body = std::exchange(with_this_body.body, attributes.as<Loop>().body);
+    return with_this_body == attributes.as<Loop>() && *body == *with_this_body.body;
   }
   return op == Op::custom || primitive(op).has_effects() || attributes == other.attributes;
 }

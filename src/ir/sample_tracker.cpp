@@ -163,7 +163,7 @@ auto SampleTracker::through(const Node& node, std::span<const Tensor> inputs,
       return keep_if(is_alone && leader == 0 && at.axis != 1);
     default:
       if (node.op == Op::relocate || node.op == Op::check_indices) return at;
-      const auto batch = inputs.first(primitive(node.op).batch_inputs);
+      const auto batch = inputs.first(std::min(primitive(node.op).batch_inputs, inputs.size()));
       return keep_if(at.axis == 0 && leader < batch.size() && line_up(batch, at) &&
                      std::ranges::none_of(inputs.subspan(batch.size()),
                                           [&](const Tensor& x) { return has_samples(x); }));

@@ -166,8 +166,10 @@ std::shared_ptr<const Share> share_of_result(Op op, const Attributes& attributes
   const Shape& shape = output.type.shape;
   Share share{shape.empty() ? no_samples : samples_in_result(op, attributes, inputs, shape)};
   for (const Tensor& input : inputs) inherit(share, input);
-  share.is_reduction = op == Op::matmul && contracts_samples(inputs[0], inputs[1]) &&
-                       reduces_samples(inputs[0], {inputs[0].rank() - 1});
+  if (op == Op::matmul && contracts_samples(inputs[0], inputs[1]))
+    share.is_reduction = reduces_samples(inputs[0], {inputs[0].rank() - 1});
+  if (op == Op::factor) share.is_reduction = reduces_samples(inputs[0], {1, 2});
+  if (op == Op::fourier) share.is_reduction = reduces_samples(inputs[0], {1});
   return std::make_shared<const Share>(std::move(share));
 }
 

@@ -100,6 +100,8 @@ class Trace {
   /// too, has no fused primitives, and takes no shortcut that only some sizes allow.
   static bool is_literal();
 
+  /// The next trace on the way to the enclosing one. Null if this is not nested.
+  Trace* around() const { return enclosing_ != this ? outer_ : nullptr; }
   CellUse& use(const std::shared_ptr<CellState>& cell);
   FlagUse& use(const std::shared_ptr<FlagState>& flag);
   /// The plan serves only while `holds` gives true. Every call asks it.

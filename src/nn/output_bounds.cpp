@@ -8,6 +8,7 @@
 #include "core/settings.hpp"
 #include "ir/deferred.hpp"
 #include "ir/loop.hpp"
+#include "ops/indexing.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -72,11 +73,14 @@ std::vector<Tensor> output_extremes(const Module& network,
       // Training may make a single factor as large as it likes, but hardly changes its sign.
       if (factors.contains(&value) && round != 2) return sign(factors[&value]) * (10 * far);
       const ir::Form form = ir::primitive(value.node->op).form;
-      // A solver may never end on such values.
-      const bool may_not_end =
-          value.node->op == ir::Op::loop && !value.node->attributes.as<ir::Loop>().is_fixed;
+      // A solver may never end on such values, and its checks would fail.
       const bool is_source = form == ir::Form::input || form == ir::Form::product ||
-                             form == ir::Form::host || may_not_end;
+                             form == ir::Form::host || ir::may_not_end(*value.node);
+      if (value.node->op == ir::Op::check_indices) {
+        const auto& range = value.node->attributes.as<ir::IndexRange>();
+        if (range.end == range.first + 1)
+          return full(x.shape(), range.first, x.dtype(), x.device());
+      }
       return is_source ? extreme_values(x.type(), round, generator) : Tensor();
     });
     for (std::size_t i = 0; i < values.size(); ++i) {

@@ -83,7 +83,7 @@ class AdaptiveSolver {
   }
 
   Tensor can_move(const Progress& now) const {
-    return now.next_step > epsilon_of(now.t.dtype()) * abs(now.t);
+    return now.next_step > 8 * epsilon_of(now.t.dtype()) * abs(now.t);
   }
 
   Tensor is_active(const Progress& now, const Tensor& end) const {
@@ -96,8 +96,9 @@ class AdaptiveSolver {
     const Tensor end = times[-1], asked = move_axis(times, 0, -1);
     Shape shape = start.y.shape();
     shape.push_back(times.size(0));
-    const Tensor is_going = is_active(start, end);
-    Tensors state = ir::joined({any(is_going), is_going}, start.all());
+    // Even a step of length 0 has derivatives by the times.
+    const Tensor stays = start.t == end, is_going = logical_or(is_active(start, end), stays);
+    Tensors state = ir::joined({any(is_going), is_going, is_going}, start.all());
     if (times.size(0) > 1) state.push_back(broadcast_to(unsqueeze(start.y, -1), shape));
     const auto round = [&](const Tensors& x) { return attempt(x, end, asked); };
     state = ir::run_loop({.name = "odeint",
@@ -107,9 +108,14 @@ class AdaptiveSolver {
                           .has_condition = true})
                 .state;
 
-    const Progress last = Progress::from(std::span(state).subspan(2));
+    const Progress last = Progress::from(std::span(state).subspan(3));
     const Tensor has_arrived = last.t == end;
-    Tensor found = times.size(0) > 1 ? state.back() : unsqueeze(last.y, -1);
+    Tensor found = unsqueeze(last.y, -1);
+    if (times.size(0) > 1) {
+      const Tensor from_end = where(unsqueeze(stays, -1), asked - unsqueeze(end, -1), 0);
+      found =
+          where(unsqueeze(stays, -1), found, state.back()) + from_end * unsqueeze(last.rate, -1);
+    }
     found = ir::requiring_each(
         found, flatten(logical_or(has_arrived, can_move(last))),
         "odeint: the steps{sample} have become too short for the time to advance. The solution may "
@@ -124,16 +130,16 @@ class AdaptiveSolver {
     return ir::joined(last.all(), Tensors{move_axis(found, -1, 0)});
   }
 
-  /// The state is whether any sample goes on, which were accepted last, the `Progress`, and perhaps
-  /// the solution so far.
+  /// The state is whether any sample goes on, which do, which were accepted last, the `Progress`,
+  /// and perhaps the solution so far.
   Tensors attempt(const Tensors& state, const Tensor& end, const Tensor& asked) const {
-    const Progress now = Progress::from(std::span(state).subspan(2));
+    const Progress now = Progress::from(std::span(state).subspan(3));
     const Tensor length =
         options_.max_step > 0 ? minimum(now.next_step, options_.max_step) : now.next_step;
-    const Tensor left = detach(end - now.t), is_going = is_active(now, end),
-                 lands = abs(left) <= detach(length);
-    const Tensor next_t = where(lands, end, now.t + sign(left) * detach(length)),
-                 h = next_t - now.t;
+    const Tensor &is_going = state[1], left = detach(end - now.t);
+    const Tensor reach = now.t + sign(left) * detach(length);
+    const Tensor lands = logical_or(abs(left) <= length, reach == end);
+    const Tensor next_t = where(lands, end, reach), h = next_t - now.t;
     Step step = method_.step(f_, now.t, now.y, now.rate, h);
     const Tensor size = maximum(abs(detach(now.y)), abs(detach(step.y)));
     // An infinite state would make its own tolerance infinite.
@@ -151,12 +157,13 @@ class AdaptiveSolver {
         where(is_accepted, next_t, now.t), where(is_accepted, step.y, now.y),
         where(is_accepted, step.rate, now.rate), detach(where(is_going, next_step, now.next_step)),
         now.attempts + logical_and(is_going, logical_not(has_landed)).to(DType::int64)};
-    Tensors results = ir::joined({any(is_active(next, end)), is_accepted}, next.all());
+    const Tensor goes_on = is_active(next, end);
+    Tensors results = ir::joined({any(goes_on), goes_on, is_accepted}, next.all());
     if (results.size() == state.size()) return results;
 
     // Times beyond the step get its end, until a later step passes them.
-    const Tensor fraction =
-        (asked - unsqueeze(now.t, -1)) / unsqueeze(where(is_accepted, h, 1), -1);
+    const Tensor fraction = (asked - unsqueeze(now.t, -1)) /
+                            unsqueeze(where(logical_and(is_accepted, h != 0), h, 1), -1);
     const Tensor s = clamp(fraction, 0, 1);
     Tensor value = unsqueeze(step.interpolant.back(), -1);
     for (std::size_t i = step.interpolant.size() - 1; i-- > 0;)

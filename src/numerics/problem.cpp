@@ -42,8 +42,7 @@ ir::Closure traced_function(std::string_view solver, const TensorFunction& funct
   if (!trace.effects.empty()) {
     fail(
         "{}: the function has a `host_call` or works with other ranks, which only a fixed number "
-        "of "
-        "steps can do",
+        "of steps can do",
         solver);
   }
   ir::Closure closure = trace.close(/*hoists=*/true);
@@ -61,16 +60,21 @@ Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& funct
                                Tensors arguments) {
   Tensor state = arguments.back();
   // Near the state, since many couplings vanish at a state such as zeros.
-  const Tensor nudge = reshape(2 + sin(arange(state.numel(), DType::float64)), state.shape());
-  const Tensor near =
-      detach(state + 1e-3 * (1 + abs(state)) * nudge.to(state.dtype()).to(state.device()));
-  arguments.back() = watch(near);
-  return ir::requiring_samples_apart(
-      state, function(arguments)[0], arguments.back(),
-      fmt::format(
-          "{}: the function mixes the entries of the first axis of {}, but those are samples "
-          "that are solved one by one. Give a single system a first axis of size 1",
-          solver, state.shape()));
+  for (Tensor& x : arguments) {
+    const Tensor nudge = reshape(2 + sin(arange(x.numel(), DType::float64)), x.shape());
+    x = watch(detach(x + 1e-3 * (1 + abs(x)) * nudge.to(x.dtype()).to(x.device())));
+  }
+  const Tensor result = function(arguments)[0];
+  for (const Tensor& x : arguments) {
+    state = ir::requiring_samples_apart(
+        state, result, x,
+        fmt::format("{}: the function mixes the entries of the first axis of {}, but those are "
+                    "samples that are solved one by one. {}",
+                    solver, x.shape(),
+                    &x == &arguments.back() ? "Give a single system a first axis of size 1"
+                                            : "Each has its own time"));
+  }
+  return state;
 }
 
 Tensor rms_of_each(const Tensor& x) { return sqrt(mean(square(x), axes_of_sample(x), true)); }

@@ -49,7 +49,8 @@ Tensor with_implicit_derivatives(const ir::Closure& f, const Tensor& solution,
   const auto solved = [=](const Tensors& inputs, const Tensor& root, const Tensor& v,
                           bool transposed) {
     const Tensor x = watch(root);
-    return linear(x, at_solution(x)(inputs)[0], v, transposed);
+    // Reading the root keeps its checks in a plan that needs nothing else of it.
+    return where(isnan(root), NAN, linear(x, at_solution(x)(inputs)[0], v, transposed));
   };
   const auto rule = [=](const ir::Backward& at) {
     const Tensor adjoint = solved(at.inputs, at.outputs[0], at.gradients[0], true);
@@ -86,17 +87,23 @@ Tensor always(const Tensor& x) { return ones_like(all_of_each(x == 0)); }
 
 Tensor iterate(const ir::Closure& map, const Tensor& guess, const Limits& limits) {
   const NoGrad no_history;
+  // The state ends with the last change, and whether that was small enough.
   const auto round = [&](const Tensors& state) -> Tensors {
-    const Tensor &is_open = state[0], &x = state[1], next = map({x})[0];
-    const Tensor move = max_of_each(next - x), size = max_of_each(next);
-    // Moves that shrink by a factor near 1 leave far more than the last of them.
-    const Tensor allowed = (limits.atol + limits.rtol * size) * (1 - move / state[2]);
-    const Tensor is_near = logical_or(move <= allowed, move <= 4 * epsilon_of(x.dtype()) * size);
-    return {logical_and(is_open, logical_and(logical_not(is_near), isfinite(move))),
-            where(is_open, next, x), move};
+    const Tensor &is_open = state[0], &x = state[1], next = map({x})[0], change = next - x;
+    const Tensor move = max_of_each(change), size = max_of_each(next);
+    const Tensor before = max_of_each(state[2]), turns = max_of_each(change + state[2]) < before;
+    // Moves one way that shrink by a factor near 1 leave far more than the last of them.
+    const Tensor allowed = (limits.atol + limits.rtol * size) * where(turns, 1, 1 - move / before);
+    const Tensor is_near = logical_or(
+        move <= allowed, all_of_each(abs(change) <= 4 * epsilon_of(x.dtype()) * abs(next)));
+    // A fast part may hide a slow one for a round.
+    const Tensor goes_on =
+        logical_and(logical_not(logical_and(is_near, state[3])), all_of_each(isfinite(next)));
+    return {logical_and(is_open, goes_on), where(is_open, next, x), change, is_near};
   };
+  const Tensor yes = always(guess);
   const Tensors last = while_any("fixed_point", limits.steps,
-                                 {always(guess), guess, zeros_like(max_of_each(guess))}, round);
+                                 {yes, guess, zeros_like(guess), logical_not(yes)}, round);
   const Tensor x = ir::requiring_each(
       last[1], flatten(all_of_each(isfinite(last[1]))),
       "fixed_point: the iteration{sample} does not converge, and is no longer finite");
@@ -146,26 +153,34 @@ Tensor line_search(const ir::Closure& f, const Tensor& x, const Tensor& step, co
 
 Tensor newton(const ir::Closure& f, const Tensor& guess, const Limits& limits) {
   const NoGrad no_history;
-  // The state says which samples go on, have converged, and have had only regular Jacobians.
+  // The state says which samples go on, have converged, and have had only regular Jacobians. Then
+  // come the solution and the size of its last step.
   const auto round = [&](const Tensors& state) -> Tensors {
     const Tensor &is_open = state[0], x = watch(state[3]), residual = f({x})[0];
     const auto [step, regular] = newton_step(x, residual, residual, false);
     const Tensor is_root = all_of_each(residual == 0),
                  is_regular = reshape(regular, is_open.shape());
-    const Tensor is_near =
-        logical_and(is_regular, all_of_each(abs(step) <= limits.atol + limits.rtol * abs(x)));
-    const Tensor has_converged = logical_or(is_root, is_near);
+    const Tensor size = max_of_each(step), relative = limits.rtol * abs(x);
+    // Steps away from a pole are small too, but they grow.
+    const Tensor allowed = relative + where(size <= state[4], full_like(size, limits.atol), 0);
+    const Tensor has_converged =
+        logical_or(is_root, logical_and(is_regular, all_of_each(abs(step) <= allowed)));
     const Tensor searches =
         logical_and(logical_and(is_open, is_regular), logical_not(has_converged));
     const Tensor peak = max_of_each(residual);
     const Tensor share = line_search(f, x, step, peak * rms_of_each(residual / peak), searches);
-    return {logical_and(searches, share > 0), where(is_open, has_converged, state[1]),
+    // Rounding in the residual's larger terms may keep a small entry from its tolerance.
+    const Tensor is_at_noise =
+        logical_and(share == 0, size <= max_of_each(relative) + 100 * limits.atol);
+    return {logical_and(searches, share > 0),
+            where(is_open, logical_or(has_converged, is_at_noise), state[1]),
             where(is_open, logical_or(is_regular, is_root), state[2]),
-            where(logical_and(is_open, is_regular), x + share * step, x)};
+            where(logical_and(is_open, is_regular), x + share * step, x), size};
   };
   const Tensor yes = always(guess);
   const Tensors last =
-      while_any("find_root", limits.steps, {yes, logical_not(yes), yes, guess}, round);
+      while_any("find_root", limits.steps,
+                {yes, logical_not(yes), yes, guess, zeros_like(max_of_each(guess))}, round);
   const Tensor x = ir::requiring_each(
       last[3], flatten(last[2]),
       "find_root: the Jacobian{sample} is singular or not finite; try another guess");

@@ -10,6 +10,8 @@
 #include "ir/views.hpp"
 #include "ops/linalg.hpp"
 
+#include <cmath>
+
 namespace glia::numerics {
 namespace {
 
@@ -98,7 +100,8 @@ Step rodas4_step(const OdeFunction& f, const Tensor& start, const Tensor& state,
     if (drift.defined() && of_drift != 0) side += of_drift * h * h * drift;
     k.push_back(reshape(matrix.solve(reshape(gamma * side, columns)), y.shape()));
   }
-  return {point + k.back(), unused, {}, k.back()};
+  const Tensor error = where(reshape(matrix.is_regular, h.shape()), k.back(), NAN);
+  return {point + k.back(), unused, {}, error};
 }
 
 }  // namespace

@@ -18,7 +18,6 @@ namespace glia {
 
 using ir::Attributes;
 using ir::check_axis;
-using ir::contiguous;
 using ir::Op;
 
 namespace {
@@ -62,9 +61,8 @@ Tensor replace_rows(const Tensor& x, const Tensor& indices, const Tensor& values
   const std::int64_t count = values.size(1);
   if (count == 0) return x;
   const Tensor turns = reshape(arange(count, DType::int64, x.device()) + 1, {1, count, 1});
-  const Tensor last =
-      ir::perform(Op::scatter_add, {contiguous(turns), contiguous(flatten(indices))},
-                  Attributes::of(ir::Scatter{x.size(1), Op::maximum}));
+  const Tensor last = ir::perform(Op::scatter_add, {turns, flatten(indices)},
+                                  Attributes::of(ir::Scatter{x.size(1), Op::maximum}));
   return where(last > 0, take_rows(values, maximum(last - 1, 0)), x);
 }
 

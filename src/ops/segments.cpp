@@ -21,8 +21,7 @@ namespace {
 
 Tensor plain_extremes(ir::Op combine, const Tensor& rows, const Tensor& targets,
                       std::int64_t size) {
-  return squeeze(ir::perform(ir::Op::scatter_add,
-                             {ir::contiguous(unsqueeze(rows, 0)), ir::contiguous(targets)},
+  return squeeze(ir::perform(ir::Op::scatter_add, {unsqueeze(rows, 0), targets},
                              ir::Attributes::of(ir::Scatter{size, combine})),
                  0);
 }

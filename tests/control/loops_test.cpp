@@ -3,6 +3,7 @@
 #include <glia/control.hpp>
 #include <glia/nn.hpp>
 #include <glia/ops.hpp>
+#include <glia/optim.hpp>
 #include <glia/random.hpp>
 
 #include "compile/literal_trace.hpp"
@@ -174,6 +175,80 @@ TEST_P(Loops, CellsAndRandomDrawsGoAlong) {
   expect_same(outcome(false), outcome(true));
 }
 
+TEST_P(Loops, ABranchThatALaterRoundTakesDrawsAnew) {
+  const Buffer round(scalar(0));
+  const auto body = [&](const Tensor& h) {
+    round.assign(round + 1);
+    return Pair(h, cond(
+                       round.value() > 100, [] { return rand({}); }, [] { return zeros({}); }));
+  };
+  const Tensor draws = call([&](const Tensor& x) { return scan(body, x, many).second; }, zeros({}));
+  EXPECT_TRUE(holds(sum(slice(draws, 0, 0, 100)), {0}));
+  EXPECT_NEAR(variance(slice(draws, 0, 100, many)).item<double>(), 1.0 / 12, 0.01);
+}
+
+TEST_P(Loops, OnlyATakenBranchTrainsItsParameters) {
+  const Parameter w(ones({1}));
+  optim::SGD sgd({w}, {.lr = 0.1, .momentum = 0.5});
+  const auto step = [&](const Tensor& x) {
+    const Tensor y = cond(
+        sum(x) > 0, [&] { return x; }, [&] { return x * w; });
+    sgd.step({grad(sum(y + watch(x)), w)});
+    return y;
+  };
+  for (const float x : {-1.0f, 1.0f}) {
+    call(step, full({1}, x));
+    EXPECT_TRUE(holds(w, {1.1}, 1e-6));
+  }
+}
+
+TEST_P(Loops, AnOldValueOfAParameterStaysOld) {
+  const Parameter w(ones({1}, wide));
+  const auto f = [&](const Tensor& x) {
+    const Tensor old = w;
+    w.assign(old + 2);
+    return detach(
+        scan([&](const Tensor& h) { return h + h * 0 * w + (h + w) - (h + old); }, x, many));
+  };
+  EXPECT_TRUE(holds(call(f, zeros({1}, wide)), {2 * many}));
+}
+
+TEST_P(Loops, AGradientInTheBodyIsPartialAtAnyLength) {
+  for (const int rounds : {2, 10, many}) {
+    const auto orbit = [&](const Tensor& start) {
+      const auto step = [](const Pair& now) {
+        const auto& [q, p] = now;
+        return Pair(q, p - 1e-3 * grad(sum(q * q + p * p) / 2, q));
+      };
+      return scan(step, Pair(watch(start), zeros_like(start)), rounds).second;
+    };
+    EXPECT_TRUE(holds(call(orbit, ones({1}, wide)), {-1e-3 * rounds}, 1e-12)) << rounds;
+  }
+}
+
+TEST_P(Loops, OperatorsThatLookAlikeAreKeptApart) {
+  struct Shift : ElementwiseOperator {
+    explicit Shift(float by) : amount(by) {}
+    std::string name() const override { return "shift"; }
+    std::vector<DType> output_dtypes(std::span<const DType> x) const override { return {x[0]}; }
+    void forward(InputSpans x, OutputSpans y) const override {
+      y.get<float>(0)[0] = x.get<float>(0)[0] + amount;
+    }
+    void backward(InputSpans /*x*/, InputSpans /*dy*/, OutputSpans /*dx*/) const override {}
+    std::unique_ptr<ElementwiseOperator> clone() const override {
+      return std::make_unique<Shift>(*this);
+    }
+    float amount;
+  };
+  const auto both = [](const Tensor& x) {
+    const auto shifted = [&](float by) {
+      return scan([&](const Tensor& h) { return Shift(by)({h})[0]; }, x, 5000);
+    };
+    return concat({shifted(2), shifted(3)});
+  };
+  EXPECT_TRUE(holds(call(both, zeros({1})), {10000, 15000}));
+}
+
 TEST_P(Loops, AHostCallRunsInEachRound) {
   int calls = 0;
   const TensorFunction count = [&](const Tensors& x) { return Tensors{x[0] + ++calls}; };
@@ -258,6 +333,15 @@ TEST_P(Loops, MistakesAreRefused) {
   EXPECT_TRUE(refuses(
       [&](const Tensor& x) {
         return scan([&](const Tensor& h) { return h * w + grad(sum(h * w), w); }, x, many);
+      },
+      {"cannot follow it there"}));
+  EXPECT_TRUE(refuses(
+      [&](const Tensor& x) {
+        const auto body = [&](const Tensor& h) {
+          const auto slope = [&](const Tensor& one) { return grad(sum(h * w) * one, w); };
+          return h * w + vmap(slope)(ones({1}))[0];
+        };
+        return scan(body, x, many);
       },
       {"cannot follow it there"}));
 }

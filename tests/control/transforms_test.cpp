@@ -62,6 +62,8 @@ TEST_P(Transforms, VmapNestsAndDrawsForEachSample) {
   const Tensor first = call(noisy, zeros({2, 3})), second = call(noisy, zeros({2, 3}));
   EXPECT_FALSE(any(first[0] == first[1]).item<bool>());
   EXPECT_FALSE(any(first == second).item<bool>());
+  const Tensor nested = call(vmap(noisy), zeros({2, 2, 3}));
+  EXPECT_FALSE(any(nested[0][1] == nested[1][0]).item<bool>());
   const nn::BatchNorm norm(3);
   EXPECT_TRUE(fails(
       [&] {
@@ -97,6 +99,20 @@ TEST_P(Transforms, ACustomRuleServesBothModesAndVmap) {
     EXPECT_TRUE(holds(found[2], {1, 4}));
     EXPECT_TRUE(holds(found[3], {2, 4}));
   }
+}
+
+TEST(Transform, AJacobianFollowsARuleThatClipsOrReads) {
+  const auto clipped = [](bool reads) {
+    return custom_vjp([](const Tensors& x) { return Tensors{x[0] * 1}; },
+                      [=](const Tensors& /*x*/, const Tensors& /*y*/, const Tensors& dy) {
+                        const bool is_zero = reads && max(abs(dy[0])).item<double>() == 0;
+                        return Tensors{is_zero ? dy[0] : minimum(dy[0], 0.5)};
+                      });
+  };
+  const Tensor x = watch(ones({1}));
+  EXPECT_TRUE(near(full_jacobian(clipped(true)({x * ones({6})})[0], x), full({6, 1}, 0.5)));
+  const auto body = [&](const Tensor& h) { return clipped(false)({h})[0]; };
+  EXPECT_TRUE(near(full_jacobian(scan(body, x * ones({6}), 5000), x), full({6, 1}, 0.5)));
 }
 
 TEST(Transform, ARuleThatIteratesIsNotTransposed) {

@@ -80,6 +80,28 @@ TEST(Joint, LoopsAndSolversHaveOneProcessesGradient) {
   });
 }
 
+TEST(Joint, ReductionsOverSamplesInLoopsAndFactorsAreRefused) {
+  on_ranks(2, [](const Communicator& ranks) {
+    const Line line(ranks, {2, 2});
+    const auto refuses = [&](const std::function<Tensor(const Tensor&)>& f) {
+      const auto step = compile([&](const Tensor& x) {
+        const Tensor y = f(line.model(x));
+        return grad(mse_loss(y, zeros_like(y)), line.model.weight);
+      });
+      return fails([&] { step(line.x); }, {"ranks"});
+    };
+    EXPECT_TRUE(refuses([](const Tensor& y) {
+      const auto body = [&](const Tensor& h) { return 0.5 * (h - max(h, 0)) + y; };
+      return scan(body, zeros(y.shape(), y.dtype()), 3000);
+    }));
+    EXPECT_TRUE(refuses([&](const Tensor& y) {
+      return cond(
+          sum(line.model.weight) > 0, [&] { return y - max(y, 0); }, [&] { return y; });
+    }));
+    EXPECT_TRUE(refuses([](const Tensor& y) { return y * linalg::svdvals(y); }));
+  });
+}
+
 TEST(Joint, ASummedPenaltyCountsOnceAndSummedSamplesAll) {
   on_ranks(2, [](const Communicator& ranks) {
     const Line line(ranks, {2, 2});

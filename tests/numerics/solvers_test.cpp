@@ -95,6 +95,20 @@ TEST_P(Solvers, ARejectedStepThatIsNotFiniteSpoilsNoGradient) {
   EXPECT_TRUE(all(isfinite(call(f, {ones({1}, wide)})[0])).item<bool>());
 }
 
+TEST_P(Solvers, TheDerivativeByATimeIsTheRateEvenAfterNoTime) {
+  for (const OdeMethod method : {OdeMethod::dopri5, OdeMethod::rodas4}) {
+    const auto slopes = [&](const Tensor& given) {
+      const Tensor times = watch(given);
+      const auto rate = [](const Tensor& /*t*/, const Tensor& y) { return 0 * y + 2; };
+      const Tensor y = odeint(rate, ones({1}, wide), times, {.method = method, .max_step = 0.1});
+      return grad(sum(y[-1] + 10 * y[1]), times);
+    };
+    EXPECT_TRUE(holds(call(slopes, tensor({0.0, 0.0})), {-22, 22}, 1e-9));
+    EXPECT_TRUE(holds(call(slopes, tensor({0.0, 0.0, 0.0})), {-22, 20, 2}, 1e-9));
+    EXPECT_TRUE(holds(call(slopes, tensor({0.0, 0.1, 0.2, 0.2 + 0.1})), {-22, 20, 0, 2}, 1e-9));
+  }
+}
+
 TEST_P(Solvers, OdesThatCannotBeSolvedAreRefused) {
   const auto refuses = [](const OdeFunction& f, const Tensor& start, const Tensor& times,
                           const OdeOptions& options, const std::vector<std::string>& parts) {
@@ -117,6 +131,8 @@ TEST_P(Solvers, OdesThatCannotBeSolvedAreRefused) {
       refuses(growth, tensor({0.1, std::nan("")}), span, {}, {"in sample 1", "not be finite"}));
   EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return y * roll(y, 1, 0); },
                       zeros({3}, wide), span, {}, {"mixes", "size 1"}));
+  EXPECT_TRUE(refuses([](const Tensor& t, const Tensor& y) { return sin(t[0]) - y; }, two, span, {},
+                      {"its own time"}));
   EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return dropout(y); }, two, span,
                       {}, {"random"}));
   EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return sum(y); }, two, span, {},
@@ -157,6 +173,9 @@ TEST_P(Solvers, NewtonsMethodSearchesItsLineAndSaysWhenItFails) {
   EXPECT_TRUE(holds(root_of([](const Tensor& x) { return atan(x - 1); }, tensor({30.0f, 1.0f})),
                     {1, 1}, 1e-6));
   EXPECT_TRUE(holds(root_of([](const Tensor& x) { return log(x); }, tensor({30.0})), {1}, 1e-12));
+  EXPECT_TRUE(holds(root_of([](const Tensor& x) { return log(x); }, tensor({1e-9f})), {1}, 1e-5));
+  const auto noisy = [](const Tensor& x) { return square(x + 5) - 25 - linspace(0, 1e-3, 50); };
+  EXPECT_LT(max(abs(noisy(root_of(noisy, ones({50}))))).item<double>(), 1e-5);
   const auto parabola = [](const Tensor& x) { return x * x + tensor({-1.0, 1.0}); };
   EXPECT_TRUE(fails([&] { root_of(parabola, tensor({2.0, 2.0})); }, {"find_root", "in sample 1"}));
   EXPECT_TRUE(fails(
@@ -179,6 +198,18 @@ TEST_P(Solvers, NewtonsMethodSearchesItsLineAndSaysWhenItFails) {
         call(iterated, tensor({0.5, 3.0}));
       },
       {"fixed_point", "in sample 1", "finite"}));
+}
+
+TEST_P(Solvers, AFixedPointIsNeitherEarlyNorBeyondTheNumbers) {
+  const auto iterated = [](const Tensor& rates, const Tensor& shifts) {
+    const auto map = [&](const Tensor& x) { return rates * x + shifts; };
+    return call([&](const Tensor& x) { return fixed_point(map, x, {.max_steps = 10000}); },
+                zeros_like(rates));
+  };
+  EXPECT_TRUE(
+      holds(iterated(tensor({0.0f, 0.99f}, {1, 2}), tensor({1.0f, 5e-6f})), {1, 5e-4}, 2e-5));
+  EXPECT_TRUE(holds(iterated(tensor({-0.95f}), tensor({3.0f})), {3 / 1.95}, 1e-5));
+  EXPECT_TRUE(fails([&] { iterated(tensor({-1.5f}), ones({1})); }, {"no longer finite"}));
 }
 
 TEST_P(Solvers, SolversNestInEachOtherAndInVmap) {

@@ -51,9 +51,9 @@ Tensor backwards(const Tensor& x) { return x.rank() == 0 ? x : flip(ir::copy(fli
 const Cases& all_cases() {
   static const Cases all = [] {
     Cases rows;
-    for (const auto part :
-         {elementwise_cases, reduction_cases, movement_cases, product_cases, norm_cases,
-          spatial_cases, attention_cases, random_cases, control_cases, linalg_cases, array_cases, fourier_cases}) {
+    for (const auto part : {elementwise_cases, reduction_cases, movement_cases, product_cases,
+                            norm_cases, spatial_cases, attention_cases, random_cases, control_cases,
+                            linalg_cases, array_cases, fourier_cases}) {
       for (Case& row : part()) rows.push_back(std::move(row));
     }
     return rows;

@@ -107,8 +107,15 @@ TEST(Fitting, TheBoundsOfTheLastLayerHoldInTheUnitsOfTheData) {
   const Tensor y = tensor({0.05, 0.5, 0.95}), far = tensor({-1e4, 1e4});
   const nn::Module squares = nn::Lambda([](const Tensor& x) { return x * x; });
   const nn::Module scaled = nn::Sequential{nn::Softplus(), nn::ScaleShift(1, {.shift = false})};
+  const nn::Module solved = nn::Lambda([](const Tensor& x) {
+    return softplus(fixed_point([&](const Tensor& z) { return x + sin(z) / 2; }, x));
+  });
+  const nn::Module branched = nn::Lambda([](const Tensor& x) {
+    return cond(
+        sum(x) > 0, [&] { return softplus(x); }, [&] { return relu(x); });
+  });
   for (const nn::Module& last :
-       std::vector<nn::Module>{nn::Softplus(), nn::ReLU(), squares, scaled}) {
+       std::vector<nn::Module>{nn::Softplus(), nn::ReLU(), squares, scaled, solved, branched}) {
     EXPECT_EQ(ending_in(last, 1e-6 * y).signature()->outputs[0].shift, std::vector{0.0});
     EXPECT_LT(ending_in(last, 1e-6 * y).signature()->outputs[0].scale[0], 1e-6);
   }

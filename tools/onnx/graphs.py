@@ -88,6 +88,17 @@ GRAPHS = {
             size = Cast<to=7>(area) t = Expand(one, size) }>
             (m, go, first, start)
         y = Add(x, ones) }""",
+    "lookup_never_starts": loop(2, 0, "Gather(none, i)"),
+    "counter_from_loop": """(float[1,4] x) => (float[1,3] y)
+        <bool go = {1}, int64[1] zero = {0}, int64[1] one = {1}, int64[1] three = {3}> {
+        count, last = Loop<body = b(int64 i, bool c, int64[1] n, float[1,4] s)
+            => (bool[1] d, int64[1] m, float[1,4] t)
+            { m = Add(n, one) d = Less(m, three) t = Sin(s) }>("", go, zero, x)
+        y = Slice(last, zero, count, one) }""",
+    "scan_with_shapes": """(float[1,4] x) => (float[1,4] y) <int64[1] one = {1}> {
+        last, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_output_axes = [1],
+            body = b(int64[1] n, float[1] e) => (int64[1] m, float[1] t)
+            { m = Add(n, one) copies = Expand(e, n) t = ReduceSum(copies) }>(one, x) }""",
 }
 
 

@@ -70,7 +70,11 @@ Wire write_sort(Wiring& wiring, const Twins& node, const Wire& x) {
                               writer.emit("Min", {values, top}), writer.number(INFINITY, x.dtype)});
   }
   const Dimensions shape = node.shape(0);
-  const std::string positions = writer.emit({.op = "TopK", .inputs = {keys, wiring.sizes.fit(shape[1]).name}, .attributes = {{"largest", order.is_descending ? 1 : 0}}}, 2)[1];
+  const std::string positions =
+      writer.emit({.op = "TopK",
+                   .inputs = {keys, wiring.sizes.fit(shape[1]).name},
+                   .attributes = {{"largest", order.is_descending ? 1 : 0}}},
+                  2)[1];
   if (order.gives_positions) return {positions, DType::int64, shape};
   return {writer.emit("GatherElements", {values, positions}, {{"axis", 1}}), x.dtype, shape};
 }

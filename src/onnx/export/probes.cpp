@@ -2,9 +2,9 @@
 
 #include "core/fail.hpp"
 #include "ir/views.hpp"
-#include "ops/linalg.hpp"
-#include "ops/indexing.hpp"
 #include "ops/fourier.hpp"
+#include "ops/indexing.hpp"
+#include "ops/linalg.hpp"
 #include "ops/reduce.hpp"
 #include "ops/sorting.hpp"
 
@@ -253,8 +253,7 @@ class Prober {
     fail(
         "the axis '{}' cannot be dynamic: the function does other operations for the size {} than "
         "for {}. A C++ loop over the axis does that, where `scan` would not, and so does an "
-        "example "
-        "so small that an axis shrinks to 1",
+        "example so small that an axis shrinks to 1",
         name, size, usual_[name]);
   }
 

@@ -1,5 +1,6 @@
 // Branches and loops. They are planned once where their types allow, and are followed round by
 // round otherwise.
+#include <glia/compile.hpp>
 #include <glia/control.hpp>
 
 #include "control/loops.hpp"
@@ -8,6 +9,7 @@
 #include "ops/indexing.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace glia::onnx {
 namespace {
@@ -80,7 +82,8 @@ Values planned_loop(const Call& call, bool is_fixed) {
   return values_of(outputs);
 }
 
-Values followed_loop(const Call& call) {
+/// Throws if the condition is not known, or if it holds for more than `most` rounds.
+Values followed_loop(const Call& call, Integer most = INT64_MAX) {
   const Integer limit = call.has(0) ? call.only_integer(0) : INT64_MAX;
   // The condition is the first part of the state.
   Values state(call.inputs.begin() + 1, call.inputs.end());
@@ -96,12 +99,27 @@ Values followed_loop(const Call& call) {
     return Values(results.begin(), results.begin() + state.size());
   };
   Integer rounds = 0;
-  for (; rounds < limit && goes_on(); ++rounds) state = add_round(scalar(rounds, DType::int64));
+  for (; rounds < limit && goes_on(); ++rounds) {
+    if (rounds == most) fail("it is long");
+    state = add_round(scalar(rounds, DType::int64));
+  }
   // Without a round, the stacks have no rows, and a trial shows their types.
-  if (rounds == 0 && !entries.empty()) add_round(scalar(0, DType::int64));
+  try {
+    if (rounds == 0 && !entries.empty()) add_round(scalar(0, DType::int64));
+  } catch (const Error&) {  // It looks up an entry that is not there.
+    add_round(placeholder({{}, DType::int64}));
+  }
   state.erase(state.begin());
   for (const Tensors& each : entries) state.emplace_back(slice(stack(each), 0, 0, rounds));
   return state;
+}
+
+/// Nothing if the way does not apply or fails. The last way meets any real fault again.
+template <class Way>
+auto attempt(bool applies, const Way& way) -> std::optional<decltype(way())> try {
+  return applies ? std::optional(way()) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 Values loop(const Call& call) {
@@ -117,16 +135,37 @@ Values loop(const Call& call) {
   };
   const bool meets_data = std::ranges::any_of(call.node.inputs, is_data) ||
                           std::ranges::any_of(names_read_by(call.body("body")), is_data);
-  for (const bool is_fixed : {true, false}) {
-    if ((is_fixed && !may_be_fixed) || (!meets_data && !(is_fixed && call.only_integer(0) <= 0)))
-      continue;
-    try {
-      return planned_loop(call, is_fixed);
-    } catch (const Error&) {
-      continue;  // Following the loop meets any real fault again.
-    }
-  }
+  const bool is_planned = may_be_fixed && (meets_data || call.only_integer(0) <= 0);
+  if (const auto found = attempt(is_planned, [&] { return planned_loop(call, true); }))
+    return *found;
+  // The counters of a short loop stay known, as shapes may need them.
+  if (const auto found = attempt(meets_data, [&] { return followed_loop(call, 64); }))
+    return *found;
+  if (const auto found = attempt(meets_data, [&] { return planned_loop(call, false); }))
+    return *found;
   return followed_loop(call);
+}
+
+/// For a body that needs the elements of its inputs. Gives the state and the stacks.
+template <class Round>
+std::pair<Tensors, Tensors> followed_scan(const Round& round, Tensors state,
+                                          const Tensors& sequences) {
+  const Integer length = sequences[0].size(0);
+  std::vector<Tensors> entries;
+  for (Integer at = 0; at < std::max<Integer>(length, 1); ++at) {
+    Tensors given;
+    for (const Tensor& x : sequences) {
+      if (x.size(0) != length) fail("its inputs have {} and {} entries", length, x.size(0));
+      given.push_back(at < length ? x[at] : ir::first_entry(x));
+    }
+    const auto [next, found] = round(state, given);
+    if (at < length) state = next;
+    entries.resize(found.size());
+    for (std::size_t i = 0; i < found.size(); ++i) entries[i].push_back(found[i]);
+  }
+  Tensors stacks;
+  for (const Tensors& each : entries) stacks.push_back(slice(stack(each), 0, 0, length));
+  return {state, stacks};
 }
 
 Values scanned(const Call& call) {
@@ -149,8 +188,9 @@ Values scanned(const Call& call) {
     return std::pair(Tensors(results.begin(), results.begin() + carried),
                      Tensors(results.begin() + carried, results.end()));
   };
-  auto [results, stacks] =
-      scan(round, tensors_of(std::span(call.inputs).first(carried)), sequences);
+  const Tensors start = tensors_of(std::span(call.inputs).first(carried));
+  const auto planned = attempt(true, [&] { return scan(round, start, sequences); });
+  auto [results, stacks] = planned ? *planned : followed_scan(round, start, sequences);
   for (std::size_t i = 0; i < stacks.size(); ++i) {
     const Tensor y = setting("scan_output_directions", i) != 0 ? flip(stacks[i], 0) : stacks[i];
     results.push_back(move_axis(y, 0, setting("scan_output_axes", i)));
