@@ -29,6 +29,9 @@ void example(const Arguments& arguments) {
     return loss;
   });
   report_costs(step, adam);
+  // Those weights are the benchmark's, whose orbits blow up. Learning starts better near rest.
+  const Parameter last_weight = network.parameters()[4];
+  last_weight.assign(0.01 * last_weight);
 
   std::printf("first loss: %.2e\n", step().item<double>());
   for (int i = 2; i < updates; ++i) step();

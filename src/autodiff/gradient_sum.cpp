@@ -3,6 +3,7 @@
 #include <glia/ops/elementwise.hpp>
 #include <glia/ops/shaping.hpp>
 
+#include "core/elements.hpp"
 #include "ir/padding.hpp"
 #include "ops/padded_rows.hpp"
 
@@ -24,7 +25,12 @@ void accumulate(Tensor& total, const Tensor& term) {
 
 }  // namespace
 
-void GradientSum::add(const Tensor& term) { accumulate(whole_, term); }
+void GradientSum::add(const Tensor& term) {
+  // In bfloat16, a sum of many terms would stop growing.
+  dtype_ = term.dtype();
+  if (whole_.defined()) whole_ = whole_.to(compute_dtype(dtype_));
+  accumulate(whole_, whole_.defined() ? term.to(whole_.dtype()) : term);
+}
 
 void GradientSum::add(const Pieces& cut, const Tensors& parts) {
   order_ = cut.order;
@@ -62,7 +68,7 @@ Tensor GradientSum::total() const {
     layer->parts.push_back(part.gradient);
     layer->highest = std::get<2>(span);
   }
-  Tensor total = whole_;
+  Tensor total = whole_.defined() ? whole_.to(dtype_) : Tensor();
   for (Layer& layer : layers) {
     accumulate(total, perform(Op::place, std::move(layer.parts), Attributes::of(layer.cut)));
   }

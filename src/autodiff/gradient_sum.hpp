@@ -29,6 +29,7 @@ class GradientSum {
   };
 
   Tensor whole_;
+  DType dtype_ = DType::float32;
   std::map<Span, Part> parts_;
   Shape order_;
   Tensor taken_from_;

@@ -62,6 +62,7 @@ Packed while_loop(const std::function<Tensor(Unpacker)>& condition, const Map& b
                   const WhileOptions& options) {
   if (options.max_steps < 0)
     fail("while_loop: max_steps must not be negative, but is {}", options.max_steps);
+  constexpr std::int64_t beyond_any_run = 1LL << 40;
   const Structure structure(state);
   const auto with_condition = [&](const Tensors& x) {
     return ir::joined({checked_predicate("while_loop", condition(Unpacker(structure.holding(x))))},
@@ -74,7 +75,7 @@ Packed while_loop(const std::function<Tensor(Unpacker)>& condition, const Map& b
   Tensors last = ir::run_users_loop({.name = "while_loop",
                                      .round = round,
                                      .state = with_condition(tensors_in(state)),
-                                     .length = options.max_steps,
+                                     .length = std::min(options.max_steps, beyond_any_run),
                                      .has_condition = true})
                      .state;
   const Tensor has_ended = logical_not(last[0]);

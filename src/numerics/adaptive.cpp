@@ -5,9 +5,11 @@
 #include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
 
+#include "autodiff/forward.hpp"
 #include "control/loops.hpp"
 #include "core/arithmetic.hpp"
 #include "core/fail.hpp"
+#include "ir/views.hpp"
 #include "numerics/problem.hpp"
 #include "numerics/steppers.hpp"
 #include "ops/indexing.hpp"
@@ -18,31 +20,45 @@
 namespace glia::numerics {
 namespace {
 
-/// Where each sample is. All but `y` and `rate` are [samples, 1...].
+/// Where each sample is. All but `y`, `rate` and `probe` are [samples, 1...].
 struct Progress {
-  static constexpr std::size_t size = 5;
-  static Progress from(std::span<const Tensor> x) { return {x[0], x[1], x[2], x[3], x[4]}; }
-  Tensors all() const { return {t, y, rate, next_step, attempts}; }
+  static constexpr std::size_t size = 6;
+  static Progress from(std::span<const Tensor> x) { return {x[0], x[1], x[2], x[3], x[4], x[5]}; }
+  Tensors all() const { return {t, y, rate, next_step, attempts, probe}; }
 
   Tensor t, y, rate;
   /// Its length, without a sign.
   Tensor next_step;
   Tensor attempts;
+  /// What has become of a small change to the first state. It has a size of at most 1.
+  Tensor probe;
 };
+
+/// The same for all samples, and without a symmetry that a mode could escape by.
+Tensor uneven_like(const Tensor& y) {
+  const Shape own = y.shape().range(1, y.rank());
+  const Tensor entries = cos(square(arange(own.numel(), DType::float64)));
+  return broadcast_to(reshape(entries, own).to(y.dtype()).to(y.device()), y.shape());
+}
 
 class AdaptiveSolver {
  public:
-  AdaptiveSolver(ir::Closure function, const OdeOptions& options)
+  AdaptiveSolver(ir::Closure function, const OdeOptions& options, bool has_derivatives)
       : f_([function = std::move(function)](const Tensor& t, const Tensor& y) {
           return function({t, y})[0];
         }),
         method_(adaptive_method(options.method)),
-        options_(options) {}
+        options_(options),
+        has_derivatives_(has_derivatives) {}
 
   Tensor solve(const Tensor& initial, const Tensor& times) const {
     const Tensor t = times[0], rate = f_(t, initial);
-    const Progress start{t, initial, rate, first_step(t, initial, rate, times[-1] - t),
-                         zeros(t.shape(), DType::int64, t.device())};
+    const Progress start{t,
+                         initial,
+                         rate,
+                         first_step(t, initial, rate, times[-1] - t),
+                         zeros(t.shape(), DType::int64, t.device()),
+                         uneven_like(initial)};
     // Each step works on all the times of its chunk, which must not cost more than the step.
     const std::int64_t count = times.size(0) - 1,
                        width = initial.shape().range(1, initial.rank()).numel();
@@ -118,8 +134,8 @@ class AdaptiveSolver {
     }
     found = ir::requiring_each(
         found, flatten(logical_or(has_arrived, can_move(last))),
-        "odeint: the steps{sample} have become too short for the time to advance. The solution may "
-        "blow up or not be finite there, or need float64");
+        "odeint: the steps{sample} have become too short for the time to advance. The solution or "
+        "its slopes may blow up or not be finite there, or it may need float64");
     found = ir::requiring_each(found, flatten(logical_or(has_arrived, logical_not(can_move(last)))),
                                fmt::format("odeint: the solution{{sample}} needs more than "
                                            "max_steps = {}; raise that or the tolerances{}",
@@ -143,8 +159,9 @@ class AdaptiveSolver {
     Step step = method_.step(f_, now.t, now.y, now.rate, h);
     const Tensor size = maximum(abs(detach(now.y)), abs(detach(step.y)));
     // An infinite state would make its own tolerance infinite.
-    const Tensor error =
-        measure(where(isfinite(size), detach(step.error), NAN), tolerance_at(size));
+    const auto [probe, probe_error] = probe_after(now, h);
+    const Tensor error = maximum(
+        measure(where(isfinite(size), detach(step.error), NAN), tolerance_at(size)), probe_error);
     const Tensor is_accepted = logical_and(is_going, error <= 1);
     shield_gradients(step, now, h, is_accepted);
 
@@ -154,9 +171,12 @@ class AdaptiveSolver {
     const Tensor proposal = abs(detach(h)) * growth, has_landed = logical_and(is_accepted, lands);
     const Tensor next_step = where(has_landed, maximum(proposal, detach(length)), proposal);
     const Progress next{
-        where(is_accepted, next_t, now.t), where(is_accepted, step.y, now.y),
-        where(is_accepted, step.rate, now.rate), detach(where(is_going, next_step, now.next_step)),
-        now.attempts + logical_and(is_going, logical_not(has_landed)).to(DType::int64)};
+        where(is_accepted, next_t, now.t),
+        where(is_accepted, step.y, now.y),
+        where(is_accepted, step.rate, now.rate),
+        detach(where(is_going, next_step, now.next_step)),
+        now.attempts + logical_and(is_going, logical_not(has_landed)).to(DType::int64),
+        where(is_accepted, probe, now.probe)};
     const Tensor goes_on = is_active(next, end);
     Tensors results = ir::joined({any(goes_on), goes_on, is_accepted}, next.all());
     if (results.size() == state.size()) return results;
@@ -171,6 +191,27 @@ class AdaptiveSolver {
     results.push_back(
         where(logical_and(unsqueeze(is_accepted, -1), fraction >= 0), value, state.back()));
     return results;
+  }
+
+  /// A state at rest allows any step, but its derivatives do not. So a step must also carry the
+  /// probe well. Gives the probe at its end, and the measure of that one's error.
+  std::pair<Tensor, Tensor> probe_after(const Progress& now, const Tensor& h) const {
+    if (!has_derivatives_) return {now.probe, zeros_like(h)};
+    // Looser than the solution's, since the probe's rate jumps where the function has a kink.
+    const double tolerance = std::pow(options_.rtol, 2.0 / 3), least = 1e-2;
+    const auto rate_at = [&](const Tensors& x) { return Tensors{f_(now.t, x[0])}; };
+    const auto step_from = [&](const Tensors& x) {
+      const Step step = method_.step(f_, now.t, x[0], x[1], h);
+      return Tensors{step.y, step.error};
+    };
+    const Tensor bend = ir::with_tangents(rate_at, {now.y}, {now.probe}).second[0];
+    const Tensors moved = ir::with_tangents(step_from, {now.y, now.rate}, {now.probe, bend}).second;
+    const Tensor probe = detach(moved[0]), size = max_of_each(probe);
+    const Tensor error = rms_of_each(detach(ir::or_zeros(moved[1], probe))) / (size + least);
+    // An infinite slope says nothing of the step. A probe that had died out would say no more.
+    const Tensor is_finite = isfinite(error), fresh = uneven_like(probe);
+    return {where(is_finite, probe / maximum(size, 1) + 0.1 * least * tolerance * fresh, fresh),
+            where(is_finite, error / tolerance, 0)};
   }
 
   /// A rejected step may hold NaN, and 0 times that would spoil the gradients of the weights. So
@@ -191,6 +232,7 @@ class AdaptiveSolver {
   OdeFunction f_;
   AdaptiveMethod method_;
   OdeOptions options_;
+  bool has_derivatives_;
 };
 
 }  // namespace
@@ -200,7 +242,10 @@ Tensor solve_adaptively(const OdeFunction& rate, const Tensor& initial, const Te
   const Tensors first{times[0], initial};
   const ir::Closure function = traced_function(
       "odeint", [&](const Tensors& x) { return Tensors{rate(x[0], x[1])}; }, first);
-  return AdaptiveSolver(function, options)
+  const bool has_derivatives =
+      GradMode::recording() &&
+      std::ranges::any_of(ir::joined(first, function.captured), has_history);
+  return AdaptiveSolver(function, options, has_derivatives)
       .solve(requiring_samples_apart("odeint", function, first), times);
 }
 

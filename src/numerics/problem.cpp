@@ -5,13 +5,35 @@
 
 #include "autodiff/mistakes.hpp"
 #include "core/fail.hpp"
+#include "ir/sample_tracker.hpp"
 
+#include <algorithm>
 #include <cfloat>
 
 namespace glia::numerics {
 namespace {
 
 Axes axes_of_sample(const Tensor& x) { return identity_order(x.rank()).range(1, x.rank()); }
+
+enum class Samples : std::uint8_t { apart, mixed, unsure };
+
+/// Judges by the operations alone, so it also sees a coupling that is idle at the start.
+Samples samples_in(const ir::NestedTrace& trace) {
+  ir::SampleTracker tracker(trace.stand_ins, /*by_gradients=*/true);
+  for (const auto& node : trace.nodes()) {
+    if (tracker.follow(*node, ir::sources_of(*node))) continue;
+    // Indices may keep within each sample, and a loop may only ask whether any sample goes on.
+    constexpr std::array plain{ir::Op::reduce, ir::Op::slice, ir::Op::place, ir::Op::matmul};
+    const bool is_plain = std::ranges::count(plain, node->op) > 0 ||
+                          ir::primitive(node->op).form == ir::Form::elementwise;
+    const bool has_loops = std::ranges::count(trace.nodes(), ir::Op::loop, &ir::Node::op) > 0;
+    return is_plain && (is_floating(node->outputs[0].type.dtype) || !has_loops) ? Samples::mixed
+                                                                                : Samples::unsure;
+  }
+  const Tensor& result = trace.results[0];
+  return !tracker.has_samples(result) || tracker.has_row_per_sample(result) ? Samples::apart
+                                                                            : Samples::mixed;
+}
 
 }  // namespace
 
@@ -31,6 +53,8 @@ Tensor checked_result(std::string_view solver, const Tensor& result, const Tenso
 ir::Closure traced_function(std::string_view solver, const TensorFunction& function,
                             const Tensors& arguments) {
   const GradMode for_jacobians(true);
+  // Products in bfloat16 would never meet the tolerances.
+  const Setting exact(&Settings::precision, Precision::full);
   const ir::NestedTrace trace(function, arguments);
   checked_result(solver, trace.results[0], arguments.back());
   if (!trace.assigned.empty()) {
@@ -59,21 +83,22 @@ ir::Closure traced_function(std::string_view solver, const TensorFunction& funct
 Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function,
                                Tensors arguments) {
   Tensor state = arguments.back();
+  const Samples samples = state.size(0) < 2 ? Samples::apart : samples_in({function, arguments});
+  if (samples == Samples::apart) return state;
+  const std::string complaint = fmt::format(
+      "{}: the function mixes the entries of the first axis of {}, but those are samples that are "
+      "solved one by one{}. Give a single system a first axis of size 1, or write the function for "
+      "one sample and use `vmap`",
+      solver, state.shape(), arguments.size() > 1 ? ", each at its own time" : "");
+  if (samples == Samples::mixed) throw Error(complaint);
   // Near the state, since many couplings vanish at a state such as zeros.
   for (Tensor& x : arguments) {
     const Tensor nudge = reshape(2 + sin(arange(x.numel(), DType::float64)), x.shape());
     x = watch(detach(x + 1e-3 * (1 + abs(x)) * nudge.to(x.dtype()).to(x.device())));
   }
   const Tensor result = function(arguments)[0];
-  for (const Tensor& x : arguments) {
-    state = ir::requiring_samples_apart(
-        state, result, x,
-        fmt::format("{}: the function mixes the entries of the first axis of {}, but those are "
-                    "samples that are solved one by one. {}",
-                    solver, x.shape(),
-                    &x == &arguments.back() ? "Give a single system a first axis of size 1"
-                                            : "Each has its own time"));
-  }
+  for (const Tensor& x : arguments)
+    state = ir::requiring_samples_apart(state, result, x, complaint);
   return state;
 }
 

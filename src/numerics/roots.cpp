@@ -85,36 +85,42 @@ Tensors while_any(const char* solver, std::int64_t most, const Tensors& start,
 
 Tensor always(const Tensor& x) { return ones_like(all_of_each(x == 0)); }
 
-Tensor iterate(const ir::Closure& map, const Tensor& guess, const Limits& limits) {
+Tensor iterate(const ir::Closure& map, const Tensor& guess, const Limits& limits,
+               std::string_view name) {
   const NoGrad no_history;
-  // The state ends with the last change, and whether that was small enough.
+  // The state ends with the last change, and whether the error seems to be within the tolerance.
   const auto round = [&](const Tensors& state) -> Tensors {
     const Tensor &is_open = state[0], &x = state[1], next = map({x})[0], change = next - x;
-    const Tensor move = max_of_each(change), size = max_of_each(next);
-    const Tensor before = max_of_each(state[2]), turns = max_of_each(change + state[2]) < before;
+    const Tensor move = max_of_each(change), before = max_of_each(state[2]);
+    const Tensor tolerance = limits.atol + limits.rtol * max_of_each(next);
+    const Tensor is_rounding = all_of_each(abs(change) <= 4 * epsilon_of(x.dtype()) * abs(next));
     // Moves one way that shrink by a factor near 1 leave far more than the last of them.
-    const Tensor allowed = (limits.atol + limits.rtol * size) * where(turns, 1, 1 - move / before);
-    const Tensor is_near = logical_or(
-        move <= allowed, all_of_each(abs(change) <= 4 * epsilon_of(x.dtype()) * abs(next)));
-    // A fast part may hide a slow one for a round.
-    const Tensor goes_on =
-        logical_and(logical_not(logical_and(is_near, state[3])), all_of_each(isfinite(next)));
-    return {logical_and(is_open, goes_on), where(is_open, next, x), change, is_near};
+    const Tensor turns = max_of_each(change + state[2]) < before;
+    const Tensor is_within =
+        logical_or(is_rounding, move <= tolerance * where(turns, 1, 1 - move / before));
+    // A fast part may hide a slow one, for as long as its moves shrink and all rounds could add up.
+    const Tensor hides_nothing =
+        logical_or(is_rounding, logical_or(move >= before, move * limits.steps <= tolerance));
+    const Tensor goes_on = logical_and(logical_not(logical_and(is_within, hides_nothing)),
+                                       all_of_each(isfinite(next)));
+    return {logical_and(is_open, goes_on), where(is_open, next, x), change,
+            where(is_open, is_within, state[3])};
   };
   const Tensor yes = always(guess);
   const Tensors last = while_any("fixed_point", limits.steps,
                                  {yes, guess, zeros_like(guess), logical_not(yes)}, round);
   const Tensor x = ir::requiring_each(
       last[1], flatten(all_of_each(isfinite(last[1]))),
-      "fixed_point: the iteration{sample} does not converge, and is no longer finite");
+      fmt::format("fixed_point: {}{{sample}} does not converge, and is no longer finite", name));
   return ir::requiring_each(
-      x, flatten(logical_not(last[0])),
-      fmt::format("fixed_point: the iteration{{sample}} does not converge in max_steps = {}",
+      x, flatten(logical_or(last[3], logical_not(last[0]))),
+      fmt::format("fixed_point: {}{{sample}} does not converge in max_steps = {}", name,
                   limits.steps));
 }
 
-Tensor fixed_point_of(const ir::Closure& map, const Tensor& guess, Limits limits) {
-  const Tensor solution = iterate(map, guess, limits);
+Tensor fixed_point_of(const ir::Closure& map, const Tensor& guess, Limits limits,
+                      std::string_view name = "the iteration") {
+  const Tensor solution = iterate(map, guess, limits, name);
   limits.atol = 0;  // Derivatives come in any size.
   const auto linear = [limits](const Tensor& x, const Tensor& fx, const Tensor& v,
                                bool transposed) {
@@ -123,7 +129,8 @@ Tensor fixed_point_of(const ir::Closure& map, const Tensor& guess, Limits limits
           transposed ? ir::propagate({fx}, u, {x}) : ir::propagate_forward({fx}, {x}, u);
       return Tensors{v + ir::or_zeros(moved[0], v)};
     };
-    return fixed_point_of(traced_function("fixed_point", step, {v}), v, limits);
+    return fixed_point_of(traced_function("fixed_point", step, {v}), v, limits,
+                          "the iteration for the derivative");
   };
   return with_implicit_derivatives(map, solution, linear);
 }
@@ -151,6 +158,19 @@ Tensor line_search(const ir::Closure& f, const Tensor& x, const Tensor& step, co
   return where(last[0], 0, last[1]);
 }
 
+/// Rounding in the residual's larger terms may keep the steps from shrinking at a root. Then they
+/// are short, and point back from a little further on.
+Tensor is_at_rounding(const ir::Closure& f, const Tensor& end, const Tensor& is_asked,
+                      const Limits& limits) {
+  const Tensor x = watch(end), residual = f({x})[0];
+  const Tensor step = newton_step(x, residual, residual, false).first, size = max_of_each(step);
+  const Tensor reach = limits.rtol * max_of_each(x) + 100 * limits.atol;
+  const Tensor is_short = logical_and(is_asked, size <= reach);
+  const Tensor ahead = where(is_short, step / size * reach, 0);
+  const Tensor back = newton_step(x, residual, f({x + 2 * ahead})[0], false).first;
+  return logical_and(is_short, max_of_each(back + ahead) < max_of_each(back - ahead));
+}
+
 Tensor newton(const ir::Closure& f, const Tensor& guess, const Limits& limits) {
   const NoGrad no_history;
   // The state says which samples go on, have converged, and have had only regular Jacobians. Then
@@ -160,20 +180,16 @@ Tensor newton(const ir::Closure& f, const Tensor& guess, const Limits& limits) {
     const auto [step, regular] = newton_step(x, residual, residual, false);
     const Tensor is_root = all_of_each(residual == 0),
                  is_regular = reshape(regular, is_open.shape());
-    const Tensor size = max_of_each(step), relative = limits.rtol * abs(x);
     // Steps away from a pole are small too, but they grow.
-    const Tensor allowed = relative + where(size <= state[4], full_like(size, limits.atol), 0);
-    const Tensor has_converged =
-        logical_or(is_root, logical_and(is_regular, all_of_each(abs(step) <= allowed)));
+    const Tensor size = max_of_each(step);
+    const Tensor is_near =
+        logical_and(size < state[4], all_of_each(abs(step) <= limits.atol + limits.rtol * abs(x)));
+    const Tensor has_converged = logical_or(is_root, logical_and(is_regular, is_near));
     const Tensor searches =
         logical_and(logical_and(is_open, is_regular), logical_not(has_converged));
     const Tensor peak = max_of_each(residual);
     const Tensor share = line_search(f, x, step, peak * rms_of_each(residual / peak), searches);
-    // Rounding in the residual's larger terms may keep a small entry from its tolerance.
-    const Tensor is_at_noise =
-        logical_and(share == 0, size <= max_of_each(relative) + 100 * limits.atol);
-    return {logical_and(searches, share > 0),
-            where(is_open, logical_or(has_converged, is_at_noise), state[1]),
+    return {logical_and(searches, share > 0), where(is_open, has_converged, state[1]),
             where(is_open, logical_or(is_regular, is_root), state[2]),
             where(logical_and(is_open, is_regular), x + share * step, x), size};
   };
@@ -181,11 +197,13 @@ Tensor newton(const ir::Closure& f, const Tensor& guess, const Limits& limits) {
   const Tensors last =
       while_any("find_root", limits.steps,
                 {yes, logical_not(yes), yes, guess, zeros_like(max_of_each(guess))}, round);
+  const Tensor has_converged =
+      logical_or(last[1], is_at_rounding(f, last[3], logical_not(last[1]), limits));
   const Tensor x = ir::requiring_each(
       last[3], flatten(last[2]),
       "find_root: the Jacobian{sample} is singular or not finite; try another guess");
   return ir::requiring_each(
-      x, flatten(logical_or(last[1], logical_not(last[2]))),
+      x, flatten(logical_or(has_converged, logical_not(last[2]))),
       fmt::format(
           "find_root: Newton's method does not converge{{sample}}: the residual stops falling, or "
           "max_steps = {} are too few. Try another guess, or wider tolerances",

@@ -125,7 +125,7 @@ TEST_P(Loops, AWhileLoopHasTheDerivativesOfItsRounds) {
   const Tensors x{tensor({2.0, 5.0}), tensor({3.0, 0.5})};
   const Tensors expected =
       derivatives_of([](const Tensor& a, const Tensor& b) { return sum(sqrt(a * b)); }, x);
-  for (const std::int64_t most : {50LL, 1LL << 30}) {
+  for (const std::int64_t most : {std::int64_t{50}, INT64_MAX}) {
     const auto f = [&](const Tensor& a, const Tensor& b) { return sum(heron(a, b, most)); };
     expect_same(call([&](const Tensors& in) { return derivatives_of(f, in); }, x), expected, 1e-7);
   }
@@ -247,6 +247,17 @@ TEST_P(Loops, OperatorsThatLookAlikeAreKeptApart) {
     return concat({shifted(2), shifted(3)});
   };
   EXPECT_TRUE(holds(call(both, zeros({1})), {10000, 15000}));
+}
+
+TEST_P(Loops, AGradientInBFloat16AddsUpAllRounds) {
+  for (const int rounds : {512, 8192}) {
+    const auto slope = [&](const Tensor& given) {
+      const Tensor w = watch(given);
+      const auto body = [&](const Tensor& h, const Tensor& x) { return Pair(h, w * x); };
+      return grad(sum(scan(body, zeros({1}), ones({rounds, 1}, w.dtype())).second), w);
+    };
+    EXPECT_EQ(call(slope, ones({1}, DType::bfloat16)).item<double>(), rounds);
+  }
 }
 
 TEST_P(Loops, AHostCallRunsInEachRound) {

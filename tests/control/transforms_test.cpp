@@ -51,6 +51,22 @@ TEST_P(Transforms, EachSampleTakesItsOwnRoundsAndBranches) {
   EXPECT_TRUE(fails([&] { call(f, {tensor({0.5, 3.0, 1e6})}); }, {"while_loop", "in sample 2"}));
 }
 
+TEST_P(Transforms, AnUntakenBranchOfNestedMapsSpoilsNoGradient) {
+  const auto forces = [](const Tensor& given) {
+    const Tensor x = watch(given);
+    const auto row = [&](const Tensor& a) {
+      return vmap([&](const Tensor& b) {
+        const Tensor d = abs(a - b);
+        return cond(
+            logical_and(d > 0, d < 2), [&] { return 1 / abs(a - b); },
+            [&] { return zeros_like(a); });
+      })(x);
+    };
+    return grad(sum(vmap(row)(x)), x);
+  };
+  EXPECT_TRUE(holds(call(forces, tensor({0.0, 1.0, 5.0})), {2, -2, 0}));
+}
+
 TEST_P(Transforms, VmapNestsAndDrawsForEachSample) {
   const auto outer = [](const Tensor& x) {
     return vmap(

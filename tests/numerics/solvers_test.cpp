@@ -109,6 +109,19 @@ TEST_P(Solvers, TheDerivativeByATimeIsTheRateEvenAfterNoTime) {
   }
 }
 
+TEST_P(Solvers, DerivativesAreRightAtAStateOfRest) {
+  for (const OdeMethod method : {OdeMethod::dopri5, OdeMethod::rodas4}) {
+    const auto slopes = [&](const Tensor& ends) {
+      const Tensor push = watch(zeros_like(ends));
+      const auto rate = [&](const Tensor& /*t*/, const Tensor& y) { return 1 + push - y; };
+      const Tensor times = stack({zeros_like(ends), ends});
+      return grad(sum(odeint(rate, ones_like(ends), times, {.method = method})[1]), push);
+    };
+    const Tensor ends = tensor({1.0, 5.0, 100.0});
+    EXPECT_TRUE(near(call(slopes, ends), 1 - exp(-ends), 1e-4));
+  }
+}
+
 TEST_P(Solvers, OdesThatCannotBeSolvedAreRefused) {
   const auto refuses = [](const OdeFunction& f, const Tensor& start, const Tensor& times,
                           const OdeOptions& options, const std::vector<std::string>& parts) {
@@ -131,6 +144,13 @@ TEST_P(Solvers, OdesThatCannotBeSolvedAreRefused) {
       refuses(growth, tensor({0.1, std::nan("")}), span, {}, {"in sample 1", "not be finite"}));
   EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return y * roll(y, 1, 0); },
                       zeros({3}, wide), span, {}, {"mixes", "size 1"}));
+  EXPECT_TRUE(
+      refuses([](const Tensor& /*t*/, const Tensor& y) { return relu(detach(mean(y)) - 6) - y; },
+              two, span, {}, {"mixes"}));
+  const Tensor swap = tensor<std::int64_t>({1, 0});
+  EXPECT_TRUE(
+      refuses([&](const Tensor& /*t*/, const Tensor& y) { return index_select(y, 0, swap); }, two,
+              span, {}, {"mixes"}));
   EXPECT_TRUE(refuses([](const Tensor& t, const Tensor& y) { return sin(t[0]) - y; }, two, span, {},
                       {"its own time"}));
   EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return dropout(y); }, two, span,
@@ -174,6 +194,15 @@ TEST_P(Solvers, NewtonsMethodSearchesItsLineAndSaysWhenItFails) {
                     {1, 1}, 1e-6));
   EXPECT_TRUE(holds(root_of([](const Tensor& x) { return log(x); }, tensor({30.0})), {1}, 1e-12));
   EXPECT_TRUE(holds(root_of([](const Tensor& x) { return log(x); }, tensor({1e-9f})), {1}, 1e-5));
+  EXPECT_TRUE(holds(root_of([](const Tensor& x) { return 1 / (x - 300) - 1; }, tensor({300.0001f})),
+                    {301}, 1e-6));
+  EXPECT_TRUE(holds(root_of([](const Tensor& x) { return x * x - 2; }, sqrt(tensor({2.0}))),
+                    {std::sqrt(2)}, 1e-12));
+  EXPECT_TRUE(fails([&] { root_of([](const Tensor& x) { return sqrt(x) + 1; }, tensor({1e-30})); },
+                    {"find_root"}));
+  EXPECT_TRUE(
+      fails([&] { root_of([](const Tensor& x) { return atan(1e7 * (x - 1)) + 2; }, ones({1})); },
+            {"find_root"}));
   const auto noisy = [](const Tensor& x) { return square(x + 5) - 25 - linspace(0, 1e-3, 50); };
   EXPECT_LT(max(abs(noisy(root_of(noisy, ones({50}))))).item<double>(), 1e-5);
   const auto parabola = [](const Tensor& x) { return x * x + tensor({-1.0, 1.0}); };
@@ -208,6 +237,7 @@ TEST_P(Solvers, AFixedPointIsNeitherEarlyNorBeyondTheNumbers) {
   };
   EXPECT_TRUE(
       holds(iterated(tensor({0.0f, 0.99f}, {1, 2}), tensor({1.0f, 5e-6f})), {1, 5e-4}, 2e-5));
+  EXPECT_TRUE(holds(iterated(tensor({0.1, 0.99}, {1, 2}), tensor({0.9, 1e-11})), {1, 1e-9}, 2e-10));
   EXPECT_TRUE(holds(iterated(tensor({-0.95f}), tensor({3.0f})), {3 / 1.95}, 1e-5));
   EXPECT_TRUE(fails([&] { iterated(tensor({-1.5f}), ones({1})); }, {"no longer finite"}));
 }
