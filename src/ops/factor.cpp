@@ -112,7 +112,7 @@ class FactorGradient {
 
   Tensor of_qr() const {
     const Tensor q = thin(outputs_[1]), lower = transpose(outputs_[2]);
-    const Tensor by_q = or_zeros(thin_gradient("qr"), q);
+    const Tensor by_q = or_zeros(thin_gradient("qr", "complete"), q);
     Tensor inner = -matmul(transpose(by_q), q);
     if (gradients_[2].defined()) inner += matmul(outputs_[2], transpose(gradients_[2]));
     const Tensor outer = by_q + matmul(q, tril(inner) + transpose(tril(inner, -1)));
@@ -126,13 +126,14 @@ class FactorGradient {
     const Tensor& vectors = outputs_[1];
     if (!gradients_[1].defined()) return by_values(vectors, vectors);
     const Tensor inner = over_gaps(matmul(transpose(vectors), gradients_[1]), gaps());
-    return where_distinct("eigh", is_used(gradients_[1]), between(vectors, inner, vectors));
+    return where_distinct("eigh", between(vectors, inner, vectors));
   }
 
   Tensor of_svd() const {
     const Tensor u = thin(outputs_[1]), &v = outputs_[3];
     if (!gradients_[1].defined() && !gradients_[3].defined()) return by_values(u, v);
-    const Tensor by_u = or_zeros(thin_gradient("svd"), u), by_v = or_zeros(gradients_[3], v);
+    const Tensor by_u = or_zeros(thin_gradient("svd", "full_matrices"), u);
+    const Tensor by_v = or_zeros(gradients_[3], v);
     const Tensor within = matmul(transpose(u), by_u), right = matmul(transpose(v), by_v);
     const Tensor left_turn = within - transpose(within), right_turn = right - transpose(right);
     const Tensor values = unsqueeze(outputs_[2], 1);
@@ -142,11 +143,11 @@ class FactorGradient {
     if (gradients_[1].defined()) {
       if (u.size(1) > n_)
         total += matmul(over_gaps(by_u - matmul(u, within), values), transpose(v));
-      total = provided(total, logical_not(any(logical_and(is_used(by_u), is_nil(values)), {1, 2})),
-                       "svd: the matrix{sample} has a singular value of 0, whose longer vector has "
-                       "no gradient");
+      total = provided(total, logical_not(any(is_nil(values), {1, 2})),
+                       "svd: the matrix{sample} has a singular value of 0, so its longer vectors "
+                       "have no gradient");
     }
-    return where_distinct("svd", logical_or(is_used(by_u), is_used(by_v)), total);
+    return where_distinct("svd", total);
   }
 
   Tensor by_values(const Tensor& left, const Tensor& right) const {
@@ -168,32 +169,34 @@ class FactorGradient {
     return abs(x) <= factor_.noise(n_, n_) * greatest;
   }
 
-  /// 0 where there is no gap, which is right for the vectors that `where_distinct` lets pass.
+  /// 0 where there is no gap. In a matrix that is not refused, that is only on the diagonal.
   Tensor over_gaps(const Tensor& x, const Tensor& gaps) const {
     const Tensor is_closed = is_nil(gaps);
     return where(is_closed, 0, x / where(is_closed, 1, gaps));
   }
 
-  /// For each column.
-  static Tensor is_used(const Tensor& gradient) { return any(gradient != 0, 1, true); }
-
-  Tensor where_distinct(std::string_view operation, const Tensor& used, const Tensor& x) const {
+  /// A cotangent of 0 does not excuse a repeated value's vectors: they jump as the matrix moves,
+  /// and the gap that the cotangent is divided by is 0 too.
+  Tensor where_distinct(std::string_view operation, const Tensor& x) const {
     const Tensor repeats = logical_and(is_nil(gaps()), identity() == 0);
-    return provided(x, logical_not(any(logical_and(repeats, used), {1, 2})),
-                    fmt::format("{}: the matrix{{sample}} has a repeated value, whose vectors "
-                                "have no gradient",
+    return provided(x, logical_not(any(repeats, {1, 2})),
+                    fmt::format("{}: the matrix{{sample}} has a repeated value, so its vectors "
+                                "have no gradient, and its values no second derivative",
                                 operation));
   }
 
   Tensor thin(const Tensor& basis) const { return slice(basis, 2, 0, n_); }
 
-  Tensor thin_gradient(std::string_view operation) const {
+  Tensor thin_gradient(std::string_view operation, std::string_view option) const {
     const Tensor& g = gradients_[1];
     if (!g.defined() || g.size(2) == n_) return g;
-    return provided(thin(g), all(slice(g, 2, n_, g.size(2)) == 0, {1, 2}),
+    const Tensor rest = slice(outputs_[1], 2, n_, g.size(2)), by_rest = slice(g, 2, n_, g.size(2));
+    // The rest stays orthogonal to the thin basis. This term is 0, but its derivatives need not be.
+    const Tensor through_rest = matmul(rest, matmul(transpose(by_rest), thin(outputs_[1])));
+    return provided(thin(g) - through_rest, all(by_rest == 0, {1, 2}),
                     fmt::format("{}: the vectors that only complete the basis{{sample}} have no "
-                                "gradient",
-                                operation));
+                                "derivative; pass {} = false",
+                                operation, option));
   }
 
   /// A lone matrix is no sample.

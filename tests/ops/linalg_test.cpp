@@ -193,7 +193,7 @@ TEST_P(Linalg, DifferentiatesTheDeterminantOfASmallSingularMatrix) {
       refuses(slope, stack({eye(4), ones({4, 4})}), {"det: the matrix in sample 1", "3 rows"}));
 }
 
-TEST_P(Linalg, RefusesOnlyTheGradientsThatDoNotExist) {
+TEST_P(Linalg, RefusesTheGradientsOfVectorsThatAreNotUnique) {
   const Tensor repeated = rotated({1, 1, 3}), flat = matmul(randn({4, 3}, f64), rotated({0, 1, 2}));
   for (const DType dtype : {f32, f64}) {
     const Tensor two = stack({rotated({1, 2, 3}), repeated}).to(dtype);
@@ -209,13 +209,46 @@ TEST_P(Linalg, RefusesOnlyTheGradientsThatDoNotExist) {
   const std::vector<std::pair<Function, Tensor>> differentiable{
       {[](X a) { return sum(exp(linalg::eigvalsh(a))); }, repeated},
       {[](X a) { return sum(linalg::svdvals(a)); }, repeated},
-      {[](X a) { return select(linalg::eigh(a).eigenvectors, 1, 2); }, repeated},
-      {[](X a) { return select(linalg::svd(a).u, 1, 0); }, repeated},
+      {[](X a) { return select(linalg::svd(a).u, 1, 0); }, randn({4, 2}, f64)},
       {[](X a) { return linalg::svd(a).vh; }, flat}};
   for (const auto& [function, a] : differentiable) {
     EXPECT_TRUE(check::gradients(function, a));
     EXPECT_TRUE(near(call(slope_of(function), a), slope_of(function)(a), 1e-12));
   }
+}
+
+TEST_P(Linalg, ACotangentOfZeroDoesNotHideADegenerateMatrix) {
+  const Function logarithm = [](X a) {
+    const auto [values, vectors] = linalg::eigh(a);
+    return matmul(vectors * log(values), transpose(vectors));
+  };
+  const Function rebuilt = [](X a) {
+    const auto [u, s, vh] = linalg::svd(a, false);
+    return matmul(u * s, vh);
+  };
+  const Function energy = [](X a) { return sum(square(linalg::svdvals(a))); };
+  const Function distance = [&](X a) { return sum(square(logarithm(a))); };
+  const Tensor flat = matrix(3, {2, 0, 0, 0, 0, 0});
+  EXPECT_TRUE(refuses(slope_of(logarithm), eye(2, f64), {"eigh", "repeated value"}));
+  EXPECT_TRUE(refuses(slope_of(slope_of(distance)), eye(2, f64), {"eigh", "repeated value"}));
+  EXPECT_TRUE(refuses(slope_of(rebuilt), zeros({2, 2}, f64), {"svd: the matrix has a"}));
+  EXPECT_TRUE(refuses(slope_of(rebuilt), flat, {"svd", "value of 0"}));
+  EXPECT_TRUE(near(call(slope_of(energy), flat), 2 * flat, 1e-14));
+  EXPECT_TRUE(refuses(slope_of(slope_of(energy)), flat, {"svd", "value of 0"}));
+
+  const Function residual = [](X a) { return square(linalg::svd(a).u[0][2]); };
+  const Function first = [](X a) { return select(linalg::svd(a).u, 1, 0); };
+  const auto change_of = [](const Function& function) -> Function {
+    return [=](X given) {
+      const Tensor a = watch(given);
+      return jvp(function(a), a, ones_like(a));
+    };
+  };
+  const Tensor tall = matrix(3, {2, 0, 0, 1, 0, 0});
+  EXPECT_TRUE(refuses(slope_of(slope_of(residual)), tall, {"svd", "complete the basis"}));
+  EXPECT_TRUE(check::gradients(slope_of(first), randn({4, 2}, f64)));
+  EXPECT_TRUE(refuses(change_of(first), tall, {"pass full_matrices = false"}));
+  EXPECT_TRUE(holds(call(change_of(energy), eye(2, f64)), {4}, 1e-14));
 }
 
 TEST_P(Linalg, DecomposesLargeMatrices) {
