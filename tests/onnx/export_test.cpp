@@ -1,6 +1,7 @@
 // Exports with dynamic axes. The table of operations has each primitive at fixed sizes.
 #include <glia/fft.hpp>
 #include <glia/glia.hpp>
+#include <glia/linalg.hpp>
 #include <glia/models.hpp>
 
 #include "support/expect.hpp"
@@ -145,6 +146,23 @@ TEST_F(OnnxExport, SortingTotalsAndDiagonalsTakeAnyLength) {
   };
   check(of_lines, {"batch", "points"}, {{3, 8}, {5, 40}, {2, 3}, {1, 1}});
   EXPECT_TRUE(refuses([](const Tensor& x) { return cumprod(x, 1); }, "'time' cannot be dynamic"));
+}
+
+TEST_F(OnnxExport, TheExtremesOfSegmentsKeepNaN) {
+  const auto extremes = [](const Tensor& x) {
+    const Tensor segments = tensor<std::int64_t>({0, 0, 1, 1, 2, 2});
+    const Tensor values = x + tensor<float>({NAN, 0, 0, NAN, INFINITY, -INFINITY});
+    return concat({segment_max(values, segments, 4), segment_min(values, segments, 4)});
+  };
+  check(extremes, {""}, {{6}});
+}
+
+TEST_F(OnnxExport, AFloat64DeterminantHasAtMostThreeRows) {
+  const auto det = [](const Tensor& x) { return linalg::det(x.to(DType::float64)); };
+  for (const std::int64_t n : {1, 2, 3}) check(det, {"batch"}, {{2, n, n}, {5, n, n}});
+  check([&](const Tensor& x) { return det(x / 0); }, {"batch"}, {{2, 1, 1}});
+  EXPECT_TRUE(fails([&] { check(det, {"batch"}, {{2, 4, 4}}); }, {"no `Det` in float64"}));
+  EXPECT_TRUE(fails([&] { check(det, {"", "n", "n"}, {{2, 2, 2}}); }, {"a fixed size"}));
 }
 
 TEST_F(OnnxExport, GridsAreSampledAtAnySize) {

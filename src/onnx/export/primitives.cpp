@@ -128,13 +128,46 @@ Wire write_range_check(Wiring& wiring, const Twins& node, Wire values) {
   return values;
 }
 
-/// In the matrix's own dtype, since not all runtimes have it in float64. The other outputs go
-/// unread.
+/// Of these columns and as many of the last rows, by expansion along the first of those.
+std::string write_minor(Writer& writer, const std::string& matrices, Integer row,
+                        const Shape& columns) {
+  const auto pick = [&](const std::string& from, Integer index) {
+    return writer.emit("Gather", {from, writer.number(index, DType::int64)}, {{"axis", 1}});
+  };
+  std::string total = writer.number(1, DType::float64);
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    Shape others;
+    for (const Integer column : columns) {
+      if (column != columns[i]) others.push_back(column);
+    }
+    std::string term = pick(pick(matrices, row), columns[i]);
+    if (!others.empty())
+      term = writer.emit("Mul", {term, write_minor(writer, matrices, row + 1, others)});
+    total = i == 0 ? term : writer.emit(i % 2 == 0 ? "Add" : "Sub", {total, term});
+  }
+  return total;
+}
+
+/// In the matrix's own dtype. The other outputs go unread.
 Wires write_determinant(Wiring& wiring, const Twins& node, const Wire& a) {
   Writer& writer = wiring.writer;
   const DType own = node.first().attributes.as<ir::Factor>().precision;
-  const std::string value = writer.emit("Det", {writer.cast(wiring.whole(a).name, a.dtype, own)});
-  return {{}, {}, {writer.cast(value, own, a.dtype), a.dtype, node.shape(2)}};
+  const std::string matrices = writer.cast(wiring.whole(a).name, a.dtype, own);
+  if (own != DType::float64)
+    return {{},
+            {},
+            {writer.cast(writer.emit("Det", {matrices}), own, a.dtype), a.dtype, node.shape(2)}};
+  const Series& rows = a.shape[1];
+  if (!is_fixed(rows) || rows[0] > 3) {
+    fail(
+        "ONNX Runtime has no `Det` in float64, so a float64 `det` exports only with a fixed size "
+        "of up to 3 rows; convert a larger matrix to float32");
+  }
+  const std::string nan_unless_finite =
+      writer.emit("ReduceSum", {writer.emit("Sub", {matrices, matrices}), writer.integers({1, 2})},
+                  {{"keepdims", 0}});
+  const std::string value = write_minor(writer, matrices, 0, identity_order(rows[0]));
+  return {{}, {}, {writer.emit("Add", {value, nan_unless_finite}), a.dtype, node.shape(2)}};
 }
 
 Wires write_slices(Wiring& wiring, const Twins& node, const Wire& x) {

@@ -93,14 +93,23 @@ Wire Wiring::scatter_add(const Wire& x, Integer axis, const Wire& indices, const
   const std::string places = whole(broadcast(reshape(indices, along), x.shape)).name,
                     values = writer.cast(whole(x).name, x.dtype, dtype);
   std::string sums = whole(broadcast({writer.number(0, dtype), dtype, {}}, shape)).name;
-  const auto combine = [&](const char* how) {
-    sums = writer.emit("ScatterElements", {sums, places, values},
+  const auto combined = [&](const std::string& into, const std::string& entries, const char* how) {
+    return writer.emit("ScatterElements", {into, places, entries},
                        {{"axis", axis}, {"reduction", how}});
   };
+  const std::string zeros = sums;
+  const bool is_extreme = reduction != std::string_view("add");
   // The opposite extreme first moves out of the way each zero that has entries.
-  if (reduction != std::string_view("add"))
-    combine(reduction == std::string_view("max") ? "min" : "max");
-  combine(reduction);
+  if (is_extreme)
+    sums = combined(sums, values, reduction == std::string_view("max") ? "min" : "max");
+  sums = combined(sums, values, reduction);
+  if (is_extreme && is_floating(dtype)) {
+    // A runtime's extremes may drop NaN, but its sums keep it.
+    const auto unless_nan = [&](const std::string& tested, const std::string& usual) {
+      return writer.emit("Where", {writer.emit("Equal", {tested, tested}), usual, tested});
+    };
+    sums = unless_nan(combined(zeros, unless_nan(values, writer.number(0, dtype)), "add"), sums);
+  }
   return {writer.cast(sums, dtype, x.dtype), x.dtype, shape};
 }
 
