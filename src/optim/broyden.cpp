@@ -94,7 +94,10 @@ class DenseInverse final : public QuasiNewton {
     if (!is_fresh()) {
       const Tensor direction = -times_inverse(gradient).to(gradient.dtype());
       const double slope = inner(gradient, direction);
-      if (slope < 0 && std::isfinite(slope)) return {direction, lr};
+      // Along what H has not yet seen, the direction is as long as the gradient happens to be. So
+      // the first trial stays within the size of the weights, and the search may go on from there.
+      const double reach = std::max(1.0, largest(position())) / largest(direction);
+      if (slope < 0 && std::isfinite(slope)) return {direction, lr * std::min(1.0, reach)};
       // Rounding has cost H its definiteness.
       updates_.assign(zeros_like(updates_));
       inverse_.assign(identity());

@@ -20,24 +20,41 @@
 namespace glia::optim {
 namespace {
 
-/// Watches a rule on one of several ranks, whose weights would drift apart if it drew noise.
+/// Watches a rule. A checkpoint would miss a cell that it assigns, but for the default generator's,
+/// and the weights of several ranks would drift apart even through that.
 class NoAssignments final : public ir::CellObserver {
  public:
-  explicit NoAssignments(const std::string& type) : type_(type) { bystander = this; }
+  NoAssignments(const std::string& type, bool is_on_ranks)
+      : type_(type), is_on_ranks_(is_on_ranks) {
+    bystander = this;
+  }
   ~NoAssignments() override { bystander = outer_; }
   NoAssignments(const NoAssignments&) = delete;
   NoAssignments& operator=(const NoAssignments&) = delete;
 
  private:
-  void on_read(const Cell& /*cell*/) override {}
-  void on_assign(const Cell& /*cell*/) override {
-    fail(
-        "{}: on several ranks a rule may neither draw random numbers nor assign to a cell, as the "
-        "ranks would come to differ",
-        type_);
+  void on_read(const Cell& cell) override {
+    if (outer_ != nullptr) outer_->on_read(cell);
+  }
+  void on_assign(const Cell& cell) override {
+    if (is_on_ranks_) {
+      fail(
+          "{}: on several ranks a rule may neither draw random numbers nor assign to a cell, as "
+          "the "
+          "ranks would come to differ",
+          type_);
+    }
+    if (cell.id() != default_generator().state().id()) {
+      fail(
+          "{}: its rule assigns to a cell or draws from a generator of its own, which a checkpoint "
+          "would not hold; keep state in slots, and draw with `randn` or `rand`",
+          type_);
+    }
+    if (outer_ != nullptr) outer_->on_assign(cell);
   }
 
   const std::string& type_;
+  bool is_on_ranks_;
   ir::CellObserver* const outer_ = bystander;
 };
 
@@ -181,6 +198,8 @@ class FirstOrder final : public Method {
     return slots;
   }
 
+  NoAssignments watch_rule() const { return {type(), shards_ || ir::replicas()}; }
+
   /// If they depend on the step, they are vectors with an entry for each parameter, which costs no
   /// more kernels than one number would.
   Tensors factors(std::size_t group, DType dtype) const {
@@ -190,6 +209,7 @@ class FirstOrder final : public Method {
       lr = broadcast_to(lr, skipped_.shape());
       t = maximum(steps_done(skipped_.shape()) - skipped_.value().to(DType::float64) + 1, 1);
     }
+    const NoAssignments watcher = watch_rule();
     Tensors all = rule.factors ? rule.factors(lr, t) : t.defined() ? Tensors{lr, t} : Tensors{lr};
     for (Tensor& factor : all) {
       if (factor.rank() > 0 && factor.shape() != lr.shape())
@@ -236,8 +256,7 @@ class FirstOrder final : public Method {
       refuse(fmt::format("its rule gave {} for {} of {}",
                          result.defined() ? to_string(result.type()) : "nothing", what, wanted));
     };
-    std::optional<NoAssignments> on_ranks;
-    if (shards_ || ir::replicas()) on_ranks.emplace(type());
+    const NoAssignments watcher = watch_rule();
     const TensorType wanted = step.value.type();
     Tensor value = rules_[entry.group].update(step);
     require(value, wanted, "a parameter");

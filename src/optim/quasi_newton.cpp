@@ -8,11 +8,6 @@
 #include <cmath>
 
 namespace glia::optim {
-namespace {
-
-double largest(const Tensor& x) { return max(abs(x)).item<double>(); }
-
-}  // namespace
 
 QuasiNewton::QuasiNewton(std::string type, const std::vector<Parameter>& all)
     : Method(std::move(type), all) {

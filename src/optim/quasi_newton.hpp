@@ -10,6 +10,7 @@
 namespace glia::optim {
 
 inline double inner(const Tensor& a, const Tensor& b) { return sum(a * b).item<double>(); }
+inline double largest(const Tensor& x) { return max(abs(x)).item<double>(); }
 
 /// Searches along one direction after another, in the space of all weights together. A derived
 /// class is the model of curvature that gives the directions.

@@ -1,6 +1,7 @@
 #include <glia/autodiff.hpp>
 #include <glia/compile.hpp>
 #include <glia/context.hpp>
+#include <glia/linalg.hpp>
 #include <glia/ops.hpp>
 #include <glia/optim.hpp>
 #include <glia/random.hpp>
@@ -424,6 +425,28 @@ TEST(Broyden, FollowsThePublishedUpdateThoughTheObjectiveChangesBetweenSteps) {
   EXPECT_TRUE(positive_thetas > 0 && positive_thetas < 20) << "both branches are taken";
 }
 
+TEST(Broyden, FitsAGaussianProcessFromAnyNearStart) {
+  manual_seed(0);
+  const Tensor points = linspace(0, 5, 40, DType::float64);
+  const Tensor seen = sin(3 * points) + 0.1 * randn({40}, DType::float64);
+  const Parameter logs(tensor({0.0, -2.0}));
+  const auto misfit = [&] {
+    const Tensor distances = (points - unsqueeze(points, 1)) / exp(logs.value()[0]);
+    const Tensor noise = exp(logs.value()[1]) * eye(40, DType::float64);
+    const Tensor factor = linalg::cholesky(exp(-square(distances) / 2) + noise);
+    return sum(seen * linalg::cholesky_solve(seen, factor)) / 2 + sum(log(diagonal(factor)));
+  };
+  LBFGS({logs}, {.max_iter = 50}).minimize(misfit);
+  const Tensor best = logs;
+  for (const double length : {-2.0, -1.0, 0.0}) {
+    for (const double noise : {-6.0, -2.0, 1.0}) {
+      logs.assign(tensor({length, noise}));
+      Broyden({logs}, {.max_iter = 50}).minimize(misfit);
+      EXPECT_TRUE(near(logs, best, 1e-4)) << length << ", " << noise;
+    }
+  }
+}
+
 TEST(Broyden, StartsAfreshIfItsInverseIsNotDefinite) {
   const Parameter point(tensor({-1.2, 1.0}));
   const Broyden broyden({point}, {.max_iter = 100});
@@ -494,6 +517,29 @@ TEST(OwnRule, AgreesWithTheBuiltInMethodUnderGroupsAndASchedule) {
       },
       {"'lr' must be at least 0"}));
   EXPECT_TRUE(fails([&] { make_optimizer("lbfgs", own.parameters, {{}}); }, {"no groups"}));
+}
+
+TEST(OwnRule, MayChangeNoCellButTheDefaultGenerator) {
+  const Parameter weight(ones({2}));
+  const Buffer count(scalar(0));
+  const auto stepper = [&](const std::function<Tensor()>& noise) {
+    const Rule rule{.update = [=](Step& step) { return step.value + noise(); }};
+    register_optimizer({"noisy", {{"lr", 1}}, [=](const Config&) { return rule; }});
+    return [&, noisy = make_optimizer("noisy", {weight})] { noisy.step({ones_like(weight)}); };
+  };
+  const auto draws = stepper([own = Generator(5)] { return own.normal({2}); });
+  const auto counts = stepper([&] {
+    count.assign(count + 1);
+    return count.value();
+  });
+  for (const auto& step : {draws, counts}) {
+    EXPECT_TRUE(fails(step, {"noisy", "a checkpoint would not hold"}));
+    EXPECT_TRUE(fails(compile(step), {"noisy", "a checkpoint would not hold"}));
+  }
+  manual_seed(3);
+  stepper([] { return randn({2}); })();
+  manual_seed(3);
+  EXPECT_TRUE(near(weight, 1 + randn({2})));
 }
 
 TEST(OwnRule, IsRefusedWithTheCauseIfItIsFaulty) {
