@@ -34,8 +34,9 @@ Spec spectral_spec(const char* type, Integer in, Integer out, const Axes& modes)
 
 void require_field(const Tensor& x, Integer channels, Integer rank) {
   if (x.rank() == rank && x.size(1) == channels && x.shape().range(2, rank).numel() > 0) return;
-  fail("the input must be [batch, {}] and {} axes of space that have points, not {}", channels,
-       rank - 2, x.shape());
+  fail("the input must be [batch, {}] and {} axes of space that have points, not {}{}", channels,
+       rank - 2, x.shape(),
+       x.rank() == rank ? "" : "; `modes` has one number for each axis of space");
 }
 
 /// A spectrum with `count` entries along an axis: it loses its highest frequencies, or gains zeros.

@@ -8,6 +8,8 @@
 #include "ir/checks.hpp"
 #include "ops/dtypes.hpp"
 
+#include <cfloat>
+#include <cmath>
 #include <functional>
 
 namespace glia {
@@ -151,8 +153,14 @@ Tensor angle(const ComplexTensor& z) {
 
 ComplexTensor exp(const ComplexTensor& z) {
   const ComplexOperation operation("exp", z);
-  const ComplexTensor wide = operation.parts(z), power = polar(exp(wide.real), wide.imag);
-  return operation.result(power.real, power.imag);
+  const ComplexTensor wide = operation.parts(z);
+  const Tensor size = exp(wide.real);
+  // Two huge factors stand for an infinite one, which keeps a sine of 0 and gives the same slope.
+  const Tensor is_real_overflow = logical_and(size == INFINITY, wide.imag == 0);
+  const double huge = size.dtype() == DType::float64 ? DBL_MAX : FLT_MAX;
+  const Tensor imag = where(is_real_overflow, huge, size) * sin(wide.imag);
+  return operation.result(size * cos(wide.imag),
+                          imag * where(is_real_overflow, huge, ones_like(size)));
 }
 
 ComplexTensor matmul(const ComplexTensor& a, const ComplexTensor& b) {

@@ -62,6 +62,7 @@ TEST(FieldModels, RefuseOptionsAndInputsThatDoNotFit) {
   const FNO model(2, 1, {4, 4}, {.width = 2, .depth = 1});
   for (const Shape& shape : {Shape{1, 2, 8}, Shape{1, 3, 8, 8}, Shape{1, 2, 0, 8}})
     EXPECT_TRUE(fails([&] { model(zeros(shape)); }, {"fno", "[batch, 2]", to_string(shape)}));
+  EXPECT_TRUE(fails([&] { model(zeros({1, 2, 8})); }, {"`modes` has one number for each axis"}));
 }
 
 }  // namespace

@@ -173,6 +173,17 @@ TEST(ComplexTensors, SizesAndQuotientsNeitherOverflowNorVanish) {
   EXPECT_EQ((1 / z).real[3].item<float>(), 0);
 }
 
+TEST(ComplexTensors, TheExponentialOfARealNumberStaysRealWhenItOverflows) {
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    const Tensor turn = watch(tensor({0.0, 0.0, -1.0, 0.0}).to(dtype));
+    const ComplexTensor power =
+        exp(ComplexTensor{tensor({1e3, HUGE_VAL, 1e3, 0.0}).to(dtype), turn});
+    EXPECT_TRUE(holds(power.real, {INFINITY, INFINITY, INFINITY, 1}));
+    EXPECT_TRUE(holds(power.imag, {0, 0, -INFINITY, 0}));
+    EXPECT_TRUE(holds(grad(sum(power.imag), turn), {INFINITY, INFINITY, INFINITY, 1}));
+  }
+}
+
 TEST(ComplexTensors, RefusePartsThatDoNotGoTogether) {
   const Tensor x = zeros({2});
   const ComplexTensor z{x, x};
