@@ -2,6 +2,7 @@
 
 #include "core/arithmetic.hpp"
 #include "memory/manager.hpp"
+#include "memory/tally.hpp"
 
 #include <pthread.h>
 
@@ -13,6 +14,7 @@ using memory::Manager;
 using memory::Tier;
 
 Storage::Storage(std::int64_t bytes) : bytes_(std::max<std::int64_t>(bytes, 1)) {
+  memory::bytes_made += bytes;
   if (bytes_ >= Manager::least_evicted) return;
   on(Tier::host).block = Manager::instance().allocate_small(bytes_);
   current_.store(bit(Tier::host), std::memory_order_relaxed);

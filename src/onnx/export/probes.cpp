@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "ir/views.hpp"
+#include "memory/tally.hpp"
 #include "ops/fourier.hpp"
 #include "ops/indexing.hpp"
 #include "ops/linalg.hpp"
@@ -19,6 +20,8 @@ namespace {
 using AxisSizes = std::map<std::string, Integer>;
 
 constexpr std::size_t probe_count = 16;
+/// What a trace may allocate without need.
+constexpr double cheap_bytes = 1 << 24;
 /// A bound of a slice from here on stands for the end of the axis.
 constexpr Integer longest_axis = 1 << 29;
 
@@ -78,19 +81,21 @@ std::vector<Shape> candidates_for(Integer example) {
   return kinds;
 }
 
-/// What a trace takes: the bytes of its constants, and the elements of its largest value.
-struct Bulk {
-  explicit Bulk(const ir::LiteralTrace& trace) {
-    for (const ir::Node* node : trace.nodes) {
-      for (const Tensor& x : node->inputs) {
-        const ir::Value& value = ir::Value::of(x);
-        if (!value.is_traced()) bytes += extent(value.layout()) * size_of(x.dtype());
-        elements = std::max<double>(elements, x.numel());
-      }
-    }
+/// The elements of a trace's largest value.
+double most_elements(const ir::LiteralTrace& trace) {
+  double most = 0;
+  for (const ir::Node* node : trace.nodes) {
+    for (const Tensor& x : node->inputs) most = std::max<double>(most, x.numel());
   }
+  for (const auto& [loop, body] : trace.bodies) most = std::max(most, most_elements(body));
+  return most;
+}
 
-  double bytes = 0, elements = 0;
+/// What a trace takes.
+struct Bulk {
+  /// All that the function has allocated, also for constants that its results do not need.
+  double bytes;
+  double elements;
 };
 
 /// How many times longer the axes that grew from `usual` must get, for each slice to be cut short.
@@ -128,6 +133,9 @@ class Prober {
   Probes run() && {
     std::vector<ir::LiteralTrace>& traces = probes_.traces = {trace_at(usual_)};
     outline_ = outline_of(traces[0]);
+    // The first trace may have set up what later ones find ready.
+    if (!usual_.empty()) trace_at(usual_);
+    usual_bulk_ = latest_;
     std::map<std::string, Shape> choices;
     for (const auto& [name, size] : usual_) choices[name] = sizes_for(name);
     std::mt19937 random;
@@ -140,7 +148,7 @@ class Prober {
         if (round % all.size() == 0) std::shuffle(all.begin(), all.end(), random);
         sizes[name] = all[round % all.size()];
       }
-      if (auto trace = try_at(sizes)) traces.push_back(std::move(*trace));
+      if (auto trace = try_at(made_cheap(sizes, round))) traces.push_back(std::move(*trace));
     }
     for (const auto& [name, size] : usual_) probe_shorter(name);
     for (const auto& [name, size] : usual_) probe_longer(name);
@@ -158,12 +166,15 @@ class Prober {
     }
   }
 
-  ir::LiteralTrace trace_at(const AxisSizes& sizes) const {
+  ir::LiteralTrace trace_at(const AxisSizes& sizes) {
     std::vector<TensorType> types = examples_;
     each_named_axis([&](const std::string& name, std::size_t input, std::size_t axis) {
       types[input].shape[axis] = sizes.at(name);
     });
-    return {function_, types};
+    const std::uint64_t before = memory::bytes_made;
+    ir::LiteralTrace trace(function_, types);
+    latest_ = {static_cast<double>(memory::bytes_made - before), most_elements(trace)};
+    return trace;
   }
 
   /// Empty if the function refuses the sizes.
@@ -182,6 +193,19 @@ class Prober {
     return sizes;
   }
 
+  /// Constants may grow with the product of several axes. While they may get large, axes take turns
+  /// to keep their usual size, but two always change together.
+  AxisSizes made_cheap(AxisSizes sizes, std::size_t round) const {
+    double bytes = usual_bulk_.bytes;
+    for (const auto& [name, size] : sizes) bytes *= growths_.at({name, size});
+    for (std::size_t i = 0; i + 2 < sizes.size() && bytes > cheap_bytes; ++i) {
+      auto& [name, size] = *std::next(sizes.begin(), (round + i) % sizes.size());
+      bytes /= growths_.at({name, size});
+      size = usual_.at(name);
+    }
+    return sizes;
+  }
+
   /// Whether the function takes the size. The trace is then among the probes or the odd sizes.
   bool try_odd(const std::string& name, Integer size, Integer next) {
     std::optional<ir::LiteralTrace> trace = trace_if_taken(usual_but(name, size));
@@ -194,19 +218,23 @@ class Prober {
     return true;
   }
 
+  /// Limits and remainders meet on short axes, where a formula that fits some sizes may miss those
+  /// between them. So each of those is tried.
   void probe_shorter(const std::string& name) {
-    for (Integer size = usual_[name], next = size; size > 1;) {
-      size = size > 6 ? size / 2 : size - 1;
-      if (try_odd(name, size, next)) next = size;
+    constexpr Integer short_axis = 24;
+    const Integer usual = usual_[name];
+    for (Integer size = std::max(usual, short_axis + 1), next = usual; size > 1;) {
+      size = size > short_axis ? std::max(size / 2, short_axis) : size - 1;
+      if (size == usual || try_odd(name, size, next)) next = size;
     }
   }
 
   /// Looks for limits, at multiples of the example's size. Values in a trace have no elements, so
   /// it can go far, unless constants such as a mask grow with the axis.
   void probe_longer(const std::string& name) {
-    constexpr double stride = 11, cheap_bytes = 1 << 24, most_bytes = 1 << 30;
+    constexpr double stride = 11, most_bytes = 1 << 30;
     const Integer usual = usual_[name];
-    const Bulk first(probes_.traces[0]);
+    const Bulk first = usual_bulk_;
     Bulk last = first;
     double taken = 1, power = 2, needed = 2048.0 / usual + 1;
     while (true) {
@@ -227,8 +255,8 @@ class Prober {
       }
       std::optional<ir::LiteralTrace> trace = try_at(usual_but(name, factor * usual));
       if (!trace) return probe_up_to_limit(name, taken, factor);
-      const Bulk bulk(*trace);
-      if (const double grown = last.bytes - first.bytes; grown > 0)
+      const Bulk bulk = latest_;
+      if (const double grown = last.bytes - first.bytes; grown > 0 && bulk.bytes > last.bytes)
         power =
             std::max(std::log((bulk.bytes - first.bytes) / grown) / std::log(factor / taken), 1.0);
       if (const double growth = growth_to_bounds(probes_.traces[0], *trace); growth > 1)
@@ -252,8 +280,9 @@ class Prober {
     const auto& [name, size] = *std::ranges::mismatch(sizes, usual_).in1;
     fail(
         "the axis '{}' cannot be dynamic: the function does other operations for the size {} than "
-        "for {}. A C++ loop over the axis does that, where `scan` would not, and so does an "
-        "example so small that an axis shrinks to 1",
+        "for {}. The cause is one of Glia's operations that need a fixed axis (see the limits of "
+        "exporting in docs/onnx.md), a C++ loop over the axis in place of `scan`, or an example so "
+        "small that an axis shrinks to 1",
         name, size, usual_[name]);
   }
 
@@ -262,8 +291,10 @@ class Prober {
     Shape found;
     for (const Shape& kind : candidates_for(usual_[name])) {
       for (const Integer size : found.size() < enough ? kind : Shape()) {
-        if (size >= 2 && std::ranges::count(found, size) == 0 && try_at(usual_but(name, size)))
-          found.push_back(size);
+        if (size < 2 || std::ranges::count(found, size) > 0 || !try_at(usual_but(name, size)))
+          continue;
+        found.push_back(size);
+        growths_[{name, size}] = (latest_.bytes + 1) / (usual_bulk_.bytes + 1);
       }
     }
     if (found.size() < least)
@@ -277,6 +308,10 @@ class Prober {
   AxisSizes given_, usual_;
   Probes probes_;
   std::vector<Integer> outline_;
+  /// Of the trace at the usual sizes, and of the last one that was made.
+  Bulk usual_bulk_{}, latest_{};
+  /// How many times the usual bytes a trace takes, if one axis has another size.
+  std::map<std::pair<std::string, Integer>, double> growths_;
   /// What the function threw last.
   std::string refusal_;
 };
