@@ -39,16 +39,30 @@ void require_field(const Tensor& x, Integer channels, Integer rank) {
        x.rank() == rank ? "" : "; `modes` has one number for each axis of space");
 }
 
+/// As `x`, but with `count` entries along the axis.
+Tensor zeros_along(const Tensor& x, Integer axis, Integer count) {
+  Shape shape = x.shape();
+  shape[axis] = count;
+  return broadcast_to(scalar(0, x.dtype(), x.device()), shape);
+}
+
 /// A spectrum with `count` entries along an axis: it loses its highest frequencies, or gains zeros.
 ComplexTensor resized_spectrum(const ComplexTensor& z, Integer axis, Integer count) {
   const Integer size = z.size(axis), shared = std::min(size, count);
-  if (size == count && !ir::Trace::is_literal()) return z;  // An export serves all sizes.
+  // An export serves all sizes, so it works out the frequencies itself.
+  if (ir::Trace::is_literal()) {
+    const Tensor i = arange(count, DType::int64, z.real.device());
+    const Tensor frequency = where(2 * i < count, i, i - count);
+    const Tensor is_given = logical_and(2 * frequency >= -size, 2 * frequency < size);
+    return z.map([&](const Tensor& part) {
+      return where(along(is_given, axis, part.rank()),
+                   index_select(part, axis, mod(frequency, size)), 0);
+    });
+  }
+  if (size == count) return z;
   return z.map([&](const Tensor& part) {
     const auto pieces = split(part, {shared - shared / 2, size - shared, shared / 2}, axis);
-    Shape gap = part.shape();
-    gap[axis] = count - shared;
-    const Tensor zero = scalar(0, part.dtype(), part.device());
-    return concat({pieces[0], broadcast_to(zero, gap), pieces[2]}, axis);
+    return concat({pieces[0], zeros_along(part, axis, count - shared), pieces[2]}, axis);
   });
 }
 
@@ -98,14 +112,17 @@ Tensor SpectralConv::forward(const Tensor& x) const {
   const Shape space = x.shape().range(2, x.rank());
 
   // With the channels last, each axis is cut to its modes before the next one is transformed.
-  const Integer length = space.back(), kept = std::min(weight.size(last - 1), length / 2 + 1);
-  const auto parts = ir::fourier_along(last, {move_axis(ir::widened(x), 1, -1)}, {length, kept});
-  ComplexTensor z{parts[0], parts[1]};
-  weight = weight.map([&](const Tensor& w) { return slice(ir::widened(w), last - 1, 0, kept); });
+  // An export cuts to the weight's sizes, which are the same for all grids.
+  const bool is_export = ir::Trace::is_literal();
+  const Integer length = space.back(), half = length / 2 + 1, modes = weight.size(last - 1);
+  const auto parts = ir::fourier_along(last, {move_axis(ir::widened(x), 1, -1)},
+                                       {length, is_export ? half : std::min(modes, half)});
+  ComplexTensor z{slice(parts[0], last, 0, modes), slice(parts[1], last, 0, modes)};
+  weight = weight.map([&](const Tensor& w) { return slice(ir::widened(w), last - 1, 0, half); });
   for (Integer axis = last - 1; axis > 0; --axis) {
-    const Integer count = std::min(weight.size(axis - 1), space[axis - 1]);
-    z = resized_spectrum(fft::fft(z, {.axis = axis}), axis, count);
-    weight = resized_spectrum(weight, axis - 1, count);
+    if (!is_export && space[axis - 1] < weight.size(axis - 1))
+      weight = resized_spectrum(weight, axis - 1, space[axis - 1]);
+    z = resized_spectrum(fft::fft(z, {.axis = axis}), axis, weight.size(axis - 1));
   }
 
   z = matmul(z.map([](const Tensor& part) { return move_axis(part, 0, -2); }), weight);
@@ -146,8 +163,11 @@ Tensor FNO::forward(const Tensor& x) const {
   Tensor hidden = move_axis(x, 1, -1);
   hidden = lifting_(options_.coordinates ? with_coordinates(hidden) : hidden);
   const Integer padded_axes = options_.padding > 0 ? x.rank() - 2 : 0;
-  for (Integer axis = 1; axis <= padded_axes; ++axis)
-    hidden = pad(hidden, axis, 0, std::llround(options_.padding * hidden.size(axis)));
+  for (Integer axis = 1; axis <= padded_axes; ++axis) {
+    // Halves go up, also where the product falls just short of one, as 0.35 * 90 does.
+    const Integer margin = std::llround(options_.padding * hidden.size(axis) * (1 + 1e-15));
+    hidden = concat({hidden, zeros_along(hidden, axis, margin)}, axis);
+  }
   for (std::size_t i = 0; i < convs_.size(); ++i) {
     const auto activate = [&](const Tensor& y) { return i + 1 < convs_.size() ? gelu(y) : y; };
     const Tensor waves = move_axis(convs_[i](move_axis(hidden, -1, 1)), 1, -1);

@@ -44,13 +44,16 @@ Tensor diagonal(const Tensor& x, std::int64_t offset) {
   const std::int64_t rows = x.size(-2), columns = x.size(-1), step = columns + 1;
   const std::int64_t row = std::max<std::int64_t>(-tamed_offset(offset), 0),
                      column = std::max<std::int64_t>(tamed_offset(offset), 0);
-  const std::int64_t count = std::min(rows - row, columns - column);
   const Tensor flat = flatten(x, -2, -1);
+  // In an exported graph, the bounds of a slice can follow a dynamic axis, but its step cannot.
+  if (ir::Trace::is_literal()) {
+    const Tensor i = slice(arange(rows, DType::int64, x.device()) * columns, 0, row, INT64_MAX),
+                 j = slice(column_numbers(x), 0, column, INT64_MAX);
+    return index_select(flat, -1, slice(i, 0, 0, j.size(0)) + slice(j, 0, 0, i.size(0)));
+  }
+  const std::int64_t count = std::min(rows - row, columns - column);
   if (count <= 0) return slice(flat, -1, 0, 0);
   const std::int64_t start = row * columns + column;
-  // In an exported graph, the step of a slice cannot follow a dynamic axis.
-  if (ir::Trace::is_literal())
-    return index_select(flat, -1, arange(count, DType::int64, x.device()) * step + start);
   return slice(flat, -1, start, start + count * step, step);
 }
 

@@ -50,7 +50,7 @@ class GridAxis {
   Tensor brought_inside(Tensor places) const {
     if (options_.padding_mode == GridPadding::zeros) return places;
     if (options_.padding_mode == GridPadding::reflection && span_ > 0)
-      places = start_ + span_ - abs(mod(places - start_, 2 * span_) - span_);
+      places = start_ + (span_ - abs(mod(places - start_, 2 * span_) - span_));
     // Unlike `clamp`, this gives a place at an end no gradient, as PyTorch does here.
     return where(places <= 0, 0, where(places >= last_, last_, places));
   }

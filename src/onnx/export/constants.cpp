@@ -35,8 +35,14 @@ std::string write_number(Wiring& wiring, const Tensors& twins) {
 std::string write_progression(Wiring& wiring, const Tensors& twins, const Series& count) {
   std::vector<double> firsts, steps;
   for (const Tensor& twin : twins) {
-    if (twin.numel() < 2) return {};
     const std::vector<double> values = twin.to_vector<double>();
+    // A vector that is too short to show its start or its step has those of the example.
+    if (values.size() < 2) {
+      if (steps.empty()) return {};
+      firsts.push_back(values.empty() ? firsts[0] : values[0]);
+      steps.push_back(steps[0]);
+      continue;
+    }
     firsts.push_back(values[0]);
     const double step = steps.emplace_back((values.back() - values[0]) / (std::ssize(values) - 1));
     const double tolerance = 1e-14 * (std::abs(values[0]) + std::abs(values.back()));
