@@ -2,6 +2,7 @@
 #include <glia/fft.hpp>
 #include <glia/glia.hpp>
 #include <glia/linalg.hpp>
+#include <glia/memory.hpp>
 #include <glia/models.hpp>
 
 #include "support/expect.hpp"
@@ -38,6 +39,14 @@ class OnnxExport : public ::testing::Test {
           export_onnx(function, {{"x", zeros({4, 6, 3})}}, path, {{{"x", {"batch", "time"}}}});
         },
         {part});
+  }
+
+  /// The bytes of tensors that some work adds at its peak.
+  static std::int64_t peak_of(const std::function<void()>& work) {
+    memory::reset_peaks();
+    const std::int64_t before = memory::report().host.peak_bytes;
+    work();
+    return memory::report().host.peak_bytes - before;
   }
 
   Scratch scratch;
@@ -116,6 +125,25 @@ TEST_F(OnnxExport, AnFnoAndAUNetTakeOtherGrids) {
   check(nn::UNet(2, 1, {.width = 2, .depth = 1}), {"batch", "", "y", "x"}, grids);
 }
 
+TEST_F(OnnxExport, APaddedFnoTakesEachSmallGrid) {
+  std::vector<Shape> grids{{1, 1, 32, 32}, {1, 1, 90, 50}};
+  for (std::int64_t size = 1; size < 14; ++size) grids.push_back({1, 1, 14 - size, size});
+  check(nn::FNO(1, 1, {16, 16}, {.width = 2, .depth = 1, .padding = 0.125}), {"", "", "y", "x"},
+        grids);
+  grids[0] = {1, 1, 16, 17};
+  check(nn::FNO(1, 1, {5, 7}, {.width = 2, .depth = 1, .padding = 0.35}), {"", "", "y", "x"},
+        grids);
+  check(nn::FNO(1, 1, {4, 4, 4}, {.width = 2, .depth = 1, .padding = 0.1}), {"", "", "z", "y", "x"},
+        {{1, 1, 6, 6, 6}, {1, 1, 2, 3, 4}, {1, 1, 5, 1, 9}});
+}
+
+TEST_F(OnnxExport, AFormulaMustFitEachShortAxis) {
+  EXPECT_TRUE(
+      refuses([](const Tensor& x) { return x * (x.size(1) == 11 ? 2 : 3); }, "no simple formula"));
+  EXPECT_TRUE(refuses([](const Tensor& x) { return x.size(1) == 11 ? sin(x) : cos(x); },
+                      "something else for the size 11"));
+}
+
 TEST_F(OnnxExport, StridesAndSamePaddingFollowEachRemainder) {
   const Tensor w = randn({2, 2, 4});
   std::vector<Shape> lines;
@@ -145,6 +173,14 @@ TEST_F(OnnxExport, SortingTotalsAndDiagonalsTakeAnyLength) {
                    tile(topk(x, 1, 0).values, {2, 1}), argsort(sqrt(x), 1, true).to(x.dtype())});
   };
   check(of_lines, {"batch", "points"}, {{3, 8}, {5, 40}, {2, 3}, {1, 1}});
+  for (const std::int64_t offset : {-1, 0, 3}) {
+    const auto line = [offset](const Tensor& x) { return diagonal(x, offset); };
+    check(line, {"n", "n"}, {{7, 7}, {1, 1}, {2, 2}, {30, 30}});
+    check(line, {"rows", "columns"}, {{7, 7}, {2, 9}, {9, 2}, {1, 5}});
+  }
+  check(
+      [](const Tensor& x) { return slice(x, 0, 1, INT64_MAX) * arange(x.size(0) - 1, x.dtype()); },
+      {"n"}, {{7}, {2}, {1}});
   EXPECT_TRUE(refuses([](const Tensor& x) { return cumprod(x, 1); }, "'time' cannot be dynamic"));
 }
 
@@ -171,7 +207,16 @@ TEST_F(OnnxExport, GridsAreSampledAtAnySize) {
     const Tensor fine = interpolate(x, {2 * x.size(2), 2 * x.size(3)}, {Interpolation::cubic});
     return grid_sample(fine, affine_grid(broadcast_to(theta, {x.size(0), 2, 3}), x.shape()));
   };
-  check(warped, {"batch", "", "y", "x"}, {{2, 2, 4, 5}, {1, 2, 7, 3}});
+  EXPECT_LT(peak_of([&] {
+              check(warped, {"batch", "", "y", "x"}, {{2, 2, 4, 5}, {1, 2, 7, 3}});
+            }),
+            1 << 30);
+  const Tensor grid = 2 * randn({1, 3, 3, 2});
+  const auto mirrored = [&](const Tensor& x) {
+    return grid_sample(x, grid,
+                       {.mode = Interpolation::cubic, .padding_mode = GridPadding::reflection});
+  };
+  check(mirrored, {"", "", "y", "x"}, {{1, 2, 4, 5}, {1, 2, 7, 3}, {1, 2, 1, 2}});
 }
 
 TEST_F(OnnxExport, Float64StaysFloat64) {
@@ -224,7 +269,7 @@ TEST_F(OnnxExport, AGraphBlockTakesAnyNodesAndEdges) {
           load_model(path).call({inputs["nodes"], full({1}, stray, DType::int64),
                                  inputs["receivers"], inputs["edges"]});
         },
-        {"Gather"}));
+        {"index_select: index is out of range [0, ?)"}));
   }
 }
 
@@ -372,6 +417,41 @@ TEST_F(OnnxExport, LoopsTakeAnyLength) {
                   tensor({0.0, 0.4, 1.0}))[2];
   };
   check(flow, {"batch"}, {{4, 3}, {1, 3}, {9, 3}});
+  const auto backwards = [](const Tensor& x) {
+    const auto step = [](const Tensor& s, const Tensor& row) {
+      return std::pair(tanh(s + row), s);
+    };
+    return scan(step, zeros({x.size(1)}), x, {.reverse = true}).second;
+  };
+  check(backwards, {"time", "width"}, {{4, 2}, {0, 2}, {0, 5}});
+}
+
+TEST_F(OnnxExport, ConstantsThatNoResultNeedsStaySmallToo) {
+  const auto settled = [](const Tensor& x) {
+    return fixed_point([&](const Tensor& z) { return x + 0.5 * tanh(z); }, x);
+  };
+  EXPECT_LT(peak_of([&] { check(settled, {"batch"}, {{4, 2}, {9, 2}}); }), 100 << 20);
+}
+
+TEST_F(OnnxExport, ASolverSaysWhyItFailsOrCannotBeExported) {
+  const Function blows_up = [](const TensorMap& in) {
+    const auto rate = [](const Tensor& /*t*/, const Tensor& y) { return y * y; };
+    return TensorMap{{"y", odeint(rate, in["x"], tensor({0.0, 2.0}))}};
+  };
+  export_onnx(blows_up, {{"x", ones({1, 1})}}, path);
+  EXPECT_TRUE(fails(
+      [&] {
+        load_model(path)(ones({1, 1}));
+      },
+      {"odeint: the steps have become too short"}));
+  const Function root = [](const TensorMap& in) {
+    return TensorMap{{"y", find_root([&](const Tensor& x) { return x * x - in["x"]; }, in["x"])}};
+  };
+  EXPECT_TRUE(fails(
+      [&] {
+        export_onnx(root, {{"x", ones({4, 2})}}, path, {{{"x", {"batch"}}}});
+      },
+      {"linear system", "find_root"}));
 }
 
 }  // namespace

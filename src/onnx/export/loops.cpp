@@ -78,7 +78,13 @@ std::vector<Wire> write_loop(
       {.op = "Loop", .inputs = operands, .bodies = {body}, .body_names = {"body"}}, outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     outputs[i].name = names[i];
-    if (i < carried || !loop.is_reversed) continue;
+    if (i < carried) continue;
+    // Without any round, a runtime does not learn the shape of a row.
+    if (!is_fixed(outputs[i].shape[0]) || outputs[i].shape[0][0] == 0) {
+      outputs[i].name = writer.emit("Reshape", {names[i], wiring.sizes.vector(outputs[i].shape)},
+                                    {{"allowzero", 1}});
+    }
+    if (!loop.is_reversed) continue;
     const Size length = wiring.sizes.fit(outputs[i].shape[0]);
     outputs[i] = wiring.slice(outputs[i], 0, length - 1, length, -1);
   }

@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <iterator>
+#include <sstream>
 
 namespace glia::onnx {
 namespace {
@@ -112,6 +114,32 @@ Wire write_bounded_slice(Wiring& wiring, const Twins& node, const Wire& x) {
   return result;
 }
 
+/// Without the value and the sample, and with a "?" for each number that follows a dynamic axis.
+std::string complaint_of(const Twins& node) {
+  const auto words_of = [](const ir::Node* twin) {
+    std::string text = twin->attributes.as<ir::IndexRange>().complaint;
+    for (const std::string_view gap : {"{} ", "{}", "{sample}"}) {
+      if (const std::size_t at = text.rfind(gap); at != std::string::npos)
+        text.erase(at, gap.size());
+    }
+    std::istringstream stream(text);
+    return Names(std::istream_iterator<std::string>(stream), {});
+  };
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  Names words = words_of(node.nodes[0]);
+  for (const ir::Node* twin : node.nodes) {
+    const Names others = words_of(twin);
+    for (std::size_t i = 0; i < std::min(words.size(), others.size()); ++i) {
+      if (words[i] == others[i]) continue;
+      std::ranges::replace_if(words[i], is_digit, '?');
+      while (words[i].find("??") != std::string::npos) words[i].erase(words[i].find("??"), 1);
+    }
+  }
+  std::string complaint;
+  for (const std::string& word : words) complaint += (complaint.empty() ? "" : " ") + word;
+  return complaint;
+}
+
 /// Fails where Glia would. A runtime would count a negative index from the end.
 Wire write_range_check(Wiring& wiring, const Twins& node, Wire values) {
   Writer& writer = wiring.writer;
@@ -122,8 +150,8 @@ Wire write_range_check(Wiring& wiring, const Twins& node, Wire values) {
   };
   const std::string is_outside =
       writer.emit("Equal", {is_below(&ir::IndexRange::first), is_below(&ir::IndexRange::end)});
-  const std::string zeros = writer.emit(
-      "Gather", {writer.integers({0}), writer.cast(is_outside, DType::boolean, DType::int64)});
+  const std::string zeros =
+      writer.check(writer.cast(is_outside, DType::boolean, DType::int64), complaint_of(node));
   values.name = writer.emit("Add", {values.name, zeros});
   return values;
 }
@@ -295,8 +323,9 @@ Wires write_primitive(Wiring& wiring, const Twins& node, const Wires& inputs) {
       [[fallthrough]];
     case Op::solve:
       fail(
-          "ONNX has no operator that solves a linear system or factors a matrix. Of linear "
-          "algebra it can hold only `det`, with derivatives up to 3 rows");
+          "ONNX has no operator that solves a linear system or factors a matrix, as `find_root` "
+          "and `OdeMethod::rodas4` do too. Of linear algebra it can hold only `det`, with "
+          "derivatives up to 3 rows");
     case Op::host_call:
     case Op::user_forward:
     case Op::user_backward:

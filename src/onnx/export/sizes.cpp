@@ -54,11 +54,16 @@ std::optional<Size> as_clipped(const Series& series, const Size& size) {
   return {};
 }
 
-[[noreturn]] void fail_to_fit(const std::string& series) {
+template <class Number>
+[[noreturn]] void fail_to_fit(const std::vector<Number>& series) {
+  std::string some;
+  for (std::size_t i = 0; i < std::min<std::size_t>(series.size(), 4); ++i)
+    some += fmt::format("{:.7g}, ", static_cast<double>(series[i]));
   fail(
-      "a number in the function follows the dynamic axes by no simple formula; it is {} in the "
-      "traces",
-      series);
+      "a number follows the dynamic axes by no simple formula: it is {}... in the traces. It comes "
+      "from the function, or from one of Glia's operations that need a fixed axis (see the limits "
+      "of exporting in docs/onnx.md)",
+      some);
 }
 
 }  // namespace
@@ -132,7 +137,7 @@ std::optional<Size> Sizes::find(const Series& series, int most_factors) const {
 
 Size Sizes::fit(const Series& series) {
   const std::optional<Size> found = find(series, /*most_factors=*/4);
-  if (!found) fail_to_fit(to_string(Shape(series)));
+  if (!found) fail_to_fit(series);
   note(*found);
   return *found;
 }
@@ -185,7 +190,7 @@ std::string Sizes::real(const std::vector<double>& series, DType dtype) {
       }
     }
   }
-  fail_to_fit(to_string(Config::list({series.begin(), series.end()})));
+  fail_to_fit(series);
 }
 
 }  // namespace glia::onnx

@@ -14,10 +14,10 @@ std::string Writer::unused_name(const std::string& stem) {
 }
 
 /// Nodes with one key are the same, unless it is empty.
-std::string Writer::add(const std::string& key, Node node) {
+std::string Writer::add(const std::string& key, Node node, const std::string& stem) {
   std::string& name = known_[key];
   if (name.empty() || key.empty()) {
-    name = unused_name(fmt::format("{}_{}", node.op, taken_.size()));
+    name = unused_name(fmt::format("{}_{}", stem.empty() ? node.op : stem, taken_.size()));
     node.outputs = {name};
     nodes_.push_back(std::move(node));
   }
@@ -27,6 +27,11 @@ std::string Writer::add(const std::string& key, Node node) {
 std::string Writer::emit(const std::string& op, const Names& inputs, const Config& attributes) {
   const Config key{{op, Config::list({inputs.begin(), inputs.end()})}, {"attributes", attributes}};
   return add(to_string(key), {.op = op, .inputs = inputs, .attributes = attributes});
+}
+
+std::string Writer::check(const std::string& faults, const std::string& complaint) {
+  return add("check of " + faults, {.op = "Gather", .inputs = {integers({0}), faults}},
+             complaint + " - check");
 }
 
 std::string Writer::constant(const Tensor& values) {

@@ -25,6 +25,9 @@ class Writer {
 
   std::string emit(const std::string& op, const Names& inputs,
                    const Config& attributes = Config::table());
+  /// Zeros in the shape of the int64 `faults`, which are 0 or 1. ONNX has no assertion, so it is a
+  /// lookup that fails for a 1. Runtimes name the node then, and its name is the complaint.
+  std::string check(const std::string& faults, const std::string& complaint);
   /// For a node with bodies, or with several outputs.
   Names emit(Node node, std::size_t outputs);
   /// The graph that `write` gives, with the nodes that it makes meanwhile. Its outputs are named as
@@ -46,7 +49,7 @@ class Writer {
  private:
   /// Moves the nodes that the outputs need into the graph, and gives the names that those read.
   std::set<std::string> complete(Graph& graph, const Names& results);
-  std::string add(const std::string& key, Node node);
+  std::string add(const std::string& key, Node node, const std::string& stem = {});
 
   std::set<std::string> taken_;
   std::map<std::string, std::string> known_;
