@@ -107,9 +107,10 @@ class Reversal {
     }
     // Beyond this, only the start of each segment is kept, and its rounds are done once more.
     constexpr std::int64_t most_bytes = 32 << 20, least_rounds = 16;
-    const auto rounds = std::max(most_bytes / bytes, least_rounds);
-    // An export has one form for all sizes, unless the length is only a bound.
-    if (loop_.length > rounds && !(loop_.is_fixed && Trace::is_literal())) {
+    // An export has one form for all sizes, so only a bound on the rounds is cut, and always alike.
+    const std::int64_t exported = loop_.is_fixed ? loop_.length : 128;
+    const auto rounds = Trace::is_literal() ? exported : std::max(most_bytes / bytes, least_rounds);
+    if (loop_.length > rounds) {
       const auto nested = [&](const Tensors& x) {
         const GradMode recording(true);
         return in_segments(loop_, rounds, x);

@@ -98,8 +98,13 @@ Tensor odeint(const OdeFunction& rate, const Tensor& initial, const Tensor& time
   numerics::check_state("odeint", initial);
   numerics::check_options(options, initial.dtype());
   const Tensor checked = numerics::checked_times(times, initial), first = unsqueeze(initial, 0);
-  if (times.size(0) == 1 || initial.numel() == 0)
-    return numerics::for_each_sample(first, 0, times.size(0));
+  if (times.size(0) == 1) return first;
+  // A rank without samples still has gradients by the weights.
+  if (initial.numel() == 0) {
+    const Tensor t = numerics::for_each_sample(checked[0], 0, initial.size(0));
+    const Tensor slope = numerics::checked_result("odeint", rate(t, initial), initial);
+    return numerics::for_each_sample(first + slope, 0, times.size(0));
+  }
   return concat(
       {first,
        numerics::has_fixed_steps(options.method)

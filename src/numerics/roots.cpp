@@ -228,7 +228,7 @@ Tensor find_root(const std::function<Tensor(const Tensor&)>& residual, const Ten
                  const RootOptions& options) {
   const auto [f, start] = numerics::problem_of("find_root", residual, guess);
   const numerics::Limits limits("find_root", options, guess.dtype());
-  if (guess.numel() == 0) return start;
+  if (guess.numel() == 0) return f({start})[0];
   const auto linear = [](const Tensor& x, const Tensor& fx, const Tensor& v, bool transposed) {
     const auto [step, is_regular] = numerics::newton_step(x, fx, v, transposed);
     return ir::requiring_each(
@@ -242,7 +242,7 @@ Tensor fixed_point(const std::function<Tensor(const Tensor&)>& map, const Tensor
                    const RootOptions& options) {
   const auto [f, start] = numerics::problem_of("fixed_point", map, guess);
   const numerics::Limits limits("fixed_point", options, guess.dtype());
-  return guess.numel() == 0 ? start : numerics::fixed_point_of(f, start, limits);
+  return guess.numel() == 0 ? f({start})[0] : numerics::fixed_point_of(f, start, limits);
 }
 
 }  // namespace glia

@@ -242,6 +242,17 @@ TEST_P(Solvers, AFixedPointIsNeitherEarlyNorBeyondTheNumbers) {
   EXPECT_TRUE(fails([&] { iterated(tensor({-1.5f}), ones({1})); }, {"no longer finite"}));
 }
 
+TEST_P(Solvers, NoSamplesHaveAGradientOfZero) {
+  const auto slope = [](const Tensor& given) {
+    const Tensor k = watch(given), none = zeros({0, 2});
+    const auto map = [&](const Tensor& x) { return k * x; };
+    const auto rate = [&](const Tensor& /*t*/, const Tensor& y) { return k * y; };
+    return concat({grad(sum(find_root(map, none)), k), grad(sum(fixed_point(map, none)), k),
+                   grad(sum(odeint(rate, none, arange(2, DType::float32))), k)});
+  };
+  EXPECT_TRUE(holds(call(slope, ones({1})), {0, 0, 0}));
+}
+
 TEST_P(Solvers, SolversNestInEachOtherAndInVmap) {
   // y' = -z, where z^3 = k^3 y^3.
   const auto f = [](const Tensor& given) {

@@ -417,6 +417,11 @@ TEST_F(OnnxExport, LoopsTakeAnyLength) {
                   tensor({0.0, 0.4, 1.0}))[2];
   };
   check(flow, {"batch"}, {{4, 3}, {1, 3}, {9, 3}});
+  const auto sensitivity = [&](const Tensor& given) {
+    const Tensor x = watch(given);
+    return grad(sum(flow(x.to(DType::float64))), x);
+  };
+  check(sensitivity, {"batch"}, {{4, 3}, {7, 3}});
   const auto backwards = [](const Tensor& x) {
     const auto step = [](const Tensor& s, const Tensor& row) {
       return std::pair(tanh(s + row), s);

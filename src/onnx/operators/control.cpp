@@ -28,6 +28,13 @@ Tensors tensors_of(std::span<const Value> values) {
 
 Values values_of(const Tensors& tensors) { return {tensors.begin(), tensors.end()}; }
 
+/// Without a round, the only entry is a trial's, which shows the type.
+Tensor stacked(const Tensors& entries, Integer rounds) {
+  if (rounds > 0) return stack(entries);
+  const Tensor trial = unsqueeze(entries[0], 0);
+  return zeros(slice(trial, 0, 0, 0).shape(), trial.dtype(), trial.device());
+}
+
 Values branch(const Call& call) {
   const auto side = [&](const char* name) { return run(call.body(name), {}, call.scope.inner()); };
   if (is_known(call[0])) return side(call.only_integer(0) != 0 ? "then_branch" : "else_branch");
@@ -110,7 +117,7 @@ Values followed_loop(const Call& call, Integer most = INT64_MAX) {
     add_round(placeholder({{}, DType::int64}));
   }
   state.erase(state.begin());
-  for (const Tensors& each : entries) state.emplace_back(slice(stack(each), 0, 0, rounds));
+  for (const Tensors& each : entries) state.emplace_back(stacked(each, rounds));
   return state;
 }
 
@@ -164,7 +171,7 @@ std::pair<Tensors, Tensors> followed_scan(const Round& round, Tensors state,
     for (std::size_t i = 0; i < found.size(); ++i) entries[i].push_back(found[i]);
   }
   Tensors stacks;
-  for (const Tensors& each : entries) stacks.push_back(slice(stack(each), 0, 0, length));
+  for (const Tensors& each : entries) stacks.push_back(stacked(each, length));
   return {state, stacks};
 }
 
