@@ -1,6 +1,7 @@
+#!/usr/bin/env python3
 """Times the examples that differentiate through a solver, and the same steps in JAX and Diffrax.
 
-Usage: python bench/peers/compare_loops.py BIN_FOLDER
+Usage: bench/peers/compare_loops.py BIN_FOLDER
 """
 
 import os
@@ -12,6 +13,7 @@ from pathlib import Path
 from compare import HERE, interpreter
 
 ARGUMENTS = {"lorenz96": ["2", "2000"], "neural_ode": ["2"]}
+ROUNDS = 3
 
 
 def milliseconds(threads: int, *command: object) -> float:
@@ -22,11 +24,13 @@ def milliseconds(threads: int, *command: object) -> float:
 
 
 def main() -> None:
+    jax = interpreter("jax"), HERE / "jax_loops.py"
     print(f"{'ms a step':12}{'threads':>8}{'glia':>10}{'jax':>10}{'ratio':>8}")
     for name, arguments in ARGUMENTS.items():
         for threads in (1, 2):
-            own = milliseconds(threads, Path(sys.argv[1]) / name, *arguments)
-            peer = milliseconds(threads, interpreter("jax"), HERE / "jax_loops.py", name)
+            sides = [Path(sys.argv[1]) / name, *arguments], [*jax, name]
+            rounds = [[milliseconds(threads, *side) for side in sides] for _ in range(ROUNDS)]
+            own, peer = map(min, zip(*rounds, strict=True))
             print(f"{name:12}{threads:8}{own:10.2f}{peer:10.2f}{peer / own:8.2f}")
 
 
