@@ -120,6 +120,16 @@ Tensors batched_outputs(const Node& node, Batched inputs, const Tensor& counted)
       .stacks;
 }
 
+/// It has the history of the inputs, so that their gradients are zeros and not refused.
+Tensor for_no_samples(const Value& output, const Batched& inputs) {
+  Tensor none = Batched{0, {constant(0, output.type)}, {false}}.whole(0);
+  for (const Tensor& x : inputs.values) {
+    if (output.has_history && has_history(x))
+      none = none + sum(x).to(none.dtype()).to(none.device());
+  }
+  return none;
+}
+
 NestedTrace trace_sample(const TensorFunction& function, Tensors batches) {
   for (Tensor& x : batches) x = first_entry(x);
   return {function, batches};
@@ -162,8 +172,7 @@ Batched map_trace(const NestedTrace& trace, const Tensors& batches, std::int64_t
     const Batched inputs = now(node->inputs);
     Tensors outputs;
     if (size == 0) {
-      for (const Value& output : node->outputs)
-        outputs.push_back(Batched{0, {constant(0, output.type)}, {false}}.whole(0));
+      for (const Value& output : node->outputs) outputs.push_back(for_no_samples(output, inputs));
     } else if (std::ranges::count(inputs.is_batched, true) == 0) {
       outputs = perform_all(node->op, inputs.values, node->attributes);
     } else {

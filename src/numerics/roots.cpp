@@ -93,7 +93,7 @@ Tensor iterate(const ir::Closure& map, const Tensor& guess, const Limits& limits
     const Tensor &is_open = state[0], &x = state[1], next = map({x})[0], change = next - x;
     const Tensor move = max_of_each(change), before = max_of_each(state[2]);
     const Tensor tolerance = limits.atol + limits.rtol * max_of_each(next);
-    const Tensor is_rounding = all_of_each(abs(change) <= 4 * epsilon_of(x.dtype()) * abs(next));
+    const Tensor is_rounding = all_of_each(abs(change) <= epsilon_of(x.dtype()) * abs(next));
     // Moves one way that shrink by a factor near 1 leave far more than the last of them.
     const Tensor turns = max_of_each(change + state[2]) < before;
     const Tensor is_within =

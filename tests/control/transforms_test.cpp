@@ -80,6 +80,8 @@ TEST_P(Transforms, VmapNestsAndDrawsForEachSample) {
   EXPECT_FALSE(any(first == second).item<bool>());
   const Tensor nested = call(vmap(noisy), zeros({2, 2, 3}));
   EXPECT_FALSE(any(nested[0][1] == nested[1][0]).item<bool>());
+  const Tensor w = watch(ones({3})), none = zeros({0, 3});
+  EXPECT_TRUE(holds(grad(sum(vmap([&](const Tensor& a) { return a * w; })(none)), w), {0, 0, 0}));
   const nn::BatchNorm norm(3);
   EXPECT_TRUE(fails(
       [&] {
