@@ -22,7 +22,6 @@ namespace {
 
 /// Where each sample is. All but `y`, `rate` and `probe` are [samples, 1...].
 struct Progress {
-  static constexpr std::size_t size = 6;
   static Progress from(std::span<const Tensor> x) { return {x[0], x[1], x[2], x[3], x[4], x[5]}; }
   Tensors all() const { return {t, y, rate, next_step, attempts, probe}; }
 

@@ -24,7 +24,9 @@ Samples samples_in(const ir::NestedTrace& trace) {
     if (tracker.follow(*node, ir::sources_of(*node))) continue;
     // Indices may keep within each sample, and a loop may only ask whether any sample goes on.
     constexpr std::array plain{ir::Op::reduce, ir::Op::slice, ir::Op::place, ir::Op::matmul};
-    const bool is_plain = std::ranges::count(plain, node->op) > 0 ||
+    const bool takes_samples =
+        node->op == ir::Op::take && node->inputs[0].size(1) == trace.stand_ins[0].size(0);
+    const bool is_plain = std::ranges::count(plain, node->op) > 0 || takes_samples ||
                           ir::primitive(node->op).form == ir::Form::elementwise;
     const bool has_loops = std::ranges::count(trace.nodes(), ir::Op::loop, &ir::Node::op) > 0;
     return is_plain && (is_floating(node->outputs[0].type.dtype) || !has_loops) ? Samples::mixed

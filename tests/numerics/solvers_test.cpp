@@ -148,9 +148,15 @@ TEST_P(Solvers, OdesThatCannotBeSolvedAreRefused) {
       refuses([](const Tensor& /*t*/, const Tensor& y) { return relu(detach(mean(y)) - 6) - y; },
               two, span, {}, {"mixes"}));
   const Tensor swap = tensor<std::int64_t>({1, 0});
-  EXPECT_TRUE(
-      refuses([&](const Tensor& /*t*/, const Tensor& y) { return index_select(y, 0, swap); }, two,
-              span, {}, {"mixes"}));
+  const auto contact = [&](const Tensor& /*t*/, const Tensor& y) {
+    return 1 + relu(index_select(y, 0, swap) - 2);
+  };
+  EXPECT_TRUE(refuses(contact, two, span, {}, {"mixes"}));
+  EXPECT_TRUE(refuses(
+      [&](const Tensor& /*t*/, const Tensor& y) {
+        return reshape(index_select(flatten(y), 0, 3 - arange(4)), {2, 2});
+      },
+      ones({2, 2}, wide), span, {}, {"mixes"}));
   EXPECT_TRUE(refuses([](const Tensor& t, const Tensor& y) { return sin(t[0]) - y; }, two, span, {},
                       {"its own time"}));
   EXPECT_TRUE(refuses([](const Tensor& /*t*/, const Tensor& y) { return dropout(y); }, two, span,
