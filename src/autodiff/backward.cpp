@@ -85,9 +85,9 @@ class Sweep {
     for (const Value& output : node->outputs) gradients.push_back(gradient(&output));
     if (std::ranges::none_of(gradients, &Tensor::defined)) return;
     paths_.refuse_inner_target(*node, are_defined(gradients));
-    std::vector<bool> needs;
     const std::vector<const void*> keys = Paths::keys_behind(*node);
-    for (const void* key : keys) needs.push_back(paths_.is_live(key));
+    std::vector<bool> needs(keys.size());
+    for (std::size_t i = 0; i < keys.size(); ++i) needs[i] = paths_.is_live(keys[i]);
     if (std::ranges::count(needs, true) == 0 && !is_always_live(*node)) return;
 
     const Tensors outputs = outputs_of(node);

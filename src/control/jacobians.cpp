@@ -76,7 +76,7 @@ Tensor for_each_sample(std::string_view operation, const Tensor& y, const Tensor
     fail("{}: the target of {} is a parameter, which has no samples; use `vjp` or `full_jacobian`",
          operation, x.type());
   }
-  const Tensor found = derivatives();
+  Tensor found = derivatives();
   if (found.numel() == 0) return found;
   return requiring_samples_apart(
       found, y, x,

@@ -36,6 +36,7 @@ class Fft {
     /// Whether it is half as long as a real transform that it serves.
     bool is_half = false;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that the compiler writes.
     friend auto operator<=>(const Sizes&, const Sizes&) = default;
   };
 

@@ -97,7 +97,8 @@ Tensor odeint(const OdeFunction& rate, const Tensor& initial, const Tensor& time
   if (!rate) fail("odeint: the function is empty");
   numerics::check_state("odeint", initial);
   numerics::check_options(options, initial.dtype());
-  const Tensor checked = numerics::checked_times(times, initial), first = unsqueeze(initial, 0);
+  const Tensor checked = numerics::checked_times(times, initial);
+  Tensor first = unsqueeze(initial, 0);
   if (times.size(0) == 1) return first;
   // A rank without samples still has gradients by the weights.
   if (initial.numel() == 0) {

@@ -87,7 +87,8 @@ Shape Shards::own_shape(std::size_t position, const Shape& whole) const {
 void Shards::update(const std::vector<Tensor>& gradients, const Update& updated) const {
   const auto is_trainable = [&](std::size_t i) { return parameters_[i].trainable(); };
   // The last gradients are ready first.
-  for (auto bucket = buckets_.rbegin(); bucket != buckets_.rend(); ++bucket) {
+  for (auto bucket = buckets_.end(); bucket != buckets_.begin();) {
+    --bucket;
     if (std::ranges::none_of(bucket->members, is_trainable)) continue;
     std::vector<Tensor> parts;
     std::vector<Shape> shapes;

@@ -191,7 +191,7 @@ TEST_P(Loops, OnlyATakenBranchTrainsItsParameters) {
   const Parameter w(ones({1}));
   optim::SGD sgd({w}, {.lr = 0.1, .momentum = 0.5});
   const auto step = [&](const Tensor& x) {
-    const Tensor y = cond(
+    Tensor y = cond(
         sum(x) > 0, [&] { return x; }, [&] { return x * w; });
     sgd.step({grad(sum(y + watch(x)), w)});
     return y;

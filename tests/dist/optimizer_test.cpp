@@ -83,7 +83,7 @@ TEST(SpreadOptimizer, OnlyAnElementwiseRuleGetsPiecesOfParameters) {
                                          Parameter(numbers({5, 2, 2})), Parameter(numbers({5})),
                                          Parameter(numbers({3, 6})), Parameter(numbers({2, 2}))};
         all[4].set_trainable(false);
-        const optim::Optimizer optimizer = optim::make_optimizer(type, all);
+        optim::Optimizer optimizer = optim::make_optimizer(type, all);
         if (shards) optimizer.shard(ranks);
         std::function<void()> step = [&] {
           Tensor loss = scalar(0, DType::float64);

@@ -523,8 +523,9 @@ TEST(OwnRule, MayChangeNoCellButTheDefaultGenerator) {
   const Parameter weight(ones({2}));
   const Buffer count(scalar(0));
   const auto stepper = [&](const std::function<Tensor()>& noise) {
-    const Rule rule{.update = [=](Step& step) { return step.value + noise(); }};
-    register_optimizer({"noisy", {{"lr", 1}}, [=](const Config&) { return rule; }});
+    const auto update = [=](Step& step) { return step.value + noise(); };
+    register_optimizer(
+        {"noisy", {{"lr", 1}}, [=](const Config&) { return Rule{.update = update}; }});
     return [&, noisy = make_optimizer("noisy", {weight})] { noisy.step({ones_like(weight)}); };
   };
   const auto draws = stepper([own = Generator(5)] { return own.normal({2}); });

@@ -83,7 +83,8 @@ std::set<std::string> Writer::complete(Graph& graph, const Names& results) {
     needed.insert(graph.outputs[i].name);
   }
   const auto is_needed = [&](const std::string& name) { return needed.contains(name); };
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
+  for (auto node = nodes_.end(); node != nodes_.begin();) {
+    --node;
     if (std::ranges::none_of(node->outputs, is_needed)) continue;
     needed.insert(node->inputs.begin(), node->inputs.end());
     for (const Graph& body : node->bodies) {
