@@ -7,4 +7,4 @@ target_link_libraries(glia_command PRIVATE glia_program CLI11::CLI11)
 target_compile_definitions(glia_command PRIVATE GLIA_VERSION="${PROJECT_VERSION}")
 
 # Parsing a command line gains nothing from optimisation, which would double the time to build it.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(glia_command PRIVATE -O0)

@@ -6,9 +6,6 @@
 #include <glia/job.hpp>
 #include <glia/signals.hpp>
 #include <glia/text.hpp>
-#ifdef GLIA_WITH_MPI
-#include <glia/mpi.hpp>
-#endif
 
 #include <cstdio>
 #include <cstdlib>
@@ -19,18 +16,13 @@
 namespace glia::cli {
 namespace {
 
-/// EX_TEMPFAIL, which asks for another try.
-constexpr int exit_interrupted = 75;
-
-dist::Communicator launched_ranks() {
-#ifdef GLIA_WITH_MPI
-  return mpi::world();
-#else
-  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
-  if (!is_launched_as_rank() && (tasks == nullptr || std::string_view(tasks) == "1")) return {};
-  throw InputError("this Glia cannot run as several ranks; build it with -DGLIA_WITH_MPI=ON");
-#endif
-}
+struct TrainArguments {
+  std::string job;
+  std::string out;
+  std::vector<std::string> settings;
+  bool resume = false;
+  std::string device = "cpu";
+};
 
 /// A signal that comes before the first step waits for it, unless reading the data takes too long.
 void exit_if_stopped_before(const std::future<void>& first_step) {
@@ -68,8 +60,7 @@ JobResult train_with_bar(const TrainArguments& arguments, const dist::Communicat
   return run_job(read_job(arguments.job, arguments.settings), options);
 }
 
-}  // namespace
-
+/// Returns the exit status, which is not 0 if a signal has stopped it.
 int run_train(const TrainArguments& arguments) {
   const SignalWatch early(SignalWatch::Signals::from_scheduler);
   const dist::Communicator world = launched_ranks();
@@ -87,6 +78,21 @@ int run_train(const TrainArguments& arguments) {
     std::this_thread::sleep_for(patience);
     throw;
   }
+}
+
+}  // namespace
+
+void add_train(CLI::App& app, int& status) {
+  auto& arguments = arguments_of<TrainArguments>();
+  CLI::App& command = *app.add_subcommand("train", "Train the model that a job file describes");
+  command.add_option("job", arguments.job, "The job file")->required()->type_name("JOB.toml");
+  command.add_option("--out", arguments.out, "Default: runs/<job name>")->type_name("DIR");
+  command.add_option("--set", arguments.settings, "Change a setting, as in train.epochs=5")
+      ->allow_extra_args(false)
+      ->type_name("KEY=VALUE");
+  command.add_flag("--resume", arguments.resume, "Go on from the checkpoint, if there is one");
+  add_machine_options(command, arguments.device);
+  command.callback([&] { status = run_train(arguments); });
 }
 
 }  // namespace glia::cli

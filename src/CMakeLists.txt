@@ -19,7 +19,8 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
 add_library(glia SHARED backends.cpp catalog.cpp cpu/eigen/by_eigen.cpp ${vector_sources})
 foreach(folder core memory ir ops autodiff compile control cpu dist signature nn optim numerics
-               testing io data onnx onnx/operators onnx/export models serve train train/pipeline job)
+               testing io data onnx onnx/operators onnx/export models serve train train/pipeline job
+               evaluation study)
   glia_sources(glia ${folder})
 endforeach()
 glia_sources(glia ../bindings/c)

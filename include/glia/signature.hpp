@@ -22,6 +22,8 @@ struct Signature {
 
   enum class Normalization : std::uint8_t { none, standard, minmax };
   enum class Kind : std::uint8_t { real, index, label };
+  /// What an output says of its target.
+  enum class Statistic : std::uint8_t { value, spread, quantile };
 
   struct Axis {
     std::string name;
@@ -31,6 +33,8 @@ struct Signature {
     std::int64_t typical_size = 0;
     /// In place of coordinates, if its positions have names.
     std::vector<std::string> labels = {};
+    /// Of dates, as NetCDF files name it. Empty for the usual one.
+    std::string calendar = {};
   };
 
   /// An input or an output: a column, or a variable.
@@ -50,6 +54,20 @@ struct Signature {
     std::int64_t index_count = 0;
     /// Of an output: what it is trained on, as `nn::make_loss` takes it.
     Config loss = {};
+    /// Of an output: the factor of its loss.
+    double weight = 1;
+    /// What is made of the values before they are normalised: "log", "power", "angle", "time" or
+    /// "categories", or a table of "type" and options.
+    Config transform = {};
+    /// Of an output: no prediction lies beyond these.
+    std::optional<double> lower = {}, upper = {};
+    /// Of an output: the input to which the network gives only the change.
+    std::string increment_of = {};
+    /// Of times, as in `Axis`.
+    std::string calendar = {};
+    /// A spread or a quantile describes the output `target`, and comes after all values.
+    Statistic statistic = Statistic::value;
+    std::string target = {};
 
     /// The name of the first axis. Fields that share it have as many rows. Empty for a single
     /// number, which has no such axis.
@@ -99,6 +117,28 @@ struct Signature {
     std::int64_t class_axis = 1;
     /// More than 1 if so many outputs, each flattened, make up the port.
     std::int64_t tensors = 1;
+    /// Empty unless the fields are laid on one grid. Then, for each field and each axis of the
+    /// grid, its own axis there, or -1 if it is repeated. Its other axes become channels.
+    std::vector<Axes> grid = {};
+  };
+
+  /// An equation that is linear in the outputs: "sum(moistening * mass) + rain = evaporation".
+  struct Law {
+    std::string name;
+    std::string equation;
+    /// The weight of a loss on its residual. With 0, every prediction obeys it exactly.
+    double penalty = 0;
+  };
+
+  /// Of a model that steps a state forward. The state is each output that is called as an input.
+  struct Rollout {
+    /// The dimension, and the length of a step in the units of its coordinates, or 0 without any.
+    std::string time = {};
+    double step = 0;
+    std::string units = {};
+    /// How many times of the state a step takes. If several, they are the inputs' first axis, and
+    /// the latest comes last.
+    std::int64_t history = 1;
   };
 
   /// What becomes of a sample with a NaN among its inputs, as in the job that trained the model.
@@ -112,6 +152,8 @@ struct Signature {
   Missing missing = Missing::error;
   /// The optimizer and the other settings with which a `Trainer` goes on.
   Config training = {};
+  std::vector<Law> laws = {};
+  std::optional<Rollout> rollout = {};
 
   /// A field for each of these arrays of samples, with its name, shape and dtype.
   static Signature of(const TensorMap& inputs, const TensorMap& outputs,

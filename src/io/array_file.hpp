@@ -33,6 +33,7 @@ struct ArrayInfo {
   std::vector<AxisLabels> labels = {};
   /// What each whole number from 0 stands for, or an empty text.
   std::vector<std::string> classes = {};
+  std::string calendar = {};
 };
 
 /// A part of an array.

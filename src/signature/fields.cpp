@@ -44,6 +44,11 @@ Names names_of(std::span<const Field> fields) {
   return names;
 }
 
+std::span<const Field> targets_of(const Signature& signature) {
+  const auto count = std::ranges::count(signature.outputs, Statistic::value, &Field::statistic);
+  return std::span(signature.outputs).first(count);
+}
+
 Config text_list(const Names& texts) { return Config::list({texts.begin(), texts.end()}); }
 
 Names texts_of(const Config& list) {

@@ -13,6 +13,7 @@ using Kind = Signature::Kind;
 using Meaning = Signature::Meaning;
 using Missing = Signature::Missing;
 using Normalization = Signature::Normalization;
+using Statistic = Signature::Statistic;
 using Names = std::vector<std::string>;
 
 // In the order of the enumerators.
@@ -20,6 +21,8 @@ const Names& normalization_names();
 const Names& missing_names();
 
 Names names_of(std::span<const Field> fields);
+/// The outputs that data hold, without the spreads and quantiles that follow them.
+std::span<const Field> targets_of(const Signature& signature);
 Config text_list(const Names& texts);
 Names texts_of(const Config& list);
 /// `stem` for the first of a list, and then "stem_1", "stem_2" and so on.

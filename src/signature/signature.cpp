@@ -14,6 +14,7 @@ void for_each_member(Signature::Axis& axis, const Visit& visit) {
   visit("units", axis.units);
   visit("typical_size", axis.typical_size);
   visit("labels", axis.labels);
+  visit("calendar", axis.calendar);
 }
 
 template <class Visit>
@@ -28,6 +29,14 @@ void for_each_member(Field& field, const Visit& visit) {
   visit("classes", field.classes);
   visit("index_count", field.index_count);
   visit("loss", field.loss);
+  visit("weight", field.weight);
+  visit("transform", field.transform);
+  visit("lower", field.lower);
+  visit("upper", field.upper);
+  visit("increment_of", field.increment_of);
+  visit("calendar", field.calendar);
+  visit("statistic", field.statistic);
+  visit("target", field.target);
   visit("rows", field.rows);
   visit("sample_dims", field.sample_dims);
   visit("is_named", field.is_named);
@@ -52,6 +61,22 @@ void for_each_member(Port& port, const Visit& visit) {
   visit("meaning", port.meaning);
   visit("class_axis", port.class_axis);
   visit("tensors", port.tensors);
+  visit("grid", port.grid);
+}
+
+template <class Visit>
+void for_each_member(Signature::Law& law, const Visit& visit) {
+  visit("name", law.name);
+  visit("equation", law.equation);
+  visit("penalty", law.penalty);
+}
+
+template <class Visit>
+void for_each_member(Signature::Rollout& rollout, const Visit& visit) {
+  visit("time", rollout.time);
+  visit("step", rollout.step);
+  visit("units", rollout.units);
+  visit("history", rollout.history);
 }
 
 template <class Visit>
@@ -62,11 +87,14 @@ void for_each_member(Signature& signature, const Visit& visit) {
   visit("output_ports", signature.output_ports);
   visit("missing", signature.missing);
   visit("training", signature.training);
+  visit("laws", signature.laws);
+  visit("rollout", signature.rollout);
 }
 
 Names choices(Normalization /*type*/) { return normalization_names(); }
 Names choices(Missing /*type*/) { return missing_names(); }
 Names choices(Kind /*type*/) { return {"real", "index", "label"}; }
+Names choices(Statistic /*type*/) { return {"value", "spread", "quantile"}; }
 Names choices(Meaning /*type*/) {
   return {"values", "logits", "probabilities", "binary_logits", "binary_probabilities"};
 }
@@ -113,7 +141,7 @@ void read_into(T& value, const Config& config) {
   } else if constexpr (std::is_enum_v<T>) {
     value = static_cast<T>(config.choice(choices(value)));
   } else if constexpr (requires { value.has_value(); }) {
-    read_into(value.emplace(), config);
+    read_into(value.emplace(typename T::value_type{}), config);
   } else if constexpr (std::is_same_v<T, Config>) {
     value = config;
   } else if constexpr (std::is_convertible_v<T, Config>) {

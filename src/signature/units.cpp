@@ -1,5 +1,7 @@
 #include "signature/units.hpp"
 
+#include "signature/dates.hpp"
+
 #include <algorithm>
 #include <chrono>
 #include <map>
@@ -9,31 +11,6 @@ namespace glia {
 namespace {
 
 constexpr std::string_view since = " since ";
-
-std::string usual_spelling(const std::string& symbol) {
-  static const std::vector<std::vector<std::string>> spellings{
-      {"K", "kelvin", "Kelvin", "degK", "deg_K", "degree_K", "degrees_K"},
-      {"degC", "deg_C", "celsius", "Celsius", "degree_C", "degrees_C", "degree_Celsius"},
-      {"m", "meter", "metre"},
-      {"km", "kilometer", "kilometre"},
-      {"Pa", "pascal", "Pascal"},
-      {"hPa", "hectopascal", "mbar", "mb", "millibar"},
-      {"s", "sec", "second"},
-      {"min", "minute"},
-      {"h", "hr", "hour"},
-      {"d", "day"},
-      {"degree", "deg"},
-      {"degrees_north", "degree_north", "degrees_N", "degree_N", "degreesN", "degreeN"},
-      {"degrees_east", "degree_east", "degrees_E", "degree_E", "degreesE", "degreeE"}};
-  for (const std::vector<std::string>& same : spellings) {
-    // "days" is a plural, but "ms" is not.
-    const auto is_it = [&](const std::string& name) {
-      return symbol == name || (name.size() > 2 && symbol == name + 's');
-    };
-    if (std::ranges::any_of(same, is_it)) return same[0];
-  }
-  return symbol;
-}
 
 /// Units by their symbols, so that "m/s", "m s-1" and "m s**-1" are one.
 struct Powers {
@@ -68,14 +45,6 @@ struct Powers {
   std::string kind;
 };
 
-/// 0 for anything but a fixed length of time.
-double seconds_in(const std::string& units) {
-  static const std::map<std::string, double> lengths{
-      {"s", 1}, {"min", 60}, {"h", 3600}, {"d", 86400}};
-  const auto found = lengths.find(usual_spelling(step_of(units)));
-  return found == lengths.end() ? 0 : found->second;
-}
-
 /// The date that times are counted from, in seconds since 1970.
 std::optional<double> epoch_of(const std::string& units) {
   const std::size_t at = units.find(since);
@@ -90,6 +59,31 @@ std::optional<double> epoch_of(const std::string& units) {
 }
 
 }  // namespace
+
+std::string usual_spelling(const std::string& symbol) {
+  static const std::vector<std::vector<std::string>> spellings{
+      {"K", "kelvin", "Kelvin", "degK", "deg_K", "degree_K", "degrees_K"},
+      {"degC", "deg_C", "celsius", "Celsius", "degree_C", "degrees_C", "degree_Celsius"},
+      {"m", "meter", "metre"},
+      {"km", "kilometer", "kilometre"},
+      {"Pa", "pascal", "Pascal"},
+      {"hPa", "hectopascal", "mbar", "mb", "millibar"},
+      {"s", "sec", "second"},
+      {"min", "minute"},
+      {"h", "hr", "hour"},
+      {"d", "day"},
+      {"degree", "deg"},
+      {"degrees_north", "degree_north", "degrees_N", "degree_N", "degreesN", "degreeN"},
+      {"degrees_east", "degree_east", "degrees_E", "degree_E", "degreesE", "degreeE"}};
+  for (const std::vector<std::string>& same : spellings) {
+    // "days" is a plural, but "ms" is not.
+    const auto is_it = [&](const std::string& name) {
+      return symbol == name || (name.size() > 2 && symbol == name + 's');
+    };
+    if (std::ranges::any_of(same, is_it)) return same[0];
+  }
+  return symbol;
+}
 
 bool are_other_units(const std::string& a, const std::string& b) {
   const auto is_blank = [](const std::string& units) {

@@ -5,6 +5,8 @@
 // Units as the CF conventions write them.
 namespace glia {
 
+/// "h", for "hours".
+std::string usual_spelling(const std::string& symbol);
 /// Whether both are stated, and differ in more than their spelling.
 bool are_other_units(const std::string& a, const std::string& b);
 

@@ -1,0 +1,60 @@
+#include "commands.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+#include <glia/error.hpp>
+#include <glia/predict_files.hpp>
+#include <glia/text.hpp>
+
+namespace glia::cli {
+namespace {
+
+/// Names and classes come from files, and may hold a terminal's commands.
+void print_rows(std::string_view csv) {
+  isatty(STDOUT_FILENO) != 0 ? print_result(printable(csv, /*keep_lines=*/true))
+                             : print_result(csv);
+}
+
+struct PredictArguments {
+  std::string model;
+  std::vector<std::string> inputs, choices;
+  std::string device = "cpu";
+  PredictOptions options{.print = print_rows};
+};
+
+void run_predict(PredictArguments arguments) {
+  for (const std::string& choice : arguments.choices) {
+    const std::size_t mark = choice.find('=');
+    if (mark == std::string::npos || mark + 1 == choice.size()) {
+      throw InputError(fmt::format("--input {}: expected NAME=ARRAY", choice));
+    }
+    arguments.options.arrays.emplace_back(choice.substr(0, mark), choice.substr(mark + 1));
+  }
+  const Predictor predictor(arguments.model, device_named(arguments.device));
+  const PredictReport report = predict_files(predictor, arguments.inputs, arguments.options);
+  for (const std::string& line : report.guesses) print_note(line);
+  const auto note = [&](std::int64_t count, const char* what) {
+    if (count > 0) print_note(fmt::format("{} of {} samples {}", count, report.samples, what));
+  };
+  note(report.incomplete, "lack an input, so their predictions are missing");
+  note(report.out_of_range, "lie outside the ranges of the training data");
+}
+
+}  // namespace
+
+void add_predict(CLI::App& app) {
+  auto& arguments = arguments_of<PredictArguments>();
+  CLI::App& command = *app.add_subcommand("predict", "Run a model on the samples in files");
+  add_model(command, arguments.model);
+  command.add_option("files", arguments.inputs, "Tables or arrays")->required()->type_name("FILE");
+  command.add_option("-o,--out", arguments.options.out, "Default: CSV on standard output")
+      ->type_name("OUT.csv|.npy|.h5");
+  command.add_option("--input", arguments.choices, "Read an input from an array of another name")
+      ->allow_extra_args(false)
+      ->type_name("NAME=ARRAY");
+  add_machine_options(command, arguments.device);
+  add_table_options(command, arguments.options.table);
+  command.callback([&] { run_predict(arguments); });
+}
+
+}  // namespace glia::cli

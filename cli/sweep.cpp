@@ -1,0 +1,7 @@
+#include "commands.hpp"
+
+namespace glia::cli {
+
+void add_sweep(CLI::App& /*app*/, int& /*status*/) {}
+
+}  // namespace glia::cli
