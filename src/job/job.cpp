@@ -251,7 +251,7 @@ Job prepare(const Config& description, const JobOptions& options) {
   const Config& train = required_section(description, "train");
   check_keys(train, {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed",
                      "dtype", "accumulate", "clip_norm", "shuffle", "early_stopping", "precision",
-                     "tensorboard", "groups", "average"});
+                     "tensorboard", "groups", "average", "weights"});
   // The task may take long, so what is quick to check comes first.
   TrainOptions length;
   read_length(train, length);
@@ -286,8 +286,9 @@ Job prepare(const Config& description, const JobOptions& options) {
   if (const Config* average = train.find("average")) job.options.average = read_average(*average);
   read_groups(train, job.model);  // For its checks, while the model is whole.
   // `train` itself knows the other settings.
-  if (const Config* groups = train.find("groups"))
-    job.options.checkpoint.identity.set("groups", *groups);
+  for (const char* key : {"groups", "weights"}) {
+    if (const Config* value = train.find(key)) job.options.checkpoint.identity.set(key, *value);
+  }
   checkpoints.identity = job.options.checkpoint.identity.set(
       "train", {{"schedule", value_or(train, "schedule", "constant")},
                 {"keeps its best weights", job.keeps_best}});
