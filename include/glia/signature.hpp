@@ -154,6 +154,9 @@ struct Signature {
   Config training = {};
   std::vector<Law> laws = {};
   std::optional<Rollout> rollout = {};
+  /// Whether the network itself applies the transforms, increments, bounds and laws, as an ONNX
+  /// export or an ensemble does. They then only say which values are valid.
+  bool is_built_in = false;
 
   /// A field for each of these arrays of samples, with its name, shape and dtype.
   static Signature of(const TensorMap& inputs, const TensorMap& outputs,

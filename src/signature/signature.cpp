@@ -89,6 +89,7 @@ void for_each_member(Signature& signature, const Visit& visit) {
   visit("training", signature.training);
   visit("laws", signature.laws);
   visit("rollout", signature.rollout);
+  visit("is_built_in", signature.is_built_in);
 }
 
 Names choices(Normalization /*type*/) { return normalization_names(); }
