@@ -64,6 +64,7 @@ endfunction()
 
 if(GLIA_WITH_FORTRAN)
   glia_fortran_test(fortran module_test.f90 ${CMAKE_CURRENT_BINARY_DIR})
+  glia_fortran_test(fortran_columns columns_test.f90 ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 if(GLIA_WITH_FORTRAN AND CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
   glia_fortran_test(fortran_wide wide_test.f90 ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,19 +1,77 @@
-// Times one sample through the `surrogate` network and its normalisation, from each language.
+// Times the `surrogate` network and its normalisation: one sample from each language, and then
+// derivatives and strided arrays against predictions.
 #include <glia/glia.h>
 
 #include <glia/glia.hpp>
-#include <glia/testing.hpp>
 
 #include <algorithm>
 #include <cstdio>
+#include <ctime>
 #include <filesystem>
 
 extern "C" void predict_from_fortran(glia_model* model, const float* inputs, float* outputs,
                                      int calls);
 
+namespace {
+
+using namespace glia;
+using Contenders = std::vector<std::pair<const char*, std::function<void()>>>;
+
+constexpr int width = 32;
+
+/// The median seconds of processor time. They take turns, so that a busy machine slows all alike.
+std::vector<double> times_of(const Contenders& contenders) {
+  constexpr int rounds = 100;
+  std::vector<std::vector<double>> times(contenders.size());
+  for (int round = 0; round < rounds; ++round) {
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      const std::clock_t start = std::clock();
+      contenders[i].second();
+      times[i].push_back(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
+    }
+  }
+  std::vector<double> medians;
+  for (std::vector<double>& own : times) {
+    std::ranges::sort(own);
+    medians.push_back(own[rounds / 2]);
+  }
+  return medians;
+}
+
+void compare_with_predictions(const Predictor& predictor, DType dtype, std::int64_t samples) {
+  const std::int64_t calls = std::max<std::int64_t>(256 / samples, 4);
+  const Shape shape{samples, width}, columns{1, samples};
+  std::vector<std::vector<double>> memory;
+  const auto arrays = [&](const Shape& strides = {}) {
+    auto& values = memory.emplace_back(shape.numel());
+    std::ranges::copy(randn(shape, dtype).read<std::byte>(),
+                      reinterpret_cast<std::byte*>(values.data()));
+    return Predictor::Arrays{{"", values.data(), shape, dtype, strides}};
+  };
+  const auto x = arrays(), y = arrays(), given = arrays(), found = arrays();
+  const auto x_in_columns = arrays(columns), y_in_columns = arrays(columns);
+  const auto repeated = [calls](const std::function<void()>& call) {
+    return [=] {
+      for (std::int64_t i = 0; i < calls; ++i) call();
+    };
+  };
+  const Contenders contenders{
+      {"predict", repeated([&] { predictor(x, y); })},
+      {"samples first", repeated([&] { predictor(x_in_columns, y_in_columns); })},
+      {"tangent", repeated([&] { predictor.tangent(x, given, found, y); })},
+      {"adjoint", repeated([&] { predictor.adjoint(x, given, found, y); })}};
+  const std::vector<double> times = times_of(contenders);
+  std::printf("%s, %4d samples: predict %8.2f us", dtype == DType::float32 ? "float32" : "float64",
+              static_cast<int>(samples), times[0] / calls * 1e6);
+  for (std::size_t i = 1; i < times.size(); ++i)
+    std::printf(", %s %.2f x", contenders[i].first, times[i] / times[0]);
+  std::puts("");
+}
+
+}  // namespace
+
 int main() {
-  using namespace glia;
-  constexpr int width = 32, calls = 1000, rounds = 200;
+  constexpr int calls = 1000;
   set_thread_count(1);
   const Tensor samples = randn({64, width});
   const Signature signature =
@@ -33,7 +91,7 @@ int main() {
   const Tensor sample = ones({1, width});
   const glia_array input{nullptr, x.data(), GLIA_FLOAT32, 1, width},
       output{nullptr, y.data(), GLIA_FLOAT32, 1, width};
-  const std::pair<const char*, std::function<void()>> languages[] = {
+  const Contenders languages{
       {"C++",
        [&] {
          for (int i = 0; i < calls; ++i)
@@ -49,16 +107,14 @@ int main() {
        }},
       {"Fortran", [&] { predict_from_fortran(model, x.data(), y.data(), calls); }}};
 
-  // In turn, so that a busy machine slows all alike.
-  std::vector<std::vector<double>> times(std::size(languages));
-  for (int round = 0; round < rounds; ++round) {
-    for (std::size_t i = 0; i < times.size(); ++i) {
-      times[i].push_back(check::benchmark(languages[i].second, {.warmup = 0, .repeats = 1}).median);
-    }
-  }
-  for (std::size_t i = 0; i < times.size(); ++i) {
-    std::ranges::sort(times[i]);
-    std::printf("%-16s %6.2f us\n", languages[i].first, times[i][rounds / 2] / calls * 1e6);
-  }
+  const std::vector<double> times = times_of(languages);
+  for (std::size_t i = 0; i < times.size(); ++i)
+    std::printf("%-16s %6.2f us\n", languages[i].first, times[i] / calls * 1e6);
   glia_free(model);
+
+  for (const DType dtype : {DType::float32, DType::float64}) {
+    network.to(dtype);
+    for (const std::int64_t count : {1, 16, 1024})
+      compare_with_predictions(predictor, dtype, count);
+  }
 }

@@ -5,6 +5,8 @@
 
 #include "c/boundary.hpp"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace glia::c {
@@ -19,37 +21,53 @@ glia_status make(const char* function, glia_model** model, const std::function<T
 
 DType dtype_for(glia_dtype dtype) {
   constexpr DType dtypes[] = {DType::float32, DType::float64, DType::int32, DType::int64};
-  constexpr glia_dtype unusable_in_fortran = -1;
-  if (dtype == unusable_in_fortran)
-    refuse("an array has no dtype: what glia_bind gets must be allocated and contiguous");
   if (dtype < GLIA_FLOAT32 || dtype > GLIA_INT64) {
     refuse("the dtype {} is none of GLIA_FLOAT32, GLIA_FLOAT64, GLIA_INT32 and GLIA_INT64", dtype);
   }
   return dtypes[dtype - GLIA_FLOAT32];
 }
 
-/// The list is this thread's own for the role, so that a call allocates none.
-template <glia_role Role>
-Predictor::Arrays& arrays_for(const glia_array* given, int count, const char* name) {
-  if (count < 1) refuse("there are {} {}", count, name);
-  auto& arrays = glia::detail::per_thread<Predictor::Arrays, Role>();
-  arrays.clear();
-  for (const glia_array& array : std::span(not_null(given, name), count)) {
-    Shape& shape = arrays
-                       .emplace_back(array.name != nullptr ? array.name : "", array.data, Shape(),
-                                     dtype_for(array.dtype))
-                       .shape;
-    shape.push_back(array.samples);
-    if (array.shape == nullptr || array.rank < 0) {
-      shape.push_back(array.width);
-      continue;
-    }
-    const Shape sample(std::span(array.shape, array.rank));
-    if (sample.numel() != array.width) {
-      refuse("an array has the width {}, but samples of shape {}", array.width, to_string(sample));
-    }
-    std::ranges::copy(sample, std::back_inserter(shape));
+/// The Fortran module leaves it to C to refuse an array, so that all ranks hear of it. It puts one
+/// of these faults, counted down from -1, in place of the dtype.
+constexpr const char* fortran_faults[] = {
+    "is not allocated, or not contiguous along its first axis",
+    "has no such axis as its `sample_axis`",
+    "is not contiguous, so glia_bind needs its `sample_axis`",
+    "needs a `sample_axis`, since another array of this call does not have its samples last"};
+
+Predictor::Array array_for(const glia_array& array) {
+  const std::string_view name = array.name != nullptr ? array.name : "";
+  if (array.dtype < 0 && array.dtype >= -std::ssize(fortran_faults)) {
+    refuse("{} {}", name.empty() ? "an array" : fmt::format("the array '{}'", name),
+           fortran_faults[-array.dtype - 1]);
   }
+  const bool has_strides = array.dtype > GLIA_STRIDED;
+  Predictor::Array result(name, array.data, {array.samples},
+                          dtype_for(array.dtype - (has_strides ? GLIA_STRIDED : 0)));
+  if (array.shape == nullptr || array.rank < 0) {
+    if (has_strides) refuse("an array with GLIA_STRIDED needs its shape and rank");
+    result.shape.push_back(array.width);
+    return result;
+  }
+  const Shape sample(std::span(array.shape, array.rank));
+  if (sample.numel() != array.width) {
+    refuse("an array has the width {}, but samples of shape {}", array.width, to_string(sample));
+  }
+  std::ranges::copy(sample, std::back_inserter(result.shape));
+  if (has_strides) result.strides = Shape(std::span(array.shape + array.rank, array.rank + 1));
+  return result;
+}
+
+/// The lists of arrays that one call may have.
+enum class List : std::uint8_t { inputs, outputs, directions, derivatives };
+
+/// The list is this thread's own, so that a call allocates none.
+template <List Which>
+Predictor::Arrays& arrays_for(const glia_array* given, int count, const char* name, int least = 1) {
+  if (count < least) refuse("there are {} {}", count, name);
+  auto& arrays = glia::detail::per_thread<Predictor::Arrays, Which>();
+  arrays.clear();
+  for (int i = 0; i < count; ++i) arrays.push_back(array_for(not_null(given, name)[i]));
   return arrays;
 }
 
@@ -57,15 +75,26 @@ Predictor::Arrays& arrays_for(const glia_array* given, int count, const char* na
 Trainer::BatchSource batch_source(const glia_model* model, const glia_array* inputs,
                                   int input_count, const glia_array* targets, int target_count) {
   return [=] {
-    return model->predictor.batch(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"),
-                                  arrays_for<GLIA_TARGET>(targets, target_count, "targets"));
+    return model->predictor.batch(arrays_for<List::inputs>(inputs, input_count, "inputs"),
+                                  arrays_for<List::outputs>(targets, target_count, "targets"));
   };
 }
 
 const std::vector<Signature::Field>& fields_for(const glia_model& model, glia_role role) {
   if (role < GLIA_INPUT || role > GLIA_TARGET) refuse("there is no role {}", role);
   if (role == GLIA_OUTPUT) return model.predictor.outputs();
-  return role == GLIA_INPUT ? model.signature->inputs : model.signature->outputs;
+  return role == GLIA_INPUT ? model.signature->inputs : model.predictor.targets();
+}
+
+const std::vector<std::string>& classes_of(const glia_model& model, glia_role role,
+                                           const char* variable) {
+  const std::string_view name = not_null(variable, "variable");
+  std::vector<std::string_view> names;
+  for (const Signature::Field& field : fields_for(model, role)) {
+    if (field.name == name) return field.classes;
+    names.push_back(field.name);
+  }
+  refuse("there is no variable '{}' among '{}'", name, fmt::join(names, "', '"));
 }
 
 /// The type of a vector that is to hold all parameters.
@@ -126,18 +155,48 @@ glia_status glia_describe_variable(const glia_model* model, glia_role role, int 
   });
 }
 
+glia_status glia_count_classes(const glia_model* model, glia_role role, const char* variable,
+                               int* count) {
+  return guard(__func__, model,
+               [&] { *not_null(count, "count") = classes_of(*model, role, variable).size(); });
+}
+
+glia_status glia_class_name(const glia_model* model, glia_role role, const char* variable,
+                            int number, const char** name) {
+  return guard(__func__, model, [&] {
+    const std::vector<std::string>& classes = classes_of(*model, role, variable);
+    if (number < 0 || number >= std::ssize(classes)) {
+      refuse("'{}' has no class {} among its {}, counting from 0", variable, number,
+             classes.size());
+    }
+    *not_null(name, "name") = classes[number].c_str();
+  });
+}
+
+glia_status glia_class_number(const glia_model* model, glia_role role, const char* variable,
+                              const char* name, int* number) {
+  return guard(__func__, model, [&] {
+    const std::vector<std::string>& classes = classes_of(*model, role, variable);
+    const auto found = std::ranges::find(classes, std::string_view(not_null(name, "name")));
+    if (classes.empty()) refuse("'{}' has no classes", variable);
+    if (found == classes.end())
+      refuse("'{}' has no class '{}' among '{}'", variable, name, fmt::join(classes, "', '"));
+    *not_null(number, "number") = found - classes.begin();
+  });
+}
+
 glia_status glia_predict(const glia_model* model, const glia_array* inputs, int input_count,
                          const glia_array* outputs, int output_count) {
   return guard(__func__, model, [&] {
-    model->predictor(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"),
-                     arrays_for<GLIA_OUTPUT>(outputs, output_count, "outputs"));
+    model->predictor(arrays_for<List::inputs>(inputs, input_count, "inputs"),
+                     arrays_for<List::outputs>(outputs, output_count, "outputs"));
   });
 }
 
 glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int input_count,
                           int32_t* flags, int64_t flag_count) {
   return guard(__func__, model, [&] {
-    model->predictor.in_range(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"),
+    model->predictor.in_range(arrays_for<List::inputs>(inputs, input_count, "inputs"),
                               {"flags", flags, {flag_count}});
   });
 }
@@ -145,9 +204,35 @@ glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int
 glia_status glia_jacobian(const glia_model* model, const glia_array* inputs, int input_count,
                           const glia_array* jacobians) {
   return guard(__func__, model, [&] {
-    Predictor::Array& slopes = arrays_for<GLIA_OUTPUT>(jacobians, 1, "jacobians")[0];
+    Predictor::Array& slopes = arrays_for<List::outputs>(jacobians, 1, "jacobians")[0];
     slopes.name = "jacobians";
-    model->predictor.jacobian(arrays_for<GLIA_INPUT>(inputs, input_count, "inputs"), slopes);
+    model->predictor.jacobian(arrays_for<List::inputs>(inputs, input_count, "inputs"), slopes);
+  });
+}
+
+glia_status glia_tangent(const glia_model* model, const glia_array* inputs, int input_count,
+                         const glia_array* input_changes, int input_change_count,
+                         const glia_array* output_changes, int output_change_count,
+                         const glia_array* outputs, int output_count) {
+  return guard(__func__, model, [&] {
+    model->predictor.tangent(
+        arrays_for<List::inputs>(inputs, input_count, "inputs"),
+        arrays_for<List::directions>(input_changes, input_change_count, "input_changes"),
+        arrays_for<List::derivatives>(output_changes, output_change_count, "output_changes"),
+        arrays_for<List::outputs>(outputs, output_count, "outputs", 0));
+  });
+}
+
+glia_status glia_adjoint(const glia_model* model, const glia_array* inputs, int input_count,
+                         const glia_array* output_gradients, int output_gradient_count,
+                         const glia_array* input_gradients, int input_gradient_count,
+                         const glia_array* outputs, int output_count) {
+  return guard(__func__, model, [&] {
+    model->predictor.adjoint(
+        arrays_for<List::inputs>(inputs, input_count, "inputs"),
+        arrays_for<List::directions>(output_gradients, output_gradient_count, "output_gradients"),
+        arrays_for<List::derivatives>(input_gradients, input_gradient_count, "input_gradients"),
+        arrays_for<List::outputs>(outputs, output_count, "outputs", 0));
   });
 }
 

@@ -1,8 +1,9 @@
 ! Glia for Fortran 2008. "docs/solvers.md" is the manual.
 !
-! Arrays are used in place, with the samples along their last axis. Each routine sets `status` to
-! GLIA_OK, or else `glia_last_error` says what went wrong. Arguments of `class(*)` are integers of 32
-! or 64 bits, so that one compiled module serves programs with either as their default.
+! Arrays are used in place, with the samples along their last axis unless `glia_bind` names another.
+! Each routine sets `status` to GLIA_OK, or else `glia_last_error` says what went wrong. Arguments of
+! `class(*)` are integers of 32 or 64 bits, so that one compiled module serves programs with either
+! as their default.
 module glia
   use glia_c
   implicit none
@@ -22,8 +23,10 @@ module glia
     private
     type(c_array) :: place = c_array(c_null_ptr, c_null_ptr, unusable, 0, 0)
     character(name_length, c_char) :: name = c_null_char
-    ! Of one sample, in C's order.
-    integer(c_int64_t) :: shape(4) = 0
+    ! As C takes them: the sizes of one sample, and then all strides.
+    integer(c_int64_t) :: layout(9) = 0
+    integer :: sample_axis = 0
+    logical :: names_axis = .false.
   end type
 
   type glia_variable
@@ -38,6 +41,7 @@ module glia
     type(c_ptr) :: handle = c_null_ptr
   contains
     procedure :: load, load_from_memory, create, free, save, variables, count_parameters
+    procedure :: count_classes, class_name, class_number, tangent, adjoint
     generic :: predict => predict_named, predict32, predict64, predict_one32, predict_one64
     generic :: in_range => in_range_named, in_range32, in_range64
     generic :: in_range => in_range_named_wide, in_range32_wide, in_range64_wide
@@ -54,7 +58,9 @@ module glia
     procedure, private :: get_parameters32, get_parameters64, set_parameters32, set_parameters64
   end type
 
-  ! The array must be a target or a pointer. Unless it is contiguous, the call that gets it fails.
+  ! The array must be a target, a pointer, or a section of either without gaps along its first axis.
+  ! If it has several axes, it needs its `sample_axis` when it is not contiguous, or when another
+  ! array of its call has one that is not last.
   interface glia_bind
     module procedure bind32_1, bind32_2, bind32_3, bind32_4, bind32_5
     module procedure bind64_1, bind64_2, bind64_3, bind64_4, bind64_5
@@ -146,29 +152,79 @@ contains
     end do
   end subroutine
 
-  ! The results point into `arrays`.
-  function named(arrays) result(places)
+  subroutine count_classes(self, role, variable, count, status)
+    class(glia_model), intent(in) :: self
+    class(*), intent(in) :: role
+    character(*), intent(in) :: variable
+    class(*), intent(out) :: count, status
+    integer(c_int) :: found
+    found = 0
+    call report(status, c_count_classes(self%handle, to_int(role), trim(variable)//c_null_char, found))
+    call report(count, found)
+  end subroutine
+
+  ! Classes count from 0, as in the model's arrays.
+  subroutine class_name(self, role, variable, number, name, status)
+    class(glia_model), intent(in) :: self
+    class(*), intent(in) :: role, number
+    character(*), intent(in) :: variable
+    character(:), allocatable, intent(out) :: name
+    class(*), intent(out) :: status
+    type(c_ptr) :: found
+    integer(c_int) :: code
+    code = c_class_name(self%handle, to_int(role), trim(variable)//c_null_char, to_int(number), found)
+    call report(status, code)
+    name = ""
+    if (code == GLIA_OK) call copy_text(found, name)
+  end subroutine
+
+  subroutine class_number(self, role, variable, name, number, status)
+    class(glia_model), intent(in) :: self
+    class(*), intent(in) :: role
+    character(*), intent(in) :: variable, name
+    class(*), intent(out) :: number, status
+    integer(c_int) :: found
+    found = -1
+    call report(status, c_class_number(self%handle, to_int(role), trim(variable)//c_null_char, &
+                                       trim(name)//c_null_char, found))
+    call report(number, found)
+  end subroutine
+
+  ! Whether the samples of any of these are not last.
+  logical function are_turned(arrays)
+    type(glia_array), intent(in) :: arrays(:)
+    are_turned = any(arrays%sample_axis > 0 .and. arrays%sample_axis <= arrays%place%rank)
+  end function
+
+  ! The results point into `arrays`. `turned` is `are_turned` of all arrays of the call.
+  function named(arrays, turned) result(places)
     type(glia_array), target, intent(in) :: arrays(:)
+    logical, intent(in) :: turned
     type(c_array) :: places(size(arrays))
     integer :: i
     do i = 1, size(arrays)
-      places(i) = place_of(arrays(i))
+      places(i) = place_of(arrays(i), turned)
     end do
   end function
 
-  type(c_array) function place_of(array)
+  type(c_array) function place_of(array, turned)
     type(glia_array), target, intent(in) :: array
+    logical, intent(in) :: turned
     place_of = array%place
     place_of%name = c_loc(array%name(1:1))
-    place_of%shape = c_loc(array%shape)
+    place_of%shape = c_loc(array%layout)
+    ! A square array would otherwise be read in the other order without a word.
+    if (turned .and. place_of%rank > 0 .and. .not. array%names_axis) place_of%dtype = mixed_orders
   end function
 
   subroutine predict_named(self, inputs, outputs, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), outputs(:)
     class(*), intent(out) :: status
-    call report(status, c_predict(self%handle, named(inputs), size(inputs, kind=c_int), &
-                                  named(outputs), size(outputs, kind=c_int)))
+    logical :: turned
+    turned = any([are_turned(inputs), are_turned(outputs)])
+    call report(status, c_predict(self%handle, named(inputs, turned), size(inputs, kind=c_int), &
+                                  named(outputs, turned), size(outputs, kind=c_int)))
   end subroutine
 
   subroutine in_range_named(self, inputs, is_inside, status)
@@ -178,8 +234,8 @@ contains
     class(*), intent(out) :: status
     integer(c_int32_t), allocatable :: flags(:)
     allocate (flags(size(is_inside)), source=0_c_int32_t)
-    call report(status, c_in_range(self%handle, named(inputs), size(inputs, kind=c_int), &
-                                   flags, size(flags, kind=c_int64_t)))
+    call report(status, c_in_range(self%handle, named(inputs, are_turned(inputs)), &
+                                   size(inputs, kind=c_int), flags, size(flags, kind=c_int64_t)))
     is_inside = flags /= 0
   end subroutine
 
@@ -188,16 +244,54 @@ contains
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), jacobians
     class(*), intent(out) :: status
-    call report(status, c_jacobian(self%handle, named(inputs), size(inputs, kind=c_int), &
-                                   place_of(jacobians)))
+    logical :: turned
+    turned = any([are_turned(inputs), are_turned([jacobians])])
+    call report(status, c_jacobian(self%handle, named(inputs, turned), size(inputs, kind=c_int), &
+                                   place_of(jacobians, turned)))
   end subroutine
+
+  subroutine tangent(self, inputs, input_changes, output_changes, status, outputs)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:), input_changes(:), output_changes(:)
+    class(*), intent(out) :: status
+    type(glia_array), target, intent(in), optional :: outputs(:)
+    call report(status, multiply(c_tangent, self, inputs, input_changes, output_changes, outputs))
+  end subroutine
+
+  subroutine adjoint(self, inputs, output_gradients, input_gradients, status, outputs)
+    class(glia_model), intent(in) :: self
+    type(glia_array), target, intent(in) :: inputs(:), output_gradients(:), input_gradients(:)
+    class(*), intent(out) :: status
+    type(glia_array), target, intent(in), optional :: outputs(:)
+    call report(status, multiply(c_adjoint, self, inputs, output_gradients, input_gradients, outputs))
+  end subroutine
+
+  recursive function multiply(by, model, inputs, directions, derivatives, outputs) result(code)
+    procedure(c_product) :: by
+    class(glia_model), intent(in) :: model
+    type(glia_array), target, intent(in) :: inputs(:), directions(:), derivatives(:)
+    type(glia_array), target, intent(in), optional :: outputs(:)
+    integer(c_int) :: code
+    logical :: turned
+    if (.not. present(outputs)) then
+      code = multiply(by, model, inputs, directions, derivatives, inputs(:0))
+      return
+    end if
+    turned = any([are_turned(inputs), are_turned(directions), are_turned(derivatives), are_turned(outputs)])
+    code = by(model%handle, named(inputs, turned), size(inputs, kind=c_int), &
+              named(directions, turned), size(directions, kind=c_int), &
+              named(derivatives, turned), size(derivatives, kind=c_int), &
+              named(outputs, turned), size(outputs, kind=c_int))
+  end function
 
   subroutine fit_named(self, inputs, targets, status)
     class(glia_model), intent(in) :: self
     type(glia_array), target, intent(in) :: inputs(:), targets(:)
     class(*), intent(out) :: status
-    call report(status, c_fit_normalization(self%handle, named(inputs), size(inputs, kind=c_int), &
-                                            named(targets), size(targets, kind=c_int)))
+    logical :: turned
+    turned = any([are_turned(inputs), are_turned(targets)])
+    call report(status, c_fit_normalization(self%handle, named(inputs, turned), size(inputs, kind=c_int), &
+                                            named(targets, turned), size(targets, kind=c_int)))
   end subroutine
 
   subroutine train_step_named(self, inputs, targets, status, loss)
@@ -206,9 +300,11 @@ contains
     class(*), intent(out) :: status
     real(c_double), intent(out), optional :: loss
     real(c_double) :: mean
+    logical :: turned
     mean = 0
-    call report(status, c_train_step(self%handle, named(inputs), size(inputs, kind=c_int), &
-                                     named(targets), size(targets, kind=c_int), mean))
+    turned = any([are_turned(inputs), are_turned(targets)])
+    call report(status, c_train_step(self%handle, named(inputs, turned), size(inputs, kind=c_int), &
+                                     named(targets, turned), size(targets, kind=c_int), mean))
     if (present(loss)) loss = mean
   end subroutine
 
@@ -447,185 +543,291 @@ contains
     is_inside = flags
   end subroutine
 
-  type(glia_array) function bound(dtype, sizes, name) result(array)
+  ! C's order of the axes: that of the samples, and then the others from the last to the first.
+  integer function axis_in_c(array, axis)
+    type(glia_array), intent(in) :: array
+    integer, intent(in) :: axis
+    axis_in_c = array%place%rank + merge(1, 2, axis < array%sample_axis) - axis
+    if (axis == array%sample_axis) axis_in_c = 0
+  end function
+
+  ! All but where the elements are.
+  type(glia_array) function bound(dtype, sizes, name, sample_axis) result(array)
     integer(c_int), intent(in) :: dtype
     integer(c_int64_t), intent(in) :: sizes(:)
     character(*), intent(in), optional :: name
-    array%place = place(c_null_ptr, dtype, sizes)
-    array%place%rank = size(sizes, kind=c_int) - 1_c_int
-    array%shape(:size(sizes) - 1) = sizes(size(sizes) - 1:1:-1)
+    class(*), intent(in), optional :: sample_axis
+    integer :: axis
     if (present(name)) array%name = name(:min(len_trim(name), name_length - 1))//c_null_char
+    array%names_axis = present(sample_axis)
+    array%sample_axis = size(sizes)
+    if (present(sample_axis)) array%sample_axis = to_int(sample_axis)
+    array%place%dtype = no_such_axis
+    if (array%sample_axis < 1 .or. array%sample_axis > size(sizes)) return
+    array%place%dtype = dtype
+    array%place%rank = size(sizes, kind=c_int) - 1_c_int
+    array%place%samples = sizes(array%sample_axis)
+    do axis = 1, size(sizes)
+      if (axis /= array%sample_axis) array%layout(axis_in_c(array, axis)) = sizes(axis)
+    end do
+    array%place%width = product(array%layout(:array%place%rank))
   end function
 
-  type(glia_array) function bind32_1(values, name) result(array)
+  logical function has_no_elements(array)
+    type(glia_array), intent(in) :: array
+    has_no_elements = array%place%samples*array%place%width == 0
+  end function
+
+  ! From the addresses on the way from the first element to the last, along one axis after another.
+  ! Fortran 2008 tells strides in no other way.
+  subroutine locate(array, seems_contiguous, corners)
+    type(glia_array), intent(inout) :: array
+    logical, intent(in) :: seems_contiguous
+    type(c_ptr), intent(in) :: corners(:)
+    integer(c_int64_t) :: element, length, bytes, packed
+    integer :: axis, at
+    logical :: is_packed, has_gaps
+    element = merge(4, 8, any(array%place%dtype == [float32, int32]))
+    array%place%data = corners(1)
+    array%place%dtype = array%place%dtype + strided
+    is_packed = .true.
+    has_gaps = .false.
+    packed = element
+    do axis = 1, size(corners) - 1
+      at = axis_in_c(array, axis)
+      length = array%place%samples
+      if (at > 0) length = array%layout(at)
+      if (length == 1) cycle
+      bytes = (transfer(corners(axis + 1), 0_c_intptr_t) - transfer(corners(axis), 0_c_intptr_t))/(length - 1)
+      array%layout(array%place%rank + 1 + at) = bytes/element
+      has_gaps = has_gaps .or. mod(bytes, element) /= 0 .or. (axis == 1 .and. abs(bytes) /= element)
+      is_packed = is_packed .and. bytes == packed
+      packed = packed*length
+    end do
+    if (has_gaps .or. (seems_contiguous .and. .not. is_packed)) then
+      ! It may be `cells%v`, for which gfortran 12 passes the address of the first component.
+      array%place%dtype = unusable
+    else if (.not. (is_packed .or. array%names_axis .or. array%place%rank == 0)) then
+      ! It is as likely to be some columns of (column, level) as some levels of (level, column).
+      array%place%dtype = section_without_axis
+    end if
+  end subroutine
+
+  type(glia_array) function bind32_1(values, name, sample_axis) result(array)
     real(c_float), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1))), c_loc(values(z(1)))])
     end associate
   end function
 
-  type(glia_array) function bind32_2(values, name) result(array)
+  type(glia_array) function bind32_2(values, name, sample_axis) result(array)
     real(c_float), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
-                  c_loc(values(z(1), z(2))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2))), c_loc(values(z(1), a(2))), &
+                   c_loc(values(z(1), z(2)))])
     end associate
   end function
 
-  type(glia_array) function bind32_3(values, name) result(array)
+  type(glia_array) function bind32_3(values, name, sample_axis) result(array)
     real(c_float), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
-                  c_loc(values(z(1), z(2), z(3))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3))), c_loc(values(z(1), a(2), a(3))), &
+                   c_loc(values(z(1), z(2), a(3))), c_loc(values(z(1), z(2), z(3)))])
     end associate
   end function
 
-  type(glia_array) function bind32_4(values, name) result(array)
+  type(glia_array) function bind32_4(values, name, sample_axis) result(array)
     real(c_float), pointer, intent(in) :: values(:,:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4))), &
-                  c_loc(values(z(1), z(2), z(3), z(4))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3), a(4))), &
+                   c_loc(values(z(1), a(2), a(3), a(4))), &
+                   c_loc(values(z(1), z(2), a(3), a(4))), &
+                   c_loc(values(z(1), z(2), z(3), a(4))), &
+                   c_loc(values(z(1), z(2), z(3), z(4)))])
     end associate
   end function
 
-  type(glia_array) function bind32_5(values, name) result(array)
+  type(glia_array) function bind32_5(values, name, sample_axis) result(array)
     real(c_float), pointer, intent(in) :: values(:,:,:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4), a(5))), &
-                  c_loc(values(z(1), z(2), z(3), z(4), z(5))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3), a(4), a(5))), &
+                   c_loc(values(z(1), a(2), a(3), a(4), a(5))), &
+                   c_loc(values(z(1), z(2), a(3), a(4), a(5))), &
+                   c_loc(values(z(1), z(2), z(3), a(4), a(5))), &
+                   c_loc(values(z(1), z(2), z(3), z(4), a(5))), &
+                   c_loc(values(z(1), z(2), z(3), z(4), z(5)))])
     end associate
   end function
 
-  type(glia_array) function bind64_1(values, name) result(array)
+  type(glia_array) function bind64_1(values, name, sample_axis) result(array)
     real(c_double), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1))), c_loc(values(z(1)))])
     end associate
   end function
 
-  type(glia_array) function bind64_2(values, name) result(array)
+  type(glia_array) function bind64_2(values, name, sample_axis) result(array)
     real(c_double), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
-                  c_loc(values(z(1), z(2))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2))), c_loc(values(z(1), a(2))), &
+                   c_loc(values(z(1), z(2)))])
     end associate
   end function
 
-  type(glia_array) function bind64_3(values, name) result(array)
+  type(glia_array) function bind64_3(values, name, sample_axis) result(array)
     real(c_double), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
-                  c_loc(values(z(1), z(2), z(3))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3))), c_loc(values(z(1), a(2), a(3))), &
+                   c_loc(values(z(1), z(2), a(3))), c_loc(values(z(1), z(2), z(3)))])
     end associate
   end function
 
-  type(glia_array) function bind64_4(values, name) result(array)
+  type(glia_array) function bind64_4(values, name, sample_axis) result(array)
     real(c_double), pointer, intent(in) :: values(:,:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4))), &
-                  c_loc(values(z(1), z(2), z(3), z(4))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3), a(4))), &
+                   c_loc(values(z(1), a(2), a(3), a(4))), &
+                   c_loc(values(z(1), z(2), a(3), a(4))), &
+                   c_loc(values(z(1), z(2), z(3), a(4))), &
+                   c_loc(values(z(1), z(2), z(3), z(4)))])
     end associate
   end function
 
-  type(glia_array) function bind64_5(values, name) result(array)
+  type(glia_array) function bind64_5(values, name, sample_axis) result(array)
     real(c_double), pointer, intent(in) :: values(:,:,:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(float64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3), a(4), a(5))), &
-                  c_loc(values(z(1), z(2), z(3), z(4), z(5))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3), a(4), a(5))), &
+                   c_loc(values(z(1), a(2), a(3), a(4), a(5))), &
+                   c_loc(values(z(1), z(2), a(3), a(4), a(5))), &
+                   c_loc(values(z(1), z(2), z(3), a(4), a(5))), &
+                   c_loc(values(z(1), z(2), z(3), z(4), a(5))), &
+                   c_loc(values(z(1), z(2), z(3), z(4), z(5)))])
     end associate
   end function
 
-  type(glia_array) function bind_indices32_1(values, name) result(array)
+  type(glia_array) function bind_indices32_1(values, name, sample_axis) result(array)
     integer(c_int32_t), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1))), c_loc(values(z(1)))])
     end associate
   end function
 
-  type(glia_array) function bind_indices32_2(values, name) result(array)
+  type(glia_array) function bind_indices32_2(values, name, sample_axis) result(array)
     integer(c_int32_t), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
-                  c_loc(values(z(1), z(2))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2))), c_loc(values(z(1), a(2))), &
+                   c_loc(values(z(1), z(2)))])
     end associate
   end function
 
-  type(glia_array) function bind_indices32_3(values, name) result(array)
+  type(glia_array) function bind_indices32_3(values, name, sample_axis) result(array)
     integer(c_int32_t), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(int32, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
-                  c_loc(values(z(1), z(2), z(3))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3))), c_loc(values(z(1), a(2), a(3))), &
+                   c_loc(values(z(1), z(2), a(3))), c_loc(values(z(1), z(2), z(3)))])
     end associate
   end function
 
-  type(glia_array) function bind_indices64_1(values, name) result(array)
+  type(glia_array) function bind_indices64_1(values, name, sample_axis) result(array)
     integer(c_int64_t), pointer, intent(in) :: values(:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1))), c_loc(values(z(1))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1))), c_loc(values(z(1)))])
     end associate
   end function
 
-  type(glia_array) function bind_indices64_2(values, name) result(array)
+  type(glia_array) function bind_indices64_2(values, name, sample_axis) result(array)
     integer(c_int64_t), pointer, intent(in) :: values(:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2))), &
-                  c_loc(values(z(1), z(2))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2))), c_loc(values(z(1), a(2))), &
+                   c_loc(values(z(1), z(2)))])
     end associate
   end function
 
-  type(glia_array) function bind_indices64_3(values, name) result(array)
+  type(glia_array) function bind_indices64_3(values, name, sample_axis) result(array)
     integer(c_int64_t), pointer, intent(in) :: values(:,:,:)
     character(*), intent(in), optional :: name
-    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name)
-    if (is_empty(array%place)) return
+    class(*), intent(in), optional :: sample_axis
+    if (associated(values)) array = bound(int64, shape(values, c_int64_t), name, sample_axis)
+    if (has_no_elements(array)) return
     associate (a => lbound(values), z => ubound(values))
-      call locate(array%place, is_contiguous(values), c_loc(values(a(1), a(2), a(3))), &
-                  c_loc(values(z(1), z(2), z(3))))
+      call locate(array, is_contiguous(values), &
+                  [c_loc(values(a(1), a(2), a(3))), c_loc(values(z(1), a(2), a(3))), &
+                   c_loc(values(z(1), z(2), a(3))), c_loc(values(z(1), z(2), z(3)))])
     end associate
   end function
 

@@ -4,8 +4,10 @@ module glia_c
   implicit none
 
   integer(c_int), parameter :: float32 = 1, float64 = 2, int32 = 3, int64 = 4
+  integer(c_int), parameter :: strided = 256
   ! In place of a dtype, so that the C functions refuse the array, on all ranks.
-  integer(c_int), parameter :: unusable = -1
+  integer(c_int), parameter :: unusable = -1, no_such_axis = -2, section_without_axis = -3, &
+                               mixed_orders = -4
 
   type, bind(c) :: c_array
     type(c_ptr) :: name, data
@@ -71,6 +73,33 @@ module glia_c
       type(c_ptr), value :: model
       integer(c_int), value :: role, index
       type(c_variable), intent(out) :: variable
+    end function
+
+    integer(c_int) function c_count_classes(model, role, variable, count) &
+      bind(c, name="glia_count_classes")
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: role
+      character(kind=c_char), intent(in) :: variable(*)
+      integer(c_int), intent(inout) :: count
+    end function
+
+    integer(c_int) function c_class_name(model, role, variable, number, name) &
+      bind(c, name="glia_class_name")
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: role, number
+      character(kind=c_char), intent(in) :: variable(*)
+      type(c_ptr), intent(out) :: name
+    end function
+
+    integer(c_int) function c_class_number(model, role, variable, name, number) &
+      bind(c, name="glia_class_number")
+      import
+      type(c_ptr), value :: model
+      integer(c_int), value :: role
+      character(kind=c_char), intent(in) :: variable(*), name(*)
+      integer(c_int), intent(inout) :: number
     end function
 
     integer(c_int) function c_predict(model, inputs, input_count, outputs, output_count) &
@@ -149,6 +178,18 @@ module glia_c
     end function
   end interface
 
+  abstract interface
+    integer(c_int) function c_product(model, inputs, input_count, directions, direction_count, &
+                                      derivatives, derivative_count, outputs, output_count) bind(c)
+      import
+      type(c_ptr), value :: model
+      type(c_array), intent(in) :: inputs(*), directions(*), derivatives(*), outputs(*)
+      integer(c_int), value :: input_count, direction_count, derivative_count, output_count
+    end function
+  end interface
+  procedure(c_product), bind(c, name="glia_tangent") :: c_tangent
+  procedure(c_product), bind(c, name="glia_adjoint") :: c_adjoint
+
 contains
 
   subroutine copy_text(address, text)
@@ -184,23 +225,6 @@ contains
     array = place(c_loc(values), float64, sizes)
   end function
 
-  logical function is_empty(array)
-    type(c_array), intent(in) :: array
-    is_empty = array%samples*array%width == 0
-  end function
-
-  ! From the addresses of its first and last element, since gfortran 12 calls `cells%u` contiguous.
-  subroutine locate(array, seems_contiguous, first, last)
-    type(c_array), intent(inout) :: array
-    logical, intent(in) :: seems_contiguous
-    type(c_ptr), intent(in) :: first, last
-    integer(c_intptr_t) :: bytes
-    bytes = (array%samples*array%width - 1)*merge(4, 8, any(array%dtype == [float32, int32]))
-    array%data = first
-    if (seems_contiguous .and. transfer(last, bytes) - transfer(first, bytes) == bytes) return
-    array%dtype = unusable
-  end subroutine
-
   subroutine report(status, code)
     class(*), intent(out) :: status
     integer(c_int), intent(in) :: code
@@ -210,7 +234,7 @@ contains
     type is (integer(c_int64_t))
       status = code
     class default
-      error stop "glia: a status must be an integer of 32 or 64 bits"
+      error stop "glia: a status, count or number must be an integer of 32 or 64 bits"
     end select
   end subroutine
 

@@ -30,10 +30,20 @@ enum {
 const char* glia_last_error(void);
 
 typedef int glia_dtype;
-/* Integers are for indices and labels. */
-enum { GLIA_FLOAT32 = 1, GLIA_FLOAT64 = 2, GLIA_INT32 = 3, GLIA_INT64 = 4 };
+enum {
+  GLIA_FLOAT32 = 1,
+  GLIA_FLOAT64 = 2,
+  /* For indices and labels. */
+  GLIA_INT32 = 3,
+  GLIA_INT64 = 4,
+  /* Added to an array's dtype, it says that `shape` goes on after its `rank` sizes with `rank + 1`
+   * strides in elements: from one sample to the next, and then along each axis of a sample. So the
+   * first columns of `double t[60][16]` have the rank 1 and the shape {60, 1, 16}. */
+  GLIA_STRIDED = 256
+};
 
-/* The caller's memory, which is used in place: `samples` runs of `width` values each. */
+/* The caller's memory, which is used in place: `samples` runs of `width` values each, unless it has
+ * strides. */
 typedef struct glia_array {
   /* Of a variable. If it is null or empty, a run holds all variables, one after another. */
   const char* name;
@@ -65,7 +75,8 @@ void glia_free(glia_model* model);
  */
 glia_status glia_save(const glia_model* model, const char* path);
 
-/* The outputs are the targets, except that a classifier gives "probability". */
+/* The outputs are the targets, except that a classifier gives "probability", and that spreads and
+ * quantiles are only outputs. */
 typedef int glia_role;
 enum { GLIA_INPUT = 0, GLIA_OUTPUT = 1, GLIA_TARGET = 2 };
 
@@ -83,6 +94,16 @@ glia_status glia_count_variables(const glia_model* model, glia_role role, int* c
 glia_status glia_describe_variable(const glia_model* model, glia_role role, int index,
                                    glia_variable* variable);
 
+/* The classes of a classifier's target or "probability", or the categories of an input. Their
+ * numbers count from 0, and their names stay valid while the model lives. Other variables have
+ * none. */
+glia_status glia_count_classes(const glia_model* model, glia_role role, const char* variable,
+                               int* count);
+glia_status glia_class_name(const glia_model* model, glia_role role, const char* variable,
+                            int number, const char** name);
+glia_status glia_class_number(const glia_model* model, glia_role role, const char* variable,
+                              const char* name, int* number);
+
 /* These take all inputs, in the user's own units. */
 
 /* Fills any of the outputs. */
@@ -93,9 +114,21 @@ glia_status glia_predict(const glia_model* model, const glia_array* inputs, int 
 glia_status glia_in_range(const glia_model* model, const glia_array* inputs, int input_count,
                           int32_t* flags, int64_t flag_count);
 /* Fills a sample's run with the derivatives of all outputs, as [output][input]. Those by an index
- * are 0. */
+ * or a category are 0. */
 glia_status glia_jacobian(const glia_model* model, const glia_array* inputs, int input_count,
                           const glia_array* jacobians);
+/* The tangent-linear product: fills in how any of the outputs change when any of the inputs do. It
+ * also fills `outputs` as `glia_predict` does, unless their count is 0. */
+glia_status glia_tangent(const glia_model* model, const glia_array* inputs, int input_count,
+                         const glia_array* input_changes, int input_change_count,
+                         const glia_array* output_changes, int output_change_count,
+                         const glia_array* outputs, int output_count);
+/* The adjoint product: from the gradients of a cost by any of the outputs, it fills in those by any
+ * of the inputs. Outputs that are left out count as zero. */
+glia_status glia_adjoint(const glia_model* model, const glia_array* inputs, int input_count,
+                         const glia_array* output_gradients, int output_gradient_count,
+                         const glia_array* input_gradients, int input_gradient_count,
+                         const glia_array* outputs, int output_count);
 
 /* If the model has ranks (see "glia/mpi.h"), all must call these two, each with its own samples. */
 

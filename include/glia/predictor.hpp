@@ -23,19 +23,26 @@ class Engine;
 ///     TensorMap results = closure({{"strain", strain}, {"density", density}});
 class Predictor {
  public:
-  /// The caller's memory, which is used in place. It is row-major, with the samples along its first
-  /// axis. Without a name, each sample holds all fields, one after another.
+  /// The caller's memory, which is used in place. It has the samples along its first axis, and is
+  /// row-major unless it has strides. Without a name, each sample holds all fields, one after
+  /// another.
   struct Array {
     template <class T>
-    Array(std::string_view field, const T* values, Shape sizes)
-        : Array(field, values, std::move(sizes), dtype_of<T>()) {}
-    Array(std::string_view field, const void* values, Shape sizes, DType type)
-        : name(field), data(values), shape(std::move(sizes)), dtype(type) {}
+    Array(std::string_view field, const T* values, Shape sizes, Shape steps = {})
+        : Array(field, values, std::move(sizes), dtype_of<T>(), std::move(steps)) {}
+    Array(std::string_view field, const void* values, Shape sizes, DType type, Shape steps = {})
+        : name(field),
+          data(values),
+          shape(std::move(sizes)),
+          dtype(type),
+          strides(std::move(steps)) {}
 
     std::string_view name;
     const void* data;
     Shape shape;
     DType dtype;
+    /// In elements, one for each axis or none.
+    Shape strides;
   };
   using Arrays = std::vector<Array>;
 
@@ -66,6 +73,19 @@ class Predictor {
   Tensor jacobian(const Tensor& samples) const;
   void jacobian(const Arrays& inputs, const Array& jacobians) const;
 
+  /// The tangent-linear product: how all outputs change when the inputs move by `input_changes`.
+  /// Inputs that are not named there stay as they are. `outputs` gets the prediction.
+  TensorMap tangent(const TensorMap& inputs, const TensorMap& input_changes,
+                    TensorMap* outputs = nullptr) const;
+  void tangent(const Arrays& inputs, const Arrays& input_changes, const Arrays& output_changes,
+               const Arrays& outputs = {}) const;
+  /// The adjoint product: from the gradients of some cost by the outputs, to those by all inputs
+  /// but indices and categories. Outputs that are not named count as zero.
+  TensorMap adjoint(const TensorMap& inputs, const TensorMap& output_gradients,
+                    TensorMap* outputs = nullptr) const;
+  void adjoint(const Arrays& inputs, const Arrays& output_gradients, const Arrays& input_gradients,
+               const Arrays& outputs = {}) const;
+
   /// Whether each result is sure to depend on its own sample alone, so that samples like these may
   /// come in any number of calls.
   bool keeps_samples_apart(const std::vector<Tensor>& inputs) const;
@@ -75,8 +95,11 @@ class Predictor {
   /// The model's own, or else one of what the module says of itself.
   std::shared_ptr<const Signature> signature() const;
   /// What a call gives. These are the signature's outputs, but that a port of classes is the one
-  /// field "probability", or "probability.<port>" if there are several.
+  /// field "probability", or "probability.<port>" if there are several, which lists them.
   const std::vector<Signature::Field>& outputs() const;
+  /// What training takes: the signature's outputs without spreads and quantiles. Labels list their
+  /// classes, even if those are only numbers.
+  const std::vector<Signature::Field>& targets() const;
   /// The network alone, which works on normalised values.
   const nn::Module& model() const;
   /// The columns or variables in their order. Empty for a model without a signature.

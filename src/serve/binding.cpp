@@ -4,8 +4,10 @@
 
 #include "core/fail.hpp"
 #include "ir/value.hpp"
+#include "serve/strided.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace glia::serve {
 namespace {
@@ -49,9 +51,19 @@ bool has_flat_samples(const Shape& given, const Shape& sample) {
   return given.size() == 2 && given[1] == sample.numel() && is_fixed(sample);
 }
 
-/// A shape of the array that `PortCodec::join` takes for the field.
-Shape shape_for(const Field& field, const Array& array, std::string_view role) {
-  const Shape &given = array.shape, &sample = field.shape;
+/// For an array that would fit as Fortran's `t(column, level)`.
+std::string_view hint_at_order(const Shape& given, const Shape& sample) {
+  if (given.size() < 2 || !is_fixed(sample)) return "";
+  return are_one_layout(given.range(0, given.size() - 1), sample)
+             ? ". If its samples lie along the other end, say so with `sample_axis` in Fortran, "
+               "or else with strides"
+             : "";
+}
+
+/// A shape of an array that `PortCodec::join` takes for the field.
+Shape shape_for(const Field& field, std::string_view name, const Shape& given,
+                std::string_view role) {
+  const Shape& sample = field.shape;
   if (field.has_any_shape) return given;
   if (field.rows.empty() && given.numel() == 1) return {};
   if (!field.rows.empty() && !given.empty()) {
@@ -61,10 +73,11 @@ Shape shape_for(const Field& field, const Array& array, std::string_view role) {
     if (const auto sizes = conform(found, sample)) return with_batch_axis(*sizes, given[0]);
   }
   const bool lacks_shape = given.size() < 3 && std::ranges::count(sample, Signature::dynamic) > 1;
-  fail_shape(label_of(role, array.name), given,
+  fail_shape(label_of(role, name), given,
              field.rows.empty() ? "one value"
                                 : fmt::format("samples of {}{}", sample_text(sample),
-                                              lacks_shape ? ", so it needs the shape of one" : ""));
+                                              lacks_shape ? ", so it needs the shape of one"
+                                                          : hint_at_order(given, sample)));
 }
 
 /// A line may have further axes if they are the fields' own, as [2, 60] for two profiles.
@@ -83,8 +96,8 @@ void require_line(const Side& side, const Shape& given) {
     if (sample.size() < 2 || std::ranges::all_of(side.fields, ends_alike)) return;
   }
   fail_shape(label_of(side.role, ""), given,
-             fmt::format("samples of {} values: {}, one after another", width,
-                         quoted_list(names_of(side.fields))));
+             fmt::format("samples of {} values: {}, one after another{}", width,
+                         quoted_list(names_of(side.fields)), hint_at_order(given, {width})));
 }
 
 void require_same_rows(const Side& side, const Tensors& tensors) {
@@ -99,6 +112,14 @@ void require_same_rows(const Side& side, const Tensors& tensors) {
   }
 }
 
+bool has_possible_strides(const Array& array) {
+  if (array.strides.size() != array.shape.size()) return false;
+  double elements = 0;
+  for (std::size_t i = 0; i < array.shape.size(); ++i)
+    elements += std::abs(static_cast<double>(array.strides[i])) * array.shape[i];
+  return elements < 0x1p56;
+}
+
 void require_memory(const Array& array, std::string_view role) {
   const std::int64_t element = size_of(array.dtype);
   std::int64_t bytes = element;
@@ -106,10 +127,42 @@ void require_memory(const Array& array, std::string_view role) {
     if (size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes)) continue;
     fail<InputError>("{} has the impossible shape {}", label_of(role, array.name), array.shape);
   }
+  if (!array.strides.empty() && !has_possible_strides(array)) {
+    fail<InputError>("{} of shape {} has the impossible strides {}", label_of(role, array.name),
+                     array.shape, array.strides);
+  }
   const auto address = reinterpret_cast<std::uintptr_t>(array.data);
   if (bytes > 0 && (address == 0 || (address & (element - 1)) != 0)) {
     fail<InputError>("the data of {} are null or misaligned", label_of(role, array.name));
   }
+}
+
+/// The array in a shape that has the same elements in the same order.
+Tensor tensor_of(const Array& array, const Shape& shape) {
+  if (is_packed(array.shape, array.strides)) return borrowed(array.data, shape, array.dtype);
+  const Layout own{array.shape, array.strides};
+  const std::optional<Layout> view = shape == own.shape ? own : reshaped(own, shape);
+  if (view) return wrap(array.data, {shape, array.dtype}, view->strides);
+  return reshape(wrap(array.data, {own.shape, array.dtype}, own.strides), shape);
+}
+
+void require_lone_if_unnamed(const Array& array, const Arrays& arrays, std::string_view role) {
+  if (array.name.empty() && arrays.size() > 1)
+    fail<InputError>("an array without a name must be the only {}", role);
+}
+
+void add_to(Direction& direction, const Side& side, std::int64_t position, const Tensor& values,
+            std::string_view role) {
+  require_derivative(side, position);
+  if (position != all_fields) {
+    const Field& field = side.fields[position];
+    if (std::ranges::count(direction.positions, position) > 0)
+      fail<InputError>("{} is given twice", label_of(role, field.name));
+    // Dynamic sizes are known only when the model runs.
+    if (is_fixed(field.shape)) shape_for(field, field.name, values.shape(), role);
+  }
+  direction.positions.push_back(position);
+  direction.tensors.push_back(values);
 }
 
 }  // namespace
@@ -135,14 +188,12 @@ std::int64_t field_in(const Array& array, const Side& side) {
 Bound bind_arrays(const Side& side, const Arrays& arrays) {
   Bound bound{Form::fields, {}};
   for (const Array& array : arrays) {
-    if (array.name.empty() && arrays.size() > 1) {
-      fail<InputError>("an array without a name must be the only {}", side.role);
-    }
+    require_lone_if_unnamed(array, arrays, side.role);
     require_memory(array, side.role);
     const std::int64_t position = field_in(array, side);
     if (position == all_fields) {
       bound.form = Form::line;
-      bound.tensors.push_back(borrowed(array.data, array.shape, array.dtype));
+      bound.tensors.push_back(tensor_of(array, array.shape));
       return bound;
     }
     const Field& field = side.fields[position];
@@ -150,7 +201,8 @@ Bound bind_arrays(const Side& side, const Arrays& arrays) {
     if (bound.tensors[position].defined()) {
       fail<InputError>("{} is given twice", label_of(side.role, field.name));
     }
-    bound.tensors[position] = borrowed(array.data, shape_for(field, array, side.role), array.dtype);
+    bound.tensors[position] =
+        tensor_of(array, shape_for(field, array.name, array.shape, side.role));
   }
   for (std::size_t i = 0; i < side.fields.size(); ++i) {
     if (!arrays.empty() && bound.tensors[i].defined()) continue;
@@ -168,16 +220,39 @@ Bound bind_tensors(const Side& side, Tensors tensors) {
   return {Form::line, std::move(tensors)};
 }
 
+Direction bind_direction(const Side& side, const Arrays& arrays, std::string_view role) {
+  if (arrays.empty()) fail<InputError>("there is no {}", role);
+  Direction direction;
+  for (const Array& array : arrays) {
+    require_lone_if_unnamed(array, arrays, role);
+    require_memory(array, role);
+    add_to(direction, side, field_in(array, side), tensor_of(array, array.shape), role);
+  }
+  return direction;
+}
+
+Direction bind_direction(const Side& side, const TensorMap& tensors, std::string_view role) {
+  if (tensors.size() == 0) fail<InputError>("there is no {}", role);
+  Direction direction;
+  for (const auto& [name, tensor] : tensors)
+    add_to(direction, side, side.position_of(name), tensor, role);
+  return direction;
+}
+
 Tensors joined(const Side& side, const Bound& bound) {
   if (bound.form == Form::ports) return bound.tensors;
   if (bound.form == Form::fields) return side.join(bound.tensors);
+  if (!side.is_one_line()) return side.join(separated(side, bound));
   const Tensor& line = bound.tensors[0];
-  if (side.is_one_line()) {
-    return {reshape(line, with_batch_axis(side.ports[0].port.shape, line.size(0)))};
-  }
+  return {reshape(line, with_batch_axis(side.ports[0].port.shape, line.size(0)))};
+}
+
+Tensors separated(const Side& side, const Bound& bound) {
+  if (bound.form == Form::ports) return side.separate(bound.tensors);
+  if (bound.form == Form::fields) return side.shaped(bound.tensors);
   Shape widths;
   for (const Field& field : side.fields) widths.push_back(field.shape.numel());
-  return side.join(split(flatten(line, 1), widths, 1));
+  return side.shaped(split(flatten(bound.tensors[0], 1), widths, 1));
 }
 
 bool makes_line(const Side& side) {
@@ -186,41 +261,55 @@ bool makes_line(const Side& side) {
   });
 }
 
-Tensor in_line(const Side& side, const Tensors& ports) {
-  const bool is_mixed = std::ranges::count(ports, ports[0].dtype(), &Tensor::dtype) < ports.size();
-  Tensors parts = side.is_one_line() ? ports : side.separate(ports);
+Tensor in_line(const Side& side, const Bound& bound) {
+  const bool is_in_order = bound.form != Form::ports || side.is_one_line();
+  Tensors parts = is_in_order ? bound.tensors : separated(side, bound);
+  const bool is_mixed = std::ranges::count(parts, parts[0].dtype(), &Tensor::dtype) < parts.size();
   for (Tensor& part : parts) {
     part = flatten(unsqueeze(is_mixed ? part.to(DType::float64) : part, -1), 1);
   }
   return parts.size() == 1 ? parts[0] : concat(parts, 1);
 }
 
-void require_room(const Array& array, const Shape& result) {
-  const Shape& given = array.shape;
-  const bool has_rows = result.empty() || (!given.empty() && given[0] == result[0]);
-  if (has_rows && are_one_layout(given, result)) return;
-  fail_shape(label_of("output", array.name), given,
-             result.empty()
-                 ? "one value"
-                 : fmt::format("{} of {}", result[0], sample_text(sample_shape(result))));
+bool has_derivative(const Side& side, std::size_t position) {
+  const Field& field = side.fields[position];
+  const auto is_in_integer_port = [&](const PortCodec& port) {
+    return !is_floating(port.port.dtype.value_or(DType::float32)) &&
+           std::ranges::count(port.fields, position) > 0;
+  };
+  return field.kind == Kind::real && std::ranges::none_of(side.ports, is_in_integer_port);
 }
 
-void require_writable(const Arrays& outputs, const Arrays& inputs) {
-  const auto holds_start_of = [](const Array& a, const Array& b) {
-    const auto start = reinterpret_cast<std::uintptr_t>(a.data);
-    const auto other = reinterpret_cast<std::uintptr_t>(b.data);
-    return start <= other && other - start < a.shape.numel() * size_of(a.dtype) &&
-           b.shape.numel() > 0;
-  };
+void require_derivative(const Side& side, std::int64_t position) {
+  if (position == all_fields || has_derivative(side, position)) return;
+  fail<InputError>("{} holds indices or categories, which have no derivatives",
+                   label_of(side.role, side.fields[position].name));
+}
+
+void require_shape(std::string_view role, std::string_view name, const Shape& given,
+                   const Shape& wanted) {
+  const bool has_rows = wanted.empty() || (!given.empty() && given[0] == wanted[0]);
+  if (has_rows && are_one_layout(given, wanted)) return;
+  if (wanted.empty()) fail_shape(label_of(role, name), given, "one value");
+  const Shape sample = sample_shape(wanted);
+  fail_shape(label_of(role, name), given,
+             fmt::format("{} of {}{}", wanted[0], sample_text(sample),
+                         given.numel() == wanted.numel() ? hint_at_order(given, sample) : ""));
+}
+
+void require_writable(const Arrays& outputs, std::initializer_list<const Arrays*> inputs) {
   for (const Array& output : outputs) {
     require_memory(output, "output");
-    for (const Arrays* others : {&inputs, &outputs}) {
-      for (const Array& other : *others) {
-        if (&other != &output && (holds_start_of(output, other) || holds_start_of(other, output))) {
-          fail<InputError>("{} overlaps another array", label_of("output", output.name));
-        }
-      }
+    if (may_overlap_itself(output)) {
+      fail<InputError>("{} has the strides {}, with which its elements may overlap",
+                       label_of("output", output.name), output.strides);
     }
+    const auto require_apart = [&](std::span<const Array> others) {
+      if (std::ranges::any_of(others, [&](const Array& other) { return overlap(output, other); }))
+        fail<InputError>("{} overlaps another array", label_of("output", output.name));
+    };
+    require_apart({outputs.data(), &output});
+    for (const Arrays* others : inputs) require_apart(*others);
   }
 }
 

@@ -37,18 +37,66 @@ serve::Bound bind_listed(const serve::Engine& engine, const std::vector<Tensor>&
   return serve::bind_tensors(engine.codec().inputs, tensors);
 }
 
+bool have_no_samples(const serve::Arrays& arrays) {
+  return std::ranges::all_of(arrays, [](auto& x) { return !x.shape.empty() && x.shape[0] == 0; });
+}
+
 void fill(const serve::Engine& engine, Task task, const serve::Arrays& inputs,
           const serve::Arrays& outputs) {
   const serve::Bound bound = serve::bind_arrays(engine.codec().inputs, inputs);
   if (outputs.empty()) fail<InputError>("there are 0 outputs to fill");
-  serve::require_writable(outputs, inputs);
-  const auto is_empty = [](const serve::Array& x) { return !x.shape.empty() && x.shape[0] == 0; };
-  if (!std::ranges::all_of(inputs, is_empty) || !std::ranges::all_of(outputs, is_empty)) {
+  serve::require_writable(outputs, {&inputs});
+  if (!have_no_samples(inputs) || !have_no_samples(outputs)) {
     engine.run(task, bound, outputs);
   } else if (task == Task::fields) {
     // A wrong name should show on a rank that has no samples too.
     for (const serve::Array& output : outputs) serve::field_in(output, engine.outputs);
   }
+}
+
+/// A tangent leads from the inputs to the outputs, and an adjoint leads back.
+struct ProductSides {
+  ProductSides(const serve::Engine& engine, Task task)
+      : from(task == Task::tangents ? engine.codec().inputs : engine.outputs),
+        to(task == Task::tangents ? engine.outputs : engine.codec().inputs),
+        role(task == Task::tangents ? serve::change_role : serve::gradient_role) {}
+
+  const Side &from, &to;
+  std::string_view role;
+};
+
+void fill_product(const serve::Engine& engine, Task task, const serve::Arrays& inputs,
+                  const serve::Arrays& direction, serve::Arrays results,
+                  const serve::Arrays& outputs) {
+  const ProductSides sides(engine, task);
+  const serve::Bound bound = serve::bind_arrays(engine.codec().inputs, inputs);
+  const serve::Engine::Product product{serve::bind_direction(sides.from, direction, sides.role),
+                                       std::ssize(outputs)};
+  if (results.empty()) fail<InputError>("there are 0 derivatives to fill");
+  for (const serve::Array& result : results)
+    serve::require_derivative(sides.to, serve::field_in(result, sides.to));
+  for (const serve::Array& output : outputs) serve::field_in(output, engine.outputs);
+  results.insert(results.end(), outputs.begin(), outputs.end());
+  serve::require_writable(results, {&inputs, &direction});
+  if (have_no_samples(inputs) && have_no_samples(direction) && have_no_samples(results)) return;
+  engine.run(task, bound, results, &product);
+}
+
+TensorMap product_of(const serve::Engine& engine, Task task, const TensorMap& inputs,
+                     const TensorMap& direction, TensorMap* outputs) {
+  const ProductSides sides(engine, task);
+  const serve::Engine::Product product{serve::bind_direction(sides.from, direction, sides.role),
+                                       outputs != nullptr ? 1 : 0};
+  const std::vector<Tensor> results = engine.run(task, bind_named(engine, inputs), {}, &product);
+  const std::size_t count = sides.to.fields.size();
+  TensorMap derivatives, predicted;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (serve::has_derivative(sides.to, i)) derivatives.set(sides.to.fields[i].name, results[i]);
+  }
+  for (std::size_t i = count; i < results.size(); ++i)
+    predicted.set(engine.outputs.fields[i - count].name, results[i]);
+  if (outputs != nullptr) *outputs = std::move(predicted);
+  return derivatives;
 }
 
 Tensor flags_for(const serve::Engine& engine, const serve::Bound& inputs) {
@@ -112,24 +160,50 @@ void Predictor::jacobian(const Arrays& inputs, const Array& jacobians) const {
   fill(*engine_, Task::jacobians, inputs, {jacobians});
 }
 
+TensorMap Predictor::tangent(const TensorMap& inputs, const TensorMap& input_changes,
+                             TensorMap* outputs) const {
+  return product_of(*engine_, Task::tangents, inputs, input_changes, outputs);
+}
+
+void Predictor::tangent(const Arrays& inputs, const Arrays& input_changes,
+                        const Arrays& output_changes, const Arrays& outputs) const {
+  fill_product(*engine_, Task::tangents, inputs, input_changes, output_changes, outputs);
+}
+
+TensorMap Predictor::adjoint(const TensorMap& inputs, const TensorMap& output_gradients,
+                             TensorMap* outputs) const {
+  return product_of(*engine_, Task::adjoints, inputs, output_gradients, outputs);
+}
+
+void Predictor::adjoint(const Arrays& inputs, const Arrays& output_gradients,
+                        const Arrays& input_gradients, const Arrays& outputs) const {
+  fill_product(*engine_, Task::adjoints, inputs, output_gradients, input_gradients, outputs);
+}
+
 bool Predictor::keeps_samples_apart(const std::vector<Tensor>& inputs) const {
   return engine_->keeps_samples_apart(bind_listed(*engine_, inputs));
 }
 
 Batch Predictor::batch(const Arrays& inputs, const Arrays& targets) const {
   Batch batch;
-  const auto add = [&](std::string_view stem, const Side& side, const Arrays& arrays) {
-    const std::vector<Tensor> ports = serve::joined(side, serve::bind_arrays(side, arrays));
+  const auto add = [&](std::string_view stem, const std::vector<Tensor>& ports) {
     for (std::size_t i = 0; i < ports.size(); ++i) batch.set(numbered(stem, i), ports[i]);
   };
-  add("inputs", engine_->codec().inputs, inputs);
-  add("targets", engine_->codec().outputs, targets);
+  const Codec& codec = engine_->codec();
+  const Side& held = engine_->targets;
+  add("inputs", serve::joined(codec.inputs, serve::bind_arrays(codec.inputs, inputs)));
+  const serve::Bound bound = serve::bind_arrays(held, targets);
+  add("targets", held.fields.size() == codec.outputs.fields.size()
+                     ? serve::joined(codec.outputs, bound)
+                     : codec.outputs.join(serve::separated(held, bound)));
   return batch;
 }
 
 std::shared_ptr<const Signature> Predictor::signature() const { return engine_->model.signature(); }
 
 const std::vector<Field>& Predictor::outputs() const { return engine_->served.outputs; }
+
+const std::vector<Field>& Predictor::targets() const { return engine_->trained.outputs; }
 
 const nn::Module& Predictor::model() const { return engine_->network; }
 
@@ -138,7 +212,7 @@ std::vector<std::string> Predictor::input_names() const {
 }
 
 std::vector<std::string> Predictor::target_names() const {
-  return engine_->had_signature ? names_of(signature()->outputs) : Names();
+  return engine_->had_signature ? names_of(targets()) : Names();
 }
 
 std::vector<std::string> Predictor::classes() const {

@@ -12,6 +12,7 @@
 #include <glia/ops.hpp>
 #include <glia/random.hpp>
 
+#include "serve/formula.hpp"
 #include "support/expect.hpp"
 
 #include <cmath>
@@ -22,20 +23,6 @@ namespace {
 
 using Tensors = std::vector<Tensor>;
 using Names = std::vector<std::string>;
-
-/// A module without weights, for a function of any number of tensors.
-struct Formula : nn::Layer<Formula> {
-  explicit Formula(std::function<Tensors(const Tensors&)> given)
-      : Layer("formula"), function(std::move(given)) {}
-
-  Tensors forward_many(const Tensors& inputs) const override { return function(inputs); }
-
-  std::function<Tensors(const Tensors&)> function;
-};
-
-nn::Module formula(const std::function<Tensor(const Tensor&)>& function) {
-  return Formula([function](const Tensors& x) { return Tensors{function(x[0])}; });
-}
 
 /// Two inputs and two outputs, far from 0, through a network with dropout and batch norm.
 class Closure : public ::testing::Test {
