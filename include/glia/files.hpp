@@ -1,5 +1,6 @@
 #pragma once
 
+#include <glia/config.hpp>
 #include <glia/tensor.hpp>
 #include <glia/tensor_map.hpp>
 
@@ -93,6 +94,24 @@ void write_complex_npy(const std::string& path, const ComplexTensor& array);
 void write_csv(const std::string& path, const TensorMap& columns);
 /// A name with slashes puts its array in groups. bfloat16 is written as float32.
 void write_hdf5(const std::string& path, const TensorMap& arrays);
+
+/// A variable of a NetCDF file. One that is named after its only dimension is its coordinate.
+struct LabelledArray {
+  std::string name;
+  Tensor values = {};
+  /// A name for each axis.
+  std::vector<std::string> dimensions = {};
+  /// A table of texts, numbers and lists of either. NaN is written as "_FillValue", if that is set.
+  Config attributes = {};
+  /// In place of `values`, along one dimension.
+  std::vector<std::string> texts = {};
+};
+
+/// Writes NetCDF-4, with bool as bytes and bfloat16 as float32. `attributes` are the file's own.
+///
+///     write_netcdf("t.nc", {{"T", t, {"time", "lat"}, {{"units", "K"}}}, {"lat", lat, {"lat"}}});
+void write_netcdf(const std::string& path, const std::vector<LabelledArray>& variables,
+                  const Config& attributes = {});
 
 }  // namespace glia
 

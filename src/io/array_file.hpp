@@ -36,6 +36,13 @@ struct ArrayInfo {
   std::string calendar = {};
 };
 
+/// What a NetCDF file says of a variable of any type.
+struct Annotations {
+  std::vector<std::string> dimensions = {};
+  Config attributes = Config::table();
+  bool has_numbers = true;
+};
+
 /// A part of an array.
 struct Box {
   Shape start;
@@ -74,6 +81,8 @@ class GLIA_PRIVATE_API ArrayFile {
                                               std::int64_t /*count*/) const {
     return {};
   }
+  /// Empty unless the format is NetCDF, and the file has such a variable.
+  virtual std::optional<Annotations> annotations(const std::string& /*name*/) const { return {}; }
 
   /// Throws if what `read` gave may not be what the file held when it was opened. It is apart from
   /// `read` because it asks the file system, which is too slow for each of many rows.

@@ -2,6 +2,7 @@
 
 #include "io/array_file.hpp"
 #include "io/array_writer.hpp"
+#include "io/netcdf_writer.hpp"
 
 namespace glia::io {
 
@@ -11,6 +12,7 @@ struct Hdf5Module {
   std::shared_ptr<ArrayFile> (*open)(const std::string& path, bool is_classic_netcdf);
   /// `path` is for errors.
   FileLayout (*lay_out)(const ArrayTypes& arrays, const std::string& path);
+  NetcdfLayout (*lay_out_netcdf)(const NetcdfHeader& header, const std::string& path);
 };
 
 /// Loads it on the first call. If that fails, the error names `path`, which needs it.

@@ -56,5 +56,5 @@ std::shared_ptr<Handle> open_for_reading(const std::string& file, const std::str
 
 }  // namespace glia::io
 
-extern "C" const glia::io::Hdf5Module glia_hdf5_module{glia::io::open_either,
-                                                       glia::io::lay_out_hdf5};
+extern "C" const glia::io::Hdf5Module glia_hdf5_module{
+    glia::io::open_either, glia::io::lay_out_hdf5, glia::io::lay_out_netcdf};

@@ -2,6 +2,7 @@
 
 #include "io/array_file.hpp"
 #include "io/array_writer.hpp"
+#include "io/netcdf_writer.hpp"
 
 #include <hdf5.h>
 
@@ -68,5 +69,6 @@ std::shared_ptr<ArrayFile> open_hdf5(const std::string& path);
 std::shared_ptr<ArrayFile> open_netcdf(const std::string& path, bool is_classic);
 bool is_netcdf4(const std::string& path);
 FileLayout lay_out_hdf5(const ArrayTypes& arrays, const std::string& path);
+NetcdfLayout lay_out_netcdf(const NetcdfHeader& header, const std::string& path);
 
 }  // namespace glia::io

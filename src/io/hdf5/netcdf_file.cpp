@@ -5,6 +5,7 @@
 
 #include <netcdf.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <sstream>
@@ -101,6 +102,24 @@ struct NetcdfVariable {
     return found;
   }
 
+  /// Those of numbers or of one text.
+  Config attributes() const {
+    Config all = Config::table();
+    Name name{};
+    for (int i = 0; nc_inq_attname(group, id, i, name.data()) == NC_NOERR; ++i) {
+      const Attribute found = attribute(name.data());
+      if (!found.text.empty()) all.set(name.data(), found.text);
+      if (!found.text.empty() || found.values.empty()) continue;
+      Config numbers = Config::list();
+      for (const double value : found.values) {
+        const bool is_whole = !is_floating(found.dtype) && std::abs(value) < 1e18;
+        numbers.push_back(is_whole ? Config(static_cast<std::int64_t>(value)) : Config(value));
+      }
+      all.set(name.data(), found.values.size() == 1 ? numbers.items()[0] : numbers);
+    }
+    return all;
+  }
+
   /// By `flag_values` and `flag_meanings`, if those are small whole numbers.
   std::vector<std::string> classes() const {
     constexpr double most = 1 << 16;
@@ -177,6 +196,20 @@ class NetcdfFile final : public ArrayFile {
     }
     for (std::string& text : texts) text.erase(text.find_last_not_of(' ') + 1);
     return texts;
+  }
+
+  std::optional<Annotations> annotations(const std::string& name) const override {
+    const bool has_numbers = std::ranges::find(names(), name) != names().end();
+    if (!has_numbers && !not_numbers_.contains(name)) return {};
+    const LibraryLock lock;
+    const std::shared_ptr<Connection> file = open();
+    const NetcdfVariable variable = locate(*file, name);
+    Annotations found{.attributes = variable.attributes(), .has_numbers = has_numbers};
+    for (const int dimension : variable.dimensions())
+      found.dimensions.push_back(variable.dimension_name(dimension));
+    // The last axis of characters only spells each text.
+    if (variable.type() == NC_CHAR && !found.dimensions.empty()) found.dimensions.pop_back();
+    return found;
   }
 
  private:
