@@ -111,6 +111,7 @@ class GLIA_PRIVATE_API ArrayFile {
 };
 
 /// Formats that allow it are read only as far as they are asked for.
-std::shared_ptr<ArrayFile> open_array_file(const std::string& path, const TableOptions& table = {});
+GLIA_PRIVATE_API std::shared_ptr<ArrayFile> open_array_file(const std::string& path,
+                                                            const TableOptions& table = {});
 
 }  // namespace glia::io

@@ -89,6 +89,8 @@ NetcdfWriter::NetcdfWriter(const std::string& path, NetcdfHeader header)
   }
 }
 
+NetcdfWriter::~NetcdfWriter() = default;
+
 void NetcdfWriter::write(const std::string& name, const Shape& start, const Tensor& values) {
   const auto found = variables_.find(name);
   if (found == variables_.end()) fail("{}: there are no numbers called '{}'", path_, name);

@@ -37,6 +37,7 @@ class GLIA_PRIVATE_API NetcdfWriter {
  public:
   /// Throws an `InputError` for a header that NetCDF cannot hold.
   NetcdfWriter(const std::string& path, NetcdfHeader header);
+  ~NetcdfWriter();
 
   /// The part of a variable that begins at `start`.
   void write(const std::string& name, const Shape& start, const Tensor& values);
