@@ -2,6 +2,7 @@
 
 #include <glia/nn/attention.hpp>
 #include <glia/nn/containers.hpp>
+#include <glia/nn/ensemble.hpp>
 #include <glia/nn/functions.hpp>
 #include <glia/nn/graph.hpp>
 #include <glia/nn/linear.hpp>

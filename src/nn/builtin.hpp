@@ -10,6 +10,7 @@ namespace glia::nn {
 // Each file of layers gives the registry its own types.
 std::vector<ModuleType> attention_types();
 std::vector<ModuleType> container_types();
+std::vector<ModuleType> ensemble_types();
 std::vector<ModuleType> fno_types();
 std::vector<ModuleType> function_types();
 std::vector<ModuleType> gpt2_types();
