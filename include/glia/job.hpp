@@ -53,7 +53,8 @@ struct JobResult {
 };
 
 /// Does what `glia train` does. It prints nothing, and leaves the default generator, the memory
-/// budgets and the signal handlers as it found them.
+/// budgets and the signal handlers as it found them. With [ensemble], the losses and scores are the
+/// means of the members' own, and `scores_csv` has a row for each member.
 JobResult run_job(const Config& job, const JobOptions& options = {});
 
 /// For samples that a program hands in step by step. The description is the text of a job whose
@@ -101,6 +102,10 @@ struct JobTask {
   /// Those that it reads, beside [train], [parallel], [checkpoint] and [memory].
   std::vector<std::string> sections;
   std::function<TaskSetup(const TaskContext&)> prepare;
+  /// A promise that it draws nothing but weights from the default generator, and splits its data by
+  /// `TaskContext::seed`. Otherwise a run with a `run_seed` prepares it twice: once for the data,
+  /// and once for the first weights.
+  bool draws_only_weights = false;
 };
 
 void register_task(JobTask task);

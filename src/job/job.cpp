@@ -1,5 +1,7 @@
 #include "job/job.hpp"
 
+#include <glia/ops/creation.hpp>
+
 #include "core/hash.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
@@ -33,7 +35,7 @@ void read_length(const Config& train, TrainOptions& options) {
   options.clip_norm = at_least<double>(train, "clip_norm", 0, 0);
   options.accumulate = at_least<std::int64_t>(train, "accumulate", 1, usual.accumulate);
   options.shuffle = train.get<bool>("shuffle", usual.shuffle);
-  options.seed = at_least<std::int64_t>(train, "seed", 0, 0);
+  options.seed = run_seed_of(train);
 }
 
 Callback read_early_stopping(const Config& config) {
@@ -194,6 +196,29 @@ void complete_task(Job& job, const JobTask& task, const Config& description) {
   }
 }
 
+/// Those that a run reads, in the order of its "job.toml".
+Names sections_of(const JobTask& task) {
+  Names sections{"task"};
+  sections.insert(sections.end(), task.sections.begin(), task.sections.end());
+  sections.insert(sections.end(), {"train", "parallel", "checkpoint", "memory"});
+  return sections;
+}
+
+/// The data are those of the context's seed, and the first weights those of `run_seed`.
+TaskSetup prepare_task(const JobTask& task, TaskContext context, std::uint64_t run_seed) {
+  const bool is_once = task.draws_only_weights || run_seed == context.seed;
+  manual_seed(is_once ? run_seed : context.seed);
+  TaskSetup setup = task.prepare(context);
+  if (!setup.model.defined()) fail("the task '{}' gives no model", task.name);
+  if (is_once || !context.checkpoint.empty()) return setup;
+  manual_seed(context.seed = run_seed);
+  const nn::State drawn = task.prepare(context).model.state();
+  for (const auto& [name, parameter] : setup.model.named_parameters()) {
+    if (parameter.trainable()) parameter.assign(drawn.tensors[name]);
+  }
+  return setup;
+}
+
 }  // namespace
 
 std::string encoding_of(const nn::Module& model) {
@@ -239,22 +264,39 @@ nn::Named<double> Job::scores(const TensorMap& metrics) const {
   return columns;
 }
 
-Job prepare(const Config& description, const JobOptions& options) {
-  const dist::Communicator& world = options.ranks;
+JobTask task_of(const Config& description) {
   const Config name = value_or(description, "task", "supervised");
-  const JobTask task =
-      io::blaming(name.origin(), [&] { return find_task(name.as<std::string>()); });
-  Names sections{"task"};
-  sections.insert(sections.end(), task.sections.begin(), task.sections.end());
-  sections.insert(sections.end(), {"train", "parallel", "checkpoint", "memory"});
+  return io::blaming(name.origin(), [&] { return find_task(name.as<std::string>()); });
+}
+
+std::int64_t run_seed_of(const Config& train) {
+  return at_least<std::int64_t>(train, "run_seed", 0, at_least<std::int64_t>(train, "seed", 0, 0));
+}
+
+void check_outline(const Config& description, const JobOptions& options) {
+  Names sections = sections_of(task_of(description));
+  sections.insert(sections.end(), {"ensemble", "sweep"});
   check_sections(description, sections);
   const Config& train = required_section(description, "train");
   check_keys(train, {"loss", "optimizer", "lr", "schedule", "batch", "epochs", "steps", "seed",
                      "dtype", "accumulate", "clip_norm", "shuffle", "early_stopping", "precision",
-                     "tensorboard", "groups", "average", "weights"});
-  // The task may take long, so what is quick to check comes first.
+                     "tensorboard", "groups", "average", "weights", "run_seed"});
   TrainOptions length;
   read_length(train, length);
+  read_checkpoints(value_or(description, "checkpoint", Config::table()), options);
+  read_precision(train, read_dtype(train).value_or(DType::float32));
+  if (const Config* stopping = train.find("early_stopping")) read_early_stopping(*stopping);
+  if (const Config* average = train.find("average")) read_average(*average);
+  if (const Config* schedule = train.find("schedule")) optim::make_schedule(*schedule, {1, 1});
+  read_optimizer(train, {Parameter(zeros({2, 2}))});
+}
+
+Job prepare(const Config& description, const JobOptions& options, const std::string& parent) {
+  const dist::Communicator& world = options.ranks;
+  // The task may take long, so what is quick to check comes first.
+  check_outline(description, options);
+  const JobTask task = task_of(description);
+  const Config& train = description["train"];
   const Config parallel = value_or(description, "parallel", Config::table());
   const Config intervals = value_or(description, "checkpoint", Config::table());
   const dist::Grid grid = read_grid(parallel, world);
@@ -263,11 +305,11 @@ Job prepare(const Config& description, const JobOptions& options) {
   const bool resumes = dist::is_true_anywhere(
       world, options.resume && world.is_root() && std::filesystem::exists(checkpoints.path, error));
 
-  const std::uint64_t seed = length.seed.value_or(0);
-  manual_seed(seed);
-  const std::string resumed = resumes ? checkpoints.path : "";
-  Job job{task.prepare({description, options, seed, read_dtype(train), resumed}), grid};
-  if (!job.model.defined()) fail("the task '{}' gives no model", task.name);
+  const auto seed = train.get<std::uint64_t>("seed", 0);
+  const std::string resumed = resumes ? checkpoints.path : parent;
+  Job job{prepare_task(task, {description, options, seed, read_dtype(train), resumed},
+                       run_seed_of(train)),
+          grid};
   if (std::ranges::none_of(job.model.parameters(), &Parameter::trainable))
     value_or(description, "model", {}).refuse("the model has no parameters to train");
   complete_task(job, task, description);
@@ -289,6 +331,7 @@ Job prepare(const Config& description, const JobOptions& options) {
   for (const char* key : {"groups", "weights"}) {
     if (const Config* value = train.find(key)) job.options.checkpoint.identity.set(key, *value);
   }
+  if (seed != job.options.seed) job.options.checkpoint.identity.set("seed of the data", seed);
   checkpoints.identity = job.options.checkpoint.identity.set(
       "train", {{"schedule", value_or(train, "schedule", "constant")},
                 {"keeps its best weights", job.keeps_best}});
@@ -308,7 +351,7 @@ Job prepare(const Config& description, const JobOptions& options) {
 
   job.resolved.set("train", resolved_train(train, job, optimizer));
   Config resolved;
-  for (const std::string& section : sections) {
+  for (const std::string& section : sections_of(task)) {
     const Config* own = (job.resolved.contains(section) ? job.resolved : description).find(section);
     if (own != nullptr) resolved.set(section, *own);
   }

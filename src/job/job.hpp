@@ -36,7 +36,14 @@ constexpr const char* encoding_key = "glia.encoding";
 /// There too, the losses that it has chosen. They hold unless a task trains on something else.
 constexpr const char* losses_key = "glia.losses";
 
+JobTask task_of(const Config& description);
+/// That of the first weights, the order and dropout.
+std::int64_t run_seed_of(const Config& train);
+
+/// Checks what needs neither the data nor the model.
+void check_outline(const Config& description, const JobOptions& options);
 /// Reads all sections but [memory]. The job's generator must be the default one, and is seeded.
-Job prepare(const Config& description, const JobOptions& options);
+/// `parent` is a checkpoint that stands in for the run's own, until it has one.
+Job prepare(const Config& description, const JobOptions& options, const std::string& parent = {});
 
 }  // namespace glia::job

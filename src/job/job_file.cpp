@@ -89,28 +89,6 @@ Config setting_value(const std::string& text, const std::string& origin) {
   return Config(text).set_origin(origin);
 }
 
-/// `parent` with `value` at a dotted `path` below it. A number in the path picks from a list.
-Config with_setting(Config parent, std::string_view path, const Config& value) {
-  const std::string_view key = path.substr(0, path.find('.'));
-  const auto changed = [&](const Config& child) {
-    return key == path ? value : with_setting(child, path.substr(key.size() + 1), value);
-  };
-  if (parent.kind() == Config::Kind::list) {
-    std::vector<Config> items = parent.items();
-    std::size_t index = items.size();
-    if (std::from_chars(key.begin(), key.end(), index).ptr != key.end() || index >= items.size()) {
-      value.refuse(fmt::format("'{}' is no position in a list of {}", key, items.size()));
-    }
-    items[index] = changed(items[index]);
-    return Config::list(std::move(items)).set_origin(parent.origin());
-  }
-  if (parent.kind() == Config::Kind::text) {
-    parent = Config{{"type", parent}}.set_origin(parent.origin());
-  }
-  if (parent.kind() != Config::Kind::table) parent = Config::table().set_origin(value.origin());
-  return parent.set(key, changed(parent.contains(key) ? parent[key] : Config()));
-}
-
 /// A key may be a column's name, which can hold anything.
 std::string toml_key(const std::string& key) {
   constexpr std::string_view bare = "abcdefghijklmnopqrstuvwxyz0123456789_";
@@ -144,9 +122,33 @@ std::string toml_entry(const std::string& key, const Config& value) {
 std::string resolve_path(const Config& path, const std::string& base) {
   namespace fs = std::filesystem;
   const std::string& origin = path.origin();
-  const fs::path job_file =
-      origin.starts_with(setting_origin) ? "" : origin.substr(0, origin.rfind(':'));
+  const fs::path job_file = is_from_command_line(path) ? "" : origin.substr(0, origin.rfind(':'));
   return (base.empty() ? job_file.parent_path() : fs::path(base)) / path.as<std::string>();
+}
+
+Config with_setting(Config parent, std::string_view path, const Config& value) {
+  const std::string_view key = path.substr(0, path.find('.'));
+  const auto changed = [&](const Config& child) {
+    return key == path ? value : with_setting(child, path.substr(key.size() + 1), value);
+  };
+  if (parent.kind() == Config::Kind::list) {
+    std::vector<Config> items = parent.items();
+    std::size_t index = items.size();
+    if (std::from_chars(key.begin(), key.end(), index).ptr != key.end() || index >= items.size()) {
+      value.refuse(fmt::format("'{}' is no position in a list of {}", key, items.size()));
+    }
+    items[index] = changed(items[index]);
+    return Config::list(std::move(items)).set_origin(parent.origin());
+  }
+  if (parent.kind() == Config::Kind::text) {
+    parent = Config{{"type", parent}}.set_origin(parent.origin());
+  }
+  if (parent.kind() != Config::Kind::table) parent = Config::table().set_origin(value.origin());
+  return parent.set(key, changed(parent.contains(key) ? parent[key] : Config()));
+}
+
+bool is_from_command_line(const Config& value) {
+  return value.origin().starts_with(setting_origin);
 }
 
 std::string absolute_path(const std::string& path) { return std::filesystem::absolute(path); }

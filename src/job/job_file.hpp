@@ -16,6 +16,10 @@ namespace glia::job {
 std::string resolve_path(const Config& path, const std::string& base);
 std::string absolute_path(const std::string& path);
 
+/// `parent` with `value` at a dotted `path` below it. A number in the path picks from a list.
+Config with_setting(Config parent, std::string_view path, const Config& value);
+bool is_from_command_line(const Config& value);
+
 /// Throws for a key that is not `valid`, and for anything but a table.
 void check_keys(const Config& table, const std::vector<std::string>& valid);
 /// The same for the top level of a job, whose version it checks too.

@@ -10,6 +10,7 @@
 #include "nn/modes.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -31,6 +32,11 @@ void require_finite_weights(const nn::State& state, const Progress& progress) {
 }
 
 }  // namespace
+
+double score_named(const nn::Named<double>& scores, std::string_view name) {
+  const auto found = std::ranges::find(scores, name, &std::pair<std::string, double>::first);
+  return found != scores.end() ? found->second : NAN;
+}
 
 Callback Results::recorder() {
   const auto catch_up = [this](const Progress& progress) { record(progress); };

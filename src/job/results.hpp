@@ -4,6 +4,9 @@
 
 namespace glia::job {
 
+/// NaN if there is none of that name.
+double score_named(const nn::Named<double>& scores, std::string_view name);
+
 /// What a run has achieved. The weights are always of an epoch whose losses and weights were
 /// finite.
 class Results {

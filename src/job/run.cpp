@@ -1,12 +1,17 @@
-#include <glia/job.hpp>
+#include "job/run.hpp"
+
 #include <glia/memory.hpp>
 #include <glia/signals.hpp>
 
 #include "dist/agreement.hpp"
+#include "io/architecture.hpp"
 #include "io/blame.hpp"
 #include "job/job_file.hpp"
 #include "job/run_folder.hpp"
+#include "job/shared_samples.hpp"
 #include "train/tensorboard.hpp"
+
+#include <algorithm>
 
 namespace glia {
 namespace job {
@@ -104,13 +109,14 @@ History train_into(const std::string& out, Job& job, const Results& results, con
   return history;
 }
 
-JobResult run(const Config& description, const JobOptions& options) {
-  dist::require_same(options.ranks, "jobs", to_string(description));
+JobResult run_once(const Config& description, const JobOptions& options,
+                   const std::string& parent = {}, const std::function<void(Job&)>& adjust = {}) {
   const GeneratorScope own_draws{Generator()};
   std::optional<BudgetScope> budgets;
   if (const Config* section = description.find("memory")) budgets.emplace(*section, options.base);
-  Job job = prepare(description, options);
+  Job job = prepare(description, options, parent);
   if (budgets) job.resolved.set("memory", budgets->resolved);
+  if (adjust) adjust(job);
 
   std::optional<SignalWatch> until_files_are_whole;
   if (options.on_signal) until_files_are_whole.emplace(SignalWatch::Signals::all);
@@ -129,11 +135,51 @@ JobResult run(const Config& description, const JobOptions& options) {
   return results.finish(std::move(history));
 }
 
+JobResult run_as_written(Config description, const JobOptions& options) {
+  dist::require_same(options.ranks, "jobs", to_string(description));
+  // A user's task may have a section of the same name.
+  const auto has = [&, own = task_of(description).sections](const char* section) {
+    return description.contains(section) && std::ranges::count(own, section) == 0;
+  };
+  if (has("sweep")) {
+    description = io::without_keys(description, {"sweep"});
+    if (options.log && options.ranks.is_root())
+      options.log("[sweep] is for `glia sweep`; this run has the settings of the other sections");
+  }
+  return has("ensemble") ? run_ensemble(description, options) : run_once(description, options);
+}
+
 }  // namespace
+
+Runs::Runs(JobOptions options)
+    : options_(std::move(options)), samples_(std::make_unique<SharedSamples>()) {
+  if (options_.on_signal) signals_ = std::make_unique<SignalWatch>(SignalWatch::Signals::all);
+}
+
+Runs::~Runs() = default;
+
+JobResult Runs::run(const Config& description, const std::string& folder, const std::string& parent,
+                    const std::function<void(Job&)>& adjust) {
+  samples_->follow(description);
+  options_.out = folder;
+  return run_once(description, options_, parent, adjust);
+}
+
+Job Runs::rehearse(const Config& description) {
+  samples_->follow(description);
+  const GeneratorScope own_draws{Generator()};
+  std::optional<BudgetScope> budgets;
+  if (const Config* section = description.find("memory")) budgets.emplace(*section, options_.base);
+  return prepare(description,
+                 {.base = options_.base, .device = options_.device, .ranks = options_.ranks});
+}
+
+bool Runs::has_signal() const { return signals_ && SignalWatch::has_signal(); }
+
 }  // namespace job
 
 JobResult run_job(const Config& job, const JobOptions& options) {
-  return dist::guarded(options.ranks, [&] { return job::run(job, options); });
+  return dist::guarded(options.ranks, [&] { return job::run_as_written(job, options); });
 }
 
 }  // namespace glia

@@ -1,5 +1,7 @@
 #include "job/run_folder.hpp"
 
+#include <glia/model_file.hpp>
+
 #include "core/output_file.hpp"
 #include "io/array_file.hpp"
 #include "io/file.hpp"
@@ -27,6 +29,8 @@ constexpr const char* metrics_file = "metrics.csv";
 constexpr const char* plot_file = "loss.svg";
 constexpr const char* all_files[] = {job_file, model_file, checkpoint_file, metrics_file,
                                      plot_file};
+
+constexpr const char* other_folder = "give another folder with --out";
 
 /// Syncing the files takes longer than a small network's epoch.
 constexpr std::chrono::seconds write_interval(2);
@@ -56,24 +60,41 @@ bool has_optimizer(const std::string& model) {
   }
 }
 
+void write_loss_plot(const std::string& path, const std::vector<EpochResult>& epochs,
+                     const Config* loss) {
+  std::vector<Curve> curves{{"training", {}}, {"validation", {}}};
+  for (const EpochResult& epoch : epochs) {
+    curves[0].losses.push_back(epoch.train_loss);
+    if (epoch.val_loss) curves[1].losses.push_back(*epoch.val_loss);
+  }
+  if (curves[1].losses.empty()) curves.pop_back();
+  const bool is_one =
+      loss != nullptr && loss->contains("type") && (*loss)["type"].kind() == Config::Kind::text;
+  io::write_file(path, {plot_losses(curves, is_one ? loss->type() : "total")});
+}
+
 }  // namespace
+
+const std::string& create_folder(const std::string& folder) {
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) fail<InputError>("{}: cannot create the folder: {}", folder, error.message());
+  return folder;
+}
 
 RunFolder::RunFolder(std::string folder, const Job& job, const Results& results)
     : folder_(std::move(folder)), job_(job), results_(results) {
-  std::error_code error;
-  fs::create_directories(folder_, error);
-  if (error) fail<InputError>("{}: cannot create the folder: {}", folder_, error.message());
+  create_folder(folder_);
   require_free();
   if (access(folder_.c_str(), W_OK) != 0) {
     fail("{}: cannot write to the folder: {}", folder_, std::strerror(errno));
   }
-  constexpr const char* way_out = "give another folder with --out";
-  claim_.emplace(path(".lock"), folder_, way_out);
+  claim_.emplace(path(".lock"), folder_, other_folder);
   // Runs of release 0.1 lock the folder itself.
   lock_ = open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
   if (flock(lock_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     close(lock_);
-    fail<InputError>("another run is using {}; {}", folder_, way_out);
+    fail<InputError>("another run is using {}; {}", folder_, other_folder);
   }
   if (!job.options.checkpoint.resume) return;
   for (const char* file : all_files) io::remove_leftovers(path(file));
@@ -154,16 +175,8 @@ void RunFolder::flush() {
   const std::vector<std::string_view> lines(results_.lines().begin(), results_.lines().end());
   io::write_file(path(metrics_file), lines);
 
-  std::vector<Curve> curves{{"training", {}}, {"validation", {}}};
-  for (const EpochResult& epoch : results_.epochs()) {
-    curves[0].losses.push_back(epoch.train_loss);
-    if (epoch.val_loss) curves[1].losses.push_back(*epoch.val_loss);
-  }
-  if (curves[1].losses.empty()) curves.pop_back();
-  const Config* loss = job_.resolved["train"].find("loss");
-  const bool is_one = loss != nullptr && loss->contains("type") && !job_.options.objective &&
-                      (*loss)["type"].kind() == Config::Kind::text;
-  io::write_file(path(plot_file), {plot_losses(curves, is_one ? loss->type() : "total")});
+  write_loss_plot(path(plot_file), results_.epochs(),
+                  job_.options.objective ? nullptr : job_.resolved["train"].find("loss"));
   written_epochs_ = results_.epochs().size();
   next_write_ = std::chrono::steady_clock::now() + write_interval;
 }
@@ -173,5 +186,37 @@ std::string RunFolder::checkpoint_in(const std::string& folder) {
   return fs::path(folder) / checkpoint_file;
 }
 std::string RunFolder::model_path() const { return path(model_file); }
+
+EnsembleFolder::EnsembleFolder(const std::string& folder, bool resumes,
+                               const std::string& first_member)
+    : folder_(create_folder(folder)), claim_(fs::path(folder) / ".lock", folder, other_folder) {
+  std::error_code error;
+  const bool is_ensemble = fs::exists(RunFolder::checkpoint_in(first_member), error);
+  for (const std::string_view file : all_files) {
+    const std::string path = fs::path(folder) / file;
+    if (!fs::exists(path, error)) continue;
+    if (!is_ensemble || file == checkpoint_file || (file == model_file && has_optimizer(path)))
+      fail<InputError>("{} holds a {} that no ensemble's run wrote; {}", folder, file,
+                       other_folder);
+    if (!resumes) fail_taken(folder, file.data());
+  }
+}
+
+std::string EnsembleFolder::write(const JobResult& result) {
+  claim_.renew();
+  const fs::path folder = folder_;
+  io::write_file(folder / job_file, {to_toml(result.job)});
+  save(result.model, folder / model_file);
+  std::string rows = std::string(Results::first_columns) + '\n';
+  std::size_t count = 0;
+  for (const EpochResult& epoch : result.history.epochs) {
+    rows += fmt::format("{},{},{}\n", ++count, epoch.train_loss,
+                        epoch.val_loss ? fmt::format("{}", *epoch.val_loss) : "");
+  }
+  io::write_file(folder / metrics_file, {rows});
+  if (count > 0)
+    write_loss_plot(folder / plot_file, result.history.epochs, result.job["train"].find("loss"));
+  return folder / model_file;
+}
 
 }  // namespace glia::job

@@ -44,4 +44,21 @@ class RunFolder {
   std::chrono::steady_clock::time_point next_write_;
 };
 
+/// The files of an ensemble's run, beside the folders of its members.
+class EnsembleFolder {
+ public:
+  /// Throws as `RunFolder` does. `first_member` is that member's folder.
+  EnsembleFolder(const std::string& folder, bool resumes, const std::string& first_member);
+
+  /// Returns the path of the model.
+  std::string write(const JobResult& result);
+
+ private:
+  std::string folder_;
+  Claim claim_;
+};
+
+/// Returns `folder`.
+const std::string& create_folder(const std::string& folder);
+
 }  // namespace glia::job
