@@ -1,4 +1,5 @@
 #include "commands.hpp"
+#include "job_command.hpp"
 #include "progress_bar.hpp"
 
 #include <glia/context.hpp>
@@ -61,23 +62,11 @@ JobResult train_with_bar(const TrainArguments& arguments, const dist::Communicat
 }
 
 /// Returns the exit status, which is not 0 if a signal has stopped it.
-int run_train(const TrainArguments& arguments) {
-  const SignalWatch early(SignalWatch::Signals::from_scheduler);
-  const dist::Communicator world = launched_ranks();
-  try {
-    const JobResult result = train_with_bar(arguments, world);
-    if (result.history.interrupted) return exit_interrupted;
-    if (world.is_root()) print_result(printable(result.scores_csv, /*keep_lines=*/true));
-    return 0;
-  } catch (const std::exception& error) {
-    if (world.is_root()) throw;
-    // The root saves what it can, reports the cause once, and ends all ranks. Only if it never
-    // hears of this does the error go on from here.
-    world.announce_failure(error);
-    constexpr std::chrono::seconds patience(20);
-    std::this_thread::sleep_for(patience);
-    throw;
-  }
+int train_on(const dist::Communicator& world, const TrainArguments& arguments) {
+  const JobResult result = train_with_bar(arguments, world);
+  if (result.history.interrupted) return exit_interrupted;
+  if (world.is_root()) print_result(printable(result.scores_csv, /*keep_lines=*/true));
+  return 0;
 }
 
 }  // namespace
@@ -85,14 +74,13 @@ int run_train(const TrainArguments& arguments) {
 void add_train(CLI::App& app, int& status) {
   auto& arguments = arguments_of<TrainArguments>();
   CLI::App& command = *app.add_subcommand("train", "Train the model that a job file describes");
-  command.add_option("job", arguments.job, "The job file")->required()->type_name("JOB.toml");
+  add_job(command, arguments.job, arguments.settings);
   command.add_option("--out", arguments.out, "Default: runs/<job name>")->type_name("DIR");
-  command.add_option("--set", arguments.settings, "Change a setting, as in train.epochs=5")
-      ->allow_extra_args(false)
-      ->type_name("KEY=VALUE");
   command.add_flag("--resume", arguments.resume, "Go on from the checkpoint, if there is one");
   add_machine_options(command, arguments.device);
-  command.callback([&] { status = run_train(arguments); });
+  command.callback([&] {
+    status = run_on_ranks([&](const auto& world) { return train_on(world, arguments); });
+  });
 }
 
 }  // namespace glia::cli

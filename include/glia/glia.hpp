@@ -32,6 +32,7 @@
 #include <glia/signals.hpp>
 #include <glia/signature.hpp>
 #include <glia/stored_data.hpp>
+#include <glia/sweep.hpp>
 #include <glia/tensor.hpp>
 #include <glia/tensor_map.hpp>
 #include <glia/text.hpp>

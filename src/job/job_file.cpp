@@ -10,6 +10,7 @@
 #include <charconv>
 #include <filesystem>
 #include <functional>
+#include <sstream>
 
 namespace glia {
 namespace job {
@@ -68,7 +69,9 @@ Config to_config(const toml::node& node, const Origin& origin, int depth = 0) {
   } else if (const auto* flag = node.as_boolean()) {
     config = flag->get();
   } else {
-    fail<InputError>("{}: no setting takes a date or a time; put text in quotes", origin(node));
+    std::ostringstream date;
+    node.visit([&](const auto& value) { date << value; });
+    config = date.str();
   }
   config.set_origin(origin(node));
   return config;

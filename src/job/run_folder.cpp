@@ -187,6 +187,11 @@ std::string RunFolder::checkpoint_in(const std::string& folder) {
 }
 std::string RunFolder::model_path() const { return path(model_file); }
 
+void RunFolder::remove_weights(const std::string& folder) {
+  for (const char* file : {model_file, checkpoint_file})
+    std::remove((fs::path(folder) / file).c_str());
+}
+
 EnsembleFolder::EnsembleFolder(const std::string& folder, bool resumes,
                                const std::string& first_member)
     : folder_(create_folder(folder)), claim_(fs::path(folder) / ".lock", folder, other_folder) {

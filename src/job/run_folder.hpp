@@ -19,6 +19,8 @@ class RunFolder {
   RunFolder& operator=(const RunFolder&) = delete;
 
   static std::string checkpoint_in(const std::string& folder);
+  /// Leaves a run's records without its large files.
+  static void remove_weights(const std::string& folder);
 
   /// Keeps the files up to date. It comes after the results' recorder, and this must outlive it.
   Callback writer();

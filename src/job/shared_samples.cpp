@@ -1,5 +1,7 @@
 #include "job/shared_samples.hpp"
 
+#include <glia/error.hpp>
+
 #include "job/job_file.hpp"
 
 #include <utility>
@@ -39,7 +41,10 @@ void SharedSamples::follow(const Config& job) {
   Config sources{{"from", value_or(value_or(job, "model", {}), "from", {})}};
   for (const char* name : {"task", "data", "validation", "test", "memory"})
     sources.set(name, value_or(job, name, {}));
-  if (std::exchange(sources_, sources) != sources) samples_.clear();
+  if (std::exchange(sources_, sources) != sources) {
+    samples_.clear();
+    faults_.clear();
+  }
 }
 
 Samples SharedSamples::get(const Config& section, const SourceOptions& options,
@@ -50,7 +55,14 @@ Samples SharedSamples::get(const Config& section, const SourceOptions& options,
   const auto found = all.find(request);
   if (found != all.end() && streams_as_before(found->second, options.streaming_before))
     return found->second;
-  return all.insert_or_assign(request, read()).first->second;
+  std::map<std::string, std::exception_ptr>& faults = innermost_shared_samples->faults_;
+  if (faults.contains(request)) std::rethrow_exception(faults[request]);
+  try {
+    return all.insert_or_assign(request, read()).first->second;
+  } catch (const InputError&) {
+    faults[request] = std::current_exception();
+    throw;
+  }
 }
 
 }  // namespace glia::job

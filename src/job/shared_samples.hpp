@@ -2,6 +2,7 @@
 
 #include "job/sources.hpp"
 
+#include <exception>
 #include <functional>
 #include <map>
 
@@ -26,6 +27,8 @@ class SharedSamples {
   SharedSamples* outer_;
   Config sources_;
   std::map<std::string, Samples> samples_;
+  /// Each trial would otherwise read the files again, only to be refused in the same way.
+  std::map<std::string, std::exception_ptr> faults_;
 };
 
 }  // namespace glia::job

@@ -27,9 +27,6 @@ std::vector<Tensor> member_prediction(const Module& member, const std::vector<Te
   return values;
 }
 
-/// For each member, the result of `member_prediction`.
-using MemberPredictions = std::vector<std::vector<Tensor>>;
-
 /// Taken about the first member, so that rounding cannot carry it past a bound that all obey.
 Tensor ensemble_mean(const MemberPredictions& all, std::size_t field) {
   const Tensor& first = all[0][field];
@@ -52,6 +49,16 @@ Tensor ensemble_spread(const MemberPredictions& all, std::size_t field, std::siz
 }
 
 }  // namespace
+
+Tensor ensemble_output(const MemberPredictions& all, std::span<const Field> outputs,
+                       std::size_t position) {
+  const Field& field = outputs[position];
+  if (field.statistic != Statistic::spread) return ensemble_mean(all, position);
+  const auto target = std::ranges::find(outputs, field.target, &Field::name);
+  if (target == outputs.end())
+    fail<InputError>("'{}' is the spread of '{}', which is no output", field.name, field.target);
+  return ensemble_spread(all, position, target - outputs.begin());
+}
 
 Ensemble::Ensemble(std::vector<Module> models)
     : Layer("ensemble"),
@@ -78,12 +85,9 @@ std::vector<Tensor> Ensemble::forward_many(const std::vector<Tensor>& inputs) co
       continue;
     }
     std::vector<Tensor> values;
-    for (const std::size_t position : port.fields) {
-      const Field& field = gives.fields[position];
-      values.push_back(field.statistic == Statistic::spread
-                           ? ensemble_spread(all, position, gives.position_of(field.target))
-                           : ensemble_mean(all, position));
-    }
+    values.reserve(port.fields.size());
+    for (const std::size_t position : port.fields)
+      values.push_back(ensemble_output(all, gives.fields, position));
     outputs.push_back(port.in_network_shape(port.join(values)));
   }
   return outputs;

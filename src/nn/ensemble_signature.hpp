@@ -2,6 +2,7 @@
 
 #include <glia/nn/module.hpp>
 
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -15,5 +16,11 @@ constexpr std::string_view untrainable_ensemble =
 /// What an ensemble of these members takes and gives, in raw units. Its outputs are theirs, and
 /// then the spreads that they lack. Throws unless their fields are the same.
 Signature ensemble_signature(const std::vector<Module>& members);
+
+/// For each member, a float64 tensor for each of its output fields.
+using MemberPredictions = std::vector<std::vector<Tensor>>;
+/// The mean or the spread at this position among the ensemble's `outputs`.
+Tensor ensemble_output(const MemberPredictions& all, std::span<const Signature::Field> outputs,
+                       std::size_t position);
 
 }  // namespace glia::nn
