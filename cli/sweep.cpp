@@ -51,7 +51,7 @@ void add_sweep(CLI::App& app, int& status) {
   CLI::App& command = *app.add_subcommand("sweep", "Train a job with many settings, and rank them");
   add_job(command, arguments.job, arguments.settings);
   command.add_option("--out", arguments.out, "Default: sweeps/<job name>")->type_name("DIR");
-  command.add_flag("--resume", "Changes nothing, as a sweep always goes on from its folder");
+  command.add_flag("--resume")->description("Changes nothing, as a sweep always goes on");
   command.add_flag("--alone", arguments.is_alone, "Run all trials, even in a Slurm array");
   add_machine_options(command, arguments.device);
   command.callback([&] {
