@@ -35,7 +35,9 @@ Shape keeping(const Shape& shape, const Axes& axes) {
 }
 
 /// The channels, and each named axis along which the spread of a channel changes a hundredfold.
-Axes usual_axes(const Field& field, const Axes& channels, const std::vector<Moments>& elements) {
+Axes usual_axes(const Field& field, Axes channels, const std::vector<Moments>& elements) {
+  // The times of a history share their statistics, so that their differences mean something.
+  if (has_history_axis(field) && !channels.empty() && channels[0] == 0) channels.erase(0);
   const bool is_grey_image = field.dtype == DType::uint8 && field.shape.size() == 2;
   if (is_grey_image) return {};
   Axes axes;
@@ -59,40 +61,19 @@ Axes usual_axes(const Field& field, const Axes& channels, const std::vector<Mome
   return axes;
 }
 
-/// For each field, the moments at each position that has statistics of its own. Settles `per`.
-std::vector<std::vector<Moments>> by_field(const Side& side, std::vector<Field>& fields,
-                                           const std::vector<ElementMoments>& ports) {
-  std::vector<std::vector<Moments>> all(fields.size());
-  for (std::size_t p = 0; p < ports.size(); ++p) {
-    const PortCodec& port = side.ports[p];
-    const Shape shape = with_batch_axis(fixed_part(port.port.shape), 1);
-    const std::vector<Tensor> places = port.separate(reshape(arange(shape.numel()), shape));
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      Field& field = fields[port.fields[i]];
-      std::vector<Moments> elements;
-      for (const std::int64_t place : places[i].read<std::int64_t>())
-        elements.push_back(ports[p][place]);
-      if (!field.per && field.shift.empty() && field.min.empty())
-        field.per = usual_axes(field, port.channel_axes(i), elements);
-      all[port.fields[i]] = pool(elements, fixed_part(field.shape), statistics_shape(field));
-    }
-  }
-  return all;
-}
-
-struct Transform {
+struct Scaling {
   double shift = 0, scale = 1, error_scale = 0;
 };
 
 /// A bound that the network sets must hold in the data's own units. The loss then still counts
 /// errors against the data's spread.
-Transform transform_for(const Field& field, const Moments& seen, const nn::Bounds& bounds) {
+Scaling scaling_for(const Field& field, const Moments& seen, const nn::Bounds& bounds) {
   if (field.normalize == Normalization::none) return {};
   if (seen.count == 0) return {0, 0};
   if (is_constant(field, seen.min, seen.max)) return {seen.min, 0};
   const bool is_minmax = field.normalize == Normalization::minmax;
-  const Transform usual =
-      is_minmax ? Transform{seen.min, seen.max - seen.min} : Transform{seen.mean, seen.deviation()};
+  const Scaling usual =
+      is_minmax ? Scaling{seen.min, seen.max - seen.min} : Scaling{seen.mean, seen.deviation()};
   if (bounds.is_free()) return usual;
   if (bounds.is_sign()) {
     return {0, is_minmax ? std::max(-seen.min, seen.max) : std::hypot(seen.mean, usual.scale),
@@ -104,14 +85,13 @@ Transform transform_for(const Field& field, const Moments& seen, const nn::Bound
 }
 
 /// With `marks_gaps`, a position that is missing throughout gets an empty range.
-void fit_field(Field& field, const std::vector<Moments>& seen, const nn::Bounds& bounds,
-               bool marks_gaps) {
+void fit_field(Field& field, const Seen& seen, const nn::Bounds& bounds, bool marks_gaps) {
   const bool has_transform = !field.shift.empty();
   field.min = field.max = {};
-  for (const Moments& at : seen) {
+  for (std::size_t i = 0; i < seen.raw.size(); ++i) {
+    const Moments& at = seen.raw[i];
     // A constant's range must stay one point, for training to notice when it varies.
-    if (const std::size_t i = field.min.size();
-        has_transform && field.scale[i] == 0 && at.count > 0) {
+    if (has_transform && field.scale[i] == 0 && at.count > 0 && !is_mapped(field)) {
       field.min.push_back(field.shift[i]);
       field.max.push_back(field.shift[i]);
       continue;
@@ -119,7 +99,7 @@ void fit_field(Field& field, const std::vector<Moments>& seen, const nn::Bounds&
     field.min.push_back(at.count > 0 ? at.min : marks_gaps ? 1 : 0);
     field.max.push_back(at.count > 0 ? at.max : 0);
     if (has_transform) continue;
-    const auto [shift, scale, error_scale] = transform_for(field, at, bounds);
+    const auto [shift, scale, error_scale] = scaling_for(field, seen.mapped[i], bounds);
     field.shift.push_back(shift);
     field.scale.push_back(scale);
     if (!bounds.is_free()) field.error_scale.push_back(error_scale);
@@ -162,32 +142,63 @@ void require_within(const Field& field, const std::vector<Moments>& seen,
   }
 }
 
+/// The same for the bounds that the field itself states.
+void require_within_bounds(const Field& field, const std::vector<Moments>& seen) {
+  Moments all;
+  for (const Moments& at : seen) all.merge(at);
+  if (all.count == 0) return;
+  const bool is_below = field.lower && all.min < *field.lower - all.deviation() / 2;
+  if (!is_below && !(field.upper && all.max > *field.upper + all.deviation() / 2)) return;
+  fail<InputError>("the data contradict the {} bound of '{}', {:g}: they run from {:g} to {:g}",
+                   is_below ? "lower" : "upper", field.name,
+                   (is_below ? field.lower : field.upper).value_or(0), all.min, all.max);
+}
+
+void require_reachable(const std::vector<Field>& fields, const std::vector<Seen>& seen,
+                       const std::vector<nn::Bounds>& bounds) {
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (fields[i].statistic != Statistic::value) continue;
+    require_within(fields[i], seen[i].mapped, bounds[i]);
+    require_within_bounds(fields[i], seen[i].raw);
+  }
+}
+
+/// A spread or a quantile is in the units of its target's loss.
+void follow_targets(const Side& side, std::vector<Field>& fields) {
+  for (Field& field : fields) {
+    if (field.statistic == Statistic::value) continue;
+    const Field& target = fields[side.position_of(field.target)];
+    const auto statistics = [](auto& of) {
+      return std::tie(of.normalize, of.per, of.shift, of.scale, of.error_scale, of.min, of.max);
+    };
+    statistics(field) = statistics(target);
+  }
+}
+
 /// Gives false if nothing had to change.
-bool widen_fields(std::vector<Field>& fields, const std::vector<std::vector<Moments>>& seen,
-                  bool learns) {
+bool widen_fields(std::vector<Field>& fields, const std::vector<Seen>& seen, bool learns) {
   bool has_changed = false;
   for (std::size_t i = 0; i < fields.size(); ++i) {
     Field& field = fields[i];
-    if (is_unseen(seen[i])) continue;
+    if (is_unseen(seen[i].raw)) continue;
     const bool has_none = field.min.empty();
-    field.min.resize(seen[i].size());
-    field.max.resize(seen[i].size());
-    for (std::size_t j = 0; j < seen[i].size(); ++j) {
-      const Moments& at = seen[i][j];
-      if (at.count == 0 || (!has_none && at.min >= field.min[j] && at.max <= field.max[j]))
-        continue;
-      if (!learns && !has_none && !field.scale.empty() && field.scale[j] == 0) continue;
-      has_changed = true;
+    field.min.resize(seen[i].raw.size());
+    field.max.resize(seen[i].raw.size());
+    for (std::size_t j = 0; j < seen[i].raw.size(); ++j) {
+      const Moments &at = seen[i].raw[j], &mapped = seen[i].mapped[j];
+      const bool was_constant = !field.scale.empty() && field.scale[j] == 0;
+      if (at.count == 0 || (!learns && !has_none && was_constant)) continue;
       const bool is_new = has_none || field.min[j] > field.max[j];
-      if (is_new && !field.scale.empty() && field.scale[j] == 0 && !has_none)
-        field.shift[j] = at.min;
+      has_changed |= is_new || at.min < field.min[j] || at.max > field.max[j];
+      if (is_new && was_constant && !has_none && mapped.count > 0) field.shift[j] = mapped.min;
       field.min[j] = is_new ? at.min : std::min(field.min[j], at.min);
       field.max[j] = is_new ? at.max : std::max(field.max[j], at.max);
-      if (!learns || field.scale.empty() || field.scale[j] != 0) continue;
-      const double least = std::min(at.min, field.shift[j]),
-                   most = std::max(at.max, field.shift[j]);
+      if (!learns || !was_constant) continue;
+      const double span = std::max(mapped.max, field.shift[j]) - std::min(mapped.min, field.shift[j]);
       // The constant may come back as a float32.
-      if (most - least > 0x1p-22 * std::abs(field.shift[j])) field.scale[j] = most - least;
+      if (span <= 0x1p-22 * std::abs(field.shift[j])) continue;
+      field.scale[j] = span;
+      has_changed = true;
     }
   }
   return has_changed;
@@ -224,7 +235,7 @@ Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Commu
     for (std::size_t i = 0; i < inputs.size(); ++i)
       codec.inputs.ports[i].require_valid(inputs[i], codec.may_lack_inputs(), run.first);
     survey.add(inputs,
-               codec.has_targets(batch) ? codec.counted_targets_in(batch) : std::vector<Tensor>());
+               codec.has_targets(batch) ? codec.counted_targets_in(batch) : std::vector<Tensor>(), run.first);
   }
   survey.merge(ranks);
   return survey;
@@ -232,19 +243,33 @@ Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Commu
 
 }  // namespace
 
-Survey::Survey(const nn::Module& model) : model_(model) {
+Survey::Survey(const nn::Module& model) : model_(model), laws_(nn::codec_of(model)) {
   const Codec& codec = nn::codec_of(model_);
   codec_ = model_.signature_slot()->codec;
-  for (const Port& port : codec.signature.input_ports) inputs_.emplace_back(port.shape);
-  for (const Port& port : codec.signature.output_ports) targets_.emplace_back(port.shape);
+  for (const auto& [side, all] : {std::pair(&codec.inputs, &inputs_), {&codec.outputs, &targets_}}) {
+    for (const PortCodec& port : side->ports) {
+      PortMoments& own = all->emplace_back(PortMoments{ElementMoments(port.port.shape), {}});
+      for (std::size_t i = 0; i < port.fields.size() && !own.mapped; ++i) {
+        if (is_mapped(port.field(i))) own.mapped = own.raw;
+      }
+    }
+  }
   for (const Field& field : codec.signature.inputs)
     indices_.emplace_back(field.kind == Kind::index ? field.index_count : 0);
 }
 
-void Survey::add(const std::vector<Tensor>& joined_inputs,
-                 const std::vector<Tensor>& joined_targets) {
-  for (std::size_t i = 0; i < joined_inputs.size(); ++i) inputs_[i].add(joined_inputs[i]);
-  for (std::size_t i = 0; i < joined_targets.size(); ++i) targets_[i].add(joined_targets[i]);
+void Survey::add(const std::vector<Tensor>& joined_inputs, const std::vector<Tensor>& joined_targets,
+                 std::int64_t first_sample) {
+  const auto add_side = [](std::vector<PortMoments>& ports, const std::vector<Tensor>& raw,
+                           const std::vector<Tensor>& mapped) {
+    for (std::size_t i = 0; i < raw.size(); ++i) {
+      ports[i].raw.add(raw[i]);
+      if (auto& own = ports[i].mapped) own->add(mapped[i]);
+    }
+  };
+  add_side(inputs_, joined_inputs, codec_->transformed(joined_inputs));
+  add_side(targets_, joined_targets, codec_->learned(joined_targets, codec_->given(joined_inputs)));
+  laws_.add(joined_inputs, joined_targets, first_sample);
   for (std::size_t p = 0; p < joined_inputs.size(); ++p) {
     const PortCodec& port = codec_->inputs.ports[p];
     if (std::ranges::all_of(port.fields, [&](std::size_t i) { return indices_[i].empty(); }))
@@ -261,11 +286,40 @@ void Survey::add(const std::vector<Tensor>& joined_inputs,
 }
 
 void Survey::merge(const dist::Communicator& ranks) {
-  for (ElementMoments& port : inputs_) port.merge(ranks);
-  for (ElementMoments& port : targets_) port.merge(ranks);
+  for (std::vector<PortMoments>* side : {&inputs_, &targets_}) {
+    for (PortMoments& port : *side) {
+      port.raw.merge(ranks);
+      if (port.mapped) port.mapped->merge(ranks);
+    }
+  }
+  laws_.merge(ranks);
   for (std::vector<std::uint8_t>& seen : indices_) {
     if (!seen.empty()) seen = ranks.max(tensor(seen)).to_vector<std::uint8_t>();
   }
+}
+
+std::vector<Seen> Survey::by_field(const Side& side, std::vector<Field>& fields,
+                                   const std::vector<PortMoments>& ports) {
+  std::vector<Seen> all(fields.size());
+  for (std::size_t p = 0; p < ports.size(); ++p) {
+    const PortCodec& port = side.ports[p];
+    const auto& [raw_port, mapped_port] = ports[p];
+    const Shape shape = with_batch_axis(fixed_part(port.port.shape), 1);
+    const std::vector<Tensor> places = port.separate(reshape(arange(shape.numel()), shape));
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      Field& field = fields[port.fields[i]];
+      std::vector<Moments> raw, mapped;
+      for (const std::int64_t place : places[i].read<std::int64_t>()) {
+        raw.push_back(raw_port[place]);
+        mapped.push_back(mapped_port ? (*mapped_port)[place] : raw.back());
+      }
+      if (!field.per && field.shift.empty() && field.min.empty())
+        field.per = usual_axes(field, port.channel_axes(i), mapped);
+      const Shape from = fixed_part(field.shape), to = statistics_shape(field);
+      all[port.fields[i]] = {pool(raw, from, to), pool(mapped, from, to)};
+    }
+  }
+  return all;
 }
 
 bool Survey::note_indices(std::vector<Field>& inputs, bool is_first) const {
@@ -294,21 +348,23 @@ void Survey::fit() const {
   const std::vector<nn::Bounds> bounds = bounds_of_outputs(model_);
   for (std::size_t i = 0; i < targets.size(); ++i) {
     Field& field = fitted.outputs[i];
-    if (is_unseen(targets[i])) {
+    if (is_unseen(targets[i].mapped)) {
       if (field.normalize == Normalization::none || !field.shift.empty()) continue;
       fail<InputError>("there is no value of the target '{}' to normalise it by", field.name);
     }
     fit_field(field, targets[i], bounds[i], marks_gaps);
-    require_within(field, targets[i], bounds[i]);
   }
+  glia::require_reachable(fitted.outputs, targets, bounds);
+  laws_.require_obeyed();
+  follow_targets(codec_->outputs, fitted.outputs);
   model_.signature_slot()->replace(std::move(fitted));
 }
 
 void Survey::require_reachable() const {
   std::vector<Field> fields = model_.signature()->outputs;
   const auto targets = by_field(codec_->outputs, fields, targets_);
-  const std::vector<nn::Bounds> bounds = bounds_of_outputs(model_);
-  for (std::size_t i = 0; i < fields.size(); ++i) require_within(fields[i], targets[i], bounds[i]);
+  glia::require_reachable(fields, targets, bounds_of_outputs(model_));
+  laws_.require_obeyed();
 }
 
 void Survey::widen(bool learns) const {

@@ -8,6 +8,7 @@
 #include "nn/signed.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <unordered_map>
 
@@ -19,11 +20,12 @@ template <class Apply>
 void for_each_choice(const Config& choice, Signature& signature, const Apply& apply) {
   const bool is_by_name = choice.kind() == Config::Kind::table;
   Names names = names_of(signature.inputs);
-  for (const Field& field : signature.outputs) names.push_back(field.name);
+  for (const Field& field : targets_of(signature)) names.push_back(field.name);
   if (is_by_name) choice.check_keys(names);
   for (std::vector<Field>* side : {&signature.inputs, &signature.outputs}) {
     for (Field& field : *side) {
-      if (const Config* own = is_by_name ? choice.find(field.name) : &choice) apply(field, *own);
+      const std::string& name = field.statistic == Statistic::value ? field.name : field.target;
+      if (const Config* own = is_by_name ? choice.find(name) : &choice) apply(field, *own);
     }
   }
 }
@@ -87,10 +89,99 @@ void require_same_meaning(const Port& port, const Config& loss) {
                    to_string(loss));
 }
 
+/// Calls `apply` with each output that a table by target names, and with its entry.
+template <class Apply>
+void for_each_target(const Config* table, Signature& signature, const Apply& apply) {
+  if (table == nullptr) return;
+  check_keys(*table, names_of(targets_of(signature)));
+  for (Field& field : signature.outputs) {
+    if (field.statistic == Statistic::spread) continue;
+    const Config* own = table->find(field.statistic == Statistic::value ? field.name : field.target);
+    if (own != nullptr) apply(field, *own);
+  }
+}
+
+std::vector<Signature::Law> read_laws(const Config& section) {
+  check_keys(section, section.keys());
+  std::vector<Signature::Law> laws;
+  for (const std::string& name : section.keys()) {
+    const Config& entry = section[name];
+    const Config table = entry.kind() == Config::Kind::table ? entry : Config{{"equation", entry}};
+    check_keys(table, {"equation", "penalty"});
+    laws.push_back({name, table.get<std::string>("equation"), table.get("penalty", 0.0)});
+    if (table.contains("penalty") && !(laws.back().penalty > 0))
+      table["penalty"].refuse("'penalty' must be above 0; without one, the law holds exactly");
+  }
+  return laws;
+}
+
 }  // namespace
 
+void choose_field_settings(const Config& job, Signature& signature) {
+  const Config data = value_or(job, "data", Config::table());
+  const auto change = [&](auto& member, const auto& value, const Field& field, const Config& place) {
+    if (member != value && !signature.input_ports.empty() && !signature.input_ports[0].name.empty())
+      place.refuse(fmt::format("the model has learnt '{}' without this, so leave it out", field.name));
+    member = value;
+  };
+  if (const Config* choice = data.find("transform")) {
+    check_keys(*choice, choice->keys());
+    for_each_choice(*choice, signature, [&](Field& field, const Config& own) {
+      // The codes may have come from the data.
+      if (field.transform == Config() || own != Config(field.transform.type()))
+        change(field.transform, own, field, own);
+    });
+  }
+  for_each_target(data.find("increments"), signature, [&](Field& field, const Config& own) {
+    io::blaming(own.origin(), [&] { given_field(signature, own.as<std::string>()); });
+    change(field.increment_of, own.as<std::string>(), field, own);
+  });
+  const auto check = [&](const Config& place) {
+    if (signature.is_built_in) place.refuse("an exported model or an ensemble keeps its bounds and laws");
+    io::blaming(place.origin(), [&] { const Constraints checked(signature); });
+  };
+  for_each_target(data.find("bounds"), signature, [&](Field& field, const Config& own) {
+    check_keys(own, {"lower", "upper"});
+    field.lower = own.contains("lower") ? std::optional(own.get<double>("lower")) : std::nullopt;
+    field.upper = own.contains("upper") ? std::optional(own.get<double>("upper")) : std::nullopt;
+    check(own);
+  });
+  if (const Config* section = job.find("laws")) {
+    signature.laws.clear();
+    for (const Signature::Law& law : read_laws(*section)) {
+      signature.laws.push_back(law);
+      check((*section)[law.name]);
+    }
+  }
+  const Config train = value_or(job, "train", Config::table());
+  for_each_target(train.find("weights"), signature, [&](Field& field, const Config& own) {
+    field.weight = own.as<double>();
+    if (!(field.weight > 0 && std::isfinite(field.weight)))
+      own.refuse(fmt::format("the weight of '{}' must be above 0, not {}", field.name, field.weight));
+  });
+}
+
+Config field_settings_of(const Signature& signature) {
+  Config all;
+  for (const std::vector<Field>* side : {&signature.inputs, &signature.outputs}) {
+    for (const Field& field : *side) {
+      const auto note = [&](const char* what, bool is_set, const Config& value) {
+        if (is_set) all.set(fmt::format("{} of {}", what, field.name), value);
+      };
+      note("transform", field.transform != Config(), field.transform);
+      note("lower bound", field.lower.has_value(), field.lower.value_or(0));
+      note("upper bound", field.upper.has_value(), field.upper.value_or(0));
+      note("increments", !field.increment_of.empty(), field.increment_of);
+      note("weight", field.weight != 1, field.weight);
+    }
+  }
+  for (const Signature::Law& law : signature.laws)
+    all.set("law " + law.name, {{"equation", law.equation}, {"penalty", law.penalty}});
+  return all;
+}
+
 void choose_losses(const Config* loss, Signature& signature) {
-  const Names names = names_of(signature.outputs);
+  const Names names = names_of(targets_of(signature));
   const bool is_by_name = loss != nullptr && is_by_target(*loss, names);
   if (is_by_name) loss->check_keys(names);
   std::unordered_map<std::string_view, const Port*> ports;
@@ -99,7 +190,9 @@ void choose_losses(const Config* loss, Signature& signature) {
   }
   std::unordered_map<const Port*, Config> port_losses;
   for (Field& field : signature.outputs) {
+    if (field.statistic != Statistic::value) continue;
     const Port* port = ports[field.name];
+    const Config before = field.loss;
     const Config* given = is_by_name ? loss->find(field.name) : loss;
     if (given != nullptr) field.loss = *given;
     if (field.loss == Config()) field.loss = port != nullptr ? nn::usual_loss(*port) : "mse";
@@ -107,13 +200,20 @@ void choose_losses(const Config* loss, Signature& signature) {
     if (port == nullptr) continue;
     io::blaming(given != nullptr ? given->origin() : "", [&] {
       require_same_meaning(*port, field.loss);
-      if (port_losses.try_emplace(port, field.loss).first->second == field.loss) return;
-      fail("{} are one output of the model, and so need one loss", quoted_list(port->fields));
+      const auto statistics_under = [&](const Config& own) {
+        return names_of(nn::statistics_of({.name = field.name, .loss = own}));
+      };
+      if (statistics_under(before) != statistics_under(field.loss))
+        fail("the model was not made for the spread or the quantiles of '{}' under this loss", field.name);
+      const Config& first = port_losses.try_emplace(port, field.loss).first->second;
+      if (port->meaning == Meaning::values || first == field.loss) return;
+      fail("{} are one output of the model with classes, and so need one loss", quoted_list(port->fields));
     });
   }
 }
 
-Config loss_setting(const std::vector<Field>& targets) {
+Config loss_setting(std::vector<Field> targets) {
+  std::erase_if(targets, [](const Field& field) { return field.statistic != Statistic::value; });
   if (std::ranges::count(targets, targets[0].loss, &Field::loss) == targets.size())
     return targets[0].loss;
   Config by_target;
@@ -123,7 +223,7 @@ Config loss_setting(const std::vector<Field>& targets) {
 
 void choose_normalization(const Config* choice, Normalization usual, Signature& signature) {
   const auto set_method = [](Field& field, Normalization method) {
-    field.normalize = field.kind == Kind::real ? method : Normalization::none;
+    field.normalize = field.kind == Kind::real && !Transform(field).has_features() ? method : Normalization::none;
   };
   for (Field& field : signature.inputs) set_method(field, usual);
   for (Field& field : signature.outputs) set_method(field, usual);

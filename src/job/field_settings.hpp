@@ -9,7 +9,13 @@ namespace glia::job {
 /// without one keeps its own, or gets the usual one for its port.
 void choose_losses(const Config* loss, Signature& signature);
 /// The setting that gives these fields their losses.
-Config loss_setting(const std::vector<Field>& targets);
+Config loss_setting(std::vector<Field> targets);
+
+/// `transform`, `bounds` and `increments` of [data], [laws] and `weights` of [train]. Throws if they
+/// would change what a trained model's network gets or gives.
+void choose_field_settings(const Config& job, Signature& signature);
+/// Those settings as the signature has them, for comparing runs. Null without any.
+Config field_settings_of(const Signature& signature);
 
 /// `normalize` of [data], which may be null. Indices and labels are left alone.
 void choose_normalization(const Config* choice, Normalization usual, Signature& signature);

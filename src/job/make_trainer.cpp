@@ -15,16 +15,17 @@ namespace glia {
 namespace job {
 namespace {
 
-/// Each entry is a name, or a table with `name`, and perhaps `shape` and `units`.
+/// Each entry is a name, or a table with `name`, and perhaps `shape`, `units` and `classes`.
 std::vector<Field> declared_fields(const Config& entries) {
   std::vector<Field> fields;
   std::set<std::string> names{""};
   for (const Config& entry : one_or_many(entries)) {
     const Config table = entry.kind() == Config::Kind::table ? entry : Config{{"name", entry}};
-    check_keys(table, {"name", "shape", "units"});
+    check_keys(table, {"name", "shape", "units", "classes"});
     const Field& field = fields.emplace_back(Field{.name = table.get<std::string>("name"),
                                                    .shape = table.get<Axes>("shape", {}),
-                                                   .units = table.get("units", "")});
+                                                   .units = table.get("units", ""),
+                                                   .classes = texts_of(value_or(table, "classes", Config::list()))});
     if (!names.insert(field.name).second)
       entry.refuse(fmt::format("the name '{}' is empty or taken", field.name));
     if (std::ranges::any_of(fixed_part(field.shape), [](std::int64_t size) { return size < 1; }))
@@ -36,7 +37,7 @@ std::vector<Field> declared_fields(const Config& entries) {
 
 nn::Module described_model(const Config& description, const Config& train) {
   const Config data = value_or(description, "data", Config::table());
-  check_keys(data, {"inputs", "targets", "normalize"});
+  check_keys(data, {"inputs", "targets", "normalize", "transform", "bounds", "increments"});
   const ModelSection section(required_section(description, "model"), "", read_dtype(train));
   section.refuse_if_stored(data, data.keys());
   const Config* loss = train.find("loss");
@@ -51,6 +52,7 @@ nn::Module described_model(const Config& description, const Config& train) {
   }
   const bool has_targets = !signature.outputs.empty();
   if (has_targets) choose_losses(loss, signature);
+  choose_field_settings(description, signature);
   const nn::Module network = section.make(
       signature, has_targets ? Config() : nn::make_loss(value_or(train, "loss", "mse")).config());
   if (section.stored() == nullptr)
@@ -65,10 +67,10 @@ nn::Module described_model(const Config& description, const Config& train) {
 Trainer make_trainer(const std::string& description) {
   using namespace job;
   const Config sections = parse_job(description, "description");
-  check_sections(sections, {"data", "model", "train"});
+  check_sections(sections, {"data", "model", "train", "laws"});
   Config train = value_or(sections, "train", Config::table());
   check_keys(train, {"loss", "optimizer", "lr", "schedule", "steps", "seed", "dtype", "clip_norm",
-                     "precision"});
+                     "precision", "weights"});
   const Generator generator(at_least<std::int64_t>(train, "seed", 0, 0));
   const GeneratorScope own_draws(generator);
   const nn::Module model = described_model(sections, train);

@@ -6,6 +6,7 @@
 #include "io/blame.hpp"
 #include "io/model_archive.hpp"
 #include "job/job_file.hpp"
+#include "job/last_width.hpp"
 #include "nn/signed.hpp"
 #include "onnx/module.hpp"
 
@@ -85,13 +86,16 @@ nn::Module ModelSection::make(Signature& signature, const Config& loss) const {
   if (stored_) {
     inputs = Codec(signature).examples(nn::example_rows, dtype_);
   } else {
-    const nn::Traits traits = loaded_.defined() ? loaded_.traits() : nn::traits_of(layers);
+    const nn::Traits traits = loaded_.defined() ? loaded_.traits() : nn::traits_of(with_any_widths(layers));
     signature.input_ports = read_ports(section_.find("inputs"), traits.declared.inputs);
     signature.output_ports = read_ports(section_.find("outputs"), traits.declared.outputs);
     inputs = io::blaming(value_or(section_, "inputs", {}).origin(),
                          [&] { return nn::arrange_inputs(signature, traits, dtype_); });
   }
-  nn::Module network = loaded_.defined() ? loaded_ : nn::make_module(layers, inputs);
+  nn::Module network = loaded_.defined() ? loaded_ : nn::make_module(with_last_widths(layers, inputs, signature), inputs);
+  for (Field& target : signature.outputs) {
+    if (target.kind != Kind::label) target.index_count = 0;  // It was only a hint for the width.
+  }
   network.to(dtype_);
   network.train();
   if (!loaded_.defined() && !path_.empty()) io::load_weights(network, archive_, path_);

@@ -49,19 +49,32 @@ Tensor mean_by_channel(const Port& port, const Tensor& joined) {
 /// Squared errors are recorded as multiples of this: each channel's squared scale.
 Tensor unit_of_squares(const PortCodec& port) {
   const Shape shape = with_batch_axis(fixed_part(port.port.network_shape), 1);
-  const Tensor squares = mean_by_channel(port.port, square(port.errors(ones(shape), zeros(shape))));
+  const Tensor squares = mean_by_channel(
+      port.port, square(port.denormalized_targets(ones(shape)) - port.denormalized_targets(zeros(shape))));
   return where(squares == 0, 1, squares);
 }
 
-/// What is right or the squared errors, and how much counts. Both are means over all elements.
-std::pair<Tensor, Tensor> score(const PortCodec& port, const Tensor& unit, const Tensor& output,
-                                const Tensor& target) {
-  if (!port.has_classes()) {
-    const Tensor errors = port.errors(output, target), counted = isfinite(errors);
-    return {
-        mean_by_channel(port.port, square(where(counted, errors, 0))) / unit.to(output.device()),
-        mean_by_channel(port.port, counted.to(DType::float64))};
-  }
+/// The weights of those values that count, and 0 for the others.
+Tensor counts_of(const Tensor& counted, const Batch& batch) {
+  const Tensor* given = batch.find("sample_weight");
+  if (given == nullptr) return counted.to(DType::float64);
+  Tensor weight = given->to(DType::float64);
+  while (weight.rank() < counted.rank()) weight = unsqueeze(weight, -1);
+  return where(counted, weight, 0);
+}
+
+/// The squared errors, and how much counts. Both are means over each channel's elements.
+std::pair<Tensor, Tensor> score_values(const PortCodec& port, const Tensor& unit, const Tensor& errors,
+                                       const Batch& batch) {
+  const Tensor counted = isfinite(errors);
+  const Tensor counts = port.in_port_shape(counts_of(port.in_network_shape(counted), batch));
+  return {mean_by_channel(port.port, square(where(counted, errors, 0)) * counts) / unit.to(errors.device()),
+          mean_by_channel(port.port, counts)};
+}
+
+/// The same for what is right, over all elements.
+std::pair<Tensor, Tensor> score_classes(const PortCodec& port, const Tensor& output,
+                                        const Tensor& target, const Batch& batch) {
   Tensor is_right, counted;
   if (port.has_class_axis()) {
     const std::int64_t axis = port.port.class_axis, ignored = ignored_label(port.field());
@@ -75,8 +88,24 @@ std::pair<Tensor, Tensor> score(const PortCodec& port, const Tensor& unit, const
     is_right = logical_not(logical_xor(output > threshold, target > 0.5));
     counted = isfinite(target);
   }
-  return {mean(logical_and(is_right, counted).to(DType::float64)),
-          mean(counted.to(DType::float64))};
+  const Tensor counts = counts_of(counted, batch);
+  return {mean(where(is_right, counts, 0)), mean(counts)};
+}
+
+/// Notes how many classes integer labels have, from which the last layer may get its width.
+void count_classes(const Column& target, Field& field) {
+  const bool may_be_probabilities = without_unit_axes(field.shape).size() == 1 && is_floating(field.dtype);
+  if (field.kind == Kind::label || nn::meaning_of(field.loss) != Meaning::logits || may_be_probabilities)
+    return;
+  const std::int64_t ignored = ignored_label(field);
+  double greatest = 0;
+  target.visit_runs([&](const Tensor& values, std::int64_t /*first*/, std::int64_t /*in_file*/) {
+    for (const double label : values.to(DType::float64).read<double>()) {
+      if (label != ignored && label > greatest) greatest = label;
+    }
+  });
+  greatest = target.ranks.max(scalar(greatest, DType::float64)).item<double>();
+  field.index_count = static_cast<std::int64_t>(std::min(greatest, 1e9)) + 1;
 }
 
 void add_errors(const PortCodec& port, const Tensor& squares, const Tensor& counted,
@@ -87,6 +116,7 @@ void add_errors(const PortCodec& port, const Tensor& squares, const Tensor& coun
   };
   const std::vector<Tensor> sums = by_field(squares), counts = by_field(counted);
   for (std::size_t i = 0; i < sums.size(); ++i) {
+    if (port.field(i).statistic != Statistic::value) continue;
     columns.emplace_back("val_rmse." + port.field(i).name,
                          sqrt(mean(sums[i]) / mean(counts[i])).item<double>());
   }
@@ -95,7 +125,7 @@ void add_errors(const PortCodec& port, const Tensor& squares, const Tensor& coun
 }  // namespace
 
 void encode_labels(Column& target, Field& field) {
-  if (target.values.defined()) return;
+  if (target.values.defined()) return count_classes(target, field);
   if (nn::meaning_of(field.loss) == Meaning::values) {
     fail<InputError>("{} holds text, such as '{}', which needs a loss such as \"cross_entropy\"",
                      target.origin(),
@@ -151,10 +181,13 @@ void add_metrics(TaskSetup& setup, const std::shared_ptr<const Codec>& codec) {
     units.push_back(port.has_classes() ? Tensor() : unit_of_squares(port));
   setup.encoded_metrics = [codec, units](const std::vector<Tensor>& outputs, const Batch& batch) {
     TensorMap metrics;
+    const std::vector<Tensor> decoded = codec->decode(outputs, batch);
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const PortCodec& port = codec->outputs.ports[i];
       const auto [total, counted] =
-          score(port, units[i], outputs[i], batch[numbered("targets", i)]);
+          port.has_classes()
+              ? score_classes(port, outputs[i], batch[numbered("targets", i)], batch)
+              : score_values(port, units[i], decoded[i] - codec->decoded_targets(i, batch), batch);
       metrics.set(numbered(port.has_classes() ? "right" : "squares", i), total);
       metrics.set(numbered("counted", i), counted);
     }

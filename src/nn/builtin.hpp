@@ -36,6 +36,8 @@ Made make_child(const std::string& name, const Config& config,
                 const std::vector<TensorType>& inputs);
 
 bool is_builtin(const std::string& type);
+/// False for a type that is not registered.
+bool has_option(const std::string& type, const std::string& key);
 
 /// What a config calls each `PadMode`, in their order.
 std::vector<std::string> padding_modes();

@@ -28,14 +28,15 @@ std::vector<Tensor> through_signature(const Module& model, std::vector<Tensor> i
   const bool is_wide = std::ranges::count(inputs, DType::float64, &Tensor::dtype) > 0;
   inputs = side.shaped(std::move(inputs));
   if (inputs.size() == side.fields.size()) inputs = side.join(inputs);
-  std::vector<Tensor> outputs = codec.gather(network(codec.encode(std::move(inputs), weights)));
+  std::vector<Tensor> outputs = codec.gather(network(codec.encode(inputs, weights)));
+  const std::vector<Tensor> decoded = codec.decode(outputs, codec.given(inputs));
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const PortCodec& port = codec.outputs.ports[i];
     if (port.has_classes()) continue;
     const auto is_far = [&](std::size_t at) { return needs_float64(codec.outputs.fields[at]); };
     const bool widens =
         is_floating(outputs[i].dtype()) && (is_wide || std::ranges::any_of(port.fields, is_far));
-    outputs[i] = port.in_network_shape(port.decode(outputs[i]))
+    outputs[i] = port.in_network_shape(decoded[i])
                      .to(widens ? DType::float64 : outputs[i].dtype());
   }
   return outputs;

@@ -3,6 +3,7 @@
 #include "core/settings.hpp"
 #include "nn/output_bounds.hpp"
 #include "nn/signed.hpp"
+#include "signature/grid.hpp"
 #include "signature/match.hpp"
 
 #include <algorithm>
@@ -57,6 +58,59 @@ bool join_shapes(Port& port, const std::vector<Field*>& fields, Joining joining)
   return true;
 }
 
+/// Lays the fields over the axes that the largest has for a tensor of this rank, or gives false.
+bool join_on_grid(Port& port, const std::vector<Field*>& fields, std::int64_t rank, bool is_last) {
+  const auto size_of_sample = [](const Field* field) {
+    return std::tuple(field->shape.size() - has_history_axis(*field), !is_fixed(field->shape),
+                      fixed_part(field->shape).numel());
+  };
+  const Field& frame = *std::ranges::max(fields, {}, size_of_sample);
+  const std::int64_t count = rank - 2, skipped = has_history_axis(frame) ? 1 : 0;
+  if (count < 1 || count + skipped > std::ssize(frame.shape)) return false;
+  Axes grid;
+  Shape shape;
+  for (std::int64_t i = 0; i < count; ++i) {
+    grid.push_back(is_last ? skipped + i : std::ssize(frame.shape) - count + i);
+    shape.push_back(frame.shape[grid.back()]);
+  }
+  std::vector<Axes> all;
+  std::int64_t channels = 0;
+  for (const Field* field : fields) {
+    const std::optional<Axes> places = axes_along(*field, frame, grid);
+    if (!places) return false;
+    Shape others;
+    for (const std::int64_t axis : other_axes(field->shape, *places)) others.push_back(field->shape[axis]);
+    if (!is_fixed(others)) return false;
+    channels += others.numel();
+    if (has_history_axis(*field)) others.erase(0);
+    // Channels beside only a part of the grid are more likely a grid of their own, as a staggered one.
+    const auto lacking = std::ranges::count(*places, -1);
+    const bool is_short_list = lacking == count && 2 * others.numel() <= std::ranges::min(shape);
+    if (without_unit_axes(others).size() > (lacking == 0 || is_short_list ? 1 : 0)) return false;
+    all.push_back(*places);
+  }
+  port.axis = is_last ? count : 0;
+  port.shape = shape;
+  port.shape.insert(port.axis, channels);
+  port.grid = std::move(all);
+  return true;
+}
+
+/// The port's shape, with a channel for each feature of an angle, a time or a category.
+Shape with_features(const Port& port, const std::vector<Field*>& fields) {
+  Shape shape = port.shape;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    const Shape whole = fixed_part(port.shape), own = fixed_part(fields[i]->shape);
+    std::int64_t channels = own.numel() * whole[port.axis] / whole.numel();
+    if (!port.grid.empty()) {
+      channels = 1;
+      for (const std::int64_t axis : other_axes(own, port.grid[i])) channels *= own[axis];
+    }
+    shape[port.axis] += channels * (features_per_value(*fields[i], port.dtype) - 1);
+  }
+  return shape;
+}
+
 /// The ways to try, of which the first is the one for a tensor of this rank and channel axis.
 std::vector<Joining> joinings(const Field& field, std::int64_t rank, bool is_last) {
   const bool adds = !field.shape.empty() && rank == field.shape.size() + 2;
@@ -106,11 +160,22 @@ bool passes_unchanged(Port& port, const Field& field) {
   return true;
 }
 
-void arrange_input(Port& port, const std::vector<Field*>& fields, const Traits::Input& input,
-                   const Field* declared) {
+void choose_kinds(Port& port, const std::vector<Field*>& fields, const Traits::Input& input,
+                  const Field* declared) {
   const bool takes_reals =
       declared != nullptr ? declared->kind == Kind::real : input.width > 0 || input.rank > 0;
   for (Field* field : fields) {
+    if (const Transform transform(*field); transform.type != Transform::Type::none) {
+      field->kind = Kind::real;
+      if (transform.has_features()) field->normalize = Normalization::none;
+      if (!input.takes_indices) continue;
+      if (transform.type != Transform::Type::categories ||
+          (input.index_count > 0 && transform.width() > input.index_count)) {
+        fail<InputError>("the model takes {} indices, which the transform of '{}' does not give",
+                         input.index_count, field->name);
+      }
+      continue;
+    }
     // Whole numbers that are to be normalised may be years or counts.
     if (field->kind == Kind::index && field->normalize != Normalization::none &&
         !input.takes_indices) {
@@ -126,30 +191,50 @@ void arrange_input(Port& port, const std::vector<Field*>& fields, const Traits::
       std::tie(field->kind, field->index_count) = std::pair(Kind::index, input.index_count);
     if (field->kind != Kind::real) field->normalize = Normalization::none;
   }
-  if (std::ranges::all_of(fields, [](Field* field) { return field->kind != Kind::real; }))
+  if (input.takes_indices || std::ranges::count(fields, Kind::real, &Field::kind) == 0)
     port.dtype = DType::int64;
   if (declared != nullptr && (!is_floating(declared->dtype) || declared->dtype == DType::float64)) {
     port.dtype = declared->dtype;
   } else if (declared != nullptr) {
     port.dtype.reset();
   }
+}
+
+void arrange_input(Port& port, const std::vector<Field*>& fields, const Traits::Input& input,
+                   const Field* declared, bool is_built_in) {
+  choose_kinds(port, fields, input, declared);
   if (passes_unchanged(port, *fields[0])) return;
   const bool has_shape = declared != nullptr && !declared->has_any_shape;
-  std::vector<Joining> ways = joinings(*fields[0], input.rank, input.has_channels_last);
-  if (!has_shape) ways.erase(ways.begin() + 1, ways.end() - (input.rank <= 2 ? 1 : 0));
-  for (const Joining joining : ways) {
-    if (!join_shapes(port, fields, joining)) continue;
+  const auto settles = [&](bool may_be_flat) {
+    const Shape given = is_built_in ? port.shape : with_features(port, fields);
     // A scalar of its own needs no channel axis, unless the network says that it has one.
-    const bool is_bare = fields.size() == 1 && fields[0]->shape.empty() &&
+    const bool is_bare = fields.size() == 1 && fields[0]->shape.empty() && given.numel() == 1 &&
                          port.name == fields[0]->name &&
                          (input.takes_indices || !input.has_channels_last);
-    const auto shape = has_shape ? conform(port.shape, declared->shape, joining == Joining::flat)
+    const auto shape = has_shape ? conform(given, declared->shape, may_be_flat)
                        : is_bare ? Shape()
-                                 : port.shape;
-    if (!shape) continue;
-    port.network_shape = *shape;
-    return;
+                                 : given;
+    if (shape) port.network_shape = *shape;
+    return shape.has_value();
+  };
+  const auto settles_on_grid = [&] {
+    const std::int64_t rank = has_shape ? std::ssize(declared->shape) + 1 : input.rank;
+    if (join_on_grid(port, fields, rank, input.has_channels_last) && settles(false)) return true;
+    port.grid.clear();
+    return false;
+  };
+  port.grid.clear();
+  std::vector<Joining> ways = joinings(*fields[0], input.rank, input.has_channels_last);
+  if (!has_shape) ways.erase(ways.begin() + 1, ways.end() - (input.rank <= 2 ? 1 : 0));
+  const bool is_side_by_side = std::ranges::all_of(fields, [&](const Field* field) {
+    return field->shape.size() == fields[0]->shape.size() && !has_history_axis(*field) &&
+           field->shape.size() + 2 >= input.rank;
+  });
+  if (!has_shape && !is_side_by_side && settles_on_grid()) return;
+  for (const Joining joining : ways) {
+    if (join_shapes(port, fields, joining) && settles(joining == Joining::flat)) return;
   }
+  if (settles_on_grid()) return;
   std::string shapes;
   for (const Field* field : fields)
     shapes += fmt::format("{}'{}' {}", shapes.empty() ? "" : ", ", field->name, field->shape);
@@ -158,7 +243,7 @@ void arrange_input(Port& port, const std::vector<Field*>& fields, const Traits::
                      declared->shape, shapes);
   fail<InputError>(
       "the samples of {} cannot be joined; inputs of one port may differ only in their number of "
-      "channels",
+      "channels, or lack some of the others' named axes",
       shapes);
 }
 
@@ -173,8 +258,8 @@ void read_loss(Port& port, const std::vector<Field*>& fields, const Shape& outpu
   port.meaning = meaning_of(loss);
   port.class_axis = class_axis_of(loss, output);
   for (Field* field : fields) {
-    if (field->loss != fields[0]->loss) {
-      fail<InputError>("'{}' and '{}' are one output of the model, and so need one loss",
+    if (field->loss != fields[0]->loss && std::max(port.meaning, meaning_of(field->loss)) != Meaning::values) {
+      fail<InputError>("'{}' and '{}' are one output of the model with classes, and so need one loss",
                        fields[0]->name, field->name);
     }
     if (port.meaning != Meaning::values) field->kind = Kind::label;
@@ -289,9 +374,9 @@ std::vector<TensorType> arrange_inputs(Signature& signature, const Traits& trait
     const Field* own = declared.empty() ? nullptr : &declared[i];
     name_port(ports[i], "input", ports, own);
     arrange_input(ports[i], fields.of(ports[i]),
-                  i < traits.inputs.size() ? traits.inputs[i] : Traits::Input(), own);
+                  i < traits.inputs.size() ? traits.inputs[i] : Traits::Input(), own, signature.is_built_in);
   }
-  const Side side(signature.inputs, ports, "input");
+  const Side side(signature.inputs, ports, "input", signature.is_built_in);
   std::vector<TensorType> types;
   for (const PortCodec& port : side.ports) types.push_back(port.example(example_rows, weights));
   return types;
@@ -302,7 +387,7 @@ void arrange_outputs(Signature& signature, const Module& network, const Config& 
   const Setting alone(&Settings::replicas, nullptr);
   const Traits traits = network.traits();
   const std::vector<Field>& declared = traits.declared.outputs;
-  const Side side(signature.inputs, signature.input_ports, "input");
+  const Side side(signature.inputs, signature.input_ports, "input", signature.is_built_in);
   const DType weights = dtype_of_weights(network);
   std::vector<TensorType> inputs;
   for (const PortCodec& port : side.ports) {
@@ -325,18 +410,23 @@ void arrange_outputs(Signature& signature, const Module& network, const Config& 
       std::ranges::none_of(signature.outputs, &Field::is_named)) {
     ports = {{.fields = names_of(signature.outputs), .tensors = std::ssize(outputs)}};
   }
-  if (ports.empty()) ports = group(signature.outputs, outputs.size(), declared, "outputs");
+  if (ports.empty()) {
+    const std::span<const Field> all = signature.is_built_in ? signature.outputs : targets_of(signature);
+    ports = group({all.begin(), all.end()}, outputs.size(), declared, "outputs");
+  }
   const bool is_spanning = ports[0].tensors > 1;
   if (ports.size() != outputs.size() && !is_spanning) {
     fail<InputError>("the model has {} outputs, not {}", outputs.size(), ports.size());
   }
 
+  for (std::size_t i = 0; i < ports.size(); ++i)
+    name_port(ports[i], "output", ports, declared.empty() || is_spanning ? nullptr : &declared[i]);
+  if (!signature.is_built_in) add_statistics(signature);
   const FieldIndex index(signature.outputs);
   std::optional<std::vector<Tensor>> extremes;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     Port& port = ports[i];
     const std::vector<Field*> fields = index.of(port);
-    name_port(port, "output", ports, declared.empty() || is_spanning ? nullptr : &declared[i]);
     if (outputs[i].dtype != weights) port.dtype = outputs[i].dtype;
     if (passes_unchanged(port, *fields[0])) continue;
     if (outputs[i].shape.empty() ||

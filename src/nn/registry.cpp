@@ -189,6 +189,12 @@ Module restore_module(const Config& config, const State& state) {
 
 bool is_builtin(const std::string& type) { return Registry::instance().is_builtin(type); }
 
+bool has_option(const std::string& type, const std::string& key) {
+  return std::ranges::any_of(*Registry::instance().types(), [&](const ModuleType& each) {
+    return each.name == type && std::ranges::count(each.keys, key) > 0;
+  });
+}
+
 void register_module(ModuleType type) {
   if (type.name.empty() || !type.make) fail("register_module: a type needs a name and a factory");
   Registry::instance().add(std::move(type));

@@ -27,6 +27,13 @@ void arrange_outputs(Signature& signature, const Module& network, const Config& 
 /// takes only samples of the shape that it is known to take.
 Module with_some_signature(const Module& model, bool is_strict);
 
+/// Whether a loss needs a spread or quantiles beside each value.
+bool has_statistics(const Config& loss);
+/// Those further outputs of a target.
+std::vector<Field> statistics_of(const Field& target);
+/// Appends them to the outputs, and to the port of their target, unless they are there.
+void add_statistics(Signature& signature);
+
 /// Of an output that is trained on this loss.
 Meaning meaning_of(const Config& loss);
 /// Where the loss finds the classes in samples of this shape. The samples lie along axis 0.

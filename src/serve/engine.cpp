@@ -87,19 +87,18 @@ Tensor rows_of(const Tensor& x, std::int64_t first, std::int64_t count) {
   return ir::Value::tensor(std::make_shared<ir::Value>(part, x.device(), whole.elements()));
 }
 
-/// One plain pass, since `require_valid` takes longer than a small network does.
-void require_indices(const Side& side, const Bound& inputs) {
+/// Whether there are numbers that it does not take, and that would not show as NaN in the results.
+bool is_restricted(const Field& field) { return field.kind == Kind::index || has_domain(field); }
+
+void require_allowed(const Side& side, const Bound& inputs) {
   const Tensors values =
       inputs.form == Bound::Form::fields ? inputs.tensors : separated(side, inputs);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Field& field = side.fields[i];
-    const std::int64_t count = field.index_count;
-    if (field.kind != Kind::index || (count == 0 && !is_floating(values[i].dtype()))) continue;
-    const auto is_valid = [count](double x) {
-      return x - std::floor(x) == 0 && (count == 0 || (x >= 0 && x < count));
-    };
-    if (std::ranges::all_of(values[i].to_vector<double>(), is_valid)) continue;
-    require_valid(field, values[i], /*may_be_missing=*/false);
+    const bool is_any_index =
+        field.kind == Kind::index && field.index_count == 0 && !is_floating(values[i].dtype());
+    if (is_restricted(field) && !is_any_index)
+      require_valid(field, values[i], /*may_be_missing=*/field.kind == Kind::real);
   }
 }
 
@@ -224,7 +223,7 @@ Engine::Engine(const nn::Module& given)
       trained(trained_outputs(codec())),
       targets(trained.outputs, trained.output_ports, "target"),
       batch_size_(network.traits().batch_size),
-      has_indices_(std::ranges::count(codec().inputs.fields, Kind::index, &Field::kind) > 0),
+      has_restricted_inputs_(std::ranges::any_of(codec().inputs.fields, is_restricted)),
       has_fixed_shapes_(std::ranges::all_of(codec().inputs.fields, is_fixed, &Field::shape)),
       plans_([this](detail::Unpacker arguments, detail::Packed& results) {
         evaluate(arguments, results);
@@ -380,7 +379,7 @@ Tensors Engine::run(Task task, const Bound& inputs, const Arrays& arrays,
   const GradMode history(task >= Task::jacobians || (is_inlined && GradMode::recording()));
   const ContextScope context(model.context());
   const Unobserved unobserved;
-  if (has_indices_ && task != Task::flags && !is_tracing()) require_indices(codec().inputs, inputs);
+  if (has_restricted_inputs_ && task != Task::flags && !is_tracing()) require_allowed(codec().inputs, inputs);
   const std::int64_t longest =
       is_inlined && task != Task::jacobians ? 0 : longest_part(task, inputs);
   if (longest > 0 && product != nullptr)
@@ -442,10 +441,11 @@ void Engine::evaluate(detail::Unpacker arguments, detail::Packed& results) const
 Tensors Engine::predict(const Bound& inputs) const {
   Tensors values = joined(codec().inputs, inputs);
   for (Tensor& x : values) x = x.to(model.device());
-  values = codec().gather(network.call(codec().encode(values, nn::dtype_of_weights(network))));
+  const Tensors results = network.call(codec().encode(values, nn::dtype_of_weights(network)));
+  values = codec().decode(codec().gather(results), codec().given(values));
   for (std::size_t i = 0; i < values.size(); ++i) {
     const PortCodec& port = codec().outputs.ports[i];
-    values[i] = port.has_classes() ? port.probabilities(values[i]) : port.decode(values[i]);
+    values[i] = port.probabilities(values[i]);
     if (had_signature && !port.has_classes() && is_floating(values[i].dtype())) {
       values[i] = values[i].to(DType::float64);
     }

@@ -68,7 +68,7 @@ class Engine {
   Tensor jacobians(const Bound& inputs) const;
 
   const std::int64_t batch_size_;
-  const bool has_indices_, has_fixed_shapes_;
+  const bool has_restricted_inputs_, has_fixed_shapes_;
   mutable detail::PlanCache plans_;
   /// Set for a model that must see its data, and so cannot be traced.
   mutable std::atomic<bool> is_eager_ = false;

@@ -2,6 +2,7 @@
 
 #include <glia/cell.hpp>
 
+#include "signature/constraints.hpp"
 #include "signature/port_codec.hpp"
 
 #include <memory>
@@ -13,14 +14,16 @@ namespace glia {
 struct Side {
   /// Keeps references. Throws unless each field is sound, and is in one port. `what` is "input",
   /// "output" or "target".
-  Side(const std::vector<Field>& all, const std::vector<Port>& described, std::string_view what);
+  Side(const std::vector<Field>& all, const std::vector<Port>& described, std::string_view what,
+       bool is_built_in = false);
 
   /// Throws for a name that no field has.
   std::size_t position_of(std::string_view name) const;
   /// Takes a tensor for each field or else for each port, and gives each the shape of that. Throws
   /// unless they fit, and have as many rows as each other.
   std::vector<Tensor> shaped(std::vector<Tensor> tensors) const;
-  /// A tensor for each port from one for each field, and back.
+  /// A tensor for each port from one for each field, and back. The values of a target also stand
+  /// for any spreads and quantiles that are left off the end.
   std::vector<Tensor> join(const std::vector<Tensor>& values) const;
   std::vector<Tensor> separate(const std::vector<Tensor>& joined) const;
   /// Whether there is one port, and a flattened sample of it has all fields in their order.
@@ -49,8 +52,22 @@ class Codec {
 
   /// From joined inputs to the network's.
   std::vector<Tensor> encode(std::vector<Tensor> joined, DType weights) const;
-  /// From the network's outputs to a tensor for each port, which `PortCodec::decode` takes.
+  /// From the network's outputs to a tensor for each port.
   std::vector<Tensor> gather(const std::vector<Tensor>& network_outputs) const;
+  /// The inputs that increments and laws need, each under its `given_key`.
+  TensorMap given(const std::vector<Tensor>& joined_inputs) const;
+  /// From gathered outputs to joined fields in their own units, within their bounds and laws, and
+  /// with NaN where training had no value. The scores of classes stay as they are. An encoded batch
+  /// serves as `given`.
+  std::vector<Tensor> decode(const std::vector<Tensor>& gathered, const TensorMap& given) const;
+  /// The same before the bounds and the laws, with a float64 tensor for each field that those involve.
+  std::vector<Tensor> unconstrained(const std::vector<Tensor>& gathered, const TensorMap& given) const;
+  /// Joined inputs after their logarithms and powers.
+  std::vector<Tensor> transformed(std::vector<Tensor> joined_inputs) const;
+  /// What the network is to give for joined targets, but for the normalisation.
+  std::vector<Tensor> learned(std::vector<Tensor> joined_targets, const TensorMap& given) const;
+  /// From an encoded batch back to a port's joined targets, in float64.
+  Tensor decoded_targets(std::size_t port, const Batch& encoded) const;
 
   /// The joined inputs and targets in a batch. It has each field by name, or each port as "inputs",
   /// "inputs_1", "targets" and so on. A target that is called as an input is "target.<name>".
@@ -63,18 +80,31 @@ class Codec {
   /// Whether it has any, as that of an objective need not.
   bool has_targets(const Batch& batch) const;
   /// The batch for the network and its losses, with the ports under those names. With `masks` it
-  /// has "mask", "mask_1" and so on, for the targets that are not NaN.
+  /// has "mask", "mask_1" and so on, for the targets that are not NaN. It also has what is `given`.
   Batch encode(const std::vector<Tensor>& joined_inputs, const std::vector<Tensor>& joined_targets,
                DType weights, bool masks) const;
 
   const Signature signature;
   const Side inputs, outputs;
+  const Constraints constraints;
+  /// The names of the inputs that are `given`.
+  Names given_inputs;
   /// A plan that holds the transform reads this, and so is made anew once that has changed.
   Flag is_current{true};
+
+ private:
+  void check_outputs();
+  /// Whether there is more to decoding a port than its normalisation.
+  bool is_shaped(const PortCodec& port) const;
+  /// Undoes a port's increments and transforms.
+  Tensor restored(const PortCodec& port, const Tensor& joined, const TensorMap& given) const;
 };
 
 /// Whether two signatures give the network the same numbers, and make the same of its outputs.
 bool have_same_transforms(const Signature& a, const Signature& b);
+
+/// The signature of a network that holds all of this one's transforms itself. It has no ports.
+Signature in_own_units(const Signature& signature);
 
 namespace detail {
 /// What the copies of a module share, so that all of them see a signature being fitted.

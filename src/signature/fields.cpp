@@ -3,6 +3,7 @@
 #include <glia/ops.hpp>
 
 #include "core/fail.hpp"
+#include "signature/transform.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -79,6 +80,12 @@ Shape fixed_part(Shape shape) {
   return shape;
 }
 
+std::int64_t typical_size(const Field& field, std::size_t axis) {
+  constexpr std::int64_t usual_size = 32;
+  if (field.shape[axis] != Signature::dynamic) return field.shape[axis];
+  return field.axes.empty() || field.axes[axis].typical_size == 0 ? usual_size : field.axes[axis].typical_size;
+}
+
 Shape without_unit_axes(const Shape& shape) {
   Shape rest;
   std::ranges::remove_copy(shape, std::back_inserter(rest), 1);
@@ -96,6 +103,20 @@ bool transforms(const Field& field) {
          2 * field.shift.size();
 }
 
+bool is_mapped(const Field& field) {
+  return !field.increment_of.empty() || Transform(field).is_monotonic();
+}
+
+std::vector<double> raw_error_scale(const Field& field, bool is_built_in) {
+  if (is_built_in || !Transform(field).is_monotonic())
+    return field.error_scale.empty() ? field.scale : field.error_scale;
+  // The scale is that of other values, so a quarter of the range stands in.
+  std::vector<double> scales(field.min.size());
+  for (std::size_t i = 0; i < scales.size(); ++i)
+    scales[i] = std::max(field.max[i] - field.min[i], 0.0) / 4;
+  return scales;
+}
+
 std::vector<std::size_t> unseen_positions(const Field& field) {
   std::vector<std::size_t> gaps;
   for (std::size_t i = 0; i < field.min.size(); ++i) {
@@ -105,11 +126,13 @@ std::vector<std::size_t> unseen_positions(const Field& field) {
 }
 
 bool is_distance(const Config& loss) {
-  return loss != Config() &&
-         (loss.type() == "mse" || loss.type() == "l1" || loss.type() == "huber");
+  static const Names distances{"mse", "l1", "huber", "relative_l2", "quantile", "quantiles",
+                               "gaussian_nll", "crps"};
+  return loss != Config() && std::ranges::count(distances, loss.type()) > 0;
 }
 
 bool needs_float64(const Field& field) {
+  if (field.transform != Config() && field.transform.type() == "time") return true;
   return !std::ranges::equal(field.shift, field.scale, [](double shift, double scale) {
     return scale == 0 || (std::abs(shift) <= 0x1p14 * scale && scale > 1e-30 && scale < 1e30);
   });
@@ -129,36 +152,42 @@ std::int64_t ignored_label(const Field& field) {
   return field.loss.get<std::int64_t>("ignore_index", -100);
 }
 
+std::optional<InvalidValue> find_invalid(const Field& field, const Tensor& samples,
+                                         bool may_be_missing) {
+  const Transform transform(field);
+  const bool is_real = field.kind == Kind::real;
+  if (samples.numel() == 0) return {};
+  if (is_real && !transform.has_domain() &&
+      (!is_floating(samples.dtype()) || isfinite(sum(samples)).item<bool>()))
+    return {};
+  const bool is_probability = field.kind == Kind::label && field.index_count == 0;
+  const std::int64_t last = field.index_count - 1, ignored = ignored_label(field);
+  const auto fault_of = [&](double x) -> std::string {
+    if (may_be_missing && std::isnan(x)) return {};
+    if (is_real && !std::isfinite(x)) return "which is not a finite number";
+    if (is_real) return transform.takes(x) ? "" : transform.domain();
+    if (is_probability) return x >= 0 && x <= 1 ? "" : "but the loss takes targets in [0, 1]";
+    if (x - std::floor(x) != 0) return "which is not a whole number";
+    if (last < 0 || (x >= 0 && x <= last)) return {};
+    if (field.kind == Kind::index) return fmt::format("but the model takes indices from 0 to {}", last);
+    return x == ignored ? "" : fmt::format("but labels for {} outputs must lie in [0, {}]", last + 1, last);
+  };
+  std::int64_t position = 0;
+  for (const double x : samples.to_vector<double>()) {
+    const bool is_fine = is_real && std::isfinite(x) && transform.takes(x);
+    if (!is_fine && !fault_of(x).empty()) return InvalidValue{position, x, fault_of(x)};
+    ++position;
+  }
+  return {};
+}
+
 void require_valid(const Field& field, const Tensor& samples, bool may_be_missing,
                    std::int64_t first_sample) {
-  const bool is_real = field.kind == Kind::real;
-  if (samples.numel() == 0) return;
-  if (is_real && (!is_floating(samples.dtype()) || isfinite(sum(samples)).item<bool>())) return;
-  const Tensor given = flatten(samples).to(DType::float64);
-  const auto require = [&](const Tensor& is_valid, std::string_view expected) {
-    const Tensor is_allowed = may_be_missing ? logical_or(is_valid, isnan(given)) : is_valid;
-    if (min(is_allowed).item<bool>()) return;
-    const auto position = argmin(is_allowed.to(DType::int32)).item<std::int64_t>();
-    const std::int64_t width = samples.rank() == 0 ? 1 : sample_shape(samples).numel();
-    fail<InputError>("sample {} (counting from 0) holds {} in '{}', {}",
-                     first_sample + position / width, given[position].item<double>(), field.name,
-                     expected);
-  };
-  const auto lies_in = [&](double least, double most) {
-    return logical_and(given >= least, given <= most);
-  };
-  if (is_real) return require(isfinite(given), "which is not a finite number");
-  if (field.kind == Kind::label && field.index_count == 0) {
-    return require(lies_in(0, 1), "but the loss takes targets in [0, 1]");
-  }
-  require(logical_and(isfinite(given), given == round(given)), "which is not a whole number");
-  if (field.index_count == 0) return;
-  const std::int64_t last = field.index_count - 1;
-  if (field.kind == Kind::index) {
-    return require(lies_in(0, last), fmt::format("but the model takes indices from 0 to {}", last));
-  }
-  require(logical_or(lies_in(0, last), given == ignored_label(field)),
-          fmt::format("but labels for {} outputs must lie in [0, {}]", last + 1, last));
+  const std::optional<InvalidValue> found = find_invalid(field, samples, may_be_missing);
+  if (!found) return;
+  const std::int64_t width = samples.rank() == 0 ? 1 : sample_shape(samples).numel();
+  fail<InputError>("sample {} (counting from 0) holds {} in '{}', {}",
+                   first_sample + found->position / width, found->value, field.name, found->reason);
 }
 
 }  // namespace glia

@@ -37,10 +37,16 @@ Shape with_batch_axis(Shape sample, std::int64_t samples);
 bool is_fixed(const Shape& shape);
 /// The shape with each dynamic size replaced by 1.
 Shape fixed_part(Shape shape);
+/// The size of an axis, or one that the network is likely to take if it is dynamic.
+std::int64_t typical_size(const Field& field, std::size_t axis);
 Shape without_unit_axes(const Shape& shape);
 /// The shape of a field's statistics, which broadcasts over a sample.
 Shape statistics_shape(const Field& field);
 
+/// Whether its first axis runs over the times of a rollout's history.
+inline bool has_history_axis(const Field& field) {
+  return !field.axes.empty() && field.axes[0].name == "history";
+}
 /// Whether it is to be normalised, and has no shift or scale yet.
 inline bool is_unfitted(const Field& field) {
   return field.normalize != Normalization::none && field.shift.empty();
@@ -50,6 +56,10 @@ inline bool is_on_logits(Meaning meaning) {
 }
 /// Whether its shift or its scale changes anything.
 bool transforms(const Field& field);
+/// Whether the shift and the scale are those of a logarithm, a power or an increment.
+bool is_mapped(const Field& field);
+/// The error that the loss counts as 1, in the field's own units. Empty if that is 1.
+std::vector<double> raw_error_scale(const Field& field, bool is_built_in);
 
 /// The positions among its statistics at which training had no value.
 std::vector<std::size_t> unseen_positions(const Field& field);
@@ -62,8 +72,16 @@ bool needs_float64(const Field& field);
 /// in axes of size 1, or `found` is flat and that is allowed.
 std::optional<Shape> conform(const Shape& found, const Shape& wanted, bool may_be_flat = true);
 
-/// Throws, naming the sample, for a value that the field cannot hold. NaN is one unless
-/// `may_be_missing`. `samples` may be flat.
+struct InvalidValue {
+  /// Among all elements.
+  std::int64_t position;
+  double value;
+  /// The end of a sentence: "which is not a finite number".
+  std::string reason;
+};
+/// A value that the field cannot hold. NaN is one unless `may_be_missing`. `samples` may be flat.
+std::optional<InvalidValue> find_invalid(const Field& field, const Tensor& samples, bool may_be_missing);
+/// Throws for one, and names its sample.
 void require_valid(const Field& field, const Tensor& samples, bool may_be_missing,
                    std::int64_t first_sample = 0);
 /// The label that the field's loss leaves out.

@@ -16,8 +16,8 @@
 namespace glia {
 namespace {
 
-/// What stands for an objective where a loss is recorded.
-constexpr const char* objective_name = "an objective";
+/// Beside `objective_name`, the loss that the field had before, for `loss_terms`.
+constexpr const char* former_loss_key = "former";
 
 /// Of "targets", "targets_1" and so on. The first counts even if it is missing.
 std::size_t count_numbered(const Batch& batch, std::string_view stem) {
@@ -30,20 +30,9 @@ Tensor if_present(const Batch& batch, std::string_view key) {
   return batch.contains(key) ? batch[key] : Tensor();
 }
 
-nn::Loss loss_of(const PortCodec& port) try {
-  const Config& own = port.field().loss;
-  if (own != Config() && own.type() == objective_name)
-    fail<InputError>("the model was trained on an objective");
-  return nn::make_loss(own != Config() ? own : nn::usual_loss(port.port));
-} catch (const InputError& error) {
-  fail<InputError>(
-      "the loss of '{}' cannot be made again ({}); give a loss or an objective in the options",
-      port.field().name, error.what());
-}
-
 /// Predictions go by the port's meaning, so a loss that teaches another would spoil them.
-void require_suitable(const nn::Loss& loss, const PortCodec& port, const nn::Module& model) {
-  const Meaning taught = nn::meaning_of(loss.config()), meant = port.port.meaning;
+void require_suitable(const Config& loss, const PortCodec& port, const nn::Module& model) {
+  const Meaning taught = nn::meaning_of(loss), meant = port.port.meaning;
   if (is_on_logits(taught) && port.has_classes() && !is_on_logits(meant)) {
     if (model.type() != "onnx") nn::fail_on_probabilities(loss.type());
     fail<InputError>(
@@ -51,16 +40,16 @@ void require_suitable(const nn::Loss& loss, const PortCodec& port, const nn::Mod
         "exported from",
         loss.type());
   }
-  const std::int64_t axis = nn::class_axis_of(loss.config(), port.port.network_shape);
+  const std::int64_t axis = nn::class_axis_of(loss, port.port.network_shape);
   const bool suits =
       taught == Meaning::values
-          ? !(is_distance(loss.config()) && is_on_logits(meant))
+          ? !(is_distance(loss) && is_on_logits(meant))
           : taught == meant && (!port.has_class_axis() || axis == port.port.class_axis);
-  if (suits || loss.config() == port.field().loss) return;
+  if (suits || loss == port.field().loss) return;
   fail<InputError>(
       "the signature has '{}' as {}, which the loss {} does not suit; give that field the "
       "loss before `with_signature`",
-      port.field().name, port.has_classes() ? "labels" : "real values", to_string(loss.config()));
+      port.field().name, port.has_classes() ? "labels" : "real values", to_string(loss));
 }
 
 /// The keys under which a batch has a side's ports, each with a field that it holds.
@@ -110,20 +99,28 @@ Criterion::Criterion(const Role& role, const TrainOptions& options, const Encode
     : role_(role), options_(options), encoded_(encoded) {
   if (options.objective) return;
   if (codec() == nullptr) {
-    losses_ = {options.loss.value_or(nn::Loss::mse())};
+    loss_ = options.loss.value_or(nn::Loss::mse());
     return;
   }
   for (const PortCodec& port : codec()->outputs.ports) {
-    require_suitable(losses_.emplace_back(options.loss ? *options.loss : loss_of(port)), port,
-                     role.model);
+    require_suitable(port_losses_.emplace_back(port, options.loss).config(), port, role.model);
   }
 }
 
 Config Criterion::describe() const {
-  if (losses_.size() < 2) return losses_.empty() ? objective_name : losses_[0].config();
+  if (port_losses_.empty()) return loss_ ? loss_->config() : objective_name;
   Config all;
-  for (std::size_t i = 0; i < losses_.size(); ++i) all.set(output_name(i), losses_[i].config());
-  return all;
+  for (std::size_t i = 0; i < port_losses_.size(); ++i)
+    all.set(output_name(i), port_losses_[i].describe(codec()->outputs.ports[i]));
+  for (const Signature::Law& law : codec()->signature.laws) {
+    if (law.penalty > 0) all.set(law.name, {{"equation", law.equation}, {"penalty", law.penalty}});
+  }
+  return all.keys().size() == 1 ? all.items()[0] : all;
+}
+
+Config Criterion::loss_config(std::size_t port) const {
+  if (port_losses_.empty()) return loss_ ? loss_->config() : Config();
+  return port_losses_[port].config();
 }
 
 void Criterion::record(const optim::Optimizer& optimizer) const {
@@ -133,22 +130,24 @@ void Criterion::record(const optim::Optimizer& optimizer) const {
   if (codec() == nullptr) return;
   Signature signature = codec()->signature;
   for (Field& field : signature.outputs) {
-    if (!options_.objective) break;
+    // A rollout's objective is made of these losses, and spreads and quantiles follow from theirs.
+    if (signature.rollout && !options_.loss) break;
+    if (field.statistic != Statistic::value || nn::has_statistics(field.loss)) continue;
+    if (options_.loss && !options_.objective) field.loss = options_.loss->config();
+    if (!options_.objective) continue;
     const std::int64_t ignored = ignored_label(field);
+    Config own = field.loss;
+    if (own != Config() && own.type() == objective_name) own = own.contains(former_loss_key) ? own[former_loss_key] : Config();
     field.loss = {{"type", objective_name}};
+    if (own != Config()) field.loss.set(former_loss_key, own);
     if (field.kind == Kind::label) field.loss.set("ignore_index", ignored);
-  }
-  for (std::size_t i = 0; options_.loss && i < losses_.size(); ++i) {
-    for (const std::size_t position : codec()->outputs.ports[i].fields) {
-      signature.outputs[position].loss = losses_[i].config();
-    }
   }
   signature.training = {{"optimizer", optimizer.config()},
                         {"clip_norm", options_.clip_norm},
                         {"precision", precision},
                         {"frozen", frozen_parameters(role_)}};
   if (optimizer.state().contains("lr.1")) signature.training.set("has_groups", true);
-  for (const char* key : {first_step_key, split_seed_key}) {
+  for (const char* key : {first_step_key, split_seed_key, "split", "weight"}) {
     if (const Config* kept = codec()->signature.training.find(key))
       signature.training.set(key, *kept);
   }
@@ -229,15 +228,13 @@ Criterion::Samples Criterion::samples_in(const Batch& batch, std::int64_t first_
 
 void Criterion::require_logits(Tensors inputs) const {
   // A signature has seen to that.
-  if (codec() != nullptr || losses_.empty() || !is_on_logits(nn::meaning_of(losses_[0].config()))) {
-    return;
-  }
+  if (!loss_ || !is_on_logits(nn::meaning_of(loss_->config()))) return;
   std::vector<TensorType> types;
   for (const Tensor& input : inputs) types.push_back(input.type());
   // One sample shows it as well as many.
   if (types.size() == 1 && types[0].shape.size() > 1) types[0].shape[0] = 1;
   for (const Tensor& extremes : nn::output_extremes(role_.model, types)) {
-    if (nn::Bounds(extremes).are_probabilities()) nn::fail_on_probabilities(losses_[0].type());
+    if (nn::Bounds(extremes).are_probabilities()) nn::fail_on_probabilities(loss_->type());
   }
 }
 
@@ -289,27 +286,31 @@ nn::Named<nn::LossTerm> Criterion::terms(const Tensors& outputs, const Batch& en
   for (std::size_t i = 0; i < ports.size(); ++i) {
     const LossOptions weights{.sample_weight = if_present(encoded, "sample_weight"),
                               .mask = if_present(encoded, numbered("mask", i))};
-    const nn::Loss& loss = losses_[i % losses_.size()];
-    const auto scaled = [&](const Tensor& x) {
-      const bool is_scaled = codec() != nullptr && is_distance(loss.config());
-      return is_scaled ? codec()->outputs.ports[i].for_loss(x) : x;
-    };
-    all.emplace_back(ports.size() == 1 ? "" : output_name(i),
-                     loss.term(scaled(ports[i]), scaled(encoded[numbered("targets", i)]), weights));
+    const Tensor& targets = encoded[numbered("targets", i)];
+    all.emplace_back(output_name(i),
+                     loss_ ? loss_->term(ports[i], targets, weights)
+                           : port_losses_[i].term(codec()->outputs.ports[i], ports[i], targets, weights));
   }
+  if (codec() != nullptr) {
+    for (auto& [name, term] : penalties(*codec(), ports, encoded)) {
+      const bool is_taken = std::ranges::count(all, name, &std::pair<std::string, nn::LossTerm>::first) > 0;
+      all.emplace_back(is_taken ? name + "_law" : name, std::move(term));
+    }
+  }
+  if (all.size() == 1) all[0].first.clear();
   return all;
 }
 
 std::int64_t Criterion::class_axis(std::size_t port, const Tensor& logits) const {
   if (codec() != nullptr) return codec()->outputs.ports[port].port.class_axis;
-  if (losses_.empty() || nn::meaning_of(losses_[0].config()) != Meaning::logits) return 1;
-  return nn::class_axis_of(losses_[0].config(), logits.shape().range(1, logits.rank()));
+  if (!loss_ || nn::meaning_of(loss_->config()) != Meaning::logits) return 1;
+  return nn::class_axis_of(loss_->config(), logits.shape().range(1, logits.rank()));
 }
 
 Tensor Criterion::counted(std::size_t port, const Tensor& output, const Batch& encoded) const {
   const Tensor& target = encoded[numbered("targets", port)];
   if (target.rank() == 0 || output.rank() == 0 || target.size(0) != output.size(0)) return {};
-  const Config loss = losses_.empty() ? Config() : losses_[port % losses_.size()].config();
+  const Config loss = loss_config(port);
   const bool has_classes = nn::meaning_of(loss) == Meaning::logits;
   const bool has_labels = is_integer(target.dtype()) && target.rank() + 1 == output.rank();
   Tensor counts;
@@ -334,15 +335,14 @@ Tensor Criterion::counted(std::size_t port, const Tensor& output, const Batch& e
 TensorMap Criterion::measure(const Tensors& outputs, const Batch& encoded) const {
   const Tensors ports = by_port(outputs, encoded);
   if (is_encoded()) return (*encoded_)(ports, encoded);
+  const Tensors decoded = codec() != nullptr ? codec()->decode(ports, encoded) : Tensors();
   TensorMap all;
   for (std::size_t i = 0; i < ports.size(); ++i) {
     Tensor prediction = ports[i], target = encoded[numbered("targets", i)];
     const Tensor counts = counted(i, prediction, encoded);
     if (codec() != nullptr && !codec()->outputs.ports[i].has_classes()) {
-      const PortCodec& port = codec()->outputs.ports[i];
-      prediction = port.decode(ports[i]).to(DType::float64);
-      // Decoding the targets would lose where they depart from a constant.
-      target = prediction - port.errors(ports[i], target);
+      prediction = decoded[i].to(DType::float64);
+      target = codec()->decoded_targets(i, encoded);
     }
     all.set(numbered("prediction", i), prediction);
     all.set(numbered("target", i), target);
@@ -358,6 +358,35 @@ TensorMap Criterion::metrics(std::size_t port, std::size_t ports, const Tensor& 
   for (const auto& [name, mean] : options_.metrics(prediction, target))
     all.set(ports == 1 ? name : output_name(port) + '.' + name, mean);
   return all;
+}
+
+TensorMap loss_terms(const nn::Module& model, const Batch& batch, TensorMap* predictions) {
+  Signature signature = nn::codec_of(model).signature;
+  bool was_on_objective = false;
+  for (Field& field : signature.outputs) {
+    if (field.loss == Config() || field.loss.type() != objective_name) continue;
+    field.loss = field.loss.contains(former_loss_key) ? Config(field.loss[former_loss_key]) : Config();
+    was_on_objective = true;
+  }
+  nn::codec_of(model).is_current.get();
+  const nn::Module scored = was_on_objective ? model.with_signature(signature) : model;
+  const Role role(scored);
+  const TrainOptions options;
+  const Criterion criterion(role, options);
+  const Batch encoded = criterion.encode(batch);
+  const std::vector<Tensor> outputs = model.without_signature().call(Criterion::inputs_in(encoded));
+  TensorMap terms;
+  for (const auto& [name, term] : criterion.terms(outputs, encoded)) terms.set(name, term.value());
+  if (predictions == nullptr) return terms;
+  const Codec& codec = nn::codec_of(model);
+  const std::vector<Tensor> decoded = codec.decode(codec.gather(outputs), encoded);
+  for (std::size_t i = 0; i < decoded.size(); ++i) {
+    const PortCodec& port = codec.outputs.ports[i];
+    if (port.has_classes()) continue;
+    auto name = port.port.fields.begin();
+    for (const Tensor& values : port.separate(decoded[i])) predictions->set(*name++, values);
+  }
+  return terms;
 }
 
 }  // namespace glia

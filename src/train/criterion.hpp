@@ -2,6 +2,7 @@
 
 #include "data/statistics.hpp"
 #include "train/encoded.hpp"
+#include "train/port_loss.hpp"
 #include "train/role.hpp"
 
 namespace glia {
@@ -44,7 +45,7 @@ class Criterion {
   Batch encode(const Batch& batch) const;
   static Tensors inputs_in(const Batch& encoded);
   std::size_t count_targets(const Batch& batch) const;
-  /// One for each output port. The name of a single one is empty.
+  /// One for each output port, and then the laws' penalties. The name of a single term is empty.
   nn::Named<nn::LossTerm> terms(const Tensors& outputs, const Batch& encoded) const;
   bool has_metrics() const { return is_encoded() ? *encoded_ != nullptr : !!options_.metrics; }
   /// For each port: the prediction and the target as the user's metrics take them, and which of the
@@ -66,12 +67,15 @@ class Criterion {
   /// A bool for each target, or undefined if all count.
   Tensor counted(std::size_t port, const Tensor& output, const Batch& encoded) const;
   std::string output_name(std::size_t port) const;
+  /// Null beside an objective.
+  Config loss_config(std::size_t port) const;
 
   const Role& role_;
   const TrainOptions& options_;
   const EncodedMetrics* encoded_;
-  /// One for each port of a signature, or else one for all outputs.
-  std::vector<nn::Loss> losses_;
+  /// One for each port of a signature, or else one for all outputs. Neither beside an objective.
+  std::vector<PortLoss> port_losses_;
+  std::optional<nn::Loss> loss_;
 };
 
 }  // namespace glia

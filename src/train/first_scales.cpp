@@ -15,12 +15,12 @@ void require_moderate(const Side& side, const std::vector<Tensor>& joined,
   constexpr double limit = 100;
   for (std::size_t i = 0; i < side.fields.size() && !joined.empty(); ++i) {
     const Field& field = side.fields[i];
-    bool reaches_far = false;
+    bool reaches_far = is_mapped(field) && !field.scale.empty();
     for (std::size_t j = 0; j < std::min(field.scale.size(), field.min.size()); ++j) {
       const double reach = std::max(field.max[j] - field.shift[j], field.shift[j] - field.min[j]);
       reaches_far |= field.scale[j] > 0 && reach > limit * field.scale[j];
     }
-    if (!reaches_far || !is_normalized(field)) continue;
+    if (!reaches_far || !is_normalized(field) || field.statistic != Statistic::value) continue;
     const Tensor x = side.separate(joined)[i].to(Device::cpu()).to(DType::float64);
     const Shape shape = statistics_shape(field);
     const Tensor z = (x - tensor(field.shift, shape)) / tensor(field.scale, shape);

@@ -162,7 +162,7 @@ class Loop {
       const std::int64_t first = parts.taken() * rows;
       const SizedBatch part = parts.next();
       const auto [inputs, targets] = criterion_.samples_in(part.batch, first + part.first_sample);
-      all.add(inputs, targets);
+      all.add(inputs, targets, first + part.first_sample);
     }
     all.merge(role_.replicas);
     return all;

@@ -142,9 +142,11 @@ class Trainer::State {
         const bool fits = signature != nullptr && !nn::codec_of(model).is_fitted();
         if (signature != nullptr) adapt_signature(share);
         if (signature != nullptr && signature->training.contains(first_step_key)) {
-          require_moderate(nn::codec_of(model).inputs, share.samples.inputs, role_.world);
-          require_moderate(nn::codec_of(model).outputs, share.samples.targets, role_.world);
-          doubts_.check(nn::codec_of(model).outputs, share.samples.targets, role_.world);
+          const Codec& codec = nn::codec_of(model);
+          const auto& [inputs, targets] = share.samples;
+          require_moderate(codec.inputs, codec.transformed(inputs), role_.world);
+          require_moderate(codec.outputs, codec.learned(targets, codec.given(inputs)), role_.world);
+          doubts_.check(codec.outputs, targets, role_.world);
         }
         const TrainingScope training(model, options_.precision);
         // The program runs between any two steps, and may change what the step has captured.

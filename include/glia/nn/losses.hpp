@@ -28,6 +28,17 @@ Tensor mse_loss(const Tensor& prediction, const Tensor& target, const LossOption
 Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
 Tensor huber_loss(const Tensor& prediction, const Tensor& target, double delta = 1,
                   const LossOptions& options = {});
+/// For each sample, the norm of its error over that of its target, which must not be 0.
+Tensor relative_l2_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
+/// The pinball loss, which is least at that quantile of the targets.
+Tensor quantile_loss(const Tensor& prediction, const Tensor& target, double level,
+                     const LossOptions& options = {});
+/// The negative log-likelihood of a normal distribution, without its constant.
+Tensor gaussian_nll_loss(const Tensor& mean, const Tensor& target, const Tensor& variance,
+                         const LossOptions& options = {});
+/// The continuous ranked probability score of a normal distribution.
+Tensor crps_loss(const Tensor& mean, const Tensor& target, const Tensor& deviation,
+                 const LossOptions& options = {});
 /// Logarithms are kept above -100.
 Tensor binary_cross_entropy(const Tensor& probability, const Tensor& target,
                             const LossOptions& options = {});
@@ -83,6 +94,13 @@ class Loss {
   static Loss mse();
   static Loss l1();
   static Loss huber(double delta = 1);
+  static Loss relative_l2();
+  static Loss quantile(double level);
+  /// Along axis 1, the prediction has the means and then values whose softplus is the deviation.
+  static Loss gaussian_nll();
+  static Loss crps();
+  /// Along axis 1, the prediction has the median and then the other levels in rising order.
+  static Loss quantiles(std::vector<double> levels);
   static Loss binary_cross_entropy();
   static Loss binary_cross_entropy_with_logits();
   /// It takes the options up to `dim`; it refuses the others, which belong to each call.

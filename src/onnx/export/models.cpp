@@ -16,22 +16,6 @@ namespace glia {
 namespace onnx {
 namespace {
 
-/// The signature of a graph that holds the transforms itself. Its ports are yet to be listed.
-Signature in_own_units(const Signature& signature) {
-  Signature outer{signature.inputs, signature.outputs};
-  outer.missing = signature.missing == Missing::mask ? Missing::keep : signature.missing;
-  for (std::vector<Field>* fields : {&outer.inputs, &outer.outputs}) {
-    for (Field& field : *fields) {
-      // Fine-tuning then weighs the errors as training did.
-      if (fields == &outer.outputs && field.error_scale.empty() && transforms(field))
-        field.error_scale = field.scale;
-      field.normalize = Normalization::none;
-      field.shift = field.scale = {};
-    }
-  }
-  return outer;
-}
-
 Port port_for(const Field& field, std::string name) {
   const Shape shape = field.shape.empty() && !field.rows.empty() ? Shape{1} : field.shape;
   return {{field.name}, std::move(name), shape, 0, field.shape};
@@ -121,7 +105,8 @@ class ModelExport {
   /// Whether each field of the port gets a tensor of its own, in the shape that it came in.
   bool is_apart(const PortCodec& port, const Side& side) const {
     if (port.has_classes()) return false;
-    if (options_.by_field || port.port.tensors > 1) return true;
+    if (options_.by_field || port.port.tensors > 1 || port.has_features() || !port.port.grid.empty())
+      return true;
     if (origin_ != nullptr) return false;
     if (port.fields.size() == 1) return side.ports.size() > 1;
     return std::ranges::any_of(port.fields, [&](std::size_t position) {
@@ -141,7 +126,7 @@ class ModelExport {
       ports.push_back(std::move(port));
     };
     for (const PortCodec& whole : side.ports) {
-      const DType dtype = whole.port.dtype.value_or(weights_);
+      const DType dtype = whole.has_features() ? weights_ : whole.port.dtype.value_or(weights_);
       if (!is_apart(whole, side)) {
         add(whole.port, dtype);
         continue;
@@ -186,12 +171,13 @@ class ModelExport {
       }
       joined.push_back(apart ? port.join(values) : values[0]);
     }
-    const Tensors results = inner_.gather(network_.call(inner_.encode(joined, weights_)));
+    const Tensors results = inner_.decode(
+        inner_.gather(network_.call(inner_.encode(joined, weights_))), inner_.given(joined));
     TensorMap outputs;
     for (std::size_t i = 0; i < results.size(); ++i) {
       const PortCodec& port = inner_.outputs.ports[i];
       const bool apart = is_apart(port, inner_.outputs);
-      const Tensor decoded = port.probabilities(port.decode(results[i]));
+      const Tensor decoded = port.probabilities(results[i]);
       for (Tensor y : apart ? port.separate(decoded) : Tensors{decoded}) {
         const PortCodec& output = outer_.outputs.ports[outputs.size()];
         if (!apart && !port.has_classes() && !port.field().has_any_shape) {

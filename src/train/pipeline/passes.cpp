@@ -139,7 +139,9 @@ class StagePasses final : public Passes {
           fail<InputError>("a pipeline has one input and one output, so it cannot take '{}'", key);
       }
     }
-    relay_.share_targets(whole.batch);
+    Names given = criterion_.codec() != nullptr ? criterion_.codec()->given_inputs : Names();
+    std::ranges::transform(given, given.begin(), given_key);
+    relay_.share_targets(whole.batch, given);
     return micro_batches(whole, pipeline_.micro_batches(), least_samples_);
   }
 

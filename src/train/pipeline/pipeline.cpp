@@ -35,6 +35,10 @@ nn::Sequential own_layers(const nn::Sequential& model, const Grid& grid,
       if (slot->codec->inputs.ports.size() + slot->codec->outputs.ports.size() > 2) {
         fail_together("Pipeline: the signature must have one input port and one output port");
       }
+      for (const Signature::Law& law : slot->codec->signature.laws) {
+        if (law.penalty > 0)
+          fail_together("Pipeline: it has one loss, so the law '{}' cannot have a penalty", law.name);
+      }
     }
     const std::vector<std::int64_t> bounds = stage_bounds(model, grid.pipeline().size(), options);
     require_same(grid.world(), "stages", to_string(Shape(bounds)));

@@ -6,10 +6,11 @@
 
 namespace glia::dist {
 
-void Relay::share_targets(Batch& batch) const {
+void Relay::share_targets(Batch& batch, std::vector<std::string> keys) const {
   constexpr int tag = 1;
   if (is_first() == is_last()) return;
-  for (const std::string_view name : {"targets", "sample_weight", "mask"}) {
+  keys.insert(keys.end(), {"targets", "sample_weight", "mask"});
+  for (const std::string& name : keys) {
     if (is_last()) {
       if (stages_.receive(0, tag).item<bool>()) {
         batch.set(name, stages_.receive(0, tag).to(device_));

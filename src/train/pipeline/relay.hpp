@@ -19,7 +19,7 @@ class Relay {
 
   /// Only the first stage has loaded the batch, since a loader may give other samples each time.
   /// The last gets what a loss needs of it.
-  void share_targets(Batch& batch) const;
+  void share_targets(Batch& batch, std::vector<std::string> keys) const;
 
   /// `is_expected` says that the next stage knows the types, and has called `expect_forward`.
   void send_forward(const Tensors& values, bool is_expected);
