@@ -7,6 +7,7 @@
 #include "ir/named_cells.hpp"
 #include "nn/builtin.hpp"
 #include "nn/copies.hpp"
+#include "nn/layer_outputs.hpp"
 #include "nn/running.hpp"
 #include "nn/signed.hpp"
 #include "nn/walk.hpp"
@@ -327,6 +328,7 @@ std::vector<Tensor> Module::call(const std::vector<Tensor>& inputs) const {
   });
   if (!assigned.empty())
     shared_->passes.add(*this, inputs, std::move(assigned), /*is_built=*/false);
+  note_layer_outputs(*this, outputs);
   return outputs;
 }
 

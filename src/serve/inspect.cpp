@@ -1,16 +1,18 @@
 #include <glia/inspect.hpp>
 #include <glia/ops/shaping.hpp>
-#include <glia/text.hpp>
 
 #include "core/fail.hpp"
 #include "io/array_file.hpp"
 #include "io/checksum.hpp"
 #include "io/model_archive.hpp"
-#include "signature/codec.hpp"
+#include "serve/layer_tree.hpp"
+#include "signature/dates.hpp"
+#include "signature/fields.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 namespace glia {
 namespace {
@@ -61,6 +63,31 @@ Config column_entry(const Table& table, const std::string& name) {
   return entry;
 }
 
+/// The earliest and the latest, and along a single dimension the least and the largest step.
+Config dates_entry(const io::ArrayFile& file, const Config& entry, const TimeScale& scale) {
+  const auto name = entry.get<std::string>("name");
+  const io::ArrayInfo array = file.info(name);
+  const auto first = entry.get<double>("min"), last = entry.get<double>("max");
+  Config dates{{"first", scale.date_of(first)},
+               {"last", scale.date_of(last)},
+               {"calendar", array.calendar.empty() ? "standard" : array.calendar}};
+  if (array.shape.size() != 1) return dates;
+  double least = INFINITY, most = -INFINITY, previous = NAN;
+  for_each_box(array, [&](const io::Box& box) {
+    for (const double time : file.read(name, box).to_vector<double>()) {
+      const double step = time - std::exchange(previous, time);
+      if (!std::isfinite(step)) continue;
+      least = std::min(least, step);
+      most = std::max(most, step);
+    }
+  });
+  if (least > most) return dates;
+  const double rounding = (array.dtype == DType::float32 ? 2.4e-7 : 1e-15) * std::max(-first, last);
+  const bool is_even = most - least <= std::min(rounding, 0.1 * std::abs(most));
+  return is_even ? dates.set("step", std::midpoint(least, most))
+                 : dates.set("steps", Config::list({least, most}));
+}
+
 Config array_entry(const io::ArrayFile& file, const std::string& name) {
   if (file.table() != nullptr) return column_entry(file.table()->allowing_missing(), name);
   const io::ArrayInfo array = file.info(name);
@@ -72,115 +99,10 @@ Config array_entry(const io::ArrayFile& file, const std::string& name) {
   const auto add = is_floating(array.dtype) ? add_statistics<double> : add_statistics<std::int64_t>;
   add(
       entry, array, [&](const io::Box& box) { return file.read(name, box); }, "not_finite");
+  const std::optional<TimeScale> scale = TimeScale::of(array.units, array.calendar);
+  if (scale && entry["min"].kind() != Config::Kind::null)
+    entry.set("dates", dates_entry(file, entry, *scale));
   return entry;
-}
-
-using Row = std::vector<std::string>;
-
-/// Counts characters rather than bytes, so that accents do not shift a column.
-std::size_t shown_width(const std::string& text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
-}
-
-std::string aligned(std::vector<Row> rows) {
-  std::vector<std::size_t> widths;
-  for (Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) {
-      row[i] = printable(row[i]);
-      widths[i] = std::max(widths[i], shown_width(row[i]));
-    }
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i) {
-      text += row[i] + std::string(widths[i] - shown_width(row[i]) + 2, ' ');
-    }
-    text += row.back() + '\n';
-  }
-  return text;
-}
-
-/// "[time 12, level 60]", where `names` may be empty and a size may be dynamic.
-std::string named_shape(const Shape& shape, const Names& names) {
-  Names axes;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const std::string name = axis < names.size() && !names[axis].empty() ? names[axis] + ' ' : "";
-    axes.push_back(name + (shape[axis] < 0 ? "any" : std::to_string(shape[axis])));
-  }
-  return fmt::format("[{}]", fmt::join(axes, ", "));
-}
-
-std::string list_arrays(const Config& arrays) {
-  std::vector<Row> rows{{"name", "dtype", "shape", "min", "max", "mean"}};
-  for (const Config& array : arrays.items()) {
-    const Names dimensions =
-        texts_of(array.contains("dimensions") ? array["dimensions"] : Config::list());
-    Row row{array.get<std::string>("name"), array.get<std::string>("dtype"),
-            named_shape(array.get<Axes>("shape"), dimensions)};
-    for (const char* key : {"min", "max", "mean"}) {
-      const bool is_absent = array[key].kind() == Config::Kind::null;
-      row.push_back(is_absent ? "-" : fmt::format("{:g}", array.get<double>(key)));
-    }
-    if (array.contains("units")) row.push_back(array.get<std::string>("units"));
-    if (array.contains("not_finite")) {
-      row.push_back(fmt::format("{} not finite", array.get<std::int64_t>("not_finite")));
-    }
-    if (array.contains("missing"))
-      row.push_back(fmt::format("{} missing", array.get<std::int64_t>("missing")));
-    rows.push_back(std::move(row));
-  }
-  return aligned(std::move(rows));
-}
-
-/// The inputs and outputs of an imported graph, where a text is the name of a dynamic axis.
-std::string list_ports(const Config& graph) {
-  std::vector<Row> rows{{"onnx", "name", "dtype", "shape"}};
-  for (const std::string role : {"input", "output"}) {
-    for (const Config& port : graph[role + 's'].items()) {
-      std::string shape = port.contains("shape") ? to_string(port["shape"]) : "any";
-      std::erase(shape, '"');
-      rows.push_back({role, port.get<std::string>("name"), port.get<std::string>("dtype"), shape});
-    }
-  }
-  return aligned(std::move(rows));
-}
-
-std::string list_layers(const Config& architecture) {
-  if (const Config* graph = architecture.find("graph")) return list_ports(*graph);
-  if (architecture.type() != "sequential") return aligned({{"model", to_string(architecture)}});
-  std::vector<Row> rows{{"layer", "settings"}};
-  for (const Config& layer : architecture["layers"].items()) {
-    rows.push_back({layer.get("name", std::to_string(rows.size() - 1)), to_string(layer)});
-  }
-  return aligned(std::move(rows));
-}
-
-Row field_row(const char* role, const Field& field) {
-  Names axes;
-  for (const Signature::Axis& axis : field.axes) axes.push_back(axis.name);
-  const bool has_range = !field.min.empty();
-  Row row{role,
-          field.name,
-          field.has_any_shape ? "any" : named_shape(field.shape, axes),
-          normalization_names()[static_cast<int>(field.normalize)],
-          has_range ? fmt::format("{:g}", std::ranges::min(field.min)) : "-",
-          has_range ? fmt::format("{:g}", std::ranges::max(field.max)) : "-"};
-  if (!field.units.empty()) row.push_back(field.units);
-  return row;
-}
-
-std::string list_fields(const Signature& signature) {
-  std::vector<Row> rows{{"role", "name", "shape", "normalize", "trained from", "to"}}, classes;
-  for (const Field& field : signature.inputs) rows.push_back(field_row("input", field));
-  for (const Field& field : signature.outputs) rows.push_back(field_row("target", field));
-  const Side outputs(signature.outputs, signature.output_ports, "target");
-  for (const PortCodec& port : outputs.ports) {
-    if (port.classes().empty()) continue;
-    classes.push_back({outputs.ports.size() == 1 ? "classes" : "classes of " + port.port.name,
-                       quoted_list(port.classes())});
-  }
-  return aligned(std::move(rows)) + aligned(std::move(classes));
 }
 
 }  // namespace
@@ -200,24 +122,16 @@ Config inspect_file(const std::string& path, const TableOptions& table) {
     const Config stored = io::stored_config(texts, "glia." + part, path);
     if (stored.kind() != Config::Kind::null) report.set(part, stored);
   }
+  if (report.contains("architecture")) {
+    const Config tree = serve::layer_tree(report);
+    if (tree.kind() != Config::Kind::null) report.set("model", tree);
+  }
   if (texts.find_text(io::checkpoint_key) == nullptr) return report;
   const auto length_of = [&](const char* name) {
     return file->info(file->find(std::string(io::training_prefix) + name)).shape.numel();
   };
   return report.set("checkpoint",
                     {{"steps", length_of("batch_losses")}, {"epochs", length_of("train_losses")}});
-}
-
-std::string format_inspection(const Config& report) {
-  std::string text;
-  if (const Config* layers = report.find("architecture")) text += list_layers(*layers) + '\n';
-  if (const Config* signature = report.find("signature")) {
-    text += list_fields(Signature::from_config(*signature)) + '\n';
-  }
-  for (const char* part : {"checkpoint", "optimizer", "ties"}) {
-    if (report.contains(part)) text += aligned({{part, to_string(report[part])}}) + '\n';
-  }
-  return text + list_arrays(report["arrays"]);
 }
 
 }  // namespace glia

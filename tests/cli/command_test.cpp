@@ -78,7 +78,7 @@ TEST_F(Command, PredictRefusesWhatDoesNotFit) {
       refused(predict + " wide.npy",
               "wide.npy has samples of shape [3], but the model has 'input' in samples of [2]"));
   EXPECT_TRUE(refused(predict + " nan.npy", "nan.npy: sample 0"));
-  EXPECT_TRUE(refused(predict + " data.csv -o out.txt", ".csv, .npy or .h5"));
+  EXPECT_TRUE(refused(predict + " data.csv -o out.txt", ".csv, .npy, .h5 or .nc"));
   EXPECT_TRUE(refused(predict + " data.csv -o absent/out.csv", "no folder 'absent'"));
   EXPECT_TRUE(refused(predict + " data.csv -o ./data.csv", "also an input"));
   EXPECT_TRUE(refused("predict data.csv data.csv", "not safetensors"));
@@ -290,7 +290,7 @@ TEST_F(Command, AModelOfFormatVersion1StillOpens) {
   EXPECT_TRUE(
       holds(slice(table.numbers("pressure"), 0, 0, 3), {1001.89427, 1048.46479, 1100.50388}, 1e-6));
   const std::string text = output_of("inspect '" + fixture + "'");
-  for (const char* part : {"\"residual\"", "target  pressure", "2.0.weight"})
+  for (const char* part : {" residual  [any, ", "target  pressure", "2.0.weight"})
     EXPECT_TRUE(has(text, part));
 }
 
