@@ -14,7 +14,7 @@
 namespace glia {
 
 struct PredictOptions {
-  /// A file whose name ends in .csv, .npy or .h5. It is replaced once it is complete.
+  /// A file whose name ends in .csv, .npy, .h5 or .nc. It is replaced once it is complete.
   std::string out = {};
   /// Without `out`, this gets the predictions as CSV, some whole rows at a time.
   std::function<void(std::string_view)> print = {};

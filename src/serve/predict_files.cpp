@@ -68,7 +68,7 @@ struct Predicted {
 class FileRun {
  public:
   FileRun(const Predictor& predictor, const PredictOptions& options)
-      : predictor_(predictor), codec_(*predictor.signature()), writer_(codec_.outputs, options) {}
+      : predictor_(predictor), codec_(*predictor.signature()), writer_(codec_, options) {}
 
   PredictReport run(const Names& patterns, PredictOptions options) {
     options.table.allow_missing |= codec_.signature.missing != Missing::error;
@@ -78,6 +78,7 @@ class FileRun {
       report_.guesses.insert(report_.guesses.end(), file.guesses.begin(), file.guesses.end());
     }
     std::erase(report_.guesses, "");
+    writer_.expect(files);
     for (FileSamples& listed : files) {
       const FileSamples file = std::exchange(listed, {});
       Tensors part = file.next();

@@ -39,6 +39,11 @@ Tensor likeliest(const Tensor& probabilities, std::int64_t class_axis) {
   return where(isnan(sum(probabilities, {class_axis})), -1, argmax(probabilities, {class_axis}));
 }
 
+/// What follows "class" and "probability" in their names.
+std::string class_suffix(const Side& side, const PortCodec& port) {
+  return side.ports.size() == 1 ? "" : '.' + port.port.name;
+}
+
 TensorMap named_arrays(const Side& side, const Tensors& ports) {
   TensorMap arrays;
   for (std::size_t i = 0; i < ports.size(); ++i) {
@@ -49,7 +54,7 @@ TensorMap named_arrays(const Side& side, const Tensors& ports) {
       }
       continue;
     }
-    const std::string suffix = ports.size() == 1 ? "" : '.' + port.port.name;
+    const std::string suffix = class_suffix(side, port);
     const Tensor shares = as_array(port, ports[i]);
     arrays.set("class" + suffix, port.has_class_axis()
                                      ? likeliest(shares, port.port.class_axis)
@@ -57,6 +62,74 @@ TensorMap named_arrays(const Side& side, const Tensors& ports) {
     arrays.set("probability" + suffix, shares);
   }
   return arrays;
+}
+
+/// The CF conventions list the classes as words.
+Config flag_attributes(const Names& classes) {
+  Config values = Config::list();
+  Names words;
+  for (std::string word : classes) {
+    std::ranges::replace_if(
+        word, [](unsigned char letter) { return letter <= ' '; }, '_');
+    values.push_back(words.size());
+    words.push_back(word.empty() ? std::to_string(words.size()) : word);
+  }
+  return {{"flag_values", values},
+          {"flag_meanings", fmt::to_string(fmt::join(words, " "))},
+          {"_FillValue", -1}};
+}
+
+/// The likeliest class has the axes of its target, and the probabilities have the classes' too.
+std::vector<NetcdfOutput::Array> described_classes(const PortCodec& port, const std::string& suffix,
+                                                   const TensorMap& arrays) {
+  const Field& target = port.field();
+  const Names classes = port.classes();
+  const std::int64_t class_axis = port.port.class_axis - 1;
+  const Tensor &labels = arrays["class" + suffix], &shares = arrays["probability" + suffix];
+  Field field{.name = "class" + suffix,
+              .shape = target.shape,
+              .axes = target.axes,
+              .target = target.name,
+              .rows = target.rows};
+  field.axes.resize(field.shape.size());
+  if (port.has_class_axis() && field.shape.size() == labels.rank() && port.fields.size() == 1) {
+    field.shape.erase(class_axis);
+    field.axes.erase(field.axes.begin() + class_axis);
+  }
+  if (port.fields.size() > 1 || field.shape.size() + 1 != labels.rank()) {
+    field.shape = sample_shape(labels);
+    field.axes.assign(field.shape.size(), {});
+    if (port.fields.size() > 1 && field.shape == Shape{std::ssize(port.fields)})
+      field.axes = {{.name = "target" + suffix, .labels = port.port.fields}};
+  }
+  const NetcdfOutput::Array likeliest_class{
+      field, {labels.shape(), DType::int32}, flag_attributes(classes)};
+  field.name = "probability" + suffix;
+  if (!port.has_class_axis())
+    return {likeliest_class,
+            {field, shares.type(), {{"long_name", "probability of " + classes.back()}}}};
+  for (std::size_t i = 0; i < field.axes.size(); ++i) {
+    if (field.axes[i].name.empty()) field.axes[i].name = unnamed_axis(field, i);
+  }
+  field.shape.insert(class_axis, std::ssize(classes));
+  field.axes.insert(field.axes.begin() + class_axis,
+                    {.name = "class_name" + suffix, .labels = classes});
+  return {likeliest_class, {field, shares.type()}};
+}
+
+/// Those of `named_arrays`.
+std::vector<NetcdfOutput::Array> described_arrays(const Side& side, const TensorMap& arrays) {
+  std::vector<NetcdfOutput::Array> all;
+  for (const PortCodec& port : side.ports) {
+    if (port.has_classes()) {
+      std::ranges::move(described_classes(port, class_suffix(side, port), arrays),
+                        std::back_inserter(all));
+      continue;
+    }
+    for (std::size_t i = 0; i < port.fields.size(); ++i)
+      all.push_back({port.field(i), arrays[port.field(i).name].type()});
+  }
+  return all;
 }
 
 /// What is classified at each place of a sample.
@@ -110,19 +183,14 @@ struct CsvPart {
 
 }  // namespace
 
-PredictionWriter::PredictionWriter(const Side& outputs, const PredictOptions& options)
-    : side_(outputs), options_(options) {
+void require_output_place(const PredictOptions& options) {
   const std::string& out = options.out;
   if (out.empty() && !options.print) fail("predict_files: set `out` or `print`");
   if (out.empty()) return;
-  if (out.ends_with(".h5") || out.ends_with(".hdf5")) {
+  if (is_hdf5_path(out) || is_netcdf_path(out)) {
     io::hdf5_module(out);
-    kind_ = FileKind::hdf5;
-  } else if (out.ends_with(".npy")) {
-    if (side_.ports.size() > 1) fail_to_fit(side_, "array");
-    kind_ = FileKind::npy;
-  } else if (!out.ends_with(".csv")) {
-    fail<InputError>("{}: predictions are written as .csv, .npy or .h5", out);
+  } else if (!out.ends_with(".npy") && !out.ends_with(".csv")) {
+    fail<InputError>("{}: predictions are written as .csv, .npy, .h5 or .nc", out);
   }
   std::error_code error;
   const std::filesystem::path folder = std::filesystem::path(out).parent_path();
@@ -131,10 +199,29 @@ PredictionWriter::PredictionWriter(const Side& outputs, const PredictOptions& op
   }
   if (is_history_of_run(out))
     fail<InputError>("{} holds the history of a run; write the predictions elsewhere", out);
-  if (!kind_) table_.emplace(out);
+}
+
+PredictionWriter::PredictionWriter(const Codec& codec, const PredictOptions& options)
+    : inputs_(codec.inputs.fields), side_(codec.outputs), options_(options) {
+  require_output_place(options);
+  if (is_hdf5_path(options.out)) kind_ = FileKind::hdf5;
+  if (options.out.ends_with(".npy")) kind_ = FileKind::npy;
+  if (kind_ == FileKind::npy && side_.ports.size() > 1) fail_to_fit(side_, "array");
+  if (options.out.ends_with(".csv")) table_.emplace(options.out);
+}
+
+void PredictionWriter::expect(const std::vector<FileSamples>& files) {
+  if (!is_netcdf_path(options_.out)) return;
+  std::vector<GridFile> parts;
+  std::int64_t samples = 0;
+  for (const FileSamples& file : files) {
+    samples += file.count;
+  }
+  grid_.emplace(std::move(parts), samples, "sample");
 }
 
 void PredictionWriter::append(const Tensors& ports, std::optional<std::int64_t> total) {
+  if (grid_) return append_netcdf(ports, total);
   if (!kind_) return append_csv(ports);
   const TensorMap arrays = kind_ == FileKind::hdf5
                                ? named_arrays(side_, ports)
@@ -170,7 +257,36 @@ void PredictionWriter::flush_csv() {
   text_.clear();
 }
 
+void PredictionWriter::append_netcdf(const Tensors& ports, std::optional<std::int64_t> total) {
+  constexpr std::int64_t held_bytes = 8 << 20;
+  const TensorMap& arrays = gathered_.emplace_back(named_arrays(side_, ports));
+  if (!std::exchange(has_rows_, true)) {
+    std::vector<NetcdfOutput::Array> described = described_arrays(side_, arrays);
+    for (NetcdfOutput::Array& array : described)
+      array.type.shape[0] = total.value_or(array.type.shape[0]);
+    netcdf_.emplace(options_.out, std::move(grid_.value()), inputs_, described);
+  }
+  for (const Tensor& values : ports) gathered_bytes_ += values.numel() * size_of(values.dtype());
+  constexpr std::size_t most_parts = 256;
+  if (gathered_bytes_ >= held_bytes || gathered_.size() >= most_parts) flush_netcdf();
+}
+
+void PredictionWriter::flush_netcdf() {
+  if (gathered_.empty()) return;
+  for (const std::string& name : gathered_[0].names()) {
+    Tensors parts;
+    for (const TensorMap& arrays : gathered_) parts.push_back(arrays[name]);
+    const Tensor rows = concat(parts);
+    netcdf_.value().write(name, written_[name], rows);
+    written_[name] += rows.size(0);
+  }
+  gathered_.clear();
+  gathered_bytes_ = 0;
+}
+
 void PredictionWriter::commit() {
+  flush_netcdf();
+  if (netcdf_) return netcdf_->commit();
   if (arrays_) return arrays_->commit();
   flush_csv();
   if (table_) table_->commit();
