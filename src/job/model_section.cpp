@@ -7,6 +7,7 @@
 #include "io/model_archive.hpp"
 #include "job/job_file.hpp"
 #include "job/last_width.hpp"
+#include "nn/ensemble_signature.hpp"
 #include "nn/signed.hpp"
 #include "onnx/module.hpp"
 
@@ -43,6 +44,7 @@ ModelSection::ModelSection(const Config& section, const std::string& base,
     stored_ = io::stored_signature(archive_, path_);
     if (!section.contains("layers"))
       loaded_ = io::restore_model(archive_, path_).without_signature();
+    if (loaded_.defined() && loaded_.type() == "ensemble") from->refuse(std::string(nn::untrainable_ensemble));
   } else if (!section.contains("layers")) {
     section.refuse("[model] needs 'layers' or 'from'");
   }

@@ -3,6 +3,7 @@
 
 #include "core/fail.hpp"
 #include "nn/signed.hpp"
+#include "signature/units.hpp"
 
 #include <algorithm>
 
@@ -28,6 +29,7 @@ std::vector<Field> statistics_of(const Field& target) {
     derived.statistic = Statistic::spread;
     derived.lower = derived.upper = std::nullopt;
     derived.increment_of.clear();
+    derived.units = step_of(target.units);
     return {derived};
   }
   std::vector<Field> all;

@@ -105,7 +105,7 @@ void Law::add_term(const Product& product, const Signature& signature,
     const auto places = axes_along(field, *frame, identity_order(frame->shape.size()));
     const auto is_unit = [&](std::int64_t axis) { return field.shape[axis] == 1; };
     if (!places || !std::ranges::all_of(other_axes(field.shape, *places), is_unit) ||
-        (is_output && field.shape != frame->shape)) {
+        (is_output && (field.shape != frame->shape || !std::ranges::is_sorted(*places)))) {
       fail<InputError>("'{}' of shape {} does not lie along the axes of '{}' of shape {}{}", field.name,
                        field.shape, frame->name, frame->shape,
                        is_pointwise ? "; is a sum(...) missing?" : "");

@@ -4,6 +4,7 @@
 #include "data/chunks.hpp"
 #include "dist/agreement.hpp"
 #include "optim/method.hpp"
+#include "nn/ensemble_signature.hpp"
 #include "train/run_average.hpp"
 
 #include <glia/ops.hpp>
@@ -51,6 +52,7 @@ void fail_on_idle_optimizer() {
 }
 
 void check_options(const Role& role, const Dataset& data, const TrainOptions& options) {
+  if (role.model.type() == "ensemble") fail<InputError>("{}", nn::untrainable_ensemble);
   const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
                                         options.validation.size());
   const Streaming order = data.streaming().value_or(Streaming{});

@@ -5,6 +5,7 @@
 #include "io/blame.hpp"
 #include "io/file.hpp"
 #include "io/model_archive.hpp"
+#include "nn/ensemble_signature.hpp"
 #include "nn/signed.hpp"
 #include "ops/replicas.hpp"
 #include "optim/method.hpp"
@@ -134,6 +135,7 @@ class Trainer::State {
   }
 
   StepResult step(const BatchSource& source) {
+    if (model.type() == "ensemble") fail<InputError>("{}", nn::untrainable_ensemble);
     return on_share(source, [&](const Share& share) -> StepResult {
       if (share.sized.all_samples == 0) return {};
       if (steps_ == 0) require_some_rate();
