@@ -77,6 +77,12 @@ DataSplit random_split(const Dataset& data, double fraction,
                        const Generator& generator = default_generator());
 /// Holds out the last samples instead, as a time series needs.
 DataSplit tail_split(const Dataset& data, double fraction);
+/// Holds out a fraction of the groups, each with all its samples. `groups` has a number for each
+/// sample, such as its time or its station.
+DataSplit group_split(const Dataset& data, const Tensor& groups, double fraction,
+                      const Generator& generator = default_generator());
+/// Holds out the samples whose number in `values` lies from `least` to `most`.
+DataSplit range_split(const Dataset& data, const Tensor& values, double least, double most);
 
 /// Gives a model's signature the ranges of these samples, and the shifts and scales that its fields
 /// ask for. A signature that has those keeps them, so that the model predicts as before, and only

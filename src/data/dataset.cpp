@@ -1,6 +1,4 @@
-#include "core/arithmetic.hpp"
 #include "core/fail.hpp"
-#include "data/runs.hpp"
 
 #include <glia/data.hpp>
 #include <glia/ops/creation.hpp>
@@ -39,38 +37,6 @@ void check_indices(Dataset::Indices indices, std::int64_t size) {
   for (const std::int64_t index : indices) {
     if (index < 0 || index >= size) fail("Dataset: sample {} is outside [0, {})", index, size);
   }
-}
-
-std::int64_t count_held_out(const Dataset& data, double fraction) {
-  if (!(fraction > 0 && fraction < 1)) {
-    fail<InputError>("the fraction to hold out must lie between 0 and 1, not {}", fraction);
-  }
-  if (data.size() < 2) fail<InputError>("a split needs 2 samples or more, not {}", data.size());
-  // 0.29 * 100 falls just short of 29.
-  const auto wanted = static_cast<std::int64_t>(fraction * data.size() + 1e-6);
-  return std::clamp<std::int64_t>(wanted, 1, data.size() - 1);
-}
-
-DataSplit split_by_runs(const Dataset& data, std::int64_t held_out, const Generator& generator) {
-  // Fewer runs than this would make a poor draw.
-  constexpr std::int64_t least_runs = 1000;
-  const std::int64_t length =
-      std::clamp<std::int64_t>(data.size() / least_runs, 1, data.streaming()->block);
-  std::vector<io::Run> training, validation;
-  const Tensor order = generator.permutation(ceil_divide(data.size(), length));
-  for (const std::int64_t position : order.read<std::int64_t>()) {
-    const std::int64_t first = position * length, size = std::min(length, data.size() - first);
-    const std::int64_t taken = std::min(size, held_out);
-    if (taken > 0) validation.push_back({first, taken});
-    if (taken < size) training.push_back({first + taken, size - taken});
-    held_out -= taken;
-  }
-  const auto subset = [&](std::vector<io::Run>& runs) {
-    // With short runs last, the subset's blocks stay those of the file.
-    std::ranges::sort(runs, {}, [&](io::Run run) { return std::pair(-run.size, run.first); });
-    return io::Runs(runs).of(data);
-  };
-  return {subset(training), subset(validation)};
 }
 
 }  // namespace
@@ -126,19 +92,6 @@ Dataset Dataset::streamed(const Streaming& streaming) const {
   Dataset result = *this;
   result.streaming_ = streaming;
   return result;
-}
-
-DataSplit random_split(const Dataset& data, double fraction, const Generator& generator) {
-  const std::int64_t held_out = count_held_out(data, fraction);
-  if (data.streaming()) return split_by_runs(data, held_out, generator);
-  const auto indices = generator.permutation(data.size()).to_vector<std::int64_t>();
-  const auto cut = indices.end() - held_out;
-  return {data.subset({indices.begin(), cut}), data.subset({cut, indices.end()})};
-}
-
-DataSplit tail_split(const Dataset& data, double fraction) {
-  const std::int64_t held_out = count_held_out(data, fraction), cut = data.size() - held_out;
-  return {io::Runs({{0, cut}}).of(data), io::Runs({{cut, held_out}}).of(data)};
 }
 
 }  // namespace glia

@@ -6,6 +6,7 @@
 #include "io/table_reader.hpp"
 #include "io/text.hpp"
 #include "ir/value.hpp"
+#include "signature/dates.hpp"
 
 #include <glia/memory.hpp>
 #include <glia/ops.hpp>
@@ -40,10 +41,6 @@ std::int64_t axis_called(const std::string& dimension, const ArrayInfo& array,
   }
   fail<InputError>("{} has no dimension '{}'; its dimensions are {}", origin, dimension,
                    quoted_list(names));
-}
-
-bool is_axis_number(const std::string& dimension) {
-  return dimension.find_first_not_of("-0123456789") == std::string::npos;
 }
 
 /// A signature is saved as UTF-8, which old files do not keep to.
@@ -87,15 +84,18 @@ Signature::Axis read_axis(const ArrayFile& file, const std::string& name, const 
   if (!std::ranges::all_of(values, [](double x) { return std::isfinite(x); })) return axis;
   axis.coordinates = std::move(values);
   axis.units = as_utf8({array.units})[0];
+  axis.calendar = as_utf8({array.calendar})[0];
   return axis;
 }
 
 /// All that an array says of itself, but for its shape and its axes.
 Field field_without_axes(const std::string& name, const ArrayInfo& array) {
+  const bool is_usual = array.calendar.empty() && TimeScale::of(array.units);
   return {.name = name,
           .dtype = array.dtype,
           .units = as_utf8({array.units})[0],
-          .classes = as_utf8(array.classes)};
+          .classes = as_utf8(array.classes),
+          .calendar = is_usual ? "standard" : as_utf8({array.calendar})[0]};
 }
 
 /// Sizes alone do not show that a square array lies the other way round.
@@ -129,9 +129,6 @@ void require_paired(const FileCount& a, const FileCount& b, std::int64_t first) 
   if (a.goes_by_position || b.goes_by_position) return;
   require_same_row_labels(a, b, first);
   if (a.file == b.file || !a.file || !b.file) return;
-  const auto axis_of = [](const FileCount& count, std::size_t i, const Run& run) {
-    return read_axis(*count.file, count.dimensions[i], count.labels[i], run);
-  };
   const std::size_t rank = a.sizes.size();
   if (b.sizes.size() != rank || sample_shape(a.sizes) != sample_shape(b.sizes)) return;
   for (std::size_t i = 0; i < rank; ++i) {
@@ -140,8 +137,8 @@ void require_paired(const FileCount& a, const FileCount& b, std::int64_t first) 
       // The last piece overlaps, as a short one would not show the spacing.
       const std::int64_t start = std::min(done, a.sizes[i] - piece);
       require_same_positions(
-          a.origin, axis_of(a, i, {start, piece}), b.origin,
-          axis_of(b, i, {start + (i == 0 ? first : 0), piece}),
+          a.origin, sample_axis(a, i, Run{start, piece}), b.origin,
+          sample_axis(b, i, Run{start + (i == 0 ? first : 0), piece}),
           "to pair the samples by position, as for a lag, give one of these entries its own "
           "sample_dims as axis numbers, such as sample_dims = [0]");
     }
@@ -151,6 +148,7 @@ void require_paired(const FileCount& a, const FileCount& b, std::int64_t first) 
 /// Keeps what only a further file says.
 void add_description(Field& known, const Field& found) {
   if (known.units.empty()) known.units = found.units;
+  if (known.calendar.empty()) known.calendar = found.calendar;
   if (known.classes.empty()) known.classes = found.classes;
   if (known.axes.empty()) known.axes = found.axes;
   if (known.dtype != found.dtype) known.dtype = DType::float64;
@@ -161,6 +159,7 @@ void add_description(Field& known, const Field& found) {
     if (!axis.coordinates.empty()) continue;
     axis.coordinates = found.axes[i].coordinates;
     axis.units = found.axes[i].units;
+    axis.calendar = found.axes[i].calendar;
   }
 }
 
@@ -194,6 +193,18 @@ void require_same_samples(const std::vector<FileCount>& a, const std::vector<Fil
 
 }  // namespace
 
+Names sample_dimensions(const FileCount& count) {
+  if (count.dimensions.size() < count.sizes.size()) return {};
+  const Names names(count.dimensions.begin(), count.dimensions.begin() + std::ssize(count.sizes));
+  return std::ranges::count(names, "") == 0 ? names : Names();
+}
+
+Signature::Axis sample_axis(const FileCount& count, std::size_t dimension,
+                            std::optional<Run> part) {
+  return read_axis(*count.file, count.dimensions[dimension], count.labels[dimension],
+                   part.value_or(Run{0, count.sizes[dimension]}));
+}
+
 void SamplePairing::add(const std::vector<FileCount>& variable) {
   for (const std::vector<FileCount>& first : firsts_) require_same_samples(variable, first);
   const FileCount& count = variable[0];
@@ -208,54 +219,77 @@ void SamplePairing::add(const std::vector<FileCount>& variable) {
 }
 
 SampleArray::SampleArray(const FileSet& files, const std::string& name, const Names& sample_dims,
-                         const Names& dynamic) {
-  for (const std::shared_ptr<ArrayFile>& file : files.files()) {
-    add_part({file, files.find_in(*file, name)}, sample_dims, dynamic);
-  }
-  field_.name = name;
+                         const Names& dynamic, const Field* model) {
+  open(files, name, sample_dims.empty() ? Names{"0"} : sample_dims, dynamic, model);
   field_.sample_dims = sample_dims;
+  for (Part& part : parts_) part.count.goes_by_position &= !sample_dims.empty();
+}
+
+void SampleArray::open(const FileSet& files, const std::string& name, const Names& sample_dims,
+                       const Names& dynamic, const Field* model) {
+  for (const std::shared_ptr<ArrayFile>& file : files.files())
+    add_part(file, files.find_in(*file, name), sample_dims, dynamic, model);
+  field_.name = name;
   field_.is_named = !files.first().is_unnamed();
 }
 
-void SampleArray::add_part(Part part, const Names& sample_dims, const Names& dynamic) {
-  const std::string origin = part.file->origin(part.name);
-  ArrayInfo array = part.file->info(part.name);
-  if (array.shape.empty()) fail<InputError>("{} is one number, not a list of samples", origin);
+void SampleArray::count_times_as(const Field& wanted, Field& found, Part& part) {
+  if (wanted.units == found.units && wanted.calendar == found.calendar) return;
+  const auto from = TimeScale::of(found.units, found.calendar);
+  const auto to =
+      TimeScale::of(wanted.units, wanted.calendar.empty() ? found.calendar : wanted.calendar);
+  if (!from || !to) return;
+  found.units = wanted.units;
+  // Matching refuses that.
+  if (!from->has_calendar_of(*to)) return;
+  if (!wanted.calendar.empty()) found.calendar = wanted.calendar;
+  part.factor = to->day() / from->day();
+  part.offset = from->on(*to, 0);
+  if (part.factor != 1 || part.offset != 0) found.dtype = DType::float64;
+}
+
+void SampleArray::add_part(const std::shared_ptr<ArrayFile>& file, const std::string& name,
+                           const Names& sample_dims, const Names& dynamic, const Field* model) {
+  const std::string origin = file->origin(name);
+  ArrayInfo array = file->info(name);
+  if (array.shape.empty() && !sample_dims.empty())
+    fail<InputError>("{} is one number, not a list of samples", origin);
   array.dimensions.resize(array.shape.size());
   array.labels.resize(array.shape.size());
-  part.stored_shape = array.shape;
+  Part part{file, array.shape, {.origin = origin, .file = file, .variable = name}};
+  FileCount& count = part.count;
   for (const std::string& dimension : sample_dims) {
     const std::int64_t axis = axis_called(dimension, array, origin);
-    if (std::ranges::count(part.axes, axis) > 0) {
+    if (std::ranges::count(count.axes, axis) > 0) {
       fail<InputError>("{}: sample_dims has the dimension '{}' twice", origin, dimension);
     }
-    part.axes.push_back(axis);
+    count.axes.push_back(axis);
   }
-  if (part.axes.empty()) part.axes = {0};
-  FileCount& count = part.count = {.origin = origin, .file = part.file};
   count.goes_by_position = !sample_dims.empty() && std::ranges::all_of(sample_dims, is_axis_number);
-  if (const Table* table = part.file->table()) count.row_labels = row_labels_of(*table);
-  for (const std::int64_t axis : part.axes) {
+  if (const Table* table = file->table()) count.row_labels = row_labels_of(*table);
+  for (const std::int64_t axis : count.axes) {
     count.sizes.push_back(array.shape[axis]);
     count.labels.push_back(array.labels[axis]);
   }
-  for (std::size_t i = 0; i < part.axes.size() && !array.chunk.empty(); ++i) {
-    const std::int64_t length = std::min(array.chunk[part.axes[i]], count.sizes[i]);
+  for (std::size_t i = 0; i < count.axes.size() && !array.chunk.empty(); ++i) {
+    const std::int64_t length = std::min(array.chunk[count.axes[i]], count.sizes[i]);
     if (length <= 1) continue;
-    chunk_ = std::max(chunk_, length * count.sizes.range(i + 1, part.axes.size()).numel());
+    chunk_ = std::max(chunk_, length * count.sizes.range(i + 1, count.axes.size()).numel());
   }
 
-  Field found = field_without_axes(part.name, array);
+  Field found = field_without_axes(name, array);
+  if (model != nullptr) count_times_as(*model, found, part);
+  if (!parts_.empty() && part.factor == 1 && part.offset == 0) count_times_as(field_, found, part);
   for (std::int64_t axis = 0; axis < array.shape.size(); ++axis) {
-    if (std::ranges::count(part.axes, axis) > 0) continue;
-    part.axes.push_back(axis);
+    if (std::ranges::count(count.axes, axis) > 0) continue;
+    count.axes.push_back(axis);
     found.shape.push_back(array.shape[axis]);
     found.axes.push_back(
-        read_axis(*part.file, array.dimensions[axis], array.labels[axis], {0, array.shape[axis]}));
+        read_axis(*file, array.dimensions[axis], array.labels[axis], {0, array.shape[axis]}));
   }
-  for (const std::int64_t axis : part.axes) count.dimensions.push_back(array.dimensions[axis]);
+  for (const std::int64_t axis : count.axes) count.dimensions.push_back(array.dimensions[axis]);
   if (std::ranges::all_of(array.dimensions, &std::string::empty)) found.axes.clear();
-  has_cheap_rows_ &= array.has_cheap_rows && std::ranges::is_sorted(part.axes);
+  has_cheap_rows_ &= array.has_cheap_rows && std::ranges::is_sorted(count.axes);
   part.samples = {parts_.empty() ? 0 : shape_[0], count.sizes.numel()};
   shape_ = with_batch_axis(found.shape, part.samples.end());
   if (parts_.empty()) field_ = found;
@@ -286,19 +320,24 @@ const SampleArray::Part& SampleArray::part_with(std::int64_t sample) const {
 
 /// As many samples from `first` on as form a box in the file, up to `most`.
 Tensor SampleArray::read_box(const Part& part, std::int64_t first, std::int64_t most) const {
-  Box box{Shape::filled(part.axes.size(), 0), part.stored_shape};
+  const FileCount& count = part.count;
+  Box box{Shape::filled(count.axes.size(), 0), part.stored_shape};
   Shape shape = shape_;
+  shape[0] = 1;
   std::int64_t stride = part.samples.size;
-  for (std::size_t i = 0;; ++i) {
-    const std::int64_t axis = part.axes[i], length = part.count.sizes[i];
+  for (std::size_t i = 0; i < count.sizes.size(); ++i) {
+    const std::int64_t axis = count.axes[i], length = count.sizes[i];
     stride /= length;
     box.start[axis] = first / stride % length;
     box.size[axis] = 1;
     if (first % stride != 0 || most < stride) continue;
     box.size[axis] = std::min(most / stride, length - box.start[axis]);
     shape[0] = box.size[axis] * stride;
-    return reshape(permute(part.file->read(part.name, box), part.axes), shape).to(dtype());
+    break;
   }
+  const Tensor samples =
+      reshape(permute(part.file->read(count.variable, box), count.axes), shape).to(dtype());
+  return part.factor == 1 && part.offset == 0 ? samples : samples * part.factor + part.offset;
 }
 
 Tensor SampleArray::read(const Run& run) const {
@@ -343,7 +382,7 @@ Tensor SampleArray::read_run(const Run& run, Parts& used) const {
 Tensor SampleArray::gather(Dataset::Indices indices) const {
   const auto is_gap = [](std::int64_t a, std::int64_t b) { return b != a + 1; };
   if (std::ranges::adjacent_find(indices, is_gap) == indices.end()) {
-    return read({indices.empty() ? 0 : indices[0], std::ssize(indices)});
+    return SampleArray::read({indices.empty() ? 0 : indices[0], std::ssize(indices)});
   }
   return checked([&](Parts& used) { return read_scattered(indices, used); });
 }
@@ -380,6 +419,10 @@ Tensor SampleArray::read_scattered(Dataset::Indices indices, Parts& used) const 
     }
   }
   return std::move(result).finish();
+}
+
+bool is_axis_number(const std::string& dimension) {
+  return dimension.find_first_not_of("-0123456789") == std::string::npos;
 }
 
 Names sample_dims_in(const ArrayInfo& array, const Field& field) {

@@ -193,6 +193,11 @@ Table make_table(std::string path, Rows rows, TableLayout layout, const TableOpt
 
 const TableLayout& layout_of(const Table& table) { return table.cells().layout; }
 
+std::int64_t line_of(const Table& table, std::int64_t row) {
+  const std::int64_t stored = table.cells().stored_row(row);
+  return stored < 0 ? -stored : table.cells().rows.line(stored);
+}
+
 std::shared_ptr<const std::vector<std::string>> row_labels_of(const Table& table) {
   const TableCells& cells = table.cells();
   // A table that was read and saved again has a name for them.

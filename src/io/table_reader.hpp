@@ -8,6 +8,8 @@ namespace glia::io {
 
 Table make_table(std::string path, Rows rows, TableLayout layout, const TableOptions& options);
 const TableLayout& layout_of(const Table& table);
+/// Where a row stands in its file, counted from 1.
+std::int64_t line_of(const Table& table, std::int64_t row);
 /// What pandas or R wrote in front of each row. Null if the table has no such column.
 std::shared_ptr<const std::vector<std::string>> row_labels_of(const Table& table);
 

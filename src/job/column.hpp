@@ -22,6 +22,8 @@ struct Column {
   bool is_renamed = false;
   /// Whether the job names only its file.
   bool is_default = false;
+  /// If it is repeated along some sample dimensions or for each file: the others, which it has.
+  std::optional<Names> own_dims = {};
   std::vector<io::FileCount> counts = {};
   /// Undefined for text labels, and without rows while they are `stored`.
   Tensor values = {};
@@ -31,6 +33,8 @@ struct Column {
   std::shared_ptr<const io::SampleArray> stored = {};
   /// They share the work of checking stored samples.
   dist::Communicator ranks = {};
+  /// What `rows` makes of the values, if anything.
+  std::function<Tensor(const Tensor&)> convert = {};
 
   // What `scan` finds.
   std::int64_t missing_values = 0;
@@ -42,10 +46,20 @@ struct Column {
   void load();
   Tensor rows(Dataset::Indices indices) const;
 
-  /// Calls `visit` with runs of samples, and the position of the first among all and in its file.
-  /// What it throws names that file. Between them, the ranks see all samples.
-  void visit_runs(
-      const std::function<void(const Tensor&, std::int64_t, std::int64_t)>& visit) const;
+  /// As `io::place_of`.
+  std::string place(std::int64_t sample, std::optional<std::int64_t> element = {}) const;
+
+  /// Calls `each` with some of the chosen samples at a time, and with their numbers. Between them,
+  /// the ranks see all.
+  void visit(const io::Runs& chosen,
+             const std::function<void(const Tensor&, Dataset::Indices)>& each) const;
+  /// The sum of what the ranks have counted so, which wraps around.
+  std::uint64_t total(std::uint64_t own) const;
+  /// Throws, with its place, for a value among such samples that `wanted` cannot hold, but for NaN.
+  void require_valid(const Field& wanted, const Tensor& part, Dataset::Indices samples) const;
 };
+
+/// A sum over samples with these numbers, so that it is the same however they are read.
+std::uint64_t hash_samples(const Tensor& samples, Dataset::Indices numbers);
 
 }  // namespace glia::job

@@ -1,21 +1,22 @@
 #include "job/sources.hpp"
 
+#include "data/categories.hpp"
 #include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "io/formats.hpp"
 #include "io/table_columns.hpp"
 #include "io/table_preamble.hpp"
-#include "io/table_reader.hpp"
 #include "job/job_file.hpp"
 #include "job/node_memory.hpp"
+#include "job/selection.hpp"
+#include "job/shared_samples.hpp"
+#include "job/source_files.hpp"
 #include "job/streaming.hpp"
+#include "job/weights.hpp"
 #include "signature/match.hpp"
-
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
 namespace glia::job {
 namespace {
@@ -35,21 +36,14 @@ TableOptions table_options(const Config& section) {
   return options;
 }
 
-Names dimension_names(const Config& dims) {
+Names dimension_names(const Config& dims, bool may_be_none = false) {
   Names names;
   for (const Config& each : one_or_many(dims)) {
     const bool is_number = each.kind() == Config::Kind::integer;
     names.push_back(is_number ? std::to_string(each.as<std::int64_t>()) : each.as<std::string>());
   }
-  if (names.empty()) dims.refuse("'sample_dims' names no dimension");
+  if (names.empty() && !may_be_none) dims.refuse("'sample_dims' names no dimension");
   return names;
-}
-
-/// The same for every path and link to a file.
-std::string file_id(const std::string& path) {
-  struct stat file {};
-  if (stat(path.c_str(), &file) != 0) return path;
-  return fmt::format("{}:{}", file.st_dev, file.st_ino);
 }
 
 /// As pandas and R write them. "index" and "level_0" may also be names of data.
@@ -78,11 +72,6 @@ void refuse_copied_targets(const Samples& samples) {
   }
 }
 
-Names files_matching(const Config& pattern, const std::string& base) {
-  return io::blaming(pattern.origin(),
-                     [&] { return io::matching_files(resolve_path(pattern, base)); });
-}
-
 /// The file or pattern of an entry of `inputs` or `targets`.
 const Config& file_of(const Config& entry, const Config& section) {
   if (section.contains("file") && !entry.contains("file")) return section["file"];
@@ -104,34 +93,53 @@ void name_apart(std::vector<Column>& columns, const Config& entries) {
   }
 }
 
+/// The section's own, or else its parent's.
+const Config* setting_of(const Config& section, const SourceOptions& options, const char* key) {
+  const bool is_own = section.contains(key) || options.parent == nullptr;
+  return (is_own ? section : *options.parent).find(key);
+}
+
 class Reader {
  public:
   Reader(const Config& section, const SourceOptions& options)
-      : section_(section), options_(options), table_(table_options(section)) {
+      : section_(section), options_(options) {
     if (const Config* dims = setting("sample_dims")) sample_dims_ = dimension_names(*dims);
     if (const Config* missing = setting("missing")) {
       samples_.missing = static_cast<Missing>(missing->choice({"error", "drop", "mask"}));
     }
-    samples_.mentioned_names = options.mentioned_names;
-    table_.allow_missing = samples_.missing != Missing::error;
-    if (options.known != nullptr) table_ = io::options_for(options.known->inputs, table_);
+    TableOptions table = table_options(section);
+    // A gap is no fault in a row that is not selected.
+    table.allow_missing = samples_.missing != Missing::error || setting("where") != nullptr;
+    if (options.known != nullptr) table = io::options_for(options.known->inputs, table);
+    samples_.sources = std::make_shared<SourceFiles>(options, table, section.find("file"));
   }
 
   Samples read() && {
     samples_.targets = read_side("targets", Use::target);
     samples_.inputs = read_side("inputs", Use::input);
+    choose_grid();
+    open_postponed();
     return std::move(samples_);
   }
 
  private:
-  const Config* setting(const char* key) const {
-    const bool is_own = section_.contains(key) || options_.parent == nullptr;
-    return (is_own ? section_ : *options_.parent).find(key);
-  }
+  const Config* setting(const char* key) const { return setting_of(section_, options_, key); }
+  SourceFiles& sources() const { return *samples_.sources; }
 
   std::span<const Field> known_fields(Use use) const {
     if (options_.known == nullptr) return {};
-    return use == Use::input ? options_.known->inputs : options_.known->outputs;
+    return use == Use::input ? std::span<const Field>(options_.known->inputs)
+                             : targets_of(*options_.known);
+  }
+
+  /// Null if the model has none. A table's header may spell it otherwise.
+  const Field* known_field(const std::string& name, Use use) const {
+    const Field* alike = nullptr;
+    for (const Field& field : known_fields(use)) {
+      if (field.name == name) return &field;
+      if (io::loosened(field.name) == io::loosened(name)) alike = &field;
+    }
+    return alike;
   }
 
   std::vector<Column> read_side(const char* key, Use use) {
@@ -146,13 +154,7 @@ class Reader {
       name_apart(columns, *entries);
       if (columns.size() == known.size()) check_positions(columns, known);
     } else if (section_.contains("file") && has_names) {
-      const bool inherits = is_validation && !section_.contains("sample_dims");
-      const io::FileSet& files = open(section_["file"]);
-      for (const Field& field : known) {
-        const Names dims =
-            inherits ? field.sample_dims : usual_dims(files, field.name, field.name, use);
-        columns.push_back(open_column(files, field.name, use, dims));
-      }
+      for (const Field& field : known) columns.push_back(find_field(field, use));
     } else if (section_.contains("file") && use == Use::input) {
       read_all_but_targets(columns);
     } else {
@@ -161,9 +163,45 @@ class Reader {
     return columns;
   }
 
+  Column find_field(const Field& field, Use use) {
+    const io::FileSet& main = sources().open(section_["file"]);
+    const io::FileSet* files = sources().holding(field.name);
+    // The files of the training samples lend only what is static.
+    if (options_.parent != nullptr && files != &main) files = nullptr;
+    if (files == nullptr && use == Use::input) {
+      if (const Column* lent = static_input(field.name)) {
+        Column column = open_input(sources().open(Config(absolute_path(lent->path))),
+                                   lent->variable, field.name, field.sample_dims);
+        column.field.name = field.name;
+        column.is_renamed = lent->is_renamed;
+        return column;
+      }
+    }
+    if (files == nullptr) files = &main;
+    const bool inherits = options_.parent != nullptr && !section_.contains("sample_dims");
+    const Names dims =
+        inherits ? field.sample_dims : usual_dims(*files, field.name, field.name, use);
+    return use == Use::input ? open_input(*files, field.name, field.name, dims)
+                             : open_target(*files, field.name, field.name, dims);
+  }
+
+  /// An input of the training samples that has a file of its own, and can serve other times too.
+  const Column* static_input(const std::string& name) const {
+    const Samples* parent = options_.parent_samples;
+    if (parent == nullptr) return nullptr;
+    const std::optional<TimeDimension> time = time_dimension(*parent);
+    for (const Column& input : parent->inputs) {
+      if (input.field.name != name || !input.own_dims || input.path == parent->targets[0].path)
+        continue;
+      if (!time || time->has_coordinates || std::ranges::count(*input.own_dims, time->name) == 0)
+        return &input;
+    }
+    return nullptr;
+  }
+
   /// The columns of a table without a header are about to be taken for the fields in turn.
   void check_positions(const std::vector<Column>& columns, std::span<const Field> fields) const {
-    for (const auto& [pattern, files] : files_) {
+    for (const auto& [pattern, files] : sources().opened()) {
       const Table* table = files.first().table();
       if (table == nullptr || table->has_header()) continue;
       Names names(table->names().size());
@@ -177,17 +215,6 @@ class Reader {
           io::require_mentioned_order(*file->table(), names, file->path());
       }
     }
-  }
-
-  /// Tables without a header must agree with each other in what they mention.
-  void check_mentions(const io::ArrayFile& file, bool is_first) {
-    const Table* table = file.table();
-    if (table == nullptr || table->has_header()) return;
-    for (const Names& names : samples_.mentioned_names) {
-      if (names.size() == table->names().size())
-        io::require_mentioned_order(*table, names, file.path());
-    }
-    if (is_first) samples_.mentioned_names.insert(io::mentioned_names(*table));
   }
 
   /// The section's sample dimensions, or else those with which the model learnt the field `name`.
@@ -208,16 +235,17 @@ class Reader {
     const Config* variable =
         !is_table && section_.contains("file") ? &entry : entry.find("variable");
     const Config* own_dims = entry.find("sample_dims");
-    const io::FileSet& files = open(file_of(entry, section_));
+    const io::FileSet& files = sources().open(file_of(entry, section_));
     Names names = variable != nullptr ? Names{variable->as<std::string>()} : variables(files, use);
     // A file of nothing but targets is the input of an autoencoder.
     if (names.empty()) names = variables(files, Use::target);
     for (const std::string& name : names) {
       const auto open_it = [&] {
         const std::string field = entry.contains("name") ? entry.get<std::string>("name") : name;
-        const Names dims = own_dims != nullptr ? dimension_names(*own_dims)
-                                               : usual_dims(files, files.find(name), field, use);
-        return open_column(files, name, use, dims, /*may_lag=*/own_dims != nullptr);
+        if (own_dims != nullptr) return open_along(files, name, field, use, *own_dims);
+        const Names dims = usual_dims(files, find(files, name), field, use);
+        return use == Use::input ? open_input(files, name, field, dims, variable != nullptr)
+                                 : open_target(files, name, field, dims);
       };
       columns.push_back(io::blaming(variable != nullptr ? variable->origin() : "", open_it));
       columns.back().is_default = variable == nullptr && files.data_names().size() > 1;
@@ -229,7 +257,7 @@ class Reader {
   }
 
   void read_all_but_targets(std::vector<Column>& columns) {
-    const io::FileSet& files = open(section_["file"]);
+    const io::FileSet& files = sources().open(section_["file"]);
     const Names names = variables(files, Use::input);
     if (names.empty())
       section_["file"].refuse("the file holds only targets, so 'inputs' is needed");
@@ -237,9 +265,9 @@ class Reader {
     pairing.add(samples_.targets[0].counts);
     try {
       for (const std::string& name : names) {
-        columns.push_back(open_column(files, name, Use::input, sample_dims_));
+        columns.push_back(open_input(files, name, name, sample_dims_, /*is_listed=*/false));
         columns.back().is_default = true;
-        pairing.add(columns.back().counts);
+        if (!columns.back().own_dims) pairing.add(columns.back().counts);
       }
     } catch (const InputError& error) {
       fail<InputError>("{}\nAll but the targets are inputs, unless [data] lists them in 'inputs'",
@@ -257,49 +285,16 @@ class Reader {
     Names names = files.data_names();
     std::erase_if(names, [&](const std::string& name) {
       if (targets.contains(files.first().is_unnamed() ? "" : name)) return true;
+      if (const Config* weight = setting("weight"); weight != nullptr && *weight == Config(name)) {
+        note(fmt::format("'{}' is left out, as it weights the samples", name));
+        return true;
+      }
       const Table* table = files.first().table();
       const bool is_row_number = table != nullptr && numbers_rows(*table, name);
       if (is_row_number) note(fmt::format("'{}' is left out, as it numbers the rows", name));
       return is_row_number;
     });
     return names;
-  }
-
-  /// Each is opened once, however many variables come from it.
-  const io::FileSet& open(const Config& name) {
-    const std::string pattern = resolve_path(name, options_.base);
-    if (const auto known = files_.find(pattern); known != files_.end()) return known->second;
-    Names paths = files_matching(name, options_.base), taken;
-    const auto is_taken = [&](auto& path) { return options_.taken_files.contains(file_id(path)); };
-    std::ranges::copy_if(paths, std::back_inserter(taken), is_taken);
-    if (!taken.empty() && taken.size() < paths.size()) {
-      std::erase_if(paths, is_taken);
-      note(fmt::format("left out, as {} data: {}",
-                       options_.parent == nullptr ? "validation" : "training", quoted_list(taken)));
-    }
-    if (options_.sorts_files_by_bytes && !std::ranges::is_sorted(paths)) {
-      std::ranges::sort(paths);
-      note(fmt::format("as before the checkpoint, the files come in the order {}",
-                       quoted_list(paths)));
-    }
-    std::map<std::string, std::string> opened;
-    for (const std::string& path : paths) {
-      const auto [twin, is_new] = opened.emplace(file_id(path), path);
-      samples_.files.insert(twin->first);
-      if (is_new) continue;
-      name.refuse(fmt::format(
-          "'{}' and '{}' are one file, whose samples would count twice; narrow the pattern",
-          twin->second, path));
-    }
-    const io::FileSet& files = files_.try_emplace(pattern, pattern, paths, table_).first->second;
-    // The files of a pattern tend to be alike.
-    int notes_left = 3;
-    for (const auto& file : files.files()) {
-      const std::string guesses = file->table() != nullptr ? file->table()->guesses() : "";
-      if (!guesses.empty() && notes_left-- > 0) note(guesses);
-      check_mentions(*file, file.get() == &files.first());
-    }
-    return files;
   }
 
   /// A model's classes may have names that look like numbers.
@@ -317,55 +312,156 @@ class Reader {
             std::ranges::any_of(known, names_classes));
   }
 
-  Column open_column(const io::FileSet& files, const std::string& wanted, Use use,
-                     const Names& sample_dims, bool may_lag = false) const try {
-    const std::string name = files.find(wanted);
-    const Table* table = files.first().table();
-    Column column{.field = {.name = name, .dtype = DType::int64},
-                  .path = files.pattern(),
-                  .variable = files.first().is_unnamed() ? "" : name,
-                  .first_file = file_id(files.first().path()),
-                  .is_in_table = table != nullptr,
-                  .ranks = options_.ranks};
-    if (use == Use::target && holds_labels(files, name)) {
-      for (const auto& file : files.files()) {
-        const Names labels = file->table()->text(name);
-        column.labels.insert(column.labels.end(), labels.begin(), labels.end());
-        column.counts.push_back({file->origin(name), {std::ssize(labels)}});
-      }
-    } else {
-      column.stored = std::make_shared<const io::SampleArray>(
-          files, name, column.is_in_table ? Names() : sample_dims, options_.dynamic);
-      column.field = column.stored->field();
-      column.counts = column.stored->counts();
-      for (io::FileCount& count : column.counts) count.goes_by_position &= may_lag;
-      column.values = column.stored->read({0, 0});
-    }
-    if (table == nullptr) return column;
-    column.field.is_named = table->has_header();
-    // These would keep the table's text in memory.
-    column.load();
-    for (std::size_t i = 0; i < column.counts.size(); ++i) {
-      const Table* own = files.files()[i]->table();
-      column.counts[i] = {.origin = column.counts[i].origin,
-                          .sizes = column.counts[i].sizes,
-                          .goes_by_position = may_lag,
-                          .row_labels = own != nullptr ? io::row_labels_of(*own) : nullptr};
-    }
-    return column;
-  } catch (const io::MissingValue& error) {
-    fail<InputError>("{}; {}", error.what(), missing_hint);
+  std::string find(const io::FileSet& files, const std::string& name) const {
+    if (!samples_.targets.empty()) require_coordinate(samples_.targets[0].counts[0], files, name);
+    return files.find(name);
   }
 
-  void note(std::string line) { samples_.notes.push_back(std::move(line)); }
+  /// `field` is what the model calls the variable.
+  Column open_target(const io::FileSet& files, const std::string& variable,
+                     const std::string& field, const Names& dims) const {
+    const std::string name = files.find(variable);
+    if (holds_labels(files, name)) return sources().text_column(files, name);
+    return sources().column(files, name, dims, known_field(field, Use::target));
+  }
+
+  /// Text that the job does not list is more likely an id than a category, and one number that it
+  /// does not list more likely a note than a parameter. Both are refused.
+  Column open_input(const io::FileSet& files, const std::string& variable, const std::string& field,
+                    const Names& dims, bool is_listed = true) const {
+    const std::string name = files.find(variable);
+    const Field* known = known_field(field, Use::input);
+    const bool has_text = holds_text(files, name);
+    if (known != nullptr ? io::is_from_text(*known) || (has_text && !known->classes.empty())
+                         : has_text && is_listed) {
+      if (files.first().table() != nullptr) return sources().text_column(files, name);
+    }
+    if (files.first().table() == nullptr) {
+      const io::ArrayInfo array = files.first().info(files.find_in(files.first(), name));
+      const bool may_repeat =
+          io::lacks_dimension(array, dims) ||
+          io::needs_repeating(samples_.targets[0].counts, files, name, dims, nullptr);
+      if (may_repeat && (is_listed || !array.shape.empty())) return postponed(files, name, dims);
+    }
+    try {
+      return sources().column(files, name, dims, known);
+    } catch (const InputError& error) {
+      if (!has_text || known != nullptr) throw;
+      fail<InputError>("{}; to take its texts as categories, list '{}' by name in 'inputs'",
+                       error.what(), name);
+    }
+  }
+
+  /// An entry with its own sample dimensions.
+  Column open_along(const io::FileSet& files, const std::string& variable, const std::string& field,
+                    Use use, const Config& setting) const {
+    const Names dims = dimension_names(setting, /*may_be_none=*/use == Use::input);
+    const std::string name = files.find(variable);
+    if (use == Use::input && files.first().table() == nullptr) {
+      const Names all = std::ranges::all_of(sample_dims_, io::is_axis_number)
+                            ? io::sample_dimensions(samples_.targets[0].counts[0])
+                            : sample_dims_;
+      const io::ArrayInfo array = files.first().info(files.find_in(files.first(), name));
+      const auto is_shared = [&](const std::string& own) {
+        return std::ranges::count(all, own) > 0;
+      };
+      if (std::ranges::all_of(dims, is_shared) && !io::lacks_dimension(array, dims) &&
+          io::lacks_dimension(array, all)) {
+        Column column = postponed(files, name, all);
+        column.own_dims = array.dimensions;
+        return column;
+      }
+    }
+    if (dims.empty()) dimension_names(setting);
+    Column column = use == Use::target ? open_target(files, name, field, dims)
+                    : files.first().table() != nullptr
+                        ? open_input(files, name, field, dims)
+                        : sources().column(files, name, dims, known_field(field, use));
+    for (io::FileCount& count : column.counts)
+      count.goes_by_position = column.is_in_table || std::ranges::all_of(dims, io::is_axis_number);
+    return column;
+  }
+
+  /// Only the other variables tell which dimensions may lie within a sample. Until then, `own_dims`
+  /// has those that the job vouches for.
+  Column postponed(const io::FileSet& files, const std::string& name, const Names& dims) const {
+    Column column = sources().described(files, name);
+    column.field.sample_dims = dims;
+    column.own_dims.emplace();
+    return column;
+  }
+
+  /// That of a target, unless it is lagged or calls the dimensions otherwise.
+  void choose_grid() {
+    const auto rank = [&](const Column& column) {
+      if (column.own_dims) return -1;
+      const Names names = io::sample_dimensions(column.counts[0]);
+      return names.empty() ? 0
+                           : 1 + (column.counts[0].goes_by_position ? 0 : 1) +
+                                 (names == sample_dims_ ? 2 : 0);
+    };
+    const Column* best = samples_.targets.data();
+    for (const auto* side : {&samples_.targets, &samples_.inputs}) {
+      for (const Column& column : *side) {
+        if (rank(column) > rank(*best) ||
+            (rank(column) == rank(*best) && column.counts.size() > best->counts.size()))
+          best = &column;
+      }
+    }
+    samples_.grid = best->counts;
+    grid_dims_ = best->field.sample_dims;
+  }
+
+  void open_postponed() {
+    const Names common = dimensions_within(samples_);
+    for (Column& input : samples_.inputs) {
+      if (!input.own_dims) continue;
+      const io::FileSet& files = sources().opened().at(input.path);
+      const std::string name = files.find(input.variable);
+      const Field* known = known_field(input.field.name, Use::input);
+      Names within = *input.own_dims;
+      within.insert(within.end(), common.begin(), common.end());
+      for (std::size_t i = 0; known != nullptr && i < known->axes.size(); ++i)
+        within.push_back(known->axes[i].name);
+      const Names& dims = input.field.sample_dims;
+      Column column = io::needs_repeating(samples_.grid, files, name, dims, &within)
+                          ? sources().column_beside(samples_.grid, files, name, within, known)
+                          : sources().column(files, name, dims, known);
+      if (column.own_dims) column.field.sample_dims = grid_dims_;
+      column.field.name = input.field.name;
+      column.field.is_named |= input.is_renamed;
+      column.is_renamed = input.is_renamed;
+      column.is_default = input.is_default;
+      input = std::move(column);
+    }
+  }
+
+  void note(std::string line) const { sources().notes.push_back(std::move(line)); }
 
   const Config& section_;
   const SourceOptions& options_;
-  TableOptions table_;
-  Names sample_dims_;
-  std::map<std::string, io::FileSet> files_;
+  Names sample_dims_, grid_dims_;
   Samples samples_;
 };
+
+/// A repeated variable stays as small as it is. But then each batch has to be encoded anew, which
+/// is not worth it for a few numbers in a large sample.
+void bring_into_memory(Samples& samples) {
+  std::int64_t own = 0, repeated = 0;
+  std::vector<Column*> columns = samples.columns();
+  if (samples.weights) columns.push_back(&*samples.weights);
+  for (const Column* column : columns)
+    (column->own_dims ? repeated : own) += sample_shape(column->shape()).numel();
+  for (Column* column : columns) {
+    if (const Column* twin = twin_of(*column, samples)) {
+      std::tie(column->values, column->stored) = std::tie(twin->values, twin->stored);
+    } else if (column->own_dims && (8 * repeated > own || column->ranks.size() > 1)) {
+      column->stored = io::loaded_unrepeated(*column->stored);
+    } else {
+      unpack(*column);
+    }
+  }
+}
 
 Config resolved_entries(const std::vector<Column>& columns, const std::string& shared_path,
                         const Names& shared_dims) {
@@ -376,7 +472,12 @@ Config resolved_entries(const std::vector<Column>& columns, const std::string& s
     Config entry{{"file", absolute_path(column.path)}};
     if (!column.variable.empty()) entry.set("variable", column.variable);
     if (column.is_renamed) entry.set("name", column.field.name);
-    if (!dims.empty() && (dims != shared_dims || column.counts[0].goes_by_position))
+    if (column.own_dims) {
+      // That vouches for the dimensions within its samples.
+      if (!column.field.axes.empty() && *column.own_dims != io::sample_dimensions(column.counts[0]))
+        entry.set("sample_dims",
+                  column.own_dims->empty() ? Config::list() : text_list(*column.own_dims));
+    } else if (!dims.empty() && (dims != shared_dims || column.counts[0].goes_by_position))
       entry.set("sample_dims", text_list(dims));
     const bool is_plain = entry.contains("variable") && entry.keys().size() == 2;
     entries.push_back(is_plain && column.path == shared_path ? column.variable : entry);
@@ -384,15 +485,7 @@ Config resolved_entries(const std::vector<Column>& columns, const std::string& s
   return entries;
 }
 
-}  // namespace
-
-Names source_keys_and(Names keys) {
-  keys.insert(keys.end(), {"file", "inputs", "targets", "sample_dims", "missing", "stream",
-                           "separator", "decimal", "header", "skip_lines"});
-  return keys;
-}
-
-Samples read_samples(const Config& section, const SourceOptions& options) {
+Samples read_anew(const Config& section, const SourceOptions& options) {
   const dist::Communicator& ranks = options.ranks;
   Samples samples = Reader(section, options).read();
   std::string lines;
@@ -409,17 +502,39 @@ Samples read_samples(const Config& section, const SourceOptions& options) {
     with_axes.push_back(column);
   }
   dist::require_same(ranks, "data", lines);
-  samples.streaming =
-      choose_streaming(section.find("stream"), options.streaming_before, samples, ranks);
-  for (Column* column : samples.columns()) {
-    if (!samples.streaming) unpack(*column);
+  if (const Config* conditions = setting_of(section, options, "where")) {
+    samples.kept =
+        select_samples(samples, *conditions, /*is_inherited=*/!section.contains("where"));
   }
+  const Config* weight = setting_of(section, options, "weight");
+  if (weight != nullptr) samples.weights = unchecked_weights(samples, *weight);
+  samples.files = samples.sources->ids;
+  samples.mentioned_names = samples.sources->mentioned_names;
+  samples.notes = samples.sources->notes;
+  const Config stream = true;
+  samples.streaming = choose_streaming(options.always_streams ? &stream : section.find("stream"),
+                                       options.streaming_before, samples, ranks);
+  if (!samples.streaming) bring_into_memory(samples);
   scan(samples, ranks);
+  if (samples.weights) check_weights(*samples.weights, samples);
   refuse_copied_targets(samples);
   return samples;
 }
 
-std::set<std::string> files_in(const Config& section, const std::string& base) {
+}  // namespace
+
+Names source_keys_and(Names keys) {
+  keys.insert(keys.end(), {"file", "inputs", "targets", "sample_dims", "missing", "stream", "where",
+                           "weight", "separator", "decimal", "header", "skip_lines"});
+  return keys;
+}
+
+Samples read_samples(const Config& section, const SourceOptions& options) {
+  return SharedSamples::get(section, options, [&] { return read_anew(section, options); });
+}
+
+std::set<std::string> files_in(const Config& section, const std::string& base,
+                               const std::set<std::string>& taken) {
   std::set<const Config*> patterns;
   for (const char* key : {"inputs", "targets"}) {
     const Config* entries = section.find(key);
@@ -433,7 +548,11 @@ std::set<std::string> files_in(const Config& section, const std::string& base) {
   }
   std::set<std::string> paths;
   for (const Config* pattern : patterns) {
-    for (const std::string& path : files_matching(*pattern, base)) paths.insert(file_id(path));
+    std::set<std::string> own;
+    for (const std::string& path : files_matching(*pattern, base)) own.insert(file_id(path));
+    const auto is_taken = [&](const std::string& id) { return taken.contains(id); };
+    if (!std::ranges::all_of(own, is_taken)) std::erase_if(own, is_taken);
+    paths.merge(own);
   }
   return paths;
 }
@@ -448,6 +567,8 @@ Config resolved_sources(const Config& section, const Samples& samples, const std
   result.set("targets", resolved_entries(samples.targets, path, dims));
   if (const std::optional<Streaming>& streaming = samples.streaming)
     result.set("stream", {{"block", streaming->block}, {"window", streaming->window}});
+  if (const Config* weight = section.find("weight"))
+    result.set("weight", with_absolute_file(*weight, base));
   for (const std::string& key : section.keys()) {
     if (!result.contains(key)) result.set(key, section[key]);
   }

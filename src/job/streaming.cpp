@@ -22,7 +22,9 @@ double room_for_samples(const dist::Communicator& ranks) {
 std::optional<Streaming> choose_streaming(const Config* setting, const std::optional<Axes>& before,
                                           Samples& samples, const dist::Communicator& ranks) {
   std::int64_t sample_bytes = 0, chunk = 1;
-  for (const Column* column : samples.columns()) {
+  std::vector<Column*> columns = samples.columns();
+  if (samples.weights) columns.push_back(&*samples.weights);
+  for (const Column* column : columns) {
     const DType dtype = column->values.defined() ? column->values.dtype() : DType::float64;
     sample_bytes += sample_shape(column->shape()).numel() * std::max(size_of(dtype), sizeof(float));
     if (column->stored) chunk = std::max(chunk, column->stored->chunk());

@@ -1,20 +1,21 @@
-#include <glia/ops/creation.hpp>
 #include <glia/text.hpp>
 
-#include "dist/agreement.hpp"
 #include "io/blame.hpp"
 #include "io/model_archive.hpp"
 #include "job/field_settings.hpp"
+#include "job/input_categories.hpp"
 #include "job/job.hpp"
+#include "job/job_data.hpp"
 #include "job/job_file.hpp"
 #include "job/model_section.hpp"
 #include "job/resumed_run.hpp"
-#include "job/sources.hpp"
 #include "job/targets.hpp"
+#include "job/weights.hpp"
 #include "nn/signed.hpp"
-#include "train/criterion.hpp"
+#include "train/port_loss.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace glia::job {
 namespace {
@@ -28,11 +29,12 @@ std::vector<Field> fields_of(const std::vector<Column>& columns) {
 /// A trained model learns what its new data say, and its old data did not.
 void add_descriptions(std::vector<Field>& fields, std::vector<Port>& ports,
                       const std::vector<Column>& columns) {
-  for (std::size_t i = 0; i < fields.size(); ++i) {
+  for (std::size_t i = 0; i < columns.size(); ++i) {
     Field& field = fields[i];
     const Field& found = columns[i].field;
     field.sample_dims = found.sample_dims;
     if (field.units.empty()) field.units = found.units;
+    if (field.calendar.empty() && field.transform == Config()) field.calendar = found.calendar;
     if (field.axes.empty() && field.shape == found.shape) field.axes = found.axes;
     if (field.is_named || !found.is_named) continue;
     for (Port& port : ports) std::ranges::replace(port.fields, field.name, found.name);
@@ -51,15 +53,25 @@ Config shifts_and_scales(const std::vector<Field>& fields) {
   return {{"shift", shifts}, {"scale", scales}};
 }
 
-void check_values(const Column& column, const Field& field, bool is_masked) {
-  if (field.kind == Kind::real) return;
-  if (field.kind == Kind::index && is_masked) {
-    fail<InputError>("{} has missing indices, which can be dropped but not masked",
-                     column.origin());
-  }
-  column.visit_runs([&](const Tensor& values, std::int64_t /*first*/, std::int64_t in_file) {
-    require_valid(field, values, /*may_be_missing=*/true, in_file);
+/// The value that lies furthest beyond the field's bounds, with its place.
+std::string furthest_outside(Column target, const Field& field, const io::Runs& chosen) {
+  std::string found;
+  double most = 0;
+  target.ranks = {};
+  target.visit(chosen, [&](const Tensor& values, Dataset::Indices numbers) {
+    const View<const double> all = values.to(DType::float64).read<double>();
+    std::optional<std::int64_t> worst;
+    for (std::int64_t i = 0; i < all.size(); ++i) {
+      const double excess =
+          std::max(field.lower.value_or(all[i]) - all[i], all[i] - field.upper.value_or(all[i]));
+      if (excess > most) std::tie(most, worst) = std::tie(excess, i);
+    }
+    if (!worst) return;
+    const std::int64_t size = target.field.shape.numel();
+    found = fmt::format("{} holds {:g}", target.place(numbers[*worst / size], *worst % size),
+                        all[*worst]);
   });
+  return found;
 }
 
 void advise_on_weights(const nn::Module& model, Names& notes) {
@@ -73,16 +85,19 @@ void advise_on_weights(const nn::Module& model, Names& notes) {
   }
 }
 
-/// The samples as `to_batch` makes them from the joined inputs and the joined targets.
+/// The samples as `to_batch` makes them from the joined inputs, the joined targets and the weights,
+/// which may be undefined.
 template <class ToBatch>
 Dataset joined_samples(const Samples& samples, const std::shared_ptr<const Codec>& codec,
-                       const ToBatch& to_batch) {
+                       const std::optional<Column>& weights, const ToBatch& to_batch) {
   std::vector<Column> columns = samples.inputs;
   columns.insert(columns.end(), samples.targets.begin(), samples.targets.end());
+  if (weights) columns.push_back(*weights);
   return dataset_of(columns, samples, [codec, to_batch](const std::vector<Tensor>& values) {
     const auto cut = values.begin() + std::ssize(codec->signature.inputs);
-    return to_batch(codec->inputs.join({values.begin(), cut}),
-                    codec->outputs.join({cut, values.end()}));
+    const auto end = cut + std::ssize(targets_of(codec->signature));
+    return to_batch(codec->inputs.join({values.begin(), cut}), codec->outputs.join({cut, end}),
+                    end == values.end() ? Tensor() : *end);
   });
 }
 
@@ -90,37 +105,33 @@ class Supervised {
  public:
   explicit Supervised(const TaskContext& context)
       : context_(context),
-        data_(required_section(context.job, "data")),
-        validation_(context.job.find("validation")),
+        section_(required_section(context.job, "data")),
         network_(required_section(context.job, "model"), context.options.base, context.dtype),
-        checkpoint_(read_checkpoint_header(context.checkpoint, context.options.ranks)) {
+        checkpoint_(read_checkpoint_header(context.checkpoint, context.options.ranks)),
+        data_(context, network_.stored(), checkpoint_,
+              {"normalize", "dynamic", "transform", "bounds", "increments"}) {
     if (checkpoint_.contains("run")) network_.follow(checkpoint_["run"]["model"]);
-    check_keys(data_, source_keys_and({"normalize", "dynamic"}));
-    network_.refuse_if_stored(data_, {"normalize", "dynamic"});
-    if (validation_ != nullptr) check_validation();
+    network_.refuse_if_stored(section_, {"normalize", "dynamic"});
   }
 
   TaskSetup prepare() && {
     // Before the data, which may take long to read.
     if (network_.stored() != nullptr) choose_losses(loss(), signature_ = *network_.stored());
-    Samples training = read_training();
+    Samples& training = data_.read();
     make_model(training);
     check(training);
-    setup_.notes = training.notes;
-    std::optional<Samples> validation;
-    if (has_own_validation()) validation = read_validation(training);
-    if (splits()) describe_split();
+    const std::optional<Samples> validation = data_.read_own_parts(signature_);
+    data_.describe(setup_);
     check_targets(training, validation);
 
     identity().set("data", describe_data(training));
     if (!adopt_checkpoint(training)) fit(training);
-    const DataSplit parts = split(encoded(training));
+    const DataSplit parts = data_.parts.of(encoded(training));
     setup_.training = parts.training;
     setup_.options.validation = validation ? encoded(*validation) : parts.validation;
     // `train` says better what has changed since a checkpoint.
     if (context_.checkpoint.empty()) check_step();
     add_metrics(setup_, setup_.model.signature_slot()->codec);
-    setup_.resolved.set("data", resolved_sources(data_, training, context_.options.base));
     setup_.resolved.set("model", network_.resolved(setup_.model.without_signature()));
     setup_.resolved.set(losses_key, loss_setting(signature_.outputs));
     setup_.resolved.set(encoding_key, encoding_of(setup_.model));
@@ -129,86 +140,32 @@ class Supervised {
   }
 
  private:
-  bool splits() const { return validation_ != nullptr && validation_->contains("fraction"); }
-  bool has_own_validation() const { return validation_ != nullptr && !splits(); }
   const Config* loss() const { return context_.job["train"].find("loss"); }
   Config& identity() { return setup_.options.checkpoint.identity; }
 
-  void check_validation() const {
-    const Names split_keys{"fraction", "split", "seed"};
-    check_keys(*validation_, source_keys_and(split_keys));
-    for (const std::string& key : validation_->keys()) {
-      if ((std::ranges::count(split_keys, key) > 0) == splits()) continue;
-      (*validation_)[key].refuse(
-          fmt::format("'{}' {} 'fraction'", key, splits() ? "cannot go with" : "needs"));
-    }
-    if (validation_->keys().empty()) validation_->refuse("[validation] needs 'fraction' or data");
-  }
-
-  SourceOptions source_options(const Signature* known) const {
-    return {.base = context_.options.base,
-            .ranks = context_.options.ranks,
-            .known = known,
-            .dynamic = dynamic_dimensions(data_.find("dynamic"), known),
-            .sorts_files_by_bytes = began_in_format_1(checkpoint_)};
-  }
-
-  Samples read_training() {
-    SourceOptions options = source_options(network_.stored());
-    if (has_own_validation()) options.taken_files = files_in(*validation_, options.base);
-    if (checkpoint_.contains("run"))
-      options.streaming_before = checkpoint_["run"]["samples"].get<Axes>("streaming");
-    return read_samples(data_, options);
-  }
-
-  Samples read_validation(const Samples& training) {
-    SourceOptions options = source_options(&signature_);
-    options.parent = &data_;
-    options.taken_files = training.files;
-    options.mentioned_names = training.mentioned_names;
-    Samples samples = read_samples(*validation_, options);
-    match(samples, /*ignores_part=*/true);
-    for (std::size_t i = 0; i < samples.targets.size(); ++i) {
-      const Column &trained = training.targets[i], &held = samples.targets[i];
-      require_match({.classes = trained.field.classes, .has_any_shape = true}, held.field,
-                    held.origin(), trained.origin());
-    }
-    check(samples);
-    for (const std::string& note : samples.notes) setup_.notes.push_back("validation: " + note);
-    identity().set("validation", identity_of(samples));
-    setup_.resolved.set("validation", resolved_sources(*validation_, samples, options.base));
-    if (identity()["validation"] == identity_of(training))
-      setup_.notes.emplace_back(
-          "the validation data are the training data, so their scores flatter the model");
-    return samples;
-  }
-
-  /// Gives the samples the order and the classes of the signature's fields.
-  void match(Samples& samples, bool ignores_part) {
-    match_fields(samples.inputs, signature_.inputs, ignores_part);
-    match_fields(samples.targets, signature_.outputs, ignores_part);
-    for (std::size_t i = 0; i < samples.targets.size(); ++i)
-      encode_labels(samples.targets[i], signature_.outputs[i]);
-  }
-
   void make_model(Samples& samples) {
     if (network_.stored() != nullptr) {
-      match(samples, /*ignores_part=*/false);
-      describe(signature_, samples);
+      match_fields(samples.targets, targets_of(signature_), /*ignores_part=*/false);
     } else {
       signature_ = {fields_of(samples.inputs), fields_of(samples.targets)};
       // A target's flags need not be the classes of its loss.
       for (Field& field : signature_.outputs) field.classes.clear();
       choose_losses(loss(), signature_);
-      for (std::size_t i = 0; i < samples.targets.size(); ++i)
-        encode_labels(samples.targets[i], signature_.outputs[i]);
-      if (const Config* axes = data_.find("dynamic")) choose_dynamic_axes(*axes, signature_);
+      learn_texts(signature_.inputs, samples, data_.parts.training);
     }
+    for (std::size_t i = 0; i < samples.targets.size(); ++i)
+      encode_labels(samples.targets[i], signature_.outputs[i], samples.numbers());
+    match_samples(samples, signature_, /*ignores_part=*/false);
+    if (network_.stored() != nullptr) describe(signature_, samples);
+    const Config* axes = section_.find("dynamic");
+    if (axes != nullptr) choose_dynamic_axes(*axes, signature_);
+    choose_field_settings(context_.job, signature_);
+    learn_codes(signature_.inputs, samples, data_.parts.training);
     signature_.missing = std::max(signature_.missing, samples.missing);
-    if (splits() && !splits_off_tail()) signature_.training.set(split_seed_key, split_seed());
+    data_.record(signature_);
     const Signature bare = signature_;
     setup_.model = signed_network(signature_);
-    if (const Config* axes = data_.find("dynamic")) {
+    if (axes != nullptr) {
       io::blaming(axes->origin(), [&] { check_dynamic_axes(setup_.model); });
     } else if (network_.stored() == nullptr) {
       keep_open_axes(bare);
@@ -218,7 +175,7 @@ class Supervised {
   nn::Module signed_network(Signature& signature) const {
     const nn::Module network = network_.make(signature);
     if (network_.stored() == nullptr)
-      choose_normalization(data_.find("normalize"), network_.usual_normalization(), signature);
+      choose_normalization(section_.find("normalize"), network_.usual_normalization(), signature);
     return network.with_signature(signature);
   }
 
@@ -243,13 +200,12 @@ class Supervised {
   }
 
   void check(const Samples& samples) const {
-    for (std::size_t i = 0; i < samples.inputs.size(); ++i)
-      check_values(samples.inputs[i], signature_.inputs[i], samples.is_masked(samples.inputs[i]));
+    check_values(samples, signature_);
     for (const PortCodec& port : nn::codec_of(setup_.model).outputs.ports) {
       for (const std::size_t i : port.fields) {
+        if (i >= samples.targets.size() || port.fields.size() == 1) continue;
         const Column& target = samples.targets[i];
-        check_values(target, signature_.outputs[i], samples.is_masked(target));
-        if (target.labels.empty() || port.fields.size() == 1) continue;
+        if (target.labels.empty()) continue;
         fail<InputError>("{} holds text, and so needs an output of the model to itself",
                          target.origin());
       }
@@ -268,11 +224,13 @@ class Supervised {
       }
     }
     identity.set("normalize", methods);
+    if (const Config settings = field_settings_of(signature_); settings != Config())
+      identity.set("fields", settings);
     if (network_.stored() != nullptr) {
       identity.set("stored normalisation", {{"inputs", shifts_and_scales(signature_.inputs)},
                                             {"targets", shifts_and_scales(signature_.outputs)}});
     }
-    if (const Config* axes = data_.find("dynamic")) identity.set("dynamic", *axes);
+    if (const Config* axes = section_.find("dynamic")) identity.set("dynamic", *axes);
     for (const std::string key : {"inputs", "outputs"}) {
       if (const Config* ports = context_.job["model"].find(key))
         identity.set("model " + key, *ports);
@@ -293,16 +251,28 @@ class Supervised {
   }
 
   void fit(const Samples& samples) const {
-    const auto to_batch = [](const std::vector<Tensor>& inputs,
-                             const std::vector<Tensor>& targets) {
+    const auto to_batch = [](const std::vector<Tensor>& inputs, const std::vector<Tensor>& targets,
+                             const Tensor& /*weights*/) {
       Batch batch;
       for (std::size_t i = 0; i < inputs.size(); ++i) batch.set(numbered("inputs", i), inputs[i]);
       for (std::size_t i = 0; i < targets.size(); ++i)
         batch.set(numbered("targets", i), targets[i]);
       return batch;
     };
-    const Dataset all = joined_samples(samples, setup_.model.signature_slot()->codec, to_batch);
-    fit_signature(setup_.model, split(all).training, context_.options.ranks);
+    const Dataset all = joined_samples(samples, setup_.model.signature_slot()->codec, {}, to_batch);
+    try {
+      fit_signature(setup_.model, data_.parts.training.of(all), context_.options.ranks);
+    } catch (const InputError& error) {
+      // Fitting knows how far is too far, but not where.
+      for (std::size_t i = 0; i < samples.targets.size(); ++i) {
+        const Field& field = signature_.outputs[i];
+        if (!std::strstr(error.what(), fmt::format("bound of '{}'", field.name).c_str())) continue;
+        fail<InputError>(
+            "{}; {}", error.what(),
+            furthest_outside(samples.targets[i], field, samples.numbers_of(data_.parts.training)));
+      }
+      throw;
+    }
   }
 
   Dataset encoded(const Samples& samples) const {
@@ -313,42 +283,32 @@ class Supervised {
                             : Missing::error;
     const auto codec = std::make_shared<const Codec>(std::move(signature));
     const bool masks = std::ranges::any_of(samples.targets, is_masked);
-    return joined_samples(
-        samples, codec,
-        [codec, masks, weights = nn::dtype_of_weights(setup_.model)](
-            const std::vector<Tensor>& inputs, const std::vector<Tensor>& targets) {
-          return codec->encode(inputs, targets, weights, masks);
+    const DType dtype = nn::dtype_of_weights(setup_.model);
+    std::optional<PortWeights> lined_up;
+    const auto encode = [codec, masks, dtype](const std::vector<Tensor>& inputs,
+                                              const std::vector<Tensor>& targets) {
+      return codec->encode(inputs, targets, dtype, masks);
+    };
+    if (samples.weights) {
+      const auto first = [&](const std::vector<Column>& columns) {
+        std::vector<Tensor> rows(columns.size());
+        std::ranges::transform(columns, rows.begin(), [&](const Column& column) {
+          return column.rows(std::array{samples.numbers()[0]});
         });
-  }
-
-  bool splits_off_tail() const {
-    return value_or(*validation_, "split", "random").choice({"random", "tail"}) == 1;
-  }
-
-  /// Another split than a trained model's own would validate it on samples that it has learnt.
-  std::uint64_t split_seed() const {
-    auto usual = static_cast<std::int64_t>(context_.seed);
-    if (network_.stored() != nullptr)
-      usual = network_.stored()->training.get(split_seed_key, usual);
-    return at_least<std::int64_t>(*validation_, "seed", 0, usual);
-  }
-
-  /// The same samples fall on each side in every call.
-  DataSplit split(const Dataset& all) const {
-    if (!splits()) return {all, {}};
-    const bool is_tail = splits_off_tail();
-    const Config& fraction = (*validation_)["fraction"];
-    return io::blaming(fraction.origin(), [&] {
-      return is_tail ? tail_split(all, fraction.as<double>())
-                     : random_split(all, fraction.as<double>(), Generator(~split_seed()));
-    });
-  }
-
-  void describe_split() {
-    Config section = Config(*validation_).set("split", validation_->get("split", "random"));
-    if (!splits_off_tail() && split_seed() != context_.seed) section.set("seed", split_seed());
-    identity().set("validation", section);
-    setup_.resolved.set("validation", section);
+        return rows;
+      };
+      lined_up.emplace(samples, *codec,
+                       encode(codec->inputs.join(first(samples.inputs)),
+                              codec->outputs.join(first(samples.targets))));
+    }
+    return joined_samples(
+        samples, codec, samples.weights,
+        [encode, lined_up, dtype](const std::vector<Tensor>& inputs,
+                                  const std::vector<Tensor>& targets, const Tensor& weights) {
+          Batch batch = encode(inputs, targets);
+          if (lined_up) batch.set("sample_weight", (*lined_up)(weights.to(dtype)));
+          return batch;
+        });
   }
 
   void check_targets(const Samples& training, const std::optional<Samples>& validation) {
@@ -359,8 +319,9 @@ class Supervised {
     };
     for (const PortCodec& port : nn::codec_of(setup_.model).outputs.ports) {
       for (const std::size_t i : port.fields) {
+        if (i >= training.targets.size()) continue;
         if (!port.has_classes() && !training.is_masked(training.targets[i])) continue;
-        DataSplit parts = split(values_of(training, i));
+        DataSplit parts = data_.parts.of(values_of(training, i));
         if (validation) parts.validation = values_of(*validation, i);
         check_parts(port, training.targets[i], parts, setup_.notes);
       }
@@ -381,20 +342,15 @@ class Supervised {
     for (std::size_t i = 0; i < codec.outputs.ports.size(); ++i) {
       const PortCodec& port = codec.outputs.ports[i];
       const Tensor& target = first[numbered("targets", i)];
-      Shape shape = target.shape();
-      if (port.has_class_axis() && port.field().index_count > 0)
-        shape.insert(port.port.class_axis, port.field().index_count);
-      io::blaming(value_or(train, "loss", {}).origin(), [&] {
-        nn::make_loss(port.field().loss)(zeros(shape, port.port.dtype.value_or(weights)), target);
-      });
+      io::blaming(value_or(train, "loss", {}).origin(), [&] { check_loss(port, target, weights); });
     }
   }
 
   const TaskContext& context_;
-  const Config& data_;
-  const Config* validation_;
+  const Config& section_;
   ModelSection network_;
   const Config checkpoint_;
+  JobData data_;
   /// As it is before fitting.
   Signature signature_;
   TaskSetup setup_{.is_encoded = true};
@@ -403,9 +359,10 @@ class Supervised {
 }  // namespace
 
 JobTask supervised_task() {
-  return {"supervised", {"data", "validation", "model"}, [](const TaskContext& context) {
-            return Supervised(context).prepare();
-          }};
+  return {"supervised",
+          {"data", "validation", "test", "model", "laws"},
+          [](const TaskContext& context) { return Supervised(context).prepare(); },
+          /*draws_only_weights=*/true};
 }
 
 }  // namespace glia::job

@@ -93,13 +93,13 @@ std::pair<Tensor, Tensor> score_classes(const PortCodec& port, const Tensor& out
 }
 
 /// Notes how many classes integer labels have, from which the last layer may get its width.
-void count_classes(const Column& target, Field& field) {
+void count_classes(const Column& target, Field& field, const io::Runs& chosen) {
   const bool may_be_probabilities = without_unit_axes(field.shape).size() == 1 && is_floating(field.dtype);
   if (field.kind == Kind::label || nn::meaning_of(field.loss) != Meaning::logits || may_be_probabilities)
     return;
   const std::int64_t ignored = ignored_label(field);
   double greatest = 0;
-  target.visit_runs([&](const Tensor& values, std::int64_t /*first*/, std::int64_t /*in_file*/) {
+  target.visit(chosen, [&](const Tensor& values, Dataset::Indices /*numbers*/) {
     for (const double label : values.to(DType::float64).read<double>()) {
       if (label != ignored && label > greatest) greatest = label;
     }
@@ -124,8 +124,8 @@ void add_errors(const PortCodec& port, const Tensor& squares, const Tensor& coun
 
 }  // namespace
 
-void encode_labels(Column& target, Field& field) {
-  if (target.values.defined()) return count_classes(target, field);
+void encode_labels(Column& target, Field& field, const io::Runs& chosen) {
+  if (target.values.defined()) return count_classes(target, field, chosen);
   if (nn::meaning_of(field.loss) == Meaning::values) {
     fail<InputError>("{} holds text, such as '{}', which needs a loss such as \"cross_entropy\"",
                      target.origin(),

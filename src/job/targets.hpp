@@ -10,7 +10,7 @@ namespace glia::job {
 
 /// Replaces a column's text by positions among the field's classes. A field that is new gets its
 /// classes from the text.
-void encode_labels(Column& target, Field& field);
+void encode_labels(Column& target, Field& field, const io::Runs& chosen);
 
 /// Throws if a part has no value of one of a port's targets, and notes each class that training
 /// lacks. The batches have that target as "values".

@@ -2,7 +2,8 @@
 
 #include <glia/ops/shaping.hpp>
 
-#include "data/sample_array.hpp"
+#include "data/broadcast.hpp"
+#include "data/categories.hpp"
 #include "io/blame.hpp"
 #include "io/formats.hpp"
 #include "io/table_columns.hpp"
@@ -10,6 +11,7 @@
 #include "signature/match.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <filesystem>
 
@@ -18,9 +20,14 @@ namespace {
 
 using FileSets = std::vector<io::FileSet>;
 
-Tensor read_columns(const Table& table, const Names& names) {
+/// `names` has the columns of each field.
+Tensor read_columns(const Table& table, std::span<const Field> fields, std::span<const Names> names,
+                    const std::string& path) {
   Tensors columns;
-  for (const std::string& name : names) columns.push_back(table.numbers(name));
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    for (const std::string& name : names[i])
+      columns.push_back(io::read_column_as(fields[i], table, name, path));
+  }
   return stack(columns, 1);
 }
 
@@ -96,6 +103,13 @@ std::vector<Place> places_of(const Field& field, const FileSets& sets) {
   for (const io::FileSet& files : sets) {
     if (const auto name = array_called(files, field.name)) places.push_back({&files, *name});
   }
+  // Each file has its coordinates, and they must agree wherever they matter.
+  const auto is_coordinate = [](const Place& place) {
+    return !place.name.empty() && std::ranges::count(place.files->data_names(), place.name) == 0;
+  };
+  if (places.size() > 1 && std::ranges::all_of(places, is_coordinate)) {
+    return {std::ranges::max(places, {}, [](auto& place) { return place.files->files().size(); })};
+  }
   return places;
 }
 
@@ -153,57 +167,127 @@ bool is_one_sample(const Shape& array, const Field& field) {
   return fits(array) && (array.empty() || !fits(sample_shape(array)));
 }
 
+/// The dimensions along which the files of a field may differ. A dynamic axis that has no name in
+/// the model may be any of the array's.
+Names dynamic_in(const io::ArrayInfo& array, const Field& field) {
+  Names dynamic;
+  for (std::size_t axis = 0; axis < field.shape.size(); ++axis) {
+    if (field.shape[axis] != Signature::dynamic) continue;
+    const bool is_named = !field.axes.empty() && !field.axes[axis].name.empty();
+    std::ranges::copy(is_named ? Names{field.axes[axis].name} : array.dimensions,
+                      std::back_inserter(dynamic));
+  }
+  return dynamic;
+}
+
+io::ArrayInfo array_at(const Place& place) {
+  const io::ArrayFile& first = place.files->first();
+  return first.info(place.files->find_in(first, place.name));
+}
+
+/// As `FileSamples::layout`.
+std::vector<io::FileCount> layout_of(std::span<const Field> fields,
+                                     const std::vector<Place>& places) {
+  std::optional<std::size_t> best;
+  std::array<std::size_t, 3> most{};
+  std::map<const io::FileSet*, Names> lacking;
+  Names dimensions;
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    if (places[i].files->first().table() != nullptr || fields[i].rows != fields[0].rows) continue;
+    const io::ArrayInfo array = array_at(places[i]);
+    if (array.dimensions.empty() || std::ranges::count(array.dimensions, "") > 0) continue;
+    const Names dims = io::sample_dims_in(array, fields[i]);
+    if (io::lacks_dimension(array, dims)) {
+      lacking[places[i].files].push_back(places[i].name);
+      dimensions = dims;
+      continue;
+    }
+    const std::array size{dims.size(), places[i].files->files().size(), array.shape.size()};
+    if (!is_one_sample(array.shape, fields[i]) && size > most)
+      std::tie(best, most) = std::tie(i, size);
+  }
+  if (best) {
+    const io::ArrayInfo array = array_at(places[*best]);
+    const Field& field = fields[*best];
+    return io::SampleArray(*places[*best].files, places[*best].name,
+                           io::sample_dims_in(array, field), dynamic_in(array, field), &field)
+        .counts();
+  }
+  std::vector<io::FileCount> spanned;
+  for (const Place& place : places) {
+    if (place.files->files().size() <= spanned.size()) continue;
+    auto own = io::samples_spanned(*place.files, lacking[place.files], dimensions);
+    if (!dimensions.empty() && !own.empty()) spanned = std::move(own);
+  }
+  return spanned;
+}
+
 /// One field's values, which stay in their files if they are an array of samples.
 struct FieldSource {
-  FieldSource(const Field& field, const Place& place, FileMatcher& matcher) {
+  /// It is repeated over the samples of the `layout` if it lacks some of their dimensions.
+  FieldSource(const Field& field, const Place& place, FileMatcher& matcher,
+              const std::vector<io::FileCount>& layout) {
     const io::FileSet& files = *place.files;
-    if (place.name.empty()) {
-      Tensors parts;
-      Names labels;
-      for (const auto& file : files.files()) {
-        const Names columns = io::match_columns(*file->table(), {&field, 1}, file->path())[0];
-        parts.push_back(read_columns(*file->table(), columns));
-        const auto own = io::row_labels_of(*file->table());
-        std::ranges::move(own ? *own : Names(parts.back().size(0)), std::back_inserter(labels));
-      }
-      whole = concat(parts);
-      counts = {{files.pattern(), {whole.size(0)}}};
-      if (!std::ranges::all_of(labels, &std::string::empty))
-        counts[0].row_labels = std::make_shared<const Names>(std::move(labels));
+    if (place.name.empty() || (files.first().table() != nullptr && !field.classes.empty())) {
+      read_tables(field, place);
       return;
     }
     const io::ArrayFile& first = files.first();
     const std::string name = files.find_in(first, place.name);
     const io::ArrayInfo array = first.info(name);
-    // A dynamic axis that has no name here may be any of the file's.
-    Names dynamic;
-    for (std::size_t axis = 0; axis < field.shape.size(); ++axis) {
-      if (field.shape[axis] != Signature::dynamic) continue;
-      const bool is_named = !field.axes.empty() && !field.axes[axis].name.empty();
-      std::ranges::copy(is_named ? Names{field.axes[axis].name} : array.dimensions,
-                        std::back_inserter(dynamic));
-    }
+    const Names dims = io::sample_dims_in(array, field);
+    io::BesideOptions options{.dynamic = dynamic_in(array, field), .model = &field};
+    for (const Signature::Axis& axis : field.axes) options.within.push_back(axis.name);
     const auto match = [&](const Field& found) {
       require_match(field, found, first.origin(name));
-      matcher.add(found, first.origin(name), dynamic);
+      matcher.add(found, first.origin(name), options.dynamic);
     };
-    if (files.files().size() == 1 && is_one_sample(array.shape, field)) {
+    if (!layout.empty() && !field.rows.empty() &&
+        io::needs_repeating(layout, files, place.name, dims, &options.within)) {
+      stored = io::open_beside(layout, files, place.name, options);
+    } else if (files.files().size() == 1 && is_one_sample(array.shape, field)) {
       match(io::describe_array(first, name));
       whole = first.read_whole(name);
       if (!field.rows.empty() && !field.has_any_shape) whole = unsqueeze(whole, 0);
       counts = {{first.origin(name), {1}}};
+      if (!array.dimensions.empty())
+        only = {.origin = first.origin(name), .file = files.files()[0], .variable = name};
       return;
+    } else {
+      stored =
+          std::make_shared<const io::SampleArray>(files, place.name, dims, options.dynamic, &field);
     }
-    stored.emplace(files, place.name, io::sample_dims_in(array, field), dynamic);
     match(stored->field());
     counts = stored->counts();
   }
 
+  void read_tables(const Field& field, const Place& place) {
+    Tensors parts;
+    Names labels;
+    for (const auto& file : place.files->files()) {
+      if (file->table() == nullptr)
+        fail<InputError>("{} is no table, unlike the other files of {}", file->path(),
+                         place.files->pattern());
+      const std::vector<Names> columns =
+          place.name.empty() ? io::match_columns(*file->table(), {&field, 1}, file->path())
+                             : std::vector<Names>(1, Names{place.name});
+      parts.push_back(read_columns(*file->table(), {&field, 1}, columns, file->path()));
+      const auto own = io::row_labels_of(*file->table());
+      std::ranges::move(own ? *own : Names(parts.back().size(0)), std::back_inserter(labels));
+    }
+    whole = concat(parts);
+    counts = {{place.files->pattern(), {whole.size(0)}}};
+    if (!std::ranges::all_of(labels, &std::string::empty))
+      counts[0].row_labels = std::make_shared<const Names>(std::move(labels));
+  }
+
   std::int64_t rows() const { return stored ? stored->shape()[0] : counts[0].sizes[0]; }
 
-  std::optional<io::SampleArray> stored;
+  std::shared_ptr<const io::SampleArray> stored;
   Tensor whole;
   std::vector<io::FileCount> counts;
+  /// The array, if it is one sample and names its dimensions.
+  std::optional<io::FileCount> only;
 };
 
 /// Whether the file is to be read as the one array that has all fields. A name of its own, or
@@ -234,6 +318,7 @@ FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
     fail<InputError>("{}: none of the model's inputs comes from this file", files.pattern());
   }
 
+  std::vector<io::FileCount> layout = layout_of(fields, places);
   std::vector<FieldSource> sources;
   std::map<std::string, io::SamplePairing> pairings;
   bool is_divisible = true;
@@ -241,16 +326,21 @@ FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
   for (std::size_t i = 0; i < fields.size(); ++i) {
     Field field = fields[i];
     if (!joins) field.name = wanted.side.fields[i].name;
-    FieldSource& source = sources.emplace_back(field, places[i], wanted.matchers[field.name]);
+    FieldSource& source =
+        sources.emplace_back(field, places[i], wanted.matchers[field.name],
+                             field.rows == fields[0].rows ? layout : std::vector<io::FileCount>());
     // Axis numbers that all inputs have are those of [data], and ask for no lag.
     if (std::ranges::count(fields, field.sample_dims, &Field::sample_dims) == fields.size()) {
       for (io::FileCount& count : source.counts) count.goes_by_position = false;
     }
     if (!field.rows.empty()) pairings[field.rows].add(source.counts);
-    is_divisible &= source.stored && field.rows == fields[0].rows;
+    is_divisible &= source.stored != nullptr && field.rows == fields[0].rows;
     if (!source.stored) continue;
     bytes += source.stored->sample_bytes();
     chunk = std::max(chunk, source.stored->chunk());
+  }
+  for (const FieldSource& source : sources) {
+    if (layout.empty() && source.only) layout = {*source.only};
   }
   const std::int64_t count = sources[0].rows();
   // A `Predictor` is at its best on a power of two.
@@ -266,30 +356,30 @@ FileSamples open_arrays(const Wanted& wanted, const FileSets& sets) {
     first += std::max<std::int64_t>(step, 1);
     return joined(side, joins ? bind_tensors(side, values) : Bound{Bound::Form::fields, values});
   };
-  return {fmt::format("{}", fmt::join(patterns, ", ")), count, next, guesses};
+  return {fmt::format("{}", fmt::join(patterns, ", ")), count, next, guesses, layout};
 }
 
-Tensors ports_in(const Table& table, const std::vector<Names>& columns, const Side& side) {
-  if (side.is_one_line() && is_fixed(side.ports[0].port.shape)) {
-    Names all;
-    for (const Names& names : columns) all.insert(all.end(), names.begin(), names.end());
-    return joined(side, {Bound::Form::line, {read_columns(table, all)}});
-  }
+Tensors ports_in(const Table& table, const std::vector<Names>& columns, const Side& side,
+                 const std::string& path) {
+  if (side.is_one_line() && is_fixed(side.ports[0].port.shape))
+    return joined(side, {Bound::Form::line, {read_columns(table, side.fields, columns, path)}});
   Tensors values;
-  for (const Names& names : columns) values.push_back(read_columns(table, names));
+  for (std::size_t i = 0; i < columns.size(); ++i)
+    values.push_back(read_columns(table, {&side.fields[i], 1}, {&columns[i], 1}, path));
   return side.join(values);
 }
 
 /// A pipe can be read only once, so its table is kept whole.
 FileSamples open_piped_table(const Wanted& wanted, const Table& table, const std::string& path) {
-  Tensors ports = ports_in(table, wanted.columns_in(table, path), wanted.side);
+  Tensors ports = ports_in(table, wanted.columns_in(table, path), wanted.side, path);
   return {path,
           table.rows(),
           [ports]() mutable { return std::exchange(ports, {}); },
           {table.guesses()}};
 }
 
-/// Splitting all rows ahead gives their count, and finds any that are too short or too long.
+/// Splitting all rows ahead gives their count, and finds any that are too short or too long, or
+/// that have an unknown category.
 FileSamples open_table(const Wanted& wanted, const std::string& path) {
   struct Pass {
     Pass(const std::string& name, const TableOptions& options) : file(name), rows(file, options) {}
@@ -300,8 +390,15 @@ FileSamples open_table(const Wanted& wanted, const std::string& path) {
   Pass counting(path, wanted.table);
   Table part = counting.rows.read_some();
   const std::vector<Names> columns = wanted.columns_in(part, path);
-  std::int64_t count = part.rows();
-  while (!counting.rows.is_done()) count += (part = counting.rows.read_some()).rows();
+  std::int64_t count = 0;
+  for (;; part = counting.rows.read_some()) {
+    count += part.rows();
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      const Field& field = wanted.side.fields[i];
+      if (!field.classes.empty()) read_columns(part, {&field, 1}, {&columns[i], 1}, path);
+    }
+    if (counting.rows.is_done()) break;
+  }
   const auto next = [=, pass = std::shared_ptr<Pass>(), &side = wanted.side,
                      options = wanted.table]() mutable {
     if (!pass) pass = std::make_shared<Pass>(path, options);
@@ -309,7 +406,7 @@ FileSamples open_table(const Wanted& wanted, const std::string& path) {
     stamp.require_unchanged();
     const Table rows = pass->rows.read_some();
     stamp.require_unchanged();
-    return ports_in(rows, columns, side);
+    return ports_in(rows, columns, side, path);
   };
   return {path, count, next, {part.guesses()}};
 }

@@ -2,6 +2,7 @@
 
 #include <glia/predict_files.hpp>
 
+#include "data/sample_array.hpp"
 #include "serve/binding.hpp"
 
 namespace glia::serve {
@@ -15,6 +16,10 @@ struct FileSamples {
   std::function<Tensors()> next;
   /// Those of its tables, of which some may be empty.
   Names guesses = {};
+  /// Where the samples lie in each of their files, by the input with the most dimensions. Empty
+  /// unless those have names. If no one input has all sample dimensions, it names no variable. A
+  /// file that is one sample has no sizes.
+  std::vector<io::FileCount> layout = {};
 };
 
 /// Matches all files to the inputs, and throws an `InputError` for one that does not fit. The

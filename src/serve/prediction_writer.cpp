@@ -216,6 +216,14 @@ void PredictionWriter::expect(const std::vector<FileSamples>& files) {
   std::int64_t samples = 0;
   for (const FileSamples& file : files) {
     samples += file.count;
+    if (file.layout.empty() != files[0].layout.empty()) {
+      fail<InputError>(
+          "{} cannot follow {} in one NetCDF file, as only one of them names its dimensions; "
+          "predict these files apart",
+          file.origin, files[0].origin);
+    }
+    for (const io::FileCount& count : file.layout)
+      parts.push_back({count.file, count.variable, io::sample_dimensions(count), count.sizes});
   }
   grid_.emplace(std::move(parts), samples, "sample");
 }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <map>
 #include <sstream>
@@ -21,9 +22,12 @@ std::int64_t floor_quotient(std::int64_t a, std::int64_t b) { return a / b - (a 
 struct TimeScale::Date {
   /// Empty unless it is a year, with any of the smaller parts and a time zone.
   static std::optional<Date> parse(std::string text) {
-    std::ranges::transform(text, text.begin(), [](char x) { return x == 'T' ? ' ' : x; });
+    for (std::size_t i = 1; i < text.size(); ++i) {
+      if (text[i] == 'T' && text[i - 1] >= '0' && text[i - 1] <= '9') text[i] = ' ';
+    }
     std::istringstream in(text);
     Date date;
+    constexpr std::int64_t most = 1'000'000'000;
     if (!(in >> date.parts[0])) return {};
     for (const char mark : std::string_view("-- ::")) {
       if (in.peek() != mark) break;
@@ -32,6 +36,8 @@ struct TimeScale::Date {
       date.count == 5 ? in >> date.second : in >> date.parts[date.count];
       ++date.count;
     }
+    if (std::ranges::any_of(date.parts, [&](auto part) { return part > most || part < -most; }))
+      return {};
     std::string zone, rest;
     in >> zone >> rest;
     if (!rest.empty()) return {};
@@ -75,15 +81,18 @@ std::optional<TimeScale> TimeScale::of(const std::string& units, const std::stri
       {"365_day", days_365}, {"all_leap", days_366}, {"366_day", days_366},
       {"360_day", days_360}};
   std::string name = calendar;
-  for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   const std::size_t start = step_of(units).size() + std::string_view(" since ").size();
   if (start > units.size() || seconds_in(units) == 0 || !calendars.contains(name)) return {};
-  const std::optional<Date> epoch = Date::parse(units.substr(start));
-  if (!epoch || std::abs(epoch->parts[0]) > 1'000'000'000) return {};
+  std::optional<Date> epoch = Date::parse(units.substr(start));
+  if (!epoch) return {};
   TimeScale scale;
   scale.calendar_ = calendars.at(name);
   scale.is_proleptic_ = name == "proleptic_gregorian";
   scale.step_ = seconds_in(units);
+  // The calendars of history have no year 0, which matters to days since 4713 BC.
+  if (epoch->parts[0] < 0 && scale.calendar_ <= julian && !scale.is_proleptic_) ++epoch->parts[0];
   scale.epoch_ = scale.seconds_of(*epoch);
   return scale;
 }
@@ -103,10 +112,12 @@ std::int64_t TimeScale::day_number(std::int64_t year, std::int64_t month, std::i
 }
 
 TimeScale::Date TimeScale::date_at(std::int64_t number) const {
-  auto years = static_cast<std::int64_t>(number / (year() / day())) + 2;
+  auto years = static_cast<std::int64_t>(number / (year() / day()));
+  while (day_number(years + 1, 1, 1) <= number) ++years;
   while (day_number(years, 1, 1) > number) --years;
   std::int64_t month = 12, days = 31;
   while (day_number(years, month, 1) > number) --month;
+  // From the end, since October 1582 lacks some days.
   while (day_number(years, month, days) != number && days > 1) --days;
   return {{years, month, days, 0, 0}};
 }
@@ -132,19 +143,29 @@ std::pair<double, double> TimeScale::span_of(const std::string& text) const {
   const std::optional<Date> date = Date::parse(text);
   const auto exists = [&](const Date& given) {
     const auto& [years, month, days, hour, minute] = given.parts;
-    if (std::abs(years) > 1'000'000'000 || month > 12 || days > 31) return false;
+    if (month > 12 || days > 31) return false;
     const auto found = date_at(day_number(years, month, days)).parts;
     return found[1] == month && found[2] == days && hour < 24 && minute < 60 && given.second < 60;
   };
   if (!date || !exists(*date))
     fail<InputError>("'{}' is no date of the data's calendar; write it as 2001-03-31", text);
   Date next = *date;
-  date->count == 6 ? ++next.second : ++next.parts[date->count - 1];
+  if (date->count < 3) {
+    ++next.parts[date->count - 1];
+  } else {
+    next.second += std::array{day_seconds + 0.0, 3600.0, 60.0, 1.0}[date->count - 3];
+  }
   return {time_of(*date), time_of(next)};
 }
 
 double TimeScale::on(const TimeScale& other, double time) const {
   return (time * step_ + (epoch_ - other.epoch_)) / other.step_;
+}
+
+bool are_other_calendars(const std::string& a, const std::string& b) {
+  if (a.empty() || b.empty()) return false;
+  const auto own = TimeScale::of("d since 1", a), other = TimeScale::of("d since 1", b);
+  return own && other ? !own->has_calendar_of(*other) : a != b;
 }
 
 double TimeScale::day() const { return day_seconds / step_; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/private_api.hpp"
+
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,8 +12,11 @@ namespace glia {
 /// 0 for anything but a fixed length of time, such as "hours" or "days since 2000-01-01".
 double seconds_in(const std::string& units);
 
+/// Whether both are stated, and differ in more than their names.
+bool are_other_calendars(const std::string& a, const std::string& b);
+
 /// Numbers that count time from a date, in one of the calendars of the CF conventions.
-class TimeScale {
+class GLIA_PRIVATE_API TimeScale {
  public:
   /// Empty unless the units count days or less from a date, and the calendar is known. An empty
   /// calendar is the standard one.

@@ -1,6 +1,7 @@
 #include "signature/match.hpp"
 
 #include "core/fail.hpp"
+#include "signature/dates.hpp"
 #include "signature/units.hpp"
 
 #include <algorithm>
@@ -126,6 +127,13 @@ void require_coordinates(const Field& wanted, std::size_t position, const Axis& 
   }
 }
 
+void require_calendar(const std::string& origin, const std::string& name, const std::string& found,
+                      const std::string& owner, const std::string& wanted) {
+  if (!are_other_calendars(found, wanted)) return;
+  fail<InputError>("{} counts '{}' in the calendar '{}', but {} in '{}'", origin, name, found,
+                   owner, wanted);
+}
+
 /// Either side may leave numbers without a meaning.
 void require_classes(const Field& wanted, const Field& found, const std::string& origin,
                      const std::string& owner) {
@@ -215,6 +223,10 @@ void require_match(const Field& wanted, const Field& found, const std::string& o
     fail<InputError>("{} is in '{}', but {} has '{}' in '{}'; convert it", origin, found.units,
                      owner, wanted.name, wanted.units);
   }
+  // Models from before Glia read calendars have none, and no transform that would need one.
+  const bool is_usual = wanted.calendar.empty() && wanted.transform != Config();
+  require_calendar(origin, found.name, found.calendar, owner,
+                   is_usual ? "standard" : wanted.calendar);
   require_classes(wanted, found, origin, owner);
   if (wanted.has_any_shape) return;
   if (!conform(found.shape, wanted.shape)) {
@@ -250,7 +262,7 @@ void FileMatcher::add(const Field& found, const std::string& origin, const Names
     require_match(wanted, found, origin, owner);
   }
   Field wanted = found;
-  std::string stated = found.units + quoted_list(found.classes);
+  std::string stated = found.units + found.calendar + quoted_list(found.classes);
   for (std::size_t i = 0; i < found.axes.size(); ++i) {
     const Axis& axis = found.axes[i];
     if (std::ranges::count(dynamic, axis.name) > 0) wanted.shape[i] = Signature::dynamic;
@@ -296,10 +308,22 @@ void require_same_positions(const std::string& origin, const Axis& axis, const s
                             const Axis& twin, std::string_view hint) {
   const auto differ = [&] {
     if (axis.coordinates.empty() || twin.coordinates.empty()) return false;
-    const bool converts = are_other_units(axis.units, twin.units);
-    return !have_same_spacing(axis.coordinates,
-                              converts ? times_in(axis.units, twin) : twin.coordinates, 0);
+    std::vector<double> given = twin.coordinates;
+    if (are_other_units(axis.units, twin.units)) {
+      const std::string& calendar = axis.calendar.empty() ? twin.calendar : axis.calendar;
+      const auto to = TimeScale::of(axis.units, calendar);
+      const auto from = TimeScale::of(twin.units, twin.calendar.empty() ? calendar : twin.calendar);
+      if (!to || !from) return true;
+      for (double& time : given) time = from->on(*to, time);
+    }
+    // One time has no spacing to limit the rounding, which would be hours for a large count.
+    const double own = axis.coordinates[0];
+    if (given.size() == 1 && std::abs(own - given[0]) * seconds_in(axis.units) > 1 &&
+        static_cast<float>(own) != given[0] && own != static_cast<float>(given[0]))
+      return true;
+    return !have_same_spacing(axis.coordinates, given, 0);
   };
+  require_calendar(origin, axis.name, axis.calendar, other, twin.calendar);
   if (have_other_labels(axis, twin) || differ()) fail_positions(origin, axis, other, twin, hint);
 }
 

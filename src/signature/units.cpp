@@ -3,9 +3,7 @@
 #include "signature/dates.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <map>
-#include <sstream>
 
 namespace glia {
 namespace {
@@ -45,17 +43,11 @@ struct Powers {
   std::string kind;
 };
 
-/// The date that times are counted from, in seconds since 1970.
-std::optional<double> epoch_of(const std::string& units) {
-  const std::size_t at = units.find(since);
-  if (at == std::string::npos) return {};
-  std::string date = units.substr(at + since.size());
-  std::ranges::replace_if(
-      date, [](char letter) { return letter < '0' || letter > '9'; }, ' ');
-  int year = 0, month = 1, day = 1, hour = 0, minute = 0, second = 0;
-  std::istringstream(date) >> year >> month >> day >> hour >> minute >> second;
-  const std::chrono::sys_days start = std::chrono::year(year) / month / day;
-  return 86400.0 * start.time_since_epoch().count() + 3600.0 * hour + 60.0 * minute + second;
+/// Whether times are counted from different dates, whatever their steps are.
+bool have_other_starts(const std::string& a, const std::string& b) {
+  const std::string own = a.substr(step_of(a).size()), other = b.substr(step_of(b).size());
+  const auto first = TimeScale::of('s' + own), second = TimeScale::of('s' + other);
+  return first && second ? first->on(*second, 0) != 0 : own != other;
 }
 
 }  // namespace
@@ -91,23 +83,15 @@ bool are_other_units(const std::string& a, const std::string& b) {
   };
   if (a == b || is_blank(a) || is_blank(b)) return false;
   const Powers own(step_of(a)), other(step_of(b));
-  return own.of != other.of || epoch_of(a) != epoch_of(b) ||
+  return own.of != other.of || have_other_starts(a, b) ||
          (!own.kind.empty() && !other.kind.empty() && own.kind != other.kind);
 }
 
 std::string step_of(const std::string& units) { return units.substr(0, units.find(since)); }
 
 bool is_time(const Signature::Axis& axis) {
-  return epoch_of(axis.units) || seconds_in(axis.units) > 0 || axis.name == "time";
-}
-
-std::vector<double> times_in(const std::string& units, const Signature::Axis& axis) {
-  const std::optional<double> from = epoch_of(axis.units), to = epoch_of(units);
-  const double step = seconds_in(axis.units), new_step = seconds_in(units);
-  if (!from || !to || step == 0 || new_step == 0) return {};
-  std::vector<double> times = axis.coordinates;
-  for (double& time : times) time = (time * step + (*from - *to)) / new_step;
-  return times;
+  return step_of(axis.units) != axis.units || seconds_in(axis.units) > 0 || axis.name == "time" ||
+         axis.name == "Time" || axis.name == "TIME";
 }
 
 }  // namespace glia

@@ -13,8 +13,5 @@ bool are_other_units(const std::string& a, const std::string& b);
 /// "days", for "days since 2000-01-01". Other units stay as they are.
 std::string step_of(const std::string& units);
 bool is_time(const Signature::Axis& axis);
-/// The same times in other units. None unless both count days or less from a date, which is taken
-/// to be Gregorian.
-std::vector<double> times_in(const std::string& units, const Signature::Axis& axis);
 
 }  // namespace glia

@@ -175,7 +175,7 @@ TEST_F(Matching, UnitsDifferInMoreThanSpelling) {
                                  {"kg/kg", "mol/mol"},
                                  {"kg/kg", "g/kg"},
                                  {"1", "1e-6"},
-                                 {"days since 2000-1-1", "days since 2001-1-1"}})
+                                 {"months since 2000-1-1", "months since 2001-1-1"}})
     EXPECT_TRUE(fails([&] { std::apply(compare, units); }, {units.first, units.second}));
 
   const Tensor levels = tensor({200.0, 500.0, 850.0});

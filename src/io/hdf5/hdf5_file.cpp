@@ -171,7 +171,8 @@ class Hdf5File final : public ArrayFile {
         .shape = dataset.shape(),
         .dtype = decoding_of(dataset, name).packing.dtype(),
         .chunk = dataset.chunk(),
-        .units = units_from([&](const char* key) { return read_attribute(dataset, key); })};
+        .units = units_from([&](const char* key) { return read_attribute(dataset, key); }),
+        .calendar = read_attribute(dataset, "calendar").text.c_str()};
     for (unsigned axis = 0; axis < found.shape.size(); ++axis) {
       found.dimensions.push_back(dimension_name(dataset, axis));
       const std::string scale = scale_of(dataset, axis);

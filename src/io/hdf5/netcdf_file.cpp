@@ -235,8 +235,10 @@ class NetcdfFile final : public ArrayFile {
     const Attributes find = [&](const char* key) { return variable.attribute(key); };
     const NumberType& type = number_types.at(variable.type());
     const Packing packing(*npy_encoding(type.npy), find, type.default_fill);
-    ArrayInfo found{
-        .dtype = packing.dtype(), .units = units_from(find), .classes = variable.classes()};
+    ArrayInfo found{.dtype = packing.dtype(),
+                    .units = units_from(find),
+                    .classes = variable.classes(),
+                    .calendar = variable.text("calendar")};
     for (const int dimension : variable.dimensions()) {
       std::size_t length = 0;
       check_status(nc_inq_dimlen(variable.group, dimension, &length), origin(name));

@@ -1,0 +1,266 @@
+#include "job/parts.hpp"
+
+#include "io/blame.hpp"
+#include "job/job_file.hpp"
+#include "job/selection.hpp"
+#include "job/sources.hpp"
+#include "signature/units.hpp"
+#include "train/criterion.hpp"
+
+#include <algorithm>
+
+namespace glia::job {
+namespace {
+
+constexpr std::array held_out_sections{"test", "validation"};
+
+/// The same for the same samples, however they are read.
+Config checksum_of(const Samples& samples) {
+  std::uint64_t sum = samples.numbers().size();
+  for (const Column& target : samples.targets) sum += target.checksum;
+  for (const Column& input : samples.inputs) sum += input.checksum;
+  return fmt::format("{:016x}", sum);
+}
+
+/// Null unless the model has learnt from these very samples.
+const Config* split_of(const Signature* model, const Samples& samples) {
+  const Config* split = model != nullptr ? model->training.find(split_key) : nullptr;
+  return split != nullptr && value_or(*split, "data", {}) == checksum_of(samples) ? split : nullptr;
+}
+
+bool takes_tail(const Config& section) {
+  return value_or(section, "split", "random").choice({"random", "tail"}) == 1;
+}
+
+bool has_one_key(const io::Keys& keys, const io::Runs& chosen) {
+  const std::int64_t first = chosen[0];
+  const auto own = keys.read(std::array{first}).to(DType::float64).item<double>();
+  const auto other =
+      keys.read(std::array{chosen[chosen.size() - 1]}).to(DType::float64).item<double>();
+  return own == other &&
+         io::select(chosen, keys, [&](double key) { return key != own; }).size() == 0;
+}
+
+/// Files that each count their one time from their own start are still apart in time.
+io::Keys groups_of(const Samples& samples, const Config& group) {
+  io::Keys keys = keys_of(samples, group);
+  const std::optional<TimeDimension> time = time_dimension(samples);
+  const bool is_time = time && group == Config(time->name);
+  return is_time && has_one_key(keys, samples.numbers()) ? positions_along(samples, time->name)
+                                                         : keys;
+}
+
+/// Whether each of several files has just one time, which is no sample dimension.
+bool are_snapshots(const Samples& samples) {
+  const io::FileCount& first = samples.grid[0];
+  if (samples.grid.size() < 2 || !first.file || io::sample_dimensions(first).empty()) return false;
+  const auto is_one_time = [&](const std::string& name) {
+    return (is_time({name}) || name == "valid_time") && first.file->info(name).shape.numel() == 1;
+  };
+  const Column& target = samples.targets[0];
+  for (std::size_t i = 0; i < target.field.axes.size(); ++i) {
+    if (target.field.shape[i] == 1 && is_time(target.field.axes[i])) return true;
+  }
+  return std::ranges::any_of(first.file->names(), is_one_time);
+}
+
+/// The dimension whose positions a plain fraction has to keep whole, or false if each sample has a
+/// time of its own, or all have one.
+Config usual_group(const Samples& samples) {
+  const std::optional<TimeDimension> time = time_dimension(samples);
+  if (!time) {
+    const bool has_several =
+        are_snapshots(samples) && !has_one_key(keys_of(samples, "file"), samples.numbers());
+    return has_several ? Config("file") : Config(false);
+  }
+  const io::Keys keys = groups_of(samples, time->name);
+  double last = -HUGE_VAL;
+  bool is_rising = true;
+  keys.visit(samples.numbers(), [&](Dataset::Indices /*samples*/, std::span<const double> times) {
+    for (const double each : times) is_rising &= std::exchange(last, each) < each;
+  });
+  return is_rising || has_one_key(keys, samples.numbers()) ? Config(false) : Config(time->name);
+}
+
+/// `pool` has positions among the kept samples, as the result does.
+io::Split split_by_fraction(const Samples& samples, const io::Runs& pool, const Config& section,
+                            std::int64_t block) {
+  const auto fraction = section.get<double>("fraction");
+  const Generator generator(~section.get<std::uint64_t>("seed", 0));
+  if (const Config group = value_or(section, "group", false); group != Config(false)) {
+    io::Keys keys = groups_of(samples, group);
+    keys.read = [read = keys.read, kept = samples.numbers()](Dataset::Indices positions) {
+      return read(kept.at(positions));
+    };
+    return io::split_groups(pool, keys, fraction, takes_tail(section) ? nullptr : &generator);
+  }
+  const io::Split cut = takes_tail(section)
+                            ? io::split_off_tail(pool.size(), fraction)
+                            : io::split_at_random(pool.size(), fraction, block, generator);
+  return {pool.at(cut.rest), pool.at(cut.held_out)};
+}
+
+io::Runs positions_where(const Samples& samples, const Config& conditions) {
+  io::Runs numbers = select_samples(samples, conditions), positions;
+  if (!samples.kept) return numbers;
+  const io::Runs& kept = *samples.kept;
+  numbers.visit([&](const io::Run& run) {
+    positions.add({kept.count_before(run.first), run.size});
+  });
+  return positions;
+}
+
+/// What some positions have of the variables in a `where`.
+std::string extent_of(const Samples& samples, const io::Runs& positions, const Config& conditions) {
+  Names extents;
+  for (const std::string& name : conditions.keys())
+    extents.push_back(keys_of(samples, name).extent(samples.numbers_of(positions)));
+  return fmt::format("{}", fmt::join(extents, ", and "));
+}
+
+}  // namespace
+
+DataSplit Parts::of(const Dataset& all) const {
+  if (training.size() == all.size()) return {all, {}};
+  return {training.of(all), validation.size() > 0 ? validation.of(all) : Dataset()};
+}
+
+const io::Runs& Parts::operator[](Part part) const {
+  return part == Part::training ? training : part == Part::validation ? validation : test;
+}
+
+bool is_cut_out(const Config& section) {
+  const Names fraction_keys{"fraction", "split", "seed", "group"};
+  check_keys(section, source_keys_and(fraction_keys));
+  const bool has_fraction = section.contains("fraction");
+  for (const std::string& key : section.keys()) {
+    if ((std::ranges::count(fraction_keys, key) > 0) == has_fraction) continue;
+    section[key].refuse(
+        fmt::format("'{}' {} 'fraction'", key, has_fraction ? "cannot go with" : "needs"));
+  }
+  return has_fraction || section.keys() == Names{"where"};
+}
+
+Config choose_split(const Config& job, const Samples& samples, std::uint64_t seed,
+                    const Signature* stored, const Config& checkpoint, Names& notes) {
+  // Another split than a trained model's own would score it on samples that it has learnt.
+  const Config trained = stored != nullptr ? stored->training : Config();
+  const Config earlier = value_or(trained, split_key, {});
+  const bool has_same_data = split_of(stored, samples) != nullptr;
+  const std::int64_t block = samples.streaming ? samples.streaming->block : 0;
+  Config split{{"data", checksum_of(samples)}, {"block", has_same_data ? earlier["block"] : block}};
+  for (const std::string name : held_out_sections) {
+    if (!job.contains(name) || !is_cut_out(job[name])) continue;
+    Config section = job[name];
+    if (section.contains("where")) {
+      split.set(name, section.set("where", with_open_ends(section["where"])));
+      continue;
+    }
+    const Config before = value_or(earlier, name, {});
+    section.set("split", value_or(section, "split", "random"));
+    if (!takes_tail(section)) {
+      const auto usual = trained.get(split_seed_key, static_cast<std::int64_t>(seed));
+      section.set("seed", at_least<std::int64_t>(section, "seed", 0, before.get("seed", usual)));
+    }
+    if (section.contains("group")) {
+      const Config& group = section["group"];
+      if (group != Config(false) && group.kind() != Config::Kind::text)
+        group.refuse("'group' names a variable, a dimension or \"file\", or is false");
+    } else if (has_same_data && before.contains("fraction")) {
+      section.set("group", value_or(before, "group", false));
+    } else if (const Config time = usual_group(samples); time != Config(false)) {
+      // Earlier releases split single samples.
+      const Config resumed =
+          value_or(value_or(value_or(checkpoint, "run", {}), "identity", {}), name, {});
+      const bool is_old =
+          resumed.contains("fraction")
+              ? !resumed.contains("group")
+              : earlier == Config() && trained.contains(split_seed_key) && !takes_tail(section);
+      section.set("group", is_old ? Config(false) : time);
+      notes.push_back(
+          is_old ? fmt::format("{}: single samples are held out, as in the earlier run, so one "
+                               "'{}' is on both sides",
+                               name, time.as<std::string>())
+                 : fmt::format("{}: each '{}' is held out or trained on as a whole", name,
+                               time.as<std::string>()));
+    }
+    split.set(name, section);
+  }
+  return split;
+}
+
+Config recorded_split(const Config& job, const Samples& samples, const Signature& model) {
+  if (const Config* split = split_of(&model, samples)) return *split;
+  if (model.training.contains(split_key)) {
+    fail<InputError>("{} has changed since the model was trained, so its parts are unknown",
+                     samples.targets[0].path);
+  }
+  // The model is from before splits were recorded.
+  const Config stream = value_or(job["data"], "stream", {});
+  Config split{{"block", stream.get<std::int64_t>("block", 0)}};
+  if (Config section = value_or(job, "validation", {}); section.contains("fraction")) {
+    const auto seed = model.training.get(split_seed_key, job["train"].get<std::int64_t>("seed", 0));
+    split.set("validation", section.set("seed", seed));
+  }
+  return split;
+}
+
+Parts split_samples(const Samples& samples, const Config& split) {
+  const io::Runs all = io::all_samples(samples.numbers().size());
+  Parts parts{all};
+  const auto held_by = [&](std::string_view name) -> io::Runs& {
+    return name == "test" ? parts.test : parts.validation;
+  };
+  for (const char* name : held_out_sections) {
+    const Config section = value_or(split, name, {});
+    if (!section.contains("where")) continue;
+    const Config& conditions = section["where"];
+    const io::Runs held = positions_where(samples, conditions);
+    if (const io::Runs both = held.shared_with(parts.test); both.size() > 0) {
+      conditions.refuse(fmt::format("[validation] and [test] share {} samples, which have {}",
+                                    both.size(), extent_of(samples, both, conditions)));
+    }
+    held_by(name) = held;
+    parts.training = parts.training.without(held);
+    if (parts.training.size() > 0) continue;
+    conditions.refuse(fmt::format("[{}] leaves no sample to train on; the data have {}", name,
+                                  extent_of(samples, all, conditions)));
+  }
+  const auto block = split.get<std::int64_t>("block");
+  for (const char* name : held_out_sections) {
+    const Config section = value_or(split, name, {});
+    if (!section.contains("fraction")) continue;
+    const io::Split cut = io::blaming(section["fraction"].origin(), [&] {
+      return split_by_fraction(samples, parts.training.sorted(), section, block);
+    });
+    // Samples that were shuffled in memory would be slow to stream.
+    const bool sorts = samples.streaming && block == 0;
+    parts.training = sorts ? cut.rest.sorted() : cut.rest;
+    held_by(name) = sorts ? cut.held_out.sorted() : cut.held_out;
+  }
+  return parts;
+}
+
+void refuse_learnt_samples(const Config& job, const Samples& samples, const Parts& parts,
+                           const Signature& stored) {
+  const Config* earlier = split_of(&stored, samples);
+  if (earlier == nullptr) return;
+  const io::Runs learnt = split_samples(samples, *earlier).training.sorted();
+  Names sections;
+  for (const char* name : held_out_sections) {
+    if (earlier->contains(name))
+      sections.push_back(fmt::format("[{}] {}", name, to_string((*earlier)[name])));
+  }
+  for (const auto& [name, held] :
+       {std::pair("validation", &parts.validation), {"test", &parts.test}}) {
+    const std::int64_t count = held->sorted().shared_with(learnt).size();
+    // A seed of its own asks for another draw.
+    if (count == 0 || job[name].contains("seed")) continue;
+    job[name].refuse(
+        fmt::format("the model in 'from' has learnt {} of the {} samples of [{}]; hold out what "
+                    "its run did: {}",
+                    count, held->size(), name, fmt::join(sections, " and ")));
+  }
+}
+
+}  // namespace glia::job

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "data/split.hpp"
+#include "job/samples.hpp"
+
+// Telling samples apart by their coordinates, or by any variable beside them.
+namespace glia::job {
+
+/// One number for each sample, as `Column::rows` counts them. The entry is one for `open_beside`,
+/// a sample dimension, or "file". Text and labels become positions among the field's sorted
+/// classes. A dimension without either or coordinates gives its positions, and those of a time
+/// count on through the files.
+io::Keys keys_of(const Samples& samples, const Config& entry);
+/// Those positions, whatever coordinates it has.
+io::Keys positions_along(const Samples& samples, const std::string& dimension);
+
+struct TimeDimension {
+  std::string name;
+  bool has_coordinates;
+};
+/// The sample dimension that has dates, or else any that is a time.
+std::optional<TimeDimension> time_dimension(const Samples& samples);
+
+/// Those of the kept samples that meet all conditions of a `where`. Throws if there is none.
+io::Runs select_samples(const Samples& samples, const Config& conditions,
+                        bool is_inherited = false);
+/// The same conditions without infinities, which JSON lacks.
+Config with_open_ends(const Config& conditions);
+
+}  // namespace glia::job
