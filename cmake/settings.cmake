@@ -9,22 +9,33 @@ if(PROJECT_IS_TOP_LEVEL)
   find_program(CCACHE ccache)
   if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     # With relative paths, checkouts in different folders share their cached objects.
-    set(CMAKE_CXX_COMPILER_LAUNCHER
-        ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+    # The sloppiness lets it cache what has a precompiled header.
+    set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+                                    CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
   endif()
 endif()
 
 # Designated initialisers leave fields out on purpose. Sizes are signed, and loops compare them
 # with those of containers.
-add_compile_options(
+set(glia_warnings
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-Wno-sign-compare>"
   "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:-Wall;-std=f2008>")
+add_compile_options("${glia_warnings}")
 
 if(GLIA_SANITIZE)
   # The three that are left out take a third of the build, and ASan finds nearly all that they would.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize=null,object-size,vptr
                       -fno-sanitize-recover=all)
+  # Watching the scopes of temporaries takes GCC a quarter of the rest. Its warnings about
+  # instrumented code are often false.
+  add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-sanitize-address-use-after-scope;-w>")
   add_link_options(-fsanitize=address,undefined)
+  # Kernels that this machine cannot run would teach nothing.
+  include(CheckSourceRuns)
+  check_source_runs(C "int main(void) { return __builtin_cpu_supports(\"avx512vl\") != 0; }" GLIA_LACKS_AVX512)
+  if(GLIA_LACKS_AVX512)
+    add_compile_definitions("HWY_BROKEN_TARGETS=(HWY_AVX2-1)")  # All better ones.
+  endif()
 elseif(NOT CMAKE_CXX_FLAGS MATCHES sanitize)
   # A plug-in that needs a hidden symbol then fails to link, and not only to load.
   string(APPEND CMAKE_MODULE_LINKER_FLAGS " -Wl,--no-undefined")

@@ -37,12 +37,16 @@ if(GLIA_SANITIZE)
   # UBSan's checks of these unrolled loops would add minutes to the build. ASan still sees them.
   set_property(SOURCE cpu/simd/butterflies.cpp cpu/simd/instructions.cpp cpu/simd/products.cpp
                APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
-  # Watching the scopes of its many temporaries would double the time that this takes to build.
-  set_property(SOURCE cpu/simd/butterflies.cpp APPEND PROPERTY
-               COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-sanitize-address-use-after-scope>)
 endif()
 # Sanitizers and debug information would multiply the time that Eigen takes to build.
 set_property(SOURCE cpu/eigen/by_eigen.cpp PROPERTY COMPILE_OPTIONS -fno-sanitize=all -g0)
+if(NOT CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Nearly every file gets these through Glia's own headers, and spends a third of its time on them.
+  target_precompile_headers(glia PRIVATE <array> <functional> <map> <memory> <optional> <span> <string>
+                                         <unordered_map> <vector> <fmt/format.h>)
+  target_compile_options(glia PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
+  set_source_files_properties(cpu/eigen/by_eigen.cpp ${vector_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endif()
 add_library(glia::glia ALIAS glia)
 glia_shared_library(glia)
 target_compile_features(glia PUBLIC cxx_std_20)

@@ -2,8 +2,14 @@ find_package(GTest REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(ZLIB REQUIRED)
 
-# Tests spend their time in the library, so optimising them, or UBSan, would only slow the build.
-add_compile_options(-O0 $<$<BOOL:${GLIA_SANITIZE}>:-fno-sanitize=undefined>)
+if(GLIA_SANITIZE)
+  # The sanitizers watch the library. The tests are compiled exactly as in a release, so ccache has
+  # their objects already.
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "${glia_warnings}" COMPILE_DEFINITIONS "")
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+endif()
+# Tests spend their time in the library, so optimising them would only slow the build.
+add_compile_options(-O0)
 # These visit every element of large arrays.
 set_source_files_properties(support/agrees.cpp ops/reference.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
@@ -11,7 +17,6 @@ add_library(test_support STATIC)
 glia_sources(test_support support)
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC glia_internal GTest::gtest GTest::gtest_main ${CMAKE_DL_LIBS})
-target_compile_definitions(test_support PUBLIC $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 
 # Builds the sources in a folder into the program `<folder>_test`, and runs it from that folder.
 function(glia_test folder)
@@ -32,6 +37,8 @@ glia_test(c OpenMP::OpenMP_CXX)
 glia_test(signature $<TARGET_NAME_IF_EXISTS:PkgConfig::NetCDF>)
 glia_test(io ZLIB::ZLIB)
 target_include_directories(io_test SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_compile_definitions(allocation_test PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
+target_compile_definitions(c_test PRIVATE $<$<BOOL:${GLIA_SANITIZE}>:GLIA_SANITIZE>)
 set(skipped "  SKIPPED ")
 set_tests_properties(allocation PROPERTIES SKIP_REGULAR_EXPRESSION "${skipped}")
 set_tests_properties(large PROPERTIES LABELS large)

@@ -2,6 +2,7 @@
 #include <glia/glia.hpp>
 
 #include "support/expect.hpp"
+#include "support/sanitizer.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -46,9 +47,7 @@ TEST(Plans, ShareAPassBetweenSumsOfACellBeforeAndAfterItChanges) {
 }
 
 TEST(Plans, ReuseTheMemoryOfDeadValues) {
-#ifdef GLIA_SANITIZE
-  GTEST_SKIP() << "a sanitized build gives each value memory of its own";
-#endif
+  if (is_sanitized()) GTEST_SKIP() << "a sanitized build gives each value memory of its own";
   const auto chain = compile([](Tensor x) {
     for (int i = 0; i < 20; ++i) x = matmul(x, x);
     return x;
@@ -98,9 +97,7 @@ PlanReport plan_step(const nn::Module& model, const std::vector<TensorType>& inp
 
 void expect_at_most(const PlanReport& plan, std::size_t kernels, std::int64_t arena_bytes) {
   EXPECT_LE(plan.kernels.size(), kernels) << plan;
-#ifdef GLIA_SANITIZE
-  arena_bytes = INT64_MAX;  // Each value has memory of its own.
-#endif
+  if (is_sanitized()) return;
   EXPECT_LE(plan.arena_bytes, arena_bytes) << plan;
 }
 

@@ -1,5 +1,6 @@
 #include "dist/ranks.hpp"
 #include "support/own_optimizers.hpp"
+#include "support/sanitizer.hpp"
 #include "support/scratch.hpp"
 
 namespace glia::test {
@@ -68,9 +69,9 @@ TEST(SpreadOptimizer, ShardsTakeLessMemoryAndGiveTheSameWeightsInAnyMixOfDtypes)
     const auto [whole, whole_bytes] = run(false);
     const auto [shared, shared_bytes] = run(true);
     for (std::size_t i = 0; i < whole.size(); ++i) expect_near(shared[i], whole[i]);
-#ifndef GLIA_SANITIZE
-    EXPECT_LT(shared_bytes, 0.7 * whole_bytes);
-#endif
+    if (!is_sanitized()) {
+      EXPECT_LT(shared_bytes, 0.7 * whole_bytes);
+    }
   });
 }
 

@@ -1,5 +1,6 @@
 // The fixtures were written by h5py and netCDF4, in tools/make_file_fixtures.py.
 #include "support/expect.hpp"
+#include "support/sanitizer.hpp"
 #include "support/scratch.hpp"
 
 #include <glia/files.hpp>
@@ -7,10 +8,6 @@
 #include <glia/stored_data.hpp>
 
 #include <cmath>
-
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/lsan_interface.h>
-#endif
 
 namespace glia::test {
 namespace {
@@ -113,9 +110,7 @@ TEST(Hdf5, WhatCannotBeOpenedIsNeverLeftOut) {
   EXPECT_TRUE(fails([&] { read_arrays(file); }, {"'linked' cannot be opened"}));
   EXPECT_TRUE(fails([&] { read_array(file, "lost"); }, {"'lost'", "absent.h5"}));
   // Only HDF5 2.0 and later can open it. Earlier ones leak a message inside the call that fails.
-#ifdef __SANITIZE_ADDRESS__
-  const __lsan::ScopedDisabler leak_in_hdf5;
-#endif
+  const LeaksAllowed leak_in_hdf5;
   try {
     EXPECT_TRUE(near(read_arrays("fixtures/latest.h5")["packed"], ramp()));
   } catch (const InputError&) {

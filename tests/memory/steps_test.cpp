@@ -1,6 +1,7 @@
 // Training steps under a budget, and blocks that are computed again.
 #include "support/expect.hpp"
 #include "support/limits.hpp"
+#include "support/sanitizer.hpp"
 #include "support/scratch.hpp"
 
 #include <glia/glia.hpp>
@@ -115,9 +116,9 @@ TEST(Recompute, TrainsAlikeInLessMemory) {
     eager_peaks.push_back(memory::report().host.peak_bytes - before);
     states.push_back(steps.model.state());
   }
-#ifndef GLIA_SANITIZE  // Its arena reuses nothing.
-  EXPECT_LT(arenas[1], arenas[0] / 2);
-#endif
+  if (!is_sanitized()) {
+    EXPECT_LT(arenas[1], arenas[0] / 2);
+  }
   EXPECT_LT(eager_peaks[1], eager_peaks[0] / 2);
   for (const auto& [name, values] : states[0].tensors) {
     EXPECT_TRUE(near(states[1].tensors[name], values, 1e-6)) << name;

@@ -6,6 +6,7 @@
 #include "ops/trial.hpp"
 #include "support/agrees.hpp"
 #include "support/modes.hpp"
+#include "support/sanitizer.hpp"
 
 #include <set>
 
@@ -36,10 +37,8 @@ TEST_P(Table, MatchesTheReference) {
     for (std::size_t a = 0; a < arrangements().size(); ++a) {
       const int threads = thread_counts[(s + a) % thread_counts.size()];
       const int order = a == (s + GetParam()) % arrangements().size() ? row.order : 0;
-#ifdef GLIA_SANITIZE
       // The sanitizers are too slow for all, and each arrangement still meets some set.
-      if (order == 0 && (s + a + GetParam()) % sets.size() != 0) continue;
-#endif
+      if (is_sanitized() && order == 0 && (s + a + GetParam()) % sets.size() != 0) continue;
       const ContextScope scope({.threads = threads});
       for (const DType dtype : row.dtypes) {
         const Tensors inputs = trial.inputs(dtype, arrangements()[a]);
