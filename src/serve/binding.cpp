@@ -277,7 +277,8 @@ bool has_derivative(const Side& side, std::size_t position) {
     return !is_floating(port.port.dtype.value_or(DType::float32)) &&
            std::ranges::count(port.fields, position) > 0;
   };
-  return field.kind == Kind::real && Transform(field).type != Transform::Type::categories && std::ranges::none_of(side.ports, is_in_integer_port);
+  return field.kind == Kind::real && Transform(field).type != Transform::Type::categories &&
+         std::ranges::none_of(side.ports, is_in_integer_port);
 }
 
 void require_derivative(const Side& side, std::int64_t position) {

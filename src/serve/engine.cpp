@@ -379,7 +379,8 @@ Tensors Engine::run(Task task, const Bound& inputs, const Arrays& arrays,
   const GradMode history(task >= Task::jacobians || (is_inlined && GradMode::recording()));
   const ContextScope context(model.context());
   const Unobserved unobserved;
-  if (has_restricted_inputs_ && task != Task::flags && !is_tracing()) require_allowed(codec().inputs, inputs);
+  if (has_restricted_inputs_ && task != Task::flags && !is_tracing())
+    require_allowed(codec().inputs, inputs);
   const std::int64_t longest =
       is_inlined && task != Task::jacobians ? 0 : longest_part(task, inputs);
   if (longest > 0 && product != nullptr)

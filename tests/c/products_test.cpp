@@ -39,6 +39,47 @@ TEST(CProducts, PassTheDotProductTestOnColumns) {
   EXPECT_TRUE(is_refused(glia_predict(model.get(), &shapeless, 1, &moved, 1), "needs its shape"));
 }
 
+TEST(CSpreads, AreOutputsButNoTargets) {
+  const ModelPointer model = made_by(glia_create, R"(
+      data = { inputs = { name = "x", shape = [3] }, targets = ["heat", "rain"] }
+      model.layers = [{ type = "linear", out = 4 }]
+      train.loss = "gaussian_nll")");
+  int count = 0;
+  ASSERT_TRUE(succeeds(glia_count_variables(model.get(), GLIA_TARGET, &count)));
+  EXPECT_EQ(count, 2);
+  ASSERT_TRUE(succeeds(glia_count_variables(model.get(), GLIA_OUTPUT, &count)));
+  EXPECT_EQ(count, 4);
+
+  const Flow flow(5);
+  const std::vector<double> spread(5), heat = sum(flow.x, 1).to_vector<double>(),
+                                       rain = sin(select(flow.x, 1, 0)).to_vector<double>();
+  const glia_array named[] = {array_of(rain, 1, "rain"), array_of(heat, 1, "heat")};
+  const glia_array out = array_of(spread, 1, "rain_spread");
+  ASSERT_TRUE(succeeds(glia_train_step(model.get(), &flow.in, 1, &flow.wanted, 1, nullptr)));
+  ASSERT_TRUE(succeeds(glia_train_step(model.get(), &flow.in, 1, named, 2, nullptr)));
+  ASSERT_TRUE(succeeds(glia_predict(model.get(), &flow.in, 1, &out, 1)));
+  EXPECT_GT(min(tensor(spread)).item<double>(), 0);
+  EXPECT_TRUE(is_refused(glia_train_step(model.get(), &flow.in, 1, &out, 1, nullptr),
+                         "no target 'rain_spread'"));
+}
+
+TEST(CClasses, NameTheCategoriesOfAnInput) {
+  const Signature signature{.inputs = {{.name = "surface",
+                                        .classes = {"ice", "land", "ocean"},
+                                        .transform = "categories"}},
+                            .outputs = {{"albedo"}}};
+  const Scratch scratch;
+  const nn::Linear layer(3, 1);
+  save(layer.with_signature(signature), scratch.path("model.safetensors"));
+  const ModelPointer model = made_by(glia_load, scratch.path("model.safetensors"));
+  int number = 0;
+  ASSERT_TRUE(succeeds(glia_class_number(model.get(), GLIA_INPUT, "surface", "ocean", &number)));
+  const std::vector<float> albedo(1);
+  const glia_array in{"surface", &number, GLIA_INT32, 1, 1}, out = array_of(albedo, 1);
+  ASSERT_TRUE(succeeds(glia_predict(model.get(), &in, 1, &out, 1)));
+  EXPECT_TRUE(agrees(tensor(albedo), layer(eye(3))[2], 1e-6));
+}
+
 #ifdef GLIA_WITH_ONNX
 TEST(CProducts, OfAnOnnxModelAgreeWithItsGradient) {
   const std::string path = "../onnx/fixtures/closure.onnx";
@@ -57,7 +98,8 @@ TEST(CProducts, OfAnOnnxModelAgreeWithItsGradient) {
   EXPECT_TRUE(agrees(tensor(by_strain, {7, 2, 3}), expected, 1e-5));
   ASSERT_TRUE(
       succeeds(glia_tangent(model.get(), inputs, 2, &inputs[1], 1, &change, 1, nullptr, 0)));
-  EXPECT_TRUE(agrees(tensor(heating) * weights, sum(expected * strain, {1, 2}), 1e-5));
+  EXPECT_TRUE(
+      agrees(tensor(heating).to(DType::float32) * weights, sum(expected * strain, {1, 2}), 1e-5));
 }
 
 TEST(CClasses, HaveNamesAndNumbers) {

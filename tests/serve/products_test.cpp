@@ -5,6 +5,7 @@
 #include <glia/nn/containers.hpp>
 #include <glia/nn/functions.hpp>
 #include <glia/nn/linear.hpp>
+#include <glia/nn/spatial.hpp>
 #include <glia/ops.hpp>
 #include <glia/random.hpp>
 
@@ -155,6 +156,63 @@ TEST_F(Products, RefuseWhatDoesNotFit) {
         predictor.adjoint(at, {{"rain", gradient.data(), {2}}}, {{"p", result.data(), {1}}});
       },
       {"has 2 samples"}));
+}
+
+/// A profile, a scalar and a category on one grid, to an increment and rain that obey a law.
+class ShapedProducts : public ::testing::Test {
+ protected:
+  ShapedProducts() {
+    constexpr auto standard = Signature::Normalization::standard;
+    const Config root{{"type", "power"}, {"exponent", 0.5}};
+    const Signature signature{
+        .inputs = {{.name = "q", .shape = {4}, .normalize = standard, .transform = "log"},
+                   {.name = "sun", .normalize = standard, .transform = root},
+                   {.name = "land", .classes = {"sea", "land"}, .transform = "categories"}},
+        .outputs = {{.name = "next", .shape = {4}, .normalize = standard, .increment_of = "q"},
+                    {.name = "rain", .normalize = standard, .lower = 0}},
+        .laws = {{"water", "sum(next) + rain = sum(q) + sun"}}};
+    model = model.with_signature(signature);
+    TensorMap samples = inputs;
+    samples.set("next", q + unsqueeze(sun, 1) / 8);
+    samples.set("rain", sun / 2);
+    fit_signature(model, Dataset(samples));
+  }
+
+  static nn::Module network() {
+    manual_seed(1);
+    nn::Module layers =
+        nn::Sequential{nn::Conv1d(4, 2, 1), nn::Tanh(), nn::Flatten(), nn::Linear(8, 5)};
+    layers.to(DType::float64);
+    return layers;
+  }
+
+  const Tensor q = 1 + Generator(1).uniform({16, 4}, DType::float64);
+  const Tensor sun = 1 + Generator(2).uniform({16}, DType::float64);
+  const TensorMap inputs{{"q", q}, {"sun", sun}, {"land", round(sun - 1)}};
+  nn::Module model = network();
+};
+
+TEST_F(ShapedProducts, PassThroughTransformsGridsBoundsAndLaws) {
+  // A bound that holds for some samples.
+  Signature signature = *model.signature();
+  const auto bound = mean(Predictor(model)(inputs)["rain"]).item<double>();
+  signature.outputs[1].lower = bound;
+  const Predictor predictor(model.with_signature(signature));
+  const TensorMap changes = noise_like({{"q", q}, {"sun", sun}});
+  expect_sound_products(predictor, inputs, changes);
+  const TensorMap moved = predictor.tangent(inputs, changes);
+  EXPECT_TRUE(
+      agrees(sum(moved["next"], 1) + moved["rain"], sum(changes["q"], 1) + changes["sun"], 1e-13));
+  const Tensor is_at_bound = predictor(inputs)["rain"] == bound;
+  EXPECT_TRUE(any(is_at_bound).item<bool>() && !all(is_at_bound).item<bool>());
+  EXPECT_TRUE(all((moved["rain"] == 0) == is_at_bound).item<bool>());
+
+  const TensorMap gradients = predictor.adjoint(inputs, {{"rain", ones({16})}});
+  EXPECT_EQ(gradients.names(), (std::vector<std::string>{"q", "sun"}));
+  EXPECT_TRUE(agrees(select(predictor.jacobian(inputs), 1, 4),
+                     concat({gradients["q"], stack({gradients["sun"], 0 * sun}, 1)}, 1), 1e-13));
+  EXPECT_TRUE(
+      fails([&] { predictor.tangent(inputs, inputs); }, {"'land' holds indices or categories"}));
 }
 
 TEST(ProductsOfPorts, LeaveOutIndices) {
