@@ -87,27 +87,22 @@ Port port_of_its_own(const Field& field) {
   return {{field.name}, field.name, shape, 0, field.shape};
 }
 
-/// A member's ports, so that the ensemble is called as it is. Where a member makes more of its
-/// fields than joining them, each has a port of its own.
+/// A member's ports, so that the ensemble is called as it is. Fields that a member lays on a grid
+/// stay apart, and those of which it makes features stay as they are.
 std::vector<Port> raw_ports(const Side& side) {
-  const auto keeps_shape = [&](std::size_t position) {
-    const Field& field = side.fields[position];
-    return field.statistic == Statistic::value &&
-           (field.transform == Config() || field.transform.type() == "log" ||
-            field.transform.type() == "power");
-  };
   std::vector<Port> ports;
   for (const PortCodec& each : side.ports) {
     const std::size_t first = ports.size();
-    if (each.port.grid.empty() && std::ranges::all_of(each.fields, keeps_shape)) {
+    if (each.port.grid.empty()) {
       ports.push_back(each.port);
+      if (each.has_features()) ports.back().network_shape = each.port.shape;
     } else {
       for (const std::size_t at : each.fields) ports.push_back(port_of_its_own(side.fields[at]));
     }
     // Members normalise in float64, so nothing may be rounded before that.
     const DType own = each.port.dtype.value_or(DType::float64);
     for (Port& port : std::span(ports).subspan(first)) {
-      port.dtype = is_floating(own) ? DType::float64 : own;
+      port.dtype = is_floating(own) || each.has_features() ? DType::float64 : own;
       port.tensors = 1;
     }
   }
@@ -176,15 +171,13 @@ Signature ensemble_signature(const std::vector<Module>& members) {
     require_like_first(codec_of(members[0]), codec_of(members[i]), i);
   }
   const Codec& first = codec_of(members[0]);
-  Signature outer = first.signature;
-  outer.is_built_in = true;
-  if (outer.missing == Missing::mask) outer.missing = Missing::keep;
+  Signature outer = in_own_units(first.signature);
+  outer.training = first.signature.training;
   if (outer.training.contains("frozen")) outer.training.set("frozen", Config::list());
   for (const auto side : {&Signature::inputs, &Signature::outputs}) {
     for (std::size_t i = 0; i < (outer.*side).size(); ++i) {
       Field& field = (outer.*side)[i];
-      field.normalize = Normalization::none;
-      field.shift = field.scale = field.error_scale = {};
+      field.error_scale = {};  // It would have to follow `per`, and only training needs it.
       for (const Module& member : std::span(members).subspan(1))
         merge_ranges(field, (codec_of(member).signature.*side)[i], side == &Signature::inputs);
     }

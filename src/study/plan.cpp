@@ -35,20 +35,23 @@ const Config* setting_at(const Config& parent, std::string_view path) {
 
 /// Whether trials that differ in this could be judged on other samples.
 bool may_change_validation(const std::string& path, const Config& job) {
-  if (is_within(path, "validation")) return true;
+  if (is_within_any(path, {"validation", "rollout.steps", "rollout.time"})) return true;
   const Config held = value_or(job, "validation", {});
   if (path == "model.from") return held.contains("fraction") && !held.contains("seed");
-  if (is_within_any(path, {"data.missing", "data.sample_dims"})) return true;
-  if (is_within_any(path, {"data.inputs", "data.targets"}))
+  if (is_within_any(path, {"data.inputs", "data.targets", "data.forcings"}))
     return value_or(value_or(job, "data", {}), "missing", {}) == Config("drop");
-  const bool is_split = !held.contains("file") && !held.contains("inputs");
-  return is_split && is_within_any(path, {"data.file", "data.where", "test"});
+  const bool is_cut_out = !held.contains("file") && !held.contains("inputs");
+  for (const std::string inherited : {"missing", "sample_dims", "where", "weight"}) {
+    if (is_within(path, "data." + inherited)) return is_cut_out || !held.contains(inherited);
+  }
+  return is_cut_out && is_within_any(path, {"data.file", "data.stream", "test"});
 }
 
 /// Nothing is known of a task's own sections, so any of them might.
 bool may_change_loss(const std::string& path) {
-  return !is_within_any(path, {"model", "train", "parallel", "checkpoint", "memory", "data.stream",
-                               "data.inputs", "rollout.noise"}) ||
+  return !is_within_any(path,
+                        {"model", "train", "parallel", "checkpoint", "memory", "data.stream",
+                         "data.inputs", "data.forcings", "rollout.noise", "rollout.history"}) ||
          is_within_any(path, {"model.from", "model.outputs", "train.loss", "train.weights"});
 }
 

@@ -29,6 +29,14 @@ Config lasting_part(const Plan& plan) {
   return as_stored(plan.population ? part.set("sweep", plan.section) : part);
 }
 
+/// Streamed samples are split in blocks, whose size may follow the inputs and the machine's memory.
+std::int64_t split_block(const job::Job& job) {
+  const std::optional<Streaming>& streaming = job.training.streaming();
+  const bool is_split = job::value_or(job.resolved, "validation", {}).contains("fraction");
+  return streaming && is_split ? streaming->block : 0;
+}
+constexpr const char* split_block_key = "the block of streamed samples";
+
 std::vector<std::string> validation_columns(const nn::Named<double>& scores) {
   std::vector<std::string> names{"val_loss"};
   for (const auto& [name, value] : scores) {
@@ -87,7 +95,7 @@ Config Trials::rehearse(const Config& settings) {
   if (job.options.validation.size() == 0)
     plan.section.refuse("a sweep ranks its trials on validation data, and the job has none");
   is_streamed_ = job.training.streaming().has_value();
-  return as_stored(job.options.checkpoint.identity);
+  return as_stored(Config(job.options.checkpoint.identity).set(split_block_key, split_block(job)));
 }
 
 /// Prepares trials until each listed value has been in one that could start. A value may fail
@@ -132,6 +140,7 @@ void Trials::require_same_sweep() {
   Config own = rehearse_values();
   if (record == Config()) record = create_record(options.out, own.set("job", lasting_part(plan)));
   require_same(record["job"], lasting_part(plan));
+  split_block_ = record["identity"].get<std::int64_t>(split_block_key);
   if (record["settings"] == as_stored(own["settings"]))
     return require_same(record["identity"], own["identity"]);
   // The first trial is another by now, and its paths have to start from the job file again.
@@ -161,6 +170,11 @@ void Trials::run(Trial trial, const Config& description, const std::string& pare
   trial.state = Trial::State::failed;
   try {
     const JobResult result = runs_.run(description, trial.folder, parent, [&](job::Job& job) {
+      if (split_block(job) != split_block_) {
+        fail(
+            "it streams its data otherwise than the first trial, and so would split them "
+            "otherwise; set `stream` in [data] to false, or give it a `block`");
+      }
       job.options.callbacks.push_back(stop_without(plan.rank_by, job));
       if (adjust) adjust(job);
     });

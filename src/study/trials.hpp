@@ -37,6 +37,7 @@ class Trials {
   std::size_t process_ = 0, processes_ = 1;
   /// Whether the samples stay in their files, so that each rehearsal has to read them all.
   bool is_streamed_ = false;
+  std::int64_t split_block_ = 0;
 };
 
 SweepResult run_population(Trials& trials);

@@ -74,6 +74,20 @@ TEST_F(EnsembleTest, AddsTheSpreadsOfItsMembers) {
   for (const auto& [name, values] : flat) EXPECT_TRUE(near(nested(inputs)[name], values, 1e-9));
 }
 
+TEST_F(EnsembleTest, KeepsTheTransformsBoundsAndLawsOfItsMembers) {
+  const Predictor ensemble(trained({"ensemble.members=2", "data.inputs=['a','b','kind']",
+                                    "data.transform={b='log', kind='categories'}",
+                                    "data.bounds.z={lower=0}", "laws.total='y + z = a'"}));
+  TensorMap given = inputs;
+  given.set("kind", tensor(std::vector{0.0, 1.0, 2.0}));
+  const TensorMap outputs = ensemble(given);
+  EXPECT_TRUE(near(outputs["y"] + outputs["z"], given["a"], 1e-12));
+  EXPECT_GE(min(outputs["z"]).item<double>(), 0);
+  EXPECT_EQ(ensemble.signature()->inputs[2].classes, (Names{"u", "v", "w"}));
+  given.set("kind", tensor(std::vector{0.0, 1.0, 3.0}));
+  EXPECT_TRUE(holds(ensemble.in_range(given), {1, 1, 0}));
+}
+
 TEST_F(EnsembleTest, AveragesProbabilities) {
   const nn::Module model = trained({"data.targets='kind'", "train.loss='cross_entropy'",
                                     "model.layers.2.out=3", "ensemble.members=2"});

@@ -119,6 +119,26 @@ TEST_F(Launch, EveryLayoutGivesTheFilesOfOneProcess) {
   }
 }
 
+TEST_F(Launch, StudiesDoNotDependOnTheNumberOfRanks) {
+  scratch.write("study.toml", R"(
+      data = { inputs = "x.npy", targets = "y.csv" }
+      validation.fraction = 0.2
+      model.layers = [{ type = "linear", out = 1 }]
+      train = { epochs = 2, dtype = "float64" }
+      ensemble.members = 2
+      sweep = { values.train.lr = [1e-3, 1e-2, 1e-1], population.every_epochs = 1 })");
+  for (const int ranks : {1, 2}) {
+    ASSERT_EQ(shell(on(ranks, fmt::format("glia sweep study.toml --out sweep{}", ranks))), 0);
+    EXPECT_EQ(occurrences(out, "val_loss"), 1);
+    EXPECT_EQ(occurrences(err, "after epoch 2"), 3);
+    ASSERT_EQ(shell(on(ranks, fmt::format("glia train study.toml --out run{}", ranks))), 0);
+  }
+  for (const std::string file : {"lineage.csv", "sweep.csv", "best/model.safetensors"})
+    EXPECT_EQ(contents(scratch.path("sweep2/" + file)), contents(scratch.path("sweep1/" + file)));
+  EXPECT_TRUE(near(load_model(scratch.path("run2")).flat_parameters(),
+                   load_model(scratch.path("run1")).flat_parameters(), 1e-9));
+}
+
 TEST_F(Launch, BadInputEndsAllRanksWithOneMessage) {
   const auto expect_refusal = [&](const std::string& line, const std::string& cause) {
     EXPECT_EQ(shell(line), 2) << line << '\n' << err;
