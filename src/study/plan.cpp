@@ -35,7 +35,7 @@ const Config* setting_at(const Config& parent, std::string_view path) {
 
 /// Whether trials that differ in this could be judged on other samples.
 bool may_change_validation(const std::string& path, const Config& job) {
-  if (is_within_any(path, {"validation", "rollout.steps", "rollout.time"})) return true;
+  if (is_within_any(path, {"validation", "rollout.validation_steps", "rollout.time"})) return true;
   const Config held = value_or(job, "validation", {});
   if (path == "model.from") return held.contains("fraction") && !held.contains("seed");
   if (is_within_any(path, {"data.inputs", "data.targets", "data.forcings"}))
@@ -49,9 +49,9 @@ bool may_change_validation(const std::string& path, const Config& job) {
 
 /// Nothing is known of a task's own sections, so any of them might.
 bool may_change_loss(const std::string& path) {
-  return !is_within_any(path,
-                        {"model", "train", "parallel", "checkpoint", "memory", "data.stream",
-                         "data.inputs", "data.forcings", "rollout.noise", "rollout.history"}) ||
+  return !is_within_any(path, {"model", "train", "parallel", "checkpoint", "memory", "data.stream",
+                               "data.inputs", "data.forcings", "rollout.steps", "rollout.noise",
+                               "rollout.history"}) ||
          is_within_any(path, {"model.from", "model.outputs", "train.loss", "train.weights"});
 }
 
@@ -69,6 +69,8 @@ void check_path(const Plan& plan, const SweptKey& key, const std::string& path) 
   if (is_within_any(path, {"sweep", "ensemble"})) key.refuse("no trial has that section");
   if (const Config* own = setting_at(plan.job, path); own && job::is_from_command_line(*own))
     key.refuse(own->origin() + " would be ignored");
+  if (is_within(path, "rollout.steps") && !setting_at(plan.job, "rollout.validation_steps"))
+    key.refuse("set 'validation_steps' in [rollout], so that all trials are judged alike");
   if (may_change_validation(path, plan.job))
     key.refuse("the trials would be validated on different samples, and so could not be ranked");
   if (may_change_loss(path) && is_within(plan.rank_by, "val_loss")) {
