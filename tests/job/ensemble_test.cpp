@@ -77,12 +77,12 @@ TEST_F(EnsembleTest, AddsTheSpreadsOfItsMembers) {
 TEST_F(EnsembleTest, KeepsTheTransformsBoundsAndLawsOfItsMembers) {
   const Predictor ensemble(trained({"ensemble.members=2", "data.inputs=['a','b','kind']",
                                     "data.transform={b='log', kind='categories'}",
-                                    "data.bounds.z={lower=0}", "laws.total='y + z = a'"}));
+                                    "data.bounds.y={lower=0}", "laws.total='z + a = 5'"}));
   TensorMap given = inputs;
   given.set("kind", tensor(std::vector{0.0, 1.0, 2.0}));
   const TensorMap outputs = ensemble(given);
-  EXPECT_TRUE(near(outputs["y"] + outputs["z"], given["a"], 1e-12));
-  EXPECT_GE(min(outputs["z"]).item<double>(), 0);
+  EXPECT_TRUE(near(outputs["z"], 5 - given["a"], 1e-12));
+  EXPECT_GE(min(outputs["y"]).item<double>(), 0);
   EXPECT_EQ(ensemble.signature()->inputs[2].classes, (Names{"u", "v", "w"}));
   given.set("kind", tensor(std::vector{0.0, 1.0, 3.0}));
   EXPECT_TRUE(holds(ensemble.in_range(given), {1, 1, 0}));
