@@ -130,6 +130,18 @@ std::string list_layers(const Config& report) {
   return aligned(std::move(rows));
 }
 
+/// "1 = 'ocean', 2 = 'land'", with the numbers that a solver passes.
+std::string numbered_classes(const Names& classes) {
+  constexpr std::size_t most_shown = 20;
+  Names pairs;
+  for (std::size_t i = 0; i < classes.size(); ++i) {
+    if (!classes[i].empty()) pairs.push_back(fmt::format("{} = '{}'", i, classes[i]));
+  }
+  const std::size_t shown = std::min(pairs.size(), most_shown);
+  return fmt::format("{}{}", fmt::join(std::span(pairs).first(shown), ", "),
+                     shown < pairs.size() ? fmt::format(" and {} more", pairs.size() - shown) : "");
+}
+
 /// All that shapes a field's values, apart from its normalisation.
 Names field_notes(const Field& field, bool is_input) {
   const auto named = [](const Config& setting) {
@@ -144,7 +156,7 @@ Names field_notes(const Field& field, bool is_input) {
   }
   if (!field.calendar.empty()) notes.push_back(field.calendar + " calendar");
   if (field.transform != Config()) notes.push_back("transform " + named(field.transform));
-  if (is_input && !field.classes.empty()) notes.push_back(quoted_list(field.classes));
+  if (is_input && !field.classes.empty()) notes.push_back(numbered_classes(field.classes));
   if (field.lower) notes.push_back(fmt::format("at least {:g}", *field.lower));
   if (field.upper) notes.push_back(fmt::format("at most {:g}", *field.upper));
   if (!field.increment_of.empty())
@@ -158,7 +170,7 @@ Row field_row(const Field& field, bool is_input) {
   const Names roles{"target", "spread", "quantile"};
   Names axes;
   for (const Signature::Axis& axis : field.axes) axes.push_back(axis.name);
-  const bool has_range = !field.min.empty();
+  const bool has_range = !field.min.empty() && field.statistic == Statistic::value;
   return {is_input ? "input" : roles[static_cast<int>(field.statistic)],
           field.name,
           field.has_any_shape ? "any" : named_shape(field.shape, axes),
