@@ -8,6 +8,7 @@
 #include "signature/units.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <sstream>
 
@@ -41,6 +42,28 @@ Config lasting_attributes(const Config& attributes) {
       kept.set(key, attributes[key]);
   }
   return kept;
+}
+
+bool has_dimension(const io::NetcdfHeader::Variable& variable, const std::string& name) {
+  return std::ranges::count(variable.dimensions, name) > 0;
+}
+
+bool is_of_dimension(const io::NetcdfHeader::Variable& variable) {
+  return variable.dimensions == Names{variable.name};
+}
+
+/// Whether its name is free, and its dimensions have the sizes that they have there.
+bool fits_in(const io::NetcdfHeader& header, const io::NetcdfHeader::Variable& added) {
+  return std::ranges::all_of(header.variables, [&](const io::NetcdfHeader::Variable& other) {
+    for (std::size_t i = 0; i < added.dimensions.size(); ++i) {
+      const Names& names = other.dimensions;
+      const std::size_t axis = std::ranges::find(names, added.dimensions[i]) - names.begin();
+      if (axis < names.size() && other.type.shape[axis] != added.type.shape[i]) return false;
+    }
+    return other.name != added.name &&
+           (is_of_dimension(added) || !has_dimension(other, added.name)) &&
+           (is_of_dimension(other) || !has_dimension(added, other.name));
+  });
 }
 
 Signature::Axis read_dimension(const GridFile& source, const std::string& array, std::size_t axis) {
@@ -226,80 +249,63 @@ std::optional<InputGrid::Coordinate> InputGrid::describe(const std::string& stor
   return coordinate;
 }
 
+/// Null if the header cannot take it.
+io::NetcdfHeader::Variable* InputGrid::declare(Coordinate coordinate, io::NetcdfHeader& header) {
+  io::NetcdfHeader::Variable& variable = coordinate.variable;
+  if (has_dimension(variable, times_.name)) return nullptr;
+  join(coordinate);
+  if (!fits_in(header, variable)) return nullptr;
+  variable.attributes = lasting_attributes(variable.attributes);
+  header.variables.push_back(variable);
+  coordinates_.push_back(std::move(coordinate));
+  return &header.variables.back();
+}
+
+void InputGrid::declare_bounds(const Coordinate& coordinate, io::NetcdfHeader& header) {
+  const std::size_t position = header.variables.size() - 1;
+  for (const char* key : {"bounds", "climatology"}) {
+    const std::string name = resolve(text_among(coordinate.variable.attributes, key));
+    const std::optional<Coordinate> cells = describe(name, coordinate.stored);
+    if (cells && declare(*cells, header) != nullptr)
+      header.variables[position].attributes.set(key, cells->variable.name);
+  }
+}
+
 void InputGrid::add_coordinates(const std::set<std::string>& dimensions, io::NetcdfHeader& header) {
-  using Variable = io::NetcdfHeader::Variable;
-  std::vector<Variable> outputs = std::exchange(header.variables, {});
-  std::set<std::string> names;
-  std::map<std::string, std::int64_t> sizes;
-  const auto note = [&](const Variable& variable) {
-    names.insert(variable.name);
-    for (std::size_t axis = 0; axis < variable.dimensions.size(); ++axis)
-      sizes.emplace(variable.dimensions[axis], variable.type.shape[axis]);
-  };
-  const auto accept = [&](Coordinate coordinate) {
-    Variable& variable = coordinate.variable;
-    if (names.contains(variable.name) || std::ranges::count(variable.dimensions, times_.name) > 0)
-      return false;
-    join(coordinate);
-    if (sizes.contains(variable.name) && variable.dimensions != Names{variable.name}) return false;
-    for (std::size_t axis = 0; const std::string& name : variable.dimensions) {
-      const std::int64_t size = variable.type.shape[axis++];
-      if (sizes.contains(name) ? sizes[name] != size : names.contains(name)) return false;
+  if (files_.empty()) return;
+  std::vector<io::NetcdfHeader::Variable>& variables = header.variables;
+  const std::size_t outputs = variables.size();
+  // Adds a name to an attribute of each output that has all these dimensions.
+  const auto mention = [&](const char* key, const std::string& name, const Names& along) {
+    for (io::NetcdfHeader::Variable& output : std::span(variables).first(outputs)) {
+      const auto has = [&](const std::string& each) { return has_dimension(output, each); };
+      if (is_of_dimension(output) || !std::ranges::all_of(along, has)) continue;
+      const std::string earlier = text_among(output.attributes, key);
+      output.attributes.set(key, earlier.empty() ? name : earlier + ' ' + name);
     }
-    note(variable);
-    variable.attributes = lasting_attributes(variable.attributes);
-    header.variables.push_back(variable);
-    coordinates_.push_back(std::move(coordinate));
-    return true;
   };
+  const auto is_used = [&](const std::string& name) { return dimensions.contains(name); };
   if (times_.values.defined())
-    note(header.variables.emplace_back(
-        Variable{times_.name, times_.values.type(), {times_.name}, times_.attributes}));
-  std::ranges::for_each(outputs, note);
-  std::map<std::string, Names> auxiliary;
+    variables.push_back({times_.name, times_.values.type(), {times_.name}, times_.attributes});
   for (const auto& candidate : candidates_) {
     const std::optional<Coordinate> found = describe(candidate.first, candidate.first);
-    if (!found) continue;
-    const Variable& variable = found->variable;
-    // A single number, such as the height of 2 m, describes an input and not the outputs.
-    const bool is_date =
-        text_among(variable.attributes, "units").find(" since ") != std::string::npos;
-    if (variable.dimensions.empty() && (!is_date || times_.values.defined())) continue;
-    const auto is_used = [&](const std::string& name) { return dimensions.contains(name); };
-    if (!std::ranges::all_of(variable.dimensions, is_used) || !accept(*found)) continue;
-    const std::size_t position = header.variables.size() - 1;
-    if (variable.dimensions != Names{variable.name})
-      auxiliary[variable.name] = header.variables[position].dimensions;
-    for (const char* key : {"bounds", "climatology"}) {
-      const auto cells = describe(resolve(text_among(variable.attributes, key)), found->stored);
-      if (cells && accept(*cells))
-        header.variables[position].attributes.set(key, cells->variable.name);
-    }
+    if (!found || !std::ranges::all_of(found->variable.dimensions, is_used)) continue;
+    // Any other single number, such as a height of 2 m, describes an input and not the outputs.
+    const std::string units = text_among(found->variable.attributes, "units");
+    const bool is_date_of_outputs = step_of(units) != units && !times_.values.defined();
+    if (found->variable.dimensions.empty() && !is_date_of_outputs) continue;
+    const io::NetcdfHeader::Variable* added = declare(*found, header);
+    if (added == nullptr) continue;
+    if (!is_of_dimension(*added)) mention("coordinates", added->name, added->dimensions);
+    declare_bounds(*found, header);
   }
-  const auto mapping = grid_mapping_.empty() ? std::nullopt : first().annotations(grid_mapping_);
-  const std::string mapping_name = leaf_name(grid_mapping_);
-  if (!mapping || names.contains(mapping_name) || sizes.contains(mapping_name)) {
-    grid_mapping_.clear();
-  } else {
-    header.variables.push_back(
-        {mapping_name, {{}, DType::int32}, {}, lasting_attributes(mapping->attributes)});
+  if (const auto found = first().annotations(grid_mapping_)) {
+    const io::NetcdfHeader::Variable mapping{
+        leaf_name(grid_mapping_), {{}, DType::int32}, {}, lasting_attributes(found->attributes)};
+    has_grid_mapping_ = fits_in(header, mapping);
+    if (has_grid_mapping_) mention("grid_mapping", variables.emplace_back(mapping).name, {});
   }
-  for (Variable& output : outputs) {
-    const auto has = [&](const std::string& name) {
-      return std::ranges::count(output.dimensions, name) > 0;
-    };
-    Names listed;
-    for (const auto& [name, along] : auxiliary) {
-      if (std::ranges::all_of(along, has) && name.find(' ') == std::string::npos)
-        listed.push_back(name);
-    }
-    if (output.dimensions != Names{output.name}) {
-      if (!listed.empty())
-        output.attributes.set("coordinates", fmt::to_string(fmt::join(listed, " ")));
-      if (!grid_mapping_.empty()) output.attributes.set("grid_mapping", mapping_name);
-    }
-    header.variables.push_back(std::move(output));
-  }
+  std::rotate(variables.begin(), variables.begin() + outputs, variables.end());
 }
 
 /// Extends a coordinate of the first file through the others, or requires that they have the same.
@@ -380,7 +386,7 @@ Tensor InputGrid::read(const Coordinate& coordinate, const io::ArrayFile& file,
 
 void InputGrid::write_coordinates(io::NetcdfWriter& writer) const {
   if (times_.values.defined()) writer.write(times_.name, {0}, times_.values);
-  if (!grid_mapping_.empty()) writer.write(leaf_name(grid_mapping_), {}, zeros({}, DType::int32));
+  if (has_grid_mapping_) writer.write(leaf_name(grid_mapping_), {}, zeros({}, DType::int32));
   for (std::size_t i = 0; i < files_.size(); ++i) {
     const io::ArrayFile& file = *files_[i].file;
     for (const Coordinate& coordinate : coordinates_) {

@@ -54,6 +54,9 @@ class InputGrid {
   void survey();
   std::string resolve(const std::string& name) const;
   std::optional<Coordinate> describe(const std::string& stored, const std::string& parent) const;
+  io::NetcdfHeader::Variable* declare(Coordinate coordinate, io::NetcdfHeader& header);
+  /// Of the coordinate that was declared last.
+  void declare_bounds(const Coordinate& coordinate, io::NetcdfHeader& header);
   void join(Coordinate& coordinate) const;
   Tensor read(const Coordinate& coordinate, const io::ArrayFile& file, const io::Box& box) const;
   [[noreturn]] void refuse(const io::ArrayFile& file, const std::string& cause) const;
@@ -67,9 +70,10 @@ class InputGrid {
   LabelledArray times_;
   /// For each dimension of the first file, an array of numbers that has it, and the axis there.
   std::map<std::string, std::pair<std::string, std::size_t>> dimensions_;
-  /// Its variables that locate others, with the dimension of each that is no NetCDF variable.
+  /// Its variables that may locate others. The input's own come with their dimension, for HDF5.
   std::map<std::string, std::string> candidates_;
   std::string grid_mapping_;
+  bool has_grid_mapping_ = false;
   std::vector<Coordinate> coordinates_;
 };
 
