@@ -47,6 +47,17 @@ Tensor gaps_in(const Tensors& ports) {
   return gaps;
 }
 
+/// With 0 for each index that is missing, since only real values may be.
+Tensor with_all_indices(const PortCodec& port, const Tensor& joined) {
+  Tensors values;
+  for (std::size_t i = 0; i < port.fields.size(); ++i) {
+    if (port.field(i).kind != Kind::index || !is_floating(joined.dtype())) continue;
+    if (values.empty()) values = port.separate(joined);
+    values[i] = where(isnan(values[i]), 0, values[i]);
+  }
+  return values.empty() ? joined : port.join(values);
+}
+
 /// Runs a task on one further thread with this one's settings, or else when its result is needed.
 template <class Task>
 auto start(bool on_own_thread, Task task) {
@@ -180,8 +191,9 @@ class FileRun {
     return io::blaming(origin, [&] {
       const Tensor gaps = codec_.signature.missing == Missing::drop ? gaps_in(ports) : Tensor();
       for (std::size_t i = 0; i < ports.size(); ++i) {
-        const Tensor values = gaps.defined() ? where(isnan(ports[i]), 0, ports[i]) : ports[i];
-        codec_.inputs.ports[i].require_valid(values, codec_.may_lack_inputs(), first);
+        const PortCodec& port = codec_.inputs.ports[i];
+        port.require_valid(gaps.defined() ? with_all_indices(port, ports[i]) : ports[i],
+                           gaps.defined() || codec_.may_lack_inputs(), first);
       }
       return gaps.defined() ? predict_around(gaps, ports) : predict_complete(ports);
     });

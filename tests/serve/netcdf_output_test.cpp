@@ -129,11 +129,20 @@ TEST_F(NetcdfPredictions, HaveFillValuesWhereInputsAreMissing) {
             std::string::npos);
 }
 
+TEST_F(NetcdfPredictions, TellAGapFromAValueWithoutALogarithm) {
+  const Predictor model = copier({.name = "T", .transform = "log"}, {}, Signature::Missing::drop);
+  write_netcdf(scratch.path("in.nc"), {{"T", tensor({1.0, std::nan("")}), {"x"}}});
+  predict(model, "in.nc");
+  EXPECT_TRUE(near(isnan(out->read_whole("y")), tensor({false, true})));
+  write_netcdf(scratch.path("in.nc"), {{"T", tensor({std::nan(""), -1.0}), {"x"}}});
+  EXPECT_TRUE(fails([&] { predict(model, "in.nc"); }, {"'T'", "logarithm"}));
+}
+
 TEST_F(NetcdfPredictions, ComeInPartsThatEndWithinRows) {
-  const Tensor values = rand({3, 3, 211, 151});
+  const Tensor values = rand({2, 3, 457, 451});
   write_netcdf(scratch.path("in.nc"), {{"T", values, {"time", "level", "lat", "lon"}}});
   predict(copier(column({"time", "lat", "lon"}), {{"level"}}), "in.nc");
-  EXPECT_EQ(max(abs(out->read_whole("y") - values)).item<double>(), 0);
+  EXPECT_EQ(max(abs(out->read_whole("y") - values.to(DType::float64))).item<double>(), 0);
 }
 
 TEST_F(NetcdfPredictions, TakeADynamicGridAndTheDateOfEachFile) {
