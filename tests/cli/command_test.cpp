@@ -290,7 +290,7 @@ TEST_F(Command, AModelOfFormatVersion1StillOpens) {
   EXPECT_TRUE(
       holds(slice(table.numbers("pressure"), 0, 0, 3), {1001.89427, 1048.46479, 1100.50388}, 1e-6));
   const std::string text = output_of("inspect '" + fixture + "'");
-  for (const char* part : {" residual  [any, ", "target  pressure", "2.0.weight"})
+  for (const char* part : {"residual    [any, 8]  72", "target  pressure", "2.0.weight"})
     EXPECT_TRUE(has(text, part));
 }
 
