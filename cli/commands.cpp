@@ -50,6 +50,23 @@ void add_model(CLI::App& command, std::string& model) {
       ->type_name("MODEL");
 }
 
+void add_input_choices(CLI::App& command, nn::Named<std::string>& arrays) {
+  const auto choose = [&arrays](const std::vector<std::string>& choices) {
+    for (const std::string& choice : choices) {
+      const std::size_t mark = choice.find('=');
+      if (mark == std::string::npos || mark + 1 == choice.size()) {
+        throw InputError(fmt::format("--input {}: expected NAME=ARRAY", choice));
+      }
+      arrays.emplace_back(choice.substr(0, mark), choice.substr(mark + 1));
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--input", choose,
+                                                     "Read an input from an array of another name")
+      ->allow_extra_args(false)
+      ->type_name("NAME=ARRAY");
+}
+
 void add_machine_options(CLI::App& command, std::string& device) {
   constexpr int max_threads = 4096;
   command.add_option_function<int>("--threads", set_thread_count, "Default: all available cores")

@@ -2,6 +2,7 @@
 
 #include <glia/dist/grid.hpp>
 #include <glia/files.hpp>
+#include <glia/nn/module.hpp>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -30,6 +31,7 @@ Arguments& arguments_of() {
 }
 
 void add_model(CLI::App& command, std::string& model);
+void add_input_choices(CLI::App& command, nn::Named<std::string>& arrays);
 void add_machine_options(CLI::App& command, std::string& device);
 void add_table_options(CLI::App& command, TableOptions& table);
 

@@ -11,6 +11,7 @@
 #include <glia/custom.hpp>
 #include <glia/data.hpp>
 #include <glia/dist.hpp>
+#include <glia/evaluation.hpp>
 #include <glia/fft.hpp>
 #include <glia/files.hpp>
 #include <glia/float_mode.hpp>

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "job/samples.hpp"
+
+#include <glia/evaluation.hpp>
+
+namespace glia::evaluation {
+
+/// The samples to score, matched to the model, selected and weighted. They stay in their files.
+struct ScoredData {
+  /// Without files, they are a part of the data of `run`, which is a run's folder or empty.
+  ScoredData(const Signature& model, const std::string& run, const Names& files,
+             const EvaluationOptions& options);
+
+  job::Samples samples;
+  /// What the result says of them.
+  Config description;
+  std::string weight = "none";
+  Names notes;
+};
+
+}  // namespace glia::evaluation
