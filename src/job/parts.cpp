@@ -195,12 +195,13 @@ Config recorded_split(const Config& job, const Samples& samples, const Signature
     fail<InputError>("{} has changed since the model was trained, so its parts are unknown",
                      samples.targets[0].path);
   }
-  // The model is from before splits were recorded.
+  // A model from before splits were recorded has only its resolved job.
   const Config stream = value_or(job["data"], "stream", {});
   Config split{{"block", stream.get<std::int64_t>("block", 0)}};
-  if (Config section = value_or(job, "validation", {}); section.contains("fraction")) {
-    const auto seed = model.training.get(split_seed_key, job["train"].get<std::int64_t>("seed", 0));
-    split.set("validation", section.set("seed", seed));
+  const auto seed = model.training.get(split_seed_key, job["train"].get<std::int64_t>("seed", 0));
+  for (const char* name : held_out_sections) {
+    if (!job.contains(name) || !is_cut_out(job[name])) continue;
+    split.set(name, Config(job[name]).set("seed", job[name].get("seed", seed)));
   }
   return split;
 }

@@ -1,0 +1,243 @@
+// Jobs on a model's own output files: static fields, coordinates, parts and weights.
+#ifdef GLIA_WITH_HDF5
+
+#include "job/jobs.hpp"
+
+#include <cmath>
+#include <set>
+
+namespace glia::test {
+namespace {
+
+/// Two files of three months each, on 2 x 4 places. 'y' is 100 * month + 10 * row + column.
+class Gridded : public JobTest {
+ protected:
+  Gridded() {
+    write_run("run-1.nc", 0, 2000);
+    write_run("run-2.nc", 3, 1999);
+    write_netcdf(scratch.path("static.nc"), {{"orog", transpose(orog), {"lon", "lat"}}, lat, lon});
+  }
+
+  static LabelledArray months(double first, std::int64_t count, int since,
+                              const char* calendar = "360_day") {
+    return {"time",
+            30 * (arange(count).to(DType::float64) + first) + 360 * (2000 - since),
+            {"time"},
+            {{"units", fmt::format("days since {}-01-01", since)}, {"calendar", calendar}}};
+  }
+
+  void write_run(const std::string& name, double first, int since, double warming = 0) const {
+    const Tensor y = 100 * (reshape(arange(3), {3, 1, 1}).to(DType::float32) + first) + orog;
+    write_netcdf(scratch.path(name),
+                 {{"T", warming - y, all}, {"y", y, all}, months(first, 3, since), lat, lon});
+  }
+
+  Prepared job(Names settings) const {
+    settings.insert(settings.begin(), "data.normalize=none");
+    return prepare(settings, R"([data]
+      file = "run-*.nc"
+      inputs = ["T", {file = "static.nc", variable = "orog"}, "lat", "time"]
+      targets = "y"
+      sample_dims = ["time", "lat", "lon"]
+      [model]
+      layers = [{type = "linear", out = 1}]
+      [train]
+      epochs = 1
+      lr = 1e-7)");
+  }
+
+  std::string entry(const std::string& file, const std::string& variable,
+                    const std::string& more = "") const {
+    return fmt::format("{{file='{}', variable='{}'{}}}", scratch.path(file), variable, more);
+  }
+
+  static std::set<int> digits_of(const Dataset& part, int place) {
+    std::set<int> digits;
+    for (const double y : all_of(part)["targets"].to_vector<double>())
+      digits.insert(static_cast<int>(y) / place % 10);
+    return digits;
+  }
+
+  const Names all{"time", "lat", "lon"};
+  const Tensor orog = tensor<float>({0, 1, 2, 3, 10, 11, 12, 13}, {2, 4});
+  const LabelledArray lat{"lat", tensor({0.0, 60.0}), {"lat"}, {{"units", "degrees_north"}}};
+  const LabelledArray lon{
+      "lon", tensor({0.0, 90.0, 180.0, 270.0}), {"lon"}, {{"units", "degrees_east"}}};
+};
+
+TEST_F(Gridded, InputsAreRepeatedByTheNamesOfTheirDimensions) {
+  write_netcdf(scratch.path("co2.nc"),
+               {{"co2", arange(9).to(DType::float32) - 2, {"time"}}, months(-2, 9, 1990)});
+  const std::string inputs = fmt::format("data.inputs=[{}, 'lat', 'time', {}]",
+                                         entry("static.nc", "orog"), entry("co2.nc", "co2"));
+  for (const char* stream : {"data.stream=false", "data.stream={block=5, window=10}"}) {
+    const Batch batch = all_of(job({inputs, stream}).training);
+    const Tensor y = flatten(batch["targets"]), month = floor((y + 0.5) / 100),
+                 place = y - 100 * month;
+    EXPECT_TRUE(near(batch["inputs"],
+                     stack({place, 60 * floor((place + 0.5) / 10), 30 * month, month}, 1)));
+  }
+}
+
+TEST_F(Gridded, PredictionsRepeatThemToo) {
+  for (const Names& settings : {Names{"validation.file=" + scratch.path("run-2.nc")},
+                                {"data.sample_dims=time", "model.layers.0.out=8"},
+                                {"data.inputs=['lat', 'lon', 'time']"}}) {
+    if (settings.size() == 2)
+      write_netcdf(scratch.path("static.nc"), {{"orog", orog, {"lat", "lon"}}, lat, lon});
+    const JobResult result = run_job(job(settings).job);
+    const bool has_static = result.model.signature()->inputs.size() == 4;
+    Names files{scratch.path("run-*.nc")};
+    if (has_static) files.push_back(scratch.path("static.nc"));
+    predict_files(Predictor(result.model), files, {.out = scratch.path("y.npy")});
+    const Prepared whole = job(has_static && settings.size() == 1 ? Names() : settings);
+    EXPECT_TRUE(near(flatten(read_array(scratch.path("y.npy"))).to(DType::float32),
+                     flatten(result.model.without_signature()(all_of(whole.training)["inputs"])),
+                     1e-4));
+    EXPECT_EQ(run_job(result.job).history.batch_losses, result.history.batch_losses);
+  }
+}
+
+TEST_F(Gridded, NothingIsRepeatedByMistake) {
+  const auto with_static = [&](const std::vector<LabelledArray>& variables,
+                               const std::string& more = "") {
+    write_netcdf(scratch.path("other.nc"), variables);
+    return job({"data.inputs=['T', " + entry("other.nc", "x", more) + "]"});
+  };
+  const LabelledArray misnamed{"x", orog, {"lat", "longitude"}};
+  EXPECT_TRUE(fails([&] { with_static({misnamed}); }, {"other.nc", "'lon'", "'longitude'"}));
+  EXPECT_EQ(with_static({misnamed}, ", sample_dims=['lat']").signature().inputs[1].shape, Shape{4});
+  EXPECT_TRUE(fails(
+      [&] {
+        with_static({{"x", ones({3}), {"lat"}}});
+      },
+      {"3 positions along 'lat'", "has 2"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        with_static({{"x", ones({2}), {"lat"}}, {"lat", tensor({60.0, 0.0}), {"lat"}}});
+      },
+      {"60, 0", "0, 60"}));
+  EXPECT_TRUE(fails([&] { with_static({{"x", ones({3}), {"time"}}}); }, {"no coordinates"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        with_static({{"x", ones({6}), {"time"}}, months(1, 6, 2000)});
+      },
+      {"'time' at 30"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        with_static({{"x", ones({6}), {"time"}}, months(0, 6, 2000, "noleap")});
+      },
+      {"'noleap'", "'360_day'"}));
+  EXPECT_TRUE(
+      fails([&] { job({"data.targets=" + entry("static.nc", "orog")}); }, {"no dimension 'time'"}));
+  write_netcdf(scratch.path("bare.nc"), {{"y", ones({3, 2, 4}), all}});
+  EXPECT_TRUE(fails(
+      [&] {
+        job({"data.file=" + scratch.path("bare.nc"), "data.inputs='lat'"});
+      },
+      {"'lat'", "without a coordinate"}));
+}
+
+TEST_F(Gridded, BadValuesAreGivenWithTheirPlace) {
+  EXPECT_TRUE(fails(
+      [&] {
+        job({"data.transform.T=log", "data.where.time='2000-05'"});
+      },
+      {"run-2.nc", "'T'", "time 2000-05-01, lat 0, lon 0", "holds -400"}));
+  EXPECT_TRUE(fails([&] { job({"data.bounds.y.upper=100"}); },
+                    {"time 2000-06-01, lat 60, lon 270", "513"}));
+  write_netcdf(scratch.path("static.nc"),
+               {{"orog", where(orog == 12, NAN, orog), {"lat", "lon"}}, lat, lon});
+  EXPECT_TRUE(fails([&] { job({"data.sample_dims=time"}); },
+                    {"static.nc: 'orog'", "lat 60, lon 180", "nan"}));
+}
+
+TEST_F(Gridded, PartsByRangeAreLeftOutOfTheStatistics) {
+  const Prepared parts =
+      job({"data.where.lon=[-90, 0]", "validation.where.time=['2000-04', '2000-05']",
+           "test.where.time=[2000-06-01, '']"});
+  EXPECT_EQ(digits_of(parts.training, 100), (std::set{0, 1, 2}));
+  EXPECT_EQ(digits_of(parts.training, 1), (std::set{0, 3}));
+  EXPECT_EQ(digits_of(parts.options.validation, 100), (std::set{3, 4}));
+  EXPECT_EQ(parts.signature().outputs[0].max, std::vector{213.0});
+  EXPECT_TRUE(fails([&] { job({"validation.where.time='2009'"}); },
+                    {"'time' from 2000-01-01 to 2000-06-01"}));
+  EXPECT_TRUE(fails([&] { job({"validation.where.time=2000"}); }, {"has dates"}));
+}
+
+TEST_F(Gridded, AFractionKeepsTimesAndGroupsWhole) {
+  for (const auto& [setting, place, held, trained] : {std::tuple("data.stream=false", 100, 2, 4),
+                                                      {"data.stream=true", 100, 2, 4},
+                                                      {"validation.split=tail", 100, 2, 4},
+                                                      {"validation.group=lon", 1, 1, 3},
+                                                      {"validation.group=file", 100, 3, 3}}) {
+    const Prepared parts = job({"validation.fraction=0.4", setting});
+    EXPECT_EQ(digits_of(parts.options.validation, place).size(), held) << setting;
+    EXPECT_EQ(digits_of(parts.training, place).size(), trained) << setting;
+  }
+}
+
+TEST_F(Gridded, FineTuningKeepsTheSplit) {
+  const Prepared first = job({"validation={fraction=0.3, group='lon'}", "train.seed=5"});
+  run_job(first.job, {.out = scratch.path("first")});
+  const auto tune = [&](const char* fraction) {
+    return prepare(
+        {fraction, "data.inputs=['T', " + entry("static.nc", "orog") + ", 'lat', 'time']"},
+        "[data]\nfile='run-*.nc'\n[model]\nfrom='first'\n[train]\nepochs=1");
+  };
+  EXPECT_EQ(digits_of(tune("validation.fraction=0.3").options.validation, 1),
+            digits_of(first.options.validation, 1));
+  EXPECT_TRUE(fails([&] { tune("validation.fraction=0.5"); }, {"has learnt 12 of the 24"}));
+}
+
+TEST_F(Gridded, ARunThatSplitSingleSamplesResumesSo) {
+  // Its checkpoint names no group, as those of earlier releases.
+  const Config old = job({"validation={fraction=0.4, group=false}", "train.epochs=2"}).job;
+  run_job(Config(old).set("train", Config(old["train"]).set("epochs", 1)),
+          {.out = scratch.path("old")});
+  const JobResult resumed = run_job(Config(old).set("validation", {{"fraction", 0.4}}),
+                                    {.out = scratch.path("old"), .resume = true});
+  EXPECT_EQ(resumed.history.epochs.back().val_loss, run_job(old).history.epochs.back().val_loss);
+}
+
+TEST_F(Gridded, ValidationFilesMayShareTimesButNotSamples) {
+  const std::string own = "validation.file=" + scratch.path("member.nc");
+  write_run("member.nc", 5, 1980, /*warming=*/1);
+  EXPECT_EQ(job({own}).options.validation.size(), 24);
+  write_run("member.nc", 5, 1980);
+  EXPECT_TRUE(fails([&] { job({own}); }, {"member.nc", "repeats", "2000-06-01"}));
+  EXPECT_EQ(job({own, "validation.where.time=['2000-07', '']"}).options.validation.size(), 16);
+}
+
+TEST_F(Gridded, WeightsLineUpWithTheOutput) {
+  const auto weights = [&](Names settings) {
+    settings.insert(settings.begin(), {"data.weight=cos(lat)", "data.inputs='T'"});
+    return job(settings).training.batch(std::vector<std::int64_t>{4})["sample_weight"];
+  };
+  EXPECT_TRUE(holds(weights({}), {0.5}));
+  EXPECT_TRUE(holds(weights({"data.weight=" + entry("static.nc", "orog")}), {10}));
+  const Tensor on_map =
+      weights({"data.sample_dims=time", "model.layers=[{type='conv2d', out=1, kernel_size=1}]"});
+  EXPECT_EQ(on_map.shape(), (Shape{1, 1, 2}));
+  EXPECT_TRUE(holds(on_map, {1, 0.5}));
+  EXPECT_TRUE(
+      holds(weights({"data.sample_dims=time", "model.layers=['flatten', {type='linear', out=8}]"}),
+            {1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5}));
+  EXPECT_TRUE(fails([&] { weights({"data.weight=cos(lon)"}); }, {"lon 180", "weight -1"}));
+}
+
+TEST_F(Gridded, StoredVariablesLieBesideEachOther) {
+  const StoredVariable y(scratch.path("run-*.nc"), "y", {.sample_dims = all});
+  const StoredVariable time = y.beside(scratch.path("run-*.nc"), "time");
+  const Dataset data =
+      open_dataset({{"targets", y}, {"orog", y.beside(scratch.path("static.nc"), "orog")}});
+  EXPECT_TRUE(holds(data.batch(std::vector<std::int64_t>{47, 9})["orog"], {13, 1}));
+  EXPECT_EQ(digits_of(date_split(data, time, "2000-03", "2000-04-01").validation, 100),
+            (std::set{2, 3}));
+  EXPECT_EQ(digits_of(group_split(data, time, 0.5).training, 100).size(), 3);
+}
+
+}  // namespace
+}  // namespace glia::test
+
+#endif
