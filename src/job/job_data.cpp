@@ -1,5 +1,7 @@
 #include "job/job_data.hpp"
 
+#include <glia/text.hpp>
+
 #include "job/field_settings.hpp"
 #include "job/job_file.hpp"
 #include "job/leaks.hpp"
@@ -81,6 +83,10 @@ void JobData::record(Signature& signature) const {
   if (const Config* weight = section_.find("weight"))
     training.set(weight_key, with_absolute_file(*weight, context_.options.base));
   if (split_.contains("validation") || split_.contains("test")) training.set(split_key, split_);
+  // In the order of keys that a checkpoint gives back, so that a resumed run saves the same bytes.
+  for (const char* key : {weight_key, split_key}) {
+    if (training.contains(key)) training.set(key, config_from_json(to_json(training[key]), key));
+  }
   if (const Config own = value_or(split_, "validation", {}); own.contains("seed"))
     training.set(split_seed_key, own["seed"]);
 }

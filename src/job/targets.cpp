@@ -50,7 +50,8 @@ Tensor mean_by_channel(const Port& port, const Tensor& joined) {
 Tensor unit_of_squares(const PortCodec& port) {
   const Shape shape = with_batch_axis(fixed_part(port.port.network_shape), 1);
   const Tensor squares = mean_by_channel(
-      port.port, square(port.denormalized_targets(ones(shape)) - port.denormalized_targets(zeros(shape))));
+      port.port,
+      square(port.denormalized_targets(ones(shape)) - port.denormalized_targets(zeros(shape))));
   return where(squares == 0, 1, squares);
 }
 
@@ -64,11 +65,12 @@ Tensor counts_of(const Tensor& counted, const Batch& batch) {
 }
 
 /// The squared errors, and how much counts. Both are means over each channel's elements.
-std::pair<Tensor, Tensor> score_values(const PortCodec& port, const Tensor& unit, const Tensor& errors,
-                                       const Batch& batch) {
+std::pair<Tensor, Tensor> score_values(const PortCodec& port, const Tensor& unit,
+                                       const Tensor& errors, const Batch& batch) {
   const Tensor counted = isfinite(errors);
   const Tensor counts = port.in_port_shape(counts_of(port.in_network_shape(counted), batch));
-  return {mean_by_channel(port.port, square(where(counted, errors, 0)) * counts) / unit.to(errors.device()),
+  return {mean_by_channel(port.port, square(where(counted, errors, 0)) * counts) /
+              unit.to(errors.device()),
           mean_by_channel(port.port, counts)};
 }
 
@@ -94,8 +96,10 @@ std::pair<Tensor, Tensor> score_classes(const PortCodec& port, const Tensor& out
 
 /// Notes how many classes integer labels have, from which the last layer may get its width.
 void count_classes(const Column& target, Field& field, const io::Runs& chosen) {
-  const bool may_be_probabilities = without_unit_axes(field.shape).size() == 1 && is_floating(field.dtype);
-  if (field.kind == Kind::label || nn::meaning_of(field.loss) != Meaning::logits || may_be_probabilities)
+  const bool may_be_probabilities =
+      without_unit_axes(field.shape).size() == 1 && is_floating(field.dtype);
+  if (field.kind == Kind::label || nn::meaning_of(field.loss) != Meaning::logits ||
+      may_be_probabilities)
     return;
   const std::int64_t ignored = ignored_label(field);
   double greatest = 0;
@@ -185,9 +189,11 @@ void add_metrics(TaskSetup& setup, const std::shared_ptr<const Codec>& codec) {
     for (std::size_t i = 0; i < outputs.size(); ++i) {
       const PortCodec& port = codec->outputs.ports[i];
       const auto [total, counted] =
-          port.has_classes()
-              ? score_classes(port, outputs[i], batch[numbered("targets", i)], batch)
-              : score_values(port, units[i], decoded[i] - codec->decoded_targets(i, batch), batch);
+          port.has_classes() ? score_classes(port, outputs[i], batch[numbered("targets", i)], batch)
+                             : score_values(port, units[i],
+                                            decoded[i].to(DType::float64) -
+                                                codec->decoded_targets(i, batch).to(DType::float64),
+                                            batch);
       metrics.set(numbered(port.has_classes() ? "right" : "squares", i), total);
       metrics.set(numbered("counted", i), counted);
     }
