@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 #include <glia/error.hpp>
-#include <glia/predict_files.hpp>
+#include <glia/forecast.hpp>
 #include <glia/text.hpp>
 
 namespace glia::cli {
@@ -19,8 +19,14 @@ struct PredictArguments {
   std::string model;
   std::vector<std::string> inputs, choices;
   std::string device = "cpu";
-  PredictOptions options{.print = print_rows};
+  ForecastOptions options{{.print = print_rows}, /*steps=*/0};
 };
+
+void run_forecast(const Predictor& predictor, const PredictArguments& arguments) {
+  const ForecastReport report = forecast_files(predictor, arguments.inputs, arguments.options);
+  if (arguments.options.start.empty()) print_note("the forecast starts at " + report.start);
+  for (const std::string& line : report.notes) print_note(line);
+}
 
 void run_predict(PredictArguments arguments) {
   for (const std::string& choice : arguments.choices) {
@@ -31,6 +37,7 @@ void run_predict(PredictArguments arguments) {
     arguments.options.arrays.emplace_back(choice.substr(0, mark), choice.substr(mark + 1));
   }
   const Predictor predictor(arguments.model, device_named(arguments.device));
+  if (arguments.options.steps > 0) return run_forecast(predictor, arguments);
   const PredictReport report = predict_files(predictor, arguments.inputs, arguments.options);
   for (const std::string& line : report.guesses) print_note(line);
   const auto note = [&](std::int64_t count, const char* what) {
@@ -48,10 +55,18 @@ void add_predict(CLI::App& app) {
   add_model(command, arguments.model);
   command.add_option("files", arguments.inputs, "Tables or arrays")->required()->type_name("FILE");
   command.add_option("-o,--out", arguments.options.out, "Default: CSV on standard output")
-      ->type_name("OUT.csv|.npy|.h5");
+      ->type_name("OUT.csv|.npy|.h5|.nc");
   command.add_option("--input", arguments.choices, "Read an input from an array of another name")
       ->allow_extra_args(false)
       ->type_name("NAME=ARRAY");
+  CLI::Option* steps =
+      command.add_option("--steps", arguments.options.steps, "Run a time-stepper forward")
+          ->check(CLI::Range(1, 1 << 30).description(""))
+          ->type_name("N");
+  command
+      .add_option("--start", arguments.options.start, "The time of the initial state, or 'last'")
+      ->needs(steps)
+      ->type_name("TIME");
   add_machine_options(command, arguments.device);
   add_table_options(command, arguments.options.table);
   command.callback([&] { run_predict(arguments); });

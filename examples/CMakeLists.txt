@@ -7,8 +7,8 @@ function(glia_example name library)
   add_dependencies(examples example_${name})
 endfunction()
 
-foreach(name burgers char_gpt cora custom_layer darcy lennard_jones lorenz96 neural_ode robertson
-    seq2seq unet)
+foreach(name burgers channel char_gpt cora custom_layer darcy lennard_jones lorenz96 neural_ode
+    robertson seq2seq unet)
   glia_example(${name} glia::glia)
 endforeach()
 if(GLIA_WITH_MPI)

@@ -15,6 +15,7 @@
 #include <glia/fft.hpp>
 #include <glia/files.hpp>
 #include <glia/float_mode.hpp>
+#include <glia/forecast.hpp>
 #include <glia/inspect.hpp>
 #include <glia/job.hpp>
 #include <glia/linalg.hpp>
@@ -30,6 +31,7 @@
 #include <glia/predict_files.hpp>
 #include <glia/predictor.hpp>
 #include <glia/random.hpp>
+#include <glia/rollout.hpp>
 #include <glia/signals.hpp>
 #include <glia/signature.hpp>
 #include <glia/stored_data.hpp>

@@ -144,7 +144,6 @@ std::optional<Samples> JobData::read_own_parts(const Signature& signature) {
     const Samples test = read_own("test", signature);
     if (validation) refuse_overlap(test, "test", *validation, "validation");
   }
-  if (validation) validation->sources = nullptr;
   return validation;
 }
 

@@ -1,3 +1,5 @@
+#include "job/supervised.hpp"
+
 #include <glia/text.hpp>
 
 #include "io/blame.hpp"
@@ -5,13 +7,12 @@
 #include "job/field_settings.hpp"
 #include "job/input_categories.hpp"
 #include "job/job.hpp"
-#include "job/job_data.hpp"
 #include "job/job_file.hpp"
-#include "job/model_section.hpp"
 #include "job/resumed_run.hpp"
 #include "job/targets.hpp"
 #include "job/weights.hpp"
 #include "nn/signed.hpp"
+#include "signature/rollout.hpp"
 #include "train/port_loss.hpp"
 
 #include <algorithm>
@@ -103,15 +104,21 @@ Dataset joined_samples(const Samples& samples, const std::shared_ptr<const Codec
 
 class Supervised {
  public:
-  explicit Supervised(const TaskContext& context)
+  explicit Supervised(const TaskContext& context, SupervisedVariant* variant = nullptr)
       : context_(context),
+        variant_(variant),
         section_(required_section(context.job, "data")),
         network_(required_section(context.job, "model"), context.options.base, context.dtype),
         checkpoint_(read_checkpoint_header(context.checkpoint, context.options.ranks)),
-        data_(context, network_.stored(), checkpoint_,
+        known_(network_.stored() != nullptr ? as_in_files(*network_.stored()) : Signature()),
+        data_(context, network_.stored() != nullptr ? &known_ : nullptr, checkpoint_,
               {"normalize", "dynamic", "transform", "bounds", "increments"}) {
     if (checkpoint_.contains("run")) network_.follow(checkpoint_["run"]["model"]);
     network_.refuse_if_stored(section_, {"normalize", "dynamic"});
+    // It would learn to give its own input.
+    if (known_.rollout && variant == nullptr)
+      context.job["model"]["from"].refuse(
+          R"(this model steps in time, so it needs task = "rollout")");
   }
 
   TaskSetup prepare() && {
@@ -120,18 +127,14 @@ class Supervised {
     Samples& training = data_.read();
     make_model(training);
     check(training);
-    const std::optional<Samples> validation = data_.read_own_parts(signature_);
+    std::optional<Samples> validation = data_.read_own_parts(as_in_files(signature_));
     data_.describe(setup_);
     check_targets(training, validation);
 
     identity().set("data", describe_data(training));
     if (!adopt_checkpoint(training)) fit(training);
-    const DataSplit parts = data_.parts.of(encoded(training));
-    setup_.training = parts.training;
-    setup_.options.validation = validation ? encoded(*validation) : parts.validation;
-    // `train` says better what has changed since a checkpoint.
-    if (context_.checkpoint.empty()) check_step();
-    add_metrics(setup_, setup_.model.signature_slot()->codec);
+    variant_ != nullptr ? variant_->make_batches(setup_, data_, validation)
+                        : make_batches(training, validation);
     setup_.resolved.set("model", network_.resolved(setup_.model.without_signature()));
     setup_.resolved.set(losses_key, loss_setting(signature_.outputs));
     setup_.resolved.set(encoding_key, encoding_of(setup_.model));
@@ -142,6 +145,17 @@ class Supervised {
  private:
   const Config* loss() const { return context_.job["train"].find("loss"); }
   Config& identity() { return setup_.options.checkpoint.identity; }
+
+  void make_batches(const Samples& training, std::optional<Samples>& validation) {
+    if (validation) validation->sources = nullptr;
+    const DataSplit parts = data_.parts.of(encoded(training));
+    setup_.is_encoded = true;
+    setup_.training = parts.training;
+    setup_.options.validation = validation ? encoded(*validation) : parts.validation;
+    // `train` says better what has changed since a checkpoint.
+    if (context_.checkpoint.empty()) check_step();
+    add_metrics(setup_, setup_.model.signature_slot()->codec);
+  }
 
   void make_model(Samples& samples) {
     if (network_.stored() != nullptr) {
@@ -155,10 +169,11 @@ class Supervised {
     }
     for (std::size_t i = 0; i < samples.targets.size(); ++i)
       encode_labels(samples.targets[i], signature_.outputs[i], samples.numbers());
-    match_samples(samples, signature_, /*ignores_part=*/false);
+    match_samples(samples, as_in_files(signature_), /*ignores_part=*/false);
     if (network_.stored() != nullptr) describe(signature_, samples);
     const Config* axes = section_.find("dynamic");
     if (axes != nullptr) choose_dynamic_axes(*axes, signature_);
+    if (variant_ != nullptr) variant_->adapt(signature_, samples, network_);
     choose_field_settings(context_.job, signature_);
     learn_codes(signature_.inputs, samples, data_.parts.training);
     signature_.missing = std::max(signature_.missing, samples.missing);
@@ -174,8 +189,12 @@ class Supervised {
 
   nn::Module signed_network(Signature& signature) const {
     const nn::Module network = network_.make(signature);
-    if (network_.stored() == nullptr)
+    if (network_.stored() == nullptr) {
+      // The job counts the axes that the files have.
+      signature = as_in_files(signature);
       choose_normalization(section_.find("normalize"), network_.usual_normalization(), signature);
+      add_history(signature);
+    }
     return network.with_signature(signature);
   }
 
@@ -200,7 +219,7 @@ class Supervised {
   }
 
   void check(const Samples& samples) const {
-    check_values(samples, signature_);
+    check_values(samples, as_in_files(signature_));
     for (const PortCodec& port : nn::codec_of(setup_.model).outputs.ports) {
       for (const std::size_t i : port.fields) {
         if (i >= samples.targets.size() || port.fields.size() == 1) continue;
@@ -250,7 +269,8 @@ class Supervised {
     return true;
   }
 
-  void fit(const Samples& samples) const {
+  Dataset fitting_samples(const Samples& samples) const {
+    if (variant_ != nullptr) return variant_->fitting_samples(data_, setup_.model);
     const auto to_batch = [](const std::vector<Tensor>& inputs, const std::vector<Tensor>& targets,
                              const Tensor& /*weights*/) {
       Batch batch;
@@ -259,9 +279,13 @@ class Supervised {
         batch.set(numbered("targets", i), targets[i]);
       return batch;
     };
-    const Dataset all = joined_samples(samples, setup_.model.signature_slot()->codec, {}, to_batch);
+    return data_.parts.training.of(
+        joined_samples(samples, setup_.model.signature_slot()->codec, {}, to_batch));
+  }
+
+  void fit(const Samples& samples) const {
     try {
-      fit_signature(setup_.model, data_.parts.training.of(all), context_.options.ranks);
+      fit_signature(setup_.model, fitting_samples(samples), context_.options.ranks);
     } catch (const InputError& error) {
       // Fitting knows how far is too far, but not where.
       for (std::size_t i = 0; i < samples.targets.size(); ++i) {
@@ -347,16 +371,23 @@ class Supervised {
   }
 
   const TaskContext& context_;
+  SupervisedVariant* const variant_;
   const Config& section_;
   ModelSection network_;
   const Config checkpoint_;
+  /// What the files of a stored model must hold.
+  const Signature known_;
   JobData data_;
   /// As it is before fitting.
   Signature signature_;
-  TaskSetup setup_{.is_encoded = true};
+  TaskSetup setup_;
 };
 
 }  // namespace
+
+TaskSetup prepare_variant(const TaskContext& context, SupervisedVariant& variant) {
+  return Supervised(context, &variant).prepare();
+}
 
 JobTask supervised_task() {
   return {"supervised",

@@ -1,0 +1,224 @@
+#include "job/jobs.hpp"
+
+#include <cmath>
+
+namespace glia::test {
+namespace {
+
+constexpr const char* rollout_job = R"(task = "rollout"
+[data]
+file = "series.csv"
+state = "u"
+forcings = "f"
+[rollout]
+steps = 2
+[model]
+layers = [{ type = "linear", out = 1 }]
+[train]
+epochs = 1
+batch = 4
+)";
+
+class RolloutJobTest : public ::testing::Test {
+ protected:
+  /// u' = 0.8 u + f, on the days of January but the 11th.
+  RolloutJobTest() {
+    std::string text = "time,u,f\n";
+    double u = 1;
+    for (int day = 1; day <= 31; ++day) {
+      const double f = 2 + std::sin(day * day);
+      if (day != 11) text += fmt::format("2001-01-{:02},{},{}\n", day, u, f);
+      u = 0.8 * u + f;
+    }
+    scratch.write("series.csv", text);
+  }
+
+  JobResult run(const Names& settings, JobOptions options = {}) const {
+    options.base = scratch.path();
+    if (!options.out.empty()) options.out = scratch.path(options.out);
+    return run_job(read_job(scratch.write("job.toml", rollout_job), settings), options);
+  }
+
+  /// All windows of the training part and of the validation part.
+  std::pair<Batch, Batch> parts(const Names& settings) const {
+    std::pair<Batch, Batch> both;
+    const auto all = [](const Dataset& data) {
+      return data.size() > 0 ? data.batch(arange(data.size()).to_vector<std::int64_t>()) : Batch();
+    };
+    run(settings, {.callbacks = {{.on_start = [&](Progress& progress) {
+                     both = {all(*progress.data), all(progress.options->validation)};
+                     progress.stop = true;
+                   }}}});
+    return both;
+  }
+
+  ::testing::AssertionResult refused(const Names& settings, const Names& words) const {
+    EXPECT_THROW(run(settings), InputError);
+    return fails([&] { run(settings); }, words);
+  }
+
+  Scratch scratch;
+};
+
+TEST_F(RolloutJobTest, LearnsOneStepThatTakesRawFields) {
+  const JobResult result =
+      run({"train.epochs=60", "train.lr=0.1", "train.batch=13", "train.schedule=cosine"});
+  const Signature signature = *result.model.signature();
+  EXPECT_EQ(signature.rollout.value().step, 86400);
+  EXPECT_EQ(signature.outputs[0].increment_of, "u");
+  EXPECT_TRUE(
+      holds(Predictor(result.model)({{"u", tensor({5.0})}, {"f", tensor({2.0})}})["u"], {6}, 2e-3));
+  // Ten days give eight windows, and twenty give eighteen.
+  EXPECT_EQ(parts({}).first["u"].size(0), 26);
+}
+
+TEST_F(RolloutJobTest, ResumesExactlyWhileTheRolloutGrows) {
+  for (const std::string stream : {"false", "true"}) {
+    const Names settings{"rollout.steps={1=1, 2=3}", "rollout.noise=0.05",
+                         "rollout.history=2",        "train.epochs=3",
+                         "validation.fraction=0.2",  "checkpoint.every_steps=1",
+                         "data.stream=" + stream};
+    const JobResult whole = run(settings);
+    const auto interrupt = [](const Progress& progress) {
+      if (progress.step == 6) throw Error("interrupted");
+    };
+    EXPECT_TRUE(
+        fails([&] { run(settings, {.out = stream, .callbacks = {{.on_step = interrupt}}}); },
+              {"interrupted"}));
+    const JobResult resumed = run(settings, {.out = stream, .resume = true});
+    EXPECT_EQ(resumed.history.batch_losses, whole.history.batch_losses);
+    EXPECT_TRUE(near(resumed.model.flat_parameters(), whole.model.flat_parameters()));
+    EXPECT_EQ(run_job(whole.job).history.batch_losses, whole.history.batch_losses);
+    for (const char* change : {"rollout.noise=0.1", "train.loss=l1"}) {
+      Names changed = settings;
+      changed.emplace_back(change);
+      EXPECT_TRUE(fails([&] { run(changed, {.out = stream, .resume = true}); }, {"has changed"}));
+    }
+  }
+}
+
+TEST_F(RolloutJobTest, ValidatesOnTheMostStepsWithoutNoise) {
+  const auto epochs = [&](const char* steps, const char* other) {
+    return run({steps, other, "train.lr=1e-30", "train.epochs=2", "validation.fraction=0.3"})
+        .history.epochs;
+  };
+  const auto growing = epochs("rollout.steps={1=1, 2=4}", "rollout.noise=1");
+  const auto fixed = epochs("rollout.steps=4", "rollout.noise=0");
+  EXPECT_EQ(growing[0].val_loss, growing[1].val_loss);
+  EXPECT_EQ(growing[0].val_loss, fixed[0].val_loss);
+  EXPECT_EQ(epochs("rollout.steps=1", "rollout.validation_steps=4")[0].val_loss, fixed[0].val_loss);
+  EXPECT_NE(growing[1].train_loss, fixed[1].train_loss);
+}
+
+TEST_F(RolloutJobTest, NoiseKeepsALogarithmsInputPositive) {
+  const JobResult result = run({"data.transform={u='log'}", "rollout.noise=5"});
+  EXPECT_TRUE(std::isfinite(result.history.epochs[0].train_loss));
+}
+
+TEST_F(RolloutJobTest, FineTunesOnlyOnTheSameStep) {
+  const JobResult first = run({"rollout.history=2"}, {.out = "first"});
+  const JobResult second = run({"model={from='first'}", "rollout.steps=3", "train.lr=1e-30"});
+  EXPECT_EQ(second.model.signature()->inputs[0].scale, first.model.signature()->inputs[0].scale);
+  EXPECT_EQ(second.model.signature()->rollout.value().history, 2);
+  EXPECT_TRUE(refused({"model={from='first'}", "rollout.history=3"}, {"'history'"}));
+  scratch.write("hourly.csv",
+                "time,u,f\n2001-01-01T01,1,1\n2001-01-01T02,2,1\n2001-01-01T03,3,1\n");
+  EXPECT_TRUE(refused({"model={from='first'}", "data.file=hourly.csv"},
+                      {"hourly.csv", "steps of 3600 seconds"}));
+  const Config supervised =
+      parse_job("[data]\nfile='series.csv'\n[model]\nfrom='first'\n[train]\nepochs=1");
+  EXPECT_TRUE(
+      fails([&] { run_job(supervised, {.base = scratch.path()}); }, {"task = \"rollout\""}));
+}
+
+TEST_F(RolloutJobTest, RefusesBadSettingsAndTimes) {
+  EXPECT_TRUE(refused({"rollout.steps=20"}, {"21 times in a row", "at most 20"}));
+  EXPECT_TRUE(refused({"validation.fraction=0.05"}, {"validation part", "at most 1"}));
+  EXPECT_TRUE(refused({"rollout.steps=0"}, {"at least 1"}));
+  EXPECT_TRUE(refused({"rollout.steps={5=2}"}, {"epoch 1"}));
+  EXPECT_TRUE(refused({"rollout.time=date"}, {"no column 'date'"}));
+  scratch.write("series.csv", "time,u,f\n0,1,1\n1,2,1\n2,3,1\n2.5,4,1\n3.5,5,1\n");
+  EXPECT_TRUE(refused({}, {"'u'", "uneven", "from 2 to 2.5"}));
+  EXPECT_EQ(parts({"rollout.time=0"}).first["u"].size(0), 3);
+}
+
+TEST_F(RolloutJobTest, TakesArraysWithoutNames) {
+  write_npy(scratch.path("u.npy"), reshape(arange(8, DType::float32), {2, 4, 1}));
+  const Batch batch = parts({"data={state='u.npy', sample_dims=[0]}", "rollout.time=1"}).first;
+  EXPECT_TRUE(holds(batch["u"], {0, 1, 4, 5}));
+  EXPECT_TRUE(holds(batch["step2.target.u"], {2, 3, 6, 7}));
+}
+
+#ifdef GLIA_WITH_HDF5
+
+class RolloutGridTest : public RolloutJobTest {
+ protected:
+  /// u is 100 times the member, plus the day. The second x is land.
+  void write_days(const std::string& name, const std::vector<double>& days, double land = 0) const {
+    const Tensor time = tensor(days), members = tensor({1.0, 2.0});
+    const Tensor u =
+        reshape(time, {-1, 1, 1}) + 100 * unsqueeze(members, 1) + tensor({0.0, land, 0.0});
+    write_netcdf(scratch.path(name),
+                 {{"u", u, {"time", "member", "x"}},
+                  {"f", -time, {"time"}},
+                  {"area", tensor({1.0, 0.0, 3.0}), {"x"}},
+                  {"member", members, {"member"}},
+                  {"time", time, {"time"}, {{"units", "days since 2000-01-01"}}}});
+  }
+
+  static Names on_grid(Names settings) {
+    settings.insert(settings.begin(),
+                    {"data.file=part*.nc", "data.sample_dims=member", "data.forcings=['f', 'area']",
+                     "model.layers=[{type='conv1d', out=1, kernel_size=3, padding=1}]"});
+    return settings;
+  }
+
+  static Tensor first_x(const Tensor& u) { return select(u, -1, 0); }
+};
+
+TEST_F(RolloutGridTest, WindowsCrossFilesButNoGapAndNoPart) {
+  write_days("part1.nc", {0, 1, 3, 4});
+  write_days("part2.nc", {5, 6, 7, 8, 9});
+  for (const char* stream : {"data.stream=false", "data.stream={block=2, window=4}"}) {
+    const auto [training, validation] = parts(on_grid({"validation.fraction=0.34", stream}));
+    EXPECT_TRUE(holds(first_x(training["u"]), {103, 104, 203, 204}));
+    EXPECT_TRUE(holds(training["step2.f"], {-4, -5, -4, -5}));
+    EXPECT_TRUE(holds(first_x(training["step2.target.u"]), {105, 106, 205, 206}));
+    EXPECT_TRUE(holds(training["area"][3], {1, 0, 3}));
+    EXPECT_TRUE(holds(first_x(validation["u"]), {107, 207}));
+  }
+  const auto [training, validation] =
+      parts(on_grid({"validation={fraction=0.5, group='member', split='tail'}"}));
+  EXPECT_TRUE(holds(first_x(training["u"]), {103, 104, 105, 106, 107}));
+  EXPECT_TRUE(holds(first_x(validation["u"]), {203, 204, 205, 206, 207}));
+}
+
+TEST_F(RolloutGridTest, LandStaysMissingAndWeightsApply) {
+  write_days("part1.nc", {0, 1, 2, 3, 4}, NAN);
+  const JobResult result = run(on_grid({"data.missing=mask", "data.weight=area",
+                                        "rollout.history=2", "train.epochs=2", "data.dynamic=x"}));
+  EXPECT_TRUE(isfinite(sum(result.model.flat_parameters())).item<bool>());
+  const ForecastReport report = forecast_files(Predictor(result.model), {scratch.path("part1.nc")},
+                                               {{.out = scratch.path("out.nc")}, 3});
+  EXPECT_EQ(report.not_finite, 0);
+  const Tensor u = read_array(scratch.path("out.nc"), "u");
+  EXPECT_TRUE(holds(sum(isnan(u).to(DType::float32), {0, 1}), {0, 6, 0}));
+  EXPECT_EQ(parts(on_grid({"data.missing=mask", "data.weight=area"}))
+                .first["step2.sample_weight"]
+                .numel(),
+            6 * 3);
+}
+
+TEST_F(RolloutGridTest, ALawHoldsThroughTheForecast) {
+  write_days("part1.nc", {0, 1, 2, 3, 4});
+  const JobResult result = run(on_grid({"laws.mass='sum(u) = sum(input.u)'"}));
+  Forecast forecast(Predictor(result.model), {{"u", tensor({100.0, 102.0, 101.0}, {1, 3})}});
+  for (int step = 0; step < 3; ++step)
+    EXPECT_TRUE(holds(sum(forecast.step({{"f", tensor({-1.0})}, {"area", ones({1, 3})}})["u"]),
+                      {303}, 1e-9));
+}
+
+#endif
+
+}  // namespace
+}  // namespace glia::test
