@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <unistd.h>
-#include <glia/error.hpp>
 #include <glia/forecast.hpp>
 #include <glia/text.hpp>
 
@@ -17,7 +16,7 @@ void print_rows(std::string_view csv) {
 
 struct PredictArguments {
   std::string model;
-  std::vector<std::string> inputs, choices;
+  std::vector<std::string> inputs;
   std::string device = "cpu";
   ForecastOptions options{{.print = print_rows}, /*steps=*/0};
 };
@@ -28,14 +27,7 @@ void run_forecast(const Predictor& predictor, const PredictArguments& arguments)
   for (const std::string& line : report.notes) print_note(line);
 }
 
-void run_predict(PredictArguments arguments) {
-  for (const std::string& choice : arguments.choices) {
-    const std::size_t mark = choice.find('=');
-    if (mark == std::string::npos || mark + 1 == choice.size()) {
-      throw InputError(fmt::format("--input {}: expected NAME=ARRAY", choice));
-    }
-    arguments.options.arrays.emplace_back(choice.substr(0, mark), choice.substr(mark + 1));
-  }
+void run_predict(const PredictArguments& arguments) {
   const Predictor predictor(arguments.model, device_named(arguments.device));
   if (arguments.options.steps > 0) return run_forecast(predictor, arguments);
   const PredictReport report = predict_files(predictor, arguments.inputs, arguments.options);
@@ -56,9 +48,7 @@ void add_predict(CLI::App& app) {
   command.add_option("files", arguments.inputs, "Tables or arrays")->required()->type_name("FILE");
   command.add_option("-o,--out", arguments.options.out, "Default: CSV on standard output")
       ->type_name("OUT.csv|.npy|.h5|.nc");
-  command.add_option("--input", arguments.choices, "Read an input from an array of another name")
-      ->allow_extra_args(false)
-      ->type_name("NAME=ARRAY");
+  add_input_choices(command, arguments.options.arrays);
   CLI::Option* steps =
       command.add_option("--steps", arguments.options.steps, "Run a time-stepper forward")
           ->check(CLI::Range(1, 1 << 30).description(""))

@@ -9,6 +9,8 @@
 #include "evaluation/scored_data.hpp"
 #include "evaluation/targets.hpp"
 #include "io/blame.hpp"
+#include "job/forecasts.hpp"
+#include "signature/rollout.hpp"
 #include "signature/units.hpp"
 
 #include <algorithm>
@@ -65,7 +67,10 @@ class Evaluation {
 
   void run() {
     if (steps_ == 0) return visit_places([&](const Place& place) { predict(place.samples); });
-    fail<InputError>("a rollout cannot be scored yet");
+    job::visit_forecasts(predictor_, data_.samples, steps_, [&](const job::Lead& lead) {
+      if (lead.step == 1) samples_ += std::ssize(lead.samples);
+      score({lead.samples, lead.step}, lead.predicted, lead.persistence);
+    });
   }
 
   Config result() const {
@@ -243,7 +248,7 @@ Config evaluate_model(const Predictor& predictor, const std::string& model, cons
   std::error_code error;
   const std::string run =
       std::filesystem::exists(model + "/job.toml", error) && !model.empty() ? model : "";
-  const ScoredData data(signature, run, files, options);
+  const ScoredData data(as_in_files(signature), run, files, options);
   Evaluation evaluation(predictor, data, options);
   evaluation.run();
   Config result = evaluation.result();

@@ -241,6 +241,24 @@ TEST_F(EvaluationTest, FindsTheSamplesThatARunHeldOut) {
   EXPECT_TRUE(fails([&] { text_of({}, {}); }, {"changed"}));
 }
 
+TEST_F(EvaluationTest, ScoresForecastsByLeadBesidePersistence) {
+  Signature signature{{{"u"}}, {{"u"}}};
+  signature.rollout = {.time = "t", .step = 1};
+  const nn::Module stepper = nn::Lambda([](const Tensor& u) { return u + 3; });
+  const Config result =
+      evaluate_files(Predictor(stepper.with_signature(signature)),
+                     {scratch.write("t.csv", "t,u\n0,0\n1,2\n2,4\n3,6\n4,8\n")}, {.steps = 3});
+  EXPECT_EQ(result["data"].get<int>("samples"), 2);
+  const std::vector<Config>& leads = result["variables"]["u"]["by"]["lead"].items();
+  ASSERT_EQ(leads.size(), 3);
+  for (int step = 1; step <= 3; ++step) {
+    EXPECT_EQ(leads[step - 1]["at"], Config(step));
+    EXPECT_EQ(leads[step - 1].get<double>("bias"), step);
+    EXPECT_EQ(leads[step - 1].get<double>("baseline_rmse"), 2 * step);
+    EXPECT_EQ(leads[step - 1].get<double>("skill"), 0.75);
+  }
+}
+
 TEST_F(EvaluationTest, TellsArraysApartByTheirFilesNames) {
   Signature signature{{{"x_train"}}, {{"y_train"}}};
   signature.inputs[0].is_named = signature.outputs[0].is_named = false;
