@@ -95,7 +95,8 @@ class Evaluation {
   void add_breakdowns(const std::string& name) {
     // 128 MB of them for each dimension.
     const std::int64_t room_for_means = (1 << 23) / std::ssize(targets_);
-    const Dimension lead{{name}, [](const Place& place) { return full({}, place.lead); }};
+    const Dimension lead{{name, {}, "steps"},
+                         [](const Place& place) { return full({}, place.lead); }};
     Names known;
     bool is_found = false;
     for (std::size_t i = 0; i < targets_.size(); ++i) {

@@ -17,7 +17,7 @@ using job::Chart;
 using Style = job::Series::Style;
 
 std::string with_units(const std::string& name, const std::string& units) {
-  return units.empty() ? name : fmt::format("{} ({})", name, units);
+  return units.empty() || units == "1" ? name : fmt::format("{} ({})", name, units);
 }
 
 std::vector<double> column_of(const Config& rows, const char* key) {
@@ -69,6 +69,11 @@ bool runs_downwards(const Signature::Axis& axis) {
          axis.name.starts_with("sigma") || (axis.name.starts_with("lev") && !units.ends_with('m'));
 }
 
+bool runs_upwards(const Signature::Axis& axis) {
+  const auto starts = [&](const char* stem) { return axis.name.starts_with(stem); };
+  return axis.name == "z" || starts("lev") || starts("height") || starts("alt");
+}
+
 void add_breakdown(const Scores& scores, const Breakdown& breakdown, std::vector<Chart>& charts) {
   const Config rows = breakdown.table(scores);
   if (rows.items().size() < 2) return;
@@ -76,8 +81,8 @@ void add_breakdown(const Scores& scores, const Breakdown& breakdown, std::vector
   const Scores::Subject& subject = scores.subject();
   job::ChartAxis along{with_units(axis.name, is_time(axis) ? "" : axis.units)};
   const std::vector<double> positions = place_rows(rows, along);
-  const bool stands_upright = (breakdown.is_in_sample() && !is_time(axis)) || !axis.labels.empty();
-  along.is_reversed = stands_upright && (runs_downwards(axis) || !axis.labels.empty());
+  along.is_reversed = runs_downwards(axis) || !axis.labels.empty();
+  const bool stands_upright = along.is_reversed || runs_upwards(axis);
   const auto add = [&](const std::string& what, const std::string& units,
                        std::initializer_list<std::pair<std::string, const char*>> figures) {
     Chart chart{fmt::format("{} by {}", what, axis.name), along, {with_units(what, units)}};

@@ -127,7 +127,8 @@ std::vector<Names> facts_of(const Config& evaluation) {
   std::string count = shown_figure(data["samples"]);
   if (data.get<std::int64_t>("dropped") > 0)
     count += fmt::format(", without {} that lack an input", shown_figure(data["dropped"]));
-  if (has_steps) count += fmt::format(", each of {} steps", shown_figure(evaluation["steps"]));
+  if (evaluation.get<std::int64_t>("steps", 0) > 1)
+    count += fmt::format(", each of {} steps", shown_figure(evaluation["steps"]));
   std::vector<Names> facts{{"data", data.get<std::string>("description")},
                            {has_steps ? "forecasts" : "samples", count},
                            {"weight", evaluation.get<std::string>("weight")}};
