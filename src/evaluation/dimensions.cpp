@@ -1,5 +1,6 @@
 #include "evaluation/dimensions.hpp"
 
+#include "core/fail.hpp"
 #include "io/text.hpp"
 #include "job/selection.hpp"
 #include "job/weights.hpp"
