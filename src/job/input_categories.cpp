@@ -45,8 +45,10 @@ void learn_codes(std::vector<Field>& inputs, const Samples& samples, const io::R
         column.ranks.all_gather(own, 0, dist::gather_numbers(column.ranks, own.size(0)));
     for (const std::int64_t code : all.read<std::int64_t>()) codes.insert(code);
     if (codes.empty()) fail<InputError>("{} has no value in the training part", column.origin());
-    if (transform.kind() == Config::Kind::text) transform = {{"type", transform}};
-    transform.set("codes", Config::list({codes.begin(), codes.end()}));
+    // In the order of keys that a checkpoint gives back.
+    Config listed{{"codes", Config::list({codes.begin(), codes.end()})}, {"type", "categories"}};
+    for (const std::string& key : transform.keys()) listed.set(key, transform[key]);
+    transform = listed;
   }
 }
 
