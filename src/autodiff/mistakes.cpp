@@ -44,7 +44,7 @@ bool is_proven_apart(const Tensor& y, const Tensor& x, const std::string& compla
     if (primitive(node->op).communicates && paths.is_live(&Value::of(node->inputs[0])))
       throw Error(complaint);
   }
-  SampleTracker tracker({x}, /*by_gradients=*/true);
+  SampleTracker tracker({x}, SampleTracker::Counts::gradients);
   return tracker.follow_all({y}) && (!tracker.has_samples(y) || tracker.has_row_per_sample(y));
 }
 

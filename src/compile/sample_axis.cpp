@@ -11,7 +11,7 @@ namespace glia::ir {
 namespace {
 
 bool follows_samples(const LiteralTrace& trace) {
-  SampleTracker tracker(trace.arguments, /*by_gradients=*/false);
+  SampleTracker tracker(trace.arguments, SampleTracker::Counts::places);
   return std::ranges::all_of(
              trace.nodes,
              [&](const Node* node) { return tracker.follow(*node, sources_of(*node)); }) &&

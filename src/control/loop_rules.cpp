@@ -6,8 +6,10 @@
 #include "autodiff/forward.hpp"
 #include "control/loops.hpp"
 #include "control/vmap.hpp"
+#include "ir/index_bounds.hpp"
 #include "ir/share.hpp"
 #include "ir/views.hpp"
+#include "ops/constants.hpp"
 
 #include <algorithm>
 
@@ -53,7 +55,8 @@ Tensors loop_in_step(const Loop& loop, const Tensor& limit, Batched inputs) {
 /// that it meets only values that are safe to compute with, and keeps its own state.
 Tensors loop_out_of_step(const Loop& loop, const Tensor& limits, Batched inputs) {
   const WithinGradient no_reduction_counts;
-  const Tensor most = max(limits), samples = arange(inputs.size, DType::int64, limits.device());
+  const Tensor most = max(of_other_samples(limits)),
+               samples = arange(inputs.size, DType::int64, limits.device());
   const auto active_at = [&](const Tensor& place, const Tensors& state) {
     return loop.has_condition ? logical_and(place < limits, state[0]) : place < limits;
   };
@@ -61,11 +64,14 @@ Tensors loop_out_of_step(const Loop& loop, const Tensor& limits, Batched inputs)
   constexpr std::size_t own = 3;
   LoopCall call = call_like(loop, most, inputs.values);
   const Tensor start = loop.is_reversed ? most - 1 : zeros_like(most);
-  call.state = joined({max(active_at(start, call.state)), start, zeros_like(samples)}, call.state);
+  call.state =
+      joined({max(of_other_samples(active_at(start, call.state))), start, zeros_like(samples)},
+             call.state);
   call.round = [&](const Tensors& x) {
     const Tensors given(x.begin() + own, x.end());
     const Tensor is_active = active_at(x[1], given);
-    const Tensor sources = where(is_active, samples, argmax(is_active));
+    const Tensor sources =
+        as_good_as(samples, where(is_active, samples, argmax(of_other_samples(is_active))));
     Batched used = inputs;
     std::ranges::copy(given, used.values.begin());
     for (std::size_t i = 0; i < used.values.size(); ++i) {
@@ -80,7 +86,8 @@ Tensors loop_out_of_step(const Loop& loop, const Tensor& limits, Batched inputs)
           where(by_sample(is_active, next), next, i < loop.state ? Operand(given[i]) : Operand(0)));
     }
     const Tensor place = x[1] + (loop.is_reversed ? -1 : 1);
-    return joined({max(active_at(place, results)), place, x[2] + is_active.to(DType::int64)},
+    return joined({max(of_other_samples(active_at(place, results))), place,
+                   x[2] + is_active.to(DType::int64)},
                   results);
   };
   const LoopResult result = run_loop(call);
@@ -90,6 +97,8 @@ Tensors loop_out_of_step(const Loop& loop, const Tensor& limits, Batched inputs)
 }
 
 }  // namespace
+
+Tensor of_other_samples(const Tensor& x) { return as_good_as(constant(0, x.type()), x); }
 
 Primitive describe_loop() {
   return {.infer =

@@ -44,4 +44,8 @@ Tensor first_entry(const Tensor& x);
 
 Tensors joined(Tensors front, std::span<const Tensor> back);
 
+/// Flags or counts that may lengthen a loop, in whose further rounds a sample that is done stays as
+/// it is. Reducing them does not count as mixing the samples.
+Tensor of_other_samples(const Tensor& x);
+
 }  // namespace glia::ir

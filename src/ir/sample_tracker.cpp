@@ -1,5 +1,6 @@
 #include "ir/sample_tracker.hpp"
 
+#include "ir/index_bounds.hpp"
 #include "ir/loop.hpp"
 #include "ir/views.hpp"
 
@@ -17,8 +18,8 @@ std::optional<SampleAxis> SampleAxis::reshaped(const Shape& from, const Shape& t
   return {};
 }
 
-SampleTracker::SampleTracker(const Tensors& starts, bool by_gradients)
-    : SampleTracker(starts[0].size(0), by_gradients) {
+SampleTracker::SampleTracker(const Tensors& starts, Counts counts)
+    : SampleTracker(starts[0].size(0), counts) {
   for (const Tensor& start : starts) axes_[&Value::of(start)] = {0, 1};
 }
 
@@ -26,9 +27,18 @@ bool SampleTracker::follow(const Node& node, std::span<const Tensor> inputs) {
   if (node.op == Op::loop) return follow_loop(node);
   const auto is_tracked = [&](const Tensor& x) { return has_samples(x); };
   const Form form = primitive(node.op).form;
+  if (form == Form::alias && counts_ == Counts::values) {
+    const Tensor* stand_in = stand_in_of(node);
+    for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+      const Tensor& source =
+          stand_in != nullptr ? *stand_in : base_of(form, node.inputs, i, node.outputs.size());
+      if (const SampleAxis* at = find(source)) axes_[&node.outputs[i]] = *at;
+    }
+    return true;
+  }
   const bool keeps_repeats = form == Form::view || form == Form::alias ||
                              (form == Form::elementwise && node.op != Op::copy);
-  if (!by_gradients_ && !keeps_repeats && !inputs.empty() &&
+  if (counts_ == Counts::places && !keeps_repeats && !inputs.empty() &&
       std::ranges::none_of(inputs, is_tracked)) {
     note_if_repeated(inputs[0]);
   }
@@ -53,13 +63,20 @@ bool SampleTracker::follow_loop(const Node& node) {
   }
   while (true) {
     const Trace trace(/*is_literal=*/true);
-    SampleTracker inner(count_, by_gradients_);
+    SampleTracker inner(count_, counts_);
+    inner.first_serial_ = Node::next_serial();
     Tensors stand_ins;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const Layout own = layout_of(inputs[i]), layout = loop.is_sequence(i) ? entry_of(own) : own;
-      stand_ins.push_back(traced_input({inputs[i].dtype(), given[i] ? dense(layout.shape) : layout},
-                                       inputs[i].device()));
-      Value::of(stand_ins[i]).has_history = is_floating(inputs[i].dtype());
+      // Captured indices stay themselves, which tells their bounds.
+      if (counts_ != Counts::places && i >= loop.state + loop.sequences &&
+          inputs[i].dtype() == DType::int64) {
+        stand_ins.push_back(inputs[i]);
+      } else {
+        stand_ins.push_back(traced_input(
+            {inputs[i].dtype(), given[i] ? dense(layout.shape) : layout}, inputs[i].device()));
+        Value::of(stand_ins[i]).has_history = is_floating(inputs[i].dtype());
+      }
       if (given[i]) inner.axes_[&Value::of(stand_ins[i])] = *given[i];
     }
     const Tensors results = loop.round(stand_ins);
@@ -86,9 +103,12 @@ bool SampleTracker::follow_loop(const Node& node) {
 }
 
 bool SampleTracker::follow_all(const Tensors& results) {
-  const auto enters = [&](const Value& value) { return value.has_history || !by_gradients_; };
+  const auto enters = [&](const Value& value) {
+    if (counts_ == Counts::gradients) return value.has_history;
+    return value.node == nullptr || value.node->serial >= first_serial_;
+  };
   return std::ranges::all_of(nodes_behind(results, enters), [&](const auto& node) {
-    if (!by_gradients_) return follow(*node, sources_of(*node));
+    if (counts_ != Counts::gradients) return follow(*node, sources_of(*node));
     if (std::ranges::none_of(node->inputs, [&](const Tensor& x) { return has_samples(x); }))
       return true;
     return node->op != Op::custom && follow(*node, node->inputs);
@@ -117,7 +137,7 @@ void SampleTracker::note_if_repeated(const Tensor& x) {
 bool SampleTracker::line_up(std::span<const Tensor> inputs, const SampleAxis& at) const {
   return std::ranges::all_of(inputs, [&](const Tensor& x) {
     if (has_samples(x)) return *find(x) == at;
-    return by_gradients_ || Value::of(x).strides[at.axis] == 0;
+    return counts_ != Counts::places || Value::of(x).strides[at.axis] == 0;
   });
 }
 
@@ -155,11 +175,16 @@ auto SampleTracker::through(const Node& node, std::span<const Tensor> inputs,
     case Op::user_forward:
     case Op::user_backward:
       return keep_if(line_up(inputs, at));
+    case Op::put:
+      return keep_if(at.axis != 1 && !has_samples(inputs[1]) && line_up(inputs, at));
     case Op::take:
       if (leader == 1) return SampleAxis{1, at.run};
       [[fallthrough]];
-    case Op::reduce:
     case Op::scatter_add:
+      if ((leader == 1 || at.axis == 1) && counts_ != Counts::places)
+        return through_indices(node, inputs);
+      [[fallthrough]];
+    case Op::reduce:
       return keep_if(is_alone && leader == 0 && at.axis != 1);
     default:
       if (node.op == Op::relocate || node.op == Op::check_indices) return at;
@@ -168,6 +193,28 @@ auto SampleTracker::through(const Node& node, std::span<const Tensor> inputs,
                      std::ranges::none_of(inputs.subspan(batch.size()),
                                           [&](const Tensor& x) { return has_samples(x); }));
   }
+}
+
+/// For a `take` or a `scatter_add` along the samples, whose indices must each point into the sample
+/// that they belong to.
+auto SampleTracker::through_indices(const Node& node, std::span<const Tensor> inputs) const
+    -> std::optional<SampleAxis> {
+  const std::optional<IndexBounds> bounds = bounds_of(inputs[1]);
+  const std::int64_t rows = node.outputs[0].type.shape[1];
+  if (!bounds || count_ == 0 || rows % count_ != 0) return {};
+  const SampleAxis *of_values = find(inputs[0]), *of_indices = find(inputs[1]);
+  const std::int64_t given_run = (of_values != nullptr ? of_values : of_indices)->run;
+  const bool takes = node.op == Op::take;
+  for (std::int64_t run = rows / count_; run > 0; --run) {
+    const std::int64_t own_run = takes ? run : given_run, target_run = takes ? given_run : run;
+    bool holds = rows / count_ % run == 0 && (of_indices == nullptr || of_indices->run == own_run);
+    for (std::int64_t i = 0; holds && i < std::ssize(bounds->least); ++i) {
+      const std::int64_t block = bounds->least[i] / target_run;
+      holds = block == bounds->most[i] / target_run && block % count_ == i / own_run % count_;
+    }
+    if (holds) return SampleAxis{1, run};
+  }
+  return {};
 }
 
 }  // namespace glia::ir

@@ -19,9 +19,17 @@ struct SampleAxis {
 /// Follows the axis of the samples through a graph, to see that nothing acts along it.
 class SampleTracker {
  public:
-  /// The samples lie along the first axis of `starts`. With `by_gradients`, only what gradients
-  /// pass through counts, so a sample may meet values that differ with its place in the batch.
-  SampleTracker(const Tensors& starts, bool by_gradients);
+  enum class Counts : std::uint8_t {
+    /// A sample's results must not even depend on its place in the batch.
+    places,
+    /// They may, but not on the values of other samples.
+    values,
+    /// As `values`, but only where gradients pass.
+    gradients
+  };
+
+  /// The samples lie along the first axis of `starts`.
+  SampleTracker(const Tensors& starts, Counts counts);
 
   /// False if a node on the way to these may mix the samples.
   bool follow_all(const Tensors& results);
@@ -31,8 +39,7 @@ class SampleTracker {
   bool has_row_per_sample(const Tensor& x) const;
 
  private:
-  SampleTracker(std::int64_t count, bool by_gradients)
-      : count_(count), by_gradients_(by_gradients) {}
+  SampleTracker(std::int64_t count, Counts counts) : count_(count), counts_(counts) {}
 
   bool follow_loop(const Node& node);
   const SampleAxis* find(const Tensor& x) const;
@@ -40,9 +47,12 @@ class SampleTracker {
   bool line_up(std::span<const Tensor> inputs, const SampleAxis& at) const;
   std::optional<SampleAxis> through(const Node& node, std::span<const Tensor> inputs,
                                     std::size_t leader) const;
+  std::optional<SampleAxis> through_indices(const Node& node, std::span<const Tensor> inputs) const;
 
   std::int64_t count_;
-  bool by_gradients_;
+  Counts counts_;
+  /// Of a loop's body: older nodes belong to what is around it.
+  std::uint64_t first_serial_ = 0;
   std::unordered_map<const Value*, SampleAxis> axes_;
 };
 

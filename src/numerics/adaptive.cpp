@@ -113,7 +113,8 @@ class AdaptiveSolver {
     shape.push_back(times.size(0));
     // Even a step of length 0 has derivatives by the times.
     const Tensor stays = start.t == end, is_going = logical_or(is_active(start, end), stays);
-    Tensors state = ir::joined({any(is_going), is_going, is_going}, start.all());
+    Tensors state =
+        ir::joined({any(ir::of_other_samples(is_going)), is_going, is_going}, start.all());
     if (times.size(0) > 1) state.push_back(broadcast_to(unsqueeze(start.y, -1), shape));
     const auto round = [&](const Tensors& x) { return attempt(x, end, asked); };
     state = ir::run_loop({.name = "odeint",
@@ -177,7 +178,8 @@ class AdaptiveSolver {
         now.attempts + logical_and(is_going, logical_not(has_landed)).to(DType::int64),
         where(is_accepted, probe, now.probe)};
     const Tensor goes_on = is_active(next, end);
-    Tensors results = ir::joined({any(goes_on), goes_on, is_accepted}, next.all());
+    Tensors results =
+        ir::joined({any(ir::of_other_samples(goes_on)), goes_on, is_accepted}, next.all());
     if (results.size() == state.size()) return results;
 
     // Times beyond the step get its end, until a later step passes them.
@@ -244,8 +246,8 @@ Tensor solve_adaptively(const OdeFunction& rate, const Tensor& initial, const Te
   const bool has_derivatives =
       GradMode::recording() &&
       std::ranges::any_of(ir::joined(first, function.captured), has_history);
-  return AdaptiveSolver(function, options, has_derivatives)
-      .solve(requiring_samples_apart("odeint", function, first), times);
+  require_samples_apart("odeint", function, first);
+  return AdaptiveSolver(function, options, has_derivatives).solve(initial, times);
 }
 
 }  // namespace glia::numerics

@@ -3,7 +3,6 @@
 #include <glia/autodiff.hpp>
 #include <glia/ops.hpp>
 
-#include "autodiff/mistakes.hpp"
 #include "core/fail.hpp"
 #include "ir/sample_tracker.hpp"
 
@@ -15,26 +14,14 @@ namespace {
 
 Axes axes_of_sample(const Tensor& x) { return identity_order(x.rank()).range(1, x.rank()); }
 
-enum class Samples : std::uint8_t { apart, mixed, unsure };
-
-/// Judges by the operations alone, so it also sees a coupling that is idle at the start.
-Samples samples_in(const ir::NestedTrace& trace) {
-  ir::SampleTracker tracker(trace.stand_ins, /*by_gradients=*/true);
-  for (const auto& node : trace.nodes()) {
-    if (tracker.follow(*node, ir::sources_of(*node))) continue;
-    // Indices may keep within each sample, and a loop may only ask whether any sample goes on.
-    constexpr std::array plain{ir::Op::reduce, ir::Op::slice, ir::Op::place, ir::Op::matmul};
-    const bool takes_samples =
-        node->op == ir::Op::take && node->inputs[0].size(1) == trace.stand_ins[0].size(0);
-    const bool is_plain = std::ranges::count(plain, node->op) > 0 || takes_samples ||
-                          ir::primitive(node->op).form == ir::Form::elementwise;
-    const bool has_loops = std::ranges::count(trace.nodes(), ir::Op::loop, &ir::Node::op) > 0;
-    return is_plain && (is_floating(node->outputs[0].type.dtype) || !has_loops) ? Samples::mixed
-                                                                                : Samples::unsure;
-  }
+bool has_samples_apart(const ir::NestedTrace& trace) {
+  ir::SampleTracker tracker(trace.stand_ins, ir::SampleTracker::Counts::values);
+  const auto keeps_apart = [&](const auto& node) {
+    return tracker.follow(*node, ir::sources_of(*node));
+  };
   const Tensor& result = trace.results[0];
-  return !tracker.has_samples(result) || tracker.has_row_per_sample(result) ? Samples::apart
-                                                                            : Samples::mixed;
+  return std::ranges::all_of(trace.nodes(), keeps_apart) &&
+         (!tracker.has_samples(result) || tracker.has_row_per_sample(result));
 }
 
 }  // namespace
@@ -82,26 +69,17 @@ ir::Closure traced_function(std::string_view solver, const TensorFunction& funct
   return closure;
 }
 
-Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function,
-                               Tensors arguments) {
-  Tensor state = arguments.back();
-  const Samples samples = state.size(0) < 2 ? Samples::apart : samples_in({function, arguments});
-  if (samples == Samples::apart) return state;
-  const std::string complaint = fmt::format(
-      "{}: the function mixes the entries of the first axis of {}, but those are samples that are "
-      "solved one by one{}. Give a single system a first axis of size 1, or write the function for "
-      "one sample and use `vmap`",
-      solver, state.shape(), arguments.size() > 1 ? ", each at its own time" : "");
-  if (samples == Samples::mixed) throw Error(complaint);
-  // Near the state, since many couplings vanish at a state such as zeros.
-  for (Tensor& x : arguments) {
-    const Tensor nudge = reshape(2 + sin(arange(x.numel(), DType::float64)), x.shape());
-    x = watch(detach(x + 1e-3 * (1 + abs(x)) * nudge.to(x.dtype()).to(x.device())));
-  }
-  const Tensor result = function(arguments)[0];
-  for (const Tensor& x : arguments)
-    state = ir::requiring_samples_apart(state, result, x, complaint);
-  return state;
+void require_samples_apart(std::string_view solver, const ir::Closure& function,
+                           const Tensors& arguments) {
+  const Tensor& state = arguments.back();
+  if (state.size(0) < 2 || has_samples_apart({function, arguments})) return;
+  fail(
+      "{}: the function mixes the entries of the first axis of {}, or has indices or a loop that "
+      "may. "
+      "But those entries are samples that are solved one by one{}. Give a single system a first "
+      "axis of "
+      "size 1. For many such systems, put the whole call of {} in `vmap`",
+      solver, state.shape(), arguments.size() > 1 ? ", each at its own time" : "", solver);
 }
 
 Tensor rms_of_each(const Tensor& x) { return sqrt(mean(square(x), axes_of_sample(x), true)); }

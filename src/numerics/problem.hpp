@@ -17,9 +17,10 @@ Tensor checked_result(std::string_view solver, const Tensor& result, const Tenso
 /// The user's function, whose last argument is the state, traced once. It must be pure.
 ir::Closure traced_function(std::string_view solver, const TensorFunction& function,
                             const Tensors& arguments);
-/// The state among the `arguments`, provided that the function keeps the samples apart.
-Tensor requiring_samples_apart(std::string_view solver, const ir::Closure& function,
-                               Tensors arguments);
+/// Throws unless the function's operations show that it keeps the samples apart. Values would not
+/// show a coupling that is idle at the start.
+void require_samples_apart(std::string_view solver, const ir::Closure& function,
+                           const Tensors& arguments);
 
 /// These keep all axes, with size 1 but for the samples'.
 Tensor rms_of_each(const Tensor& x);

@@ -69,7 +69,7 @@ Tensor with_implicit_derivatives(const ir::Closure& f, const Tensor& solution,
 Tensors while_any(const char* solver, std::int64_t most, const Tensors& start,
                   const TensorFunction& round) {
   const auto with_condition = [](const Tensors& state) {
-    return ir::joined({any(state[0])}, state);
+    return ir::joined({any(ir::of_other_samples(state[0]))}, state);
   };
   const auto own = [&](const Tensors& x) {
     return with_condition(round({x.begin() + 1, x.end()}));
@@ -210,15 +210,15 @@ Tensor newton(const ir::Closure& f, const Tensor& guess, const Limits& limits) {
           limits.steps));
 }
 
-/// The traced function, and the guess once that is checked.
+/// The traced function, and the guess without its history.
 std::pair<ir::Closure, Tensor> problem_of(const char* solver, const Map& function,
                                           const Tensor& guess) {
   if (!function) fail("{}: the function is empty", solver);
   check_state(solver, guess);
   ir::Closure f =
       traced_function(solver, [&](const Tensors& x) { return Tensors{function(x[0])}; }, {guess});
-  const Tensor checked = requiring_samples_apart(solver, f, {guess});
-  return {std::move(f), detach(checked)};
+  require_samples_apart(solver, f, {guess});
+  return {std::move(f), detach(guess)};
 }
 
 }  // namespace

@@ -131,21 +131,6 @@ Tensor ir::scatter_targets(std::string_view operation, const Tensor& x, std::int
   return positions(operation, x, axis, indices);
 }
 
-void ir::IndexRange::refuse(std::int64_t value, std::int64_t position, const Shape& shape) const {
-  Shape index = shape;
-  for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
-    index[axis] = position % shape[axis];
-  const std::string sample = index.size() == 1 ? std::to_string(index[0]) : to_string(index);
-  std::string message = complaint;
-  const auto fill = [&](std::string_view gap, const std::string& text) {
-    if (const std::size_t at = message.rfind(gap); at != std::string::npos)
-      message.replace(at, gap.size(), text);
-  };
-  fill("{}", std::to_string(value));
-  fill("{sample}", index.empty() ? "" : " in sample " + sample);
-  throw Error(message);
-}
-
 Tensor ir::in_range(const Tensor& values, IndexRange range) {
   return perform(Op::check_indices, {values.to(DType::int64)}, Attributes::of(std::move(range)));
 }

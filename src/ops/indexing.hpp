@@ -1,24 +1,13 @@
 #pragma once
 
 #include "core/private_api.hpp"
+#include "ir/index_bounds.hpp"
 #include "ir/primitive.hpp"
 
 #include <cstdint>
 #include <string>
 
 namespace glia::ir {
-
-/// The attributes of `check_indices`, which copies int64 values that are all in [first, end).
-struct GLIA_PRIVATE_API IndexRange {
-  std::int64_t first;
-  std::int64_t end;
-  /// The error for any other value, which takes the place of a "{}". Its position takes that of a
-  /// "{sample}".
-  std::string complaint;
-
-  [[noreturn]] void refuse(std::int64_t value, std::int64_t position, const Shape& shape) const;
-  friend bool operator==(const IndexRange&, const IndexRange&) = default;
-};
 
 // A plan that uses the result of one of these checks throws before it changes any cell.
 
