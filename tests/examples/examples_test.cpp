@@ -166,5 +166,16 @@ TEST_F(Example, BadArgumentsAreNamed) {
   EXPECT_TRUE(printed("cannot open absent.txt"));
 }
 
+TEST_F(Example, EmulatorKeepsItsBoundAndItsLawInFortran) {
+  if (!std::filesystem::exists(EXAMPLES_DIR "/emulate_columns")) GTEST_SKIP() << "no Fortran or NetCDF";
+  std::filesystem::copy("../../examples/emulator.toml", scratch.path());
+  ASSERT_TRUE(run("climate_columns climate 6 4"));
+  ASSERT_TRUE(run("glia train emulator.toml --set train.epochs=3"));
+  ASSERT_TRUE(run("emulate_columns runs/emulator"));
+  EXPECT_EQ(figure("least rain"), 0);
+  EXPECT_GT(figure("most rain"), 1e-5);
+  EXPECT_LT(figure("worst relative error of the water budget"), 1e-12);
+}
+
 }  // namespace
 }  // namespace glia::test
