@@ -55,7 +55,7 @@ endif()
 
 if(GLIA_BUILD_EXAMPLES)
   glia_test(examples)
-  add_dependencies(examples_test examples glia-bench)
+  add_dependencies(examples_test examples glia-bench glia_command)
   target_compile_definitions(examples_test PRIVATE EXAMPLES_DIR="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 endif()
 

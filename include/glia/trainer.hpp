@@ -46,9 +46,9 @@ class Objective {
 /// its results are called "<output>.<name>".
 using Metrics = std::function<TensorMap(const Tensor& prediction, const Tensor& target)>;
 
-/// For an objective that builds on a signature's own losses, weights and penalties. It runs the model
-/// once on a batch as `Trainer` takes it. `predictions` gets the real outputs by name, in their own
-/// units and with their history.
+/// For an objective that builds on a signature's own losses, weights and penalties. It runs the
+/// model once on a batch as `Trainer` takes it. `predictions` gets the real outputs by name, in
+/// their own units and with their history.
 TensorMap loss_terms(const nn::Module& model, const Batch& batch, TensorMap* predictions = nullptr);
 
 /// The first six are those of `TrainOptions`.

@@ -49,7 +49,9 @@ bool keeps_samples_apart(const LiteralTrace::Function& function,
     if (only_count > 0) return follows_samples(trace_of(only_count));
     // Primes, which are unlikely to be any other size of the model.
     const LiteralTrace trace = trace_of(101);
-    const auto are_same = [](double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+    const auto are_same = [](double a, double b) {
+      return a == b || (std::isnan(a) && std::isnan(b));
+    };
     return follows_samples(trace) &&
            std::ranges::equal(constants_in(trace), constants_in(trace_of(103)), are_same);
   } catch (const Error&) {

@@ -105,8 +105,7 @@ Tensors batched_outputs(const Node& node, Batched inputs, const Tensor& counted)
     // A requirement must not name a sample that only stands in for another.
     const auto& range = node.attributes.as<IndexRange>();
     Tensor& values = inputs.values[0];
-    if (range.end == range.first + 1)
-      values = where(by_sample(counted, values), values, range.first);
+    if (range.is_requirement()) values = where(by_sample(counted, values), values, range.first);
   }
   const std::size_t foldable = std::min(rules.batch_inputs, inputs.values.size());
   if (std::count(inputs.is_batched.begin() + foldable, inputs.is_batched.end(), true) == 0)

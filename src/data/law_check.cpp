@@ -13,8 +13,8 @@ LawCheck::LawCheck(const Codec& codec)
       residuals_(codec.signature.is_built_in ? 0 : codec.constraints.laws.size()),
       sizes_(residuals_.size()) {}
 
-void LawCheck::add(const std::vector<Tensor>& joined_inputs, const std::vector<Tensor>& joined_targets,
-                   std::int64_t first_sample) {
+void LawCheck::add(const std::vector<Tensor>& joined_inputs,
+                   const std::vector<Tensor>& joined_targets, std::int64_t first_sample) {
   if (sizes_.empty() || joined_inputs.empty() || joined_targets.empty()) return;
   const TensorMap given = codec_.given(joined_inputs);
   std::vector<Tensor> values = codec_.outputs.separate(joined_targets);

@@ -194,7 +194,8 @@ bool widen_fields(std::vector<Field>& fields, const std::vector<Seen>& seen, boo
       field.min[j] = is_new ? at.min : std::min(field.min[j], at.min);
       field.max[j] = is_new ? at.max : std::max(field.max[j], at.max);
       if (!learns || !was_constant) continue;
-      const double span = std::max(mapped.max, field.shift[j]) - std::min(mapped.min, field.shift[j]);
+      const double span =
+          std::max(mapped.max, field.shift[j]) - std::min(mapped.min, field.shift[j]);
       // The constant may come back as a float32.
       if (span <= 0x1p-22 * std::abs(field.shift[j])) continue;
       field.scale[j] = span;
@@ -235,7 +236,8 @@ Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Commu
     for (std::size_t i = 0; i < inputs.size(); ++i)
       codec.inputs.ports[i].require_valid(inputs[i], codec.may_lack_inputs(), run.first);
     survey.add(inputs,
-               codec.has_targets(batch) ? codec.counted_targets_in(batch) : std::vector<Tensor>(), run.first);
+               codec.has_targets(batch) ? codec.counted_targets_in(batch) : std::vector<Tensor>(),
+               run.first);
   }
   survey.merge(ranks);
   return survey;
@@ -246,7 +248,8 @@ Survey survey_of(const nn::Module& model, const Dataset& data, const dist::Commu
 Survey::Survey(const nn::Module& model) : model_(model), laws_(nn::codec_of(model)) {
   const Codec& codec = nn::codec_of(model_);
   codec_ = model_.signature_slot()->codec;
-  for (const auto& [side, all] : {std::pair(&codec.inputs, &inputs_), {&codec.outputs, &targets_}}) {
+  for (const auto& [side, all] :
+       {std::pair(&codec.inputs, &inputs_), {&codec.outputs, &targets_}}) {
     for (const PortCodec& port : side->ports) {
       PortMoments& own = all->emplace_back(PortMoments{ElementMoments(port.port.shape), {}});
       for (std::size_t i = 0; i < port.fields.size() && !own.mapped; ++i) {
@@ -258,8 +261,8 @@ Survey::Survey(const nn::Module& model) : model_(model), laws_(nn::codec_of(mode
     indices_.emplace_back(field.kind == Kind::index ? field.index_count : 0);
 }
 
-void Survey::add(const std::vector<Tensor>& joined_inputs, const std::vector<Tensor>& joined_targets,
-                 std::int64_t first_sample) {
+void Survey::add(const std::vector<Tensor>& joined_inputs,
+                 const std::vector<Tensor>& joined_targets, std::int64_t first_sample) {
   const auto add_side = [](std::vector<PortMoments>& ports, const std::vector<Tensor>& raw,
                            const std::vector<Tensor>& mapped) {
     for (std::size_t i = 0; i < raw.size(); ++i) {

@@ -10,8 +10,8 @@
 
 namespace glia {
 
-/// A field's moments at each position that has statistics of its own: those of its values, and those
-/// of what is normalised.
+/// A field's moments at each position that has statistics of its own: those of its values, and
+/// those of what is normalised.
 struct Seen {
   std::vector<Moments> raw, mapped;
 };

@@ -17,6 +17,8 @@ struct GLIA_PRIVATE_API IndexRange {
   /// "{sample}".
   std::string complaint;
 
+  /// Whether only one value passes, as in `requiring`.
+  bool is_requirement() const { return end == first + 1; }
   [[noreturn]] void refuse(std::int64_t value, std::int64_t position, const Shape& shape) const;
   friend bool operator==(const IndexRange&, const IndexRange&) = default;
 };

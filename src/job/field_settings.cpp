@@ -96,7 +96,8 @@ void for_each_target(const Config* table, Signature& signature, const Apply& app
   check_keys(*table, names_of(targets_of(signature)));
   for (Field& field : signature.outputs) {
     if (field.statistic == Statistic::spread) continue;
-    const Config* own = table->find(field.statistic == Statistic::value ? field.name : field.target);
+    const Config* own =
+        table->find(field.statistic == Statistic::value ? field.name : field.target);
     if (own != nullptr) apply(field, *own);
   }
 }
@@ -119,9 +120,11 @@ std::vector<Signature::Law> read_laws(const Config& section) {
 
 void choose_field_settings(const Config& job, Signature& signature) {
   const Config data = value_or(job, "data", Config::table());
-  const auto change = [&](auto& member, const auto& value, const Field& field, const Config& place) {
+  const auto change = [&](auto& member, const auto& value, const Field& field,
+                          const Config& place) {
     if (member != value && !signature.input_ports.empty() && !signature.input_ports[0].name.empty())
-      place.refuse(fmt::format("the model has learnt '{}' without this, so leave it out", field.name));
+      place.refuse(
+          fmt::format("the model has learnt '{}' without this, so leave it out", field.name));
     member = value;
   };
   if (const Config* choice = data.find("transform")) {
@@ -137,7 +140,8 @@ void choose_field_settings(const Config& job, Signature& signature) {
     change(field.increment_of, own.as<std::string>(), field, own);
   });
   const auto check = [&](const Config& place) {
-    if (signature.is_built_in) place.refuse("an exported model or an ensemble keeps its bounds and laws");
+    if (signature.is_built_in)
+      place.refuse("an exported model or an ensemble keeps its bounds and laws");
     io::blaming(place.origin(), [&] { const Constraints checked(signature); });
   };
   for_each_target(data.find("bounds"), signature, [&](Field& field, const Config& own) {
@@ -157,7 +161,8 @@ void choose_field_settings(const Config& job, Signature& signature) {
   for_each_target(train.find("weights"), signature, [&](Field& field, const Config& own) {
     field.weight = own.as<double>();
     if (!(field.weight > 0 && std::isfinite(field.weight)))
-      own.refuse(fmt::format("the weight of '{}' must be above 0, not {}", field.name, field.weight));
+      own.refuse(
+          fmt::format("the weight of '{}' must be above 0, not {}", field.name, field.weight));
   });
 }
 
@@ -204,10 +209,12 @@ void choose_losses(const Config* loss, Signature& signature) {
         return names_of(nn::statistics_of({.name = field.name, .loss = own}));
       };
       if (statistics_under(before) != statistics_under(field.loss))
-        fail("the model was not made for the spread or the quantiles of '{}' under this loss", field.name);
+        fail("the model was not made for the spread or the quantiles of '{}' under this loss",
+             field.name);
       const Config& first = port_losses.try_emplace(port, field.loss).first->second;
       if (port->meaning == Meaning::values || first == field.loss) return;
-      fail("{} are one output of the model with classes, and so need one loss", quoted_list(port->fields));
+      fail("{} are one output of the model with classes, and so need one loss",
+           quoted_list(port->fields));
     });
   }
 }
@@ -223,7 +230,8 @@ Config loss_setting(std::vector<Field> targets) {
 
 void choose_normalization(const Config* choice, Normalization usual, Signature& signature) {
   const auto set_method = [](Field& field, Normalization method) {
-    field.normalize = field.kind == Kind::real && !Transform(field).has_features() ? method : Normalization::none;
+    field.normalize =
+        field.kind == Kind::real && !Transform(field).has_features() ? method : Normalization::none;
   };
   for (Field& field : signature.inputs) set_method(field, usual);
   for (Field& field : signature.outputs) set_method(field, usual);

@@ -11,8 +11,8 @@ void choose_losses(const Config* loss, Signature& signature);
 /// The setting that gives these fields their losses.
 Config loss_setting(std::vector<Field> targets);
 
-/// `transform`, `bounds` and `increments` of [data], [laws] and `weights` of [train]. Throws if they
-/// would change what a trained model's network gets or gives.
+/// `transform`, `bounds` and `increments` of [data], [laws] and `weights` of [train]. Throws if
+/// they would change what a trained model's network gets or gives.
 void choose_field_settings(const Config& job, Signature& signature);
 /// Those settings as the signature has them, for comparing runs. Null without any.
 Config field_settings_of(const Signature& signature);

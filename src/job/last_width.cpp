@@ -11,13 +11,14 @@
 namespace glia::job {
 namespace {
 
-/// Gives each last layer that lacks a width the next of `widths`, and counts those in `open`. Returns
-/// whether the layer has a last one at all, as an activation does not.
+/// Gives each last layer that lacks a width the next of `widths`, and counts those in `open`.
+/// Returns whether the layer has a last one at all, as an activation does not.
 bool set_last_widths(Config& layer, const Shape& widths, std::size_t& open) {
   if (!nn::is_builtin(layer.type()) || !layer.contains("layers")) {
     if (!nn::has_option(layer.type(), "out")) return false;
     if (layer.contains("out")) return true;
-    if (layer.kind() == Config::Kind::text) layer = Config{{"type", layer}}.set_origin(layer.origin());
+    if (layer.kind() == Config::Kind::text)
+      layer = Config{{"type", layer}}.set_origin(layer.origin());
     layer.set("out", open < widths.size() ? widths[open] : 1);
     ++open;
     return true;

@@ -22,10 +22,11 @@ std::vector<Field> declared_fields(const Config& entries) {
   for (const Config& entry : one_or_many(entries)) {
     const Config table = entry.kind() == Config::Kind::table ? entry : Config{{"name", entry}};
     check_keys(table, {"name", "shape", "units", "classes"});
-    const Field& field = fields.emplace_back(Field{.name = table.get<std::string>("name"),
-                                                   .shape = table.get<Axes>("shape", {}),
-                                                   .units = table.get("units", ""),
-                                                   .classes = texts_of(value_or(table, "classes", Config::list()))});
+    const Field& field =
+        fields.emplace_back(Field{.name = table.get<std::string>("name"),
+                                  .shape = table.get<Axes>("shape", {}),
+                                  .units = table.get("units", ""),
+                                  .classes = texts_of(value_or(table, "classes", Config::list()))});
     if (!names.insert(field.name).second)
       entry.refuse(fmt::format("the name '{}' is empty or taken", field.name));
     if (std::ranges::any_of(fixed_part(field.shape), [](std::int64_t size) { return size < 1; }))

@@ -44,7 +44,8 @@ ModelSection::ModelSection(const Config& section, const std::string& base,
     stored_ = io::stored_signature(archive_, path_);
     if (!section.contains("layers"))
       loaded_ = io::restore_model(archive_, path_).without_signature();
-    if (loaded_.defined() && loaded_.type() == "ensemble") from->refuse(std::string(nn::untrainable_ensemble));
+    if (loaded_.defined() && loaded_.type() == "ensemble")
+      from->refuse(std::string(nn::untrainable_ensemble));
   } else if (!section.contains("layers")) {
     section.refuse("[model] needs 'layers' or 'from'");
   }
@@ -88,13 +89,16 @@ nn::Module ModelSection::make(Signature& signature, const Config& loss) const {
   if (stored_) {
     inputs = Codec(signature).examples(nn::example_rows, dtype_);
   } else {
-    const nn::Traits traits = loaded_.defined() ? loaded_.traits() : nn::traits_of(with_any_widths(layers));
+    const nn::Traits traits =
+        loaded_.defined() ? loaded_.traits() : nn::traits_of(with_any_widths(layers));
     signature.input_ports = read_ports(section_.find("inputs"), traits.declared.inputs);
     signature.output_ports = read_ports(section_.find("outputs"), traits.declared.outputs);
     inputs = io::blaming(value_or(section_, "inputs", {}).origin(),
                          [&] { return nn::arrange_inputs(signature, traits, dtype_); });
   }
-  nn::Module network = loaded_.defined() ? loaded_ : nn::make_module(with_last_widths(layers, inputs, signature), inputs);
+  nn::Module network = loaded_.defined()
+                           ? loaded_
+                           : nn::make_module(with_last_widths(layers, inputs, signature), inputs);
   for (Field& target : signature.outputs) {
     if (target.kind != Kind::label) target.index_count = 0;  // It was only a hint for the width.
   }

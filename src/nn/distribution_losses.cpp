@@ -18,8 +18,8 @@ namespace {
 Tensor normal_loss(const char* name, const Tensor& mean, const Tensor& target, const Tensor& width,
                    const LossOptions& options, Tensor (*formula)(const Tensor&, const Tensor&)) {
   if (mean.type() != target.type() || mean.type() != width.type()) {
-    fail("{}: the mean is {}, the target is {} and the width is {}", name, mean.type(), target.type(),
-         width.type());
+    fail("{}: the mean is {}, the target is {} and the width is {}", name, mean.type(),
+         target.type(), width.type());
   }
   const Tensor checked =
       ir::requiring(width, logical_not(width < 0), fmt::format("{}: a width is negative", name));
@@ -33,8 +33,8 @@ std::vector<Tensor> predictions_in(const Tensor& all, std::int64_t count, const 
   Shape shape = target.shape();
   if (shape.size() > 1) shape[1] *= count;
   if (shape.size() > 1 && shape == all.shape()) return chunk(all, count, 1);
-  fail("loss: targets of shape {} need {} times their size along axis 1, not {}", target.shape(), count,
-       all.shape());
+  fail("loss: targets of shape {} need {} times their size along axis 1, not {}", target.shape(),
+       count, all.shape());
 }
 
 }  // namespace
@@ -51,13 +51,13 @@ Tensor gaussian_nll_loss(const Tensor& mean, const Tensor& target, const Tensor&
 
 Tensor crps_loss(const Tensor& mean, const Tensor& target, const Tensor& deviation,
                  const LossOptions& options) {
-  return normal_loss("crps_loss", mean, target, deviation, options,
-                     [](const Tensor& error, const Tensor& width) {
-                       using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-                       const Tensor z = error / (sqrt2 * where(width == 0, 1, width));
-                       return where(width == 0, abs(error),
-                                    error * erf(z) + width * inv_sqrtpi * (sqrt2 * exp(-square(z)) - 1));
-                     });
+  return normal_loss(
+      "crps_loss", mean, target, deviation, options, [](const Tensor& error, const Tensor& width) {
+        using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+        const Tensor z = error / (sqrt2 * where(width == 0, 1, width));
+        return where(width == 0, abs(error),
+                     error * erf(z) + width * inv_sqrtpi * (sqrt2 * exp(-square(z)) - 1));
+      });
 }
 
 namespace nn {

@@ -197,15 +197,21 @@ Loss Loss::huber(double delta) {
 
 Loss Loss::relative_l2() {
   return elementwise(Spec("relative_l2"), [](const Tensor& x, const Tensor& y) {
-    const auto size_of_each = [](const Tensor& all) { return norm(flatten(unsqueeze(all, -1), 1), {1}); };
+    const auto size_of_each = [](const Tensor& all) {
+      return norm(flatten(unsqueeze(all, -1), 1), {1});
+    };
     const Tensor size = size_of_each(y);
     return size_of_each(x - y) /
-           ir::requiring(size, size != 0, "relative_l2: a target is 0 throughout, so its error has no relative size");
+           ir::requiring(
+               size, size != 0,
+               "relative_l2: a target is 0 throughout, so its error has no relative size");
   });
 }
 
 Loss Loss::quantile(double level) {
-  const Config config = Spec("quantile").set("level", level).require(level > 0 && level < 1, "level", "must lie between 0 and 1");
+  const Config config = Spec("quantile")
+                            .set("level", level)
+                            .require(level > 0 && level < 1, "level", "must lie between 0 and 1");
   return elementwise(config, [level](const Tensor& x, const Tensor& y) {
     return where(y > x, level * (y - x), (1 - level) * (x - y));
   });
@@ -319,10 +325,16 @@ Loss make_loss(const Config& config) {
       {"l1", {}, [](const Config&) { return Loss::l1(); }},
       {"huber", {"delta"}, [](const Config& c) { return Loss::huber(c.get("delta", 1.0)); }},
       {"relative_l2", {}, [](const Config&) { return Loss::relative_l2(); }},
-      {"quantile", {"level"}, [](const Config& c) { return Loss::quantile(c.get<double>("level")); }},
+      {"quantile",
+       {"level"},
+       [](const Config& c) { return Loss::quantile(c.get<double>("level")); }},
       {"gaussian_nll", {}, [](const Config&) { return Loss::gaussian_nll(); }},
       {"crps", {}, [](const Config&) { return Loss::crps(); }},
-      {"quantiles", {"levels"}, [](const Config& c) { return Loss::quantiles(c.get<std::vector<double>>("levels", {0.1, 0.9})); }},
+      {"quantiles",
+       {"levels"},
+       [](const Config& c) {
+         return Loss::quantiles(c.get<std::vector<double>>("levels", {0.1, 0.9}));
+       }},
       {"cross_entropy", {"weight", "ignore_index", "label_smoothing", "dim"}, make_cross_entropy},
       {"binary_cross_entropy", {}, [](const Config&) { return Loss::binary_cross_entropy(); }},
       {"binary_cross_entropy_with_logits",
@@ -348,7 +360,8 @@ Tensor huber_loss(const Tensor& prediction, const Tensor& target, double delta,
   return nn::Loss::huber(delta)(prediction, target, options);
 }
 
-Tensor relative_l2_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options) {
+Tensor relative_l2_loss(const Tensor& prediction, const Tensor& target,
+                        const LossOptions& options) {
   return nn::Loss::relative_l2()(prediction, target, options);
 }
 

@@ -37,8 +37,7 @@ std::vector<Tensor> through_signature(const Module& model, std::vector<Tensor> i
     const auto is_far = [&](std::size_t at) { return needs_float64(codec.outputs.fields[at]); };
     const bool widens =
         is_floating(outputs[i].dtype()) && (is_wide || std::ranges::any_of(port.fields, is_far));
-    outputs[i] = port.in_network_shape(decoded[i])
-                     .to(widens ? DType::float64 : outputs[i].dtype());
+    outputs[i] = port.in_network_shape(decoded[i]).to(widens ? DType::float64 : outputs[i].dtype());
   }
   return outputs;
 }

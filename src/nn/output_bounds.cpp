@@ -78,8 +78,7 @@ std::vector<Tensor> output_extremes(const Module& network,
                              form == ir::Form::host || ir::may_not_end(*value.node);
       if (value.node->op == ir::Op::check_indices) {
         const auto& range = value.node->attributes.as<ir::IndexRange>();
-        if (range.end == range.first + 1)
-          return full(x.shape(), range.first, x.dtype(), x.device());
+        if (range.is_requirement()) return full(x.shape(), range.first, x.dtype(), x.device());
       }
       return is_source ? extreme_values(x.type(), round, generator) : Tensor();
     });

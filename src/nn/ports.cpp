@@ -79,11 +79,13 @@ bool join_on_grid(Port& port, const std::vector<Field*>& fields, std::int64_t ra
     const std::optional<Axes> places = axes_along(*field, frame, grid);
     if (!places) return false;
     Shape others;
-    for (const std::int64_t axis : other_axes(field->shape, *places)) others.push_back(field->shape[axis]);
+    for (const std::int64_t axis : other_axes(field->shape, *places))
+      others.push_back(field->shape[axis]);
     if (!is_fixed(others)) return false;
     channels += others.numel();
     if (has_history_axis(*field)) others.erase(0);
-    // Channels beside only a part of the grid are more likely a grid of their own, as a staggered one.
+    // Channels beside only a part of the grid are more likely a grid of their own, as a staggered
+    // one.
     const auto lacking = std::ranges::count(*places, -1);
     const bool is_short_list = lacking == count && 2 * others.numel() <= std::ranges::min(shape);
     if (without_unit_axes(others).size() > (lacking == 0 || is_short_list ? 1 : 0)) return false;
@@ -258,9 +260,11 @@ void read_loss(Port& port, const std::vector<Field*>& fields, const Shape& outpu
   port.meaning = meaning_of(loss);
   port.class_axis = class_axis_of(loss, output);
   for (Field* field : fields) {
-    if (field->loss != fields[0]->loss && std::max(port.meaning, meaning_of(field->loss)) != Meaning::values) {
-      fail<InputError>("'{}' and '{}' are one output of the model with classes, and so need one loss",
-                       fields[0]->name, field->name);
+    if (field->loss != fields[0]->loss &&
+        std::max(port.meaning, meaning_of(field->loss)) != Meaning::values) {
+      fail<InputError>(
+          "'{}' and '{}' are one output of the model with classes, and so need one loss",
+          fields[0]->name, field->name);
     }
     if (port.meaning != Meaning::values) field->kind = Kind::label;
     if (field->kind == Kind::index && is_floating(port.dtype.value_or(DType::float32)))
@@ -374,7 +378,8 @@ std::vector<TensorType> arrange_inputs(Signature& signature, const Traits& trait
     const Field* own = declared.empty() ? nullptr : &declared[i];
     name_port(ports[i], "input", ports, own);
     arrange_input(ports[i], fields.of(ports[i]),
-                  i < traits.inputs.size() ? traits.inputs[i] : Traits::Input(), own, signature.is_built_in);
+                  i < traits.inputs.size() ? traits.inputs[i] : Traits::Input(), own,
+                  signature.is_built_in);
   }
   const Side side(signature.inputs, ports, "input", signature.is_built_in);
   std::vector<TensorType> types;
@@ -411,7 +416,8 @@ void arrange_outputs(Signature& signature, const Module& network, const Config& 
     ports = {{.fields = names_of(signature.outputs), .tensors = std::ssize(outputs)}};
   }
   if (ports.empty()) {
-    const std::span<const Field> all = signature.is_built_in ? signature.outputs : targets_of(signature);
+    const std::span<const Field> all =
+        signature.is_built_in ? signature.outputs : targets_of(signature);
     ports = group({all.begin(), all.end()}, outputs.size(), declared, "outputs");
   }
   const bool is_spanning = ports[0].tensors > 1;

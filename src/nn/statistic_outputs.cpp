@@ -21,7 +21,8 @@ std::vector<Field> statistics_of(const Field& target) {
   if (target.loss.type() != "quantiles") {
     if (Transform(target).is_monotonic()) {
       fail<InputError>(
-          "'{}' has a transform, so a normal distribution gives no spread in its own units; use the "
+          "'{}' has a transform, so a normal distribution gives no spread in its own units; use "
+          "the "
           "loss \"quantiles\"",
           target.name);
     }
@@ -49,7 +50,8 @@ void add_statistics(Signature& signature) {
       if (target == signature.outputs.end()) continue;
       for (const Field& field : statistics_of(*target)) {
         const auto known = std::ranges::find(signature.outputs, field.name, &Field::name);
-        if (known == signature.outputs.end() || known->target != field.target) signature.outputs.push_back(field);
+        if (known == signature.outputs.end() || known->target != field.target)
+          signature.outputs.push_back(field);
         if (std::ranges::count(port.fields, field.name) == 0) port.fields.push_back(field.name);
       }
     }

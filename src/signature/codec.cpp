@@ -37,9 +37,11 @@ void require_sound(const Field& field) {
   require(field.shift.size() == field.scale.size() && field.min.size() == field.max.size(),
           "only half of its statistics");
   const Transform transform(field);
-  require(transform.type == Transform::Type::none || (field.kind == Kind::real && !field.has_any_shape),
-          "a transform, which needs real values of a known shape");
-  require(field.weight >= 0 && std::isfinite(field.weight), "a weight that is negative or not finite");
+  require(
+      transform.type == Transform::Type::none || (field.kind == Kind::real && !field.has_any_shape),
+      "a transform, which needs real values of a known shape");
+  require(field.weight >= 0 && std::isfinite(field.weight),
+          "a weight that is negative or not finite");
   require(field.unseen.empty() ||
               (std::ranges::is_sorted(field.unseen) && field.unseen[0] >= 0 &&
                field.unseen.back() < std::min<std::int64_t>(field.index_count, INT32_MAX)),
@@ -133,7 +135,8 @@ std::vector<Tensor> Side::join(const std::vector<Tensor>& values) const {
   for (const PortCodec& port : ports) {
     std::vector<Tensor> own;
     for (const std::size_t position : port.fields)
-      own.push_back(values[position < values.size() ? position : position_of(fields[position].target)]);
+      own.push_back(
+          values[position < values.size() ? position : position_of(fields[position].target)]);
     joined.push_back(port.join(own));
   }
   return joined;
@@ -161,7 +164,8 @@ Codec::Codec(Signature complete, const Codec* replaced)
     if (!field.increment_of.empty() && !signature.is_built_in) needed.insert(field.increment_of);
   }
   for (const Law& law : constraints.laws) {
-    if (law.law.penalty > 0 || !signature.is_built_in) needed.insert(law.inputs.begin(), law.inputs.end());
+    if (law.law.penalty > 0 || !signature.is_built_in)
+      needed.insert(law.inputs.begin(), law.inputs.end());
   }
   given_inputs.assign(needed.begin(), needed.end());
   if (replaced == nullptr) return;
@@ -187,14 +191,18 @@ void Codec::check_outputs() {
   for (std::size_t i = 0; i < signature.outputs.size(); ++i) {
     const Field& field = signature.outputs[i];
     if (Transform(field).has_features())
-      fail<InputError>("the target '{}' can have a log or a power, but no '{}'", field.name, field.transform.type());
-    if (field.statistic != Statistic::value && (i < targets || outputs.position_of(field.target) >= targets))
+      fail<InputError>("the target '{}' can have a log or a power, but no '{}'", field.name,
+                       field.transform.type());
+    if (field.statistic != Statistic::value &&
+        (i < targets || outputs.position_of(field.target) >= targets))
       fail<InputError>("the output '{}' must come after all values, and describe one", field.name);
     if (field.increment_of.empty()) continue;
     const Field base = given_field(signature, field.increment_of);
-    if (base.shape != field.shape || field.kind != Kind::real || are_other_units(base.units, field.units)) {
-      fail<InputError>("the target '{}' {} in '{}' cannot be an increment of the input '{}' {} in '{}'",
-                       field.name, field.shape, field.units, base.name, base.shape, base.units);
+    if (base.shape != field.shape || field.kind != Kind::real ||
+        are_other_units(base.units, field.units)) {
+      fail<InputError>(
+          "the target '{}' {} in '{}' cannot be an increment of the input '{}' {} in '{}'",
+          field.name, field.shape, field.units, base.name, base.shape, base.units);
     }
   }
 }
@@ -286,7 +294,8 @@ std::vector<Tensor> Codec::unconstrained(const std::vector<Tensor>& gathered,
   return values;
 }
 
-std::vector<Tensor> Codec::decode(const std::vector<Tensor>& gathered, const TensorMap& given) const {
+std::vector<Tensor> Codec::decode(const std::vector<Tensor>& gathered,
+                                  const TensorMap& given) const {
   std::vector<Tensor> values, joined;
   if (!signature.is_built_in) {
     values = unconstrained(gathered, given);
@@ -314,7 +323,8 @@ std::vector<Tensor> Codec::transformed(std::vector<Tensor> joined_inputs) const 
   return joined_inputs;
 }
 
-std::vector<Tensor> Codec::learned(std::vector<Tensor> joined_targets, const TensorMap& given) const {
+std::vector<Tensor> Codec::learned(std::vector<Tensor> joined_targets,
+                                   const TensorMap& given) const {
   for (std::size_t p = 0; p < joined_targets.size() && !signature.is_built_in; ++p) {
     const PortCodec& port = outputs.ports[p];
     joined_targets[p] = port.transformed(joined_targets[p]);

@@ -60,8 +60,10 @@ class Codec {
   /// with NaN where training had no value. The scores of classes stay as they are. An encoded batch
   /// serves as `given`.
   std::vector<Tensor> decode(const std::vector<Tensor>& gathered, const TensorMap& given) const;
-  /// The same before the bounds and the laws, with a float64 tensor for each field that those involve.
-  std::vector<Tensor> unconstrained(const std::vector<Tensor>& gathered, const TensorMap& given) const;
+  /// The same before the bounds and the laws, with a float64 tensor for each field that those
+  /// involve.
+  std::vector<Tensor> unconstrained(const std::vector<Tensor>& gathered,
+                                    const TensorMap& given) const;
   /// Joined inputs after their logarithms and powers.
   std::vector<Tensor> transformed(std::vector<Tensor> joined_inputs) const;
   /// What the network is to give for joined targets, but for the normalisation.

@@ -20,7 +20,9 @@ double least_of(const Field& field) {
 
 double most_of(const Field& field) { return field.upper.value_or(HUGE_VAL); }
 
-void accumulate(Tensor& total, const Tensor& part) { total = total.defined() ? total + part : part; }
+void accumulate(Tensor& total, const Tensor& part) {
+  total = total.defined() ? total + part : part;
+}
 
 }  // namespace
 
@@ -28,7 +30,8 @@ Constraints::Constraints(const Signature& signature)
     : signature_(signature), skips_gaps_(signature.missing >= Missing::mask) {
   for (const Field& field : signature.outputs) {
     if (!field.lower && !field.upper) continue;
-    if (field.kind == Kind::label || !std::isfinite(field.lower.value_or(0) - field.upper.value_or(0)))
+    if (field.kind == Kind::label ||
+        !std::isfinite(field.lower.value_or(0) - field.upper.value_or(0)))
       fail<InputError>("'{}' needs real values, and finite numbers as its bounds", field.name);
     if (least_of(field) < most_of(field)) continue;
     fail<InputError>("no value of '{}' lies above {:g} and below {:g}", field.name, least_of(field),
@@ -89,7 +92,8 @@ Tensor Constraints::scale_of(std::size_t output, Device device) const {
 }
 
 /// Undefined if they share no output.
-Tensor Constraints::inner_product(const Law& law, const Law::Slopes& a, const Law::Slopes& b) const {
+Tensor Constraints::inner_product(const Law& law, const Law::Slopes& a,
+                                  const Law::Slopes& b) const {
   Tensor all;
   for (const auto& [output, slope] : a) {
     if (!b.contains(output)) continue;
@@ -112,12 +116,14 @@ Tensor Constraints::rescale(const Law& law, Tensors& values, const TensorMap& gi
   std::vector<Move> moves;
   Tensor first_reach, further_reach, typical;
   for (const auto& [output, slope] : law.slopes(values, given)) {
-    const double least = least_of(signature_.outputs[output]), most = most_of(signature_.outputs[output]);
+    const double least = least_of(signature_.outputs[output]),
+                 most = most_of(signature_.outputs[output]);
     const Tensor y = where(slope == 0, 0, values[output]), scale = scale_of(output, y.device());
     const Tensor direction = -sign(slope) * law.over(side, y), rises = direction > 0;
     const Tensor size = std::isfinite(least) ? y - least : std::isfinite(most) ? most - y : abs(y);
     const Tensor first = std::isfinite(most) ? where(rises, most - y, size) : size;
-    const Tensor further = where(rises, std::isinf(most) ? scale : 0 * scale, std::isinf(least) ? scale : 0 * scale);
+    const Tensor further =
+        where(rises, std::isinf(most) ? scale : 0 * scale, std::isinf(least) ? scale : 0 * scale);
     accumulate(first_reach, law.total(abs(slope) * first));
     accumulate(further_reach, law.total(abs(slope) * further));
     accumulate(typical, law.total(abs(slope) * scale));
@@ -134,8 +140,8 @@ Tensor Constraints::rescale(const Law& law, Tensors& values, const TensorMap& gi
   return logical_and(further_reach == 0, rest > negligible * typical);
 }
 
-/// The least change of the free outputs, in units of their scales. By Gram-Schmidt, it keeps what the
-/// `earlier` directions have achieved.
+/// The least change of the free outputs, in units of their scales. By Gram-Schmidt, it keeps what
+/// the `earlier` directions have achieved.
 Tensor Constraints::project(const Law& law, std::vector<Law::Slopes>& earlier, Tensors& values,
                             const TensorMap& given) const {
   const Law::Slopes slopes = law.slopes(values, given);
@@ -192,8 +198,8 @@ std::vector<std::pair<const Law*, Tensor>> Constraints::enforce(Tensors& values,
   for (const bool projects : {false, true}) {
     for (const Law& law : laws) {
       if (law.law.penalty > 0 || has_free_output(law) != projects) continue;
-      failures.emplace_back(&law, projects ? project(law, directions, values, given)
-                                           : rescale(law, values, given));
+      failures.emplace_back(
+          &law, projects ? project(law, directions, values, given) : rescale(law, values, given));
     }
   }
   order_quantiles(values);
@@ -204,7 +210,8 @@ Tensor Constraints::squared_distance(const Law& law, const Tensors& values,
                                      const TensorMap& given) const {
   const Law::Slopes slopes = law.slopes(values, given);
   const Tensor residual = law.residual(values, given, skips_gaps_);
-  return safe_divide(square(where(isnan(residual), 0, residual)), inner_product(law, slopes, slopes));
+  return safe_divide(square(where(isnan(residual), 0, residual)),
+                     inner_product(law, slopes, slopes));
 }
 
 }  // namespace glia

@@ -83,7 +83,8 @@ Shape fixed_part(Shape shape) {
 std::int64_t typical_size(const Field& field, std::size_t axis) {
   constexpr std::int64_t usual_size = 32;
   if (field.shape[axis] != Signature::dynamic) return field.shape[axis];
-  return field.axes.empty() || field.axes[axis].typical_size == 0 ? usual_size : field.axes[axis].typical_size;
+  return field.axes.empty() || field.axes[axis].typical_size == 0 ? usual_size
+                                                                  : field.axes[axis].typical_size;
 }
 
 Shape without_unit_axes(const Shape& shape) {
@@ -126,8 +127,8 @@ std::vector<std::size_t> unseen_positions(const Field& field) {
 }
 
 bool is_distance(const Config& loss) {
-  static const Names distances{"mse", "l1", "huber", "relative_l2", "quantile", "quantiles",
-                               "gaussian_nll", "crps"};
+  static const Names distances{"mse",      "l1",        "huber",        "relative_l2",
+                               "quantile", "quantiles", "gaussian_nll", "crps"};
   return loss != Config() && std::ranges::count(distances, loss.type()) > 0;
 }
 
@@ -169,8 +170,11 @@ std::optional<InvalidValue> find_invalid(const Field& field, const Tensor& sampl
     if (is_probability) return x >= 0 && x <= 1 ? "" : "but the loss takes targets in [0, 1]";
     if (x - std::floor(x) != 0) return "which is not a whole number";
     if (last < 0 || (x >= 0 && x <= last)) return {};
-    if (field.kind == Kind::index) return fmt::format("but the model takes indices from 0 to {}", last);
-    return x == ignored ? "" : fmt::format("but labels for {} outputs must lie in [0, {}]", last + 1, last);
+    if (field.kind == Kind::index)
+      return fmt::format("but the model takes indices from 0 to {}", last);
+    return x == ignored
+               ? ""
+               : fmt::format("but labels for {} outputs must lie in [0, {}]", last + 1, last);
   };
   std::int64_t position = 0;
   for (const double x : samples.to_vector<double>()) {

@@ -80,7 +80,8 @@ struct InvalidValue {
   std::string reason;
 };
 /// A value that the field cannot hold. NaN is one unless `may_be_missing`. `samples` may be flat.
-std::optional<InvalidValue> find_invalid(const Field& field, const Tensor& samples, bool may_be_missing);
+std::optional<InvalidValue> find_invalid(const Field& field, const Tensor& samples,
+                                         bool may_be_missing);
 /// Throws for one, and names its sample.
 void require_valid(const Field& field, const Tensor& samples, bool may_be_missing,
                    std::int64_t first_sample = 0);

@@ -18,7 +18,8 @@ using Total = Product::Total;
 std::optional<std::size_t> output_called(const std::string& name, const Signature& signature) {
   const std::span<const Field> targets = targets_of(signature);
   const auto found = std::ranges::find(targets, name, &Field::name);
-  return found == targets.end() ? std::nullopt : std::optional<std::size_t>(found - targets.begin());
+  return found == targets.end() ? std::nullopt
+                                : std::optional<std::size_t>(found - targets.begin());
 }
 
 Field variable_called(const std::string& name, const Signature& signature) {
@@ -71,7 +72,8 @@ Law::Law(const Signature::Law& described, const Signature& signature) try : law(
     if (!is_pointwise) frame.reset();
     add_term(product, signature, frame);
     const Shape shape = frame ? without_unit_axes(frame->shape) : Shape();
-    if (product.total == Total::sum && summed.emplace(product.bracket, shape).first->second != shape)
+    if (product.total == Total::sum &&
+        summed.emplace(product.bracket, shape).first->second != shape)
       fail<InputError>("the terms of one sum differ in their axes; give each a sum of its own");
   }
   std::ranges::sort(outputs);
@@ -98,7 +100,8 @@ void Law::add_term(const Product& product, const Signature& signature,
   }
   if (fields.empty()) return;
   const auto rank = [](const Field& field) { return field.shape.size(); };
-  if (!frame) frame = term.output ? signature.outputs[*term.output] : std::ranges::max(fields, {}, rank);
+  if (!frame)
+    frame = term.output ? signature.outputs[*term.output] : std::ranges::max(fields, {}, rank);
   for (std::size_t i = 0; i < fields.size(); ++i) {
     const Field& field = fields[i];
     const bool is_output = output_called(product.factors[i].name, signature).has_value();
@@ -106,8 +109,8 @@ void Law::add_term(const Product& product, const Signature& signature,
     const auto is_unit = [&](std::int64_t axis) { return field.shape[axis] == 1; };
     if (!places || !std::ranges::all_of(other_axes(field.shape, *places), is_unit) ||
         (is_output && (field.shape != frame->shape || !std::ranges::is_sorted(*places)))) {
-      fail<InputError>("'{}' of shape {} does not lie along the axes of '{}' of shape {}{}", field.name,
-                       field.shape, frame->name, frame->shape,
+      fail<InputError>("'{}' of shape {} does not lie along the axes of '{}' of shape {}{}",
+                       field.name, field.shape, frame->name, frame->shape,
                        is_pointwise ? "; is a sum(...) missing?" : "");
     }
     if (is_output) continue;
@@ -139,8 +142,9 @@ Tensor Law::elements(const Term& term, const Tensor& coefficient, const Tensors&
 }
 
 std::string Law::complaint() const {
-  return fmt::format("no prediction can obey the law '{}', {}, beside the bounds and the other laws",
-                     law.name, law.equation);
+  return fmt::format(
+      "no prediction can obey the law '{}', {}, beside the bounds and the other laws", law.name,
+      law.equation);
 }
 
 Tensor Law::total(const Tensor& values) const {

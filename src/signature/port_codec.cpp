@@ -151,7 +151,8 @@ void PortCodec::count_channels() {
     const Shape& shape = field(i).shape;
     require((fields.size() == 1 && !has_features()) || (rank > 0 && port.shape[port.axis] > 0));
     if (port.grid.empty()) {
-      channels_.push_back(rank == 0 ? 1 : fixed_part(shape).numel() * whole[port.axis] / whole.numel());
+      channels_.push_back(rank == 0 ? 1
+                                    : fixed_part(shape).numel() * whole[port.axis] / whole.numel());
       require(without_unit_axes(shape) == without_unit_axes(block_shape(i)) ||
               (rank == 1 && is_fixed(shape) && is_fixed(port.shape)));
       continue;
@@ -159,9 +160,9 @@ void PortCodec::count_channels() {
     const Axes& places = port.grid[i];
     require(places.size() + 1 == rank);
     for (std::int64_t j = 0; j < places.size(); ++j) {
-      require(places[j] == -1 ||
-              (places[j] >= 0 && places[j] < shape.size() && std::ranges::count(places, places[j]) == 1 &&
-               shape[places[j]] == port.shape[j < port.axis ? j : j + 1]));
+      require(places[j] == -1 || (places[j] >= 0 && places[j] < shape.size() &&
+                                  std::ranges::count(places, places[j]) == 1 &&
+                                  shape[places[j]] == port.shape[j < port.axis ? j : j + 1]));
     }
     channels_.push_back(1);
     for (const std::int64_t axis : other_axes(shape, places))
@@ -244,8 +245,8 @@ bool PortCodec::has_features() const {
   return !is_built_in_ && std::ranges::any_of(transforms_, &Transform::has_features);
 }
 
-Tensor PortCodec::joined_statistic(const std::function<std::vector<double>(const Field&)>& values_of,
-                                   double unfitted) const {
+Tensor PortCodec::joined_statistic(
+    const std::function<std::vector<double>(const Field&)>& values_of, double unfitted) const {
   std::vector<double> line;
   std::vector<Tensor> blocks;
   Shape common = Shape::filled(port.shape.size(), 1);
@@ -255,7 +256,8 @@ Tensor PortCodec::joined_statistic(const std::function<std::vector<double>(const
     if (values.empty()) values.assign(own.numel(), unfitted);
     if (!port.grid.empty()) {
       Shape shape = own;
-      for (const std::int64_t axis : other_axes(own, port.grid[i])) shape[axis] = field(i).shape[axis];
+      for (const std::int64_t axis : other_axes(own, port.grid[i]))
+        shape[axis] = field(i).shape[axis];
       blocks.push_back(unsqueeze(broadcast_to(tensor(values, own), shape), 0));
       continue;
     }
@@ -317,7 +319,8 @@ TensorType PortCodec::example(std::int64_t rows, DType weights) const {
   const auto is_whole = [](const Axes& places) { return std::ranges::count(places, -1) == 0; };
   const std::size_t i = std::ranges::find_if(port.grid, is_whole) - port.grid.begin();
   const Field& frame = field(i % fields.size());
-  for (const std::int64_t axis : i < port.grid.size() ? port.grid[i] : Axes(identity_order(frame.shape.size()))) {
+  for (const std::int64_t axis :
+       i < port.grid.size() ? port.grid[i] : Axes(identity_order(frame.shape.size()))) {
     if (frame.shape[axis] == Signature::dynamic)
       *std::ranges::find(shape, Signature::dynamic) = typical_size(frame, axis);
   }
@@ -371,15 +374,16 @@ std::vector<Tensor> PortCodec::separate(const Tensor& joined) const {
   std::vector<Tensor> values =
       fields.size() == 1 ? std::vector{joined} : split(joined, channels_, port.axis + 1);
   for (std::size_t i = 0; i < values.size(); ++i) {
-    values[i] = port.grid.empty()
-                    ? resized(values[i], block_shape(i), field(i).shape)
-                    : off_grid(move_axis(values[i], port.axis + 1, 1), field(i).shape, port.grid[i]);
+    values[i] = port.grid.empty() ? resized(values[i], block_shape(i), field(i).shape)
+                                  : off_grid(move_axis(values[i], port.axis + 1, 1), field(i).shape,
+                                             port.grid[i]);
   }
   return values;
 }
 
-Tensor PortCodec::map_fields(const Tensor& joined, const std::function<bool(std::size_t)>& applies,
-                             const std::function<Tensor(std::size_t, const Tensor&)>& change) const {
+Tensor PortCodec::map_fields(
+    const Tensor& joined, const std::function<bool(std::size_t)>& applies,
+    const std::function<Tensor(std::size_t, const Tensor&)>& change) const {
   if (fields.size() == 1) return applies(0) ? change(0, joined) : joined;
   // The others stay in one piece with their neighbours, since a table may have thousands.
   std::vector<Tensor> blocks;
@@ -452,11 +456,14 @@ Tensor PortCodec::encode_input(const Tensor& joined, DType weights, bool fills_g
   fills_gaps &= is_floating(dtype) && is_floating(joined.dtype());
   const auto has_own = [&](std::size_t i) { return transforms_[i].has_features(); };
   // A time needs float64 until its phase is known.
-  Tensor values = normalized(transformed(joined), input_divisor_, has_features() ? DType::float64 : dtype);
-  if (!has_features()) return in_network_shape(fills_gaps ? where(isnan(joined), 0, values) : values);
+  Tensor values =
+      normalized(transformed(joined), input_divisor_, has_features() ? DType::float64 : dtype);
+  if (!has_features())
+    return in_network_shape(fills_gaps ? where(isnan(joined), 0, values) : values);
   const std::int64_t axis = port.axis + 1;
   if (fills_gaps) {
-    const Tensor gaps = map_fields(isnan(joined), has_own, [](auto, auto& x) { return zeros_like(x); });
+    const Tensor gaps =
+        map_fields(isnan(joined), has_own, [](auto, auto& x) { return zeros_like(x); });
     values = where(gaps, 0, values);
   }
   values = map_fields(values, has_own, [&](std::size_t i, const Tensor& block) {
@@ -514,7 +521,9 @@ Tensor PortCodec::with_spreads(const Tensor& gathered) const {
 
 Tensor PortCodec::censored(const Tensor& prediction, const Tensor& targets) const {
   if (!floor_.defined()) return prediction;
-  const auto like = [&](const Tensor& bound) { return bound.to(targets.dtype()).to(targets.device()); };
+  const auto like = [&](const Tensor& bound) {
+    return bound.to(targets.dtype()).to(targets.device());
+  };
   const Tensor is_beyond = logical_or(logical_and(targets <= like(floor_), prediction < targets),
                                       logical_and(targets >= like(ceiling_), prediction > targets));
   return where(is_beyond, targets, prediction);

@@ -50,8 +50,8 @@ class PortCodec {
 
   /// From joined inputs to what the network takes.
   Tensor encode_input(const Tensor& joined, DType weights, bool fills_gaps) const;
-  /// From `Codec::learned` targets to what the loss takes. With `masks`, also which of them are not missing,
-  /// unless the targets themselves can say that.
+  /// From `Codec::learned` targets to what the loss takes. With `masks`, also which of them are not
+  /// missing, unless the targets themselves can say that.
   std::pair<Tensor, Tensor> encode_target(const Tensor& joined, DType weights, bool masks) const;
   /// Whether `for_loss` or `censored` changes anything.
   bool shapes_loss() const { return loss_factor_.defined() || floor_.defined(); }

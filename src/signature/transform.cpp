@@ -23,7 +23,8 @@ Tensor signed_power(const Tensor& x, double exponent) {
 double positive_option(const Config& value, const Field& field) {
   const auto number = value.as<double>();
   if (number > 0 && std::isfinite(number)) return number;
-  value.refuse(fmt::format("the transform of '{}' needs a number above 0, not {}", field.name, number));
+  value.refuse(
+      fmt::format("the transform of '{}' needs a number above 0, not {}", field.name, number));
 }
 
 double period_of_angle(const Field& field) {
@@ -71,7 +72,8 @@ void Transform::read_periods(const Field& field, const Config& options) {
   type = Type::cycle;
   const std::optional<TimeScale> scale = TimeScale::of(field.units, field.calendar);
   if (scale) offset_ = -scale->new_year();
-  const Config periods = options.contains("periods") ? options["periods"] : text_list({"day", "year"});
+  const Config periods =
+      options.contains("periods") ? options["periods"] : text_list({"day", "year"});
   const bool is_list = periods.kind() == Config::Kind::list;
   for (const Config& period : is_list ? periods.items() : std::vector{periods}) {
     if (period.kind() != Config::Kind::text) {
@@ -96,8 +98,8 @@ void Transform::read_codes(const Field& field, const Config& options) {
   }
   const auto is_whole = [](double code) { return code - std::floor(code) == 0; };
   if (codes_.empty() || !std::ranges::all_of(codes_, is_whole)) {
-    options.refuse(
-        fmt::format("the categories of '{}' need its classes, or whole numbers as 'codes'", field.name));
+    options.refuse(fmt::format(
+        "the categories of '{}' need its classes, or whole numbers as 'codes'", field.name));
   }
   std::ranges::sort(codes_);
   codes_.erase(std::unique(codes_.begin(), codes_.end()), codes_.end());
@@ -139,7 +141,8 @@ Tensor Transform::invert(const Tensor& transformed) const {
 }
 
 std::int64_t Transform::width() const {
-  return type == Type::cycle ? 2 * std::ssize(periods_) : std::max<std::int64_t>(std::ssize(codes_), 1);
+  return type == Type::cycle ? 2 * std::ssize(periods_)
+                             : std::max<std::int64_t>(std::ssize(codes_), 1);
 }
 
 Tensor Transform::features(const Tensor& values, std::int64_t axis) const {

@@ -41,10 +41,9 @@ void require_suitable(const Config& loss, const PortCodec& port, const nn::Modul
         loss.type());
   }
   const std::int64_t axis = nn::class_axis_of(loss, port.port.network_shape);
-  const bool suits =
-      taught == Meaning::values
-          ? !(is_distance(loss) && is_on_logits(meant))
-          : taught == meant && (!port.has_class_axis() || axis == port.port.class_axis);
+  const bool suits = taught == Meaning::values ? !(is_distance(loss) && is_on_logits(meant))
+                                               : taught == meant && (!port.has_class_axis() ||
+                                                                     axis == port.port.class_axis);
   if (suits || loss == port.field().loss) return;
   fail<InputError>(
       "the signature has '{}' as {}, which the loss {} does not suit; give that field the "
@@ -137,7 +136,8 @@ void Criterion::record(const optim::Optimizer& optimizer) const {
     if (!options_.objective) continue;
     const std::int64_t ignored = ignored_label(field);
     Config own = field.loss;
-    if (own != Config() && own.type() == objective_name) own = own.contains(former_loss_key) ? own[former_loss_key] : Config();
+    if (own != Config() && own.type() == objective_name)
+      own = own.contains(former_loss_key) ? own[former_loss_key] : Config();
     field.loss = {{"type", objective_name}};
     if (own != Config()) field.loss.set(former_loss_key, own);
     if (field.kind == Kind::label) field.loss.set("ignore_index", ignored);
@@ -287,13 +287,14 @@ nn::Named<nn::LossTerm> Criterion::terms(const Tensors& outputs, const Batch& en
     const LossOptions weights{.sample_weight = if_present(encoded, "sample_weight"),
                               .mask = if_present(encoded, numbered("mask", i))};
     const Tensor& targets = encoded[numbered("targets", i)];
-    all.emplace_back(output_name(i),
-                     loss_ ? loss_->term(ports[i], targets, weights)
-                           : port_losses_[i].term(codec()->outputs.ports[i], ports[i], targets, weights));
+    all.emplace_back(output_name(i), loss_ ? loss_->term(ports[i], targets, weights)
+                                           : port_losses_[i].term(codec()->outputs.ports[i],
+                                                                  ports[i], targets, weights));
   }
   if (codec() != nullptr) {
     for (auto& [name, term] : penalties(*codec(), ports, encoded)) {
-      const bool is_taken = std::ranges::count(all, name, &std::pair<std::string, nn::LossTerm>::first) > 0;
+      const bool is_taken =
+          std::ranges::count(all, name, &std::pair<std::string, nn::LossTerm>::first) > 0;
       all.emplace_back(is_taken ? name + "_law" : name, std::move(term));
     }
   }
@@ -365,7 +366,8 @@ TensorMap loss_terms(const nn::Module& model, const Batch& batch, TensorMap* pre
   bool was_on_objective = false;
   for (Field& field : signature.outputs) {
     if (field.loss == Config() || field.loss.type() != objective_name) continue;
-    field.loss = field.loss.contains(former_loss_key) ? Config(field.loss[former_loss_key]) : Config();
+    field.loss =
+        field.loss.contains(former_loss_key) ? Config(field.loss[former_loss_key]) : Config();
     was_on_objective = true;
   }
   nn::codec_of(model).is_current.get();

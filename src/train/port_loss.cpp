@@ -15,7 +15,8 @@ nn::Loss loss_of(const Field& field, const Port& port) try {
 } catch (const InputError& error) {
   fail<InputError>(
       "the loss of '{}' cannot be made again ({}); give a loss or an objective in the options",
-      field.name, field.loss.type() == objective_name ? "the model was trained on an objective" : error.what());
+      field.name,
+      field.loss.type() == objective_name ? "the model was trained on an objective" : error.what());
 }
 
 /// Values that line up with the leading axes of `all`, repeated over its other ones.
@@ -51,7 +52,8 @@ PortLoss::PortLoss(const PortCodec& port, const std::optional<nn::Loss>& for_all
         (nn::has_statistics(for_all->config()) || nn::has_statistics(field.loss)) &&
         (field.loss == Config() || nn::make_loss(field.loss).config() != for_all->config())) {
       fail<InputError>(
-          "the spread or the quantiles of '{}' follow from its loss, so it cannot change to {}; give "
+          "the spread or the quantiles of '{}' follow from its loss, so it cannot change to {}; "
+          "give "
           "that field the loss before `with_signature`",
           field.name, to_string(for_all->config()));
     }
@@ -102,14 +104,16 @@ Tensor PortLoss::losses_by_field(const PortCodec& port, const Tensor& prediction
       losses.push_back(zeros_like(x[i]));
     } else if (type == "quantiles") {
       weight /= std::ssize(losses_[whole].config()["levels"].items());
-      losses.push_back(quantile_loss(x[i], y[i], i == whole ? 0.5 : field.loss.get<double>("level"), {each}));
+      losses.push_back(
+          quantile_loss(x[i], y[i], i == whole ? 0.5 : field.loss.get<double>("level"), {each}));
     } else if (nn::has_statistics(losses_[i].config())) {
-      const Tensor& spread = x[position_of([&](const Field& other) { return other.target == target; })];
+      const Tensor& spread =
+          x[position_of([&](const Field& other) { return other.target == target; })];
       losses.push_back(type == "crps" ? crps_loss(x[i], y[i], spread, {each})
                                       : gaussian_nll_loss(x[i], y[i], square(spread), {each}));
     } else if (type == "relative_l2") {
-      losses.push_back(relative_losses(field, port.separate(prediction)[i], port.separate(targets)[i],
-                                       port.separate(counts)[i]));
+      losses.push_back(relative_losses(field, port.separate(prediction)[i],
+                                       port.separate(targets)[i], port.separate(counts)[i]));
     } else {
       losses.push_back(over_all(losses_[i](x[i], y[i], {each}), x[i]));
     }
@@ -121,20 +125,24 @@ Tensor PortLoss::losses_by_field(const PortCodec& port, const Tensor& prediction
 
 nn::LossTerm PortLoss::term(const PortCodec& port, const Tensor& output, const Tensor& targets,
                             const LossOptions& options) const {
-  const bool is_plain = !is_by_field_ && (port.has_classes() || !is_distance(config()) || !port.shapes_loss());
+  const bool is_plain =
+      !is_by_field_ && (port.has_classes() || !is_distance(config()) || !port.shapes_loss());
   const auto joined_losses = [&](const Tensor& gathered, const Tensor& usable) {
     if (gathered.shape() != usable.shape())
       fail("the prediction is {} and the target is {}", gathered.type(), usable.type());
     const Tensor y = port.in_port_shape(usable);
     const Tensor x = port.censored(port.with_spreads(gathered), y);
     if (!is_by_field_)
-      return port.in_network_shape(losses_[0](port.for_loss(x), port.for_loss(y), {Reduction::none}));
+      return port.in_network_shape(
+          losses_[0](port.for_loss(x), port.for_loss(y), {Reduction::none}));
     Tensor counts = ones_like(usable);
-    if (options.sample_weight.defined()) counts = over_all(options.sample_weight.to(y.dtype()), usable);
+    if (options.sample_weight.defined())
+      counts = over_all(options.sample_weight.to(y.dtype()), usable);
     if (options.mask.defined()) counts = where(over_all(options.mask, usable), counts, 0);
     return port.in_network_shape(losses_by_field(port, x, y, port.in_port_shape(counts)));
   };
-  nn::LossTerm term = (is_plain ? losses_[0] : nn::Loss(joined_losses)).term(output, targets, options);
+  nn::LossTerm term =
+      (is_plain ? losses_[0] : nn::Loss(joined_losses)).term(output, targets, options);
   if (!is_by_field_ && port.field().weight != 1) term.sum *= port.field().weight;
   return term;
 }
@@ -143,8 +151,10 @@ void check_loss(const PortCodec& port, const Tensor& targets, DType weights) {
   Shape shape = targets.shape();
   if (port.has_class_axis() && port.field().index_count > 0)
     shape.insert(port.port.class_axis, port.field().index_count);
-  const Tensor mask = is_floating(targets.dtype()) && !port.has_classes() ? isfinite(targets) : Tensor();
-  PortLoss(port, {}).term(port, zeros(shape, port.port.dtype.value_or(weights)), targets, {.mask = mask});
+  const Tensor mask =
+      is_floating(targets.dtype()) && !port.has_classes() ? isfinite(targets) : Tensor();
+  PortLoss(port, {}).term(port, zeros(shape, port.port.dtype.value_or(weights)), targets,
+                          {.mask = mask});
 }
 
 nn::Named<nn::LossTerm> penalties(const Codec& codec, const std::vector<Tensor>& gathered,

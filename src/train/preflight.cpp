@@ -3,8 +3,8 @@
 #include "core/precision.hpp"
 #include "data/chunks.hpp"
 #include "dist/agreement.hpp"
-#include "optim/method.hpp"
 #include "nn/ensemble_signature.hpp"
+#include "optim/method.hpp"
 #include "train/run_average.hpp"
 
 #include <glia/ops.hpp>

@@ -167,7 +167,8 @@ TEST_F(Example, BadArgumentsAreNamed) {
 }
 
 TEST_F(Example, EmulatorKeepsItsBoundAndItsLawInFortran) {
-  if (!std::filesystem::exists(EXAMPLES_DIR "/emulate_columns")) GTEST_SKIP() << "no Fortran or NetCDF";
+  if (!std::filesystem::exists(EXAMPLES_DIR "/emulate_columns"))
+    GTEST_SKIP() << "no Fortran or NetCDF";
   std::filesystem::copy("../../examples/emulator.toml", scratch.path());
   ASSERT_TRUE(run("climate_columns climate 6 4"));
   ASSERT_TRUE(run("glia train emulator.toml --set train.epochs=3"));

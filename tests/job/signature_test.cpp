@@ -87,7 +87,8 @@ TEST_F(JobSignature, PortsThatDoNotFitAreRefused) {
   EXPECT_TRUE(refused_ports("model.inputs=[['speed', 'angel'], 'shape']", {"mean 'angle'"}));
   EXPECT_TRUE(refused_ports("model.inputs={a='speed'}", {"list them in its order"}));
   EXPECT_TRUE(refused_ports("model.outputs=['drag', 'lift', 'regime']", {"2 outputs, not 3"}));
-  EXPECT_TRUE(refused_ports("train.loss.lift=binary_cross_entropy", {"'drag'", "'lift'", "one loss"}));
+  EXPECT_TRUE(
+      refused_ports("train.loss.lift=binary_cross_entropy", {"'drag'", "'lift'", "one loss"}));
   EXPECT_TRUE(refused_ports("train.loss.lyft=l1", {"mean 'lift'"}));
 }
 

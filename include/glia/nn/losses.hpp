@@ -29,7 +29,8 @@ Tensor l1_loss(const Tensor& prediction, const Tensor& target, const LossOptions
 Tensor huber_loss(const Tensor& prediction, const Tensor& target, double delta = 1,
                   const LossOptions& options = {});
 /// For each sample, the norm of its error over that of its target, which must not be 0.
-Tensor relative_l2_loss(const Tensor& prediction, const Tensor& target, const LossOptions& options = {});
+Tensor relative_l2_loss(const Tensor& prediction, const Tensor& target,
+                        const LossOptions& options = {});
 /// The pinball loss, which is least at that quantile of the targets.
 Tensor quantile_loss(const Tensor& prediction, const Tensor& target, double level,
                      const LossOptions& options = {});

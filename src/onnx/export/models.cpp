@@ -105,7 +105,8 @@ class ModelExport {
   /// Whether each field of the port gets a tensor of its own, in the shape that it came in.
   bool is_apart(const PortCodec& port, const Side& side) const {
     if (port.has_classes()) return false;
-    if (options_.by_field || port.port.tensors > 1 || port.has_features() || !port.port.grid.empty())
+    if (options_.by_field || port.port.tensors > 1 || port.has_features() ||
+        !port.port.grid.empty())
       return true;
     if (origin_ != nullptr) return false;
     if (port.fields.size() == 1) return side.ports.size() > 1;

@@ -37,7 +37,8 @@ nn::Sequential own_layers(const nn::Sequential& model, const Grid& grid,
       }
       for (const Signature::Law& law : slot->codec->signature.laws) {
         if (law.penalty > 0)
-          fail_together("Pipeline: it has one loss, so the law '{}' cannot have a penalty", law.name);
+          fail_together("Pipeline: it has one loss, so the law '{}' cannot have a penalty",
+                        law.name);
       }
     }
     const std::vector<std::int64_t> bounds = stage_bounds(model, grid.pipeline().size(), options);

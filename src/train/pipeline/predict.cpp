@@ -50,7 +50,8 @@ Tensor predict(const dist::Pipeline& pipeline, const Tensor& samples, std::int64
       const bool is_wide =
           dist::is_true_anywhere(stages, relay.is_first() && samples.dtype() == DType::float64);
       TensorMap given;
-      if (relay.is_first()) given = codec->given(codec->inputs_in({{"inputs", samples.to(Device::cpu())}}));
+      if (relay.is_first())
+        given = codec->given(codec->inputs_in({{"inputs", samples.to(Device::cpu())}}));
       if (!codec->given_inputs.empty()) given = stages.broadcast(given, 0);
       result = codec->decode({result}, given)[0].to(is_wide ? DType::float64 : result.dtype());
     }
