@@ -7,6 +7,7 @@
 #include "signature/match.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace glia::nn {
 namespace {
@@ -100,17 +101,12 @@ bool join_on_grid(Port& port, const std::vector<Field*>& fields, std::int64_t ra
 
 /// The port's shape, with a channel for each feature of an angle, a time or a category.
 Shape with_features(const Port& port, const std::vector<Field*>& fields) {
-  Shape shape = port.shape;
-  for (std::size_t i = 0; i < fields.size(); ++i) {
-    const Shape whole = fixed_part(port.shape), own = fixed_part(fields[i]->shape);
-    std::int64_t channels = own.numel() * whole[port.axis] / whole.numel();
-    if (!port.grid.empty()) {
-      channels = 1;
-      for (const std::int64_t axis : other_axes(own, port.grid[i])) channels *= own[axis];
-    }
-    shape[port.axis] += channels * (features_per_value(*fields[i], port.dtype) - 1);
-  }
-  return shape;
+  std::vector<Field> own;
+  own.reserve(fields.size());
+  for (const Field* field : fields) own.push_back(*field);
+  std::vector<std::size_t> positions(own.size());
+  std::iota(positions.begin(), positions.end(), 0);
+  return PortLayout(port, own, positions, /*is_built_in=*/false).feature_shape();
 }
 
 /// The ways to try, of which the first is the one for a tensor of this rank and channel axis.
@@ -207,8 +203,11 @@ void arrange_input(Port& port, const std::vector<Field*>& fields, const Traits::
   choose_kinds(port, fields, input, declared);
   if (passes_unchanged(port, *fields[0])) return;
   const bool has_shape = declared != nullptr && !declared->has_any_shape;
+  const bool has_features = !is_built_in && std::ranges::any_of(fields, [](const Field* field) {
+    return Transform(*field).has_features();
+  });
   const auto settles = [&](bool may_be_flat) {
-    const Shape given = is_built_in ? port.shape : with_features(port, fields);
+    const Shape given = has_features ? with_features(port, fields) : port.shape;
     // A scalar of its own needs no channel axis, unless the network says that it has one.
     const bool is_bare = fields.size() == 1 && fields[0]->shape.empty() && given.numel() == 1 &&
                          port.name == fields[0]->name &&
