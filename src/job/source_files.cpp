@@ -20,6 +20,17 @@ bool has_variable(const io::FileSet& files, const std::string& name) try {
   return false;
 }
 
+/// The samples' coordinates are those of the grid, since a lagged variable's file has others.
+const io::FileSet* files_beside(const Samples& samples, const std::string& name) {
+  const io::FileCount& grid = samples.grid[0];
+  if (!name.empty() && std::ranges::count(grid.labels, name, &io::AxisLabels::numbers) > 0) {
+    for (const auto& [pattern, files] : samples.sources->opened()) {
+      if (files.files()[0] == grid.file) return &files;
+    }
+  }
+  return samples.sources->holding(name);
+}
+
 }  // namespace
 
 std::string file_id(const std::string& path) {
@@ -205,7 +216,7 @@ Column Samples::open_beside(const Config& entry) const {
   const std::string wanted = is_table ? entry.get("variable", "") : entry.as<std::string>();
   return io::blaming(entry.origin(), [&] {
     const io::FileSet* found =
-        entry.contains("file") ? &sources->open(entry["file"]) : sources->holding(wanted);
+        entry.contains("file") ? &sources->open(entry["file"]) : files_beside(*this, wanted);
     if (found == nullptr) found = &sources->opened().at(targets[0].path);
     require_coordinate(grid[0], *found, wanted);
     const std::string name = found->find(wanted);

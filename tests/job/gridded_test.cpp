@@ -177,6 +177,15 @@ TEST_F(Gridded, AFractionKeepsTimesAndGroupsWhole) {
   }
 }
 
+TEST_F(Gridded, ALaggedTargetIsSplitByTheTimesOfTheInputs) {
+  const Prepared parts =
+      job({"data.file=" + scratch.path("run-2.nc"), "data.inputs=" + entry("run-1.nc", "T"),
+           "data.targets=" + entry("run-2.nc", "y", ", sample_dims=[0, 1, 2]"),
+           "validation.fraction=0.5", "test.where.time='2000-01'"});
+  EXPECT_EQ(parts.options.validation.size(), 8);
+  EXPECT_FALSE(digits_of(parts.training, 100).contains(3));
+}
+
 TEST_F(Gridded, FineTuningKeepsTheSplit) {
   const Prepared first = job({"validation={fraction=0.3, group='lon'}", "train.seed=5"});
   run_job(first.job, {.out = scratch.path("first")});
