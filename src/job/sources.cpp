@@ -193,8 +193,9 @@ class Reader {
     for (const Column& input : parent->inputs) {
       if (input.field.name != name || !input.own_dims || input.path == parent->targets[0].path)
         continue;
-      if (!time || time->has_coordinates || std::ranges::count(*input.own_dims, time->name) == 0)
-        return &input;
+      const bool has_time = time && std::ranges::count(*input.own_dims, time->name) > 0;
+      const bool is_in_one_file = input.counts.front().origin == input.counts.back().origin;
+      if (has_time ? time->has_coordinates : is_in_one_file) return &input;
     }
     return nullptr;
   }

@@ -186,6 +186,20 @@ TEST_F(Gridded, ALaggedTargetIsSplitByTheTimesOfTheInputs) {
   EXPECT_FALSE(digits_of(parts.training, 100).contains(3));
 }
 
+TEST_F(Gridded, ValidationBorrowsNothingThatEachRunHasForItself) {
+  for (const int run : {1, 2}) {
+    write_run(fmt::format("other-{}.nc", run), 3 + 3 * run, 2000);
+    write_netcdf(scratch.path(fmt::format("soil-{}.nc", run)),
+                 {{"soil", orog + run, {"lat", "lon"}}});
+  }
+  EXPECT_TRUE(fails(
+      [&] {
+        job({"data.inputs=['T', " + entry("soil-*.nc", "soil") + "]",
+             "validation.file=" + scratch.path("other-*.nc")});
+      },
+      {"other-1.nc", "'soil'"}));
+}
+
 TEST_F(Gridded, FineTuningKeepsTheSplit) {
   const Prepared first = job({"validation={fraction=0.3, group='lon'}", "train.seed=5"});
   run_job(first.job, {.out = scratch.path("first")});
