@@ -14,6 +14,7 @@
 #include "job/streaming.hpp"
 #include "job/weights.hpp"
 #include "signature/match.hpp"
+#include "signature/units.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -429,11 +430,29 @@ class Reader {
                           ? sources().column_beside(samples_.grid, files, name, within, known)
                           : sources().column(files, name, dims, known);
       if (column.own_dims) column.field.sample_dims = grid_dims_;
+      if (files.files().size() < samples_.grid.size()) refuse_series(column, *input.own_dims);
       column.field.name = input.field.name;
       column.field.is_named |= input.is_renamed;
       column.is_renamed = input.is_renamed;
       column.is_default = input.is_default;
       input = std::move(column);
+    }
+  }
+
+  /// Beside files of one time each, every sample would get all times of a forcing.
+  void refuse_series(const Column& input, const Names& vouched) const {
+    const auto length = [](const Field& field, const std::string& name) {
+      const std::size_t axis =
+          std::ranges::find(field.axes, name, &Signature::Axis::name) - field.axes.begin();
+      return axis < field.axes.size() ? field.shape[axis] : 0;
+    };
+    for (const Signature::Axis& axis : input.field.axes) {
+      if (!input.own_dims || !is_time(axis) || std::ranges::count(vouched, axis.name) > 0 ||
+          length(input.field, axis.name) == 1 || length(samples_.targets[0].field, axis.name) != 1)
+        continue;
+      fail<InputError>("{} has {} times, but each file of {} has one; add '{}' to sample_dims",
+                       input.origin(), length(input.field, axis.name), samples_.targets[0].path,
+                       axis.name);
     }
   }
 

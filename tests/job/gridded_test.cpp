@@ -32,6 +32,18 @@ class Gridded : public JobTest {
                  {{"T", warming - y, all}, {"y", y, all}, months(first, 3, since), lat, lon});
   }
 
+  /// A job on files of one month each, whose time is no sample dimension.
+  Prepared job_on_snapshots(const std::vector<int>& times, Names settings) const {
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      const Tensor y = unsqueeze(orog + 100 * times[i], 0);
+      write_netcdf(scratch.path(fmt::format("snapshot-{}.nc", i)),
+                   {{"T", -y, all}, {"y", y, all}, months(times[i], 1, 2000), lat, lon});
+    }
+    settings.insert(settings.begin(), {"data.file=" + scratch.path("snapshot-*.nc"),
+                                       "data.inputs='T'", "data.sample_dims=['lat', 'lon']"});
+    return job(settings);
+  }
+
   Prepared job(Names settings) const {
     settings.insert(settings.begin(), "data.normalize=none");
     return prepare(settings, R"([data]
@@ -198,6 +210,15 @@ TEST_F(Gridded, ValidationBorrowsNothingThatEachRunHasForItself) {
              "validation.file=" + scratch.path("other-*.nc")});
       },
       {"other-1.nc", "'soil'"}));
+}
+
+TEST_F(Gridded, ASeriesIsNotRepeatedWholeBesideSnapshots) {
+  write_netcdf(scratch.path("co2.nc"), {{"co2", ones({3}), {"time"}}, months(0, 3, 2000)});
+  EXPECT_TRUE(fails(
+      [&] {
+        job_on_snapshots({0, 1, 2}, {"data.inputs=['T', " + entry("co2.nc", "co2") + "]"});
+      },
+      {"'co2' has 3 times", "add 'time' to sample_dims"}));
 }
 
 TEST_F(Gridded, FineTuningKeepsTheSplit) {
