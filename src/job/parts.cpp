@@ -50,29 +50,42 @@ io::Keys groups_of(const Samples& samples, const Config& group) {
                                                          : keys;
 }
 
+bool is_single_time(const io::ArrayFile& file, const std::string& name) {
+  return (is_time({name}) || name == "valid_time") && file.info(name).shape.numel() == 1;
+}
+
 /// Whether each of several files has just one time, which is no sample dimension.
 bool are_snapshots(const Samples& samples) {
   const io::FileCount& first = samples.grid[0];
   if (samples.grid.size() < 2 || !first.file || io::sample_dimensions(first).empty()) return false;
-  const auto is_one_time = [&](const std::string& name) {
-    return (is_time({name}) || name == "valid_time") && first.file->info(name).shape.numel() == 1;
-  };
   const Column& target = samples.targets[0];
   for (std::size_t i = 0; i < target.field.axes.size(); ++i) {
     if (target.field.shape[i] == 1 && is_time(target.field.axes[i])) return true;
   }
-  return std::ranges::any_of(first.file->names(), is_one_time);
+  return std::ranges::any_of(first.file->names(), [&](const std::string& name) {
+    return is_single_time(*first.file, name);
+  });
 }
 
-/// The dimension whose positions a plain fraction has to keep whole, or false if each sample has a
-/// time of its own, or all have one.
-Config usual_group(const Samples& samples) {
-  const std::optional<TimeDimension> time = time_dimension(samples);
-  if (!time) {
-    const bool has_several =
-        are_snapshots(samples) && !has_one_key(keys_of(samples, "file"), samples.numbers());
-    return has_several ? Config("file") : Config(false);
+/// Tiles or members may each have a file for the same time.
+Config group_of_snapshots(const Samples& samples) {
+  if (has_one_key(keys_of(samples, "file"), samples.numbers())) return false;
+  for (const std::string& name : samples.grid[0].file->names()) {
+    if (!is_single_time(*samples.grid[0].file, name)) continue;
+    try {
+      if (io::distinct_keys(samples.numbers(), keys_of(samples, name)).size() > 1) return name;
+    } catch (const InputError&) {
+      // Times that cannot be compared leave the files to go by.
+    }
   }
+  return "file";
+}
+
+/// What a plain fraction has to keep whole, or false if each sample has a time of its own, or all
+/// have one.
+Config usual_group(const Samples& samples) try {
+  const std::optional<TimeDimension> time = time_dimension(samples);
+  if (!time) return are_snapshots(samples) ? group_of_snapshots(samples) : Config(false);
   const io::Keys keys = groups_of(samples, time->name);
   double last = -HUGE_VAL;
   bool is_rising = true;
@@ -80,6 +93,10 @@ Config usual_group(const Samples& samples) {
     for (const double each : times) is_rising &= std::exchange(last, each) < each;
   });
   return is_rising || has_one_key(keys, samples.numbers()) ? Config(false) : Config(time->name);
+} catch (const InputError& error) {
+  fail<InputError>(
+      "{}\nA fraction keeps each time whole, unless it has a 'group', such as \"file\" or false",
+      error.what());
 }
 
 /// `pool` has positions among the kept samples, as the result does.

@@ -221,6 +221,15 @@ TEST_F(Gridded, ASeriesIsNotRepeatedWholeBesideSnapshots) {
       {"'co2' has 3 times", "add 'time' to sample_dims"}));
 }
 
+TEST_F(Gridded, SnapshotsOfOneTimeStayOnOneSide) {
+  const Prepared parts =
+      job_on_snapshots({0, 1, 0, 1}, {"validation={fraction=0.5, split='tail'}"});
+  EXPECT_EQ(digits_of(parts.training, 100), std::set{0});
+  EXPECT_EQ(digits_of(parts.options.validation, 100), std::set{1});
+  EXPECT_EQ(job_on_snapshots({0, 0, 0, 0}, {"validation.fraction=0.3"}).options.validation.size(),
+            8);
+}
+
 TEST_F(Gridded, FineTuningKeepsTheSplit) {
   const Prepared first = job({"validation={fraction=0.3, group='lon'}", "train.seed=5"});
   run_job(first.job, {.out = scratch.path("first")});
