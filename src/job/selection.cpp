@@ -129,7 +129,8 @@ Test test_of_numbers(const Field& field, const Config& condition) {
 std::optional<std::vector<double>> dates_in(const Names& texts, const TimeScale& scale) try {
   std::vector<double> times;
   for (const std::string& text : texts) {
-    if (text.find('-', 1) == std::string::npos) return {};
+    // With a shorter year, as in "10-1", it is more likely an id.
+    if (text.find('-') != 4) return {};
     times.push_back(scale.span_of(text).first);
   }
   return times;

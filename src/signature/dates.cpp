@@ -38,6 +38,8 @@ struct TimeScale::Date {
     }
     if (std::ranges::any_of(date.parts, [&](auto part) { return part > most || part < -most; }))
       return {};
+    // 20010331 and 200103 would pass for years.
+    if (date.count == 1 && date.parts[0] >= 100'000) return {};
     std::string zone, rest;
     in >> zone >> rest;
     if (!rest.empty()) return {};

@@ -35,6 +35,11 @@ TEST_F(TableParts, TextIsACategoryOnlyIfListed) {
                     {"new.csv", "'soil'", "line 3", "'snad'"}));
 }
 
+TEST_F(TableParts, IdsWithADashAreNoDates) {
+  scratch.write("data.csv", "a,plot,y\n1,10-1,1\n2,10-2,2\n3,10-3,3\n");
+  EXPECT_EQ(prepare({"data.inputs=['a']", "data.where.plot=['10-1', '10-3']"}).training.size(), 2);
+}
+
 TEST_F(TableParts, CategoriesAreThoseOfTheTrainingPart) {
   const std::string tail = "validation={fraction=0.2, split='tail'}",
                     codes = "data.transform.code=categories";

@@ -51,6 +51,8 @@ TEST(TimeScale, KnowsTheLengthsOfMonthsAndWhichDaysExist) {
   EXPECT_TRUE(fails([&] { days_in("noleap", "2000-02-29"); }, {"2000-02-29", "no date"}));
   EXPECT_TRUE(fails([&] { days_in("360_day", "2000-01-31"); }, {"no date"}));
   EXPECT_TRUE(fails([&] { days_in("standard", "1582-10-10"); }, {"no date"}));
+  EXPECT_TRUE(fails([&] { days_in("standard", "20010331"); }, {"write it as 2001-03-31"}));
+  EXPECT_FALSE(TimeScale::of("days since 20000101"));
   EXPECT_FALSE(TimeScale::of("months since 2000-1-1"));
   EXPECT_FALSE(TimeScale::of("days since 2000-1-1", "martian"));
 }
