@@ -100,8 +100,14 @@ Dataset single_times(const Samples& samples, const Signature& signature) {
   std::map<std::string, Column> columns;
   for (std::size_t i = 0; i < samples.inputs.size(); ++i)
     columns.emplace(signature.inputs[i].name, samples.inputs[i]);
-  for (std::size_t i = 0; i < samples.targets.size(); ++i)
-    columns.emplace(signature.outputs[i].name, samples.targets[i]);
+  for (std::size_t i = 0; i < samples.targets.size(); ++i) {
+    const Column& target = samples.targets[i];
+    const Column& taken = columns.emplace(signature.outputs[i].name, target).first->second;
+    if (taken.checksum == target.checksum) continue;
+    fail<InputError>(
+        "{} differs from {}, but a state is one series, whose later times are its targets",
+        target.origin(), taken.origin());
+  }
   return {samples.targets[0].shape()[0], [columns](Dataset::Indices indices) {
             Batch batch;
             for (const auto& [name, column] : columns) batch.set(name, column.rows(indices));

@@ -154,6 +154,14 @@ TEST_F(RolloutJobTest, RefusesBadSettingsAndTimes) {
   EXPECT_EQ(parts({"rollout.time=0"}).first["u"].size(0), 3);
 }
 
+TEST_F(RolloutJobTest, TheStateIsOneSeries) {
+  scratch.write("today.csv", "time,u\n0,1\n1,2\n2,4\n");
+  scratch.write("truth.csv", "time,u\n0,2\n1,3\n2,5\n");
+  EXPECT_TRUE(refused(
+      {"data={inputs={file='today.csv', variable='u'}, targets={file='truth.csv', variable='u'}}"},
+      {"truth.csv: 'u' differs from", "today.csv"}));
+}
+
 TEST_F(RolloutJobTest, TakesArraysWithoutNames) {
   write_npy(scratch.path("u.npy"), reshape(arange(8, DType::float32), {2, 4, 1}));
   const Batch batch = parts({"data={state='u.npy', sample_dims=[0]}", "rollout.time=1"}).first;
