@@ -74,6 +74,9 @@ Config with_inputs_and_targets(const Config& section) {
 Config job_of_single_times(Config job) {
   const Config time = value_or(value_or(job, "rollout", {}), "time", "time");
   const bool is_new = !required_section(job, "model").contains("from");
+  const bool has_named_time = time.kind() == Config::Kind::text &&
+                              !io::is_axis_number(time.as<std::string>()) &&
+                              (is_new || value_or(job, "rollout", {}).contains("time"));
   const Config& data = required_section(job, "data");
   if (is_new && !data.contains("state") && !data.contains("inputs"))
     data.refuse("[data] needs 'state'");
@@ -88,8 +91,10 @@ Config job_of_single_times(Config job) {
       section.set("sample_dims", Config::list(dims).push_back(time).set_origin(given.origin()));
     }
     // Times that are drawn at random would leave no window whole.
-    if (section.contains("fraction") && !section.contains("split") && !section.contains("group"))
-      section.set("split", "tail");
+    if (section.contains("fraction") && !section.contains("group")) {
+      if (!section.contains("split")) section.set("split", "tail");
+      if (has_named_time) section.set("group", time);
+    }
     job.set(name, section);
   }
   return job;

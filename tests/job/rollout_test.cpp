@@ -162,6 +162,15 @@ TEST_F(RolloutJobTest, TheStateIsOneSeries) {
       {"truth.csv: 'u' differs from", "today.csv"}));
 }
 
+TEST_F(RolloutJobTest, AFractionTakesTheLastTimesOfAllTrajectories) {
+  scratch.write("series.csv",
+                "t,u,f\n0,10,1\n1,11,2\n2,12,3\n3,13,4\n0,20,5\n1,21,6\n2,22,7\n3,23,8\n");
+  const auto [training, validation] =
+      parts({"rollout.time=t", "rollout.steps=1", "validation.fraction=0.5"});
+  EXPECT_TRUE(holds(training["u"], {10, 20}));
+  EXPECT_TRUE(holds(validation["u"], {12, 22}));
+}
+
 TEST_F(RolloutJobTest, TakesArraysWithoutNames) {
   write_npy(scratch.path("u.npy"), reshape(arange(8, DType::float32), {2, 4, 1}));
   const Batch batch = parts({"data={state='u.npy', sample_dims=[0]}", "rollout.time=1"}).first;
