@@ -59,6 +59,10 @@ class ForecastRun {
     report.not_finite = not_finite_.report(inputs_, "stop being finite", report.notes);
     report.out_of_range =
         out_of_range_.report(inputs_, "leave the ranges of the training data", report.notes);
+    for (const ForecastSource& source : inputs_.sources()) {
+      if (source.is_of_one_moment && steps_ > 1)
+        report.notes.push_back(source.origin + " has one time, and is held fixed for all steps");
+    }
     return report;
   }
 

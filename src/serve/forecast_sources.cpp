@@ -43,6 +43,9 @@ class ForecastFiles {
     files.first().table() != nullptr ? open_tables(source, files, stored)
                                      : open_arrays(source, files, stored);
     if (is_state && source.times.empty()) source.times = {snapshot_in(files.first(), source)};
+    source.is_of_one_moment = source.times.empty() && has_array(*source.file, time_) &&
+                              source.file->info(time_).shape.empty() &&
+                              std::ranges::count(files.data_names(), stored) > 0;
     return source;
   }
 

@@ -26,6 +26,8 @@ struct ForecastSource {
   Shape sizes = {};
   /// Empty if it does not change in time.
   std::vector<io::FileTimes> times = {};
+  /// Whether it has no times, and may just have been cut out of them with the rest of its file.
+  bool is_of_one_moment = false;
   /// Takes samples as `times` counts them. Null for the time itself.
   std::function<Tensor(Dataset::Indices)> gather = {};
   /// The times that follow the initial one, and where that is among them.

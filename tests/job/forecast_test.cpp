@@ -138,6 +138,14 @@ TEST_F(ForecastFilesTest, ContinuesTheTimeItself) {
   EXPECT_TRUE(holds(select(result("u")[0], 1, 0), {1.25, 1.5, 1.75, 2}));
 }
 
+TEST_F(ForecastFilesTest, SaysThatTheForcingOfASnapshotIsHeldFixed) {
+  write_netcdf(scratch.path("forcing.nc"),
+               {{"f", ones({2}), {"x"}},
+                {"time", full({}, 30, DType::float64), {}, {{"units", "hours since 2000-01-01"}}}});
+  EXPECT_TRUE(run({{}, 1}).notes.empty());
+  EXPECT_TRUE(mentions(run({{}, 2}).notes.at(0), "'f' has one time, and is held fixed"));
+}
+
 TEST_F(ForecastFilesTest, ReportsWhenItBlowsUp) {
   model = linear_stepper(0, 1e15);
   const ForecastReport report = run({{}, 4});
