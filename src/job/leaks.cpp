@@ -3,7 +3,6 @@
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "job/selection.hpp"
-#include "signature/dates.hpp"
 
 #include <glia/ops.hpp>
 
@@ -13,19 +12,6 @@
 
 namespace glia::job {
 namespace {
-
-/// Dates are in whole seconds from one start, whatever the files count from.
-io::Keys comparable_times(const Samples& samples, const std::string& dimension) {
-  io::Keys keys = keys_of(samples, dimension);
-  const auto own = TimeScale::of(keys.field.units, keys.field.calendar);
-  const auto common = TimeScale::of("s since 2000-01-01", keys.field.calendar);
-  if (!own || !common) return keys;
-  keys.read = [read = keys.read, factor = common->day() / own->day(),
-               offset = own->on(*common, 0)](Dataset::Indices indices) {
-    return round(read(indices).to(DType::float64) * factor + offset);
-  };
-  return keys;
-}
 
 struct Fingerprint {
   std::int64_t sample;
@@ -45,7 +31,7 @@ std::vector<Fingerprint> fingerprints(const Samples& samples, const io::Runs& nu
     return hash ^ (hash >> 32);
   };
   std::vector<Fingerprint> prints;
-  comparable_times(samples, time)
+  comparable_keys(samples, time)
       .visit(numbers, [&](Dataset::Indices some, std::span<const double> times) {
         std::vector<std::uint64_t> hashes(some.size());
         std::ranges::transform(times, hashes.begin(),
@@ -102,8 +88,8 @@ void refuse_repeated_times(const Samples& held, const Samples& other, std::strin
                            std::string_view other_section) {
   const std::optional<TimeDimension> time = time_dimension(other), twin = time_dimension(held);
   if (!time || !twin || !time->has_coordinates || !twin->has_coordinates) return;
-  const io::Keys own_times = comparable_times(held, twin->name),
-                 other_times = comparable_times(other, time->name);
+  const io::Keys own_times = comparable_keys(held, twin->name),
+                 other_times = comparable_keys(other, time->name);
   const io::Runs numbers = other.numbers(),
                  suspects = meanwhile(own_times, held.numbers(), other_times, numbers);
   if (suspects.size() == 0) return;

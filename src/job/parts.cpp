@@ -41,13 +41,28 @@ bool has_one_key(const io::Keys& keys, const io::Runs& chosen) {
          io::select(chosen, keys, [&](double key) { return key != own; }).size() == 0;
 }
 
+bool is_time_of(const Samples& samples, const Config& group) {
+  const std::optional<TimeDimension> time = time_dimension(samples);
+  return time && group == Config(time->name);
+}
+
+/// Why the files' times do not lie on one scale, as with several calendars. Empty if they do.
+std::string clash_of_times(const Samples& samples, const Config& time) try {
+  keys_of(samples, time);
+  return "";
+} catch (const InputError& error) {
+  return error.what();
+}
+
 /// Files that each count their one time from their own start are still apart in time.
 io::Keys groups_of(const Samples& samples, const Config& group) {
-  io::Keys keys = keys_of(samples, group);
-  const std::optional<TimeDimension> time = time_dimension(samples);
-  const bool is_time = time && group == Config(time->name);
-  return is_time && has_one_key(keys, samples.numbers()) ? positions_along(samples, time->name)
-                                                         : keys;
+  const bool is_time = is_time_of(samples, group);
+  if (!is_time || clash_of_times(samples, group).empty()) {
+    // One moment is rounded otherwise in each file's units.
+    io::Keys keys = (samples.grid.size() > 1 ? comparable_keys : keys_of)(samples, group);
+    if (!is_time || !has_one_key(keys, samples.numbers())) return keys;
+  }
+  return positions_along(samples, group.as<std::string>());
 }
 
 bool is_single_time(const io::ArrayFile& file, const std::string& name) {
@@ -73,7 +88,7 @@ Config group_of_snapshots(const Samples& samples) {
   for (const std::string& name : samples.grid[0].file->names()) {
     if (!is_single_time(*samples.grid[0].file, name)) continue;
     try {
-      if (io::distinct_keys(samples.numbers(), keys_of(samples, name)).size() > 1) return name;
+      if (io::distinct_keys(samples.numbers(), groups_of(samples, name)).size() > 1) return name;
     } catch (const InputError&) {
       // Times that cannot be compared leave the files to go by.
     }
@@ -83,7 +98,7 @@ Config group_of_snapshots(const Samples& samples) {
 
 /// What a plain fraction has to keep whole, or false if each sample has a time of its own, or all
 /// have one.
-Config usual_group(const Samples& samples) try {
+Config usual_group(const Samples& samples) {
   const std::optional<TimeDimension> time = time_dimension(samples);
   if (!time) return are_snapshots(samples) ? group_of_snapshots(samples) : Config(false);
   const io::Keys keys = groups_of(samples, time->name);
@@ -93,10 +108,6 @@ Config usual_group(const Samples& samples) try {
     for (const double each : times) is_rising &= std::exchange(last, each) < each;
   });
   return is_rising || has_one_key(keys, samples.numbers()) ? Config(false) : Config(time->name);
-} catch (const InputError& error) {
-  fail<InputError>(
-      "{}\nA fraction keeps each time whole, unless it has a 'group', such as \"file\" or false",
-      error.what());
 }
 
 /// `pool` has positions among the kept samples, as the result does.
@@ -200,6 +211,11 @@ Config choose_split(const Config& job, const Samples& samples, std::uint64_t see
                                name, time.as<std::string>())
                  : fmt::format("{}: each '{}' is held out or trained on as a whole", name,
                                time.as<std::string>()));
+    }
+    if (const Config group = value_or(section, "group", false); is_time_of(samples, group)) {
+      if (const std::string clash = clash_of_times(samples, group); !clash.empty())
+        notes.push_back(
+            fmt::format("{}: no two files count as sharing a time, since {}", name, clash));
     }
     split.set(name, section);
   }

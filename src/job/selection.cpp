@@ -185,6 +185,18 @@ io::Keys keys_of(const Samples& samples, const Config& entry) {
   return first.labels.empty() ? positions_along(samples, name) : labels_along(samples, axis, name);
 }
 
+io::Keys comparable_keys(const Samples& samples, const Config& entry) {
+  io::Keys keys = keys_of(samples, entry);
+  const auto own = TimeScale::of(keys.field.units, keys.field.calendar);
+  const auto common = TimeScale::of("s since 2000-01-01", keys.field.calendar);
+  if (!own || !common) return keys;
+  keys.read = [read = keys.read, factor = common->day() / own->day(),
+               offset = own->on(*common, 0)](Dataset::Indices indices) {
+    return round(read(indices).to(DType::float64) * factor + offset);
+  };
+  return keys;
+}
+
 std::optional<TimeDimension> time_dimension(const Samples& samples) {
   std::optional<TimeDimension> found;
   const Names names = io::sample_dimensions(samples.grid[0]);

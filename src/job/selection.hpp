@@ -13,6 +13,8 @@ namespace glia::job {
 io::Keys keys_of(const Samples& samples, const Config& entry);
 /// Those positions, whatever coordinates it has.
 io::Keys positions_along(const Samples& samples, const std::string& dimension);
+/// As `keys_of`, but dates are in whole seconds from one start, whatever the files count from.
+io::Keys comparable_keys(const Samples& samples, const Config& entry);
 
 struct TimeDimension {
   std::string name;

@@ -230,6 +230,25 @@ TEST_F(Gridded, SnapshotsOfOneTimeStayOnOneSide) {
             8);
 }
 
+TEST_F(Gridded, TimesAreComparedToTheSecondOrElseKeptApart) {
+  const auto write_hours = [&](const char* name, const Tensor& times, const char* units) {
+    const Tensor y = 100 * reshape(arange(3, DType::float32), {3, 1, 1}) + orog;
+    write_netcdf(scratch.path(name),
+                 {{"T", -y, all}, {"y", y, all}, {"time", times, {"time"}, {{"units", units}}}});
+  };
+  const Names settings{"data.inputs='T'", "validation.fraction=0.5"};
+  const Tensor hours = arange(3, DType::float32);
+  write_hours("run-1.nc", 1 + hours / 24, "days since 2000-01-01");
+  write_hours("run-2.nc", hours, "hours since 2000-01-02");
+  const Prepared members = job(settings);
+  EXPECT_EQ(members.options.validation.size(), 16);
+  EXPECT_EQ(digits_of(members.training, 100).size(), 2);
+  write_hours("run-2.nc", hours, "months since 2001-01-01");
+  const Prepared apart = job(settings);
+  EXPECT_EQ(apart.options.validation.size(), 24);
+  EXPECT_TRUE(mentions(apart.log(), "no two files count as sharing a time"));
+}
+
 TEST_F(Gridded, FineTuningKeepsTheSplit) {
   const Prepared first = job({"validation={fraction=0.3, group='lon'}", "train.seed=5"});
   run_job(first.job, {.out = scratch.path("first")});
