@@ -35,7 +35,7 @@ class ForecastFiles {
   ForecastSource open(const Field& field, const std::string& name, bool is_state) {
     ForecastSource source{field, field};
     if (name == time_ && !is_state) return source;
-    const io::FileSet& files = files_with(name);
+    const io::FileSet& files = files_with(name, is_state);
     const std::string stored = files.first().is_unnamed() ? "" : files.find(name);
     source.file = files.files()[0];
     source.variable = source.file->find(stored);
@@ -43,8 +43,7 @@ class ForecastFiles {
     files.first().table() != nullptr ? open_tables(source, files, stored)
                                      : open_arrays(source, files, stored);
     if (is_state && source.times.empty()) source.times = {snapshot_in(files.first(), source)};
-    source.is_of_one_moment = source.times.empty() && has_array(*source.file, time_) &&
-                              source.file->info(time_).shape.empty() &&
+    source.is_of_one_moment = source.times.empty() && is_snapshot(*source.file) &&
                               std::ranges::count(files.data_names(), stored) > 0;
     return source;
   }
@@ -60,9 +59,23 @@ class ForecastFiles {
     return std::ranges::count(file.names(), name) > 0 || name == file.path();
   }
 
-  const io::FileSet& files_with(const std::string& name) {
+  bool is_snapshot(const io::ArrayFile& file) const {
+    return file.table() == nullptr && has_array(file, time_) && file.info(time_).shape.empty();
+  }
+
+  bool has_series(const io::ArrayFile& file, const std::string& name) const {
+    return std::ranges::count(file.names(), name) > 0 && file.table() == nullptr &&
+           std::ranges::count(file.info(name).dimensions, time_) > 0;
+  }
+
+  /// The forcing in a snapshot gives way to its series.
+  const io::FileSet& files_with(const std::string& name, bool is_state) {
+    const bool skips_snapshots = !is_state && std::ranges::any_of(files_, [&](const auto& file) {
+      return has_series(*file, name);
+    });
     Names paths, all, arrays;
     for (const auto& file : files_) {
+      if (skips_snapshots && is_snapshot(*file)) continue;
       if (has_array(*file, name) || (is_only_input_ && file->is_unnamed()))
         paths.push_back(file->path());
       all.push_back(file->path());

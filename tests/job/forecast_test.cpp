@@ -146,6 +146,22 @@ TEST_F(ForecastFilesTest, SaysThatTheForcingOfASnapshotIsHeldFixed) {
   EXPECT_TRUE(mentions(run({{}, 2}).notes.at(0), "'f' has one time, and is held fixed"));
 }
 
+TEST_F(ForecastFilesTest, ASeriesReplacesTheForcingOfASnapshot) {
+  const nn::Module network =
+      nn::make_module({{"type", "linear"}, {"out", 2}, {"bias", false}}, {TensorType{{1, 4}}});
+  network.set_flat_parameters(ones({8}));
+  const Signature::Field u{.name = "u", .shape = {2}, .axes = {{"x"}}};
+  model = network.with_signature({.inputs = {u, {.name = "f", .shape = {2}, .axes = {{"x"}}}},
+                                  .outputs = {u},
+                                  .rollout = {{"time", 6, "hours", 1}}});
+  write_netcdf(scratch.path("state.nc"),
+               {{"u", zeros({2}), {"x"}},
+                {"f", full({2}, 100), {"x"}},
+                {"time", full({}, 6, DType::float64), {}, {{"units", "hours since 2000-01-01"}}}});
+  EXPECT_TRUE(run({{.out = "out.npy"}, 2}).notes.empty());
+  EXPECT_TRUE(holds(read_array(scratch.path("out.npy")), {200, 200, 800, 800}));
+}
+
 TEST_F(ForecastFilesTest, ReportsWhenItBlowsUp) {
   model = linear_stepper(0, 1e15);
   const ForecastReport report = run({{}, 4});
