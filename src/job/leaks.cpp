@@ -88,6 +88,8 @@ void refuse_repeated_times(const Samples& held, const Samples& other, std::strin
                            std::string_view other_section) {
   const std::optional<TimeDimension> time = time_dimension(other), twin = time_dimension(held);
   if (!time || !twin || !time->has_coordinates || !twin->has_coordinates) return;
+  if (!clash_of_times(other, time->name).empty() || !clash_of_times(held, twin->name).empty())
+    return;
   const io::Keys own_times = comparable_keys(held, twin->name),
                  other_times = comparable_keys(other, time->name);
   const io::Runs numbers = other.numbers(),

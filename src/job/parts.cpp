@@ -46,14 +46,6 @@ bool is_time_of(const Samples& samples, const Config& group) {
   return time && group == Config(time->name);
 }
 
-/// Why the files' times do not lie on one scale, as with several calendars. Empty if they do.
-std::string clash_of_times(const Samples& samples, const Config& time) try {
-  keys_of(samples, time);
-  return "";
-} catch (const InputError& error) {
-  return error.what();
-}
-
 /// Files that each count their one time from their own start are still apart in time.
 io::Keys groups_of(const Samples& samples, const Config& group) {
   const bool is_time = is_time_of(samples, group);

@@ -209,6 +209,13 @@ std::optional<TimeDimension> time_dimension(const Samples& samples) {
   return found;
 }
 
+std::string clash_of_times(const Samples& samples, const Config& time) try {
+  keys_of(samples, time);
+  return "";
+} catch (const InputError& error) {
+  return error.what();
+}
+
 io::Runs select_samples(const Samples& samples, const Config& conditions, bool is_inherited) {
   check_keys(conditions, conditions.keys());
   io::Runs chosen = samples.numbers();

@@ -22,6 +22,8 @@ struct TimeDimension {
 };
 /// The sample dimension that has dates, or else any that is a time.
 std::optional<TimeDimension> time_dimension(const Samples& samples);
+/// Why the files' times do not lie on one scale, as with several calendars. Empty if they do.
+std::string clash_of_times(const Samples& samples, const Config& time);
 
 /// Those of the kept samples that meet all conditions of a `where`. Throws if there is none.
 io::Runs select_samples(const Samples& samples, const Config& conditions,

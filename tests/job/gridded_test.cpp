@@ -247,6 +247,9 @@ TEST_F(Gridded, TimesAreComparedToTheSecondOrElseKeptApart) {
   const Prepared apart = job(settings);
   EXPECT_EQ(apart.options.validation.size(), 24);
   EXPECT_TRUE(mentions(apart.log(), "no two files count as sharing a time"));
+  write_run("member.nc", 9, 2000);
+  EXPECT_EQ(
+      job({"data.inputs='T'", "validation.file=" + scratch.path("member.nc")}).training.size(), 48);
 }
 
 TEST_F(Gridded, FineTuningKeepsTheSplit) {
