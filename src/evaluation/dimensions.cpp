@@ -36,6 +36,27 @@ bool points_north(const Signature::Axis& axis) {
          std::ranges::count(stems, io::loosened(axis.name.substr(0, axis.name.find('_')))) > 0;
 }
 
+/// Without coordinates unless the array has that dimension, and numbers for it.
+Signature::Axis axis_in_file(const io::FileCount& count, const std::string& name) {
+  if (count.file == nullptr || std::ranges::count(count.dimensions, name) == 0) return {};
+  const io::ArrayInfo array = count.file->info(count.variable);
+  const std::size_t axis = std::ranges::find(array.dimensions, name) - array.dimensions.begin();
+  if (axis >= array.labels.size() || array.labels[axis].numbers.empty()) return {};
+  const std::string& numbers = array.labels[axis].numbers;
+  return {name, count.file->read_whole(numbers).to(DType::float64).to_vector<double>(),
+          count.file->info(numbers).units};
+}
+
+/// One of them may have been rounded to float32.
+bool lie_elsewhere(const Signature::Axis& a, const Signature::Axis& b) {
+  const auto is_alike = [](double x, double y) {
+    return x == y || static_cast<float>(x) == y || x == static_cast<float>(y);
+  };
+  return !a.coordinates.empty() && !b.coordinates.empty() &&
+         (are_other_units(a.units, b.units) ||
+          !std::ranges::equal(a.coordinates, b.coordinates, is_alike));
+}
+
 }  // namespace
 
 Tensor laid_over(const Field& target, const job::Column& column, const Tensor& rows) {
@@ -60,11 +81,32 @@ const DimensionFinder::Source* DimensionFinder::source(const std::string& name) 
   return &(sources_[name] = {{keys.field}, keys.read});
 }
 
+bool DimensionFinder::varies_by_file(const Signature::Axis& axis) {
+  if (axis.coordinates.empty() || !axis.labels.empty()) return false;
+  const auto [known, is_new] = varies_by_file_.try_emplace(axis.name, false);
+  if (!is_new) return known->second;
+  for (const job::Column& target : samples_.targets) {
+    if (target.counts.size() < 2 || std::ranges::count(target.counts[0].dimensions, axis.name) == 0)
+      continue;
+    const Signature::Axis first = axis_in_file(target.counts[0], axis.name);
+    return known->second = std::ranges::any_of(target.counts, [&](const io::FileCount& count) {
+             return lie_elsewhere(first, axis_in_file(count, axis.name));
+           });
+  }
+  return false;
+}
+
 std::optional<Dimension> DimensionFinder::find(const std::string& name, const Field& target) {
   for (std::size_t i = 0; i < target.axes.size(); ++i) {
-    if (name == target.axes[i].name || name == std::to_string(i + 1))
-      return axis_of_sample(target, i);
+    const Signature::Axis& axis = target.axes[i];
+    if (name != axis.name && name != std::to_string(i + 1)) continue;
+    return varies_by_file(axis) ? find_variable(axis.name, target) : axis_of_sample(target, i);
   }
+  return find_variable(name, target);
+}
+
+std::optional<Dimension> DimensionFinder::find_variable(const std::string& name,
+                                                        const Field& target) {
   const Source* found = source(name);
   if (found == nullptr) return {};
   const Field& field = found->column.field;
@@ -103,6 +145,7 @@ std::optional<ScoreMap> DimensionFinder::find_map(const Field& target) {
   const std::size_t rank = target.shape.size();
   if (rank < 2 || std::min(target.shape[rank - 1], target.shape[rank - 2]) < shortest_side)
     return {};
+  if (varies_by_file(target.axes[rank - 1]) || varies_by_file(target.axes[rank - 2])) return {};
   return ScoreMap{{axis_of_sample(target, rank - 1)}, {axis_of_sample(target, rank - 2)}};
 }
 
@@ -116,7 +159,8 @@ std::vector<Dimension> DimensionFinder::find_profiles(const Field& target,
   };
   std::vector<Dimension> profiles;
   for (std::size_t i = 0; i < target.shape.size(); ++i) {
-    if (target.shape[i] < 2 || target.shape[i] > longest) continue;
+    if (target.shape[i] < 2 || target.shape[i] > longest || varies_by_file(target.axes[i]))
+      continue;
     Dimension axis = axis_of_sample(target, i);
     if (!map || !(lies_along(map->across, axis.axis.name) || lies_along(map->up, axis.axis.name)))
       profiles.push_back(std::move(axis));

@@ -18,7 +18,8 @@ class DimensionFinder {
   std::optional<Dimension> find(const std::string& name, const Field& target);
   /// Those that point east and north, or else the last two axes of a large enough sample.
   std::optional<ScoreMap> find_map(const Field& target);
-  /// The axes of a sample that are of a size to plot, without those along which the map varies.
+  /// The axes of a sample that are of a size to plot, without those along which the map varies,
+  /// or in which the files differ.
   std::vector<Dimension> find_profiles(const Field& target, const std::optional<ScoreMap>& map);
 
  private:
@@ -28,11 +29,15 @@ class DimensionFinder {
     std::function<Tensor(Dataset::Indices)> read;
   };
 
+  std::optional<Dimension> find_variable(const std::string& name, const Field& target);
   /// Null if the data have no such thing.
   const Source* source(const std::string& name);
+  /// Whether the files differ in the coordinates of an axis within a sample, as tiles of a map do.
+  bool varies_by_file(const Signature::Axis& axis);
 
   const job::Samples& samples_;
   std::map<std::string, Source> sources_;
+  std::map<std::string, bool> varies_by_file_;
 };
 
 }  // namespace glia::evaluation

@@ -139,6 +139,25 @@ TEST_F(EvaluationTest, TakesTheMeanOfEachLevelAlongAnyDimension) {
   }
 }
 
+TEST_F(EvaluationTest, ScoresEachTileAtItsOwnCoordinates) {
+  Names files;
+  for (const double south : {0.0, 20.0}) {
+    const Names all{"time", "lat"};
+    files.push_back(scratch.path(fmt::format("tile{}.nc", files.size())));
+    write_netcdf(files.back(),
+                 {{"x", full({3, 2}, south), all},
+                  {"y", zeros({3, 2}), all},
+                  {"lat", tensor({south, south + 10}), {"lat"}, {{"units", "degrees_north"}}}});
+  }
+  const Config result = evaluate_files(echo({{{"x", {2}}}, {{"y", {2}}}}), files,
+                                       {.by = {"lat"}, .report = scratch.path("report.html")});
+  const std::vector<Config>& rows = result["variables"]["y"]["by"]["lat"].items();
+  ASSERT_EQ(rows.size(), 4);
+  EXPECT_EQ(rows[1].get<double>("bias"), 0);
+  EXPECT_EQ(rows[3]["at"], Config(30));
+  EXPECT_EQ(rows[3].get<double>("bias"), 20);
+}
+
 TEST_F(EvaluationTest, ReportsProfilesAndMapsOfColumns) {
   write_grid();
   const std::string path = scratch.path("report.html");
