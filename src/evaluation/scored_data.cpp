@@ -103,6 +103,16 @@ Config condition_of(const std::string& text, const job::Samples& samples) {
   return {{name, ends.set_origin(origin)}};
 }
 
+/// A target need not suit its transform to be scored, and a sample that lacks an index is left out
+/// like any other that lacks an input.
+void check_scored_values(job::Samples& samples, Signature model) {
+  for (Field& output : model.outputs) output.transform = {};
+  const Missing as_read = samples.missing;
+  if (!model.rollout && model.missing < Missing::mask) samples.missing = Missing::drop;
+  job::check_values(samples, model);
+  samples.missing = as_read;
+}
+
 /// The files at hand come before one that the job named.
 Config weight_setting(const Signature& model, const job::Samples& samples) {
   const Config* setting = model.training.find(job::weight_key);
@@ -118,6 +128,7 @@ ScoredData::ScoredData(const Signature& model, const std::string& run, const Nam
                        const EvaluationOptions& options) {
   const Config described = run.empty() ? Config() : read_job(run + "/job.toml");
   std::string words = fmt::format("{}", fmt::join(files, ", "));
+  const Config* own_weight = nullptr;
   if (files.empty()) {
     const std::string part = choose_part(described, run, options);
     const auto which = static_cast<job::Part>(
@@ -128,6 +139,7 @@ ScoredData::ScoredData(const Signature& model, const std::string& run, const Nam
     words = fmt::format("the {} part of {}, which {}", part, samples.targets[0].path,
                         is_learnt ? "the model was trained on" : "the run held out");
     description.set("part", part);
+    if (which != job::Part::training) own_weight = described[part].find(job::weight_key);
   } else {
     if (!options.part.empty()) fail<InputError>("give either files or a part of the run, not both");
     samples = read_files(model, files, options);
@@ -142,13 +154,14 @@ ScoredData::ScoredData(const Signature& model, const std::string& run, const Nam
     words += ", where " + text;
   }
   description.set("description", words);
-  job::check_values(samples, model);
+  check_scored_values(samples, model);
   // The scores count what is missing, and only among the samples that they are of.
   std::ranges::copy_if(samples.notes, std::back_inserter(notes),
                        [](const std::string& note) { return !note.ends_with("are masked"); });
 
   const bool is_usual = options.weight.empty();
-  Config setting = is_usual ? weight_setting(model, samples) : Config(options.weight);
+  Config setting = options.weight;
+  if (is_usual) setting = own_weight != nullptr ? *own_weight : weight_setting(model, samples);
   if (setting == Config("none")) {
     samples.weights.reset();
     return;

@@ -260,6 +260,31 @@ TEST_F(EvaluationTest, FindsTheSamplesThatARunHeldOut) {
   EXPECT_TRUE(fails([&] { text_of({}, {}); }, {"changed"}));
 }
 
+TEST_F(EvaluationTest, UsesAndNamesTheWeightsOfAPart) {
+  scratch.write("data.csv", "a,w,y\n1,1,10\n2,2,30\n3,1,20\n");
+  scratch.write("held.csv", "a,v,y\n1,9,15\n4,1,90\n");
+  Names settings{"data.inputs=['a']", "validation.file='held.csv'", "validation.weight='v'"};
+  for (const char* folder : {"plain", "weighted"}) {
+    const JobResult trained = run(settings, folder);
+    const Config result = evaluate_files(scratch.path(folder));
+    EXPECT_EQ(result["weight"], Config("v"));
+    EXPECT_NEAR(result["variables"]["y"].get<double>("rmse"), score(trained, "val_rmse.y"), 1e-3);
+    settings.emplace_back("data.weight='w'");
+  }
+}
+
+TEST_F(EvaluationTest, ScoresValuesThatTrainingCouldNotTake) {
+  const Signature positive{{{"x"}}, {{.name = "y", .transform = "log"}}};
+  const Config zero = evaluate_table("x,y\n0,0\n0,1\n", {}, positive);
+  EXPECT_NEAR(zero["variables"]["y"].get<double>("bias"), 0.5, 1e-12);
+
+  scratch.write("data.csv", "a,y\n0,1\n1,2\n2,4\n");
+  run({"model.layers=[{type='embedding',num_embeddings=3,out=2},'flatten','linear']"}, "run");
+  const Config gap =
+      evaluate_files(scratch.path("run"), {scratch.write("t.csv", "a,y\n1,2\n,3\n")});
+  EXPECT_EQ(gap["data"].get<int>("dropped"), 1);
+}
+
 TEST_F(EvaluationTest, ScoresForecastsByLeadBesidePersistence) {
   Signature signature{{{"u"}}, {{"u"}}};
   signature.rollout = {.time = "t", .step = 1};
