@@ -107,6 +107,26 @@ TEST_F(OnnxSignature, PortsAreWideEnoughForTheStoredScale) {
   EXPECT_EQ(interface(), "input float64 [batch, 1] -> output float64 [batch, 1]");
 }
 
+TEST_F(OnnxSignature, PortsAreWideEnoughForWhatATransformHides) {
+  const Tensor steps = linspace(0, 60, 7, DType::float64);
+  const auto interface_for = [&](const Tensor& x, const Tensor& y, const std::string& increment_of,
+                                 const Config& transform) {
+    Signature signature = Signature::of({{"x", x}}, {{"y", y}}, standard);
+    signature.outputs[0].increment_of = increment_of;
+    signature.inputs[0].transform = transform;
+    const nn::Module model = nn::Identity().with_signature(signature);
+    fit_signature(model, Dataset(TensorMap{{"x", x}, {"y", y}}));
+    export_onnx(model, path);
+    return interface();
+  };
+  EXPECT_EQ(interface_for(steps + 1.7e9, 1.1 * steps + 1.7e9, "x", {}),
+            "input float64 [batch, 1] -> output float64 [batch, 1]");
+  EXPECT_EQ(interface_for(exp(-2 * steps), steps, "", "log"),
+            "input float64 [batch, 1] -> output float32 [batch, 1]");
+  EXPECT_EQ(interface_for(steps + 1, 2 * steps, "x", "log"),
+            "input float32 [batch, 1] -> output float32 [batch, 1]");
+}
+
 /// Takes inputs of two dtypes and three ranks, of which two share a dynamic axis.
 struct Tracker : nn::Layer<Tracker> {
   Tracker() : Layer("tracker") {}

@@ -21,6 +21,19 @@ Port port_for(const Field& field, std::string name) {
   return {{field.name}, std::move(name), shape, 0, field.shape};
 }
 
+/// The shifts and scales of an increment or a transformed field are those of other values, so its
+/// range has to show what float32 would lose.
+bool has_range_beyond_float32(const Field& field) {
+  const Transform transform(field);
+  if (!is_mapped(field) && !transform.has_features()) return false;
+  return !std::ranges::equal(field.min, field.max, [&](double least, double most) {
+    const double size = std::max(-least, most);
+    if (transform.type == Transform::Type::categories) return size <= 0x1p24;
+    const bool underflows = (least > 0 ? least : size) < 1e-30;
+    return least >= most || (size <= 0x1p12 * (most - least) && size < 1e30 && !underflows);
+  });
+}
+
 /// Stores the signature, with the dtypes that the graph has.
 void add_signature(File& file, Signature outer, DType weights) {
   for (const auto& [ports, infos] : {std::pair(&outer.input_ports, &file.graph.inputs),
@@ -119,7 +132,8 @@ class ModelExport {
     std::vector<Port> ports;
     const auto add = [&](Port port, DType dtype) {
       const bool is_wide = options_.float64 || std::ranges::any_of(port.fields, [&](auto& name) {
-                             return needs_float64(side.fields[side.position_of(name)]);
+                             const Field& field = side.fields[side.position_of(name)];
+                             return needs_float64(field) || has_range_beyond_float32(field);
                            });
       port.dtype = is_wide && is_floating(dtype) ? DType::float64 : written_dtype(dtype);
       port.tensors = 1;
