@@ -82,11 +82,6 @@ void merge_ranges(Field& field, const Field& other, bool intersects) {
   }
 }
 
-Port port_of_its_own(const Field& field) {
-  const Shape shape = field.shape.empty() && !field.rows.empty() ? Shape{1} : field.shape;
-  return {{field.name}, field.name, shape, 0, field.shape};
-}
-
 /// A member's ports, so that the ensemble is called as it is. Fields that a member lays on a grid
 /// stay apart, and those of which it makes features stay as they are.
 std::vector<Port> raw_ports(const Side& side) {
@@ -107,14 +102,6 @@ std::vector<Port> raw_ports(const Side& side) {
     }
   }
   return ports;
-}
-
-void give_probabilities(Port& port, Signature& outer, const Side& side) {
-  if (!is_on_logits(port.meaning)) return;
-  const bool is_binary = port.meaning == Meaning::binary_logits;
-  port.meaning = is_binary ? Meaning::binary_probabilities : Meaning::probabilities;
-  for (const std::string& name : port.fields)
-    outer.outputs[side.position_of(name)].loss = is_binary ? "binary_cross_entropy" : Config();
 }
 
 Field spread_of(const Field& value) {
@@ -162,6 +149,23 @@ void add_spreads(Signature& outer, const Codec& member) {
 
 }  // namespace
 
+Port port_of_its_own(const Field& field) {
+  const Shape shape = field.shape.empty() && !field.rows.empty() ? Shape{1} : field.shape;
+  return {{field.name}, field.name, shape, 0, field.shape};
+}
+
+void give_probabilities(Signature& signature) {
+  for (Port& port : signature.output_ports) {
+    if (!is_on_logits(port.meaning)) continue;
+    const bool is_binary = port.meaning == Meaning::binary_logits;
+    port.meaning = is_binary ? Meaning::binary_probabilities : Meaning::probabilities;
+    for (Field& field : signature.outputs) {
+      if (std::ranges::count(port.fields, field.name) > 0)
+        field.loss = is_binary ? "binary_cross_entropy" : Config();
+    }
+  }
+}
+
 Signature ensemble_signature(const std::vector<Module>& members) {
   if (members.size() < 2)
     fail<InputError>("an ensemble needs 2 members or more, not {}", members.size());
@@ -184,7 +188,7 @@ Signature ensemble_signature(const std::vector<Module>& members) {
   }
   outer.input_ports = raw_ports(first.inputs);
   outer.output_ports = raw_ports(first.outputs);
-  for (Port& port : outer.output_ports) give_probabilities(port, outer, first.outputs);
+  give_probabilities(outer);
   add_spreads(outer, first);
   return outer;
 }

@@ -13,6 +13,11 @@ constexpr std::string_view untrainable_ensemble =
     "an ensemble cannot be trained as a whole. Give [ensemble] to a job whose 'from' is the "
     "ensemble's run folder, or train each of its `children()` and call `make_ensemble` again";
 
+/// For a signature `in_own_units`, as an ensemble and an export have: a port with this field alone.
+Signature::Port port_of_its_own(const Signature::Field& field);
+/// Makes such a signature's outputs of logits give probabilities.
+void give_probabilities(Signature& signature);
+
 /// What an ensemble of these members takes and gives, in raw units. Its outputs are theirs, and
 /// then the spreads that they lack. Throws unless their fields are the same.
 Signature ensemble_signature(const std::vector<Module>& members);

@@ -4,6 +4,7 @@
 
 #include "core/settings.hpp"
 #include "io/model_archive.hpp"
+#include "nn/ensemble_signature.hpp"
 #include "nn/signed.hpp"
 #include "onnx/export/export.hpp"
 #include "onnx/export/writer.hpp"
@@ -15,11 +16,6 @@
 namespace glia {
 namespace onnx {
 namespace {
-
-Port port_for(const Field& field, std::string name) {
-  const Shape shape = field.shape.empty() && !field.rows.empty() ? Shape{1} : field.shape;
-  return {{field.name}, std::move(name), shape, 0, field.shape};
-}
 
 /// The shifts and scales of an increment or a transformed field are those of other values, so its
 /// range has to show what float32 would lose.
@@ -150,7 +146,7 @@ class ModelExport {
         const Field& field = side.fields[position];
         const bool is_among_reals =
             field.kind == Kind::index && is_floating(dtype) && &side == &inner_.inputs;
-        add(port_for(field, field.name), is_among_reals ? DType::int64 : dtype);
+        add(nn::port_of_its_own(field), is_among_reals ? DType::int64 : dtype);
       }
     }
     return ports;
@@ -161,15 +157,7 @@ class ModelExport {
     std::set<std::string> taken;
     outer.input_ports = outer_ports(inner_.inputs, taken);
     outer.output_ports = outer_ports(inner_.outputs, taken);
-    for (Port& port : outer.output_ports) {
-      if (!is_on_logits(port.meaning)) continue;
-      const bool is_binary = port.meaning == Meaning::binary_logits;
-      port.meaning = is_binary ? Meaning::binary_probabilities : Meaning::probabilities;
-      for (const std::string& name : port.fields) {
-        outer.outputs[inner_.outputs.position_of(name)].loss =
-            is_binary ? Config("binary_cross_entropy") : Config();
-      }
-    }
+    nn::give_probabilities(outer);
     return outer;
   }
 
@@ -267,7 +255,7 @@ std::vector<Port> ports_of_examples(const nn::Module& model, const TensorMap& ex
   std::vector<Port> ports = signature.input_ports;
   if (examples.size() == signature.inputs.size()) {
     ports.clear();
-    for (const Field& field : signature.inputs) ports.push_back(port_for(field, field.name));
+    for (const Field& field : signature.inputs) ports.push_back(nn::port_of_its_own(field));
   }
   if (ports.size() != examples.size()) return {};
   std::vector<Field> wanted, found;
