@@ -24,7 +24,24 @@ Tensor untrained_positions(const Field& field) {
   return reshape(tensor(field.min) > tensor(field.max), statistics_shape(field));
 }
 
-Target numeric_target(const Signature& signature, std::size_t position, const job::Column& column) {
+/// The inputs without which an exact law may leave this output missing.
+Names inputs_of_laws(const Codec& codec, std::size_t output) {
+  Names inputs;
+  for (const Law& law : codec.constraints.laws) {
+    if (law.law.penalty == 0 && std::ranges::count(law.outputs, output) > 0)
+      inputs.insert(inputs.end(), law.inputs.begin(), law.inputs.end());
+  }
+  return codec.may_lack_inputs() ? inputs : Names();
+}
+
+/// True for each sample that has a NaN, in a tensor of this rank.
+Tensor samples_with_gaps(const Tensor& samples, std::size_t rank) {
+  const Tensor gaps = isnan(reshape(samples.to(DType::float64), {samples.size(0), -1}));
+  return reshape(max(gaps, 1), with_batch_axis(Shape::filled(rank - 1, 1), samples.size(0)));
+}
+
+Target numeric_target(const Codec& codec, std::size_t position, const job::Column& column) {
+  const Signature& signature = codec.signature;
   const Field& known = signature.outputs[position];
   const Field field = as_scored(known, column);
   const bool is_state =
@@ -41,7 +58,7 @@ Target numeric_target(const Signature& signature, std::size_t position, const jo
   Scores::Subject subject{known.name, field.units, {}, !before.empty(), !spread.empty()};
   for (const auto& quantile : quantiles) subject.levels.push_back(quantile.first);
 
-  const auto outcomes = [=, name = known.name,
+  const auto outcomes = [=, name = known.name, tied = inputs_of_laws(codec, position),
                          untrained = untrained_positions(known)](const Predicted& batch) {
     const Tensor &target = batch.targets[name], &prediction = batch.outputs[name];
     const auto shaped = [&](const Tensor& values) { return reshape(values, target.shape()); };
@@ -54,6 +71,10 @@ Target numeric_target(const Signature& signature, std::size_t position, const jo
     Tensor may_lack = untrained.defined() ? shaped(broadcast_to(untrained, prediction.shape()))
                                           : zeros({}, DType::boolean);
     if (!before.empty()) may_lack = logical_or(may_lack, isnan(result.persistence));
+    for (const std::string& input : tied) {
+      if (const Tensor* values = batch.before.find(input))
+        may_lack = logical_or(may_lack, samples_with_gaps(*values, target.rank()));
+    }
     result.is_unpredicted = logical_and(may_lack, isnan(result.prediction));
     return result;
   };
@@ -137,9 +158,8 @@ std::vector<Target> targets_in(const Codec& codec, const std::vector<job::Column
     for (std::size_t i = 0; i < port.fields.size(); ++i) {
       const std::size_t position = port.fields[i];
       if (position >= columns.size()) continue;
-      targets.push_back(port.has_classes()
-                            ? label_target(port, i, columns[position])
-                            : numeric_target(codec.signature, position, columns[position]));
+      targets.push_back(port.has_classes() ? label_target(port, i, columns[position])
+                                           : numeric_target(codec, position, columns[position]));
     }
   }
   std::ranges::sort(targets, {}, &Target::column);

@@ -113,6 +113,16 @@ TEST_F(EvaluationTest, DoesNotPassOverPredictionsThatAreNaN) {
   EXPECT_TRUE(mentions(format_evaluation(result), "NaN or infinite"));
 }
 
+TEST_F(EvaluationTest, LeavesOutWhatALawCannotGiveWithoutAnInput) {
+  const Signature signature{.inputs = {{"x"}},
+                            .outputs = {{"y"}},
+                            .missing = Signature::Missing::mask,
+                            .laws = {{"twice", "y = 2 * x"}}};
+  const Config y = evaluate_table("x,y\n1,2\n,5\n3,6\n", {}, signature)["variables"]["y"];
+  EXPECT_EQ(y.get<int>("unpredicted"), 1);
+  EXPECT_NEAR(y.get<double>("rmse"), 0, 1e-12);
+}
+
 #ifdef GLIA_WITH_HDF5
 TEST_F(EvaluationTest, TakesTheMeanOfEachLevelAlongAnyDimension) {
   write_grid();
