@@ -27,6 +27,8 @@ Config member_job(Config job, std::int64_t member, const std::string& base) {
   const std::string run = absolute_path(resolve_path(from, base));
   std::error_code error;
   if (!std::filesystem::is_directory(member_folder(run, 0), error)) return job;
+  if (!std::filesystem::is_directory(member_folder(run, member), error))
+    from.refuse(fmt::format("{} has no member {}; ask for fewer 'members'", run, member));
   return with_setting(job, "model.from",
                       Config(member_folder(run, member)).set_origin(from.origin()));
 }
@@ -86,7 +88,7 @@ JobResult run_ensemble(const Config& description, const JobOptions& options) {
   if (!section.contains("members")) section.refuse("[ensemble] needs 'members'");
   const auto count = at_least<std::int64_t>(section, "members", 2, 0);
   const Config single = io::without_keys(description, {"ensemble"});
-  check_outline(single, options);
+  check_outline(member_job(single, count - 1, options.base), options);
   const auto log = [&](const std::string& line) {
     if (options.log && options.ranks.is_root()) options.log(line);
   };

@@ -169,6 +169,8 @@ TEST_F(EnsembleTest, IsFineTunedMemberByMember) {
                                            "'run'\n[train]\nepochs = 1\n[ensemble]\nmembers = 2"));
   EXPECT_TRUE(near(tuned.model.flat_parameters(), before.flat_parameters()));
   EXPECT_EQ(tuned.job["model"]["from"], Config(scratch.path("run")));
+  const Config more = Config(tuned.job).set("ensemble", {{"members", 3}});
+  EXPECT_TRUE(fails([&] { run_job(more); }, {"has no member 2"}));
 }
 
 TEST_F(EnsembleTest, ATaskThatDrawsItsDataHasOneSplit) {
