@@ -149,6 +149,16 @@ void add_spreads(Signature& outer, const Codec& member) {
 
 }  // namespace
 
+bool is_ensemble(const Module& model) {
+  if (model.type() == "ensemble") return true;
+  const auto signature = model.signature();
+  const auto is_spread_of_members = [](const Field& field) {
+    return field.statistic == Statistic::spread && !has_statistics(field.loss);
+  };
+  return signature != nullptr && signature->is_built_in &&
+         std::ranges::any_of(signature->outputs, is_spread_of_members);
+}
+
 Port port_of_its_own(const Field& field) {
   const Shape shape = field.shape.empty() && !field.rows.empty() ? Shape{1} : field.shape;
   return {{field.name}, field.name, shape, 0, field.shape};
@@ -182,6 +192,7 @@ Signature ensemble_signature(const std::vector<Module>& members) {
     for (std::size_t i = 0; i < (outer.*side).size(); ++i) {
       Field& field = (outer.*side)[i];
       field.error_scale = {};  // It would have to follow `per`, and only training needs it.
+      if (field.statistic == Statistic::spread) field.loss = {};  // No loss has taught the total.
       for (const Module& member : std::span(members).subspan(1))
         merge_ranges(field, (codec_of(member).signature.*side)[i], side == &Signature::inputs);
     }

@@ -13,6 +13,9 @@ constexpr std::string_view untrainable_ensemble =
     "an ensemble cannot be trained as a whole. Give [ensemble] to a job whose 'from' is the "
     "ensemble's run folder, or train each of its `children()` and call `make_ensemble` again";
 
+/// Whether it is an ensemble, or the export of one that has spreads.
+bool is_ensemble(const Module& model);
+
 /// For a signature `in_own_units`, as an ensemble and an export have: a port with this field alone.
 Signature::Port port_of_its_own(const Signature::Field& field);
 /// Makes such a signature's outputs of logits give probabilities.

@@ -173,6 +173,15 @@ TEST_F(EnsembleTest, IsFineTunedMemberByMember) {
   EXPECT_TRUE(fails([&] { run_job(more); }, {"has no member 2"}));
 }
 
+#ifdef GLIA_WITH_ONNX
+TEST_F(EnsembleTest, IsNotTrainedAsAnExportEither) {
+  export_onnx(members(2, "run").model, scratch.path("all.onnx"));
+  const Config tuning =
+      describe({}, "[data]\nfile = 'data.csv'\n[model]\nfrom = 'all.onnx'\n[train]\nepochs = 1");
+  EXPECT_TRUE(fails([&] { run_job(tuning); }, {"cannot be trained as a whole"}));
+}
+#endif
+
 TEST_F(EnsembleTest, ATaskThatDrawsItsDataHasOneSplit) {
   register_task(
       {"drawn", {}, [](const TaskContext&) {
