@@ -16,8 +16,16 @@ LawCheck::LawCheck(const Codec& codec)
 void LawCheck::add(const std::vector<Tensor>& joined_inputs,
                    const std::vector<Tensor>& joined_targets, std::int64_t first_sample) {
   if (sizes_.empty() || joined_inputs.empty() || joined_targets.empty()) return;
-  const TensorMap given = codec_.given(joined_inputs);
-  std::vector<Tensor> values = codec_.outputs.separate(joined_targets);
+  // A mistake in a law shows in any samples, but a dead end for the constraints may be in one.
+  constexpr std::int64_t enough = 64;
+  const std::int64_t rows = joined_targets[0].size(0);
+  const std::int64_t step = codec_.constraints.may_conflict() ? 1 : (rows / enough) | 1;
+  const auto some_of = [&](std::vector<Tensor> joined) {
+    for (Tensor& x : joined) x = step > 1 && x.rank() > 0 ? slice(x, 0, 0, x.size(0), step) : x;
+    return joined;
+  };
+  const TensorMap given = codec_.given(some_of(joined_inputs));
+  std::vector<Tensor> values = codec_.outputs.separate(some_of(joined_targets));
   for (Tensor& each : values) each = each.to(DType::float64);
   for (std::size_t i = 0; i < sizes_.size(); ++i) {
     const Law& law = codec_.constraints.laws[i];
@@ -30,7 +38,8 @@ void LawCheck::add(const std::vector<Tensor>& joined_inputs,
     if (!any(fails).item<bool>()) continue;
     const auto position = argmax(fails.to(DType::int32)).item<std::int64_t>();
     fail<InputError>("in sample {} (counting from 0), {}",
-                     first_sample + position / sample_shape(fails).numel(), law->complaint());
+                     first_sample + position / sample_shape(fails).numel() * step,
+                     law->complaint());
   }
 }
 

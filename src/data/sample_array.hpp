@@ -67,6 +67,8 @@ class SampleArray {
   bool has_cheap_rows() const { return has_cheap_rows_; }
   /// How many neighbours are stored, and so unpacked, together.
   virtual std::int64_t chunk() const { return chunk_; }
+  /// Runs that begin and end at multiples of this are the quickest to read.
+  std::int64_t alignment() const { return chunk() > 1 ? chunk() : row_; }
 
   /// These throw if a file has changed since it was opened.
   virtual Tensor read(const Run& run) const;
@@ -106,7 +108,7 @@ class SampleArray {
   Shape shape_;
   FileMatcher matcher_;
   bool has_cheap_rows_ = true;
-  std::int64_t chunk_ = 1;
+  std::int64_t chunk_ = 1, row_ = 1;
 };
 
 /// Whether a sample dimension is given by its position.

@@ -55,7 +55,7 @@ Tensor StoredVariable::read(std::int64_t first, std::int64_t count) const {
     require_same_grid(fmt::format("'{}'", name), variable.array_->field().axes,
                       fmt::format("'{}'", variables[0].first), first.field().axes);
     sample_bytes += variable.array_->sample_bytes();
-    chunk = std::max(chunk, variable.array_->chunk());
+    chunk = std::max(chunk, variable.array_->alignment());
   }
   const Dataset data(first.shape()[0], [variables](Dataset::Indices indices) {
     Batch batch;

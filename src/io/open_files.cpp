@@ -73,7 +73,9 @@ void FileStamp::require_unchanged() const {
                              : "changed");
 }
 
-KeptHandle::~KeptHandle() { OpenHandles::all().set(this, nullptr); }
+KeptHandle::~KeptHandle() { close(); }
+
+void KeptHandle::close() const { OpenHandles::all().set(this, nullptr); }
 
 std::int64_t KeptHandle::opens() { return OpenHandles::all().opens; }
 

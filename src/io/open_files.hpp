@@ -42,6 +42,8 @@ class GLIA_PRIVATE_API KeptHandle {
     return std::static_pointer_cast<typename decltype(open())::element_type>(get_any(open));
   }
 
+  void close() const;
+
   /// How often any handle had to be opened.
   static std::int64_t opens();
 

@@ -27,15 +27,18 @@ std::optional<Streaming> choose_streaming(const Config* setting, const std::opti
   for (const Column* column : columns) {
     const DType dtype = column->values.defined() ? column->values.dtype() : DType::float64;
     sample_bytes += sample_shape(column->shape()).numel() * std::max(size_of(dtype), sizeof(float));
-    if (column->stored) chunk = std::max(chunk, column->stored->chunk());
+    if (column->stored) chunk = std::max(chunk, column->stored->alignment());
   }
   const bool has_streamed = before && before->size() == 2;
   Streaming streaming = has_streamed ? Streaming{(*before)[0], (*before)[1]}
                                      : io::usual_streaming(sample_bytes, chunk);
   if (setting == nullptr) {
     const double bytes = static_cast<double>(sample_bytes) * samples.inputs[0].shape()[0];
-    if (before ? !has_streamed : !dist::is_true_anywhere(ranks, bytes > room_for_samples(ranks)))
-      return {};
+    // Beyond this size, streaming costs less than the memory does, if the chunks suit it.
+    constexpr double large = 1 << 30;
+    const bool streams =
+        bytes > room_for_samples(ranks) || (bytes > large && chunk <= streaming.block);
+    if (before ? !has_streamed : !dist::is_true_anywhere(ranks, streams)) return {};
   } else if (setting->kind() == Config::Kind::table) {
     check_keys(*setting, {"block", "window"});
     const auto block = at_least<std::int64_t>(*setting, "block", 1, 1);

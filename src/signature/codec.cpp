@@ -90,6 +90,11 @@ void Codec::check_outputs() {
           "the target '{}' {} in '{}' cannot be an increment of the input '{}' {} in '{}'",
           field.name, field.shape, field.units, base.name, base.shape, base.units);
     }
+    if (Transform(base).least() >= Transform(field).least()) continue;
+    fail<InputError>(
+        "the target '{}' has a logarithm, so the input '{}' of which it is an increment needs one "
+        "too, with no larger offset",
+        field.name, base.name);
   }
 }
 

@@ -50,6 +50,10 @@ bool Constraints::involve(std::size_t output) const {
          std::ranges::any_of(laws, has_it);
 }
 
+bool Constraints::may_conflict() const {
+  return laws.size() > 1 || (laws.size() == 1 && !has_free_output(laws[0]));
+}
+
 bool Constraints::is_free(std::size_t output) const {
   const Field& field = signature_.outputs[output];
   return !field.lower && !field.upper && !Transform(field).is_monotonic();

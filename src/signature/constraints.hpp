@@ -15,6 +15,9 @@ class Constraints {
   /// Whether they read or change an output.
   bool involve(std::size_t output) const;
 
+  /// Whether the bounds or one exact law may stand in the way of another.
+  bool may_conflict() const;
+
   Tensors bounded(Tensors values) const;
   /// Moves the values into their bounds, and then onto the exact laws. Returns for each of those
   /// laws a bool for each residual, which is true where nothing within the bounds obeys it.

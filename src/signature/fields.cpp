@@ -161,6 +161,10 @@ std::optional<InvalidValue> find_invalid(const Field& field, const Tensor& sampl
   if (is_real && !transform.has_domain() &&
       (!is_floating(samples.dtype()) || isfinite(sum(samples)).item<bool>()))
     return {};
+  constexpr std::int64_t few = 1024;  // For more, two reductions are quicker than the loop below.
+  if (transform.type == Transform::Type::log && samples.numel() > few &&
+      min(samples).item<double>() > transform.least() && max(samples).item<double>() < HUGE_VAL)
+    return {};
   const bool is_probability = field.kind == Kind::label && field.index_count == 0;
   const std::int64_t last = field.index_count - 1, ignored = ignored_label(field);
   const auto fault_of = [&](double x) -> std::string {

@@ -52,7 +52,7 @@ void fail_on_idle_optimizer() {
 }
 
 void check_options(const Role& role, const Dataset& data, const TrainOptions& options) {
-  if (role.model.type() == "ensemble") fail<InputError>("{}", nn::untrainable_ensemble);
+  if (nn::is_ensemble(role.model)) fail<InputError>("{}", nn::untrainable_ensemble);
   const std::string sizes = fmt::format("{} training samples\n{} validation samples\n", data.size(),
                                         options.validation.size());
   const Streaming order = data.streaming().value_or(Streaming{});

@@ -135,7 +135,7 @@ class Trainer::State {
   }
 
   StepResult step(const BatchSource& source) {
-    if (model.type() == "ensemble") fail<InputError>("{}", nn::untrainable_ensemble);
+    if (nn::is_ensemble(model)) fail<InputError>("{}", nn::untrainable_ensemble);
     return on_share(source, [&](const Share& share) -> StepResult {
       if (share.sized.all_samples == 0) return {};
       if (steps_ == 0) require_some_rate();

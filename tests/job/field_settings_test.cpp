@@ -54,6 +54,7 @@ TEST_F(FieldSettings, AreRefusedWithTheirPlace) {
   EXPECT_TRUE(refused(with({"data.increments.y=b"}), {"--set data.increments.y", "'b'"}));
   EXPECT_TRUE(refused(with({"laws.sum='y + zz = same'"}), {"--set laws.sum", "'zz'"}));
   EXPECT_TRUE(refused(with({"laws.sum='y - z = same'"}), {"contradict", "'sum'"}));
+  EXPECT_TRUE(refused(with({"data.increments.y=a", "data.transform.y=log"}), {"'a'", "needs one"}));
   EXPECT_TRUE(refused(with({"train.weights.y=0"}), {"--set train.weights.y", "above 0"}));
 }
 

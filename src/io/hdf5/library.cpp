@@ -44,7 +44,10 @@ hid_t native_type(std::string_view npy_name) {
 }
 
 std::shared_ptr<Handle> open_for_reading(const std::string& file, const std::string& shown_as) {
-  Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
+  // By default it reads 64 kB for each short row of a box, such as one level of some columns.
+  const Handle access(H5Pcreate(H5P_FILE_ACCESS));
+  H5Pset_sieve_buf_size(access, 2048);
+  Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, access));
   if (!opened.is_open()) {
     fail<InputError>("{}: cannot open the file as HDF5: {}", shown_as, hdf5_fault());
   }

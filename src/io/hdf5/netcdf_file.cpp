@@ -284,6 +284,7 @@ class NetcdfFile final : public ArrayFile {
   DataSet data_set(const std::string& name) const {
     const std::shared_ptr<Handle> file = hdf5_.get([&] {
       require_unchanged();
+      connection_.close();  // HDF5 would go on with the settings that NetCDF opened the file with.
       return open_for_reading(stamp_.full_path(), path());
     });
     const std::string apart = std::string(name).insert(name.rfind('/') + 1, "_nc4_non_coord_");

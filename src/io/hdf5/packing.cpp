@@ -120,13 +120,20 @@ void Packing::read_limits(const Attributes& find) {
 
 template <class T>
 Tensor Packing::unpack_as(Tensor values) const {
-  for (T& value : values.write<T>()) {
-    if (value < least_ || value > most_ || std::ranges::find(fills_, value) != fills_.end()) {
-      value = NAN;
-    } else if (is_scaled()) {
-      value = static_cast<T>(value * scale_ + offset_);
-    }
+  const View<T> view = values.write<T>();
+  const auto change_each = [all = view.data(), count = view.size()](auto change) {
+#pragma omp simd
+    for (std::size_t i = 0; i < count; ++i) all[i] = change(all[i]);
+  };
+  for (const double fill : fills_) {
+    if (static_cast<T>(fill) == fill)
+      change_each([mark = static_cast<T>(fill)](T x) { return x == mark ? T{NAN} : x; });
   }
+  if (is_limited())
+    change_each([least = least_, most = most_](T x) { return x < least || x > most ? T{NAN} : x; });
+  if (is_scaled())
+    change_each(
+        [scale = scale_, offset = offset_](T x) { return static_cast<T>(x * scale + offset); });
   return values;
 }
 
