@@ -22,8 +22,9 @@ class LawCheck {
 
  private:
   const Codec& codec_;
-  /// For each law, the sums of the squares of its residuals and of its terms.
-  std::vector<double> residuals_, sizes_;
+  /// For each law, sums over the samples: of 1, and of the squares of the residual and of all that
+  /// it adds up. Then for each term those of its square, and of its product with the residual.
+  std::vector<Tensor> sums_;
 };
 
 }  // namespace glia

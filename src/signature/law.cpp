@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace glia {
 namespace {
@@ -88,6 +89,7 @@ void Law::add_term(const Product& product, const Signature& signature,
   std::vector<Field> fields;
   for (const Product::Factor& factor : product.factors) {
     const Field& field = fields.emplace_back(variable_called(factor.name, signature));
+    term.names.push_back(factor.name);
     if (field.kind == Kind::label || field.has_any_shape || field.rows != signature.outputs[0].rows)
       fail<InputError>("'{}' has no numbers of a known shape for each sample", factor.name);
     if (!is_pointwise && !factor.is_inside && !is_one_number(field))
@@ -157,14 +159,19 @@ Tensor Law::over(const Tensor& totals, const Tensor& output) const {
   return spread;
 }
 
-Tensor Law::residual(const Tensors& values, const TensorMap& given, bool skips_gaps) const {
-  Tensor all;
+Law::Tensors Law::terms(const Tensors& values, const TensorMap& given, bool skips_gaps) const {
+  Tensors all;
   for (const Term& term : terms_) {
     Tensor own = elements(term, coefficient(term, values, given), values);
     if (skips_gaps && term.total != Total::none) own = where(isnan(own), 0, own);
-    all = all.defined() ? all + total(own) : total(own);
+    all.push_back(total(own));
   }
   return all;
+}
+
+Tensor Law::residual(const Tensors& values, const TensorMap& given, bool skips_gaps) const {
+  const Tensors all = terms(values, given, skips_gaps);
+  return std::accumulate(all.begin() + 1, all.end(), all[0]);
 }
 
 Tensor Law::squared_size(const Tensors& values, const TensorMap& given) const {

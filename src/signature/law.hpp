@@ -26,6 +26,10 @@ class Law {
 
   /// The left side less the right. With `skips_gaps`, a sum leaves out what is missing.
   Tensor residual(const Tensors& values, const TensorMap& given, bool skips_gaps) const;
+  /// What the residual adds up.
+  Tensors terms(const Tensors& values, const TensorMap& given, bool skips_gaps) const;
+  std::size_t term_count() const { return terms_.size(); }
+  const Names& variables_of(std::size_t term) const { return terms_[term].names; }
   /// The sum of the squares of all that the residual adds up.
   Tensor squared_size(const Tensors& values, const TensorMap& given) const;
   /// The derivatives of the residual, which are 0 where a value is missing.
@@ -56,6 +60,7 @@ class Law {
     Product::Total total;
     std::optional<std::size_t> output = {};
     std::vector<Factor> factors = {};
+    Names names = {};
   };
 
   void add_term(const Product& product, const Signature& signature, std::optional<Field>& frame);

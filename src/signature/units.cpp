@@ -3,6 +3,7 @@
 #include "signature/dates.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <map>
 
 namespace glia {
@@ -43,6 +44,27 @@ struct Powers {
   std::string kind;
 };
 
+/// Old files write all units in capitals, whose case then says nothing. But MW is no mW.
+bool has_own_case(const std::string& units) {
+  return std::ranges::any_of(units, [](char x) { return x >= 'a' && x <= 'z'; }) ||
+         (units.starts_with('M') && units.find_first_of("AJNVW") == 1);
+}
+
+/// With "Deg C" as one symbol, and in small letters unless the case counts.
+std::string plain_spelling(const std::string& units, bool has_case) {
+  std::string small = units;
+  for (char& letter : small)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (const std::string degrees : {"deg", "degree", "degrees"}) {
+    for (const std::string gap : {"", " ", "_"}) {
+      if (small == degrees + gap + 'c' || small == degrees + gap + "celsius") return "degC";
+      if (small == degrees + gap + 'k') return "K";
+    }
+  }
+  if (small == "k" || small == "kelvin") return "K";
+  return has_case ? units : small;
+}
+
 /// Whether times are counted from different dates, whatever their steps are.
 bool have_other_starts(const std::string& a, const std::string& b) {
   const std::string own = a.substr(step_of(a).size()), other = b.substr(step_of(b).size());
@@ -58,8 +80,8 @@ std::string usual_spelling(const std::string& symbol) {
       {"degC", "deg_C", "celsius", "Celsius", "degree_C", "degrees_C", "degree_Celsius"},
       {"m", "meter", "metre"},
       {"km", "kilometer", "kilometre"},
-      {"Pa", "pascal", "Pascal"},
-      {"hPa", "hectopascal", "mbar", "mb", "millibar"},
+      {"Pa", "pascal", "Pascal", "pa"},
+      {"hPa", "hectopascal", "mbar", "mb", "millibar", "hpa"},
       {"s", "sec", "second"},
       {"min", "minute"},
       {"h", "hr", "hour"},
@@ -82,7 +104,9 @@ bool are_other_units(const std::string& a, const std::string& b) {
     return units.find_first_not_of(' ') == std::string::npos;
   };
   if (a == b || is_blank(a) || is_blank(b)) return false;
-  const Powers own(step_of(a)), other(step_of(b));
+  const bool has_case = has_own_case(a) && has_own_case(b);
+  const Powers own(plain_spelling(step_of(a), has_case)),
+      other(plain_spelling(step_of(b), has_case));
   return own.of != other.of || have_other_starts(a, b) ||
          (!own.kind.empty() && !other.kind.empty() && own.kind != other.kind);
 }

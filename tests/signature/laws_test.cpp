@@ -101,6 +101,11 @@ TEST(Laws, AreHeldAgainstTheTrainingData) {
         fit({{"sum", "a + b = e"}, {"more", "a + b = 1.01 * e"}});
       },
       {"sample 0", "'more'"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        fit({{"sum", "1.495 * b - a / 100 = e"}});
+      },
+      {"term with 'a'", "-1 times"}));
   EXPECT_TRUE(fails([&] { fit({}, 1); }, {"upper bound of 'a'"}));
 }
 
