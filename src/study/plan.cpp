@@ -74,9 +74,11 @@ void check_path(const Plan& plan, const SweptKey& key, const std::string& path) 
   if (may_change_validation(path, plan.job))
     key.refuse("the trials would be validated on different samples, and so could not be ranked");
   if (may_change_loss(path) && is_within(plan.rank_by, "val_loss")) {
-    key.refuse(fmt::format(
-        "it may change what {} measures; set 'rank_by' to a metric, such as \"val_rmse.<target>\"",
-        plan.rank_by));
+    key.refuse(
+        fmt::format("it may change what {} measures; {}", plan.rank_by,
+                    plan.job.get("task", "") == "rollout"
+                        ? "train each value apart, and compare the runs with `glia eval --steps`"
+                        : "set 'rank_by' to a metric, such as \"val_rmse.<target>\""));
   }
   if (plan.population && !can_change_in_mid_run(path)) {
     key.refuse(

@@ -206,7 +206,12 @@ Criterion::Tensors Criterion::checked(const Side& side, const Batch& batch,
     }
   }
   for (std::size_t i = 0; i < joined.size(); ++i) {
-    const Tensor values = left_out.empty() ? joined[i] : where(left_out[i], 0, joined[i]);
+    // What is left out gets a value that any field takes, or any logarithm.
+    const auto has_log = [&](std::size_t at) { return has_domain(side.fields[at]); };
+    const bool needs_large = std::ranges::any_of(side.ports[i].fields, has_log);
+    const Tensor values = left_out.empty() ? joined[i]
+                          : needs_large    ? where(left_out[i], 1e30, joined[i].to(DType::float64))
+                                           : where(left_out[i], 0, joined[i]);
     try {
       side.ports[i].require_valid(values, own.may_lack_inputs() || options_.objective,
                                   first_sample);

@@ -15,8 +15,8 @@ namespace {
 
 /// The noise goes where the normalisation does, so that a logarithm still gets positive values.
 Tensor with_noise(const Field& field, Tensor state, double noise) {
-  if (!is_floating(state.dtype())) state = state.to(DType::float64);
   const Transform transform(field);
+  if (!is_floating(state.dtype()) || transform.is_monotonic()) state = state.to(DType::float64);
   Tensor draws = noise * randn(state.shape()).to(state.device()).to(state.dtype());
   if (!field.scale.empty())
     draws *= tensor(field.scale, statistics_shape(field)).to(state.dtype()).to(state.device());
