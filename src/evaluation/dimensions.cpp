@@ -4,6 +4,7 @@
 #include "io/text.hpp"
 #include "job/selection.hpp"
 #include "job/weights.hpp"
+#include "serve/netcdf_output.hpp"
 #include "signature/units.hpp"
 
 #include <glia/ops.hpp>
@@ -47,16 +48,6 @@ Signature::Axis axis_in_file(const io::FileCount& count, const std::string& name
           count.file->info(numbers).units};
 }
 
-/// One of them may have been rounded to float32.
-bool lie_elsewhere(const Signature::Axis& a, const Signature::Axis& b) {
-  const auto is_alike = [](double x, double y) {
-    return x == y || static_cast<float>(x) == y || x == static_cast<float>(y);
-  };
-  return !a.coordinates.empty() && !b.coordinates.empty() &&
-         (are_other_units(a.units, b.units) ||
-          !std::ranges::equal(a.coordinates, b.coordinates, is_alike));
-}
-
 }  // namespace
 
 Tensor laid_over(const Field& target, const job::Column& column, const Tensor& rows) {
@@ -90,7 +81,7 @@ bool DimensionFinder::varies_by_file(const Signature::Axis& axis) {
       continue;
     const Signature::Axis first = axis_in_file(target.counts[0], axis.name);
     return known->second = std::ranges::any_of(target.counts, [&](const io::FileCount& count) {
-             return lie_elsewhere(first, axis_in_file(count, axis.name));
+             return !serve::are_at_same_places(first, axis_in_file(count, axis.name));
            });
   }
   return false;

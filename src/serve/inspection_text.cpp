@@ -166,7 +166,7 @@ Names field_notes(const Field& field, bool is_input) {
   return notes;
 }
 
-Row field_row(const Field& field, bool is_input) {
+Row field_row(const Field& field, bool is_input, bool is_built_in) {
   const Names roles{"target", "spread", "quantile"};
   Names axes;
   for (const Signature::Axis& axis : field.axes) axes.push_back(axis.name);
@@ -174,7 +174,9 @@ Row field_row(const Field& field, bool is_input) {
   return {is_input ? "input" : roles[static_cast<int>(field.statistic)],
           field.name,
           field.has_any_shape ? "any" : named_shape(field.shape, axes),
-          normalization_names()[static_cast<int>(field.normalize)],
+          is_built_in && field.normalize == Normalization::none
+              ? ""
+              : normalization_names()[static_cast<int>(field.normalize)],
           has_range ? fmt::format("{:g}", std::ranges::min(field.min)) : "-",
           has_range ? fmt::format("{:g}", std::ranges::max(field.max)) : "-",
           field.units,
@@ -204,6 +206,7 @@ std::string list_rules(const Signature& signature) {
   }
   if (!signature.inputs.empty() && !signature.inputs[0].sample_dims.empty())
     rows.push_back({"samples", "along " + quoted_list(signature.inputs[0].sample_dims)});
+  if (signature.is_built_in) rows.push_back({"scaling", "built into the model"});
   if (signature.missing != Missing::error)
     rows.push_back({"missing", missing_names()[static_cast<int>(signature.missing)]});
   return aligned(std::move(rows));
@@ -211,8 +214,10 @@ std::string list_rules(const Signature& signature) {
 
 std::string list_fields(const Signature& signature) {
   std::vector<Row> rows{{"role", "name", "shape", "normalize", "trained from", "to", "units"}};
-  for (const Field& field : signature.inputs) rows.push_back(field_row(field, true));
-  for (const Field& field : signature.outputs) rows.push_back(field_row(field, false));
+  for (const Field& field : signature.inputs)
+    rows.push_back(field_row(field, true, signature.is_built_in));
+  for (const Field& field : signature.outputs)
+    rows.push_back(field_row(field, false, signature.is_built_in));
   return aligned(std::move(rows)) + list_rules(signature);
 }
 

@@ -34,17 +34,6 @@ Config output_attributes(const Field& field, Config given) {
   return with_units(std::move(given), field.units, field.calendar);
 }
 
-/// As far as both have coordinates or labels.
-bool are_at_same_places(const Signature::Axis& a, const Signature::Axis& b) {
-  const auto is_alike = [](double x, double y) {
-    return x == y || static_cast<float>(x) == y || x == static_cast<float>(y);
-  };
-  if (!a.labels.empty() && !b.labels.empty() && a.labels != b.labels) return false;
-  if (a.coordinates.empty() || b.coordinates.empty()) return true;
-  return std::ranges::equal(a.coordinates, b.coordinates, is_alike) &&
-         (a.units == b.units || a.units.find(" since ") == std::string::npos);
-}
-
 /// Finds a dimension for each axis of the outputs: the input files' if it is theirs, or else one
 /// with what the model knows of it.
 class OutputDimensions {
@@ -165,6 +154,16 @@ Shape in_order_of(const Names& input, const Names& names, std::size_t sample_dim
 }
 
 }  // namespace
+
+bool are_at_same_places(const Signature::Axis& a, const Signature::Axis& b) {
+  const auto is_alike = [](double x, double y) {
+    return x == y || static_cast<float>(x) == y || x == static_cast<float>(y);
+  };
+  if (!a.labels.empty() && !b.labels.empty() && a.labels != b.labels) return false;
+  if (a.coordinates.empty() || b.coordinates.empty()) return true;
+  return std::ranges::equal(a.coordinates, b.coordinates, is_alike) &&
+         !are_other_units(a.units, b.units);
+}
 
 std::string unnamed_axis(const Field& field, std::size_t axis) {
   return fmt::format("{}_axis_{}", field.target.empty() ? field.name : field.target, axis + 1);

@@ -37,6 +37,9 @@ class NetcdfOutput {
   std::unique_ptr<io::NetcdfWriter> file_;
 };
 
+/// As far as both have coordinates or labels. One of them may have been rounded to float32.
+bool are_at_same_places(const Signature::Axis& a, const Signature::Axis& b);
+
 /// The dimension for an axis that has no name. A spread or a quantile has its target's.
 std::string unnamed_axis(const Field& field, std::size_t axis);
 
