@@ -33,8 +33,8 @@ struct SeenValues {
     if (distinct.size() <= most) distinct.insert(value);
   }
 
-  /// Halfway between the values, or else of `count` equal cells.
-  std::vector<double> edges(std::size_t count) const {
+  /// Halfway between the values, with an empty cell for each gap, or else of `count` equal cells.
+  std::vector<double> edges(std::size_t count, bool is_in_sample) const {
     if (distinct.size() < 2) return distinct.empty() ? std::vector{0.0, 1.0} : around(low);
     std::vector<double> edges;
     if (distinct.size() > count) {
@@ -43,10 +43,18 @@ struct SeenValues {
       return edges;
     }
     const std::vector<double> values(distinct.begin(), distinct.end());
-    edges.push_back(low - (values[1] - low) / 2);
-    for (std::size_t i = 1; i < values.size(); ++i)
-      edges.push_back((values[i - 1] + values[i]) / 2);
-    edges.push_back(2 * high - edges.back());
+    const std::vector<double> covered = covered_steps(values, is_in_sample);
+    // A narrower cell would not show.
+    const auto reach = [&](std::size_t i) { return std::max(covered[i], (high - low) / 1000) / 2; };
+    edges.push_back(low - reach(0));
+    for (std::size_t i = 0; i < covered.size(); ++i) {
+      if (2.5 * reach(i) < values[i + 1] - values[i]) {
+        edges.insert(edges.end(), {values[i] + reach(i), values[i + 1] - reach(i)});
+      } else {
+        edges.push_back((values[i] + values[i + 1]) / 2);
+      }
+    }
+    edges.push_back(high + reach(covered.size() - 1));
     return edges;
   }
   static std::vector<double> around(double value) { return {value - 0.5, value + 0.5}; }
@@ -57,6 +65,31 @@ struct SeenValues {
 };
 
 }  // namespace
+
+std::vector<double> covered_steps(const std::vector<double>& values, bool is_in_sample) {
+  std::vector<double> steps;
+  for (std::size_t i = 1; i < values.size(); ++i) steps.push_back(values[i] - values[i - 1]);
+  // Of the steps from `first` to before `end`, or 0 if there is none.
+  const auto least_of = [&](std::int64_t first, std::int64_t end) {
+    first = std::max<std::int64_t>(first, 0);
+    end = std::min<std::int64_t>(end, std::ssize(steps));
+    return first < end ? *std::min_element(steps.begin() + first, steps.begin() + end) : 0.0;
+  };
+  const double least = least_of(0, std::ssize(steps));
+  const bool are_on_grid = !is_in_sample && std::ranges::all_of(steps, [&](double step) {
+    return std::abs(std::remainder(step, least)) < least / 20;
+  });
+  std::vector<double> covered = steps;
+  for (std::int64_t i = 0; steps.size() > 1 && i < std::ssize(steps); ++i) {
+    // At an end, only the next step tells a gap from an axis that widens.
+    const std::int64_t span = i == 0 || i + 1 == std::ssize(steps) ? 1 : 3;
+    const double before = least_of(i - span, i), after = least_of(i + 1, i + 1 + span);
+    const double usual = are_on_grid ? least : std::max(before, after);
+    const bool is_even = are_on_grid || std::abs(before - after) < usual / 8;
+    if (steps[i] > (is_even ? 1.75 : 4) * usual) covered[i] = usual;
+  }
+  return covered;
+}
 
 Breakdown::Breakdown(Dimension dimension, std::int64_t room_for_means)
     : dimension_(std::move(dimension)),
@@ -115,8 +148,8 @@ void ScoreMap::choose_edges(std::size_t longest_side, const PlaceVisitor& visit_
   const bool is_grid = points.size() * 4 >= xs.distinct.size() * ys.distinct.size();
   const auto scattered = static_cast<std::size_t>(std::sqrt(points.size() / points_in_cell));
   const std::size_t side = is_grid ? longest_side : std::max<std::size_t>(scattered, 12);
-  across.edges = xs.edges(side);
-  up.edges = ys.edges(side);
+  across.edges = xs.edges(side, across.dimension.is_in_sample);
+  up.edges = ys.edges(side, up.dimension.is_in_sample);
 }
 
 std::int64_t ScoreMap::Side::cell_of(double value) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/private_api.hpp"
 #include "evaluation/scores.hpp"
 #include "signature/fields.hpp"
 
@@ -30,6 +31,11 @@ struct Dimension {
   /// Whether it is an axis of a sample.
   bool is_in_sample = false;
 };
+
+/// For each step between rising values, how much of it they cover. That is less than the step if it
+/// is a gap. An axis of a sample may be uneven, whereas samples may be any choice from a grid.
+GLIA_PRIVATE_API std::vector<double> covered_steps(const std::vector<double>& values,
+                                                   bool is_in_sample);
 
 /// A row of scores for each value of a dimension.
 class Breakdown {
@@ -65,7 +71,7 @@ struct ScoreMap {
   };
 
   /// Looks through all places, and gives each point a cell of its own if they form a small grid.
-  void choose_edges(std::size_t longest_side, const PlaceVisitor& visit_places);
+  GLIA_PRIVATE_API void choose_edges(std::size_t longest_side, const PlaceVisitor& visit_places);
   TallyRows cells_at(const Place& place);
   /// Of the cell that holds a point. Null if there is none, or nothing in it counts.
   const Sums* sums_at(double x, double y) const;

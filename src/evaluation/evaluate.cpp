@@ -4,12 +4,14 @@
 
 #include "core/fail.hpp"
 #include "core/output_file.hpp"
+#include "data/windows.hpp"
 #include "evaluation/dimensions.hpp"
 #include "evaluation/report.hpp"
 #include "evaluation/scored_data.hpp"
 #include "evaluation/targets.hpp"
 #include "io/blame.hpp"
 #include "job/forecasts.hpp"
+#include "serve/gaps.hpp"
 #include "signature/rollout.hpp"
 #include "signature/units.hpp"
 
@@ -31,19 +33,24 @@ TensorMap rows_by_name(std::span<const Field> fields, const std::vector<job::Col
   return values;
 }
 
-/// Those of the samples that have all their inputs.
-std::vector<std::int64_t> complete_samples(const TensorMap& inputs, Dataset::Indices samples) {
-  Tensor has_gap = zeros({std::ssize(samples)}, DType::boolean);
-  for (const auto& [name, x] : inputs) {
-    if (is_floating(x.dtype()) && isnan(sum(x)).item<bool>())
-      has_gap = logical_or(has_gap, max(isnan(reshape(x, {x.size(0), -1})), 1));
+/// The positions of the samples that lack no input, unless all are such.
+std::optional<std::vector<std::int64_t>> complete_rows(const TensorMap& inputs, bool are_masked) {
+  std::vector<Tensor> values;
+  for (const auto& [name, x] : inputs) values.push_back(x);
+  const Tensor lacking = serve::lacking_samples(values, are_masked);
+  if (!lacking.defined()) return {};
+  std::vector<std::int64_t> rows;
+  for (std::int64_t row = 0; const bool lacks : lacking.read<bool>()) {
+    if (!lacks) rows.push_back(row);
+    ++row;
   }
-  std::vector<std::int64_t> complete;
-  for (std::size_t i = 0; const bool is_left_out : has_gap.read<bool>()) {
-    if (!is_left_out) complete.push_back(samples[i]);
-    ++i;
-  }
-  return complete;
+  return std::ssize(rows) < lacking.size(0) ? std::optional(rows) : std::nullopt;
+}
+
+TensorMap rows_among(const TensorMap& all, const std::vector<std::int64_t>& rows) {
+  TensorMap chosen;
+  for (const auto& [name, x] : all) chosen.set(name, index_select(x, 0, tensor(rows)));
+  return chosen;
 }
 
 class Evaluation {
@@ -67,16 +74,32 @@ class Evaluation {
 
   void run() {
     if (steps_ == 0) return visit_places([&](const Place& place) { predict(place.samples); });
+    const Signature& model = codec_.signature;
+    const Signature::Rollout& rollout = rollout_of(model);
+    const io::Windows windows(job::timeline_of(data_.samples, rollout), rollout.history + steps_,
+                              data_.samples.kept);
+    io::Run forecasts{0, 0};
+    TensorMap inputs;
     job::visit_forecasts(predictor_, data_.samples, steps_, [&](const job::Lead& lead) {
-      if (lead.step == 1) samples_ += std::ssize(lead.samples);
-      score({lead.samples, lead.step}, lead.predicted, lead.persistence);
+      if (lead.step == 1) {
+        forecasts = {forecasts.end(), std::ssize(lead.samples)};
+        inputs = lead.persistence;
+      }
+      const std::vector<std::int64_t> times =
+          windows.samples(forecasts.indices(), {rollout.history - 2 + lead.step, 1});
+      for (std::size_t i = 0; codec_.may_lack_inputs() && i < model.inputs.size(); ++i) {
+        if (!is_state(model, model.inputs[i]))
+          inputs.set(model.inputs[i].name, data_.samples.inputs[i].rows(times));
+      }
+      score({lead.samples, lead.step}, lead.predicted, lead.persistence, inputs);
     });
+    samples_ = forecasts.end();
   }
 
   Config result() const {
-    Config result{
-        {"data", Config(data_.description).set("samples", samples_).set("dropped", dropped_)},
-        {"weight", data_.weight}};
+    Config data = Config(data_.description).set("samples", samples_);
+    if (!data_.has_lost_samples) data.set("dropped", dropped_);
+    Config result{{"data", data}, {"weight", data_.weight}};
     if (const auto& rollout = codec_.signature.rollout) {
       result.set("steps", steps_);
       if (rollout->step != 0)
@@ -173,28 +196,43 @@ class Evaluation {
   }
 
   void predict(Dataset::Indices samples) {
-    const TensorMap inputs = rows_by_name(codec_.signature.inputs, data_.samples.inputs, samples);
-    if (!codec_.may_lack_inputs()) {
-      const std::vector<std::int64_t> complete = complete_samples(inputs, samples);
+    TensorMap inputs = rows_by_name(codec_.signature.inputs, data_.samples.inputs, samples);
+    const auto rows = complete_rows(inputs, codec_.may_lack_inputs());
+    std::vector<std::int64_t> complete;
+    if (rows) {
+      for (const std::int64_t row : *rows) complete.push_back(samples[row]);
       dropped_ += std::ssize(samples) - std::ssize(complete);
       if (complete.empty()) return;
-      if (complete.size() < samples.size()) return predict(complete);
+      // A model that masks gaps gets all samples, as they may act on each other.
+      if (!codec_.may_lack_inputs()) return predict(complete);
+      samples = complete;
+    }
+    TensorMap outputs =
+        io::blaming(data_.samples.inputs[0].path, [&] { return predictor_(inputs); });
+    if (rows) {
+      inputs = rows_among(inputs, *rows);
+      outputs = rows_among(outputs, *rows);
     }
     samples_ += std::ssize(samples);
-    score({samples}, io::blaming(data_.samples.inputs[0].path, [&] { return predictor_(inputs); }),
-          inputs);
+    score({samples}, outputs, inputs, inputs);
   }
 
-  void score(const Place& place, const TensorMap& outputs, const TensorMap& before) {
+  /// A state among the `inputs` gets the gaps of its prediction, for the next step.
+  void score(const Place& place, const TensorMap& outputs, const TensorMap& before,
+             TensorMap& inputs) {
     const Predicted batch{
         rows_by_name(codec_.signature.outputs, data_.samples.targets, place.samples), outputs,
-        before};
+        before, inputs};
     const std::optional<job::Column>& weights = data_.samples.weights;
     const Tensor rows = weights ? weights->rows(place.samples) : Tensor();
     for (std::size_t i = 0; i < targets_.size(); ++i) {
       Outcomes outcomes = targets_[i].outcomes(batch);
       if (weights) outcomes.weight = laid_over(targets_[i].field, *weights, rows);
       variables_[i].add(outcomes, place);
+      const std::string& name = targets_[i].field.name;
+      if (steps_ < 2 || !before.contains(name) || !outcomes.is_unpredicted.defined()) continue;
+      const Tensor state = reshape(inputs[name].to(DType::float64), outcomes.target.shape());
+      inputs.set(name, where(outcomes.is_unpredicted, NAN, state));
     }
   }
 

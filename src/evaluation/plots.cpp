@@ -81,6 +81,15 @@ void add_breakdown(const Scores& scores, const Breakdown& breakdown, std::vector
   const Scores::Subject& subject = scores.subject();
   job::ChartAxis along{with_units(axis.name, is_time(axis) ? "" : axis.units)};
   const std::vector<double> positions = place_rows(rows, along);
+  const std::vector<double> covered = covered_steps(positions, breakdown.is_in_sample());
+  const auto with_gaps = [&](const std::vector<double>& values) {
+    std::vector<double> points{values[0]};
+    for (std::size_t i = 1; i < values.size(); ++i) {
+      if (covered[i - 1] < 0.9 * (positions[i] - positions[i - 1])) points.push_back(NAN);
+      points.push_back(values[i]);
+    }
+    return points;
+  };
   along.is_reversed = runs_downwards(axis) || !axis.labels.empty();
   const bool stands_upright = along.is_reversed || runs_upwards(axis);
   const auto add = [&](const std::string& what, const std::string& units,
@@ -91,7 +100,7 @@ void add_breakdown(const Scores& scores, const Breakdown& breakdown, std::vector
       const std::vector<double> values = column_of(rows, key);
       if (std::ranges::all_of(values, [](double x) { return std::isnan(x); })) continue;
       const Style style = key == std::string_view("baseline_rmse") ? Style::dashed : Style::line;
-      chart.series.push_back({label, positions, values, style});
+      chart.series.push_back({label, with_gaps(positions), with_gaps(values), style});
       if (stands_upright) std::swap(chart.series.back().x, chart.series.back().y);
     }
     if (stands_upright) std::swap(chart.x, chart.y);
@@ -100,7 +109,7 @@ void add_breakdown(const Scores& scores, const Breakdown& breakdown, std::vector
   add("Accuracy", "", {{"", "accuracy"}});
   add("Error", subject.units,
       {{"RMSE", "rmse"},
-       {subject.has_persistence ? "persistence" : "mean", "baseline_rmse"},
+       {subject.has_persistence ? "persistence RMSE" : "baseline RMSE", "baseline_rmse"},
        {"bias", "bias"},
        {"spread", "spread"}});
   add("R²", "", {{"", "r2"}});
@@ -136,10 +145,15 @@ void add_calibration(const Scores& scores, std::vector<Chart>& charts) {
                     .has_diagonal = true});
 }
 
-/// A whole number for each cell, and enough to show cells of different sizes.
+/// A whole number for each cell of an even grid, and enough to show cells of different sizes.
 std::size_t pixels_along(const ScoreMap::Side& side) {
   constexpr std::int64_t enough = 200;
-  return side.cells() * ((enough - 1) / side.cells() + 1);
+  const std::vector<double>& edges = side.edges;
+  double most = 1;
+  for (std::size_t i = 1; i < edges.size(); ++i)
+    most = std::max(most, (edges.back() - edges.front()) / (edges[i] - edges[i - 1]));
+  const std::int64_t count = std::lround(std::min(most, 1024.0));
+  return count * ((enough - 1) / count + 1);
 }
 
 Chart map_of(const ScoreMap& map, const std::string& title, const std::string& units,

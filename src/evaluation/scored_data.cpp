@@ -150,14 +150,24 @@ ScoredData::ScoredData(const Signature& model, const std::string& run, const Nam
     }
   }
   for (const std::string& text : options.where) {
-    samples.kept = job::select_samples(samples, condition_of(text, samples));
+    try {
+      samples.kept = job::select_samples(samples, condition_of(text, samples));
+    } catch (const InputError& error) {
+      const bool is_empty =
+          std::string_view(error.what()).find(": no sample of ") != std::string_view::npos;
+      if (!is_empty || !files.empty()) throw;
+      fail<InputError>("--where {}: the selection has no sample in {}", text, words);
+    }
     words += ", where " + text;
   }
   description.set("description", words);
   check_scored_values(samples, model);
   // The scores count what is missing, and only among the samples that they are of.
-  std::ranges::copy_if(samples.notes, std::back_inserter(notes),
-                       [](const std::string& note) { return !note.ends_with("are masked"); });
+  for (const std::string& note : samples.notes) {
+    const bool is_of_dropped = note.ends_with("are dropped");
+    has_lost_samples |= is_of_dropped;
+    if (!is_of_dropped && !note.ends_with("are masked")) notes.push_back(note);
+  }
 
   const bool is_usual = options.weight.empty();
   Config setting = options.weight;

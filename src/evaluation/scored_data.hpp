@@ -17,6 +17,8 @@ struct ScoredData {
   Config description;
   std::string weight = "none";
   Names notes;
+  /// Whether samples with gaps were dropped before these were chosen, and so cannot be counted.
+  bool has_lost_samples = false;
 };
 
 }  // namespace glia::evaluation

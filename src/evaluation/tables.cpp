@@ -125,7 +125,7 @@ std::vector<Names> facts_of(const Config& evaluation) {
   const Config& data = evaluation["data"];
   const bool has_steps = evaluation.contains("steps");
   std::string count = shown_figure(data["samples"]);
-  if (data.get<std::int64_t>("dropped") > 0)
+  if (data.get<std::int64_t>("dropped", 0) > 0)
     count += fmt::format(", without {} that lack an input", shown_figure(data["dropped"]));
   if (evaluation.get<std::int64_t>("steps", 0) > 1)
     count += fmt::format(", each of {} steps", shown_figure(evaluation["steps"]));

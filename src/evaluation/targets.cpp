@@ -55,6 +55,8 @@ Target numeric_target(const Codec& codec, std::size_t position, const job::Colum
     if (output.statistic == Statistic::quantile)
       quantiles.emplace(output.loss.get<double>("level"), output.name);
   }
+  // Beside quantiles, it is only the disagreement of an ensemble's members.
+  if (!quantiles.empty()) spread.clear();
   Scores::Subject subject{known.name, field.units, {}, !before.empty(), !spread.empty()};
   for (const auto& quantile : quantiles) subject.levels.push_back(quantile.first);
 
@@ -70,9 +72,9 @@ Target numeric_target(const Codec& codec, std::size_t position, const job::Colum
     // Any other NaN is the model's fault, and has to show in its scores.
     Tensor may_lack = untrained.defined() ? shaped(broadcast_to(untrained, prediction.shape()))
                                           : zeros({}, DType::boolean);
-    if (!before.empty()) may_lack = logical_or(may_lack, isnan(result.persistence));
+    if (!before.empty()) may_lack = logical_or(may_lack, isnan(shaped(batch.inputs[before])));
     for (const std::string& input : tied) {
-      if (const Tensor* values = batch.before.find(input))
+      if (const Tensor* values = batch.inputs.find(input))
         may_lack = logical_or(may_lack, samples_with_gaps(*values, target.rank()));
     }
     result.is_unpredicted = logical_and(may_lack, isnan(result.prediction));

@@ -13,6 +13,8 @@ struct Predicted {
   TensorMap outputs;
   /// The inputs, or the state from which a forecast started.
   TensorMap before;
+  /// The same with the forcings of this step, and with NaN where earlier steps gave no state.
+  TensorMap inputs;
 };
 
 /// Something that is scored, and how its values are found among a model's outputs.

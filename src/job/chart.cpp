@@ -109,7 +109,8 @@ std::string svg_image(const std::string& href, double x, double y, double width,
       box, href, ink);
 }
 
-/// Of a line that has more points than pixels, the lowest and the highest of each stretch.
+/// Of a line that has more points than pixels, the lowest and the highest of each stretch, and
+/// all gaps.
 std::vector<std::size_t> points_to_draw(const Series& series) {
   constexpr std::size_t stretches = 800;
   const std::vector<double>& y = series.y;
@@ -119,9 +120,13 @@ std::vector<std::size_t> points_to_draw(const Series& series) {
     std::iota(points.begin(), points.end(), 0);
     return points;
   }
-  for (std::size_t i = 0; i < stretches; ++i) {
-    const auto [least, most] = std::minmax_element(y.begin() + i * y.size() / stretches,
-                                                   y.begin() + (i + 1) * y.size() / stretches);
+  const std::ptrdiff_t length = (y.size() - 1) / stretches + 1;
+  for (auto end = y.begin(); end != y.end();) {
+    const auto first = end;
+    end = std::find_if(first, first + std::min(length, y.end() - first),
+                       [](double value) { return !std::isfinite(value); });
+    if (end == first) ++end;
+    const auto [least, most] = std::minmax_element(first, end);
     points.push_back(std::min(least, most) - y.begin());
     points.push_back(std::max(least, most) - y.begin());
   }
@@ -140,8 +145,13 @@ std::string draw_series(const Series& series, const PixelScale& x, const PixelSc
     if (!goes_on) continue;
     path += fmt::format("{}{:.1f} {:.1f}{}", is_joined ? 'L' : 'M', across, down,
                         is_joined ? "" : "h0");
-    if (series.style != Series::Style::line || series.y.size() > most_dotted_points) continue;
-    dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="2.6"/>)", across, down);
+    const bool is_dotted =
+        series.style == Series::Style::line && series.y.size() <= most_dotted_points;
+    const bool is_lone =
+        !is_cloud && !is_joined && (i + 1 == series.y.size() || !std::isfinite(series.y[i + 1]));
+    if (!is_dotted && !is_lone) continue;
+    dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="{}"/>)", across, down,
+                        is_dotted ? 2.6 : 1.6);
   }
   const char* const look = is_cloud ? R"(stroke-width="3" stroke-opacity="0.55")"
                                     : R"(stroke-width="1.6" stroke-linejoin="round")";
@@ -157,7 +167,7 @@ class ChartDrawing {
       : chart_(chart),
         x_(chart.x, across, chart.picture || chart.x.is_whole || !chart.x.ticks.empty()),
         y_(chart.y, up, chart.picture || chart.y.is_whole || !chart.y.ticks.empty()),
-        left_(y_.label_width() + 38),
+        left_(std::max(y_.label_width() + 38, x_.label_width() / 2)),
         right_(chart.width - std::max(20.0, x_.label_width() / 2)),
         bottom_(chart.height - 50) {
     if (chart.picture) {

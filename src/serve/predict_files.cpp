@@ -6,6 +6,7 @@
 #include "io/blame.hpp"
 #include "nn/signed.hpp"
 #include "serve/file_samples.hpp"
+#include "serve/gaps.hpp"
 #include "serve/prediction_writer.hpp"
 
 #include <algorithm>
@@ -34,17 +35,6 @@ Tensors concat_parts(const std::vector<Tensors>& parts) {
     whole[port] = concat(pieces);
   }
   return whole;
-}
-
-/// For each row, whether it has a NaN. Undefined if none has.
-Tensor gaps_in(const Tensors& ports) {
-  Tensor gaps;
-  for (const Tensor& x : ports) {
-    if (!is_floating(x.dtype()) || !isnan(sum(x)).item<bool>()) continue;
-    const Tensor own = max(isnan(flatten(unsqueeze(x, -1), 1)), 1);
-    gaps = gaps.defined() ? logical_or(gaps, own) : own;
-  }
-  return gaps;
 }
 
 /// With 0 for each index that is missing, since only real values may be.
@@ -79,7 +69,10 @@ struct Predicted {
 class FileRun {
  public:
   FileRun(const Predictor& predictor, const PredictOptions& options)
-      : predictor_(predictor), codec_(*predictor.signature()), writer_(codec_, options) {}
+      : predictor_(predictor),
+        codec_(*predictor.signature()),
+        blanks_(codec_.may_lack_inputs() && is_netcdf_path(options.out)),
+        writer_(codec_, options) {}
 
   PredictReport run(const Names& patterns, PredictOptions options) {
     options.table.allow_missing |= codec_.signature.missing != Missing::error;
@@ -189,7 +182,9 @@ class FileRun {
   /// only the network can tell that the file does not fit, so its errors are the file's too.
   Predicted predict(const Tensors& ports, const std::string& origin, std::int64_t first) const {
     return io::blaming(origin, [&] {
-      const Tensor gaps = codec_.signature.missing == Missing::drop ? gaps_in(ports) : Tensor();
+      const Tensor gaps = codec_.signature.missing == Missing::drop
+                              ? lacking_samples(ports, /*are_masked=*/false)
+                              : Tensor();
       for (std::size_t i = 0; i < ports.size(); ++i) {
         const PortCodec& port = codec_.inputs.ports[i];
         port.require_valid(gaps.defined() ? with_all_indices(port, ports[i]) : ports[i],
@@ -202,13 +197,22 @@ class FileRun {
   Predicted predict_complete(const Tensors& ports) const {
     const Tensors inputs = arguments(ports);
     Predicted result{predictor_.call(inputs)};
+    // Such samples still reach the network, as others may depend on them.
+    const Tensor lacking =
+        blanks_ ? lacking_samples(codec_.inputs.separate(ports), /*are_masked=*/true) : Tensor();
     for (Tensor& y : result.ports) {
       if (y.rank() == 0) y = unsqueeze(y, 0);
-      if (codec_.signature.missing == Missing::drop && !is_floating(y.dtype()))
+      if ((blanks_ || codec_.signature.missing == Missing::drop) && !is_floating(y.dtype()))
         y = y.to(DType::float64);
+      if (!lacking.defined() || y.size(0) != lacking.size(0)) continue;
+      y = where(reshape(lacking, with_batch_axis(Shape::filled(y.rank() - 1, 1), y.size(0))), NAN,
+                y);
     }
+    if (lacking.defined()) result.incomplete = std::ranges::count(lacking.read<bool>(), true);
     if (!codec_.has_ranges()) return result;
-    result.out_of_range = std::ranges::count(predictor_.in_range(inputs).read<bool>(), false);
+    Tensor is_usual = predictor_.in_range(inputs);
+    if (lacking.defined()) is_usual = logical_or(is_usual, lacking);
+    result.out_of_range = std::ranges::count(is_usual.read<bool>(), false);
     return result;
   }
 
@@ -247,6 +251,8 @@ class FileRun {
 
   const Predictor& predictor_;
   const Codec codec_;
+  /// Whether a model that masks gaps gives nothing for a sample that lacks a whole input.
+  const bool blanks_;
   PredictionWriter writer_;
   PredictReport report_;
   /// Of a sample of each output port, from the first call on.

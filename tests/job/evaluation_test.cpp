@@ -1,3 +1,4 @@
+#include "evaluation/breakdown.hpp"
 #include "jobs.hpp"
 
 #include <cmath>
@@ -123,6 +124,56 @@ TEST_F(EvaluationTest, LeavesOutWhatALawCannotGiveWithoutAnInput) {
   EXPECT_NEAR(y.get<double>("rmse"), 0, 1e-12);
 }
 
+TEST_F(EvaluationTest, LeavesOutWhatALawCannotGiveWithoutAForcing) {
+  Signature signature{.inputs = {{"u"}, {"f"}},
+                      .outputs = {{"u"}, {"y"}},
+                      .missing = Signature::Missing::mask,
+                      .laws = {{"twice", "y = 2 * f"}}};
+  signature.rollout = {.time = "t", .step = 1};
+  const std::string table = "t,u,f,y\n0,1,3,6\n1,1,,6\n2,1,3,6\n3,1,3,6\n";
+  const Config y = evaluate_table(table, {.steps = 2}, signature)["variables"]["y"];
+  EXPECT_EQ(y.get<int>("unpredicted"), 2);
+  EXPECT_NEAR(y.get<double>("rmse"), 0, 1e-6);
+}
+
+TEST_F(EvaluationTest, LeavesOutASampleThatLacksAWholeInput) {
+  const Signature signature{
+      .inputs = {{"x", {2}}}, .outputs = {{"y", {2}}}, .missing = Signature::Missing::mask};
+  const Names files{scratch.path("x.npy"), scratch.path("y.npy")};
+  write_npy(files[0], reshape(tensor({NAN, NAN, NAN, 1.0F, 1.0F, 1.0F}), {3, 2}));
+  write_npy(files[1], ones({3, 2}));
+  const Config result = evaluate_files(echo(signature), files);
+  EXPECT_EQ(result["data"].get<int>("dropped"), 1);
+  EXPECT_EQ(result["variables"]["y"].get<int>("count"), 4);
+}
+
+TEST_F(EvaluationTest, LeavesGapsInACoordinateBlank) {
+  const std::vector<double> places{21, 23, 25, 331, 333, 335};
+  const evaluation::Dimension axis{{"lon"}, [&](auto& /*place*/) { return tensor(places); }, true};
+  evaluation::ScoreMap map{{axis}, {axis}};
+  map.choose_edges(256, {});
+  EXPECT_EQ(map.across.edges, (std::vector<double>{20, 22, 24, 26, 330, 332, 334, 336}));
+  EXPECT_EQ(evaluation::covered_steps({0, 1, 5, 12}, false), (std::vector<double>{1, 1, 1}));
+  EXPECT_EQ(evaluation::covered_steps({0, 10, 30, 80}, true), (std::vector<double>{10, 20, 50}));
+
+  const std::string path = scratch.path("report.html");
+  evaluate_table("x,y,at\n1,2,1\n1,2,2\n1,2,50\n1,2,51\n", {.by = {"at"}, .report = path});
+  const std::string html = contents(path);
+  const std::size_t start = html.find("<path d=", html.find("Error by at"));
+  const std::string line = html.substr(start, html.find("fill", start) - start);
+  EXPECT_EQ(std::ranges::count(line, 'M'), 2);
+}
+
+TEST_F(EvaluationTest, SpeaksOnlyOfTheScoredPart) {
+  scratch.write("data.csv", "a,y\n1,1\n2,\n3,2\n4,5\n5,3\n6,4\n");
+  run({"data.missing=drop", "validation.where={a=[5,6]}"}, "run");
+  const Config result = evaluate_files(scratch.path("run"));
+  EXPECT_FALSE(result["data"].contains("dropped"));
+  EXPECT_FALSE(mentions(format_evaluation(result), "dropped"));
+  EXPECT_TRUE(fails([&] { evaluate_files(scratch.path("run"), {}, {.where = {"a=1..3"}}); },
+                    {"no sample in the validation part"}));
+}
+
 #ifdef GLIA_WITH_HDF5
 TEST_F(EvaluationTest, TakesTheMeanOfEachLevelAlongAnyDimension) {
   write_grid();
@@ -229,6 +280,20 @@ TEST_F(EvaluationTest, ScoresQuantiles) {
   EXPECT_DOUBLE_EQ(low.get<double>("pinball"), (0.1 + 0.5 + 0.9) / 4);
   EXPECT_DOUBLE_EQ(y.get<double>("pinball"), (1.5 + 0.1 + 2.7 + 0.3 + 0.2) / 8);
   EXPECT_EQ(y["quantile_intervals"].items()[0].get<double>("coverage"), 0.5);
+}
+
+TEST_F(EvaluationTest, ScoresNoSpreadBesideQuantiles) {
+  Signature signature{{{"x"}, {"high"}, {"s"}}, {{"y"}}};
+  signature.is_built_in = true;
+  signature.outputs.push_back({.name = "y_q90",
+                               .loss = {{"type", "quantile"}, {"level", 0.9}},
+                               .statistic = Signature::Statistic::quantile,
+                               .target = "y"});
+  signature.outputs.push_back(
+      {.name = "y_spread", .statistic = Signature::Statistic::spread, .target = "y"});
+  const Config y = evaluate_table("x,high,s,y\n1,2,1,1\n", {}, signature)["variables"]["y"];
+  EXPECT_TRUE(y.contains("pinball"));
+  EXPECT_FALSE(y.contains("crps") || y.contains("intervals"));
 }
 
 TEST_F(EvaluationTest, CountsConfusedClasses) {

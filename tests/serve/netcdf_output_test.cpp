@@ -65,6 +65,20 @@ class NetcdfPredictions : public ::testing::Test {
   std::shared_ptr<io::ArrayFile> out;
 };
 
+TEST_F(NetcdfPredictions, AreMissingWhereAWholeMaskedInputIs) {
+  const Tensor values = reshape(tensor({NAN, NAN, NAN, 1.0F, NAN, 2.0F}), {2, 3});
+  write_netcdf(scratch.path("in.nc"), {{"T", values, {"ncol", "level"}}});
+  const Predictor model = copier(column({"ncol"}), {{"level"}}, Signature::Missing::mask);
+  predict(model, "in.nc");
+  EXPECT_EQ(isnan(out->read_whole("y")).to(DType::int64).to_vector<std::int64_t>(),
+            (std::vector<std::int64_t>{1, 1, 1, 0, 0, 0}));
+  const auto incomplete_in = [&](const char* name) {
+    return predict_files(model, {scratch.path("in.nc")}, {.out = scratch.path(name)}).incomplete;
+  };
+  EXPECT_EQ(incomplete_in("again.nc"), 1);
+  EXPECT_EQ(incomplete_in("out.csv"), 0);
+}
+
 TEST_F(NetcdfPredictions, LieOnTheGridOfTheInputs) {
   const Tensor values = write_days("in.nc", tensor({0.0, 1.0}), days);
   for (const Texts& dims : {Texts{"time", "ncol"}, Texts{"ncol", "time"}}) {
