@@ -8,6 +8,7 @@
 #include "train/criterion.hpp"
 
 #include <algorithm>
+#include <cctype>
 
 namespace glia::job {
 namespace {
@@ -88,11 +89,37 @@ Config group_of_snapshots(const Samples& samples) {
   return "file";
 }
 
+/// For a sample dimension that only its name or its growth shows to be a time.
+Config group_of_records(const Samples& samples) {
+  const Names names = io::sample_dimensions(samples.grid[0]);
+  if (names.size() < 2) return false;
+  Names likely;
+  std::ranges::copy_if(names, std::back_inserter(likely), [](std::string name) {
+    for (char& letter : name)
+      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    const Names usual{"t", "date", "step", "hour", "day", "month", "year"};
+    return name.find("time") != name.npos || std::ranges::count(usual, name) > 0;
+  });
+  if (const auto file = samples.grid[0].file->annotations("/")) {
+    std::ranges::copy_if(
+        file->dimensions, std::back_inserter(likely),
+        [&](const std::string& name) { return std::ranges::count(names, name) > 0; });
+  }
+  if (likely.empty()) return false;
+  for (const std::string& name : {likely[0], std::string("file")}) {
+    if (clash_of_times(samples, name).empty() &&
+        !has_one_key(keys_of(samples, name), samples.numbers()))
+      return name;
+  }
+  return false;
+}
+
 /// What a plain fraction has to keep whole, or false if each sample has a time of its own, or all
 /// have one.
 Config usual_group(const Samples& samples) {
   const std::optional<TimeDimension> time = time_dimension(samples);
-  if (!time) return are_snapshots(samples) ? group_of_snapshots(samples) : Config(false);
+  if (!time)
+    return are_snapshots(samples) ? group_of_snapshots(samples) : group_of_records(samples);
   const io::Keys keys = groups_of(samples, time->name);
   double last = -HUGE_VAL;
   bool is_rising = true;

@@ -168,16 +168,22 @@ io::Keys positions_along(const Samples& samples, const std::string& dimension) {
 }
 
 io::Keys keys_of(const Samples& samples, const Config& entry) {
-  if (entry.kind() == Config::Kind::table || samples.has(entry.as<std::string>()))
-    return variable_keys(samples, entry);
+  if (entry.kind() == Config::Kind::table) return variable_keys(samples, entry);
   const auto name = entry.as<std::string>();
+  const Names names = io::sample_dimensions(samples.grid[0]);
+  const std::size_t axis = std::ranges::find(names, name) - names.begin();
+  if (samples.has(name)) {
+    // The dimension's own variable may only count, while another has the dates.
+    const std::string other = axis < names.size() ? samples.grid[0].labels[axis].numbers : "";
+    const bool has_other_dates = !other.empty() && other != name &&
+                                 is_time({.units = samples.grid[0].file->info(other).units});
+    return variable_keys(samples, has_other_dates ? Config(other) : entry);
+  }
   if (name == "file") {
     return keys_along(samples, 0, {name}, [](std::size_t file, std::int64_t /*index*/) {
       return static_cast<double>(file);
     });
   }
-  const Names names = io::sample_dimensions(samples.grid[0]);
-  const std::size_t axis = std::ranges::find(names, name) - names.begin();
   if (axis == names.size()) return variable_keys(samples, entry);
   const Signature::Axis first = first_position(samples, axis);
   if (is_time(first) && !first.coordinates.empty())

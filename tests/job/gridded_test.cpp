@@ -284,6 +284,33 @@ TEST_F(Gridded, ValidationFilesMayShareTimesButNotSamples) {
   EXPECT_EQ(job({own, "validation.where.time=['2000-07', '']"}).options.validation.size(), 16);
 }
 
+TEST_F(Gridded, ATimeThatOnlyCountsIsKeptWhole) {
+  for (const bool has_dates : {false, true}) {
+    const Names dims{"time_counter", "lat", "lon"};
+    for (int month = 0; month < 3; ++month) {
+      const Tensor y = unsqueeze(orog + 100 * month, 0);
+      LabelledArray dates = months(month, 1, 2000);
+      dates = {"time_centered", dates.values, {"time_counter"}, dates.attributes};
+      write_netcdf(scratch.path(fmt::format("nemo-{}.nc", month)),
+                   {{"T", -y, dims},
+                    {"y", y, dims, {{"coordinates", has_dates ? "time_centered" : "lat"}}},
+                    {"time_counter", zeros({1}), {"time_counter"}},
+                    dates,
+                    lat,
+                    lon});
+    }
+    const auto held = [&](const char* setting) {
+      return digits_of(job({"data.file=" + scratch.path("nemo-*.nc"), "data.inputs='T'",
+                            "data.sample_dims=['time_counter', 'lat', 'lon']", setting})
+                           .options.validation,
+                       100);
+    };
+    EXPECT_EQ(held("validation.fraction=0.34").size(), 1);
+    if (!has_dates) continue;
+    EXPECT_EQ(held("validation.where.time_counter='2000-02'"), std::set{1});
+  }
+}
+
 TEST_F(Gridded, WeightsLineUpWithTheOutput) {
   const auto weights = [&](Names settings) {
     settings.insert(settings.begin(), {"data.weight=cos(lat)", "data.inputs='T'"});

@@ -77,6 +77,17 @@ struct NetcdfVariable {
     return name.data();
   }
 
+  /// The names of the group's dimensions that can grow.
+  std::vector<std::string> unlimited_dimensions() const {
+    int count = 0;
+    if (nc_inq_unlimdims(group, &count, nullptr) != NC_NOERR || count == 0) return {};
+    std::vector<int> ids(count);
+    nc_inq_unlimdims(group, nullptr, ids.data());
+    std::vector<std::string> names(count);
+    for (int i = 0; i < count; ++i) names[i] = dimension_name(ids[i]);
+    return names;
+  }
+
   /// Empty if the attribute is absent, or is not text.
   std::string text(const char* name) const {
     std::size_t length = 0;
@@ -198,7 +209,9 @@ class NetcdfFile final : public ArrayFile {
     return texts;
   }
 
+  /// "/" stands for the file itself, whose dimensions are the unlimited ones.
   std::optional<Annotations> annotations(const std::string& name) const override {
+    if (name == "/") return Annotations{.dimensions = unlimited_};
     const bool has_numbers = std::ranges::find(names(), name) != names().end();
     if (!has_numbers && !not_numbers_.contains(name)) return {};
     const LibraryLock lock;
@@ -314,6 +327,12 @@ class NetcdfFile final : public ArrayFile {
     Name name{};
     // The dimension of each variable that has a number or a text for each of its positions.
     std::map<std::string, std::string> lists;
+    // Those of them that have dates, and the dimensions that stand for time.
+    std::set<std::string> dated, times;
+    for (const std::string& dimension : NetcdfVariable{group}.unlimited_dimensions()) {
+      times.insert(prefix + dimension);
+      unlimited_.push_back(dimension);
+    }
     for (int id = 0; id < count; ++id) {
       const NetcdfVariable variable{group, id};
       check_status(nc_inq_varname(group, id, name.data()), path());
@@ -325,6 +344,13 @@ class NetcdfFile final : public ArrayFile {
         if (has_numbers || variable.type() == NC_CHAR || variable.type() == NC_STRING)
           lists.emplace(full_name, dimension);
         if (dimension == full_name) coordinates_.insert(full_name);
+        if (has_numbers && variable.text("units").find(" since ") != std::string::npos &&
+            (dimension == full_name || variable.text("standard_name") != "forecast_reference_time"))
+          dated.insert(full_name);
+        if (dimension == full_name && variable.text("axis") == "T") times.insert(dimension);
+        for (const char* word : {"time", "Time", "TIME"}) {
+          if (dimension.find(word, prefix.size()) != std::string::npos) times.insert(dimension);
+        }
       }
       if (!has_numbers) {
         not_numbers_.insert(full_name);
@@ -340,6 +366,13 @@ class NetcdfFile final : public ArrayFile {
       AxisLabels& labels = axis_labels_[dimension];
       std::string& label = not_numbers_.contains(list) ? labels.texts : labels.numbers;
       if (label.empty() || list == dimension) label = list;
+    }
+    // But along a time, dates go before mere counts.
+    for (const std::string& list : dated) {
+      const std::string& dimension = lists.at(list);
+      if (!coordinates_.contains(list) || !times.contains(dimension)) continue;
+      std::string& label = axis_labels_[dimension].numbers;
+      if (!dated.contains(label)) label = list;
     }
     if (nc_inq_grps(group, &count, nullptr) != NC_NOERR) return;
     std::vector<int> children(count);
@@ -378,6 +411,7 @@ class NetcdfFile final : public ArrayFile {
 
   bool is_classic_;
   std::set<std::string> not_numbers_;
+  std::vector<std::string> unlimited_;
   std::map<std::string, AxisLabels> axis_labels_;
   KeptHandle connection_, hdf5_;
   /// Under the `LibraryLock`.
