@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <unordered_set>
 
 namespace glia::job {
@@ -17,6 +18,11 @@ struct Fingerprint {
   std::int64_t sample;
   /// Of its time and place, and of those with its values.
   std::uint64_t position, whole;
+  double time;
+  /// Of the targets' values alone.
+  std::uint64_t target = 0;
+  /// Whether the other samples have the same values there.
+  bool agrees = false;
 };
 
 /// For one in `spacing` of the positions, which are the same ones in any data.
@@ -48,7 +54,7 @@ std::vector<Fingerprint> fingerprints(const Samples& samples, const io::Runs& nu
           }
         }
         for (std::size_t i = 0; i < some.size(); ++i) {
-          if (hashes[i] % spacing == 0) prints.push_back({some[i], hashes[i], hashes[i]});
+          if (hashes[i] % spacing == 0) prints.push_back({some[i], hashes[i], hashes[i], times[i]});
         }
       });
   for (const auto* side : {&samples.inputs, &samples.targets}) {
@@ -61,8 +67,11 @@ std::vector<Fingerprint> fingerprints(const Samples& samples, const io::Runs& nu
         std::ranges::transform(some, indices.begin(), &Fingerprint::sample);
         const View<const std::byte> bytes =
             column.rows(indices).to(DType::float32).read<std::byte>();
-        for (std::size_t i = 0; i < some.size(); ++i)
-          some[i].whole = hash_bytes(bytes.span().subspan(i * size, size), some[i].whole);
+        for (std::size_t i = 0; i < some.size(); ++i) {
+          const auto own = bytes.span().subspan(i * size, size);
+          some[i].whole = hash_bytes(own, some[i].whole);
+          if (side == &samples.targets) some[i].target = hash_bytes(own, some[i].target);
+        }
       }
     }
   }
@@ -74,6 +83,41 @@ io::Runs meanwhile(const io::Keys& times, const io::Runs& chosen, const io::Keys
                    const io::Runs& others) {
   const io::Range range = other_times.range(others);
   return io::select(chosen, times, [&](double time) { return range.contains(time); });
+}
+
+/// The first sample of each time at which all agree. Times whose targets are also those of another
+/// time, as if dry or constant, may agree by chance. So may a few values in all.
+std::vector<Fingerprint> agreeing_times(std::span<const Fingerprint> prints, std::int64_t width) {
+  struct Tally {
+    const Fingerprint *first = nullptr, *last = nullptr;
+    std::uint64_t pattern = 0;
+    std::int64_t values = 0;
+    bool differs = false;
+  };
+  std::map<double, Tally> times;
+  for (const Fingerprint& print : prints) {
+    if (std::isnan(print.time)) continue;
+    Tally& tally = times[print.time];
+    if (tally.first == nullptr) tally.first = &print;
+    if (tally.last == nullptr || tally.last->target != print.target) {
+      tally.pattern = hash_bytes(std::as_bytes(std::span(&print.target, 1)), tally.pattern);
+      tally.values += width;
+    }
+    tally.last = &print;
+    tally.differs |= !print.agrees;
+  }
+  std::map<std::uint64_t, int> uses;
+  for (const auto& [time, tally] : times) ++uses[tally.pattern];
+  std::vector<Fingerprint> found;
+  std::int64_t values = 0;
+  for (const auto& [time, tally] : times) {
+    if (tally.differs || uses[tally.pattern] > 1) continue;
+    found.push_back(*tally.first);
+    values += tally.values;
+  }
+  constexpr std::int64_t least_values = 8;
+  if (values < least_values) found.clear();
+  return found;
 }
 
 }  // namespace
@@ -97,27 +141,56 @@ void refuse_repeated_times(const Samples& held, const Samples& other, std::strin
   if (suspects.size() == 0) return;
   // So many positions show it, and take little memory however large the data are.
   constexpr std::int64_t enough = 1 << 16;
-  const std::uint64_t spacing = suspects.size() / enough + 1;
-  std::unordered_set<std::uint64_t> known;
-  for (const Fingerprint& print : fingerprints(
-           other, meanwhile(other_times, numbers, own_times, suspects), time->name, spacing))
-    known.insert({print.position, print.whole});
-  const std::vector<Fingerprint> prints = fingerprints(held, suspects, twin->name, spacing);
-  auto print = prints.begin();
-  std::int64_t end = 0;
+  const auto compared = [&](const io::Runs& chosen) {
+    const std::uint64_t spacing = chosen.size() / enough + 1;
+    std::unordered_set<std::uint64_t> known;
+    for (const Fingerprint& print : fingerprints(
+             other, meanwhile(other_times, numbers, own_times, chosen), time->name, spacing))
+      known.insert({print.position, print.whole});
+    std::vector<Fingerprint> shared = fingerprints(held, chosen, twin->name, spacing);
+    std::erase_if(shared, [&](const Fingerprint& each) { return !known.contains(each.position); });
+    for (Fingerprint& each : shared) each.agrees = known.contains(each.whole);
+    return shared;
+  };
+  const std::vector<Fingerprint> prints = compared(suspects);
+  std::int64_t width = 0, end = 0;
+  for (const Column& target : held.targets) width += target.field.shape.numel();
+  auto next = prints.begin();
   for (const io::FileCount& file : held.grid) {
-    io::Runs repeated;
-    bool differs = false;
-    for (end += file.sizes.numel(); print != prints.end() && print->sample < end; ++print) {
-      if (!known.contains(print->position)) continue;
-      differs |= !known.contains(print->whole);
-      repeated.add({print->sample, 1});
+    const io::Run own{end, file.sizes.numel()};
+    end = own.end();
+    const auto first = next;
+    while (next != prints.end() && next->sample < end) ++next;
+    std::vector<Fingerprint> repeated(first, next);
+    if (!std::ranges::all_of(repeated, &Fingerprint::agrees)) {
+      repeated = agreeing_times(repeated, width);
+      // The few places that were compared at a time may all be constant ones.
+      const auto is_whole = [&](const Fingerprint& print) {
+        const io::Runs then = io::select(suspects.shared_with(io::Runs(std::vector{own})),
+                                         own_times, [&](double key) { return key == print.time; });
+        return std::ranges::all_of(compared(then), &Fingerprint::agrees);
+      };
+      // Each look goes through all times, so only the ends get one, and only so many.
+      for (int looks = 0; suspects.size() >= enough && !repeated.empty(); ++looks) {
+        if (!is_whole(repeated.front())) {
+          repeated.erase(repeated.begin());
+        } else if (looks >= 16 || is_whole(repeated.back())) {
+          break;
+        } else {
+          repeated.pop_back();
+          continue;
+        }
+        if (looks >= 16) repeated.clear();
+      }
     }
-    if (differs || repeated.size() == 0) continue;
+    if (repeated.empty()) continue;
+    std::ranges::sort(repeated, {}, &Fingerprint::sample);
+    io::Runs samples;
+    for (const Fingerprint& print : repeated) samples.add({print.sample, 1});
     fail<InputError>(
         "{} of [{}] repeats samples of [{}], with the same values at the same places and {}; leave "
         "those out of one section with `where`",
-        file.origin, held_section, other_section, keys_of(held, twin->name).extent(repeated));
+        file.origin, held_section, other_section, keys_of(held, twin->name).extent(samples));
   }
 }
 

@@ -311,6 +311,20 @@ TEST_F(Gridded, ATimeThatOnlyCountsIsKeptWhole) {
   }
 }
 
+TEST_F(Gridded, ScenariosMayNotShareTheirHistory) {
+  const auto with_warming = [&](const Tensor& warming, const char* where) {
+    const Tensor y = 100 * reshape(arange(3), {3, 1, 1}).to(DType::float32) + orog;
+    write_netcdf(scratch.path("scenario.nc"),
+                 {{"T", warming - y, all}, {"y", y, all}, months(0, 3, 2000), lat, lon});
+    return job({"validation.file=" + scratch.path("scenario.nc"), where}).options.validation.size();
+  };
+  const Tensor late = tensor<float>({0, 0, 1}, {3, 1, 1});
+  EXPECT_TRUE(fails([&] { with_warming(late, "train.seed=0"); },
+                    {"repeats", "2000-01-01", "2000-02-01", "`where`"}));
+  EXPECT_EQ(with_warming(late, "validation.where.time='2000-03'"), 8);
+  EXPECT_EQ(with_warming(tensor<float>({0, 0, 0, 1}), "train.seed=0"), 24);
+}
+
 TEST_F(Gridded, WeightsLineUpWithTheOutput) {
   const auto weights = [&](Names settings) {
     settings.insert(settings.begin(), {"data.weight=cos(lat)", "data.inputs='T'"});
