@@ -66,7 +66,12 @@ Samples& JobData::read() {
   notes_ = samples.notes;
   split_ = choose_split(context_.job, samples, context_.seed, stored_, checkpoint_, notes_);
   parts = split_samples(samples, split_);
-  if (stored_ != nullptr) refuse_learnt_samples(context_.job, samples, parts, *stored_);
+  if (stored_ != nullptr) {
+    options.always_streams = true;
+    options.streaming_before.reset();
+    refuse_learnt_samples(context_.job, samples, parts, *stored_,
+                          [&](const Config& section) { return read_samples(section, options); });
+  }
   if (parts.test.size() > 0)
     notes_.push_back(fmt::format("{} samples are held out for the test", parts.test.size()));
   if (samples.weights) {

@@ -165,6 +165,28 @@ std::string extent_of(const Samples& samples, const io::Runs& positions, const C
   return fmt::format("{}", fmt::join(extents, ", and "));
 }
 
+/// The samples of [data] under the `where` and the `missing` of a model's run. Unset if those are
+/// the job's own, or do not suit these files.
+std::optional<Samples> as_selected_before(const Config& data, const Samples& samples,
+                                          const Signature& model,
+                                          const std::function<Samples(const Config&)>& read) try {
+  const Config& split = model.training[split_key];
+  const Config conditions = value_or(split, "where", Config::table());
+  const Config missing =
+      value_or(split, "missing", missing_names()[static_cast<int>(model.missing)]);
+  if (conditions == with_open_ends(value_or(data, "where", Config::table())) &&
+      (missing == Config("drop")) == (samples.missing == Missing::drop))
+    return {};
+  Config section;
+  for (const std::string& key : data.keys()) {
+    if (key != "where" && key != "weight") section.set(key, data[key]);
+  }
+  if (!conditions.keys().empty()) section.set("where", conditions);
+  return read(section.set("missing", missing));
+} catch (const InputError&) {
+  return {};
+}
+
 }  // namespace
 
 DataSplit Parts::of(const Dataset& all) const {
@@ -196,6 +218,10 @@ Config choose_split(const Config& job, const Samples& samples, std::uint64_t see
   const bool has_same_data = split_of(stored, samples) != nullptr;
   const std::int64_t block = samples.streaming ? samples.streaming->block : 0;
   Config split{{"data", checksum_of(samples)}, {"block", has_same_data ? earlier["block"] : block}};
+  if (const Config* conditions = job["data"].find("where"))
+    split.set("where", with_open_ends(*conditions));
+  if (stored != nullptr && samples.missing < stored->missing)
+    split.set("missing", missing_names()[static_cast<int>(samples.missing)]);
   for (const std::string name : held_out_sections) {
     if (!job.contains(name) || !is_cut_out(job[name])) continue;
     Config section = job[name];
@@ -295,18 +321,29 @@ Parts split_samples(const Samples& samples, const Config& split) {
 }
 
 void refuse_learnt_samples(const Config& job, const Samples& samples, const Parts& parts,
-                           const Signature& stored) {
-  const Config* earlier = split_of(&stored, samples);
-  if (earlier == nullptr) return;
-  const io::Runs learnt = split_samples(samples, *earlier).training.sorted();
+                           const Signature& stored,
+                           const std::function<Samples(const Config&)>& read) {
+  const Config* earlier = stored.training.find(split_key);
+  if (earlier == nullptr || parts.validation.size() + parts.test.size() == 0) return;
+  std::optional<Samples> before;
+  if (split_of(&stored, samples) == nullptr) {
+    before = as_selected_before(job["data"], samples, stored, read);
+    if (!before || split_of(&stored, *before) == nullptr) return;
+  }
+  const Samples& own = before ? *before : samples;
+  const io::Runs learnt = own.numbers_of(split_samples(own, *earlier).training);
   Names sections;
+  if (before) {
+    sections.push_back(
+        fmt::format("[data] where = {}", to_string(value_or(*earlier, "where", Config::table()))));
+  }
   for (const char* name : held_out_sections) {
     if (earlier->contains(name))
       sections.push_back(fmt::format("[{}] {}", name, to_string((*earlier)[name])));
   }
   for (const auto& [name, held] :
        {std::pair("validation", &parts.validation), {"test", &parts.test}}) {
-    const std::int64_t count = held->sorted().shared_with(learnt).size();
+    const std::int64_t count = samples.numbers_of(*held).shared_with(learnt).size();
     // A seed of its own asks for another draw.
     if (count == 0 || job[name].contains("seed")) continue;
     job[name].refuse(

@@ -325,6 +325,17 @@ TEST_F(Gridded, ScenariosMayNotShareTheirHistory) {
   EXPECT_EQ(with_warming(tensor<float>({0, 0, 0, 1}), "train.seed=0"), 24);
 }
 
+TEST_F(Gridded, FineTuningOnAnotherSelectionKnowsWhatWasLearnt) {
+  run_job(job({"data.inputs='T'", "data.where.lon=[0, 180]", "validation.where.lon=0"}).job,
+          {.out = scratch.path("first")});
+  const auto tune = [&](const char* part) {
+    return prepare({part, "data.where.lat=60", "data.missing=drop"},
+                   "[data]\nfile='run-*.nc'\n[model]\nfrom='first'\n[train]\nepochs=1");
+  };
+  EXPECT_TRUE(fails([&] { tune("validation.where.lon=[0, 90]"); }, {"has learnt 6 of the 12"}));
+  EXPECT_EQ(tune("validation.where.lon=270").options.validation.size(), 6);
+}
+
 TEST_F(Gridded, WeightsLineUpWithTheOutput) {
   const auto weights = [&](Names settings) {
     settings.insert(settings.begin(), {"data.weight=cos(lat)", "data.inputs='T'"});
