@@ -75,6 +75,28 @@ std::string furthest_outside(Column target, const Field& field, const io::Runs& 
   return found;
 }
 
+/// Only an autoencoder is meant to see what it has to give.
+void refuse_targets_among_inputs(const Samples& samples) {
+  const auto is_in = [](const std::vector<Column>& side) {
+    return [&side](const Column& column) {
+      return std::ranges::any_of(side, [&](const Column& other) {
+        return other.first_file == column.first_file && other.variable == column.variable &&
+               other.checksum == column.checksum;
+      });
+    };
+  };
+  const auto given = std::ranges::find_if(samples.targets, is_in(samples.inputs));
+  if (given == samples.targets.end() ||
+      (std::ranges::all_of(samples.targets, is_in(samples.inputs)) &&
+       std::ranges::all_of(samples.inputs, is_in(samples.targets))))
+    return;
+  fail<InputError>(
+      "{} is both a target and an input, so the model would only copy it; take it out of 'inputs'. "
+      "An autoencoder has the same variables on both sides, and task = \"rollout\" predicts the "
+      "next time",
+      given->origin());
+}
+
 void advise_on_weights(const nn::Module& model, Names& notes) {
   for (const auto& [name, parameter] : model.named_parameters()) {
     if (!parameter.trainable() || !(name.ends_with(".folded") || name.starts_with("onnx::")))
@@ -125,6 +147,7 @@ class Supervised {
     // Before the data, which may take long to read.
     if (network_.stored() != nullptr) choose_losses(loss(), signature_ = *network_.stored());
     Samples& training = data_.read();
+    if (variant_ == nullptr && !checkpoint_.contains("run")) refuse_targets_among_inputs(training);
     make_model(training);
     check(training);
     std::optional<Samples> validation = data_.read_own_parts(as_in_files(signature_));

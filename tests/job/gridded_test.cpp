@@ -336,6 +336,12 @@ TEST_F(Gridded, FineTuningOnAnotherSelectionKnowsWhatWasLearnt) {
   EXPECT_EQ(tune("validation.where.lon=270").options.validation.size(), 6);
 }
 
+TEST_F(Gridded, ATargetIsAnInputOnlyOfAnAutoencoder) {
+  EXPECT_TRUE(
+      fails([&] { job({"data.inputs=['T', 'y']"}); }, {"'y' is both a target and an input"}));
+  EXPECT_EQ(job({"data.inputs='y'"}).training.size(), 48);
+}
+
 TEST_F(Gridded, WeightsLineUpWithTheOutput) {
   const auto weights = [&](Names settings) {
     settings.insert(settings.begin(), {"data.weight=cos(lat)", "data.inputs='T'"});
