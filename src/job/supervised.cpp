@@ -208,6 +208,24 @@ class Supervised {
     } else if (network_.stored() == nullptr) {
       keep_open_axes(bare);
     }
+    if (network_.stored() == nullptr) name_classes(samples);
+  }
+
+  /// By a target's flags, if they name each of the network's classes and no other.
+  void name_classes(const Samples& samples) {
+    bool has_changed = false;
+    for (const PortCodec& port : nn::codec_of(setup_.model).outputs.ports) {
+      const std::size_t i = port.fields[0];
+      if (!port.has_classes() || port.fields.size() > 1 || i >= samples.targets.size()) continue;
+      const Names& flags = samples.targets[i].field.classes;
+      const std::set<std::string> distinct(flags.begin(), flags.end());
+      if (flags.size() != port.classes().size() || distinct.size() != flags.size() ||
+          distinct.contains("") || !signature_.outputs[i].classes.empty())
+        continue;
+      signature_.outputs[i].classes = flags;
+      has_changed = true;
+    }
+    if (has_changed) setup_.model = setup_.model.with_signature(signature_);
   }
 
   nn::Module signed_network(Signature& signature) const {

@@ -342,6 +342,23 @@ TEST_F(Gridded, ATargetIsAnInputOnlyOfAnAutoencoder) {
   EXPECT_EQ(job({"data.inputs='y'"}).training.size(), 48);
 }
 
+TEST_F(Gridded, FlagsNameTheClassesOfATarget) {
+  const Config flags{{"flag_values", Config::list().push_back(0).push_back(1)},
+                     {"flag_meanings", "calm windy"}};
+  write_netcdf(
+      scratch.path("flags.nc"),
+      {{"T", orog, {"lat", "lon"}}, {"y", (orog > 5).to(DType::int32), {"lat", "lon"}, flags}});
+  const auto classes = [&](const char* width) {
+    return job({"data.file=" + scratch.path("flags.nc"), "data.inputs='T'",
+                "data.sample_dims=['lat', 'lon']", "train.loss=cross_entropy", width})
+        .signature()
+        .outputs[0]
+        .classes;
+  };
+  EXPECT_EQ(classes("model.layers.0.out=2"), (Names{"calm", "windy"}));
+  EXPECT_EQ(classes("model.layers.0.out=3"), Names());
+}
+
 TEST_F(Gridded, WeightsLineUpWithTheOutput) {
   const auto weights = [&](Names settings) {
     settings.insert(settings.begin(), {"data.weight=cos(lat)", "data.inputs='T'"});
