@@ -220,14 +220,33 @@ std::shared_ptr<const SampleArray> open_beside(const std::vector<FileCount>& sam
   Names shared, lacking;
   for (const std::string& dimension : dimensions)
     (is_among(array.dimensions, dimension) ? shared : lacking).push_back(dimension);
-  for (const std::string& own : array.dimensions) {
-    if (lacking.empty() || is_among(shared, own) || is_among(options.within, own)) continue;
+  Names strange, renamings;
+  for (std::size_t axis = 0; axis < array.dimensions.size() && !lacking.empty(); ++axis) {
+    const std::string& own = array.dimensions[axis];
+    if (is_among(shared, own) || is_among(options.within, own)) continue;
+    strange.push_back(own);
+    const std::vector<double> coordinates =
+        describe_array(files.first(), stored).axes[axis].coordinates;
+    for (const std::string& dimension : lacking) {
+      const std::size_t i = position_among(dimensions, dimension);
+      if (samples[0].sizes[i] == std::ssize(coordinates) &&
+          sample_axis(samples[0], i).coordinates == coordinates)
+        renamings.push_back(fmt::format("'{}' to '{}'", own, dimension));
+    }
+  }
+  if (!renamings.empty()) {
     fail<InputError>(
-        "{} has no dimension {}, and has '{}', which the other variables lack. If that is one of "
-        "them, rename it. If it lies within a sample, say so; in a job, give this entry "
-        "sample_dims = {}",
-        files.first().origin(stored), quoted_list(lacking), own,
-        to_string(shared.empty() ? Config::list() : text_list(shared)));
+        "{} has the coordinates of the samples under other names, and dimensions are matched by "
+        "name; in its file, rename {}, each with its coordinate variable",
+        files.first().origin(stored), fmt::join(renamings, " and "));
+  }
+  if (!strange.empty()) {
+    fail<InputError>(
+        "{} has no dimension {}, and has {}, which the other variables lack. To give each sample "
+        "its own value, put it on their grid, with their names for the dimensions. Only if each "
+        "sample is to get all values along {}, say so; in a job, give this entry sample_dims = {}",
+        files.first().origin(stored), quoted_list(lacking), quoted_list(strange),
+        quoted_list(strange), to_string(shared.empty() ? Config::list() : text_list(shared)));
   }
   return std::make_shared<const RepeatedArray>(samples, files, name, shared, options);
 }

@@ -359,6 +359,12 @@ TEST_F(Gridded, FlagsNameTheClassesOfATarget) {
   EXPECT_EQ(classes("model.layers.0.out=3"), Names());
 }
 
+TEST_F(Gridded, TheSameGridUnderOtherNamesIsPointedOut) {
+  write_netcdf(scratch.path("static.nc"),
+               {{"orog", orog, {"lat", "x"}}, lat, {"x", lon.values, {"x"}}});
+  EXPECT_TRUE(fails([&] { job({}); }, {"static.nc", "rename 'x' to 'lon'"}));
+}
+
 TEST_F(Gridded, WeightsLineUpWithTheOutput) {
   const auto weights = [&](Names settings) {
     settings.insert(settings.begin(), {"data.weight=cos(lat)", "data.inputs='T'"});
