@@ -168,8 +168,10 @@ std::vector<double> distinct_keys(const Runs& chosen, const Keys& keys) {
   keys.visit(chosen, [&](Dataset::Indices samples, std::span<const double> values) {
     for (std::size_t i = 0; i < values.size(); ++i) {
       if (std::isnan(values[i])) {
-        fail<InputError>("sample {} (counting from 0) has no value of '{}', and so no group",
-                         samples[i], keys.field.name);
+        fail<InputError>(
+            "sample {} (counting from 0) has no value of '{}', and so no group; in a job, "
+            "group = false splits single samples",
+            samples[i], keys.field.name);
       }
       if (i == 0 || values[i] != values[i - 1]) seen.insert(values[i]);
     }

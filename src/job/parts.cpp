@@ -114,12 +114,37 @@ Config group_of_records(const Samples& samples) {
   return false;
 }
 
+/// For rows that have their time beside them, in numbers or dates, and share it with others.
+Config group_of_rows(const Samples& samples) try {
+  for (const std::string name : {"time", "Time", "TIME"}) {
+    if (!samples.has(name)) continue;
+    const io::Keys keys = keys_of(samples, name);
+    const auto is_no_date = [](const std::string& text) { return text.find('-') != 4; };
+    if (std::ranges::count(samples.targets, keys.field.name, &Column::variable) > 0 ||
+        std::ranges::any_of(keys.field.classes, is_no_date))
+      return false;
+    // So many show it, and take little memory.
+    const io::Runs all = samples.numbers(),
+                   some = all.at(io::all_samples(std::min<std::int64_t>(all.size(), 1 << 20)));
+    const io::Runs dated = io::select(some, keys, [](double key) { return !std::isnan(key); });
+    const bool repeats = std::ssize(io::distinct_keys(dated, keys)) < dated.size();
+    return repeats && !has_one_key(keys, all) ? Config(name) : Config(false);
+  }
+  return false;
+} catch (const InputError&) {
+  // It is not one value for each sample.
+  return false;
+}
+
 /// What a plain fraction has to keep whole, or false if each sample has a time of its own, or all
 /// have one.
 Config usual_group(const Samples& samples) {
   const std::optional<TimeDimension> time = time_dimension(samples);
-  if (!time)
-    return are_snapshots(samples) ? group_of_snapshots(samples) : group_of_records(samples);
+  if (!time) {
+    if (are_snapshots(samples)) return group_of_snapshots(samples);
+    const Config rows = group_of_rows(samples);
+    return rows != Config(false) ? rows : group_of_records(samples);
+  }
   const io::Keys keys = groups_of(samples, time->name);
   double last = -HUGE_VAL;
   bool is_rising = true;

@@ -280,7 +280,19 @@ JobTask rollout_task() {
     const Config job = job_of_single_times(given.job);
     const TaskContext context{job, given.options, given.seed, given.dtype, given.checkpoint};
     RolloutTask rollout(context);
-    return prepare_variant(context, rollout);
+    try {
+      return prepare_variant(context, rollout);
+    } catch (const InputError& error) {
+      // A split misses the times before the timeline does.
+      const std::string_view message = error.what();
+      if (message.find("no column 'time'") == message.npos ||
+          message.find("[rollout]") != message.npos)
+        throw;
+      fail<InputError>(
+          "{}\nName the column of the times as 'time' in [rollout], or set time = 0 there if the "
+          "rows are a step apart",
+          message);
+    }
   };
   return task;
 }

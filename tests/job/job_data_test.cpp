@@ -20,6 +20,22 @@ TEST_F(JobData, APatternOfTablesIsOneTable) {
   EXPECT_TRUE(refused({"data.file=none*.csv"}, {"no file matches"}));
 }
 
+TEST_F(JobData, RowsOfOneTimeStayOnOneSide) {
+  scratch.write("data.csv", "time,y\n1,1\n2,2\n3,3\n1,1\n2,2\n3,3\n");
+  const Prepared parts = prepare({"validation.fraction=0.5"});
+  const auto held = all_of(parts.options.validation)["targets"].to_vector<double>();
+  ASSERT_EQ(held.size(), 2);
+  EXPECT_EQ(held[0], held[1]);
+  scratch.write("data.csv", "time,y\n1,1\n1,2\n2,3\n,4\n");
+  EXPECT_TRUE(refused({"validation.fraction=0.5", "data.missing=mask"}, {"group = false"}));
+}
+
+TEST_F(JobData, ARolloutWithoutTimesSaysHowToCountRows) {
+  EXPECT_TRUE(
+      refused({"task=rollout", "data={file='data.csv', state='y'}", "validation.fraction=0.5"},
+              {"no column 'time'", "time = 0"}));
+}
+
 TEST_F(JobData, DroppingGivesTheRunOfACleanFile) {
   const History clean = run(prepare({"validation.fraction=0.3"}));
   scratch.write("data.csv",
