@@ -131,9 +131,9 @@ Config group_of_rows(const Samples& samples) try {
     return repeats && !has_one_key(keys, all) ? Config(name) : Config(false);
   }
   return false;
-} catch (const InputError&) {
-  // It is not one value for each sample.
-  return false;
+} catch (const InputError& error) {
+  // A gap is left for the split to refuse. Otherwise it is not one value for each sample.
+  return std::string_view(error.what()).ends_with(missing_hint) ? Config("time") : Config(false);
 }
 
 /// What a plain fraction has to keep whole, or false if each sample has a time of its own, or all

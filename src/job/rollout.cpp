@@ -1,5 +1,6 @@
 #include <glia/rollout.hpp>
 
+#include "core/fail.hpp"
 #include "data/windows.hpp"
 #include "job/field_settings.hpp"
 #include "job/forecasts.hpp"
