@@ -37,6 +37,7 @@ bool is_shared_out(const std::vector<FileCount>& samples, const FileSet& files,
   const Names dimensions = sample_dimensions(samples[0]);
   if (files.files().size() > 1 || dimensions.empty()) return false;
   std::int64_t own = 1, total = 0;
+  bool has_more_times = false;
   for (std::size_t i = 0; i < dimensions.size(); ++i) {
     const std::size_t axis = position_among(array.dimensions, dimensions[i]);
     // Only coordinates tell it from a variable whose other files were forgotten.
@@ -44,9 +45,13 @@ bool is_shared_out(const std::vector<FileCount>& samples, const FileSet& files,
         samples[0].labels[i] == AxisLabels())
       return false;
     own *= array.shape[axis];
+    const std::int64_t size = samples[0].sizes[i];
+    has_more_times |=
+        size > 0 && array.shape[axis] > size && is_time(sample_axis(samples[0], i, Run{0, 1}));
   }
   for (const FileCount& file : samples) total += file.sizes.numel();
-  return own != total && (samples.size() > 1 || (array.shape.size() == 1 && own > total));
+  return own != total &&
+         (samples.size() > 1 || has_more_times || (array.shape.size() == 1 && own > total));
 }
 
 /// Its base has each of the variable's own values once, in rows.
