@@ -7,8 +7,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <cstdlib>
+#include <sstream>
 
 namespace glia::io {
 namespace {
@@ -45,13 +47,82 @@ std::string scale_name(const Signature::Axis& axis) {
   return axis.units + (axis.calendar.empty() ? "" : ", " + axis.calendar);
 }
 
+/// "6 hours" for 21600 seconds, and "1 month".
+std::string spelled_step(double step, std::string units) {
+  for (const auto& [name, seconds] : {std::pair("days", 86400), {"hours", 3600}, {"minutes", 60}}) {
+    if (units != "seconds" || std::fmod(step, seconds) != 0) continue;
+    step /= seconds;
+    units = name;
+  }
+  if (step == 1 && units.size() > 3 && units.ends_with('s') &&
+      (units == month_units || seconds_in(units) > 0))
+    units.pop_back();
+  return fmt::format("{:.7g}{}{}", step, units.empty() ? "" : " ", units);
+}
+
+/// Whether a scalar says when a file is, or which part of a series.
+bool tells_when(std::string name, const std::string& units) {
+  for (char& letter : name)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::array words{"time", "date", "year", "season", "month", "week",
+                         "day",  "hour", "step", "iter",   "cycle", "expver"};
+  // Not the end of another word, as in "candidate".
+  const auto is_in_name = [&](const char* word) {
+    return name.starts_with(word) || name.find(std::string("_") + word) != name.npos;
+  };
+  return is_time({.units = units}) || std::ranges::any_of(words, is_in_name);
+}
+
+std::map<std::string, std::string> scalars_of(const FileCount& count) {
+  // A text may be stored letter by letter.
+  constexpr std::int64_t most_letters = 256;
+  const ArrayFile& file = *count.file;
+  const std::optional<Annotations> own = file.annotations(count.variable);
+  const Config* list = own ? own->attributes.find("coordinates") : nullptr;
+  if (list == nullptr || list->kind() != Config::Kind::text) return {};
+  const std::string group = count.variable.substr(0, count.variable.rfind('/') + 1);
+  std::map<std::string, std::string> scalars;
+  std::istringstream names(list->as<std::string>());
+  for (std::string name; names >> name;) {
+    const std::string path = group + name;
+    const std::optional<Annotations> found = file.annotations(path);
+    if (!found || !found->dimensions.empty() ||
+        tells_when(name, found->has_numbers ? file.info(path).units : ""))
+      continue;
+    scalars[name] = found->has_numbers
+                        ? fmt::format("{}", file.read_whole(path).to(DType::float64).item<double>())
+                        : fmt::format("{}", fmt::join(file.read_texts(path, 0, most_letters), ""));
+  }
+  return scalars;
+}
+
+/// Among files of one time each, what changes with every file counts the times.
+void forget_counters(std::vector<FileTimes>& files) {
+  if (files.empty() ||
+      std::ranges::any_of(files, [](const FileTimes& file) { return file.count > 1; }))
+    return;
+  for (const auto& scalar : std::map(files[0].scalars)) {
+    const auto stays = [&](const FileTimes& a, const FileTimes& b) {
+      return a.scalars.contains(scalar.first) && b.scalars.contains(scalar.first) &&
+             a.scalars.at(scalar.first) == b.scalars.at(scalar.first);
+    };
+    if (std::ranges::adjacent_find(files, stays) != files.end()) continue;
+    for (FileTimes& file : files) file.scalars.erase(scalar.first);
+  }
+}
+
 }  // namespace
 
 bool have_same_trajectories(const FileTimes& a, const FileTimes& b) {
   const auto agree = [](const Signature::Axis& x, const Signature::Axis& y) {
     return x.coordinates == y.coordinates && x.labels == y.labels;
   };
-  return a.trajectories == b.trajectories && std::ranges::equal(a.others, b.others, agree);
+  const auto is_shared = [&](const auto& scalar) {
+    const auto twin = b.scalars.find(scalar.first);
+    return twin == b.scalars.end() || twin->second == scalar.second;
+  };
+  return a.trajectories == b.trajectories && std::ranges::all_of(a.scalars, is_shared) &&
+         std::ranges::equal(a.others, b.others, agree);
 }
 
 Signature::Axis dated_axis(const std::string& name, const Names& dates, const std::string& origin) {
@@ -70,6 +141,7 @@ std::vector<FileTimes> times_of(const std::vector<FileCount>& files) {
     FileTimes& times = all.emplace_back(
         FileTimes{file.origin, file.sizes.range(0, last).numel(), file.sizes[last]});
     if (!file.file) continue;
+    if (files.size() > 1) times.scalars = scalars_of(file);
     for (std::size_t i = 0; i < last; ++i) times.others.push_back(sample_axis(file, i));
     times.time = sample_axis(file, last);
     if (times.time.coordinates.empty() && !times.time.labels.empty())
@@ -79,6 +151,7 @@ std::vector<FileTimes> times_of(const std::vector<FileCount>& files) {
                        file.file->origin(file.labels[last].numbers));
     }
   }
+  forget_counters(all);
   return all;
 }
 
@@ -98,10 +171,11 @@ Timeline::Timeline(const std::vector<FileTimes>& files, const Signature::Rollout
     const FileTimes& file = files[f];
     for (std::int64_t i = 0; i < file.count; ++i, ++next) {
       const bool goes_on =
-          next > 0 &&
+          next > 0 && !file.breaks.contains(i) &&
           (has_times_ ? follows(moments[start], moments[next - 1], moments[next], files) : i > 0);
       if (!goes_on) stretches_.emplace_back().trajectories = file.trajectories;
-      if (i == 0 || moments[next].tick <= moments[next - 1].tick) start = next;
+      if (i == 0 || moments[next].is_break || moments[next].tick <= moments[next - 1].tick)
+        start = next;
       Stretch& stretch = stretches_.back();
       if (i == 0 || !goes_on)
         stretch.pieces_.push_back({stretch.length_, earlier + i, file.count, f});
@@ -149,6 +223,7 @@ Timeline::Moments Timeline::read_moments(const std::vector<FileTimes>& files) {
           (is_single ? 0x1p-24 * std::abs(stored) * factor : 0) + 0x1p-50 * std::abs(time);
       moments.push_back({time, time, rounding, f});
     }
+    for (const std::int64_t i : file.breaks) moments.end()[i - file.count].is_break = true;
   }
   return moments;
 }
@@ -173,14 +248,15 @@ void Timeline::count_months(Moments& moments, const Signature::Rollout& known) {
     if (spread < least_spread) std::tie(least_spread, place_in_month_) = std::pair(spread, share);
   }
   for (Moment& each : moments) {
-    if (place_in_month_) each = {each.time, 1.0 * month_number(*scale_, each.time), 0, each.file};
+    if (place_in_month_)
+      each = {each.time, 1.0 * month_number(*scale_, each.time), 0, each.file, each.is_break};
   }
 }
 
 void Timeline::find_step(const Moments& moments) {
   std::vector<double> steps;
   for (std::size_t i = 1; i < moments.size(); ++i) {
-    if (moments[i].tick > moments[i - 1].tick)
+    if (moments[i].tick > moments[i - 1].tick && !moments[i].is_break)
       steps.push_back(moments[i].tick - moments[i - 1].tick);
   }
   if (steps.empty()) return;
@@ -211,9 +287,9 @@ void Timeline::adopt_step(const Signature::Rollout& known, const std::string& or
   if (has_other_units ||
       (step_ > 0 &&
        std::abs(step_ - wanted) > step_jitter * wanted + std::min(step_error_, wanted / 4))) {
-    fail<InputError>("{} has '{}' in steps of {}, but the model steps by {:.7g}{}{}", origin,
-                     axis_.name, step_ > 0 ? describe_step(step_) : step_units(), known.step,
-                     known.units.empty() ? "" : " ", known.units);
+    fail<InputError>("{} has '{}' in steps of {}, but the model steps by {}", origin, axis_.name,
+                     step_ > 0 ? describe_step(step_) : step_units(),
+                     spelled_step(known.step, known.units));
   }
   if (step_ == 0 || std::abs(step_ - wanted) <= step_error_) step_ = wanted;
 }
@@ -245,9 +321,7 @@ std::string Timeline::step_units() const {
   return place_in_month_ ? month_units : step_of(axis_.units);
 }
 
-std::string Timeline::describe_step(double step) const {
-  return fmt::format("{:.7g}{}{}", step, step_units().empty() ? "" : " ", step_units());
-}
+std::string Timeline::describe_step(double step) const { return spelled_step(step, step_units()); }
 
 double Timeline::after(double time, std::int64_t steps) const {
   if (!has_times_) return time + steps;

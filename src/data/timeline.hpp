@@ -3,6 +3,9 @@
 #include "data/sample_array.hpp"
 #include "signature/dates.hpp"
 
+#include <map>
+#include <set>
+
 // Which samples follow each other in time.
 namespace glia::io {
 
@@ -17,6 +20,10 @@ struct FileTimes {
   std::vector<Signature::Axis> others = {};
   /// A table may list one trajectory after another.
   bool may_restart = false;
+  /// The positions at which other trajectories begin, even if the times go on.
+  std::set<std::int64_t> breaks = {};
+  /// The scalar coordinates that may name its trajectories, such as a member.
+  std::map<std::string, std::string> scalars = {};
 };
 
 bool have_same_trajectories(const FileTimes& a, const FileTimes& b);
@@ -32,6 +39,7 @@ class GLIA_PRIVATE_API Stretch {
   std::int64_t sample(std::int64_t trajectory, std::int64_t position) const;
   /// Where it begins, as a position among the files.
   std::size_t first_file() const { return pieces_[0].file; }
+  std::size_t last_file() const { return pieces_.back().file; }
 
   std::int64_t trajectories = 1;
   /// In the units of the first file. Without coordinates, they count from 0 in each file.
@@ -82,6 +90,7 @@ class GLIA_PRIVATE_API Timeline {
   struct Moment {
     double time, tick, rounding;
     std::size_t file;
+    bool is_break = false;
   };
   using Moments = std::vector<Moment>;
 

@@ -4,9 +4,13 @@
 
 #include "core/fail.hpp"
 #include "data/windows.hpp"
+#include "job/job_file.hpp"
+#include "job/parts.hpp"
+#include "job/selection.hpp"
 #include "signature/rollout.hpp"
 
 #include <bit>
+#include <cmath>
 
 namespace glia::job {
 namespace {
@@ -37,25 +41,67 @@ std::vector<io::FileTimes> times_in_tables(const Samples& samples, const std::st
   return files;
 }
 
+std::vector<io::FileTimes> times_in_arrays(const Samples& samples, const std::string& name) {
+  const Names dimensions = io::sample_dimensions(samples.grid[0]);
+  if (!dimensions.empty() && dimensions.back() != name && !io::is_axis_number(name)) {
+    fail<InputError>("{} has '{}' as its last sample dimension, and not the time '{}'",
+                     samples.grid[0].origin, dimensions.back(), name);
+  }
+  return io::times_of(samples.grid);
+}
+
+/// Ends the trajectories wherever a variable changes. False, and does nothing, if that is always.
+bool break_at_changes(std::vector<io::FileTimes>& files, const Samples& samples,
+                      const std::string& name) {
+  if (!samples.sources || !samples.has(name)) return true;
+  const io::Keys keys = keys_of(samples, name);
+  std::vector<std::pair<io::FileTimes*, std::int64_t>> changes;
+  std::int64_t first = 0, times = 0;
+  double last = 0;
+  for (io::FileTimes& file : files) {
+    if (file.trajectories * file.count == 0) continue;
+    const auto values =
+        keys.read(io::Run{first, file.count}.indices()).to(DType::float64).to_vector<double>();
+    for (std::int64_t i = 0; i < file.count; last = values[i++]) {
+      if (times++ > 0 && values[i] != last && !(std::isnan(values[i]) && std::isnan(last)))
+        changes.emplace_back(&file, i);
+    }
+    first += file.trajectories * file.count;
+  }
+  if (times > 1 && std::ssize(changes) == times - 1) return false;
+  for (const auto& [file, position] : changes) file->breaks.insert(position);
+  return true;
+}
+
 }  // namespace
 
-io::Timeline timeline_of(const Samples& samples, const Signature::Rollout& rollout) {
-  if (samples.targets[0].is_in_table)
-    return io::Timeline(times_in_tables(samples, rollout.time), rollout);
-  const Names dimensions = io::sample_dimensions(samples.grid[0]);
-  if (!dimensions.empty() && dimensions.back() != rollout.time &&
-      !io::is_axis_number(rollout.time)) {
-    fail<InputError>("{} has '{}' as its last sample dimension, and not the time '{}'",
-                     samples.grid[0].origin, dimensions.back(), rollout.time);
+io::Timeline timeline_of(const Samples& samples, const Signature::Rollout& rollout,
+                         const Names& sample_dims, const Config& split) {
+  const Column& target = samples.targets[0];
+  std::vector<io::FileTimes> files = target.is_in_table ? times_in_tables(samples, rollout.time)
+                                                        : times_in_arrays(samples, rollout.time);
+  for (const std::string& name : sample_dims) {
+    if (!target.is_in_table || name == rollout.time || io::is_axis_number(name) ||
+        break_at_changes(files, samples, name))
+      continue;
+    fail<InputError>("{}: '{}' changes with every row; sort the rows by it, and then by time",
+                     target.path, name);
   }
-  return io::Timeline(io::times_of(samples.grid), rollout);
+  for (const char* part : {"validation", "test"}) {
+    const Config group = value_or(value_or(split, part, {}), "group", false);
+    if (group.kind() == Config::Kind::text && group != Config(rollout.time))
+      break_at_changes(files, samples, group.as<std::string>());
+  }
+  return io::Timeline(files, rollout);
 }
 
 void visit_forecasts(const Predictor& predictor, const Samples& samples, std::int64_t steps,
                      const std::function<void(const Lead&)>& visit) {
   const std::shared_ptr<const Signature> model = predictor.signature();
   const Signature::Rollout& rollout = rollout_of(*model);
-  const io::Windows windows(timeline_of(samples, rollout), rollout.history + steps, samples.kept);
+  const io::Windows windows(timeline_of(samples, rollout, model->outputs[0].sample_dims,
+                                        value_or(model->training, split_key, {})),
+                            rollout.history + steps, samples.kept);
   if (windows.size() == 0) {
     fail<InputError>("{}: a forecast of {} steps needs {} times in a row, but there are at most {}",
                      samples.targets[0].origin(), steps, windows.length(), windows.longest_run());

@@ -9,7 +9,10 @@
 namespace glia::job {
 
 /// The time is the last sample dimension, or a table's column. Throws as `io::Timeline` does.
-io::Timeline timeline_of(const Samples& samples, const Signature::Rollout& rollout);
+/// A trajectory ends where one of a table's columns among `sample_dims` changes, or the `group` of
+/// "validation" or "test" in `split`, which may be a job.
+io::Timeline timeline_of(const Samples& samples, const Signature::Rollout& rollout,
+                         const Names& sample_dims, const Config& split);
 
 /// One step of some forecasts.
 struct Lead {

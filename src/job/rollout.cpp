@@ -92,9 +92,16 @@ Config job_of_single_times(Config job) {
       section.set("sample_dims", Config::list(dims).push_back(time).set_origin(given.origin()));
     }
     // Times that are drawn at random would leave no window whole.
-    if (section.contains("fraction") && !section.contains("group")) {
+    const Config group = value_or(section, "group", false);
+    if (section.contains("fraction") && (group == Config(false) || group == time)) {
       if (!section.contains("split")) section.set("split", "tail");
-      if (has_named_time) section.set("group", time);
+      if (section["split"] == Config("random")) {
+        section["split"].refuse(
+            "times that are drawn at random leave few windows whole; hold out the last times with "
+            "split = \"tail\", or whole trajectories with a 'group' such as \"member\" or "
+            "\"file\"");
+      }
+      if (has_named_time && !section.contains("group")) section.set("group", time);
     }
     job.set(name, section);
   }
@@ -162,7 +169,10 @@ class RolloutTask final : public SupervisedVariant {
     if (const Config* time = settings_.find("time"))
       rollout_.time =
           time->kind() == Config::Kind::integer ? to_string(*time) : time->as<std::string>();
-    const io::Timeline& timeline = timeline_.emplace(timeline_of(samples, rollout_));
+    if (samples.targets[0].is_in_table) keep_member_columns(signature, samples, network.stored());
+    sample_dims_ = signature.outputs[0].sample_dims;
+    const io::Timeline& timeline =
+        timeline_.emplace(timeline_of(samples, rollout_, sample_dims_, context_.job));
     if (rollout_.step == 0 && timeline.has_times())
       std::tie(rollout_.step, rollout_.units) = std::pair(timeline.step(), timeline.step_units());
     signature.rollout = rollout_;
@@ -200,7 +210,7 @@ class RolloutTask final : public SupervisedVariant {
     setup.training = batches_of(data.samples, training_windows(data, schedule_.most()), cut);
     settle_streaming(setup, data.samples);
     if (validation) {
-      const io::Timeline own = timeline_of(*validation, rollout_);
+      const io::Timeline own = timeline_of(*validation, rollout_, sample_dims_, context_.job);
       setup.options.validation = batches_of(
           *validation, windows_of(own, validation->numbers(), validation_steps_, "validation"),
           nullptr);
@@ -221,6 +231,33 @@ class RolloutTask final : public SupervisedVariant {
   }
 
  private:
+  /// The model remembers which columns name a trajectory, for `eval` and `predict`.
+  void keep_member_columns(Signature& signature, const Samples& samples,
+                           const Signature* stored) const {
+    Names dims;
+    for (const Config& entry :
+         one_or_many(value_or(context_.job["data"], "sample_dims", Config::list()))) {
+      if (entry.kind() != Config::Kind::text) continue;
+      const auto name = entry.as<std::string>();
+      if (name == "time" || name == rollout_.time || io::is_axis_number(name)) continue;
+      if (!samples.has(name))
+        entry.refuse(fmt::format("{} has no column '{}', which sample_dims names",
+                                 samples.targets[0].path, name));
+      dims.push_back(name);
+    }
+    if (dims.empty() && stored != nullptr) {
+      dims = stored->outputs[0].sample_dims;
+      std::erase_if(dims, [&](const std::string& name) {
+        return name == rollout_.time || !samples.has(name);
+      });
+    }
+    if (dims.empty()) return;
+    dims.push_back(rollout_.time);
+    for (std::vector<Field>* side : {&signature.inputs, &signature.outputs}) {
+      for (Field& field : *side) field.sample_dims = dims;
+    }
+  }
+
   io::Windows windows_of(const io::Timeline& timeline, const io::Runs& numbers, int steps,
                          const std::string& part) const {
     io::Windows windows(timeline, rollout_.history + steps, numbers);
@@ -267,6 +304,7 @@ class RolloutTask final : public SupervisedVariant {
   const int validation_steps_;
   const double noise_;
   Signature::Rollout rollout_;
+  Names sample_dims_;
   /// That of [data].
   std::optional<io::Timeline> timeline_;
 };
@@ -286,6 +324,9 @@ JobTask rollout_task() {
     } catch (const InputError& error) {
       // A split misses the times before the timeline does.
       const std::string_view message = error.what();
+      if (message.find("no dimension 'time'; its") != message.npos)
+        fail<InputError>(
+            "{}\nName the dimension of the times as 'time' in [rollout] (rollout.time)", message);
       if (message.find("no column 'time'") == message.npos ||
           message.find("[rollout]") != message.npos)
         throw;

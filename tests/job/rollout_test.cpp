@@ -136,7 +136,7 @@ TEST_F(RolloutJobTest, FineTunesOnlyOnTheSameStep) {
   scratch.write("hourly.csv",
                 "time,u,f\n2001-01-01T01,1,1\n2001-01-01T02,2,1\n2001-01-01T03,3,1\n");
   EXPECT_TRUE(refused({"model={from='first'}", "data.file=hourly.csv"},
-                      {"hourly.csv", "steps of 3600 seconds"}));
+                      {"hourly.csv", "steps of 1 hour,"}));
   const Config supervised =
       parse_job("[data]\nfile='series.csv'\n[model]\nfrom='first'\n[train]\nepochs=1");
   EXPECT_TRUE(
@@ -146,6 +146,7 @@ TEST_F(RolloutJobTest, FineTunesOnlyOnTheSameStep) {
 TEST_F(RolloutJobTest, RefusesBadSettingsAndTimes) {
   EXPECT_TRUE(refused({"rollout.steps=20"}, {"21 times in a row", "at most 20"}));
   EXPECT_TRUE(refused({"validation.fraction=0.05"}, {"validation part", "at most 1"}));
+  EXPECT_TRUE(refused({"validation={fraction=0.3, split='random'}"}, {"at random", "tail"}));
   EXPECT_TRUE(refused({"rollout.steps=0"}, {"at least 1"}));
   EXPECT_TRUE(refused({"rollout.steps={5=2}"}, {"epoch 1"}));
   EXPECT_TRUE(refused({"rollout.time=date"}, {"no column 'date'"}));
@@ -169,6 +170,18 @@ TEST_F(RolloutJobTest, AFractionTakesTheLastTimesOfAllTrajectories) {
       parts({"rollout.time=t", "rollout.steps=1", "validation.fraction=0.5"});
   EXPECT_TRUE(holds(training["u"], {10, 20}));
   EXPECT_TRUE(holds(validation["u"], {12, 22}));
+}
+
+TEST_F(RolloutJobTest, AnotherMemberEndsATrajectoryThoughTheTimesGoOn) {
+  scratch.write("series.csv",
+                "member,time,u,f\n1,0,10,1\n1,1,11,2\n2,2,20,3\n2,3,21,4\n3,4,30,5\n3,5,31,6\n");
+  EXPECT_TRUE(
+      holds(parts({"rollout.steps=1", "data.sample_dims=member"}).first["u"], {10, 20, 30}));
+  EXPECT_TRUE(
+      holds(parts({"rollout.steps=1", "validation={fraction=0.34, group='member', split='tail'}"})
+                .first["u"],
+            {10, 20}));
+  EXPECT_TRUE(refused({"data.sample_dims=run"}, {"no column 'run'"}));
 }
 
 TEST_F(RolloutJobTest, TakesArraysWithoutNames) {
@@ -220,6 +233,39 @@ TEST_F(RolloutGridTest, WindowsCrossFilesButNoGapAndNoPart) {
       parts(on_grid({"validation={fraction=0.5, group='member', split='tail'}"}));
   EXPECT_TRUE(holds(first_x(training["u"]), {103, 104, 105, 106, 107}));
   EXPECT_TRUE(holds(first_x(validation["u"]), {203, 204, 205, 206, 207}));
+}
+
+TEST_F(RolloutGridTest, AScalarMemberEndsATrajectoryButAYearDoesNot) {
+  for (const std::string scalar : {"member", "year"}) {
+    for (const int file : {0, 1}) {
+      const Tensor time = arange(3, DType::float64) + 3 * file;
+      write_netcdf(scratch.path(fmt::format("run{}.nc", file)),
+                   {{"u", time, {"time"}, {{"coordinates", scalar}}},
+                    {"f", -time, {"time"}},
+                    {scalar, full({}, file, DType::float64), {}},
+                    {"time", time, {"time"}}});
+    }
+    EXPECT_EQ(parts({"data.file=run?.nc"}).first["u"].size(0), scalar == "year" ? 4 : 2);
+  }
+}
+
+TEST_F(RolloutGridTest, AForcingMayCoverMoreTimesThanOneFileOfTheState) {
+  write_days("part1.nc", {2, 3, 4});
+  write_days("long.nc", {0, 1, 2, 3, 4, 5});
+  Names settings = on_grid({});
+  settings.emplace_back("data.forcings=[{file='long.nc', variable='u', name='g'}]");
+  EXPECT_TRUE(holds(first_x(parts(settings).first["g"]), {102, 202}));
+}
+
+TEST_F(RolloutGridTest, AWhollyMissingStateGivesNoForecast) {
+  write_days("part1.nc", {0, 1, 2, 3, 4}, NAN);
+  const JobResult result = run(on_grid({"data.missing=mask"}));
+  write_netcdf(scratch.path("lost.nc"), {{"u", full({1, 3}, NAN, DType::float64), {"time", "x"}},
+                                         {"f", ones({1}), {"time"}},
+                                         {"area", ones({3}), {"x"}}});
+  const ForecastReport report = forecast_files(Predictor(result.model), {scratch.path("lost.nc")},
+                                               {{.out = scratch.path("out.npy")}, 1});
+  EXPECT_TRUE(mentions(report.notes.at(0), "lack an input, and so are missing"));
 }
 
 TEST_F(RolloutGridTest, LandStaysMissingAndWeightsApply) {

@@ -185,7 +185,10 @@ class NetcdfFile final : public ArrayFile {
     const std::shared_ptr<Connection> file = open();
     const NetcdfVariable variable = locate(*file, name);
     const std::vector<int> axes = variable.dimensions();
-    if (axes.empty() || axes.size() > 2) return {};
+    if (axes.size() > 2) return {};
+    std::size_t length = 1;
+    if (!axes.empty()) nc_inq_dimlen(variable.group, axes[0], &length);
+    count = std::min(count, static_cast<std::int64_t>(length) - first);
     std::array<std::size_t, 2> start{static_cast<std::size_t>(first), 0};
     std::array<std::size_t, 2> size{static_cast<std::size_t>(count), 1};
     if (axes.size() == 2) nc_inq_dimlen(variable.group, axes[1], &size[1]);
