@@ -15,6 +15,11 @@ namespace {
 
 Tensor any_in_row(const Tensor& flags) { return max(flatten(unsqueeze(flags, -1), 1), 1); }
 
+/// For each row, whether it has nothing but missing values.
+Tensor is_blank_row(const Tensor& values) {
+  return logical_not(any_in_row(logical_not(isnan(values.to(DType::float64)))));
+}
+
 /// The trajectories to which something has happened, and the first step at which it did.
 class Mishaps {
  public:
@@ -56,12 +61,19 @@ class ForecastRun {
     writer_->commit();
     ForecastReport report{.trajectories = count_, .start = inputs_.describe_start()};
     incomplete_.report(inputs_, "lack an input, and so are missing", report.notes);
+    masked_.report(inputs_, "go on with an input that is wholly missing, and so masked",
+                   report.notes);
     report.not_finite = not_finite_.report(inputs_, "stop being finite", report.notes);
     report.out_of_range =
         out_of_range_.report(inputs_, "leave the ranges of the training data", report.notes);
     for (const ForecastSource& source : inputs_.sources()) {
       if (source.is_of_one_moment && steps_ > 1)
         report.notes.push_back(source.origin + " has one time, and is held fixed for all steps");
+      if (source.stride > 1) {
+        report.notes.push_back(fmt::format(
+            "{} has {} times in each step, of which the first is taken and not their mean",
+            source.origin, source.stride));
+      }
     }
     return report;
   }
@@ -78,9 +90,15 @@ class ForecastRun {
     const TensorMap state = inputs_.state(part);
     forecast_ ? forecast_->restart(state) : void(forecast_.emplace(predictor_, state));
     Tensor is_incomplete = with_gaps(zeros({part.size}, DType::boolean), state);
+    Tensor is_lost = logical_not(zeros_like(is_incomplete));
+    for (const auto& [name, values] : state)
+      is_lost = logical_and(is_lost, is_blank_row(latest_of(model_, values)));
+    is_incomplete = logical_or(is_incomplete, is_lost);
+    note_masked(state, is_incomplete, part, 1);
     for (std::int64_t step = 1; step <= steps_; ++step) {
       const TensorMap forcings = inputs_.forcings(part, step - 1);
       is_incomplete = with_gaps(is_incomplete, forcings);
+      note_masked(forcings, is_incomplete, part, step);
       TensorMap outputs;
       Tensor has_blown_up = zeros_like(is_incomplete);
       for (const auto& [name, values] : forecast_.value().step(forcings)) {
@@ -101,6 +119,13 @@ class ForecastRun {
     }
   }
 
+  void note_masked(const TensorMap& inputs, const Tensor& is_incomplete, const io::Run& part,
+                   std::int64_t step) {
+    if (model_.missing != Missing::mask) return;
+    for (const auto& [name, values] : inputs)
+      masked_.add(logical_and(is_blank_row(values), logical_not(is_incomplete)), part, step);
+  }
+
   /// Adds the trajectories that training would have dropped for these inputs.
   Tensor with_gaps(Tensor flags, const TensorMap& inputs) const {
     for (const auto& [name, values] : inputs) {
@@ -117,7 +142,7 @@ class ForecastRun {
   const std::unique_ptr<ForecastWriter> writer_;
   const std::int64_t count_ = inputs_.leader().sizes.numel();
   std::optional<Forecast> forecast_;
-  Mishaps incomplete_{count_}, not_finite_{count_}, out_of_range_{count_};
+  Mishaps incomplete_{count_}, masked_{count_}, not_finite_{count_}, out_of_range_{count_};
 };
 
 }  // namespace

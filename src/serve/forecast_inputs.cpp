@@ -2,9 +2,11 @@
 
 #include <glia/ops.hpp>
 
+#include "data/places.hpp"
 #include "io/blame.hpp"
 #include "signature/port_codec.hpp"
 #include "signature/rollout.hpp"
+#include "signature/units.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -28,6 +30,27 @@ std::string extent_of(const io::Timeline& timeline) {
                      timeline.describe(all.back().times.back()));
 }
 
+/// For what concerns all its files.
+std::string origin_of_all(const ForecastSource& source) {
+  if (source.times.size() < 2) return source.origin;
+  return fmt::format("{} (with the other files up to {})", source.origin,
+                     source.times.back().origin);
+}
+
+/// How many steps of a finer series make one of the model's, or else 1.
+std::int64_t stride_in(const std::vector<io::FileTimes>& times,
+                       const Signature::Rollout& model) try {
+  const io::Timeline own(times);
+  if (own.step() == 0 || own.step_units() == "months" || model.units == "months") return 1;
+  const double own_unit = seconds_in(own.step_units()), unit = seconds_in(model.units);
+  const double ratio = model.step / own.step() * (own_unit > 0 && unit > 0 ? unit / own_unit : 1);
+  const bool is_whole = ratio > 1 && std::abs(ratio - std::round(ratio)) < 1e-3 * ratio;
+  return is_whole ? std::llround(ratio) : 1;
+} catch (const InputError&) {
+  // With the model's step, it is refused again or passes.
+  return 1;
+}
+
 }  // namespace
 
 ForecastInputs::ForecastInputs(const Signature& model, const Names& patterns,
@@ -39,6 +62,7 @@ ForecastInputs::ForecastInputs(const Signature& model, const Names& patterns,
   const double time = initial_time(options.start);
   for (ForecastSource& source : sources_) {
     if (!source.times.empty()) locate(source, time, options.steps);
+    if (!source.moment.empty() && clock_.has_times()) require_moment(source, time);
   }
   list_times(time, options.steps);
   for (const ForecastSource& source : sources_) {
@@ -60,13 +84,27 @@ double ForecastInputs::initial_time(const std::string& text) const {
                        (is_given ? 0 : std::min(stretch.length(), rollout_.history - 1));
     if (found != stretch.times.end() && *found <= most) return *found;
   }
-  if (is_given) fail<InputError>("{} has no time {}; {}", leader().origin, text, extent_of(clock_));
+  if (is_given)
+    fail<InputError>("{} has no time {}; {}", origin_of_all(leader()), text, extent_of(clock_));
   fail<InputError>("{} has no {} times in a row, which the model takes as its history",
                    leader().origin, rollout_.history);
 }
 
 void ForecastInputs::locate(ForecastSource& source, double time, std::int64_t steps) const {
-  const io::Timeline own(source.times, rollout_);
+  if (clock_.has_times() && !is_state(model_, source.wanted))
+    source.stride = stride_in(source.times, rollout_);
+  Signature::Rollout finer = rollout_;
+  finer.step /= source.stride;
+  const io::Timeline own(source.times, finer);
+  if (own.has_times() != clock_.has_times() &&
+      (own.stretches().size() != 1 || clock_.stretches().size() != 1 ||
+       own.stretches()[0].length() != clock_.stretches()[0].length())) {
+    fail<InputError>(
+        "{} has no coordinates of '{}', but {} has, and their lengths do not show which times "
+        "belong together; give both their times",
+        (own.has_times() ? leader() : source).origin, rollout_.time,
+        (own.has_times() ? source : leader()).origin);
+  }
   const Signature::Axis& axis = own.axis();
   const bool converts = own.has_times() && clock_.has_times();
   const double wanted =
@@ -92,7 +130,8 @@ void ForecastInputs::locate(ForecastSource& source, double time, std::int64_t st
     std::tie(found, source.start) = std::pair(&stretch, start);
   }
   if (found == nullptr)
-    fail<InputError>("{} has no time {}; {}", source.origin, clock_.describe(time), extent_of(own));
+    fail<InputError>("{} has no time {}; {}", origin_of_all(source), clock_.describe(time),
+                     extent_of(own));
   source.stretch = *found;
   const io::FileTimes& file = source.times[found->first_file()];
   if (!io::have_same_trajectories(file, source.times[0])) {
@@ -101,13 +140,26 @@ void ForecastInputs::locate(ForecastSource& source, double time, std::int64_t st
   }
   if (is_state(model_, source.wanted)) {
     if (source.start + 1 >= rollout_.history) return;
-    fail<InputError>("{} has {} times in a row up to {}, but the model takes a history of {}",
-                     source.origin, source.start + 1, clock_.describe(time), rollout_.history);
+    fail<InputError>("{} has {} time{} in a row up to {}, but the model takes a history of {}",
+                     file.origin, source.start + 1, source.start == 0 ? "" : "s",
+                     clock_.describe(time), rollout_.history);
   }
-  if (found->length() - source.start >= steps) return;
-  fail<InputError>("{} runs out after the time {}, so it drives {} steps from {}, not {}",
-                   source.origin, own.describe(found->times.back()), found->length() - source.start,
-                   clock_.describe(time), steps);
+  const std::int64_t driven = (found->length() - source.start - 1) / source.stride + 1;
+  if (driven >= steps) return;
+  fail<InputError>("{} runs out after the time {}, so it drives {} step{} from {}, not {}",
+                   source.times[found->last_file()].origin, own.describe(found->times.back()),
+                   driven, driven == 1 ? "" : "s", clock_.describe(time), steps);
+}
+
+void ForecastInputs::require_moment(const ForecastSource& source, double time) const {
+  const io::Timeline own(source.moment, rollout_);
+  const double stored = own.stretches().at(0).times.at(0);
+  const double wanted = io::blaming(
+      source.origin, [&] { return clock_.time_in(own.axis().units, own.axis().calendar, time); });
+  if (std::abs(stored - wanted) <= own.tolerance(wanted)) return;
+  fail<InputError>(
+      "{} has no time {}, but only {}; if it holds at all times, take '{}' out of its file",
+      source.origin, clock_.describe(time), own.describe(stored), rollout_.time);
 }
 
 void ForecastInputs::list_times(double time, std::int64_t steps) {
@@ -136,9 +188,19 @@ Tensor ForecastInputs::read(const ForecastSource& source, const io::Run& traject
   std::vector<std::int64_t> samples = trajectories.indices();
   for (std::int64_t& sample : samples) {
     sample = own_trajectory(source, leader(), sample);
-    if (!source.times.empty()) sample = source.stretch.sample(sample, source.start + step);
+    if (!source.times.empty())
+      sample = source.stretch.sample(sample, source.start + step * source.stride);
   }
   const Tensor values = source.gather(samples);
+  const std::optional<InvalidValue> invalid =
+      find_invalid(field, values, model_.missing != Missing::error);
+  if (invalid && !source.counts.empty()) {
+    const std::int64_t width = values.numel() / trajectories.size;
+    fail<InputError>("{} holds {}, {}",
+                     io::place_of(source.counts, source.found, samples[invalid->position / width],
+                                  invalid->position % width),
+                     invalid->value, invalid->reason);
+  }
   const std::string origin =
       source.times.empty()
           ? source.origin
@@ -146,7 +208,7 @@ Tensor ForecastInputs::read(const ForecastSource& source, const io::Run& traject
                 "{} at the time {}", source.origin,
                 clock_.describe(clock_.after(leader().stretch.times[leader().start], step)));
   return io::blaming(origin, [&] {
-    require_valid(field, values, model_.missing != Missing::error, trajectories.first);
+    if (invalid) require_valid(field, values, model_.missing != Missing::error, trajectories.first);
     return shaped_as(values, field.shape, field, field.name);
   });
 }

@@ -32,6 +32,7 @@ class ForecastInputs {
  private:
   double initial_time(const std::string& text) const;
   void locate(ForecastSource& source, double time, std::int64_t steps) const;
+  void require_moment(const ForecastSource& source, double time) const;
   void list_times(double time, std::int64_t steps);
   Tensor read(const ForecastSource& source, const io::Run& trajectories, std::int64_t step) const;
 

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "data/categories.hpp"
 #include "signature/rollout.hpp"
+#include "signature/units.hpp"
 
 #include <algorithm>
 #include <filesystem>
@@ -45,6 +46,8 @@ class ForecastFiles {
     if (is_state && source.times.empty()) source.times = {snapshot_in(files.first(), source)};
     source.is_of_one_moment = source.times.empty() && is_snapshot(*source.file) &&
                               std::ranges::count(files.data_names(), stored) > 0;
+    if (source.is_of_one_moment && files.files().size() == 1)
+      source.moment = {snapshot_in(files.first(), source)};
     return source;
   }
 
@@ -94,6 +97,7 @@ class ForecastFiles {
   void open_tables(ForecastSource& source, const io::FileSet& files,
                    const std::string& column) const {
     std::vector<Tensor> parts;
+    std::map<std::string, std::string> last_keys;
     for (const auto& file : files.files()) {
       const Table& table = *file->table();
       parts.push_back(io::read_column_as(source.wanted, table, column, file->path()));
@@ -105,6 +109,18 @@ class ForecastFiles {
       }
       source.times.push_back(
           {file->origin(column), 1, table.rows(), time, {}, /*may_restart=*/true});
+      for (const std::string& name : source.wanted.sample_dims) {
+        if (name == time_ || io::is_axis_number(name) || !table.contains(name) || table.rows() == 0)
+          continue;
+        const Names keys = table.text(name);
+        io::FileTimes& times = source.times.back();
+        for (std::int64_t row = 0; row < times.count; ++row) {
+          if (keys[row] !=
+              (row > 0 ? keys[row - 1] : last_keys.try_emplace(name, keys[0]).first->second))
+            times.breaks.insert(row);
+        }
+        last_keys[name] = keys.back();
+      }
     }
     source.gather = [all = concat(parts)](Dataset::Indices rows) {
       return index_select(all, 0, tensor(std::vector(rows.begin(), rows.end())));
@@ -143,19 +159,29 @@ class ForecastFiles {
         (dims.back() == time_ || io::is_axis_number(dims.back()) || io::is_axis_number(time_));
     if (dims.empty()) {
       source.found = io::describe_array(first, source.variable);
+      source.counts = {io::FileCount{source.origin, Shape{1}}};
       source.gather = [whole = first.read_whole(source.variable)](Dataset::Indices rows) {
         return broadcast_to(whole, with_batch_axis(whole.shape(), std::ssize(rows)));
       };
     } else {
       const auto stored =
           std::make_shared<const io::SampleArray>(files, name, dims, Names(), &source.wanted);
-      const std::vector<io::FileCount> counts = stored->counts();
+      const std::vector<io::FileCount> counts = source.counts = stored->counts();
       source.found = stored->field();
       source.gather = [stored](Dataset::Indices rows) { return stored->gather(rows); };
       source.sizes = counts[0].sizes.range(0, dims.size() - (has_time ? 1 : 0));
       for (std::size_t i = 0; i < source.sizes.size(); ++i)
         source.others.push_back(io::sample_axis(counts[0], i));
       if (has_time) source.times = io::times_of(counts);
+    }
+    for (const Signature::Axis& axis : source.others) {
+      if (has_time || !is_time(axis) ||
+          std::ranges::count(source.wanted.sample_dims, axis.name) > 0)
+        continue;
+      fail<InputError>(
+          "{} has its times along '{}', but the model has them along '{}'; rename the dimension "
+          "and its coordinate",
+          source.origin, axis.name, time_);
     }
     require_match(source.wanted, source.found, source.origin);
     if (!has_time) require_same_copies(source, files, name);
@@ -203,10 +229,15 @@ void require_same_trajectories(const ForecastSource& source, const ForecastSourc
   for (std::size_t i = 0; i < source.others.size(); ++i) {
     const Signature::Axis& axis = source.others[i];
     const std::size_t twin = source.twin_axis(i, state);
-    if (twin >= state.others.size() || source.sizes[i] != state.sizes[twin]) {
+    if (twin >= state.others.size()) {
+      fail<InputError>(
+          "{} has trajectories along '{}', but {} has no such dimension; give it to both or to "
+          "neither",
+          source.origin, axis.name, state.origin);
+    }
+    if (source.sizes[i] != state.sizes[twin]) {
       fail<InputError>("{} has {} trajectories along '{}', but {} has {}", source.origin,
-                       source.sizes[i], axis.name, state.origin,
-                       twin < state.others.size() ? state.sizes[twin] : 1);
+                       source.sizes[i], axis.name, state.origin, state.sizes[twin]);
     }
     require_same_positions(source.origin, axis, state.origin, state.others[twin],
                            "put them in one order");

@@ -28,11 +28,17 @@ struct ForecastSource {
   std::vector<io::FileTimes> times = {};
   /// Whether it has no times, and may just have been cut out of them with the rest of its file.
   bool is_of_one_moment = false;
+  /// That moment, unless copies in several files show that it is static.
+  std::vector<io::FileTimes> moment = {};
+  /// Empty for a table.
+  std::vector<io::FileCount> counts = {};
   /// Takes samples as `times` counts them. Null for the time itself.
   std::function<Tensor(Dataset::Indices)> gather = {};
   /// The times that follow the initial one, and where that is among them.
   io::Stretch stretch = {};
   std::int64_t start = 0;
+  /// How many of its times make one of the model's steps.
+  std::int64_t stride = 1;
 };
 
 /// Finds each input in those of the files that have it, and matches it. The state comes first, and

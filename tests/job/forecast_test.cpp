@@ -144,6 +144,27 @@ TEST_F(ForecastFilesTest, SaysThatTheForcingOfASnapshotIsHeldFixed) {
                 {"time", full({}, 30, DType::float64), {}, {{"units", "hours since 2000-01-01"}}}});
   EXPECT_TRUE(run({{}, 1}).notes.empty());
   EXPECT_TRUE(mentions(run({{}, 2}).notes.at(0), "'f' has one time, and is held fixed"));
+  EXPECT_TRUE(fails(
+      [&] {
+        run({{}, 1, "last"});
+      },
+      {"'f' has no time 2000-01-02 12:00:00, but only"}));
+}
+
+TEST_F(ForecastFilesTest, PairsTimesWithoutDatesOnlyAtEqualLengths) {
+  write_netcdf(scratch.path("forcing.nc"), {{"f", ones({4, 2}), {"time", "x"}}});
+  EXPECT_TRUE(fails([&] { run({{}, 1}); }, {"forcing.nc: 'f' has no coordinates of 'time'"}));
+  write_netcdf(scratch.path("forcing.nc"), {{"f", ones({3, 2}), {"time", "x"}}});
+  EXPECT_NO_THROW(run({{}, 1}));
+}
+
+TEST_F(ForecastFilesTest, TakesItsOwnTimesFromAFinerForcing) {
+  write_netcdf(scratch.path("forcing.nc"),
+               {{"f", unsqueeze(100 * arange(5, DType::float32), 1) * ones({2}), {"time", "x"}},
+                time_axis({27, 30, 33, 36, 39})});
+  run({{}, 2});
+  EXPECT_TRUE(holds(select(result("u")[0], 1, 0), {103, 405}));
+  EXPECT_TRUE(fails([&] { run({{}, 3}); }, {"drives 2 steps"}));
 }
 
 TEST_F(ForecastFilesTest, ASeriesReplacesTheForcingOfASnapshot) {
@@ -185,12 +206,16 @@ TEST_F(ForecastFilesTest, RefusesWhatItCannotForecastAndWritesNothing) {
       {"separate runs"}));
   EXPECT_TRUE(fails([&] { run({{.out = "state.nc"}, 1}); }, {"also an input"}));
   write_netcdf(scratch.path("forcing.nc"),
-               {{"f", ones({4, 2}), {"time", "x"}}, time_axis({27, 30, 33, 36})});
-  EXPECT_TRUE(fails([&] { run({{}, 1}); }, {"forcing.nc: 'f'", "steps of 3 hours", "6 hours"}));
+               {{"f", ones({4, 2}), {"time", "x"}}, time_axis({26, 30, 34, 38})});
+  EXPECT_TRUE(fails([&] { run({{}, 1}); }, {"forcing.nc: 'f'", "steps of 4 hours", "6 hours"}));
   write_netcdf(
       scratch.path("forcing.nc"),
       {{"f", tensor({1.0, 1.0, 1.0, 1.0 * NAN}, {2, 2}), {"time", "x"}}, time_axis({30, 36})});
-  EXPECT_TRUE(fails([&] { run({{}, 2}); }, {"'f' at the time 2000-01-02 12:00:00", "nan"}));
+  EXPECT_TRUE(fails(
+      [&] {
+        run({{}, 2});
+      },
+      {"'f'", "at time 2000-01-02 12:00:00, x index 1", "nan"}));
   EXPECT_THROW(result("u"), InputError);
 }
 
