@@ -152,10 +152,8 @@ ScoredData::ScoredData(const Signature& model, const std::string& run, const Nam
   for (const std::string& text : options.where) {
     try {
       samples.kept = job::select_samples(samples, condition_of(text, samples));
-    } catch (const InputError& error) {
-      const bool is_empty =
-          std::string_view(error.what()).find(": no sample of ") != std::string_view::npos;
-      if (!is_empty || !files.empty()) throw;
+    } catch (const job::EmptySelection&) {
+      if (!files.empty()) throw;
       fail<InputError>("--where {}: the selection has no sample in {}", text, words);
     }
     words += ", where " + text;

@@ -47,13 +47,17 @@ bool is_time_of(const Samples& samples, const Config& group) {
   return time && group == Config(time->name);
 }
 
-/// Files that each count their one time from their own start are still apart in time.
+/// Files that each count their one time from their own start are still apart in time, and so are
+/// positions whose time was never written.
 io::Keys groups_of(const Samples& samples, const Config& group) {
   const bool is_time = is_time_of(samples, group);
   if (!is_time || clash_of_times(samples, group).empty()) {
     // One moment is rounded otherwise in each file's units.
     io::Keys keys = (samples.grid.size() > 1 ? comparable_keys : keys_of)(samples, group);
-    if (!is_time || !has_one_key(keys, samples.numbers())) return keys;
+    const auto is_gap = [](double key) { return std::isnan(key); };
+    if (!is_time || (!has_one_key(keys, samples.numbers()) &&
+                     io::select(samples.numbers(), keys, is_gap).size() == 0))
+      return keys;
   }
   return positions_along(samples, group.as<std::string>());
 }

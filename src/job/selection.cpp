@@ -242,9 +242,10 @@ io::Runs select_samples(const Samples& samples, const Config& conditions, bool i
     });
     io::Runs fewer = io::select(chosen, keys, passes);
     if (fewer.size() == 0) {
-      condition.refuse(fmt::format(
-          "no sample of {} has '{}' in {}; {} have {}{}", samples.targets[0].path, name,
-          to_string(condition),
+      const std::string& origin = condition.origin();
+      throw EmptySelection(fmt::format(
+          "{}no sample of {} has '{}' in {}; {} have {}{}", origin.empty() ? "" : origin + ": ",
+          samples.targets[0].path, name, to_string(condition),
           chosen.size() < samples.targets[0].shape()[0] ? "those that are left" : "they",
           keys.extent(chosen),
           is_inherited ? ". The `where` of [data] holds unless a section has its own, such as {}"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <glia/error.hpp>
+
 #include "data/split.hpp"
 #include "job/samples.hpp"
 
@@ -25,7 +27,12 @@ std::optional<TimeDimension> time_dimension(const Samples& samples);
 /// Why the files' times do not lie on one scale, as with several calendars. Empty if they do.
 std::string clash_of_times(const Samples& samples, const Config& time);
 
-/// Those of the kept samples that meet all conditions of a `where`. Throws if there is none.
+class EmptySelection : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Those of the kept samples that meet all conditions of a `where`. Throws that if there is none.
 io::Runs select_samples(const Samples& samples, const Config& conditions,
                         bool is_inherited = false);
 /// The same conditions without infinities, which JSON lacks.

@@ -86,13 +86,11 @@ void refuse_targets_among_inputs(const Samples& samples) {
     };
   };
   const auto given = std::ranges::find_if(samples.targets, is_in(samples.inputs));
-  if (given == samples.targets.end() ||
-      (std::ranges::all_of(samples.targets, is_in(samples.inputs)) &&
-       std::ranges::all_of(samples.inputs, is_in(samples.targets))))
+  if (given == samples.targets.end() || std::ranges::all_of(samples.inputs, is_in(samples.targets)))
     return;
   fail<InputError>(
       "{} is both a target and an input, so the model would only copy it; take it out of 'inputs'. "
-      "An autoencoder has the same variables on both sides, and task = \"rollout\" predicts the "
+      "An autoencoder has all its inputs among its targets, and task = \"rollout\" predicts the "
       "next time",
       given->origin());
 }
