@@ -4,7 +4,6 @@
 
 #include "core/fail.hpp"
 #include "core/output_file.hpp"
-#include "data/windows.hpp"
 #include "evaluation/dimensions.hpp"
 #include "evaluation/report.hpp"
 #include "evaluation/scored_data.hpp"
@@ -74,26 +73,12 @@ class Evaluation {
 
   void run() {
     if (steps_ == 0) return visit_places([&](const Place& place) { predict(place.samples); });
-    const Signature& model = codec_.signature;
-    const Signature::Rollout& rollout = rollout_of(model);
-    const io::Windows windows(job::timeline_of(data_.samples, rollout), rollout.history + steps_,
-                              data_.samples.kept);
-    io::Run forecasts{0, 0};
-    TensorMap inputs;
     job::visit_forecasts(predictor_, data_.samples, steps_, [&](const job::Lead& lead) {
-      if (lead.step == 1) {
-        forecasts = {forecasts.end(), std::ssize(lead.samples)};
-        inputs = lead.persistence;
-      }
-      const std::vector<std::int64_t> times =
-          windows.samples(forecasts.indices(), {rollout.history - 2 + lead.step, 1});
-      for (std::size_t i = 0; codec_.may_lack_inputs() && i < model.inputs.size(); ++i) {
-        if (!is_state(model, model.inputs[i]))
-          inputs.set(model.inputs[i].name, data_.samples.inputs[i].rows(times));
-      }
+      if (lead.step == 1) samples_ += std::ssize(lead.samples);
+      TensorMap inputs = lead.persistence;
+      for (const auto& [name, values] : lead.forcings) inputs.set(name, values);
       score({lead.samples, lead.step}, lead.predicted, lead.persistence, inputs);
     });
-    samples_ = forecasts.end();
   }
 
   Config result() const {

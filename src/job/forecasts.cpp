@@ -128,7 +128,8 @@ void visit_forecasts(const Predictor& predictor, const Samples& samples, std::in
     Lead lead{.samples = windows.samples(indices, {rollout.history - 1, 1})};
     for (const auto& [name, values] : state) lead.persistence.set(name, latest_of(*model, values));
     for (lead.step = 1; lead.step <= steps; ++lead.step) {
-      lead.predicted = forecast.value().step(inputs_at(lead.samples, /*of_state=*/false));
+      lead.forcings = inputs_at(lead.samples, /*of_state=*/false);
+      lead.predicted = forecast.value().step(lead.forcings);
       lead.samples = windows.samples(indices, {rollout.history - 1 + lead.step, 1});
       visit(lead);
     }

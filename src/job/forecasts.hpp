@@ -18,8 +18,8 @@ io::Timeline timeline_of(const Samples& samples, const Signature::Rollout& rollo
 struct Lead {
   /// From 1.
   std::int64_t step = 0;
-  /// All outputs, and the state at the start.
-  TensorMap predicted = {}, persistence = {};
+  /// All outputs, the state at the start, and this step's forcings.
+  TensorMap predicted = {}, persistence = {}, forcings = {};
   /// For each row, the sample that is predicted, as `Column::rows` counts them.
   std::vector<std::int64_t> samples = {};
 };

@@ -103,9 +103,9 @@ TEST(Transforms, TakeFloat32StatesWithNoiseAndTargetsThatDoNotCount) {
   const Signature::Field state{.name = "q", .normalize = standard, .transform = "log"};
   const nn::Module model = nn::Linear(1, 1).with_signature(
       {.inputs = {state}, .outputs = {state}, .rollout = Signature::Rollout{.time = "time"}});
-  const Dataset times(
+  const Dataset series(
       TensorMap{{"q", 1 + rand({8})}, {"sample_weight", (arange(8) != 3).to(DType::float32)}});
-  const History history = train(model, windows(model, times, 1), optim::Adam(model.parameters()),
+  const History history = train(model, windows(model, series, 1), optim::Adam(model.parameters()),
                                 {.objective = rollout_objective(model, 0.1)});
   EXPECT_TRUE(std::isfinite(history.epochs[0].train_loss));
 }
