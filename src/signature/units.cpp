@@ -61,7 +61,6 @@ std::string plain_spelling(const std::string& units, bool has_case) {
       if (small == degrees + gap + 'k') return "K";
     }
   }
-  if (small == "k" || small == "kelvin") return "K";
   return has_case ? units : small;
 }
 
@@ -76,8 +75,8 @@ bool have_other_starts(const std::string& a, const std::string& b) {
 
 std::string usual_spelling(const std::string& symbol) {
   static const std::vector<std::vector<std::string>> spellings{
-      {"K", "kelvin", "Kelvin", "degK", "deg_K", "degree_K", "degrees_K"},
-      {"degC", "deg_C", "celsius", "Celsius", "degree_C", "degrees_C", "degree_Celsius"},
+      {"K", "k", "degk", "kelvin", "Kelvin", "degK", "deg_K", "degree_K", "degrees_K"},
+      {"degC", "degc", "deg_C", "celsius", "Celsius", "degree_C", "degrees_C", "degree_Celsius"},
       {"m", "meter", "metre"},
       {"km", "kilometer", "kilometre"},
       {"Pa", "pascal", "Pascal", "pa"},
