@@ -276,11 +276,15 @@ void SampleArray::add_part(const std::shared_ptr<ArrayFile>& file, const std::st
     if (length <= 1) continue;
     chunk_ = std::max(chunk_, length * count.sizes.range(i + 1, count.axes.size()).numel());
   }
-  // Whole rows of the last sample dimension make one box, where any other run makes three.
-  constexpr std::int64_t short_row = 64 << 10;
+  // Whole rows of the last sample dimension make one box, where any other run makes three. Since
+  // a sample lies between others, a box needs many elements to repay its pieces.
   if (count.sizes.size() > 1 && count.axes.back() >= std::ssize(count.axes) &&
-      array.shape.numel() <= short_row * count.sizes.range(0, count.sizes.size() - 1).numel())
-    row_ = count.sizes.back();
+      array.shape.numel() > 0) {
+    constexpr std::int64_t elements_per_box = 32 << 10;
+    const std::int64_t row = array.shape.numel() / (count.sizes.numel() / count.sizes.back());
+    if (row <= 2 * elements_per_box)
+      row_ = count.sizes.back() * std::max<std::int64_t>(elements_per_box / row, 1);
+  }
 
   Field found = field_without_axes(name, array);
   if (model != nullptr) count_times_as(*model, found, part);
