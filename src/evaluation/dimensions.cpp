@@ -20,7 +20,7 @@ Dimension axis_of_sample(const Field& target, std::size_t position) {
   Shape shape = Shape::filled(target.shape.size() + 1, 1);
   shape[position + 1] = target.shape[position];
   const bool has_numbers = axis.labels.empty() && !axis.coordinates.empty();
-  const Tensor values =
+  Tensor values =
       reshape(has_numbers ? tensor(axis.coordinates) : arange(target.shape[position]), shape);
   return {axis, [values](const Place& /*place*/) { return values; }, /*is_in_sample=*/true};
 }

@@ -95,7 +95,7 @@ void NetcdfWriter::write(const std::string& name, const Shape& start, const Tens
   const auto found = variables_.find(name);
   if (found == variables_.end()) fail("{}: there are no numbers called '{}'", path_, name);
   Storage& variable = found->second;
-  const Shape &whole = variable.type.shape, size = values.shape();
+  const Shape &whole = variable.type.shape, &size = values.shape();
   bool fits = start.size() == whole.size() && size.size() == whole.size();
   for (std::size_t axis = 0; fits && axis < whole.size(); ++axis)
     fits = start[axis] >= 0 && start[axis] + size[axis] <= whole[axis];

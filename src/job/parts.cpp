@@ -119,11 +119,15 @@ Config group_of_records(const Samples& samples) {
 }
 
 /// For rows that have their time beside them, in numbers or dates, and share it with others.
-Config group_of_rows(const Samples& samples) try {
+Config group_of_rows(const Samples& samples, bool needs_order) try {
   for (const std::string name : {"time", "Time", "TIME"}) {
     if (!samples.has(name)) continue;
     const io::Keys keys = keys_of(samples, name);
-    const auto is_no_date = [](const std::string& text) { return text.find('-') != 4; };
+    // Any spelling tells dates apart, but only one sorts them. "Lunch" is no date.
+    const auto is_no_date = [&](const std::string& text) {
+      const auto digits = std::ranges::count_if(text, [](char x) { return x >= '0' && x <= '9'; });
+      return needs_order ? text.find('-') != 4 : digits < 3;
+    };
     if (std::ranges::count(samples.targets, keys.field.name, &Column::variable) > 0 ||
         std::ranges::any_of(keys.field.classes, is_no_date))
       return false;
@@ -142,11 +146,11 @@ Config group_of_rows(const Samples& samples) try {
 
 /// What a plain fraction has to keep whole, or false if each sample has a time of its own, or all
 /// have one.
-Config usual_group(const Samples& samples) {
+Config usual_group(const Samples& samples, bool needs_order) {
   const std::optional<TimeDimension> time = time_dimension(samples);
   if (!time) {
     if (are_snapshots(samples)) return group_of_snapshots(samples);
-    const Config rows = group_of_rows(samples);
+    const Config rows = group_of_rows(samples, needs_order);
     return rows != Config(false) ? rows : group_of_records(samples);
   }
   const io::Keys keys = groups_of(samples, time->name);
@@ -270,7 +274,8 @@ Config choose_split(const Config& job, const Samples& samples, std::uint64_t see
         group.refuse("'group' names a variable, a dimension or \"file\", or is false");
     } else if (has_same_data && before.contains("fraction")) {
       section.set("group", value_or(before, "group", false));
-    } else if (const Config time = usual_group(samples); time != Config(false)) {
+    } else if (const Config time = usual_group(samples, takes_tail(section));
+               time != Config(false)) {
       // Earlier releases split single samples.
       const Config resumed =
           value_or(value_or(value_or(checkpoint, "run", {}), "identity", {}), name, {});

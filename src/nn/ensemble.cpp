@@ -119,7 +119,7 @@ std::vector<ModuleType> ensemble_types() {
     std::vector<Module> members;
     for (const Config& config : blueprint["layers"].items())
       members.push_back(make_child(std::to_string(members.size()), config, {}).module);
-    const Ensemble ensemble(std::move(members));
+    Ensemble ensemble(std::move(members));
     ensemble.eval();
     return ensemble;
   };

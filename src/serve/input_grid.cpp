@@ -281,7 +281,7 @@ void InputGrid::add_coordinates(const std::set<std::string>& dimensions, io::Net
       const auto has = [&](const std::string& each) { return has_dimension(output, each); };
       if (is_of_dimension(output) || !std::ranges::all_of(along, has)) continue;
       const std::string earlier = text_among(output.attributes, key);
-      output.attributes.set(key, earlier.empty() ? name : earlier + ' ' + name);
+      output.attributes.set(key, earlier.empty() ? name : fmt::format("{} {}", earlier, name));
     }
   };
   const auto is_used = [&](const std::string& name) { return dimensions.contains(name); };

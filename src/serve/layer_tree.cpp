@@ -6,6 +6,8 @@
 #include "nn/layer_outputs.hpp"
 #include "nn/signed.hpp"
 
+#include <fmt/format.h>
+
 namespace glia::serve {
 namespace {
 
@@ -44,7 +46,8 @@ Config layer_entry(const nn::Module& module, const std::string& path, LayerShape
                {"parameters", module.parameter_count()}};
   std::vector<Config> layers;
   for (const auto& [name, child] : children) {
-    Config layer = layer_entry(child, path.empty() ? name : path + '.' + name, shapes);
+    Config layer =
+        layer_entry(child, path.empty() ? name : fmt::format("{}.{}", path, name), shapes);
     const bool is_one_of_many = name.back() >= '0' && name.back() <= '9' &&
                                 (layer.contains("layers") || module.type() == "ensemble");
     if (is_one_of_many && !layers.empty() &&

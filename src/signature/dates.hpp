@@ -26,7 +26,7 @@ class GLIA_PRIVATE_API TimeScale {
   std::string date_of(double time) const;
   /// The start of a year, month, day, hour, minute or second, such as "2001" or "2001-03-01T06:00",
   /// and that of the next. Throws an `InputError` if the calendar has no such date.
-  std::pair<double, double> span_of(const std::string& date) const;
+  std::pair<double, double> span_of(const std::string& text) const;
   /// The same moment on another scale.
   double on(const TimeScale& other, double time) const;
 
@@ -43,7 +43,7 @@ class GLIA_PRIVATE_API TimeScale {
 
   /// Counted from one day for all dates.
   std::int64_t day_number(std::int64_t year, std::int64_t month, std::int64_t day) const;
-  Date date_at(std::int64_t day) const;
+  Date date_at(std::int64_t number) const;
   double seconds_of(const Date& date) const;
   double time_of(const Date& date) const { return (seconds_of(date) - epoch_) / step_; }
 

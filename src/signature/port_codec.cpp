@@ -226,7 +226,7 @@ Tensor PortCodec::encode_input(const Tensor& joined, DType weights, bool fills_g
   }
   values = map_fields(values, has_own, [&](std::size_t i, const Tensor& block) {
     if (!is_floating(dtype)) return transforms_[i].positions(block).to(DType::float64);
-    const Tensor features = transforms_[i].features(block, axis);
+    Tensor features = transforms_[i].features(block, axis);
     if (!fills_gaps) return features;
     const Tensor gaps = concat(std::vector(transforms_[i].width(), isnan(block)), axis);
     return where(gaps, 0, features);

@@ -43,10 +43,12 @@ TEST_F(EnsembleTest, GivesTheMeanAndTheSpreadOfItsMembersFromAFile) {
   EXPECT_EQ(ensemble.outputs()[3].target, "z");
   EXPECT_TRUE(ensemble.keeps_samples_apart({inputs["a"], inputs["b"]}));
   std::vector<Tensor> slopes;
+  slopes.reserve(models.size());
   for (const nn::Module& model : models) slopes.push_back(Predictor(model).jacobian(inputs));
   EXPECT_TRUE(near(slice(ensemble.jacobian(inputs), 1, 0, 2), mean(stack(slopes), 0), 1e-6));
   for (const std::string name : {"y", "z"}) {
     std::vector<Tensor> each;
+    each.reserve(models.size());
     for (const nn::Module& model : models) each.push_back(Predictor(model)(inputs)[name]);
     const Tensor all = stack(each), middle = mean(all, 0);
     EXPECT_TRUE(near(ensemble(inputs)[name], middle, 1e-9));
@@ -64,9 +66,8 @@ TEST_F(EnsembleTest, MembersThatAgreeKeepTheirValuesAndFiniteSlopes) {
 }
 
 TEST_F(EnsembleTest, AddsTheSpreadsOfItsMembers) {
-  std::vector<nn::Module> models;
-  for (int seed = 0; seed < 4; ++seed)
-    models.push_back(trained({fmt::format("train.seed={}", seed)}));
+  std::vector<nn::Module> models(4);
+  for (int seed = 0; seed < 4; ++seed) models[seed] = trained({fmt::format("train.seed={}", seed)});
   const Predictor nested(nn::make_ensemble(
       {nn::make_ensemble({models[0], models[1]}), nn::make_ensemble({models[2], models[3]})}));
   const TensorMap flat = Predictor(nn::make_ensemble(models))(inputs);

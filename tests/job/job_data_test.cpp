@@ -26,6 +26,10 @@ TEST_F(JobData, RowsOfOneTimeStayOnOneSide) {
   const auto held = all_of(parts.options.validation)["targets"].to_vector<double>();
   ASSERT_EQ(held.size(), 2);
   EXPECT_EQ(held[0], held[1]);
+  scratch.write(
+      "data.csv",
+      "time,a,y\n1/2/01,1,1\n2/2/01,2,2\n3/2/01,3,3\n1/2/01,4,1\n2/2/01,5,2\n3/2/01,6,3\n");
+  EXPECT_EQ(prepare({"validation.fraction=0.5", "data.inputs=a"}).training.size(), 4);
   scratch.write("data.csv", "time,y\n1,1\n1,2\n2,3\n,4\n");
   EXPECT_TRUE(refused({"validation.fraction=0.5", "data.missing=mask"}, {"group = false"}));
 }
