@@ -1,6 +1,7 @@
 #pragma once
 
 #include <glia/nn/losses.hpp>
+#include <glia/nn/module.hpp>
 
 #include "signature/codec.hpp"
 
