@@ -19,7 +19,7 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 file(GLOB vector_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
 add_library(glia SHARED backends.cpp catalog.cpp cpu/eigen/by_eigen.cpp ${vector_sources})
 foreach(folder core memory ir ops autodiff compile control cpu dist signature nn optim numerics
-               testing io data onnx onnx/operators onnx/export models serve train train/pipeline job
+               testing io dispatch data onnx onnx/operators onnx/export models serve train train/pipeline job
                evaluation study)
   glia_sources(glia ${folder})
 endforeach()
@@ -83,7 +83,7 @@ if(GLIA_WITH_CUDA)
   add_subdirectory(cuda)
 endif()
 
-# For programs that can run as several ranks.
+# For programs that call MPI if there is one.
 add_library(glia_program INTERFACE)
 target_link_libraries(glia_program INTERFACE glia glia_plugins fmt::fmt)
 if(GLIA_WITH_MPI)

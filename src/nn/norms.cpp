@@ -1,17 +1,10 @@
-#include <glia/autodiff.hpp>
 #include <glia/nn/norms.hpp>
 
 #include "core/fail.hpp"
 #include "core/spec.hpp"
 #include "nn/builtin.hpp"
+#include "nn/channel_norms.hpp"
 #include "nn/weights.hpp"
-#include "ops/dtypes.hpp"
-#include "ops/indexing.hpp"
-#include "ops/norms.hpp"
-#include "ops/padded_rows.hpp"
-#include "ops/replicas.hpp"
-
-#include <limits>
 
 namespace glia::nn {
 namespace {
@@ -79,89 +72,25 @@ Integer points_per_channel(const Tensor& x, Integer channels) {
   return x.shape().range(2, x.rank()).numel();
 }
 
-/// A cell's value, as float32 if it is bfloat16, shaped to broadcast over the channels of `x`.
-Tensor per_channel(const Cell& cell, const Tensor& x) {
-  return along(ir::widened(cell), 1, x.rank());
+ChannelAffine affine_of(const Norm& norm, const NormOptions& options) {
+  return {if_any(norm.weight), if_any(norm.bias), options.eps.value_or(default_eps)};
 }
 
-/// Applies the bias, and gives the dtype of `x`.
-Tensor finish_norm(const Norm& norm, const Tensor& scaled, const Tensor& x) {
-  return (norm.bias.defined() ? scaled + per_channel(norm.bias, x) : scaled).to(x.dtype());
-}
-
-Tensor group_norm(const Norm& norm, const Tensor& x, Integer groups, Integer channels,
-                  const NormOptions& options) {
-  points_per_channel(x, channels);
-  const Tensor gain = norm.weight.defined() ? per_channel(norm.weight, x) : Tensor();
-  return finish_norm(
-      norm, ir::group_norm(ir::widened(x), groups, gain, options.eps.value_or(default_eps)), x);
-}
-
-struct Moments {
-  Tensor mean;
-  Tensor centered;
-  Tensor variance;
-  /// What turns that variance into the unbiased one.
-  Operand correction;
-  /// Whether there were any values, if that depends on the data or on other ranks.
-  Tensor has_values = {};
-};
-
-/// Over all axes but the channels'.
-Moments batch_moments(const Tensor& x, Integer own_count) {
-  Axes axes = 0;
-  for (Integer axis = 2; axis < x.rank(); ++axis) axes.push_back(axis);
-  const std::string too_few = "the statistics of a batch need more than one value per channel";
-  const ir::Ranks& ranks = ir::replicas();
-  const Tensor is_real = ir::real_entries(x, axes);
-  if (!ranks && !is_real.defined()) {
-    if (own_count == 1) fail("{}, and the input is {}", too_few, x.shape());
-    const auto [batch_mean, centered, variance] = ir::batch_moments(x);
-    return {batch_mean, centered, variance, own_count / (own_count - 1.0)};
-  }
-  const auto total_of = [&](const Tensor& own) { return ranks ? ir::all_reduce(ranks, own) : own; };
-  Tensor count = total_of(is_real.defined() ? sum(is_real) * (own_count / is_real.numel())
-                                            : scalar(own_count, DType::int64));
-  if (own_count < 2 || is_real.defined())
-    count = ir::requiring(count, count != 1, "batch_norm: " + too_few);
-  const Tensor total = count.to(x.dtype());
-  const auto mean_of_all = [&](const Tensor& values) {
-    return total_of(sum(values, axes, true)) / maximum(total, 1);
-  };
-  const Tensor batch_mean = mean_of_all(x);
-  const Tensor centered = x - batch_mean;
-  return {batch_mean, centered, mean_of_all(square(centered)), total / maximum(total - 1, 1),
-          own_count == 0 || is_real.defined() ? count > 0 : Tensor()};
-}
-
-void track(const Norm& norm, const Moments& moments, double momentum) {
-  const NoGrad no_grad;
-  const auto renew = [&](const Buffer& cell, const Tensor& value) {
-    const Tensor& moves = moments.has_values;
-    cell.assign(moves.defined() ? where(moves, value.to(cell.dtype()), cell)
-                                : value.to(cell.dtype()));
-  };
-  renew(norm.running_mean, lerp(ir::widened(norm.running_mean), flatten(moments.mean), momentum));
-  renew(norm.running_var, lerp(ir::widened(norm.running_var),
-                               flatten(moments.variance * moments.correction), momentum));
-  renew(norm.num_batches_tracked, norm.num_batches_tracked + 1);
-}
-
-Tensor batch_norm(const Norm& norm, const Tensor& x, Integer channels, const NormOptions& options) {
-  const Integer count = points_per_channel(x, channels) * x.size(0);
+Tensor tracked_batch_norm(const Norm& norm, const Tensor& x, const NormOptions& options) {
   const bool tracks = norm.running_mean.defined();
-  const auto normalize = [&](const Tensor& centered, const Tensor& variance) {
-    Tensor scale = rsqrt(variance + options.eps.value_or(default_eps));
-    if (norm.weight.defined()) scale *= per_channel(norm.weight, x);
-    return finish_norm(norm, centered * scale, x);
-  };
-  if (tracks && (!norm.training() || norm.frozen() || (!ir::replicas() && count == 0))) {
-    return normalize(ir::widened(x) - per_channel(norm.running_mean, x),
-                     per_channel(norm.running_var, x));
+  const bool learns = tracks && norm.training() && !norm.frozen();
+  const BatchNormResult result = batch_norm(
+      x, tracks ? RunningMoments{norm.running_mean, norm.running_var} : RunningMoments{},
+      affine_of(norm, options),
+      learns ? std::optional(options.momentum.value_or(default_momentum)) : std::nullopt);
+  if (learns) {
+    norm.running_mean.assign(result.running.mean);
+    norm.running_var.assign(result.running.variance);
+    const Buffer& count = norm.num_batches_tracked;
+    count.assign(result.has_values.defined() ? where(result.has_values, count + 1, count)
+                                             : count + 1);
   }
-  const Moments moments = batch_moments(ir::widened(x), count);
-  if (tracks) track(norm, moments, options.momentum.value_or(default_momentum));
-  return normalize(moments.centered, moments.variance);
+  return result.values;
 }
 
 template <class OverLastAxes>
@@ -210,7 +139,8 @@ BatchNorm::BatchNorm(Integer num_features, const NormOptions& options)
     : Layer(with_options(Spec("batch_norm").at_least("num_features", num_features), options,
                          batch_defaults),
             {num_features}, [=](const Norm& norm, const Tensor& x) {
-              return batch_norm(norm, x, num_features, options);
+              points_per_channel(x, num_features);
+              return tracked_batch_norm(norm, x, options);
             }) {
   if (!config().get<bool>("track_running_stats")) return;
   running_mean = Buffer(zeros({num_features}));
@@ -229,7 +159,8 @@ GroupNorm::GroupNorm(Integer num_groups, Integer num_channels, const NormOptions
                              .divides("num_groups", "num_channels"),
                          options, group_defaults),
             {num_channels}, [=](const Norm& norm, const Tensor& x) {
-              return group_norm(norm, x, num_groups, num_channels, options);
+              points_per_channel(x, num_channels);
+              return group_norm(x, num_groups, affine_of(norm, options));
             }) {}
 
 InstanceNorm::InstanceNorm(Integer num_features, const NormOptions& options)
@@ -239,7 +170,7 @@ InstanceNorm::InstanceNorm(Integer num_features, const NormOptions& options)
               if (x.rank() < 3) fail("the input {} has no axis of space", x.shape());
               if (points_per_channel(x, num_features) == 1)
                 fail("it needs more than one point in space, and the input is {}", x.shape());
-              return group_norm(norm, x, num_features, num_features, options);
+              return group_norm(x, num_features, affine_of(norm, options));
             }) {}
 
 std::vector<ModuleType> norm_types() {

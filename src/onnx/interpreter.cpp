@@ -75,7 +75,7 @@ const Operator* find_operator(std::string_view name) {
     return all;
   }();
   const auto found = table->find(name);
-  return found == table->end() ? nullptr : &found->second;
+  return found == table->end() ? native_operator(name) : &found->second;
 }
 
 void require_support(const Graph& graph, Integer opset) {
@@ -128,6 +128,12 @@ Values run(const Graph& graph, const Values& inputs, Scope scope) {
   Values outputs;
   for (const ValueInfo& output : graph.outputs) outputs.push_back(scope[output.name]);
   return outputs;
+}
+
+Tensors tensors_of(const Values& values) {
+  Tensors tensors(values.size());
+  std::ranges::transform(values, tensors.begin(), &Value::tensor);
+  return tensors;
 }
 
 const Value* Scope::find(std::string_view name) const {

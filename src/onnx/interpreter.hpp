@@ -4,6 +4,7 @@
 #include "onnx/element_types.hpp"
 #include "onnx/graph.hpp"
 
+#include <glia/dispatch.hpp>
 #include <glia/ops.hpp>
 
 #include <functional>
@@ -16,7 +17,7 @@ namespace glia::onnx {
 
 constexpr Integer newest_opset = 27;
 
-/// A tensor, or else a sequence of them.
+/// A tensor, or else a sequence of them, or else something that only Glia's own operations take.
 struct Value {
   Value() = default;
   Value(Tensor only) : tensor(std::move(only)) {}
@@ -24,6 +25,8 @@ struct Value {
 
   Tensor tensor;
   std::optional<Tensors> sequence;
+  /// A number, a cell or a child module's function.
+  dispatch::Argument native;
 };
 using Values = std::vector<Value>;
 
@@ -41,7 +44,10 @@ struct Scope {
   const Scope* outer = nullptr;
   std::unordered_map<std::string_view, Value> values = {};
 
-  Scope inner() const { return {opset, native, working, observer, this}; }
+  /// Where Glia's own operations run.
+  Device device = {};
+
+  Scope inner() const { return {opset, native, working, observer, this, {}, device}; }
   /// Null if there is none.
   const Value* find(std::string_view name) const;
   const Value& operator[](const std::string& name) const;
@@ -49,6 +55,7 @@ struct Scope {
 };
 
 Values run(const Graph& graph, const Values& inputs, Scope scope);
+Tensors tensors_of(const Values& values);
 
 /// All names that the graph and its bodies read.
 std::vector<std::string_view> names_read_by(const Graph& graph);
@@ -144,6 +151,8 @@ Operators sequence_operators();
 Operators shaping_operators();
 Operators signal_operators();
 Operators window_operators();
+/// For a name such as "glia.sum". Null if there is no such operation that a graph may hold.
+const Operator* native_operator(std::string_view name);
 
 // What several of those files need.
 

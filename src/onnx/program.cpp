@@ -44,10 +44,7 @@ Tensors Program::run_with(const Tensors& stored, const Tensors& inputs,
   Values arguments;
   for (std::size_t i = 0; i < inputs.size(); ++i)
     arguments.emplace_back(inputs[i].to(scope.in_use(graph.inputs[i].dtype)));
-  Tensors outputs;
-  for (const Value& result : run(graph, arguments, std::move(scope)))
-    outputs.push_back(result.tensor);
-  return outputs;
+  return tensors_of(run(graph, arguments, std::move(scope)));
 }
 
 Tensors Program::run_in_batches(const Tensors& stored, const Tensors& inputs) const {

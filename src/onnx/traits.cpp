@@ -97,18 +97,17 @@ Integer index_count_of(const Field& input, const Program& program) {
   return count;
 }
 
-}  // namespace
-
-nn::Traits traits_of(const Program& program) {
-  const Graph& graph = program.graph;
+Signature declared_by(const Graph& graph) {
   const auto leader = std::ranges::find_if_not(graph.inputs, &std::string::empty, rows_of);
   const std::string samples = leader == graph.inputs.end() ? "" : rows_of(*leader);
-  nn::Traits traits{.batch_size = program.batch,
-                    .declared = {declared_fields(graph.inputs, samples),
-                                 declared_fields(graph.outputs, samples)}};
-  clarify_outputs(traits.declared, program);
-  const bool convolves = std::ranges::any_of(
-      graph.nodes, [](const Node& node) { return node.op.starts_with("Conv"); });
+  return {declared_fields(graph.inputs, samples), declared_fields(graph.outputs, samples)};
+}
+
+nn::Traits traits_for(const Graph& graph, const Signature& declared) {
+  nn::Traits traits{.declared = declared};
+  const bool convolves = std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return node.op.starts_with("Conv") || node.op.starts_with("glia.conv");
+  });
   for (const Field& field : traits.declared.inputs) {
     const bool is_sequence = field.shape.size() > 1 && field.shape[0] == dynamic;
     const bool is_index = field.kind == Kind::index;
@@ -117,8 +116,22 @@ nn::Traits traits_of(const Program& program) {
                                                   (is_index && field.dtype != DType::uint8),
                              .rank = has_rank ? std::ssize(field.shape) + 1 : 0,
                              .takes_indices = is_index,
-                             .index_count = index_count_of(field, program)});
+                             .index_count = field.index_count});
   }
+  return traits;
+}
+
+}  // namespace
+
+nn::Traits traits_of(const Graph& graph) { return traits_for(graph, declared_by(graph)); }
+
+nn::Traits traits_of(const Program& program) {
+  Signature declared = declared_by(program.graph);
+  clarify_outputs(declared, program);
+  nn::Traits traits = traits_for(program.graph, declared);
+  traits.batch_size = program.batch;
+  for (std::size_t i = 0; i < traits.inputs.size(); ++i)
+    traits.inputs[i].index_count = index_count_of(declared.inputs[i], program);
   return traits;
 }
 

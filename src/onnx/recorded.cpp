@@ -1,0 +1,115 @@
+// A module that another language has recorded as a graph of Glia's own operations. Beside "graph",
+// which is as in an imported module, its config may have these keys:
+// - "training": the graph for training mode, or a text that says why there is none;
+// - "layers": the children, which the graphs call by their names;
+// - "python": what only that language needs.
+#include "nn/builtin.hpp"
+#include "onnx/graph_module.hpp"
+#include "onnx/interpreter.hpp"
+#include "onnx/traits.hpp"
+
+#include <algorithm>
+
+namespace glia::onnx {
+namespace {
+
+struct Graphs {
+  explicit Graphs(const Config& config) : evaluation(graph_from(config["graph"])) {
+    require_support(evaluation, newest_opset);
+    traits = traits_of(evaluation);
+    const Config* const other = config.find("training");
+    if (other == nullptr) return;
+    if (other->kind() == Config::Kind::text) {
+      why_not_training = other->as<std::string>();
+      return;
+    }
+    training = graph_from(*other);
+    require_support(*training, newest_opset);
+    traits.needs_several_samples =
+        std::ranges::count(training->nodes, "glia.batch_norm", &Node::op) > 0;
+  }
+
+  Graph evaluation;
+  std::optional<Graph> training;
+  std::string why_not_training;
+  nn::Traits traits;
+};
+
+class Recorded : public nn::Layer<Recorded, GraphModule> {
+ public:
+  explicit Recorded(const Config& config)
+      : Layer(config), graphs_(std::make_shared<const Graphs>(config)) {
+    if (const Config* layers = config.find("layers")) {
+      for (const Config& layer : layers->items())
+        layers_.push_back(nn::make_child(layer.get<std::string>("name"), layer, {}).module);
+    }
+  }
+
+ protected:
+  Tensors forward_many(const Tensors& inputs) const override {
+    const Graph& graph = graph_for_mode();
+    check(graph, inputs);
+    Scope scope{.opset = newest_opset,
+                .native = native_dtype(),
+                .working = working_dtype(),
+                .device = device()};
+    auto info = cells().begin();
+    for (const Parameter& parameter : parameters_) scope.values[info++->name].native = parameter;
+    for (const Buffer& buffer : buffers_) scope.values[info++->name].native = buffer;
+    for (const Module& layer : layers_) {
+      scope.values[layer.name()].native =
+          TensorFunction([&layer](const Tensors& x) { return layer.call(x); });
+    }
+    Values arguments;
+    for (std::size_t i = 0; i < inputs.size(); ++i)
+      arguments.emplace_back(inputs[i].to(scope.in_use(graph.inputs[i].dtype)));
+    Tensors outputs = tensors_of(run(graph, arguments, std::move(scope)));
+    for (Tensor& output : outputs) output = output.to(device());
+    return outputs;
+  }
+
+  void members(nn::Members& members) override {
+    GraphModule::members(members);
+    for (Module& layer : layers_) members.add(layer.name(), layer);
+  }
+
+  void describe(Config& config) const override {
+    Config list = Config::list();
+    for (const Module& layer : layers_) list.push_back(layer.config());
+    if (!layers_.empty()) config.set("layers", std::move(list));
+  }
+
+  void declare(nn::Traits& traits) const override {
+    traits = in_working_dtype(graphs_->traits);
+    if (layers_.empty() || traits.inputs.size() != 1) return;
+    // A child that takes the input as it is knows better where the channels are.
+    const Graph& graph = graphs_->evaluation;
+    for (const Module& layer : layers_) {
+      const std::vector<nn::Traits::Input> own = layer.traits().inputs;
+      const Names reads{layer.name(), graph.inputs[0].name};
+      if (own.size() == 1 && std::ranges::count(graph.nodes, reads, &Node::inputs) > 0)
+        traits.inputs[0].has_channels_last = own[0].has_channels_last;
+    }
+  }
+
+ private:
+  const Graph& graph_for_mode() const {
+    const bool differs = graphs_->training || !graphs_->why_not_training.empty();
+    if (!differs || !training()) return graphs_->evaluation;
+    if (const auto& graph = graphs_->training) return *graph;
+    fail<InputError>("it runs only in evaluation mode: {}", graphs_->why_not_training);
+  }
+
+  std::shared_ptr<const Graphs> graphs_;
+  std::vector<Module> layers_;
+};
+
+}  // namespace
+
+nn::ModuleType recorded_type() {
+  return {"recorded", {"graph", "training", "layers", "python"}, [](const nn::Blueprint& config) {
+            return Recorded(config);
+          }};
+}
+
+}  // namespace glia::onnx
