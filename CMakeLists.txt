@@ -4,6 +4,8 @@ project(glia VERSION 0.2.0 LANGUAGES C CXX
 
 option(GLIA_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GLIA_BUILD_EXAMPLES "Build the examples and glia-bench" ${PROJECT_IS_TOP_LEVEL})
+option(GLIA_WITH_PYTHON "Build the Python package, with nanobind" OFF)
+option(GLIA_WHEEL "Install into a Python package's folder, as pip does" OFF)
 option(GLIA_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(GLIA_FUZZ "Build the libFuzzer targets, with Clang" OFF)
 
@@ -59,6 +61,9 @@ add_subdirectory(src)
 add_subdirectory(cli)
 if(GLIA_WITH_FORTRAN)
   add_subdirectory(bindings/fortran)
+endif()
+if(GLIA_WITH_PYTHON)
+  add_subdirectory(bindings/python)
 endif()
 include(cmake/install.cmake)
 if(GLIA_BUILD_EXAMPLES)
