@@ -1,0 +1,116 @@
+"""Upsampling, and sampling on grids."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import glia
+from glia import DType, Tensor
+from glia._torch.aten.moving import Count, Counts
+from glia._torch.aten.registry import Unsupported, converts
+
+Factors = Sequence[float | None]
+
+
+def _nearest(x: Tensor, axis: int, count: Count, step: Any, shift: float) -> Tensor:
+    # In float32, whose rounding decides where a point lies on a border.
+    places = (glia.arange(count, DType.float32) + shift) * glia.full([], step, DType.float32)
+    return glia.index_select(x, axis, glia.minimum(places.to(DType.int64), x.shape[axis] - 1))
+
+
+def _cubic(distance: Tensor, slope: float) -> Tensor:
+    near = ((slope + 2) * distance - (slope + 3)) * distance * distance + 1
+    far = slope * (((distance - 5) * distance + 8) * distance - 4)
+    return glia.where(distance <= 1, near, glia.where(distance < 2, far, 0))
+
+
+def _filtered(
+    x: Tensor, axis: int, count: Count, step: float, mode: str, antialias: bool
+) -> Tensor:
+    size, is_cubic = x.shape[axis], mode == "cubic"
+    places = glia.unsqueeze((glia.arange(count, DType.float64) + 0.5) * step - 0.5, 1)
+    spread = max(step, 1) if antialias else 1
+    radius = math.ceil((1 + is_cubic) * spread)
+    points = glia.floor(places) + glia.arange(2 * radius, DType.float64) + (1 - radius)
+    distance = glia.abs(points - places) / spread
+    weights = (
+        _cubic(distance, -0.5 if antialias else -0.75) if is_cubic else glia.relu(1 - distance)
+    )
+    if antialias:
+        weights = glia.where(glia.logical_and(points >= 0, points < size), weights, 0)
+    # A NaN must not spread from a point that has no weight.
+    points = glia.clamp(glia.where(weights == 0, glia.round(places), points), 0, size - 1)
+    weights = (weights / glia.sum(weights, 1, True)).to(x.dtype)
+    weights = glia.reshape(weights, [count, 2 * radius, *[1] * (x.ndim - 1 - axis)])
+    return glia.sum(glia.index_select(x, axis, points.to(DType.int64)) * weights, axis + 1)
+
+
+def _follows_sizes(size: Count, count: Count, factor: float | None) -> bool:
+    """Whether a scale factor says no more than the sizes do."""
+    if factor is None:
+        return True
+    if isinstance(size, int) and isinstance(count, int):
+        return count in (size, size * factor)
+    return float(factor).is_integer()
+
+
+def _resampled(
+    x: Tensor, counts: Counts, factors: Factors, mode: str, align_corners: bool, antialias: bool
+) -> Tensor:
+    if align_corners and antialias:
+        raise Unsupported("antialias does not combine with align_corners")
+    axes = list(zip(x.shape[2:], counts, factors, strict=True))
+    if align_corners or (mode != "nearest-exact" and all(_follows_sizes(*each) for each in axes)):
+        return glia.interpolate(
+            x, counts, mode=mode, align_corners=align_corners, antialias=antialias
+        )
+    for axis, (size, count, factor) in enumerate(axes, 2):
+        if mode.startswith("nearest"):
+            step = size / count if factor is None else 1 / factor
+            x = _nearest(x, axis, count, step, 0.5 if mode == "nearest-exact" else 0)
+        else:
+            x = _filtered(
+                x, axis, count, size / count if factor is None else 1 / factor, mode, antialias
+            )
+    return x
+
+
+def upsample(mode: str, antialias: bool, x: Tensor, counts: Counts | None, *options: Any) -> Tensor:
+    """Takes `align_corners` unless it picks the nearest, and then scale factors, listed or not."""
+    align_corners, *factors = (False, *options) if mode.startswith("nearest") else options
+    if counts is None:
+        factors = factors[0]
+        counts = [math.floor(n * factor) for n, factor in zip(x.shape[2:], factors, strict=True)]
+    elif len(factors) < len(counts):
+        factors = [None] * len(counts)
+    return _resampled(x, counts, factors, mode, align_corners, antialias)
+
+
+for _names, _mode, _antialias in (
+    ([f"upsample_nearest{axes}d" for axes in (1, 2, 3)], "nearest", False),
+    ([f"_upsample_nearest_exact{axes}d" for axes in (1, 2, 3)], "nearest-exact", False),
+    (["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"], "linear", False),
+    (["upsample_bicubic2d"], "cubic", False),
+    (["_upsample_bilinear2d_aa"], "linear", True),
+    (["_upsample_bicubic2d_aa"], "cubic", True),
+):
+    converts(*_names)(partial(upsample, _mode, _antialias))
+
+
+@converts("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+def grid_sample(x: Tensor, grid: Tensor, mode: int, padding: int, align_corners: bool) -> Tensor:
+    return glia.grid_sample(
+        x,
+        grid,
+        mode=("linear", "nearest", "cubic")[mode],
+        padding_mode=("zeros", "border", "reflection")[padding],
+        align_corners=align_corners,
+    )
+
+
+@converts("affine_grid_generator")
+def affine_grid(theta: Tensor, shape: Counts, align_corners: bool) -> Tensor:
+    return glia.affine_grid(theta, shape, align_corners)
