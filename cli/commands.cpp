@@ -3,15 +3,11 @@
 #include <glia/context.hpp>
 #include <glia/error.hpp>
 #include <glia/text.hpp>
-#ifdef GLIA_WITH_MPI
-#include <glia/mpi.hpp>
-#endif
 
 #include <fmt/format.h>
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 namespace glia::cli {
@@ -32,16 +28,6 @@ Device device_named(const std::string& name, const dist::Communicator& ranks) {
   } catch (const Error& error) {
     throw InputError(fmt::format("--device {}: {}", name, error.what()));
   }
-}
-
-dist::Communicator launched_ranks() {
-#ifdef GLIA_WITH_MPI
-  return mpi::world();
-#else
-  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
-  if (!is_launched_as_rank() && (tasks == nullptr || std::string_view(tasks) == "1")) return {};
-  throw InputError("this Glia cannot run as several ranks; build it with -DGLIA_WITH_MPI=ON");
-#endif
 }
 
 void add_model(CLI::App& command, std::string& model) {

@@ -37,7 +37,6 @@ void add_table_options(CLI::App& command, TableOptions& table);
 
 /// For the value of `--device`.
 Device device_named(const std::string& name, const dist::Communicator& ranks = {});
-dist::Communicator launched_ranks();
 
 /// Throws if standard output cannot take the text.
 void print_result(std::string_view text);

@@ -1,5 +1,6 @@
 #include "job_command.hpp"
 
+#include <glia/dist/world.hpp>
 #include <glia/signals.hpp>
 
 #include <chrono>
@@ -16,7 +17,7 @@ void add_job(CLI::App& command, std::string& job, std::vector<std::string>& sett
 
 int run_on_ranks(const std::function<int(const dist::Communicator& world)>& action) {
   const SignalWatch early(SignalWatch::Signals::from_scheduler);
-  const dist::Communicator world = launched_ranks();
+  const dist::Communicator world = dist::world();
   try {
     return action(world);
   } catch (const std::exception& error) {

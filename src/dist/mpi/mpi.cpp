@@ -5,6 +5,7 @@
 #include "core/launch.hpp"
 #include "dist/mpi/alarm.hpp"
 #include "dist/mpi/transport.hpp"
+#include "dist/mpi_module.hpp"
 
 #include <sched.h>
 
@@ -74,25 +75,15 @@ void count_neighbours(MPI_Comm ranks) {
   share_processors(static_cast<int>(std::ranges::count_if(masks, overlaps)), node.size());
 }
 
-/// Under a launcher that this MPI does not understand, each process believes itself alone.
-void require_lone_launch() {
-  // Slurm's comes last, since other launchers run inside its steps.
-  for (const char* name :
-       {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    const char* count = std::getenv(name);
-    if (count == nullptr) continue;
-    if (std::strtol(count, nullptr, 10) <= 1) return;
-    fail<InputError>(
-        "the launcher started {} ranks, but MPI finds 1. Use the mpirun of the MPI that Glia was "
-        "built with, or give srun an --mpi that suits it. For separate runs, unset {}",
-        count, name);
-  }
-}
-
 bool is_intercommunicator(MPI_Comm ranks) {
   int joins_groups = 0;
   check(MPI_Comm_test_inter(ranks, &joins_groups));
   return joins_groups != 0;
+}
+
+dist::Communicator from_handle(int handle) {
+  // MPI would end the process for a conversion outside its lifetime.
+  return communicator(is_initialized() && !has_ended() ? MPI_Comm_f2c(handle) : MPI_COMM_NULL);
 }
 
 }  // namespace
@@ -100,7 +91,7 @@ bool is_intercommunicator(MPI_Comm ranks) {
 dist::Communicator world() {
   if (!is_initialized() && is_launched_as_rank()) start_mpi();
   dist::Communicator all = is_initialized() ? all_ranks() : dist::Communicator();
-  if (all.size() == 1) require_lone_launch();
+  if (all.size() == 1) dist::require_lone_launch();
   return all;
 }
 
@@ -120,5 +111,7 @@ dist::Communicator communicator(MPI_Comm ranks, const Options& options) {
   count_neighbours(ranks);
   return dist::Communicator(make_transport(ranks, {options.abort_on_failure}));
 }
+
+extern "C" GLIA_PRIVATE_API const dist::MpiModule glia_mpi_module{world, from_handle};
 
 }  // namespace glia::mpi
