@@ -1,65 +1,41 @@
-"""`glia.compile`, and what tells it to trace again."""
+"""`glia.compile`."""
 
 from __future__ import annotations
 
-import dis
 import functools
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from collections.abc import Callable
+from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from glia import _native
+from glia._captures import Captures, note_function, tracing
+from glia._captures import note_capture as note_capture
 from glia._dispatch import recorder
 from glia._trees import Statics, flatten, unflatten
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-#: A variable that a trace has read: the dict or the closure's cell that holds it, and its key.
-Variable = tuple[dict[str, Any] | CellType, str]
-
-_read_variables: ContextVar[list[Variable] | None] = ContextVar("glia.variables", default=None)
 
 
-def note_capture(holder: dict[str, Any], key: str) -> None:
-    """Makes the function that is being traced trace again once `holder[key]` is another object."""
-    variables = _read_variables.get()
-    if variables is not None:
-        variables.append((holder, key))
+def _call_noting(function: Callable[..., Result], arguments: tuple[Any, Any]) -> Result:
+    args, kwargs = arguments
+    result = function(*args, **kwargs)
+    note_function(function, arguments)
+    return result
 
 
-def _global_names(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _global_names(inner)
+class _Traces:
+    """A function's plans, for as long as all that it captures stays the same."""
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.plans = _native.Plans()
+        self.statics = Statics()
+        self.captures = Captures()
 
-def _value_of(variable: Variable) -> Any:
-    """Raises KeyError or ValueError if it has none."""
-    holder, key = variable
-    return holder.cell_contents if isinstance(holder, CellType) else holder[key]
-
-
-def _variables_of(function: object, seen: set[int]) -> Iterator[tuple[Variable, Any]]:
-    """The outer variables of a function, and of those from its own file that it names."""
-    while isinstance(function, MethodType | functools.partial):
-        function = function.__func__ if isinstance(function, MethodType) else function.func
-    if not isinstance(function, FunctionType) or id(function) in seen:
-        return
-    seen.add(id(function))
-    variables: list[Variable] = [(cell, "") for cell in function.__closure__ or ()]
-    variables += [(function.__globals__, name) for name in _global_names(function.__code__)]
-    for variable in variables:
-        try:
-            value = _value_of(variable)
-        except (KeyError, ValueError):
-            continue
-        if not isinstance(value, ModuleType):
-            yield variable, value
-        is_own = getattr(value, "__globals__", None) is function.__globals__
-        if is_own or variable[1] == "":
-            yield from _variables_of(value, seen)
+    def __call__(self, arguments: tuple[Any, Any]) -> Any:
+        with self.captures.noting():
+            return _call_noting(self.function, arguments)
 
 
 class Compiled(Generic[Parameters, Result]):
@@ -69,81 +45,62 @@ class Compiled(Generic[Parameters, Result]):
         if not callable(function):
             raise TypeError(f"compile takes a function, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._function = function
-        self._forget()
+        self._traces = _Traces(function)
+        self._attribute: str | None = None
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        if _read_variables.get() is not None or recorder.get() is not None:
-            # It becomes part of the outer trace, with the variables that it reads.
+        traces = self._traces
+        if tracing.get() is not None or recorder.get() is not None:
+            # It becomes part of the outer trace, with all that it captures.
             tensors, structure = flatten((args, kwargs))
-            return self._call_noting(unflatten(structure, tensors))
-        plans, statics, captures = self._state
-        if not _native.are_unchanged(captures):
-            plans, statics, _ = self._forget()
-        result: Result = plans.call(self._trace, statics, (args, kwargs))
+            inner: Result = _call_noting(traces.function, unflatten(structure, tensors))
+            return inner
+        if not traces.captures.are_unchanged():
+            traces = self._traces = _Traces(traces.function)
+        result: Result = traces.plans.call(traces, traces.statics, (args, kwargs))
         return result
 
     def build(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> _native.PlanReport:
         """Traces and plans for such arguments, and runs nothing."""
-        return self._report(0, args, kwargs)
+        return self._report(0, (args, kwargs))
 
     def profile(self, repeats: int, *args: Any, **kwargs: Any) -> _native.PlanReport:
         """Calls the function so many times, with its assignments, and times each kernel."""
-        return self._report(max(repeats, 1), args, kwargs)
+        return self._report(max(repeats, 1), (args, kwargs))
+
+    def _report(self, repeats: int, arguments: tuple[Any, Any]) -> _native.PlanReport:
+        traces = self._traces
+        if not traces.captures.are_unchanged():
+            traces = self._traces = _Traces(traces.function)
+        return traces.plans.report(traces, traces.statics, arguments, repeats)
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._attribute = name
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         """As a method, it has plans for each instance, which go when that does."""
         if instance is None:
             return self
-        bound = Compiled(MethodType(self._function, instance))
-        name = getattr(self, "_attribute", None)
-        is_own = name is not None and getattr(type(instance), name, None) is self
-        return vars(instance).setdefault(name, bound) if is_own else bound
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._attribute = name
+        own = getattr(instance, "__dict__", None)
+        name = self._attribute
+        # One that a subclass overrides must not hide the override.
+        if own is None or name is None or getattr(type(instance), name, None) is not self:
+            return MethodType(self, instance)
+        return own.setdefault(name, Compiled(MethodType(self._traces.function, instance)))
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        function = self._function
-        if isinstance(function, MethodType) and hasattr(function.__self__, function.__name__):
-            return getattr, (function.__self__, function.__name__)
-        # A decorated function's name stands for this object.
-        scope, name = getattr(function, "__globals__", {}), getattr(function, "__name__", "")
-        return name if scope.get(name) is self else (Compiled, (function,))
+        function = self._traces.function
+        name = getattr(function, "__name__", "")
+        owner = getattr(function, "__self__", None)
+        if isinstance(getattr(type(owner), name, None), Compiled):
+            return getattr, (owner, name)
+        # The name of a decorated function stands for this object.
+        is_decorated = getattr(function, "__globals__", {}).get(name) is self
+        return name if is_decorated else (Compiled, (function,))
 
     def __repr__(self) -> str:
-        return f"<compiled {getattr(self._function, '__qualname__', self._function)}>"
-
-    def _forget(self) -> tuple[_native.Plans, Statics, list[tuple[Any, str, Any]]]:
-        state: tuple[_native.Plans, Statics, list[tuple[Any, str, Any]]]
-        self._state = state = _native.Plans(), Statics(), []
-        return state
-
-    def _report(self, repeats: int, args: Any, kwargs: Any) -> _native.PlanReport:
-        plans, statics, _ = self._state if _native.are_unchanged(self._state[2]) else self._forget()
-        return plans.report(self._trace, statics, (args, kwargs), repeats)
-
-    def _trace(self, arguments: tuple[Any, Any]) -> Result:
-        captures = self._state[2]
-        variables: list[Variable] = []
-        token = _read_variables.set(variables)
-        try:
-            result = self._call_noting(arguments)
-        finally:
-            _read_variables.reset(token)
-        # What the function itself has changed, such as a count of its calls, is noted as it is now.
-        known = {(id(holder), key): (holder, key) for holder, key, _ in captures}
-        known.update({(id(holder), key): (holder, key) for holder, key in variables})
-        captures[:] = [(*variable, _value_of(variable)) for variable in known.values()]
-        return result
-
-    def _call_noting(self, arguments: tuple[Any, Any]) -> Result:
-        args, kwargs = arguments
-        result = self._function(*args, **kwargs)
-        variables = _read_variables.get()
-        if variables is not None:
-            variables += (variable for variable, _ in _variables_of(self._function, set()))
-        return result
+        function = self._traces.function
+        return f"<compiled {getattr(function, '__qualname__', function)}>"
 
 
 def compile(function: Callable[Parameters, Result]) -> Compiled[Parameters, Result]:

@@ -70,11 +70,13 @@ class Structure(NamedTuple):
     leaf: tuple[Any, ...] = ()
 
 
-def flatten(tree: Any) -> tuple[list[Tensor], Structure]:
-    """The tensors in a tree, and all else that it is. Arrays become tensors."""
+def flatten(tree: Any, *, numbers: bool = False) -> tuple[list[Tensor], Structure]:
+    """The tensors in a tree, and all else that it is. Arrays become tensors, and `numbers` may."""
     tensors: list[Tensor] = []
 
     def visit(node: Any) -> Structure:
+        if numbers and isinstance(node, int | float | complex | np.number | np.bool_):
+            return visit(tensor(node))
         if isinstance(node, Tensor):
             tensors.append(node)
             return Structure()

@@ -5,6 +5,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <bit>
+#include <span>
 #include <sstream>
 #include <utility>
 
@@ -182,15 +185,21 @@ class Plans {
   Compiled<FlatPair(const std::vector<Tensor>&, const std::vector<std::int64_t>&)> compiled_;
 };
 
-/// Whether each (holder, key, value) still has that very value. A holder is a dict or a closure's
-/// cell.
+bool has_items(PyObject* list, PyObject* tuple) {
+  return std::ranges::equal(std::span(PySequence_Fast_ITEMS(list), Py_SIZE(list)),
+                            std::span(PySequence_Fast_ITEMS(tuple), Py_SIZE(tuple)));
+}
+
+/// Whether each (holder, key, content) of `glia._captures` still has those very objects.
 bool are_unchanged(const nb::list& captures) {
   for (const nb::handle capture : captures) {
-    PyObject* const holder = PyTuple_GetItem(capture.ptr(), 0);
-    PyObject* const now = PyCell_Check(holder)
-                              ? PyCell_GET(holder)
-                              : PyDict_GetItem(holder, PyTuple_GetItem(capture.ptr(), 1));
-    if (now != PyTuple_GetItem(capture.ptr(), 2)) return false;
+    PyObject* const holder = PyTuple_GET_ITEM(capture.ptr(), 0);
+    PyObject* const key = PyTuple_GET_ITEM(capture.ptr(), 1);
+    PyObject* const old = PyTuple_GET_ITEM(capture.ptr(), 2);
+    const bool is_same = PyCell_Check(holder)   ? PyCell_GET(holder) == old
+                         : PyList_Check(holder) ? has_items(holder, old)
+                                                : PyDict_GetItem(holder, key) == old;
+    if (!is_same) return false;
   }
   return true;
 }

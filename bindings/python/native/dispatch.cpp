@@ -44,7 +44,10 @@ Argument to_argument(nb::handle object, const char* operation) {
   if (object.is_none()) return {};
   if (nb::isinstance<nb::bool_>(object)) return object.is(Py_True);
   if (nb::isinstance<nb::float_>(object)) return PyFloat_AsDouble(object.ptr());
-  if (nb::isinstance<nb::int_>(object)) return to_integer(object);
+  if (nb::isinstance<nb::int_>(object)) {
+    std::int64_t integer = 0;
+    return nb::try_cast(object, integer) ? Argument(integer) : nb::cast<double>(nb::float_(object));
+  }
   if (nb::isinstance<nb::str>(object)) return to_text(object);
   if (nb::isinstance<nb::list>(object) || nb::isinstance<nb::tuple>(object))
     return to_arguments(object, operation);
