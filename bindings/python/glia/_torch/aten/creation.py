@@ -7,8 +7,8 @@ from typing import Any
 
 import glia
 from glia import DType, Tensor
-from glia._sizes import Size, larger
-from glia._torch.aten.moving import Count, Counts, filled, is_fixed, moves
+from glia._sizes import larger
+from glia._torch.aten.moving import Count, Counts, filled, moves
 from glia._torch.aten.registry import Result, converts, decompose
 
 decompose("tril_indices", "triu_indices")
@@ -42,33 +42,23 @@ def empty(*arguments: Any, result: Result) -> Tensor:
     return glia.zeros(result.shape, result.dtype)
 
 
-def _is_integer(number: Any) -> bool:
-    return isinstance(number.example if isinstance(number, Size) else number, int)
-
-
 @converts("arange.start_step", "arange.start")
 def arange(start: Any, stop: Any, step: Any = 1, *, result: Result) -> Tensor:
-    if all(map(_is_integer, (start, stop, step))):
-        steps = glia.arange(larger(-((start - stop) // step), 0), DType.int64)
-    elif result.dtype in (DType.int64, DType.int32, DType.uint8):
-        steps, start, step = glia.arange(result.shape[0]), math.trunc(start), math.trunc(step)
-    else:
-        steps = glia.arange(math.ceil((stop - start) / step), DType.float64)
-    return steps if is_fixed(start, 0) and is_fixed(step, 1) else steps * step + start
+    if result.dtype.is_floating or not any(isinstance(n, float) for n in (start, stop, step)):
+        return glia.arange(start, stop, step, dtype=result.dtype)
+    return glia.arange(result.shape[0]) * math.trunc(step) + math.trunc(start)
 
 
 @converts("arange.default")
 def arange_from_zero(stop: Any, *, result: Result) -> Tensor:
-    return arange(0, stop, result=result)
+    return glia.arange(stop, dtype=result.dtype)
 
 
 @moves("linspace", data=(0, 1))
 def linspace(first: Any, last: Any, count: Count, *, result: Result) -> Tensor:
-    is_whole = result.dtype in (DType.int64, DType.int32, DType.uint8)
-    ends = (filled([], end, result.dtype if is_whole else DType.float64) for end in (first, last))
-    first, last = (end.to(DType.float64) for end in ends)
+    first, last = (filled([], end, result.dtype).to(DType.float64) for end in (first, last))
     step = (last - first) / larger(count - 1, 1)
-    done = glia.arange(count, DType.float64)
+    done = glia.arange(count, dtype=DType.float64)
     # Each half is measured from its own end, so both ends are exact.
     is_early = done < larger(count // 2, 1)
     return glia.where(is_early, first + step * done, last - step * (count - 1 - done))

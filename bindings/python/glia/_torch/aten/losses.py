@@ -16,9 +16,8 @@ _REDUCTIONS = "none", "mean", "sum"
 def _elementwise(
     name: str, x: Tensor, target: Tensor, reduction: int, *extra: float, result: Result
 ) -> Any:
-    x, target = x.to(result.dtype), target.to(result.dtype)
     shape = (x + target).shape
-    x, target = glia.broadcast_to(x, shape), glia.broadcast_to(target, shape)
+    x, target = (glia.broadcast_to(each.to(result.dtype), shape) for each in (x, target))
     return apply(name, x, target, *extra, _REDUCTIONS[reduction])
 
 

@@ -30,7 +30,7 @@ def along(vector: Tensor, axis: int, rank: int) -> Tensor:
 
 def filled(shape: Counts, value: Any, dtype: glia.DType) -> Tensor:
     """A number or a tensor, converted as PyTorch converts what it stores, and broadcast."""
-    if isinstance(value, float) and dtype != glia.DType.float64:
+    if isinstance(value, float) and not dtype.is_floating:
         value = glia.full([], value, glia.DType.float64)
     if isinstance(value, Tensor):
         return glia.broadcast_to(value.to(dtype), shape)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import glia
 from glia import Tensor
 from glia._dispatch import apply
@@ -11,11 +9,6 @@ from glia._torch.aten.moving import Count, Counts
 from glia._torch.aten.registry import Unsupported, converts
 
 Maybe = Tensor | None
-
-
-def _like(x: Tensor, *tensors: Maybe) -> list[Maybe]:
-    """PyTorch lets an input of bfloat16 have weights of float32."""
-    return [each if each is None or each.dtype == x.dtype else each.to(x.dtype) for each in tensors]
 
 
 def _statistics(x: Tensor, axes: list[int], eps: float, keep_dims: bool) -> tuple[Tensor, Tensor]:
@@ -29,7 +22,6 @@ def _statistics(x: Tensor, axes: list[int], eps: float, keep_dims: bool) -> tupl
 def layer_norm(
     x: Tensor, shape: Counts, weight: Maybe, bias: Maybe, eps: float, cudnn: bool = False
 ) -> Tensor:
-    weight, bias = _like(x, weight, bias)
     return glia.layer_norm(x, weight, bias, eps, len(shape))
 
 
@@ -43,14 +35,14 @@ def native_layer_norm(
 
 @converts("rms_norm")
 def rms_norm(x: Tensor, shape: Counts, weight: Maybe, eps: float | None) -> Tensor:
-    return glia.rms_norm(x, *_like(x, weight), None, eps, len(shape))
+    return glia.rms_norm(x, weight, None, eps, len(shape))
 
 
 @converts("group_norm")
 def group_norm(
     x: Tensor, groups: Count, weight: Maybe, bias: Maybe, eps: float, cudnn: bool = False
-) -> Any:
-    return apply("group_norm", x, groups, weight, bias, eps)
+) -> Tensor:
+    return glia.group_norm(x, groups, weight, bias, eps)
 
 
 @converts("native_group_norm")
@@ -79,9 +71,9 @@ def instance_norm(
     momentum: float,
     eps: float,
     cudnn: bool,
-) -> Any:
+) -> Tensor:
     if not use_input_stats:
-        return apply("batch_norm", x, running_mean, running_var, weight, bias, False, 0.0, eps)[0]
+        return glia.batch_norm(x, running_mean, running_var, weight, bias, eps=eps)
     space = list(range(2, x.ndim))
     for running, moment in (running_mean, glia.mean), (running_var, glia.variance):
         if running is None:

@@ -17,15 +17,17 @@ def _cropped(x: Tensor, axis: int, before: Count, after: Count) -> Tensor:
 
 
 @moves("pad", data=(0, 3))
-def pad(x: Tensor, amounts: Counts, mode: str, value: Any = None) -> Tensor:
-    if isinstance(value, float) and x.dtype not in (glia.DType.float32, glia.DType.float64):
-        value = value if x.dtype == glia.DType.bfloat16 else int(value)
+def pad(x: Tensor, amounts: Counts, mode: Any, value: Any = None) -> Tensor:
+    if isinstance(value, float) and not x.dtype.is_floating:
+        value = value != 0 if x.dtype == glia.DType.bool else int(value)
     for axis in range(-(len(amounts) // 2), 0):
         before, after = amounts[-2 * axis - 2], amounts[-2 * axis - 1]
         # Only a circle is closed around what remains after cropping.
         if mode == "circular":
             x = _cropped(x, axis, before, after)
-        x = glia.pad(x, axis, larger(before, 0), larger(after, 0), mode, value or 0)
+        x = glia.pad(
+            x, axis, larger(before, 0), larger(after, 0), mode, 0 if value is None else value
+        )
         if mode != "circular":
             x = _cropped(x, axis, before, after)
     return x

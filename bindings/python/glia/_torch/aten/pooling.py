@@ -126,8 +126,7 @@ def max_pool(
     ceil: bool,
 ) -> Tensor:
     slides = _slides(x, axes, kernel, stride, padding, dilation, ceil)
-    is_floating = x.dtype in (DType.float32, DType.float64, DType.bfloat16)
-    if not is_floating or any(slide.dilation > 1 for slide in slides):
+    if not x.dtype.is_floating or any(slide.dilation > 1 for slide in slides):
         return _greatest(x, [slide.points() for slide in slides])[0]
     return _pooled(_with_overhang(x, slides, -math.inf) if ceil else x, slides, is_max=True)
 

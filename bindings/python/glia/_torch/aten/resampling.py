@@ -17,7 +17,7 @@ Factors = Sequence[float | None]
 
 def _nearest(x: Tensor, axis: int, count: Count, step: Any, shift: float) -> Tensor:
     # In float32, whose rounding decides where a point lies on a border.
-    places = (glia.arange(count, DType.float32) + shift) * glia.full([], step, DType.float32)
+    places = (glia.arange(count, dtype=DType.float32) + shift) * glia.full([], step, DType.float32)
     return glia.index_select(x, axis, glia.minimum(places.to(DType.int64), x.shape[axis] - 1))
 
 
@@ -31,10 +31,10 @@ def _filtered(
     x: Tensor, axis: int, count: Count, step: float, mode: str, antialias: bool
 ) -> Tensor:
     size, is_cubic = x.shape[axis], mode == "cubic"
-    places = glia.unsqueeze((glia.arange(count, DType.float64) + 0.5) * step - 0.5, 1)
+    places = glia.unsqueeze((glia.arange(count, dtype=DType.float64) + 0.5) * step - 0.5, 1)
     spread = max(step, 1) if antialias else 1
     radius = math.ceil((1 + is_cubic) * spread)
-    points = glia.floor(places) + glia.arange(2 * radius, DType.float64) + (1 - radius)
+    points = glia.floor(places) + glia.arange(2 * radius, dtype=DType.float64) + (1 - radius)
     distance = glia.abs(points - places) / spread
     weights = (
         _cubic(distance, -0.5 if antialias else -0.75) if is_cubic else glia.relu(1 - distance)

@@ -41,8 +41,11 @@ def view(x: Tensor, shape: Counts) -> Tensor:
 
 
 @moves("squeeze")
-def squeeze(x: Tensor, *dims: Any, result: Result) -> Tensor:
-    return glia.reshape(x, result.shape)
+def squeeze(x: Tensor, dims: int | Sequence[int] | None = None) -> Tensor:
+    given = range(x.ndim) if dims is None else [dims] if isinstance(dims, int) else dims
+    axes = {dim % max(x.ndim, 1) for dim in given}
+    # The rank depends on these sizes, so to compare them with 1 rightly pins that answer.
+    return glia.reshape(x, [n for axis, n in enumerate(x.shape) if axis not in axes or n != 1])
 
 
 @moves("unsqueeze")
@@ -169,15 +172,20 @@ def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     return glia.move_axis(windows, dim % x.ndim + 1, -1)
 
 
-def _strided_places(node: Any, shape: Counts, strides: Counts, offset: Count) -> Tensor:
-    """Where a strided view of a node's first argument reads it, counted in its row-major order."""
-    example = node.args[0].meta["val"]
-    if not example.is_contiguous() or not isinstance(example.storage_offset(), int):
-        raise Unsupported("its input is not contiguous in PyTorch's memory")
-    first = 0 if offset is None else offset - example.storage_offset()
+def _strided_places(
+    x: Tensor, layout: Any, shape: Counts, strides: Counts, offset: Count
+) -> Tensor:
+    """Where a strided view reads `x`, in row-major order, given its layout in PyTorch's memory."""
+    own_strides, own_offset = layout
+    count: Count = 1
+    for size, stride in zip(x.shape[::-1], own_strides[::-1], strict=True):
+        if not is_fixed(size, 1) and stride != count:
+            raise Unsupported("its input is not contiguous in PyTorch's memory")
+        count *= size
+    first = 0 if offset is None else offset - own_offset
     last = first + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    is_known = isinstance(last, int) and isinstance(example.numel(), int)
-    if is_known and 0 not in shape and not 0 <= first <= last < example.numel():
+    is_known = isinstance(last, int) and isinstance(count, int)
+    if is_known and 0 not in shape and not 0 <= first <= last < count:
         raise Unsupported("it reaches memory outside its input")
     places = glia.full([], first, glia.DType.int64)
     for size, stride in zip(shape, strides, strict=True):
@@ -186,13 +194,11 @@ def _strided_places(node: Any, shape: Counts, strides: Counts, offset: Count) ->
 
 
 @moves("as_strided")
-def as_strided(x: Tensor, shape: Counts, strides: Counts, offset: Count, *, node: Any) -> Tensor:
-    return glia.index_select(glia.flatten(x), 0, _strided_places(node, shape, strides, offset))
+def as_strided(x: Tensor, *view: Any, strides: Any) -> Tensor:
+    return glia.index_select(glia.flatten(x), 0, _strided_places(x, strides, *view))
 
 
 @moves("as_strided_scatter", data=(0, 1))
-def as_strided_scatter(
-    x: Tensor, source: Tensor, shape: Counts, strides: Counts, offset: Count, *, node: Any
-) -> Tensor:
-    places = _strided_places(node, shape, strides, offset)
+def as_strided_scatter(x: Tensor, source: Tensor, *view: Any, strides: Any) -> Tensor:
+    places = _strided_places(x, strides, *view)
     return glia.reshape(glia.index_copy(glia.flatten(x), 0, places, source.to(x.dtype)), x.shape)
