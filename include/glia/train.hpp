@@ -54,7 +54,8 @@ struct History {
   std::vector<EpochResult> epochs;
   /// Since training started or was resumed.
   Timing timing;
-  /// Whether a signal ended it early. The checkpoint then has all that is needed to go on.
+  /// Whether a signal or `Progress::interrupt` ended it early. A checkpoint then has all that is
+  /// needed to go on.
   bool interrupted = false;
   /// The best of the first `count` epochs, which `train` notes so that they need no second look.
   struct {
@@ -86,6 +87,9 @@ struct Progress {
   const Dataset* data = nullptr;
   const TrainOptions* options = nullptr;
   const optim::Optimizer* optimizer = nullptr;
+  /// Set this, on any rank, to leave off as after a signal: with a checkpoint if there is a path,
+  /// and without validation or `on_end`.
+  bool interrupt = false;
 
   /// Of the whole run, whose last may be cut short.
   std::int64_t total_epochs() const {

@@ -1,5 +1,7 @@
 #include "signature/match.hpp"
 
+#include <glia/matching.hpp>
+
 #include "core/fail.hpp"
 #include "signature/dates.hpp"
 #include "signature/units.hpp"
@@ -253,6 +255,12 @@ void require_match(const Field& wanted, const Field& found, const std::string& o
     }
     require_coordinates(wanted, own[i], other, origin, owner);
   }
+}
+
+void require_matching(const Field& wanted, const Field& found, const std::string& origin) {
+  if (!found.axes.empty() && found.axes.size() != found.shape.size())
+    fail<InputError>("{} has {} axes for the shape {}", origin, found.axes.size(), found.shape);
+  require_match(wanted, found, origin);
 }
 
 void FileMatcher::add(const Field& found, const std::string& origin, const Names& dynamic) {

@@ -344,7 +344,8 @@ class Loop {
       const std::chrono::duration<double, std::ratio<60>> interval(minutes);
       progress_.checkpoint |= std::chrono::steady_clock::now() - last_saved_ >= interval;
     }
-    has_signal_ = options_.checkpoint.on_signal && SignalWatch::has_signal();
+    has_signal_ =
+        progress_.interrupt || (options_.checkpoint.on_signal && SignalWatch::has_signal());
     if (role_.world.size() == 1) return;
     const std::vector<std::int32_t> own{progress_.stop, progress_.checkpoint, has_signal_};
     const auto all = role_.world.max(tensor(own)).to_vector<std::int32_t>();
