@@ -1,0 +1,130 @@
+"""Dense linear algebra. A matrix for which there is no result is an error when the model runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import glia
+from glia import DType, Tensor, linalg, transpose
+from glia._sizes import larger
+from glia._torch.aten.operands import Operand, cast, is_number, with_gradient_of
+from glia._torch.aten.registry import converts
+
+
+def _with_status(function: Callable[..., Tensor], a: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    """The status is always 0, since Glia throws in place of any other."""
+    return function(a, *others), glia.zeros(a.shape[:-2], DType.int32)
+
+
+def _symmetric(a: Tensor, upper: bool = False) -> Tensor:
+    """PyTorch reads one triangle, but gives the gradient of a symmetric matrix."""
+    half = transpose(a) if upper else a
+    mirrored = glia.tril(half) + transpose(glia.tril(half, -1))
+    # The gradient by the other triangle must not depend on what that holds.
+    return with_gradient_of((a + transpose(a)) / 2, mirrored)
+
+
+def _as_matrices(b: Tensor, a: Tensor) -> Tensor:
+    """Glia would take a `b` with one axis less than `a` for vectors."""
+    return glia.unsqueeze(b, 0) if b.ndim == a.ndim - 1 else b
+
+
+def _identity_like(a: Tensor) -> Tensor:
+    return glia.eye(a.shape[-1], dtype=a.dtype)
+
+
+converts("linalg_det")(lambda a: linalg.det(a))
+converts("linalg_slogdet")(lambda a: tuple(linalg.slogdet(a)))
+converts("linalg_inv")(lambda a: linalg.inv(a))
+converts("linalg_inv_ex")(lambda a: _with_status(linalg.inv, a))
+converts("linalg_svdvals")(lambda a: linalg.svdvals(a))
+converts("linalg_svd")(lambda a, is_full: tuple(linalg.svd(a, full_matrices=is_full)))
+converts("linalg_eigh")(lambda a, half: tuple(linalg.eigh(_symmetric(a, half in "Uu"))))
+converts("linalg_eigvalsh")(lambda a, half: linalg.eigvalsh(_symmetric(a, half in "Uu")))
+
+
+@converts("linalg_cholesky")
+def cholesky(a: Tensor, *, upper: bool) -> Tensor:
+    return linalg.cholesky(_symmetric(a, upper), upper=upper)
+
+
+@converts("linalg_cholesky_ex")
+def cholesky_with_status(a: Tensor, *, upper: bool) -> tuple[Tensor, Tensor]:
+    return _with_status(lambda a: cholesky(a, upper=upper), a)
+
+
+@converts("linalg_solve")
+def solve(a: Tensor, b: Tensor, *, left: bool) -> Tensor:
+    if left:
+        return linalg.solve(a, b)
+    return transpose(linalg.solve(transpose(a), _as_matrices(transpose(b), a)))
+
+
+@converts("linalg_solve_ex")
+def solve_with_status(a: Tensor, b: Tensor, *, left: bool) -> tuple[Tensor, Tensor]:
+    return _with_status(lambda a: solve(a, b, left=left), a)
+
+
+@converts("linalg_solve_triangular")
+def solve_triangular(a: Tensor, b: Tensor, *, upper: bool, left: bool, unitriangular: bool) -> Any:
+    b = _as_matrices(b, a)
+    return linalg.solve_triangular(a, b, upper=upper, left=left, unitriangular=unitriangular)
+
+
+@converts("triangular_solve")
+def triangular_solve(
+    b: Tensor, a: Tensor, upper: bool, transposed: bool, unitriangular: bool, *, result: Any
+) -> tuple[Tensor, Tensor]:
+    matrix = transpose(a) if transposed else a
+    x = solve_triangular(
+        matrix, b, upper=upper != transposed, left=True, unitriangular=unitriangular
+    )
+    return x, glia.broadcast_to(a, result[1].shape)
+
+
+@converts("cholesky_solve")
+def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
+    return linalg.cholesky_solve(_as_matrices(b, factor), factor, upper=upper)
+
+
+@converts("cholesky_inverse")
+def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
+    return cholesky_solve(_identity_like(factor), factor, upper)
+
+
+@converts("linalg_qr")
+def qr(a: Tensor, mode: str) -> tuple[Tensor, Tensor]:
+    q, r = linalg.qr(a, complete=mode == "complete")
+    return glia.zeros((0,), a.dtype) if mode == "r" else q, r
+
+
+@converts("_linalg_svd")
+def svd(a: Tensor, is_full: bool, has_vectors: bool) -> tuple[Tensor, ...]:
+    if has_vectors:
+        return tuple(linalg.svd(a, full_matrices=is_full))
+    return glia.zeros((0,), a.dtype), linalg.svdvals(a), glia.zeros((0,), a.dtype)
+
+
+@converts("linalg_pinv.atol_rtol_tensor", "linalg_pinv.atol_rtol_float")
+def pinv(a: Tensor, *, atol: Operand, rtol: Operand, hermitian: bool) -> Tensor:
+    if any(is_number(size, 0) for size in a.shape):
+        return transpose(a)
+    rounding = (2.0**-52 if a.dtype == DType.float64 else 2.0**-23) * larger(*a.shape[-2:])
+    atol = cast(0 if atol is None else atol, DType.float64)
+    if rtol is None:
+        rtol = glia.where(
+            glia.full((), 0.0, DType.float64) < atol, 0, glia.full((), rounding, DType.float64)
+        )
+    if hermitian:
+        a = with_gradient_of(a, _symmetric(a))
+    a = cast(a, DType.float64)
+    u, values, vh = linalg.svd(glia.detach(a), full_matrices=False)
+    floor = glia.maximum(glia.select(values, -1, 0) * cast(rtol, DType.float64), atol)
+    is_kept = values > glia.unsqueeze(floor, -1)
+    # The bases of the two ranges follow `a` while its rank stays, so the formula has derivatives
+    # of any order. Those of the singular vectors do not exist where values repeat.
+    weights = glia.unsqueeze(glia.where(is_kept, glia.pow(values, -1.5), 0), -2)
+    columns, rows = a @ (transpose(vh) * weights), transpose(a) @ (u * weights)
+    core = transpose(columns) @ a @ rows + glia.diag_embed((~is_kept).to(DType.float64))
+    return rows @ linalg.solve(core, transpose(columns))
