@@ -1,0 +1,147 @@
+"""The slow half of a conversion, which needs only PyTorch: a module's graphs and its state."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+
+from glia._torch import calls
+from glia._torch.axes import Axes, DynamicAxes, attempts, default_axes, requested_axes
+from glia._torch.cells import Cells
+from glia._torch.errors import ConversionError, Problem
+from glia._torch.program import Program, TensorType, lower
+from glia._torch.state import in_mode
+from glia._torch.tracing import Trace, trace
+
+# An export changes PyTorch's globals while it runs.
+_exporting = threading.RLock()
+
+
+@dataclass
+class Exported:
+    name: str
+    call: calls.Call
+    #: The example's tensors.
+    inputs: list[TensorType]
+    axes: Axes
+    #: Whether the user chose the axes, so that none may be fixed in silence.
+    has_requested_axes: bool
+    cells: Cells
+    training: bool
+    #: That of the module's present mode.
+    program: Program
+    #: That of the other mode, or why it has none, or None if it is the same.
+    other: Program | ConversionError | None
+
+    def is_stale(self) -> bool:
+        return any(isinstance(p, Program) and p.is_stale() for p in (self.program, self.other))
+
+
+@contextlib.contextmanager
+def _export_settings() -> Iterator[None]:
+    # Without this, PyTorch takes every dynamic size for 2 or more, and keeps no guard for that.
+    any_size = torch.fx.experimental._config.patch(backed_size_oblivious=True)
+    with _exporting, any_size, torch.inference_mode(False), torch.enable_grad():  # noqa: SIM117
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"torch\.|copyreg")
+            yield
+
+
+def _as_torch(array: Any) -> torch.Tensor:
+    return array if isinstance(array, torch.Tensor) else torch.tensor(np.asarray(array))
+
+
+def _are_alike(first: Trace, second: Trace) -> bool:
+    def text(each: Trace) -> object:
+        code = [getattr(part, "code", "") for part in each.program.graph_module.modules()]
+        return code, each.result, each.problems, each.guards and each.guards.all()
+
+    if text(first) != text(second):
+        return False
+    pairs = zip(first.program.constants.values(), second.program.constants.values(), strict=True)
+    return all(a.dtype == b.dtype and torch.equal(a, b) for a, b in pairs)
+
+
+def _takes(program: Program, inputs: Sequence[torch.Tensor]) -> bool:
+    """The trace had a size of 2 where the example has 1, and may have taken another branch."""
+    sizes = {
+        symbol: sympy.Integer(inputs[place].shape[axis])
+        for symbol, (place, axis) in program.symbols.items()
+    }
+    return all(guard.condition.xreplace(sizes) != sympy.false for guard in program.guards)
+
+
+def _best_trace(
+    module: torch.nn.Module, example: Any, inputs: Sequence[torch.Tensor], choices: list[Axes]
+) -> tuple[Axes, Trace, Program]:
+    """With the first choice of axes that takes the example, or else the first that has a graph."""
+    made = []
+    for axes in choices:
+        try:
+            with in_mode(module, module.training):
+                traced = trace(module, example, inputs, axes)
+            made.append((axes, traced, lower(traced)))
+            if _takes(made[-1][2], inputs):
+                return made[-1]
+        except ConversionError:
+            if axes is choices[-1] and not made:
+                raise
+    return made[0]
+
+
+def export(
+    module: torch.nn.Module,
+    args: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_axes: DynamicAxes | None = None,
+    *,
+    both_modes: bool = True,
+) -> Exported:
+    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
+        raise TypeError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}")
+    example = (tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs or {}))
+    call = calls.Call.of(module.forward, *example)
+    inputs = [_as_torch(array) for array in call.arrays_of(*example)]
+    cells = Cells(module)
+    inputs = [
+        x if isinstance(array, torch.Tensor) else cells.in_working_dtype(x)
+        for x, array in zip(inputs, call.arrays_of(*example), strict=True)
+    ]
+    if dynamic_axes is None:
+        choices = attempts(default_axes(module, inputs), inputs)
+    else:
+        choices = [requested_axes(dynamic_axes, call, inputs)]
+
+    with _export_settings():
+        axes, present, program = _best_trace(module, example, inputs, choices)
+        other: Program | ConversionError | None = None
+        try:
+            if both_modes:
+                with in_mode(module, not module.training):
+                    second = trace(module, example, inputs, axes)
+                other = None if _are_alike(present, second) else lower(second)
+        except ConversionError as error:
+            other = ConversionError(Problem(p.what, p.why, p.where) for p in error.problems)
+
+    for each in program, other:
+        if isinstance(each, Program):
+            cells.adopt_constants(each, module)
+    return Exported(
+        name=type(module).__name__,
+        call=call,
+        inputs=[TensorType(x.dtype, tuple(x.shape)) for x in inputs],
+        axes=axes,
+        has_requested_axes=dynamic_axes is not None,
+        cells=cells,
+        training=module.training,
+        program=program,
+        other=other,
+    )

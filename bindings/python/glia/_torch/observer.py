@@ -1,0 +1,152 @@
+"""Watches PyTorch's functions during a trace, for what an exported graph does not show."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from glia._torch import placeholders
+from glia._torch.errors import Problem, current_line, source_line
+
+Tensor = torch.Tensor
+BRANCH_ON_DATA = (
+    "a branch on a tensor's values",
+    "a graph holds only one of the branches; use torch.where or torch.cond",
+)
+_DETACH = (Tensor.detach, torch.detach, Tensor.data.__get__)
+_QUERIES = {
+    *(Tensor.dim, Tensor.is_floating_point, Tensor.numel, Tensor.size),
+    *(
+        getattr(Tensor, name).__get__
+        for name in ("device", "dtype", "ndim", "requires_grad", "shape")
+    ),
+}
+_SQUEEZE = (Tensor.squeeze, Tensor.squeeze_, torch.squeeze)
+_HOOKS = (Tensor.register_hook, Tensor.register_post_accumulate_grad_hook)
+_REFUSED = {
+    **dict.fromkeys(_HOOKS, ("a hook on a gradient", "its Python code would not run")),
+    Tensor.backward: ("backward() inside forward", "use torch.autograd.grad"),
+    torch.autograd.backward: ("backward() inside forward", "use torch.autograd.grad"),
+    Tensor.data.__set__: ("an assignment to .data", "use copy_ on a buffer"),
+}
+
+
+def _storage(x: Tensor) -> int:
+    return int(x.untyped_storage()._cdata)
+
+
+def _tensors(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, problems: list[Problem]) -> None:
+        super().__init__()
+        self.problems = problems
+        #: The tensors that have been arguments, by their `id`.
+        self.used: dict[int, Tensor] = {}
+        self._branches: Counter[str] = Counter()
+        #: The memory that a tensor with history shares with a detached one.
+        self._shared: set[int] = set()
+        #: The line at which such memory was changed through the detached one.
+        self._changed: dict[int, str] = {}
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if torch.compiler.is_dynamo_compiling() or function in _QUERIES:
+            return function(*args, **kwargs)
+        line = current_line()
+        torch.fx.traceback.set_stack_trace([line])
+        tensors = _tensors((args, kwargs))
+        self.used.update((id(x), x) for x in tensors)
+        self.check_unchanged(tensors)
+        if function in _REFUSED:
+            self.problems.append(Problem(*_REFUSED[function], line))
+            return None
+        if function in _DETACH:
+            return self._detach(tensors[0])
+        if function is torch.autograd.grad:
+            return self._grad(*args, **kwargs)
+        if function is Tensor.__bool__:
+            return self._truth(args[0], line)
+        if function in _SQUEEZE:
+            self._guard_squeeze(*args, **kwargs)
+        if function in placeholders.recurrences and isinstance(args[3], bool):
+            function = placeholders.recurrences[function]
+        if not torch.is_grad_enabled() and function is not Tensor.requires_grad_:
+            args, kwargs = tree_map_only(Tensor, self._without_history, (args, kwargs))
+        return self._call(function, args, kwargs, line)
+
+    def check_unchanged(self, tensors: Iterable[Tensor]) -> None:
+        for x in tensors if self._changed else ():
+            if x.requires_grad and _storage(x) in self._changed:
+                what = "an in-place change under no_grad, or through detach() or .data"
+                why = "PyTorch's gradients ignore it, which Glia's cannot; change a copy instead"
+                self.problems.append(Problem(what, why, self._changed[_storage(x)]))
+
+    def check_history(self, results: Iterable[Tensor]) -> None:
+        """Refuses the hand-written derivatives through which the results' gradients would pass."""
+        pending, seen = [x.grad_fn for x in results], {None}
+        while pending:
+            if (node := pending.pop()) in seen:
+                continue
+            seen.add(node)
+            pending += [earlier for earlier, _ in node.next_functions]
+            if isinstance(node, torch.autograd.function.BackwardCFunction):
+                kind, code = node._forward_cls, node._forward_cls.backward.__code__
+                why = "its own backward would not run; write it with operators and detach()"
+                where = source_line(code.co_filename, code.co_firstlineno)
+                self.problems.append(Problem(f"the autograd.Function {kind.__name__}", why, where))
+
+    def _call(self, function: Any, args: Any, kwargs: Any, line: str) -> Any:
+        candidates = _tensors((args, kwargs)) if self._shared else []
+        aliases = [x for x in candidates if not x.requires_grad and _storage(x) in self._shared]
+        versions = [(x, x._version) for x in aliases if not x.is_inference()]
+        result = function(*args, **kwargs)
+        self._changed.update((_storage(x), line) for x, old in versions if x._version != old)
+        return result
+
+    def _detach(self, x: Tensor) -> Tensor:
+        if x.requires_grad:
+            self._shared.add(_storage(x))
+        return x.detach()
+
+    def _without_history(self, x: Tensor) -> Tensor:
+        return self._detach(x) if x.requires_grad else x
+
+    def _grad(
+        self, ys: Any, xs: Any, *, grad_outputs: Any, create_graph: bool, **options: Any
+    ) -> Any:
+        if options.get("is_grads_batched") or any(x.is_complex() for x in (*ys, *xs)):
+            why = "batched and complex gradients are not converted"
+            self.problems.append(Problem("torch.autograd.grad", why, current_line()))
+        self.check_history(ys)
+        given = [grad_outputs] if isinstance(grad_outputs, Tensor) else grad_outputs
+        pairs = zip(ys, given or [None] * len(ys), strict=True)
+        cotangents = [torch.ones_like(y) if each is None else each for y, each in pairs]
+        gradients = placeholders.vjp(list(ys), list(xs), cotangents)
+        return tuple(each if create_graph else each.detach() for each in gradients)
+
+    def _truth(self, x: Tensor, line: str) -> bool:
+        try:
+            return bool(x)
+        except GuardOnDataDependentSymNode:
+            self.problems.append(Problem(*BRANCH_ON_DATA, line))
+        # The trace goes on, to find the other problems too. Either answer may end a loop.
+        self._branches[line] += 1
+        return self._branches[line] % 2 == 1
+
+    @staticmethod
+    def _guard_squeeze(input: Tensor, dim: Any = None, *others: int, axis: Any = None) -> None:
+        """The result's rank depends on which sizes are 1, which PyTorch does not record."""
+        dim = axis if dim is None else dim
+        axes = range(input.dim()) if dim is None else [*tree_leaves(dim), *others]
+        for each in axes if input.dim() else ():
+            bool(input.shape[each] == 1)

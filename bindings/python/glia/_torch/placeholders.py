@@ -1,0 +1,44 @@
+"""Operators that carry through `torch.export` what it would lose or unroll. They only have shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+_library = torch.library.Library("glia", "DEF")
+#: The operator that each stands for.
+originals: dict[str, str] = {}
+
+
+def _define(name: str, signature: str, shapes: Callable[..., Any]) -> Any:
+    _library.define(name + signature)
+    torch.library.register_fake(f"glia::{name}", shapes, lib=_library)
+    return getattr(torch.ops.glia, name).default
+
+
+def _recurrence_shapes(x: Any, state: Any, weights: Sequence[Any], *options: Any) -> Any:
+    *_, bidirectional, batch_first = options
+    states = state if isinstance(state, list | tuple) else [state]
+    for each in states:
+        torch._check(each.shape[1] == x.shape[0 if batch_first else 1])
+    sequence = x.new_empty(*x.shape[:2], states[0].shape[2] * (1 + bidirectional))
+    return sequence, *(each.new_empty(each.shape) for each in states)
+
+
+def _recurrence(name: str) -> Any:
+    original = getattr(torch.ops.aten, name).input
+    originals[f"glia.{name}.default"] = str(original)
+    return _define(name, "(" + str(original._schema).partition("(")[2], _recurrence_shapes)
+
+
+recurrences = {
+    getattr(torch, name): _recurrence(name) for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
+}
+
+vjp = _define(
+    "vjp",
+    "(Tensor[] ys, Tensor[] xs, Tensor[] cotangents) -> Tensor[]",
+    lambda ys, xs, cotangents: [x.new_empty(x.shape) for x in xs],
+)
