@@ -94,6 +94,11 @@ void require_registered(const Config& config) {
         "the model has a Lambda, whose function a file cannot hold. Build the model and `load` the "
         "weights into it, or use a class of your own in its place and call nn::register_module");
   }
+  if (config.type() == "python") {
+    fail<InputError>(
+        "the model was written in Python, and could not be recorded. Build it in Python and `load` "
+        "the weights into it; `glia.save` then says what stands in the way");
+  }
   fail<InputError>(
       "the model has a module of the type '{}', which this program does not know. Call "
       "nn::register_module for it first, or `load` the weights into the model. Other programs can "

@@ -3,6 +3,8 @@
 // - "training": the graph for training mode, or a text that says why there is none;
 // - "layers": the children, which the graphs call by their names;
 // - "python": what only that language needs.
+#include "core/fault.hpp"
+#include "io/architecture.hpp"
 #include "nn/builtin.hpp"
 #include "onnx/graph_module.hpp"
 #include "onnx/interpreter.hpp"
@@ -40,8 +42,12 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
   explicit Recorded(const Config& config)
       : Layer(config), graphs_(std::make_shared<const Graphs>(config)) {
     if (const Config* layers = config.find("layers")) {
-      for (const Config& layer : layers->items())
-        layers_.push_back(nn::make_child(layer.get<std::string>("name"), layer, {}).module);
+      for (const Config& layer : layers->items()) {
+        // It is a path, and no module's own name may hold a dot.
+        const auto name = layer.get<std::string>("name");
+        const Config unnamed = io::without_keys(layer, {"name"});
+        layers_.emplace_back(name, nn::make_child(name, unnamed, {}).module);
+      }
     }
   }
 
@@ -56,9 +62,13 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
     auto info = cells().begin();
     for (const Parameter& parameter : parameters_) scope.values[info++->name].native = parameter;
     for (const Buffer& buffer : buffers_) scope.values[info++->name].native = buffer;
-    for (const Module& layer : layers_) {
-      scope.values[layer.name()].native =
-          TensorFunction([&layer](const Tensors& x) { return layer.call(x); });
+    for (const auto& [name, layer] : layers_) {
+      scope.values[name].native =
+          TensorFunction([&callee = layer](const Tensors& x) { return callee.call(x); });
+      for (const auto& [path, parameter] : layer.named_parameters())
+        scope.values[join_path(name, path)].native = parameter;
+      for (const auto& [path, buffer] : layer.named_buffers())
+        scope.values[join_path(name, path)].native = buffer;
     }
     Values arguments;
     for (std::size_t i = 0; i < inputs.size(); ++i)
@@ -70,12 +80,12 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
 
   void members(nn::Members& members) override {
     GraphModule::members(members);
-    for (Module& layer : layers_) members.add(layer.name(), layer);
+    for (auto& [name, layer] : layers_) members.add(name, layer);
   }
 
   void describe(Config& config) const override {
     Config list = Config::list();
-    for (const Module& layer : layers_) list.push_back(layer.config());
+    for (const auto& [name, layer] : layers_) list.push_back(layer.config().set("name", name));
     if (!layers_.empty()) config.set("layers", std::move(list));
   }
 
@@ -84,9 +94,9 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
     if (layers_.empty() || traits.inputs.size() != 1) return;
     // A child that takes the input as it is knows better where the channels are.
     const Graph& graph = graphs_->evaluation;
-    for (const Module& layer : layers_) {
+    for (const auto& [name, layer] : layers_) {
       const std::vector<nn::Traits::Input> own = layer.traits().inputs;
-      const Names reads{layer.name(), graph.inputs[0].name};
+      const Names reads{name, graph.inputs[0].name};
       if (own.size() == 1 && std::ranges::count(graph.nodes, reads, &Node::inputs) > 0)
         traits.inputs[0].has_channels_last = own[0].has_channels_last;
     }
@@ -101,7 +111,7 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
   }
 
   std::shared_ptr<const Graphs> graphs_;
-  std::vector<Module> layers_;
+  nn::Named<Module> layers_;
 };
 
 }  // namespace
