@@ -6,18 +6,24 @@ PACKAGES := g++ gfortran cmake ninja-build pkg-config libhwy-dev libsleef-dev \
             libcli11-dev libxxhash-dev libdlpack-dev libonnx-dev libonnx-testdata libprotobuf-dev \
             libhdf5-dev libnetcdf-dev libopenmpi-dev openmpi-bin libgtest-dev \
             libeigen3-dev libhwloc-dev $(if $(filter x86_64,$(shell uname -m)),libxbyak-dev)
+PYTHON_PACKAGES := python3-dev python3-venv
+PYTHON := python3
 PRESET := release
 CMAKE_FLAGS :=
 
-.PHONY: build configure run test clean
+.PHONY: build configure configure-tests packages run test test-torch clean
 
 # The library and the command.
 build: configure
 	cmake --build --preset $(PRESET) --target glia_command
 
-configure:
+configure configure-tests:
 	@tools/install-packages $(PACKAGES)
-	cmake --preset $(PRESET) $(CMAKE_FLAGS)
+	cmake --preset $(PRESET) $(python_flags) $(CMAKE_FLAGS)
+
+# All that `pip install .` needs.
+packages:
+	@tools/install-packages $(PACKAGES) $(PYTHON_PACKAGES)
 
 # Trains the Fashion-MNIST example, into a new folder each time.
 run: build
@@ -25,9 +31,28 @@ run: build
 	build/$(PRESET)/bin/glia train examples/fashion_mnist.toml \
 	  --out runs/fashion_mnist-$$(date +%Y%m%d-%H%M%S)
 
-test: configure
+test: configure-tests
 	cmake --build --preset $(PRESET)
 	ctest --preset $(PRESET) --no-tests=error
+
+# Compares the Python package with PyTorch, which takes gigabytes to install.
+test-torch: configure-tests build/torch-venv/installed
+	cmake --build --preset release --target glia_python
+	PYTHONPATH=$(CURDIR)/build/release/python build/torch-venv/bin/python -m pytest tests/python/pytorch
+
+# Python cannot load a library that has sanitizers, so only a release tests the package.
+ifeq ($(PRESET),release)
+configure-tests: build/venv/installed
+configure-tests: python_flags := -DGLIA_WITH_PYTHON=ON -DPython_EXECUTABLE=$(CURDIR)/build/venv/bin/python
+endif
+
+build/venv/installed: tests/python/requirements.txt
+build/torch-venv/installed: tests/python/requirements.txt tests/python/pytorch/requirements.txt
+build/venv/installed build/torch-venv/installed:
+	@tools/install-packages $(PYTHON_PACKAGES)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	@touch $@
 
 clean:
 	rm -rf build

@@ -31,3 +31,6 @@ dependencies:
   - libonnx
   - libprotobuf
   - gtest
+  # For `pip install .`.
+  - python >=3.10
+  - pip

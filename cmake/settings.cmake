@@ -63,7 +63,10 @@ endfunction()
 function(glia_shared_library target)
   set(c_api_version 1)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-                        VERSION ${c_api_version}.${PROJECT_VERSION} SOVERSION ${c_api_version})
+                        SOVERSION ${c_api_version})
+  if(NOT GLIA_WHEEL)  # A wheel would hold a copy for each symbolic link.
+    set_target_properties(${target} PROPERTIES VERSION ${c_api_version}.${PROJECT_VERSION})
+  endif()
   if(GLIA_FUZZ)  # Fuzz targets call what they need, and are never installed.
     set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET default)
   endif()

@@ -29,7 +29,7 @@ function(glia_test folder)
 endfunction()
 
 foreach(folder core memory ops cpu autodiff control numerics allocation nn optim testing reference serve train job
-               cli large)
+               dispatch cli large)
   glia_test(${folder})
 endforeach()
 glia_test(compile OpenMP::OpenMP_CXX)
@@ -87,6 +87,13 @@ endif()
 
 if(GLIA_WITH_CUDA)
   include(cuda/tests.cmake)
+  set_tests_properties(emulated_reference PROPERTIES LABELS large)
+endif()
+
+if(GLIA_WITH_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME python COMMAND Python::Interpreter -m pytest -q WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
 endif()
 
 # A program without the sanitizers' runtime cannot load a library that has it.

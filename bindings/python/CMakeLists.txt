@@ -8,6 +8,7 @@ string(REPLACE -Wl,--no-undefined "" CMAKE_MODULE_LINKER_FLAGS "${CMAKE_MODULE_L
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(glia_python NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(glia_python PRIVATE glia glia_plugins)
+target_include_directories(glia_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 
 # With this folder on Python's path, the package runs from its sources.
 set(package ${PROJECT_BINARY_DIR}/python/glia)
@@ -19,3 +20,7 @@ __file__ = __path__[-1] + "/__init__.py"
 with open(__file__) as _source:
     exec(compile(_source.read(), __file__, "exec"))
 ]] @ONLY)
+file(CONFIGURE OUTPUT ${package}/_version.py CONTENT "__version__ = \"${PROJECT_VERSION}\"\n")
+# As in a wheel.
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY} ${package}/lib SYMBOLIC)

@@ -65,3 +65,4 @@ from glia._training import StepResult as StepResult
 from glia._training import Trainer as Trainer
 from glia._training import predict as predict
 from glia._training import train as train
+from glia._version import __version__ as __version__

@@ -1,0 +1,2 @@
+# CMake writes this module.
+__version__: str
