@@ -103,9 +103,10 @@ std::shared_ptr<const TracedCall> PlanCache::find_or_trace(const Packed& argumen
 void PlanCache::replay(const TracedCall& traced, const Packed& arguments, Packed& result,
                        double* seconds) {
   traced.check(arguments);
+  // Calls that draw from one generator take turns, and so never clash over its state.
+  const std::lock_guard generators(traced);
   Lease lane(*this);
   lane.begin_replay(traced.changes_state());
-  const std::lock_guard generators(traced);
   lane->workspace.replay({traced.plan(), arguments.tensors, result.tensors, seconds});
   traced.finish(arguments, result);
 }

@@ -72,13 +72,12 @@ _INSTALLED = (dis.__file__.removesuffix("dis.py"), np.__file__.rsplit("numpy", 1
 
 class _Search:
     def __init__(self) -> None:
-        self._seen: set[tuple[int, frozenset[str]]] = set()
+        self._seen: set[tuple[int, object]] = set()
 
     def within(self, value: Any, attributes: frozenset[str]) -> Iterator[Place]:
         """The places that code which uses these names of attributes can reach from a value."""
-        if (id(value), attributes) in self._seen:
+        if not self._is_new(value, attributes):
             return
-        self._seen.add((id(value), attributes))
         if isinstance(value, functools.partial):
             for part in (value.func, value.args, value.keywords):
                 yield from self.within(part, attributes)
@@ -117,12 +116,13 @@ class _Search:
         for name in (*attributes, "__call__"):
             method = getattr(type(value), name, None)
             method = method.fget if isinstance(method, property) else method
-            if (
-                isinstance(method, FunctionType)
-                and (id(value), key := frozenset([name])) not in self._seen
-            ):
-                self._seen.add((id(value), key))
+            if isinstance(method, FunctionType) and self._is_new(value, name):
                 yield from self._within_function(MethodType(method, value))
+
+    def _is_new(self, value: object, view: object) -> bool:
+        count = len(self._seen)
+        self._seen.add((id(value), view))
+        return len(self._seen) > count
 
 
 class Captures:
@@ -139,7 +139,7 @@ class Captures:
 
     @contextmanager
     def noting(self) -> Iterator[None]:
-        """What the traced code changes itself, such as a count of its calls, is noted as it ends."""
+        """What the traced code changes itself, such as a count of calls, is noted as it ends."""
         places = [(holder, key) for holder, key, _ in self._objects + self._arrays]
         token = tracing.set(places)
         try:

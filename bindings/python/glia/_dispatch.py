@@ -20,6 +20,13 @@ def apply(name: str, *arguments: object) -> Any:
     return _native.apply(name, arguments) if watching is None else watching.apply(name, arguments)
 
 
+def readable(x: Tensor) -> Tensor:
+    """For whatever takes a tensor's elements out of the library."""
+    if (watching := recorder.get()) is not None:
+        watching.check_reading(x)
+    return x
+
+
 def call_module(module: _native.Module, inputs: list[Tensor]) -> list[Tensor]:
     """Runs a module that the library implements."""
     watching = recorder.get()

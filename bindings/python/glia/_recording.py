@@ -46,6 +46,8 @@ class _Known:
     name: str
     #: A size for each fixed axis, and a name or "" for each that may vary.
     axes: Sequence[int | str]
+    #: Whether its elements, if the trace has them, may follow from a size that varies.
+    follows_sizes: bool = False
 
 
 @dataclasses.dataclass
@@ -118,6 +120,11 @@ class Recorder:
         if known is not None:
             known.axes = axes
 
+    def check_reading(self, x: Tensor) -> None:
+        """The graph would keep what Python makes of the elements, whatever the sizes of a call."""
+        if (known := self._find(x)) and known.follows_sizes:
+            raise _native.Error(f"{self.place()} reads a tensor that differs from call to call")
+
     def place(self) -> str:
         """The line of the user's code that is running."""
         if self.source is not None:
@@ -162,27 +169,26 @@ class Recorder:
         return next((s.tensors[id(x)] for s in self._scopes if id(x) in s.tensors), None)
 
     def _know(self, x: Tensor, *, varies: bool) -> str:
-        known = _Known(x, next(self._names), [""] * len(x._shape) if varies else x._shape)
+        axes = [""] * len(x._shape) if varies else x._shape
+        known = _Known(x, next(self._names), axes, follows_sizes=varies)
         self._scopes[-1].tensors[id(x)] = known
         return known.name
 
-    def _varies(self, value: object) -> bool:
-        if isinstance(value, list | tuple):
-            return any(map(self._varies, value))
-        if not isinstance(value, Tensor):
-            return isinstance(value, Size) or callable(value)
-        known = self._find(value)
-        return known is not None and any(isinstance(size, str) for size in known.axes)
-
     def _add(self, node: Node, result: Any, arguments: Sequence[object]) -> Any:
         """Names the results of a node. It gives them, with a `Size` in place of each number."""
-        varies = self._varies(arguments)
+        leaves = list(_leaves(arguments))
+        known = [each for x in leaves if isinstance(x, Tensor) and (each := self._find(x))]
+        varies = any(isinstance(x, Size) or callable(x) for x in leaves) or any(
+            isinstance(size, str) for each in known for size in each.axes
+        )
+        follows_sizes = any(each.follows_sizes for each in known)
 
         def named(value: Any) -> Any:
             if isinstance(value, list):
                 return [named(item) for item in value]
             if isinstance(value, Tensor):
                 node["out"].append(self._know(value, varies=varies))
+                self._scopes[-1].tensors[id(value)].follows_sizes |= follows_sizes
             elif value is not None:
                 value = Size(next(self._names), value)
                 node["out"].append(value.name)
@@ -246,6 +252,11 @@ class Recorder:
             return results
 
         return body
+
+
+def _leaves(values: Sequence[object]) -> Iterator[object]:
+    for value in values:
+        yield from _leaves(value) if isinstance(value, list | tuple) else (value,)
 
 
 def _within(node: Node) -> Iterator[Node]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from operator import itemgetter
@@ -105,18 +106,19 @@ class Statics(dict[Hashable, int]):
 
     def __init__(self) -> None:
         self.objects: dict[int, Any] = {}
+        self._numbers = itertools.count()
 
     def split(self, tree: Any) -> tuple[int, list[Any] | None]:
         """The number of a leaf, or that of a container's maker and its children."""
         static, children = _split(tree) or (tree, None)
         if type(static) is str:
-            key: Hashable = static
+            key: Any = static
         else:
             key = (
                 (Tensor, static._cell_id) if isinstance(static, Tensor) else (type(static), static)
             )
         try:
-            number = self.setdefault(key, id(static))
+            number = self.setdefault(key, next(self._numbers))
         except TypeError:
             raise TypeError(
                 f"a compiled function cannot take or give a {type(tree).__name__}; use tensors, "

@@ -44,6 +44,9 @@ struct Held {
 const Held* held_by(nb::handle object);
 nb::object to_python(Held held);
 
+/// A copy of a row-major NumPy array that has one of Glia's dtypes. Undefined for anything else.
+Tensor copy_of_plain_array(nb::handle object);
+
 /// Keeps a Python object alive for the library, which may copy and drop it on any thread.
 class Reference {
  public:

@@ -55,6 +55,9 @@ class Trees {
         flatten(key, flat);
         flatten(value, flat);
       }
+    } else if (Tensor copy = copy_of_plain_array(tree); copy.defined()) {
+      flat.tensors.push_back(std::move(copy));
+      add(tensor, 0);
     } else if (const nb::object known = place_of_text(tree); known.is_valid()) {
       add(other_leaf, to_integer(known));
     } else {
@@ -95,9 +98,9 @@ class Trees {
       case real:
         return nb::float_(std::bit_cast<double>(detail));
       case other_leaf:
-        return statics_.attr("objects")[detail];
+        return statics_.attr("objects")[nb::int_(detail)];
       case other_node:
-        return statics_.attr("objects")[detail](build(tensors, shape));
+        return statics_.attr("objects")[nb::int_(detail)](build(tensors, shape));
       case dict: {
         nb::dict entries;
         for (std::int64_t i = 0; i < detail; ++i) {
