@@ -1,0 +1,1 @@
+"""The operations, in the files and with the names of the C++ headers."""
