@@ -124,6 +124,29 @@ def test_data_set_goes_by_names_and_keeps_coordinates(columns, emulator):
     assert emulator(columns.isel(time=slice(0))).flux.shape == (0, 2, 3)
 
 
+def test_labelled_arrays_never_go_by_position(columns, emulator):
+    turned = columns.transpose("lat", "time", ...)
+    expected = emulator(turned)
+    assert emulator(T=turned["T"], height=turned.height).identical(expected)
+    assert emulator(turned["T"], turned.height).identical(expected)
+    with pytest.raises(TypeError, match="height"):
+        emulator(T=turned["T"], height=np.zeros(3))
+
+    trainer = glia.Trainer(emulator.model)
+    loss = pytest.approx(trainer.evaluate(columns).loss)
+    assert trainer.evaluate(dict(turned)).loss == loss
+    assert trainer.evaluate((columns[["height", "T"]], turned[["heating", "flux"]])).loss == loss
+
+
+def test_columns_of_a_table_go_by_name():
+    table = pytest.importorskip("pandas").DataFrame(JOINED[:, :3], columns=["a", "b", "c"])
+    model = nn.Linear(2, 1).with_signature(glia.signature_of(table[["a", "b"]], table[["c"]]))
+    glia.train(model, table)
+    errors = (glia.Predictor(model)(table[["b", "a"]])["c"] - table.c) / table.c.std(ddof=0)
+    result = glia.Trainer(model).evaluate((table[["b", "a"]], table[["c"]]))
+    assert result.loss == pytest.approx((errors**2).mean(), rel=1e-5)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -77,6 +77,27 @@ def test_integer_labels_train_a_classifier(dtype):
     assert history.batch_losses == pytest.approx([expected], rel=1e-5)
 
 
+def test_labels_train_under_a_signature():
+    inputs, labels = {"x": X}, {"kind": X.argmax(1)}
+    model = make_model(3).with_signature(glia.signature_of(inputs, labels, loss="cross_entropy"))
+    history = glia.train(model, inputs | labels, validation=inputs | labels)
+    chances = glia.Predictor(model)(inputs)["probability"][range(96), labels["kind"]]
+    assert history["val_loss"] == pytest.approx([-np.log(chances).mean()], rel=1e-5)
+
+
+def test_a_column_is_not_broadcast_even_if_the_model_cannot_be_traced():
+    class Branching(nn.Module):
+        def __init__(self):
+            self.layer = make_model()
+
+        def forward(self, x):
+            return self.layer(x) if x.max().item() < 100 else None
+
+    options = {"loss": lambda p, t: (p - t) ** 2, "compile": False, "epochs": 2, "seed": 0}
+    history = glia.train(Branching(), (X, Y), **options)
+    assert history.batch_losses == pytest.approx(losses_on((X, Y)), rel=1e-5)
+
+
 def test_whole_numbers_and_bools_serve_as_real_targets():
     assert losses_on((X, np.arange(96))) == losses_on((X, np.arange(96.0)))
     binary = {"loss": "binary_cross_entropy_with_logits"}

@@ -1,6 +1,5 @@
 """Callbacks, and the way from Ctrl-C to a clean stop."""
 
-import json
 import os
 import signal
 import sys
@@ -114,9 +113,9 @@ class _Listener:
 
     def hear(self, event: str, news: dict[str, Any]) -> tuple[bool, bool, bool]:
         if "run" in news:
-            *length, is_root, handle = news["run"]
+            epochs, steps, is_root, handle = news["run"]
             self._progress = Progress(
-                self._run.model_of(handle), self._run.optimizer, *length, is_root
+                self._run.model_of(handle), self._run.optimizer, epochs, steps, is_root
             )
         progress = self._progress
         progress.history._take(news)
@@ -217,6 +216,8 @@ class Run:
 
 
 def _storing(key: str, callback: Any) -> _native.Callback:
+    import json
+
     return _native.storing(
         key,
         lambda: json.dumps(callback.on_save()),

@@ -1,12 +1,13 @@
 """From a user's arrays to the batches that training reads."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glia import _native
 from glia._dtypes import DType
@@ -14,6 +15,8 @@ from glia._interchange import from_dlpack
 from glia._tensor import Tensor, tensor
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from glia.nn import Module
 
 Batch: TypeAlias = dict[str, Tensor]
@@ -64,8 +67,15 @@ def as_numpy(values: Any) -> NDArray[Any]:
 
 def as_tensor(values: Any, real: DType | None = None) -> Tensor:
     """A copy without history. Real numbers get the dtype `real`, if that is given."""
-    result = values.detach() if isinstance(values, Tensor) else tensor(as_numpy(values))
-    return result.to(real) if real is not None and result.dtype.is_floating else result
+    if isinstance(values, Tensor):
+        result = values.detach()
+        return result.to(real) if real is not None and result.dtype.is_floating else result
+    array = as_numpy(values)
+    if real is None or array.dtype.kind != "f":
+        return tensor(array)
+    if real is DType.bfloat16:
+        return tensor(array, real)
+    return _native.copy_array(np.asarray(array, real.value, "C"), real.value)
 
 
 def borrow(values: Any) -> Tensor:
@@ -79,7 +89,7 @@ def borrow(values: Any) -> Tensor:
         return tensor(array)
 
 
-def weights_dtype(model: "Module") -> DType | None:
+def weights_dtype(model: Module) -> DType | None:
     """What real data must become. None if the model's signature sees to that."""
     if model.signature is not None:
         return None
@@ -90,29 +100,53 @@ def numbered(stem: str, position: int) -> str:
     return f"{stem}_{position}" if position > 0 else stem
 
 
-def _ports(stem: str, side: Any) -> dict[str, Any]:
-    if isinstance(side, Mapping):
-        return dict(side)
+def by_name(values: Any) -> dict[str, Any] | None:
+    """The entries of a mapping or the columns of a table. None for anything else."""
+    if isinstance(values, Mapping):
+        return dict(values)
+    return {name: values[name] for name in values.columns} if hasattr(values, "columns") else None
+
+
+def gathered(named: dict[str, Any]) -> Any:
+    """One data set, if the arrays are xarray's, so that the names of their dimensions count."""
+    if not any(map(is_xarray, named.values())):
+        return named
+    from glia._xarray import joined
+
+    return joined(named)
+
+
+def _ports(stem: str, side: Any, fields: list[dict[str, Any]] | None) -> dict[str, Any]:
+    """Where the model has fields, what has names goes by them, and never by its position."""
+    if fields is not None and is_xarray(side):
+        from glia._xarray import as_dataset
+
+        data = as_dataset(side, fields)
+        names = [field["name"] for field in fields]
+        return {name: data[name] for name in (*data.data_vars, *names) if name in data.variables}
+    if (fields is not None or isinstance(side, Mapping)) and (named := by_name(side)) is not None:
+        return named
     arrays = side if isinstance(side, tuple) else (side,)
     return {numbered(stem, position): array for position, array in enumerate(arrays)}
 
 
-def _named_arrays(data: Any) -> dict[str, Any]:
-    if hasattr(data, "keys"):
-        return {name: data[name] for name in data.keys()}  # noqa: SIM118 (tables iterate by rows)
-    if not isinstance(data, tuple | list) or len(data) != 2:
+def _named_arrays(data: Any, signature: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(data, tuple | list) and len(data) == 2:
+        inputs = _ports("inputs", data[0], signature.get("inputs"))
+        targets = _ports("targets", data[1], signature.get("outputs"))
+        return inputs | {f"target.{key}" if key in inputs else key: y for key, y in targets.items()}
+    if (named := by_name(data)) is None:
         raise TypeError(
             "the data must be (inputs, targets), a dict of arrays, an xarray data set or a "
             f"glia.Dataset, not {type(data).__name__}; several inputs go in a tuple of their own"
         )
-    inputs, targets = _ports("inputs", data[0]), _ports("targets", data[1])
-    return inputs | {f"target.{key}" if key in inputs else key: y for key, y in targets.items()}
+    return named
 
 
 class Feeder:
     """Makes batches that suit a model. A signature sees to dtypes and shapes by itself."""
 
-    def __init__(self, model: "Module", *, has_objective: bool, has_own_loss: bool) -> None:
+    def __init__(self, model: Module, *, has_objective: bool, has_own_loss: bool) -> None:
         self._model = model._handle()
         self._signature = model.signature
         self._dtype = weights_dtype(model)
@@ -124,13 +158,16 @@ class Feeder:
         #: Whether all targets are integers that lack one axis of their output.
         self.has_labels = False
 
-    def batch(self, data: Data) -> Batch:
+    def batch(self, data: Any) -> Batch:
+        if not is_xarray(data):
+            data = _named_arrays(data, self._signature or {})
+            data = data if self._signature is None else gathered(data)
         if is_xarray(data):
             from glia._xarray import training_arrays
 
             data = training_arrays(data, self._signature, takes_all=self._has_objective)
         batch = {}
-        for name, values in _named_arrays(data).items():
+        for name, values in data.items():
             if not isinstance(name, str):
                 raise TypeError(f"the data's names must be texts, unlike {name!r}")
             batch[name] = as_tensor(values, self._dtype)
@@ -151,7 +188,7 @@ class Feeder:
         return _native.Dataset(data.size, load)
 
     def _fit_targets(self, batch: Batch) -> None:
-        """Pairs [n] with [n, 1], so that not even a loss of the user's own can broadcast them."""
+        """Pairs [n] with [n, 1], and tells labels from real values that happen to be whole."""
         if "inputs" not in batch:
             raise _native.InputError(
                 f"the model has no signature, and so no use for the names {list(batch)}; give "
@@ -171,8 +208,9 @@ class Feeder:
             if are_labels[-1]:
                 target = target.to("int64")
             elif is_alike:
-                target = target.reshape((target.shape[0], *shape))
-                if self._dtype is not None and not self._has_own_loss:
+                if own != shape:
+                    target = target.reshape((target.shape[0], *shape))
+                if self._dtype and self._dtype is not target.dtype and not self._has_own_loss:
                     target = target.to(self._dtype)
             batch[name] = target
         self.has_labels = bool(are_labels) and all(are_labels)

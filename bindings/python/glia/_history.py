@@ -60,7 +60,7 @@ class Timing:
 
 @dataclass(repr=False)
 class History:
-    """The loss of each step, and the scores of each epoch. `history["val_loss"]` lists one score."""
+    """Each step's loss, and each epoch's scores. `history["val_loss"]` lists one score."""
 
     batch_losses: list[float] = field(default_factory=list)
     epochs: list[Epoch] = field(default_factory=list)
@@ -99,7 +99,7 @@ class History:
         for i in sorted({0, 1, best, count - 2, count - 1} & set(range(count))):
             scores = self.epochs[i].scores
             rows.append([str(i + 1), *(describe_score(scores.get(key, np.nan)) for key in names)])
-            marks.append("  best" if i == best else "")
+            marks.append("  best" if i == best and count > 1 else "")
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         return "\n".join([title, *map(str.__add__, lines, marks)])

@@ -12,7 +12,7 @@ import numpy as np
 
 from glia import _native, dist
 from glia._callbacks import AnyCallback, Run
-from glia._data import as_numpy, is_xarray
+from glia._data import as_numpy, by_name, gathered, is_xarray
 from glia._files import Path
 from glia._history import History, describe_scores
 from glia.nn import Module
@@ -43,6 +43,8 @@ def _stored(arrays: Any, section: str, folder: Path) -> str:
     import hashlib
     import tempfile
 
+    if not is_xarray(arrays):
+        arrays = gathered(by_name(arrays) or {})
     suffix = ".nc" if is_xarray(arrays) else ".npz"
     os.makedirs(folder, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -50,7 +52,7 @@ def _stored(arrays: Any, section: str, folder: Path) -> str:
         if is_xarray(arrays):
             arrays.to_netcdf(draft)
         else:
-            columns: dict[str, Any] = {key: as_numpy(x) for key, x in dict(arrays).items()}
+            columns: dict[str, Any] = {key: as_numpy(x) for key, x in arrays.items()}
             np.savez(draft, **columns)
         digest = hashlib.sha256()
         with open(draft, "rb") as file:
@@ -69,7 +71,7 @@ def _with_files(job: Mapping[str, Any], out: Path | None, comm: Any, cleanup: Ex
     job = dict(job)
     for name, section in job.items():
         arrays = section.get("file") if isinstance(section, Mapping) else None
-        if not hasattr(arrays, "keys"):
+        if by_name(arrays) is None:
             continue
         if comm is not None and out is None:
             raise _native.InputError("on several ranks, a job with arrays needs a folder in `out`")

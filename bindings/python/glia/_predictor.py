@@ -6,18 +6,19 @@ import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glia import _native
-from glia._data import as_numpy, borrow, is_xarray
+from glia._data import as_numpy, borrow, by_name, gathered, is_xarray
 from glia._files import Path, load_model
 from glia._training import _require
 from glia.nn import Module
 
-Arrays: TypeAlias = dict[str, NDArray[Any]]
+if TYPE_CHECKING:
+    from glia._xarray import Arrays
+    from glia._xarray_results import Prediction
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,16 @@ def _field_of(config: dict[str, Any]) -> Field:
     )
 
 
+def _as_tuple(values: Any) -> tuple[Any, ...]:
+    return values if isinstance(values, tuple) else (values,)
+
+
 def _separate(fields: Sequence[Field], values: Any) -> Mapping[str, Any]:
-    """By name, from a mapping, a tuple with an array for each field, or one array that joins all."""
-    if hasattr(values, "keys"):
-        return {name: values[name] for name in values.keys()}  # noqa: SIM118 (as for tables)
+    """By name, from a mapping, a tuple of an array for each field, or one that joins all."""
+    if (named := by_name(values)) is not None:
+        return named
     names = [field.name for field in fields]
-    parts = values if isinstance(values, tuple) else (values,)
+    parts = _as_tuple(values)
     if len(parts) == len(fields):
         return dict(zip(names, parts, strict=True))
     widths = [math.prod(field.shape) for field in fields]
@@ -70,7 +75,7 @@ def _separate(fields: Sequence[Field], values: Any) -> Mapping[str, Any]:
 
 def _like(given: Any, fields: Sequence[Field], results: Arrays) -> Any:
     """The results in the form that `_separate` was given. What has no derivatives gets zeros."""
-    if hasattr(given, "keys"):
+    if by_name(given) is not None:
         return results
     rows = len(next(iter(results.values()))) if len(fields) > 1 else 0
     parts = [
@@ -83,6 +88,8 @@ def _like(given: Any, fields: Sequence[Field], results: Arrays) -> Any:
 
 
 def _run(call: Callable[..., Any], *named: Mapping[str, Any]) -> Any:
+    if any(is_xarray(x) for each in named[1:] for x in each.values()):
+        raise TypeError("the inputs must be xarray's too, or dimensions cannot be matched by name")
     results = call(*({name: borrow(x) for name, x in each.items()} for each in named))
     if isinstance(results, dict):
         return {name: np.array(result) for name, result in results.items()}
@@ -154,8 +161,8 @@ class Predictor:
 
     def tangent(self, inputs: Any, changes: Any) -> Any:
         """How the outputs change when the inputs move by `changes`, which may leave some out."""
-        if is_xarray(inputs):
-            return self._labelled(inputs).tangent(
+        if is_xarray(labelled := self._gather(_as_tuple(inputs), {})):
+            return self._labelled(labelled).tangent(
                 lambda *x: _run(self._native.tangent, *x), changes
             )
         named = _separate(self._inputs, inputs), _separate(self._inputs, changes)
@@ -163,8 +170,8 @@ class Predictor:
 
     def adjoint(self, inputs: Any, gradients: Any) -> Any:
         """From the gradients of a cost by some of the outputs, to those by the inputs."""
-        if is_xarray(inputs):
-            return self._labelled(inputs).adjoint(
+        if is_xarray(labelled := self._gather(_as_tuple(inputs), {})):
+            return self._labelled(labelled).adjoint(
                 lambda *x: _run(self._native.adjoint, *x), gradients
             )
         named = _separate(self._inputs, inputs), _separate(self._outputs, gradients)
@@ -177,16 +184,20 @@ class Predictor:
         inputs, outputs = (", ".join(map(str, side)) for side in (self._inputs, self._outputs))
         return f"Predictor({inputs} -> {outputs})"
 
-    @staticmethod
-    def _gather(arrays: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    def _gather(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        """A tuple or a dict of arrays, or what is xarray's."""
         if bool(arrays) == bool(named):
             raise TypeError("give the inputs either by position or by name")
-        inputs = named or arrays
-        if len(arrays) == 1 and (hasattr(arrays[0], "keys") or is_xarray(arrays[0])):
-            inputs = arrays[0]
-        return inputs
+        if len(arrays) == 1 and type(arrays[0]) is np.ndarray:
+            return arrays
+        if len(arrays) == 1 and is_xarray(arrays[0]):
+            return arrays[0]
+        if any(map(is_xarray, arrays)):
+            return gathered(dict(_separate(self._inputs, arrays)))
+        found = by_name(arrays[0]) if len(arrays) == 1 else named or None
+        return arrays if found is None else gathered(found)
 
-    def _labelled(self, data: Any) -> Any:
+    def _labelled(self, data: Any) -> Prediction:
         from glia._xarray_results import Prediction
 
         return Prediction(data, self.signature, self._native.outputs())

@@ -78,10 +78,11 @@ class ProgressBar:
         width = _width_of(self._stream)
         cells = width // 6
         done = cells * progress.step // progress.total_steps
+        percent = 100 * progress.step // progress.total_steps
         line = (
             f"epoch {progress.epoch}/{progress.total_epochs} "
             f"{self._done * done}{self._left * (cells - done)} "
-            f"{100 * progress.step // progress.total_steps:3}% {duration}  {describe_scores(scores)}"
+            f"{percent:3}% {duration}  {describe_scores(scores)}"
         )
         if len(line) > width:
             line = line[: width + 2].rsplit("  ", 1)[0][:width]  # Half a number would mislead.

@@ -12,6 +12,7 @@ def signature_of(
     outputs: Mapping[Any, Any],
     *,
     normalize: Literal["standard", "minmax", "none"] = "standard",
+    loss: str | Mapping[str, Any] | None = None,
     sample_dims: Sequence[str] | None = None,
     dynamic: Collection[str] = (),
     missing: Literal["error", "mask"] = "error",
@@ -19,7 +20,8 @@ def signature_of(
     """What `Module.with_signature` takes, from two dicts of arrays or two xarray data sets.
 
     The samples lie along the first axis, or along xarray's `sample_dims`. The `dynamic` dimensions
-    may have other sizes later. Training measures the normalisation.
+    may have other sizes later. `loss` is one for all outputs, or a dict by output; labels need
+    "cross_entropy" here. Training measures the normalisation.
     """
     if is_xarray(inputs) and is_xarray(outputs):
         sides = _labelled_fields(inputs, outputs, _names(sample_dims), _names(dynamic))
@@ -38,6 +40,12 @@ def signature_of(
         return usual | {"normalize": normalize} | field
 
     fields = [[complete(*each) for each in side] for side in sides]
+    names = [field["name"] for field in fields[1]]
+    losses = loss if isinstance(loss, Mapping) else dict.fromkeys(names, loss) if loss else {}
+    if unknown := losses.keys() - names:
+        raise InputError(f"`loss` names {min(unknown)!r}, but the outputs are {names}")
+    for field in fields[1]:
+        field.update({"loss": losses[field["name"]]} if field["name"] in losses else {})
     return {"inputs": fields[0], "outputs": fields[1], "missing": missing}
 
 

@@ -8,10 +8,9 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeAlias, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
 from glia import _native, dist
 from glia._callbacks import AnyCallback, Run
@@ -23,6 +22,9 @@ from glia._tensor import Parameter, Tensor, tensor
 from glia.nn import Module
 from glia.nn._builtin import wrap
 from glia.optim import Adam, Optimizer, Schedule, ScheduleLike
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 #: A name such as "mse", a dict of "type" and options, or a function of a prediction and its target.
 Loss: TypeAlias = str | Mapping[str, Any] | Callable[[Tensor, Tensor], Tensor]
@@ -64,11 +66,15 @@ class Checkpoint:
 
 def _require(value: object, kind: type, name: str) -> None:
     if not isinstance(value, kind):
-        found = type(value)
+        found = f"{type(value).__module__}.{type(value).__name__}"
         way_out = "; glia.from_torch converts it" if hasattr(value, "forward") else ""
-        raise TypeError(
-            f"{name} must be a glia {kind.__name__}, not {found.__module__}.{found.__name__}{way_out}"
-        )
+        raise TypeError(f"{name} must be a glia {kind.__name__}, not {found}{way_out}")
+
+
+def _paired(target: Tensor, prediction: Tensor) -> Tensor:
+    """A function of the user's would broadcast [n] against [n, 1], and nobody would notice."""
+    is_off_by_one = (*target.shape, 1) == prediction.shape or target.shape == (*prediction.shape, 1)
+    return target.reshape(prediction.shape) if is_off_by_one else target
 
 
 class _Criterion:
@@ -82,7 +88,10 @@ class _Criterion:
         functions = metrics.values() if isinstance(metrics, Mapping) else [metrics]
         if metrics is not None and not all(map(callable, functions)):
             raise TypeError(f"metrics must be a function, or a dict of them, not {metrics!r}")
-        if callable(loss) and getattr(loss, "__module__", "").startswith("glia."):
+        package = str(getattr(loss, "__module__", "")).partition(".")[0]
+        if package == "torch":
+            raise TypeError('the loss must be a name such as "mse", or work on Glia\'s tensors')
+        if package == "glia":
             loss = _LOSS_NAMES.get(getattr(loss, "__name__", ""), loss)
         self.loss: Any = dict(loss) if isinstance(loss, Mapping) else loss
         self._objective: Any = objective
@@ -112,7 +121,7 @@ class _Criterion:
         }
 
     def _losses(self, prediction: Tensor, target: Tensor) -> Tensor:
-        losses = self.loss(prediction, target)
+        losses = self.loss(prediction, _paired(target, prediction))
         if not isinstance(losses, Tensor):
             raise TypeError(f"the loss must give a glia Tensor, not {type(losses).__name__}")
         if losses.ndim > 0 or prediction.ndim == 0:
@@ -131,11 +140,12 @@ class _Criterion:
         for name, term in terms.items():
             if not isinstance(name, str) or not isinstance(term, Tensor):
                 raise TypeError(
-                    f"the objective must give a glia Tensor, or a dict of them by name, not {result!r}"
+                    f"the objective must give a glia Tensor or a dict of them, not {result!r}"
                 )
         return terms
 
     def _measure(self, prediction: Tensor, target: Tensor) -> Batch:
+        target = _paired(target, prediction)
         if isinstance(self._metrics, Mapping):
             means = {name: metric(prediction, target) for name, metric in self._metrics.items()}
         elif not isinstance(means := self._metrics(prediction, target), Mapping):
@@ -206,9 +216,10 @@ def train(
         samples = feeder.dataset(data)
         if loss is None and feeder.has_labels:
             criterion.loss = "cross_entropy"
-        if isinstance(validation, int | float):
+        held_out: _native.Dataset | None
+        if isinstance(validation, int | float | np.number):
             # Every rank, and every resume, must hold out the same samples.
-            samples, held_out = samples.split(validation, seed or 0)
+            samples, held_out = samples.split(float(validation), abs(int(seed or 0)))
         else:
             held_out = None if validation is None else feeder.dataset(validation)
         options = criterion.options(clip_norm, compile, precision) | {
@@ -229,7 +240,7 @@ def predict(model: Module, samples: Tensor, batch_size: int = 256) -> Tensor: ..
 @overload
 def predict(model: Module, samples: Any, batch_size: int = 256) -> NDArray[Any]: ...
 def predict(model: Module, samples: Any, batch_size: int = 256) -> Any:
-    """The outputs in evaluation mode and without history: a tensor for a tensor, or else an array."""
+    """The outputs in evaluation mode and without history. They are a tensor if the samples are."""
     _require(model, Module, "the model")
     outputs = _native.predict(model._handle(), as_tensor(samples, weights_dtype(model)), batch_size)
     return outputs if isinstance(samples, Tensor) else np.array(outputs)
@@ -340,6 +351,9 @@ class Trainer:
         with self._alone():
             self._ranks = dist._join(comm)
             self._native.distribute(self._ranks)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Trainer goes on from the file that `save` writes; its model pickles")
 
     def __repr__(self) -> str:
         ranks = "" if self._ranks is None else f" on {self._ranks.size} ranks"

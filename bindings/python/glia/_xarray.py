@@ -113,8 +113,8 @@ def dims_within(variable: xr.DataArray, field: Table, order: Sequence[Hashable])
     unnamed = names.count("")
     if unnamed > len(spare) or any(name and name not in variable.dims for name in names):
         raise InputError(
-            f"the variable {variable.name!r} has the dimensions {variable.dims}, but a sample of the "
-            f"model's has {tuple(name or size for name, size in axes)}"
+            f"the variable {variable.name!r} has the dimensions {variable.dims}, but a sample of "
+            f"the model's has {tuple(name or size for name, size in axes)}"
         )
     last = iter(_in_order(spare[len(spare) - unnamed :], order))
     return [name or next(last) for name in names]
@@ -128,6 +128,8 @@ def as_dataset(data: Any, fields: Sequence[Table]) -> xr.Dataset:
     """A lone array stands for a lone field, unless each has a name of its own."""
     if isinstance(data, xr.Dataset):
         return data
+    if isinstance(data, Mapping):
+        return joined(data)
     if not isinstance(data, xr.DataArray):
         raise TypeError(
             f"beside an xarray data set, all must be xarray's, not {type(data).__name__}"
@@ -136,6 +138,14 @@ def as_dataset(data: Any, fields: Sequence[Table]) -> xr.Dataset:
     if len(fields) == 1 and is_free:
         return data.to_dataset(name=fields[0]["name"])
     return data.to_dataset(name="unnamed" if data.name is None else None)
+
+
+def joined(arrays: Mapping[str, Any]) -> xr.Dataset:
+    """Raises unless all are xarray's, and agree in the coordinates that they share."""
+    if plain := [name for name, x in arrays.items() if not isinstance(x, xr.DataArray)]:
+        raise TypeError(f"beside xarray's arrays, {plain[0]!r} needs names for its dimensions too")
+    aligned = xr.align(*arrays.values(), join="exact", copy=False)
+    return xr.Dataset(dict(zip(arrays, aligned, strict=True)))
 
 
 class Samples:
@@ -156,8 +166,8 @@ class Samples:
             along += [dim for dim in data[name].dims if dim not in (*self.within[name], *along)]
             if shared := [dim for dim in along if dim in self.inner_dims()]:
                 raise InputError(
-                    f"the variable {name!r} has the dimension {shared[0]!r}, which the model's lacks, "
-                    "and which lies within a sample of another"
+                    f"the variable {name!r} has the dimension {shared[0]!r}, which the model's "
+                    "lacks, and which lies within a sample of another"
                 )
         self.arrays = {
             name: self.take(data[name], self.within[name], field) for name, field in fields.items()
@@ -170,7 +180,7 @@ class Samples:
         return {dim: self.data.sizes[dim] for dim in self.along[rows]}
 
     def take(self, variable: xr.DataArray, within: list[Hashable], field: Table) -> NDArray[Any]:
-        """Checks a variable against its field, and repeats it along the dimensions that it lacks."""
+        """Checks a variable against its field, and repeats it along the dimensions it lacks."""
         values, found = describe(variable, within, field)
         _native.require_matching(field, found, f"the variable {variable.name!r}")
         rows = rows_of(field)

@@ -179,7 +179,7 @@ class Prediction:
             variables[name] = variable.transpose(*self._in_input_order(variable.dims))
         result = self._with_coordinates(variables)
         for dim, (size, axis) in self._own.items():
-            if len(positions := axis.get("coordinates", axis.get("labels", []))) == size:
+            if len(positions := axis.get("coordinates", axis.get("labels")) or []) == size:
                 result.coords[dim] = (dim, positions, _stated(axis))
         return result
 

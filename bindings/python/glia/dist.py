@@ -35,13 +35,14 @@ def _join(comm: Comm) -> Communicator:
 
 @contextmanager
 def _together(comm: Comm | None) -> Iterator[Communicator | None]:
-    """If the block fails on one rank, the others raise the cause instead of waiting for that one."""
+    """If the block fails on one rank, the others raise the cause instead of waiting."""
     ranks = None if comm is None else _join(comm)
     try:
         yield ranks
     except BaseException as error:
         # Training that was interrupted has left off on all ranks alike.
-        if ranks is not None and not hasattr(error, "history"):
+        is_shared = getattr(getattr(error, "history", None), "interrupted", False)
+        if ranks is not None and not is_shared:
             _failed.append(ranks)
             ranks.announce_failure(_describe(error))
         raise
