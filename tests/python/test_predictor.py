@@ -98,12 +98,10 @@ def emulator(columns):
     return glia.Predictor(model)
 
 
-def run_on(data, targets, **keys):
+def run_on(data, targets, loss="mse", **keys):
     pytest.importorskip("netCDF4")
     section = {"file": data, "targets": targets, "sample_dims": ["time", "lat"], **keys}
-    job = {"data": section, "model": {"layers": ["linear"]}, "train": {"epochs": 1}}
-    if targets == "regime":
-        job["train"]["loss"] = "cross_entropy"
+    job = {"data": section, "model": {"layers": ["linear"]}, "train": {"epochs": 1, "loss": loss}}
     return glia.Predictor(glia.run_job(job).model)
 
 
@@ -195,7 +193,7 @@ def test_times_are_counted_as_in_training_and_classes_are_labelled(columns):
     flags = {"flag_values": [0, 1, 2], "flag_meanings": "calm windy stormy"}
     regime = (("time", "lat"), np.arange(15).reshape(5, 3) % 3, flags)
     data = columns[["T"]].assign(regime=regime)
-    predictor = run_on(data, "regime", inputs=["T", "time"])
+    predictor = run_on(data, "regime", "cross_entropy", inputs=["T", "time"])
     result = predictor(data).probability
     assert result.class_name.values.tolist() == ["calm", "windy", "stormy"]
     assert predictor.inputs[1].units.startswith("days since 2001-01-01")
@@ -203,6 +201,14 @@ def test_times_are_counted_as_in_training_and_classes_are_labelled(columns):
     np.testing.assert_allclose(result[4, :, 0], last, rtol=1e-5)
     hours = ("time", 24.0 * np.array([1, 32, 60, 91, 121]), {"units": "hours since 2000-12-31"})
     np.testing.assert_array_equal(predictor(data.assign_coords(time=hours)).probability, result)
+
+
+def test_binary_probability_has_the_dimensions_of_its_labels(columns):
+    data = columns[["T"]].assign(rain=(columns["T"].mean("level") > 280).astype(int))
+    predictor = run_on(data, "rain", "binary_cross_entropy_with_logits")
+    result = predictor(data).probability
+    assert result.dims == data.rain.dims
+    np.testing.assert_allclose(result[:, 0], predictor(data["T"].values[:, :, 0]).ravel(), 1e-5)
 
 
 def test_dynamic_axes_take_another_grid(columns):

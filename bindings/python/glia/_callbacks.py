@@ -212,7 +212,7 @@ class Run:
             way_on = f"; resume=True goes on from {checkpoint}" if checkpoint else ""
             error.args = (f"training stopped after step {len(history.batch_losses)}{way_on}",)
         vars(error)["history"] = history
-        raise error
+        raise error.with_traceback(None)
 
 
 def _storing(key: str, callback: Any) -> _native.Callback:

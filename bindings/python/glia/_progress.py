@@ -76,7 +76,7 @@ class ProgressBar:
         if not progress.is_root:
             return
         width = _width_of(self._stream)
-        cells = width // 6
+        cells = width // 8
         done = cells * progress.step // progress.total_steps
         percent = 100 * progress.step // progress.total_steps
         line = (

@@ -310,19 +310,19 @@ class Trainer:
     def optimizer(self) -> Optimizer:
         """The one that was given, or else the one that the model's file or signature records."""
         if self._optimizer is None:
-            with self._alone():
+            with self._turn():
                 self._optimizer = _adopted(*self._native.optimizer())
         return self._optimizer
 
     def step(self, batch: Data) -> StepResult:
         """One optimizer step. Gives the loss before it, and raises if that is not finite."""
-        with self._alone():
+        with self._turn():
             result = self._native.step(*self._share(batch))
         return StepResult(result.loss, dict(result.terms))
 
     def evaluate(self, batch: Data) -> StepResult:
         """The loss and the metrics in evaluation mode. It changes nothing."""
-        with self._alone():
+        with self._turn():
             tensors, fault = self._share(batch)
             try:
                 result = self._native.evaluate(tensors)
@@ -333,22 +333,22 @@ class Trainer:
 
     def fit_signature(self, batch: Data) -> None:
         """Measures the normalisation on more typical samples than the first step would have."""
-        with self._alone():
+        with self._turn():
             self._native.fit_signature(*self._share(batch))
 
     def set_parameters(self, flat: Any) -> None:
         """Sets all weights from one vector."""
-        with self._alone():
+        with self._turn():
             self._native.set_parameters(tensor(flat))
 
     def save(self, path: Path) -> None:
         """Saves the model, and all with which `Trainer(path)` goes on as this one would."""
-        with self._alone():
+        with self._turn():
             self._native.save(os.fsdecode(path))
 
     def distribute(self, comm: dist.Comm) -> None:
         """Gives all ranks the root's state. Then all make each call, with samples of their own."""
-        with self._alone():
+        with self._turn():
             self._ranks = dist._join(comm)
             self._native.distribute(self._ranks)
 
@@ -360,11 +360,15 @@ class Trainer:
         return f"<Trainer of a {type(self._model).__name__}{ranks}>"
 
     @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _turn(self) -> Iterator[None]:
         if not self._lock.acquire(blocking=False):
             raise RuntimeError("a Trainer takes one call at a time, and is in another")
         try:
             yield
+        except BaseException:
+            if self._ranks is not None:
+                dist._failed.add(self._ranks)
+            raise
         finally:
             self._lock.release()
 

@@ -165,6 +165,9 @@ class Prediction:
         for field in self._outputs:
             name, rows = field["name"], rows_of(field)
             values = results[name]
+            if "axes" in field and values.ndim == len(field["axes"]) + 2:
+                # A binary classifier's one logit has an axis, which its labels lack.
+                values = values.squeeze(values.shape.index(1, 1))
             sizes = self._samples.sizes(rows) if rows in self._samples.along else None
             if values.ndim == 0:
                 sizes = {}
@@ -262,10 +265,15 @@ def _with_class_axis(field: Table, signature: Table) -> Table:
         suffix = field["name"].removeprefix("probability")
         if field["name"] in labels or suffix not in ("", f".{port.get('name')}"):
             continue
-        axes = [axis for axis, _ in axes_of(labels[port["fields"][0]])]
+        axes, shape = (
+            [axis for axis, _ in axes_of(labels[port["fields"][0]])],
+            field.get("shape", []),
+        )
         if not port["meaning"].startswith("binary"):
             classes = {"name": f"class_name{suffix}", "labels": field.get("classes", [])}
             axes.insert(port.get("class_axis", 1) - 1, classes)
-        if len(axes) == len(field.get("shape", [])):
-            return field | {"axes": axes}
+        elif len(port["fields"]) == 1:
+            shape = labels[port["fields"][0]].get("shape", [])
+        if len(axes) == len(shape):
+            return field | {"axes": axes, "shape": shape}
     return field

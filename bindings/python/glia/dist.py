@@ -23,7 +23,7 @@ class Comm(Protocol):
 
 # MPI could hand the messages that a failure has left to a new communicator in the place of one of
 # these, so they are never freed.
-_failed: list[Communicator] = []
+_failed: set[Communicator] = set()
 
 
 def _join(comm: Comm) -> Communicator:
@@ -43,7 +43,7 @@ def _together(comm: Comm | None) -> Iterator[Communicator | None]:
         # Training that was interrupted has left off on all ranks alike.
         is_shared = getattr(getattr(error, "history", None), "interrupted", False)
         if ranks is not None and not is_shared:
-            _failed.append(ranks)
+            _failed.add(ranks)
             ranks.announce_failure(_describe(error))
         raise
 
