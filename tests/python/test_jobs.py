@@ -26,6 +26,14 @@ batch = 16
 """
 
 
+@pytest.fixture(autouse=True)
+def ctrl_c_raises():
+    """A shell starts background jobs with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_dict_with_arrays_equals_a_job_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = glia.run_job(JOB)

@@ -132,6 +132,7 @@ CHECKS = [check for name, check in list(globals().items()) if name.startswith("c
 if __name__ == "__main__":
     from mpi4py import MPI
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for check in CHECKS:
         check(MPI.COMM_WORLD, Path(sys.argv[1]))
         print(f"{check.__name__} passed\n", end="", flush=True)
