@@ -1,7 +1,6 @@
 """The test starts this file on two ranks, where it runs each of the checks below."""
 
 import importlib.util
-import os
 import shutil
 import signal
 import subprocess
@@ -113,11 +112,9 @@ def test_two_ranks_equal_one_process(tmp_path):
     # Importing mpi4py's MPI would start MPI in this process.
     if importlib.util.find_spec("mpi4py") is None or shutil.which("mpirun") is None:
         pytest.skip("needs mpi4py and mpirun")
-    allowed = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
     program = [sys.executable, "-m", "mpi4py", __file__, tmp_path]
     run = subprocess.run(
         ["mpirun", "-n", "2", "--oversubscribe", *program],
-        env=os.environ | allowed,
         capture_output=True,
         text=True,
         timeout=300,
