@@ -21,6 +21,12 @@ bool is_lambda(const Module& module) {
 
 [[noreturn]] void fail_unlisted(const Module& holder, const std::string& what,
                                 std::string_view harm) {
+  if (holder.type() == "python") {
+    fail(
+        "the model uses {} that it does not list, and that would not be {}; make it an attribute "
+        "before the model goes to `train` or a `Predictor`",
+        what, harm);
+  }
   fail("'{}' uses {} that it does not list, and that would not be {}; {}", holder.type(), what,
        harm,
        is_lambda(holder) ? "make it a member of an nn::Layer, in place of capturing it"

@@ -18,6 +18,7 @@ GraphModule::GraphModule(const Config& config) : Layer(config) {
     buffers_.emplace_back(blank(cell));
     infos.push_back(cell);
   }
+  native_ = parameters_.empty() ? parse_dtype(config.get("dtype", "float32")) : infos[0].dtype;
   cells_ = std::make_shared<const std::vector<ValueInfo>>(std::move(infos));
 }
 
@@ -27,12 +28,10 @@ void GraphModule::members(nn::Members& members) {
   for (Buffer& buffer : buffers_) members.add(info++->name, buffer);
 }
 
-DType GraphModule::native_dtype() const {
-  return parameters_.empty() ? DType::float32 : cells()[0].dtype;
-}
-
 DType GraphModule::working_dtype() const {
-  return parameters_.empty() ? DType::float32 : parameters_[0].dtype();
+  if (!parameters_.empty()) return parameters_[0].dtype();
+  const std::vector<Parameter> of_children = parameters();
+  return of_children.empty() ? native_ : of_children[0].dtype();
 }
 
 nn::Traits GraphModule::in_working_dtype(nn::Traits traits) const {

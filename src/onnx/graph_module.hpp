@@ -16,7 +16,7 @@ class GraphModule : public nn::Layer<GraphModule> {
   /// The parameters, and then the buffers.
   const std::vector<ValueInfo>& cells() const { return *cells_; }
   /// The graph follows its first parameter from the first of these real dtypes to the second.
-  DType native_dtype() const;
+  DType native_dtype() const { return native_; }
   DType working_dtype() const;
   nn::Traits in_working_dtype(nn::Traits traits) const;
   void check(const Graph& graph, const Tensors& inputs) const;
@@ -26,6 +26,7 @@ class GraphModule : public nn::Layer<GraphModule> {
 
  private:
   std::shared_ptr<const std::vector<ValueInfo>> cells_;
+  DType native_;
 };
 
 nn::ModuleType recorded_type();

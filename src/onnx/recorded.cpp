@@ -2,6 +2,7 @@
 // which is as in an imported module, its config may have these keys:
 // - "training": the graph for training mode, or a text that says why there is none;
 // - "layers": the children, which the graphs call by their names;
+// - "dtype": that of their first parameter when the graphs were recorded;
 // - "python": what only that language needs.
 #include "core/fault.hpp"
 #include "io/architecture.hpp"
@@ -62,14 +63,19 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
     auto info = cells().begin();
     for (const Parameter& parameter : parameters_) scope.values[info++->name].native = parameter;
     for (const Buffer& buffer : buffers_) scope.values[info++->name].native = buffer;
+    // A graph may also read its layers' cells. The scope only borrows their names.
+    nn::Named<Value> within_layers;
     for (const auto& [name, layer] : layers_) {
+      const auto add = [&, &prefix = name](const auto& named_cells) {
+        for (const auto& [path, cell] : named_cells)
+          within_layers.emplace_back(join_path(prefix, path), Value()).second.native = cell;
+      };
+      add(layer.named_parameters());
+      add(layer.named_buffers());
       scope.values[name].native =
           TensorFunction([&callee = layer](const Tensors& x) { return callee.call(x); });
-      for (const auto& [path, parameter] : layer.named_parameters())
-        scope.values[join_path(name, path)].native = parameter;
-      for (const auto& [path, buffer] : layer.named_buffers())
-        scope.values[join_path(name, path)].native = buffer;
     }
+    for (const auto& [path, value] : within_layers) scope.values[path] = value;
     Values arguments;
     for (std::size_t i = 0; i < inputs.size(); ++i)
       arguments.emplace_back(inputs[i].to(scope.in_use(graph.inputs[i].dtype)));
@@ -117,9 +123,9 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
 }  // namespace
 
 nn::ModuleType recorded_type() {
-  return {"recorded", {"graph", "training", "layers", "python"}, [](const nn::Blueprint& config) {
-            return Recorded(config);
-          }};
+  return {"recorded",
+          {"graph", "training", "layers", "dtype", "python"},
+          [](const nn::Blueprint& config) { return Recorded(config); }};
 }
 
 }  // namespace glia::onnx

@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import glia
 from glia import _native
@@ -14,9 +14,7 @@ from glia.nn._builtin import wrap
 from glia.nn._calls import Call, with_tensors
 from glia.nn._description import DynamicAxes, input_ports, recorded_handle
 from glia.nn._module import Adapter, Module
-
-if TYPE_CHECKING:
-    from glia.optim import Optimizer
+from glia.optim import Optimizer
 
 Path: TypeAlias = "str | os.PathLike[str]"
 
@@ -35,6 +33,8 @@ def save(
     latest call. With the optimizer, training can go on exactly.
     """
     target = _writable(model, path)
+    if isinstance(example_inputs, Optimizer):
+        raise TypeError("give the optimizer by keyword, as `optimizer=`")
     if example_inputs is not None and model._handle().type == "python":
         _trace(model, example_inputs)
     handle = recorded_handle(model, dynamic_axes)
@@ -83,8 +83,7 @@ def export_onnx(
             "`float64` and `by_field` are for a model with a signature, and no examples"
         )
     if example_inputs is not None:
-        dtype = (lambda: None) if handle.has_signature else model._dtype
-        call = Call.of(*with_tensors(_arguments(example_inputs), dtype))
+        call = Call.of(*with_tensors(_arguments(example_inputs)))
     if call is None:
         raise _native.Error("the model's inputs are not known; call it, or give `example_inputs`")
     ports = input_ports(model, call, dynamic_axes or {}, set())

@@ -14,7 +14,7 @@ import numpy as np
 
 from glia import _native
 from glia._dispatch import recorder
-from glia._dtypes import DType
+from glia._dtypes import BY_NAME
 from glia._sizes import Size
 from glia._tensor import Tensor
 from glia._trees import Statics
@@ -211,7 +211,9 @@ class Recorder:
             name = str(len(node.setdefault("bodies", {})))
             node["bodies"][name] = None
             return {"body": name}, self._as_body(value, node["bodies"], name)
-        return {"dtype": value.value} if isinstance(value, DType) else value, value
+        return {"dtype": str(value)} if isinstance(
+            value, str
+        ) and value in BY_NAME else value, value
 
     def _name_of(self, x: Tensor) -> str:
         if x._cell_id in self._cells:

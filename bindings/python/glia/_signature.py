@@ -60,7 +60,7 @@ def _table(name: str, value: Any) -> Mapping[str, Any]:
 def in_order(model: _native.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """The inputs of a model that has a signature, which may be given by their fields' names."""
     if len(args) == 1 and isinstance(args[0], Mapping):
-        args, kwargs = (), {**args[0], **kwargs}
+        kwargs, args = {**args[0], **kwargs}, []
     if not kwargs:
         return list(args)
     names = [field["name"] for field in (model.signature() or {})["inputs"]][len(args) :]

@@ -147,7 +147,7 @@ class Optimizer:
             with glia.enable_grad():
                 result = objective()
                 if isinstance(result, Tensor):
-                    return result, glia.grad(result, self._parameters)
+                    return result, list(glia.grad(result, tuple(self._parameters)))
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise TypeError("an objective must give the loss, or that and its gradients")
             return tensor(result[0]), _tensors(result[1])
@@ -169,7 +169,7 @@ class Optimizer:
         self._optimizer.set_lr(lr)
 
     def group_lr(self, group: int) -> float:
-        """The same for one group. They count from 1, and 0 holds the parameters that are in none."""
+        """The same for one group. They count from 1, and 0 holds the other parameters."""
         return self._optimizer.lr(group)
 
     def set_group_lr(self, group: int, lr: float) -> None:

@@ -13,6 +13,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 namespace glia::python {
 namespace {
 
@@ -52,7 +54,17 @@ struct PythonModule : nn::Layer<PythonModule> {
     for (const std::string& key : own.keys()) config.set(key, own[key]);
   }
 
+  void declare(nn::Traits& traits) const override {
+    if (!begins_with_its_layers) return;
+    const auto takes_inputs = [](const auto& child) {
+      return !child.second.traits().passes_inputs_on;
+    };
+    const auto first = std::ranges::find_if(own_children, takes_inputs);
+    if (first != own_children.end()) traits.inputs = first->second.traits().inputs;
+  }
+
   std::optional<Reference> adapter;
+  bool begins_with_its_layers = false;
   nn::Named<Parameter> own_parameters;
   nn::Named<Buffer> own_buffers;
   nn::Named<nn::Module> own_children;
@@ -63,6 +75,8 @@ nn::Module adapted(const nn::Module& core, nb::handle adapter, nn::Named<Paramet
                    nn::Named<Buffer> buffers, nn::Named<nn::Module> children) {
   auto module = core.as<PythonModule>();
   module.adapter = adapter.is_none() ? std::nullopt : std::optional(Reference(adapter));
+  module.begins_with_its_layers =
+      nb::cast<bool>(nb::getattr(adapter, "begins_with_its_layers", nb::bool_(false)));
   module.own_parameters = std::move(parameters);
   module.own_buffers = std::move(buffers);
   module.own_children = std::move(children);

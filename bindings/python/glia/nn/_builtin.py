@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 
 import glia
 from glia import _native
-from glia._tensor import Buffer, Cell, Parameter
+from glia._dtypes import FLOATING
+from glia._tensor import Buffer, Cell, Parameter, Tensor, tensor
 from glia.nn._members import find, join
 from glia.nn._module import Module, call_library
 
@@ -35,6 +36,11 @@ class _Fixed(Module):
     def __setattr__(self, name: str, value: Any) -> None:
         old = vars(self).get(name)
         if isinstance(old, Cell) and type(value) is type(old):
+            if (value._dtype, value._shape) != (old._dtype, old._shape):
+                raise ValueError(
+                    f"'{name}' of {self._title()} must stay {old._dtype} {list(old._shape)}, and "
+                    f"cannot be {value._dtype} {list(value._shape)}"
+                )
             self._rebind({name: value})
         elif any(find(name, [old, value], Module)) or name in self._option_names():
             raise AttributeError(
@@ -61,7 +67,10 @@ class _Fixed(Module):
         return list(self)[key]
 
     def __iter__(self) -> Iterator[Any]:
-        return (m for name, m in self._members() if name.isdigit() or isinstance(m, Module))
+        items = [m for name, m in self._members() if name.isdigit() or isinstance(m, Module)]
+        if not items:
+            raise TypeError(f"{self._title()} has no children")
+        return iter(items)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -108,6 +117,7 @@ class Builtin(_Fixed):
     _type: ClassVar[str] = ""
 
     def __init_subclass__(cls, type: str = "") -> None:
+        super().__init_subclass__()
         if "forward" in vars(cls) and not cls.__module__.startswith("glia."):
             raise TypeError(
                 f"{cls.__name__} cannot replace the `forward` of a built-in layer: derive it from "
@@ -120,11 +130,15 @@ class Builtin(_Fixed):
         self._adopt(handle, {})
 
     def forward(self, *inputs: Any) -> Any:
-        return call_library(self._core, list(inputs))
+        tensors = [x if isinstance(x, Tensor) else tensor(x) for x in inputs]
+        # A graph and a signature know better which inputs need their own dtype.
+        if self._type and not self._core.has_signature and (dtype := _dtype_of(self)):
+            tensors = [x.to(dtype) if x._dtype in FLOATING - {dtype} else x for x in tensors]
+        return call_library(self._core, tensors)
 
     def __getattr__(self, name: str) -> Any:
         if name in self._option_names():
-            return self._core.config().get(_KEYS.get(name, name))
+            return self._core.config().get(_KEYS.get(name, name), self._arguments()[name].default)
         return super().__getattr__(name)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -133,9 +147,6 @@ class Builtin(_Fixed):
         members = {name for name, _ in self._members()}
         others = {name: value for name, value in vars(self).items() if name not in members}
         return _restore, (type(self), self._core.config(), dict(self._cells()), modes), others
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
 
     def _make(self, arguments: Mapping[str, Any], **more: Any) -> None:
         """Makes the layer from a constructor's `locals()`."""
@@ -178,16 +189,16 @@ class Builtin(_Fixed):
         _rebind(self._core, cells)
 
     def _option_names(self) -> list[str]:
-        if not self._type:
-            return []
-        return list(inspect.signature(CLASSES[self._type]).parameters)
+        return list(self._arguments())
+
+    def _arguments(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(CLASSES[self._type]).parameters if self._type else {}
 
     def _options(self) -> list[str]:
         if not self._type:
             return super()._options()
-        options = inspect.signature(CLASSES[self._type]).parameters.values()
         config, shown = self._core.config(), []
-        for option in options:
+        for option in self._arguments().values():
             value = config.get(_KEYS.get(option.name, option.name))
             if isinstance(value, list) and value[1:] == value[:-1] and option.name != "modes":
                 value = value[0] if value else None
@@ -239,6 +250,16 @@ def _wrap_child(handle: _native.Module, known: Known) -> Builtin:
         module = kind.__new__(kind)
     module._adopt(handle, known)
     return module
+
+
+def _dtype_of(layer: Module) -> str | None:
+    """That of the first floating-point weight, without a walk over all of them."""
+    for member in vars(layer).values():
+        if isinstance(member, Cell) and member._dtype in FLOATING:
+            return member._dtype
+        if isinstance(member, Module) and (dtype := _dtype_of(member)):
+            return dtype
+    return None
 
 
 def _rebind(handle: _native.Module, cells: Mapping[str, Cell]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,26 +10,23 @@ from glia._complex import ComplexTensor
 from glia._tensor import Tensor, tensor
 from glia._trees import Structure, flatten, unflatten
 
-_COMPLEX = {"float32": "complex64", "bfloat16": "complex64"}
 
-
-def with_tensors(value: Any, dtype: Callable[[], str | None]) -> Any:
-    """The value with tensors for its arrays. Those of real numbers get the dtype, if there is one."""
+def with_tensors(value: Any) -> Any:
+    """The value with tensors for its arrays. A container that has none stays the same object."""
     kind = type(value)
     if kind is dict:
-        return {key: with_tensors(item, dtype) for key, item in value.items()}
+        given = list(value.values())
+        items = with_tensors(given)
+        return value if items is given else dict(zip(value, items, strict=True))
     if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(value, "_fields")):
-        items = [with_tensors(item, dtype) for item in value]
+        items = [with_tensors(item) for item in value]
         if all(new is old for new, old in zip(items, value, strict=True)):
             return value
         return getattr(kind, "_make", kind)(items)
     if isinstance(value, Tensor | ComplexTensor | np.generic) or not hasattr(kind, "__array__"):
         return value
-    if isinstance(value, np.ndarray) and value.dtype.kind not in "biufc":
-        return value
-    x = tensor(value)
-    wanted = _COMPLEX.get(dtype() or "") if isinstance(x, ComplexTensor) else dtype()
-    return x.to(wanted) if wanted and (isinstance(x, ComplexTensor) or x.dtype.is_floating) else x
+    is_numeric = not isinstance(value, np.ndarray) or value.dtype.kind in "biufc"
+    return tensor(value) if is_numeric else value
 
 
 class Call(NamedTuple):

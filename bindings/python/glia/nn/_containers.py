@@ -10,7 +10,7 @@ import glia
 from glia import _native
 from glia._dispatch import recorder
 from glia.nn._builtin import CLASSES, Builtin
-from glia.nn._module import Module
+from glia.nn._module import Adapter, Module
 
 Self = TypeVar("Self", bound="ModuleList")
 
@@ -81,6 +81,7 @@ class Container(ModuleList):
     _type: ClassVar[str]
 
     def __init_subclass__(cls, type: str = "") -> None:
+        super().__init_subclass__()
         if type:
             cls._type, CLASSES[type] = type, cls
 
@@ -105,9 +106,9 @@ class Container(ModuleList):
     def _handle(self) -> _native.Module:
         core, members = self._core, self._members()
         layers = [(name, m._handle()) for name, m in members if isinstance(m, Module)]
+        is_plain = type(self).forward is CLASSES[self._type].forward and "forward" not in vars(self)
         is_native = (
-            type(self).forward is CLASSES[self._type].forward
-            and "forward" not in vars(self)
+            is_plain
             and all(isinstance(m, Builtin | Container) and "." not in name for name, m in members)
             and all(layer.type != "python" for _, layer in layers)
         )
@@ -119,7 +120,11 @@ class Container(ModuleList):
         if core is not self._core:
             signature = self.signature
             object.__setattr__(self, "_core", core.with_signature(signature) if signature else core)
-        return self._core if is_native else super()._handle()
+        if is_native:
+            return self._core
+        adapter = Adapter(self)
+        adapter.begins_with_its_layers = is_plain and self._type != "parallel"
+        return self._adapted(adapter)
 
     def _is_current(self, layers: list[tuple[str, _native.Module]]) -> bool:
         held, own = ([(name, m.id) for name, m in each] for each in (self._core.children(), layers))
@@ -148,7 +153,7 @@ class Residual(Container, type="residual"):
         self, *layers: Callable[..., Any], scale: float = 1, **named: Callable[..., Any]
     ) -> None:
         super().__init__(*layers, **named)
-        self._scale = scale
+        self._scale = float(scale)
 
     @property
     def scale(self) -> float:
@@ -164,7 +169,7 @@ class Residual(Container, type="residual"):
     @classmethod
     def _of(cls, handle: _native.Module, layers: list[tuple[str, Module]]) -> Container:
         residual = super()._of(handle, layers)
-        residual._scale = handle.config()["scale"]  # type: ignore[attr-defined]
+        residual._scale = handle.config()["scale"]
         return residual
 
     def _empty_config(self) -> dict[str, Any]:
@@ -205,7 +210,7 @@ def mlp(widths: Iterable[int], activation: Callable[..., Any]) -> Sequential:
     sizes = list(widths)
     if len(sizes) < 2:
         raise ValueError(f"an mlp needs two widths or more, not {sizes}")
-    model = Sequential(glia.nn.Linear(*sizes[:2]))
+    model = Sequential(glia.nn.Linear(sizes[0], sizes[1]))
     for before, after in itertools.pairwise(sizes[1:]):
         model.append(activation.clone() if isinstance(activation, Module) else activation)
         model.append(glia.nn.Linear(before, after))

@@ -22,6 +22,7 @@ from glia.nn._module import Adapter, Module
 #: For some inputs, the names of the axes that may have any size: `{"x": ["batch", "", "time"]}` or
 #: `{"x": {0: "batch", 2: "time"}}`.
 DynamicAxes: TypeAlias = "Mapping[str, Sequence[str] | Mapping[int, str]]"
+Shapes: TypeAlias = list[tuple[int, ...]]
 
 #: The other sizes at which a graph is checked. The first that the module takes will do.
 _OTHER_SIZES: list[Callable[[int], int]] = [lambda n: 2 * n, lambda n: n + 1, lambda n: n // 2]
@@ -37,8 +38,7 @@ def recorded_handle(module: Module, dynamic_axes: DynamicAxes | None = None) -> 
     except Exception as error:
         raise _native.Error(
             f"{type(module).__name__} cannot be recorded to run without Python: {error}. To fix an "
-            "input's shape, give `dynamic_axes={name: []}`. `glia.save_weights` and pickle take any "
-            "model"
+            "input's shape, give `dynamic_axes={name: []}`. `glia.save_weights` takes any model"
         ) from error
 
 
@@ -57,7 +57,9 @@ def describe(module: Module, dynamic_axes: DynamicAxes | None = None) -> dict[st
             raise
         ports = [replace(p, dynamic={}) if "rows" in p.dynamic.get(0, "") else p for p in ports]
         graph = recording.checked(ports, training=False)
-    config = {"type": "recorded", "python": {"class": type(module).__name__}}
+    config: dict[str, Any] = {"type": "recorded", "python": {"class": type(module).__name__}}
+    if weights := module.parameters():
+        config["dtype"] = weights[0]._dtype
     config["graph"] = graph | {
         key: [
             {"name": path, "dtype": cell._dtype, "shape": cell._shape}
@@ -126,24 +128,28 @@ class _Recording:
 
     def checked(self, ports: list[Port], training: bool) -> Graph:
         """The graph, if it is the same at another size."""
-        graph, failures = self._graph(ports, training), []
+        (graph, shapes), failures = self._graph(ports, training), []
         for resize in _OTHER_SIZES:
             other_ports = _resized(ports, resize)
             if any(0 in port.shape for port in other_ports) and resize(1) == 0:
                 continue
             try:
-                other = self._graph(other_ports, training)
+                other, other_shapes = self._graph(other_ports, training)
             except Exception as error:
                 failures.append(error)
                 continue
             if repr(other) != repr(graph):
                 raise _native.Error(_difference(graph, other))
+            if all(set(port.dynamic) <= {0} for port in ports):
+                _declare(graph["outputs"], [(ports, shapes), (other_ports, other_shapes)])
             return graph
         raise _native.Error(f"it fails at other sizes of its inputs: {failures[0]}") from failures[
             0
         ]
 
-    def _graph(self, ports: list[Port], training: bool) -> Graph:
+    def _graph(self, ports: list[Port], training: bool) -> tuple[Graph, Shapes]:
+        shapes: Shapes = []
+
         def run(inputs: list[Tensor]) -> dict[str, Tensor]:
             self._handle.train(training)  # This holds only within the trace.
             args, kwargs = self._call.arguments(inputs)
@@ -151,12 +157,13 @@ class _Recording:
             tensors = flatten(result)[0]
             if not tensors:
                 raise _native.Error("it gives no tensor")
+            shapes[:] = [x._shape for x in tensors]
             taken = {*self.members, *(port.name for port in ports)}
             names = [_unused(name, taken) for name in _names_in(result, "output")]
             return dict(zip(names, tensors, strict=True))
 
         with enable_grad():
-            return record(run, ports, self.members)
+            return record(run, ports, self.members), shapes
 
 
 def _leaves(module: Module, prefix: str = "") -> Iterator[tuple[str, Cell | Module]]:
@@ -210,6 +217,15 @@ def _resized(ports: list[Port], resize: Callable[[int], int]) -> list[Port]:
         )
         for port in ports
     ]
+
+
+def _declare(outputs: list[dict[str, Any]], runs: list[tuple[list[Port], Shapes]]) -> None:
+    """Tells a solver the outputs' sizes: those that stayed, and those that followed an input."""
+    inputs = zip(*(ports for ports, _ in runs), strict=True)
+    names = {(a.shape[0], b.shape[0]): a.dynamic[0] for a, b in inputs if a.dynamic}
+    for output, first, second in zip(outputs, *(shapes for _, shapes in runs), strict=True):
+        sizes = zip(first, second, strict=True)
+        output["shape"] = [a if a == b else names.get((a, b), "") for a, b in sizes]
 
 
 def _difference(graph: Graph, other: Graph) -> str:

@@ -23,7 +23,10 @@ class GraphConv(Builtin, type="graph_conv"):
 
 
 class GraphBlock(Builtin, type="graph_block"):
-    """Passes messages. It shares the weights of its networks, which must be of built-in layers."""
+    """Passes messages on `(nodes, senders, receivers)`, which `edges` and `globals` may follow.
+
+    It gives the same tensors, updated. Its networks must be made of built-in layers.
+    """
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from glia._tensor import Buffer, Parameter
 from glia.nn._builtin import Builtin
@@ -16,6 +16,9 @@ PaddingMode: TypeAlias = Literal["zeros", "circular", "reflect", "replicate"]
 class _Weighted(Builtin):
     weight: Parameter
     bias: Parameter
+
+    def __getattr__(self, name: str) -> Any:
+        return None if name in ("weight", "bias") else super().__getattr__(name)
 
 
 class Linear(_Weighted, type="linear"):

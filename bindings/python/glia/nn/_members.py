@@ -13,13 +13,15 @@ from glia._tensor import Cell
 
 Kind = TypeVar("Kind")
 
+_PLAIN = frozenset({bool, int, float, str, type(None)})
+
 
 def join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix and name else prefix + name
 
 
 def _entries(value: Any) -> Iterable[tuple[Any, Any]]:
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return value.items()
     if isinstance(value, list | tuple | deque | set | frozenset):
         return enumerate(value)
@@ -36,12 +38,14 @@ def find(
     path: str, value: Any, module_class: type[Kind], outer: tuple[int, ...] = ()
 ) -> Iterator[tuple[str, Cell | Kind]]:
     """The cells and modules in a value, at any depth of its containers."""
-    if isinstance(value, Cell | module_class):
+    if isinstance(value, (Cell, module_class)):
         yield path, value
     elif id(value) not in outer:
         for key, item in _entries(value):
+            if type(item) in _PLAIN:
+                continue
             for member in find(join(path, str(key)), item, module_class, (*outer, id(value))):
-                if isinstance(value, set | frozenset):
+                if type(value) in (set, frozenset):
                     raise TypeError(f"'{path}' is a set, whose members have no names; use a list")
                 yield member
 

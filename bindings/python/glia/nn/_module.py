@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import copy
-import copyreg
 import dataclasses
-import functools
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -57,6 +55,15 @@ class Module:
     _core: _native.Module
     _notes: _Notes
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        replaced = {"__call__", "train", "eval"} & set(vars(cls))
+        if replaced and not cls.__module__.startswith("glia."):
+            raise TypeError(
+                f"{cls.__name__} replaces `{min(replaced)}`, which `glia.train` and `glia.save` "
+                "would not call. Compute in `forward`; `freeze()` keeps a batch norm's statistics"
+            )
+
     def __new__(cls: type[Self], *args: Any, **kwargs: Any) -> Self:
         module = object.__new__(cls)
         object.__setattr__(module, "_core", _native.python_module())
@@ -83,7 +90,7 @@ class Module:
         if self._core.has_signature:
             return call_library(self._handle(), _signature.in_order(self._core, args, kwargs))
         if kwargs or not all(isinstance(x, Tensor) for x in args):
-            args, kwargs = with_tensors((args, kwargs), functools.cache(self._dtype))
+            args, kwargs = with_tensors((args, kwargs))
         return self._run(args, kwargs)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -246,19 +253,12 @@ class Module:
         return f"{self._title()}(\n{body}\n)"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
+        call = self._notes.latest_call
+        plain_call = call if call is not None and call.structure is None else None
+        return _revive, (type(self), self.training, self.signature, plain_call), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        call = self._notes.latest_call
-        is_plain = call is not None and call.structure is None
-        return {**vars(self), "_core": (self.training, self.signature, call if is_plain else None)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        training, signature, self._notes.latest_call = vars(self).pop("_core")
-        self._core.train(training)
-        if signature is not None:
-            object.__setattr__(self, "_core", self._core.with_signature(signature))
+        return dict(vars(self))
 
     def _handle(self) -> _native.Module:
         """This module for the library, with the members that it has now."""
@@ -308,11 +308,6 @@ class Module:
     def _cells(self) -> list[tuple[str, Cell]]:
         return [(path, each) for path, each in self._tree() if isinstance(each, Cell)]
 
-    def _dtype(self) -> str | None:
-        """That of the first weight that is floating-point."""
-        cells = self.parameters() or self.buffers()
-        return next((cell._dtype for cell in cells if cell.dtype.is_floating), None)
-
     def _export_state(self, state: dict[str, Any], prefix: str) -> None:
         """Changes this module's entries to the form in which `state_dict` gives them."""
 
@@ -338,6 +333,9 @@ _OWN_NAMES = frozenset(dir(Module)) - {"forward"}
 class Adapter:
     """What the library calls of a module that is written in Python."""
 
+    #: Whether a signature may lay its fields out for the module's first layer.
+    begins_with_its_layers = False
+
     def __init__(
         self, module: Module, description: dict[str, Any] | None = None, call: Call | None = None
     ) -> None:
@@ -362,9 +360,22 @@ def call_library(handle: _native.Module, inputs: list[Any]) -> Any:
     return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
+def _revive(
+    kind: type[Self], training: bool, signature: dict[str, Any] | None, call: Call | None
+) -> Self:
+    module = Module.__new__(kind)
+    module._notes.latest_call = call
+    module._core.train(training)
+    return module._with_core(module._core.with_signature(signature)) if signature else module
+
+
 def _holding_itself(path: str) -> ValueError:
     return ValueError(f"with '{path}' a module holds itself; refer to a parent by a `weakref.ref`")
 
 
 def _detached(value: Any) -> Any:
-    return value.detach() if hasattr(value, "detach") else value
+    """PyTorch's tensors may have a history, a device and a dtype that NumPy does not take."""
+    if isinstance(value, Tensor) or not hasattr(value, "detach"):
+        return value
+    plain = value.detach().cpu()
+    return plain.float() if str(plain.dtype) == "torch.bfloat16" else plain
