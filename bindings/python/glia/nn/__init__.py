@@ -1,5 +1,7 @@
 """Modules: the base class for your own, and the library's layers and models."""
 
+from glia._tensor import Buffer as Buffer
+from glia._tensor import Parameter as Parameter
 from glia.nn import _description as _description
 from glia.nn._builtin import make_ensemble, make_module
 from glia.nn._containers import (

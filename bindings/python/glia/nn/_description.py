@@ -152,6 +152,8 @@ class _Recording:
 
         def run(inputs: list[Tensor]) -> dict[str, Tensor]:
             self._handle.train(training)  # This holds only within the trace.
+            if self._handle.training != training:
+                raise _native.Error("it was saved in the middle of an evaluation")
             args, kwargs = self._call.arguments(inputs)
             result = self._module.forward(*args, **kwargs)
             tensors = flatten(result)[0]

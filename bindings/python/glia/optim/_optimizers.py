@@ -1,4 +1,4 @@
-"""Optimizers, schedules of the learning rate, and what works on gradients between them."""
+"""The optimizers. Each class only makes a config, as "docs/optimizers.md" lists them."""
 
 from __future__ import annotations
 
@@ -11,93 +11,13 @@ import glia
 from glia import _native
 from glia._tensor import Parameter, Tensor, TensorLike, tensor
 from glia.nn._module import Module
-
-# fmt: off
-__all__ = [
-    "LBFGS", "SGD", "Adagrad", "Adam", "AdamW", "Broyden", "GradientAccumulator", "Muon",
-    "Optimizer", "RMSprop", "Schedule", "WeightAverage", "clip_grad_norm", "grad_norm",
-]
-# fmt: on
+from glia.optim._gradients import as_gradients
+from glia.optim._schedules import Schedule, ScheduleLike
 
 #: Parameters, and groups of them with options of their own: `{"params": [...], "lr": 0.1}`.
 Parameters: TypeAlias = "Iterable[Parameter | Mapping[str, Any]]"
 #: Gives the loss, or the loss and its gradients, at the parameters' present values.
 Objective: TypeAlias = "Callable[[], Tensor | tuple[Tensor, Sequence[Tensor]]]"
-ScheduleLike: TypeAlias = "Schedule | str | Mapping[str, Any] | Callable[[float, int], float]"
-
-
-class Schedule:
-    """The learning rate as a function of the base rate `lr` and of `t`, which counts steps."""
-
-    def __init__(self, rule: ScheduleLike | _native.Schedule) -> None:
-        """From a job file's name or table, or a function of `lr` and `t` that each step calls."""
-        self._recipe: tuple[Callable[..., Schedule], tuple[Any, ...]] | None = None
-        if isinstance(rule, Schedule):
-            vars(self).update(vars(rule))
-        elif isinstance(rule, _native.Schedule):
-            self._schedule = rule
-        elif callable(rule):
-            self._schedule = _native.Schedule.from_function(lambda lr, t: float(rule(lr, t)))
-            self._recipe = Schedule, (rule,)
-        else:
-            self._schedule = _native.Schedule.make(rule)
-
-    @staticmethod
-    def constant() -> Schedule:
-        """`lr`"""
-        return Schedule("constant")
-
-    @staticmethod
-    def inverse_time(rate: float) -> Schedule:
-        """`lr / (1 + rate * t)`"""
-        return Schedule({"type": "inverse_time", "rate": rate})
-
-    @staticmethod
-    def step(step_size: int, gamma: float = 0.1) -> Schedule:
-        """`lr * gamma ** (t // step_size)`"""
-        return Schedule({"type": "step", "step_size": step_size, "gamma": gamma})
-
-    @staticmethod
-    def exponential(gamma: float) -> Schedule:
-        """`lr * gamma ** t`"""
-        return Schedule({"type": "exponential", "gamma": gamma})
-
-    @staticmethod
-    def cosine(t_max: int, eta_min: float = 0) -> Schedule:
-        """Half a cosine from `lr` down to `eta_min` at `t_max`, where it stays."""
-        return Schedule({"type": "cosine", "t_max": t_max, "eta_min": eta_min})
-
-    @staticmethod
-    def warmup(steps: int, then: ScheduleLike = "constant") -> Schedule:
-        """`lr * (t + 1) / steps` at first, and then the other with its time starting from 0."""
-        made = _native.Schedule.warmup(steps, Schedule(then)._schedule)
-        return Schedule._from(made, Schedule.warmup, steps, then)
-
-    def by_epoch(self, steps_per_epoch: int) -> Schedule:
-        """This schedule with its time counted in whole epochs."""
-        return self._from(self._schedule.by_epoch(steps_per_epoch), self.by_epoch, steps_per_epoch)
-
-    def starting_at(self, first_step: int) -> Schedule:
-        """This schedule with its time starting from 0 at that step."""
-        return self._from(self._schedule.starting_at(first_step), self.starting_at, first_step)
-
-    def __call__(self, lr: float, t: int) -> float:
-        return self._schedule.rate(lr, t)
-
-    def __repr__(self) -> str:
-        return f"Schedule({self._schedule.config() or '<function>'})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._recipe or (_stored_schedule, (self._schedule.config(),))
-
-    @staticmethod
-    def _from(made: _native.Schedule, maker: Callable[..., Schedule], *arguments: Any) -> Schedule:
-        schedule = Schedule(made)
-        schedule._recipe = maker, arguments
-        return schedule
-
-    def _handle(self) -> _native.Schedule:
-        return self._schedule
 
 
 class Optimizer:
@@ -137,7 +57,7 @@ class Optimizer:
         """Takes a gradient for each parameter, or a function that gives the loss as `minimize`."""
         if callable(gradients):
             return self.minimize(gradients)
-        self._optimizer.step(_tensors(gradients))
+        self._optimizer.step(as_gradients(gradients))
         return None
 
     def minimize(self, objective: Objective) -> Tensor:
@@ -150,7 +70,7 @@ class Optimizer:
                     return result, list(glia.grad(result, tuple(self._parameters)))
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise TypeError("an objective must give the loss, or that and its gradients")
-            return tensor(result[0]), _tensors(result[1])
+            return tensor(result[0]), as_gradients(result[1])
 
         return self._optimizer.step_on(loss_and_gradients)
 
@@ -373,86 +293,7 @@ class Broyden(Optimizer, type="broyden"):
         self._make(locals())
 
 
-def grad_norm(gradients: Iterable[TensorLike]) -> Tensor:
-    """The Euclidean norm of all the gradients together."""
-    return _native.grad_norm(_tensors(gradients))
-
-
-def clip_grad_norm(gradients: Iterable[TensorLike], max_norm: float) -> list[Tensor]:
-    """The gradients, scaled down together if their norm is above `max_norm`."""
-    return _native.clip_grad_norm(_tensors(gradients), max_norm)
-
-
-class GradientAccumulator:
-    """Averages the gradients of several batches for one step. Both its calls can be compiled."""
-
-    def __init__(self, parameters: Iterable[Parameter]) -> None:
-        self._sums = _native.GradientAccumulator(list(parameters))
-
-    def add(self, gradients: Iterable[TensorLike], weight: TensorLike = 1) -> None:
-        """For batches of unequal size, give each its size as its weight."""
-        self._sums.add(_tensors(gradients), tensor(weight, "float64"))
-
-    def take(self) -> list[Tensor]:
-        """The weighted mean of what was added since the last call."""
-        return self._sums.take()
-
-
-class WeightAverage:
-    """Running means of a model's parameters, and of the statistics of its batch norms."""
-
-    def __init__(self, model: Module, decay: float = 0.999, start: int = 0) -> None:
-        """A decay of 1 gives the plain mean. The first `start` updates are left out."""
-        self._arguments = model, decay, start
-        self._means = _native.WeightAverage(model._handle(), decay, start)
-
-    def update(self) -> None:
-        """Takes in the weights' present values. It can be compiled."""
-        self._means.update()
-
-    def apply(self) -> None:
-        """Assigns the means to the weights. Before the first update it does nothing."""
-        self._means.apply()
-
-    @contextlib.contextmanager
-    def applied(self) -> Iterator[None]:
-        """The same within a `with` block."""
-        before = [(cell, cell.detach()) for _, cell in self._arguments[0]._cells()]
-        self.apply()
-        try:
-            yield
-        finally:
-            for cell, value in before:
-                cell.assign(value)
-
-    def state_dict(self) -> dict[str, Tensor]:
-        """The count of "updates", and each weight's mean: "mean.0.bias"."""
-        return self._means.state()
-
-    def load_state_dict(self, state: Mapping[str, TensorLike]) -> None:
-        """If any name is missing, extra or misshapen, it raises and changes nothing."""
-        self._means.load_state({name: tensor(value) for name, value in state.items()})
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments, self.state_dict()
-
-    __setstate__ = load_state_dict
-
-
-def _stored_schedule(config: Any) -> Schedule:
-    return Schedule(_native.Schedule.from_config(config))
-
-
 def _listed(parameters: Any) -> list[Any]:
     if isinstance(parameters, Module):
         return parameters.parameters()
     return [parameters] if isinstance(parameters, Tensor | Mapping) else list(parameters)
-
-
-def _tensors(gradients: Iterable[TensorLike]) -> list[Tensor]:
-    if isinstance(gradients, Tensor | Mapping):
-        raise TypeError("give a list with a gradient for each parameter, as `glia.grad` makes it")
-    given = list(gradients)
-    if any(isinstance(x, Parameter) for x in given):
-        raise TypeError("these are parameters; give their gradients, as `glia.grad` makes them")
-    return [x if isinstance(x, Tensor) else tensor(x) for x in given]
