@@ -108,4 +108,4 @@ class ComplexTensor:
     __iter__, __bool__, __format__ = _shared("__iter__ __bool__ __format__")
     __repr__, __array_ufunc__ = _shared("__repr__ __array_ufunc__")
     __dlpack__, __dlpack_device__ = _shared("__dlpack__ __dlpack_device__")
-    (__array_function__,) = _shared("__array_function__")
+    __array_function__, _data = _shared("__array_function__ _data")

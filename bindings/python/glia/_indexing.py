@@ -132,10 +132,10 @@ def _true_places(mask: Tensor, x: Tensor, axis: int) -> list[Tensor]:
 
 def _picked(x: Tensor, arrays: dict[int, Tensor], target: int) -> Tensor:
     """The entries that the arrays name together, with the arrays' axes from `target` on."""
+    shapes = [indices._shape for indices in arrays.values()]
     try:
-        shape = np.broadcast_shapes(*(indices._shape for indices in arrays.values()))
+        shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes[0]
     except ValueError:
-        shapes = ", ".join(str(indices._shape) for indices in arrays.values())
         raise IndexError(f"indices of the shapes {shapes} do not broadcast") from None
     is_checked = 0 not in shape and not _native.is_tracing()
     flat: Any = None

@@ -33,13 +33,15 @@ def convert(data: Any, dtype: str | None) -> Any:
     if isinstance(data, Tensor):
         if dtype in PARTS:
             return ComplexTensor(data.to(PARTS[dtype]), 0)
-        return apply("to_dtype", data, dtype) if dtype else apply("value", data)
+        return apply("to_dtype", data, BY_NAME[dtype]) if dtype else apply("value", data)
     if isinstance(data, Size):
         return glia.full((), data, dtype or DEFAULTS[type(data.example)])
     if isinstance(data, np.ndarray):
         return _from_array(data, dtype)
 
     types = leaf_types(data)
+    if unfit := types & {type(None), str, bytes, dict, set}:
+        raise TypeError(f"a tensor holds numbers, not {unfit.pop().__name__}")
     if types <= DEFAULTS.keys():
         dtype = dtype or default_dtype(types)
         # NumPy checks that each number fits.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from glia._tensor import Tensor, TensorLike
 _Options = ParamSpec("_Options")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_TENSORS = (Tensor, ComplexTensor)
+_REAL_NUMBERS = (int, float, Size)
+_NUMPY_NUMBERS = (np.number, np.bool_)
 _WIDTH = {name: place for place, name in enumerate(BY_NAME)}
 _KIND = {"bool": 0} | dict.fromkeys(INTEGERS, 1) | dict.fromkeys(FLOATING, 2)
 
@@ -35,25 +38,30 @@ def operation(name: str, *arguments: Any) -> Tensor:
 def named(function: _Function, name: str, doc: str) -> _Function:
     """Makes a function from a factory look as if it had been written out."""
     function.__name__ = function.__qualname__ = name
-    function.__module__ = "glia"
+    function.__module__ = function.__module__.partition("._")[0]
     function.__doc__ = doc
     return function
 
 
 def as_tensor(x: Any) -> Any:
-    """A Tensor or a ComplexTensor. None stays None."""
-    return x if isinstance(x, Tensor) or x is None else convert(x, None)
+    """A Tensor or a ComplexTensor."""
+    return x if isinstance(x, _TENSORS) else convert(x, None)
+
+
+def optional(x: Any) -> Any:
+    """The same, but None stays None."""
+    return None if x is None else as_tensor(x)
 
 
 def floating(x: Any) -> Any:
-    """The same, with float32 in place of integers and bools."""
+    """A Tensor or a ComplexTensor, with float32 in place of integers and bools."""
     if isinstance(x, Tensor) and x._dtype in FLOATING:
         return x
-    return tensors(x, least="float32")[0]
+    return tensors(as_tensor(x), least="float32")[0]
 
 
 def as_indices(x: Any) -> Any:
-    """The same, but an empty list counts as integers."""
+    """A tensor, for which an empty list counts as integers."""
     return convert(x, "int64") if isinstance(x, list | tuple) and not x else as_tensor(x)
 
 
@@ -64,14 +72,14 @@ def as_sizes(sizes: Any) -> Any:
     return tuple(sizes) if isinstance(sizes, range) else sizes
 
 
-def agree(a: Any, b: Any) -> bool:
-    """Whether two operands are floating-point and need no conversion, which is the common case."""
+def agree(a: Any, b: Any, among: frozenset[str] = FLOATING) -> bool:
+    """Whether two operands have one of these dtypes without conversion, as they mostly do."""
     if not isinstance(a, Tensor):
-        return type(a) in (float, int) and isinstance(b, Tensor) and b._dtype in FLOATING
+        return isinstance(b, Tensor) and agree(b, a, among)
     dtype = a._dtype
-    if type(b) in (float, int):
+    if type(b) is float:
         return dtype in FLOATING
-    return isinstance(b, Tensor) and b._dtype == dtype and dtype in FLOATING
+    return dtype in among and (type(b) is int or (isinstance(b, Tensor) and b._dtype == dtype))
 
 
 def operands(*values: Any, least: str = "bool", exact: bool = False) -> list[Any]:
@@ -92,6 +100,11 @@ def tensors(*values: Any, least: str = "bool") -> list[Any]:
 
 def stored_as(value: Any, target: Tensor) -> Tensor:
     """`value` with the dtype and the device of `target`, if that keeps its kind."""
+    if isinstance(value, Tensor) and (value._dtype, value._device) == (
+        target._dtype,
+        target._device,
+    ):
+        return value
     result = tensors(value, target)[0]
     if not isinstance(result, Tensor) or _KIND[result._dtype] > _KIND[target._dtype]:
         found = "None" if result is None else result.dtype
@@ -100,10 +113,10 @@ def stored_as(value: Any, target: Tensor) -> Tensor:
 
 
 def _promote(given: tuple[Any, ...], least: str, exact: bool, keep_numbers: bool) -> list[Any]:
-    values = [x.item() if isinstance(x, np.number | np.bool_) else x for x in given]
+    values = [x.item() if isinstance(x, _NUMPY_NUMBERS) else x for x in given]
     weak = [_weak_dtype(x) for x in values]
-    values = [x if dtype else as_tensor(x) for x, dtype in zip(values, weak, strict=True)]
-    strong = [x.real for x in values if isinstance(x, Tensor | ComplexTensor)]
+    values = [x if dtype else optional(x) for x, dtype in zip(values, weak, strict=True)]
+    strong = [x.real for x in values if isinstance(x, _TENSORS)]
 
     # With no tensor among them, NumPy's scalars keep their precision.
     dtypes = [x._dtype for x in strong] or [
@@ -121,20 +134,24 @@ def _promote(given: tuple[Any, ...], least: str, exact: bool, keep_numbers: bool
     device = next((x._device for x in strong if x._device != "cpu"), "cpu")
     results = []
     for x, original, weak_dtype in zip(values, given, weak, strict=True):
-        if x is None or (keep_numbers and strong and isinstance(x, int | float | Size)):
+        if x is None or (keep_numbers and strong and isinstance(x, _REAL_NUMBERS)):
             results.append(x)
             continue
         if weak_dtype:
             is_complex = weak_dtype in PARTS
             x = convert(x, "complex128" if is_complex else dtype)
         # Tensors stay on their devices, since moving them silently would hide a mistake.
-        is_placed = isinstance(original, Tensor | ComplexTensor)
+        is_placed = isinstance(original, _TENSORS)
         results.append(_converted(x, dtype, x.device if is_placed else device))
     return results
 
 
 def _weak_dtype(x: Any) -> str | None:
     """The dtype that a number or a list of numbers has by default. None for anything else."""
+    if type(x) in DEFAULTS:
+        return DEFAULTS[type(x)]
+    if isinstance(x, (*_TENSORS, np.ndarray)):
+        return None
     if isinstance(x, Size):
         return DEFAULTS[type(x.example)]
     types = leaf_types(x)
@@ -142,10 +159,12 @@ def _weak_dtype(x: Any) -> str | None:
 
 
 def _converted(x: Any, dtype: str, device: str) -> Any:
+    if x.real._dtype == dtype and x.device == device:
+        return x
     if isinstance(x, ComplexTensor):
         return x.map(lambda part: _converted(part, dtype, device))
     if x._dtype != dtype:
-        x = apply("to_dtype", x, dtype)
+        x = apply("to_dtype", x, BY_NAME[dtype])
     return x if x._device == device else apply("to_device", x, device)
 
 
@@ -173,7 +192,7 @@ def partwise(function: Callable[Concatenate[Tensor, _Options], Tensor]) -> Partw
                 return x.map(lambda part: function(part, *args, **kwargs))
         return function(x, *args, **kwargs)
 
-    return extended
+    return cast("Partwise[_Options]", extended)
 
 
 def linear_in_all(function: Callable[..., Any], *values: Any) -> Any:

@@ -129,7 +129,8 @@ class Tensor(_native.Value):
 
     def detach(self) -> Tensor:
         """See `glia.detach`."""
-        return glia.detach(self)
+        result: Tensor = glia.detach(self)
+        return result
 
     def reshape(self, *shape: Shape) -> Tensor:
         """See `glia.reshape`. The sizes may be given one by one."""
@@ -235,7 +236,7 @@ class Tensor(_native.Value):
         return int(self.shape[0])
 
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[index] for index in range(len(self)))
+        return iter(glia.unbind(self) if len(self) else ())
 
     def __contains__(self, value: TensorLike) -> bool:
         return bool(glia.any(glia.equal(self, value)))
@@ -272,6 +273,11 @@ class Tensor(_native.Value):
     def __array_function__(self, function: Any, types: Any, inputs: Any, options: Any) -> Any:
         return glia._numpy_functions.call(function, inputs, options)
 
+    @property
+    def _data(self) -> Any:
+        """The operators of NumPy's masked arrays read this, and ignore the two hooks above."""
+        return glia._numpy_functions.call(np.ma.getdata, (self,), {})
+
     def __dlpack__(self, **request: Any) -> Any:
         return glia._interchange.to_dlpack(self, **request)
 
@@ -294,6 +300,9 @@ class Cell(Tensor):
     """A place that holds a tensor. In an operation it stands for its present value."""
 
     __slots__ = ()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("a cell is either a Parameter or a Buffer")
 
     @property
     def id(self) -> int:

@@ -73,6 +73,8 @@ nb::dlpack::dtype_code code_of(DType dtype) {
 /// With `as_complex`, the last axis holds the two parts.
 LentArray lend_array(const Tensor& x, std::string_view device, bool as_complex) {
   if (as_complex && (x.rank() == 0 || x.size(-1) != 2)) throw Error("these are no complex numbers");
+  // nanobind aborts at ranks far beyond NumPy's limit.
+  if (x.rank() > 64) throw Error("an array cannot have more than 64 axes");
   const Device where = parse_device(device);
   // While the value is shared, no training step updates its memory in place.
   auto held = [&] {

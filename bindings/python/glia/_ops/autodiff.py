@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, ValuesView
 from typing import Any, TypeVar
 
 from glia import _native
@@ -34,7 +34,7 @@ def _numbers_as_tensor(tree: Any) -> Any:
 
 
 def _tensors_of(name: str, tree: Any) -> tuple[list[Tensor], Structure]:
-    parts, structure = flatten(list(tree) if isinstance(tree, Iterator) else tree)
+    parts, structure = flatten(list(tree) if isinstance(tree, Iterator | ValuesView) else tree)
     if not parts and (structure.leaf or structure.children):
         raise TypeError(f"{name}: this {type(tree).__name__} holds no tensors")
     return parts, structure

@@ -24,31 +24,19 @@ _State = TypeVar("_State")
 _Result = TypeVar("_Result")
 
 
-def _flatten_values(tree: Any) -> tuple[list[Tensor], Structure]:
-    """As `flatten`, but numbers become tensors too, since they may change from round to round."""
-    parts, structure = flatten(tree)
-    given, values = iter(parts), []
-
-    def visit(node: Structure) -> Structure:
-        if node.maker is not None:
-            return node._replace(children=tuple(map(visit, node.children)))
-        if node.leaf and not isinstance(node.leaf[0], int | float | Size):
-            return node
-        values.append(as_tensor(node.leaf[0]) if node.leaf else next(given))
-        return Structure()
-
-    return values, visit(structure)
-
-
 class _Results:
     """Flattens what a function gives, and remembers the form, which must always be the same."""
 
-    def __init__(self, complaint: str, structure: Structure | None = None) -> None:
+    def __init__(
+        self, complaint: str, structure: Structure | None = None, *, numbers: bool = True
+    ) -> None:
         self.complaint = complaint
         self.structure = structure
+        #: Whether numbers become tensors, as they must where they may differ from round to round.
+        self.numbers = numbers
 
     def flatten(self, tree: Any) -> list[Tensor]:
-        parts, structure = _flatten_values(tree)
+        parts, structure = flatten(tree, numbers=self.numbers)
         if self.structure is None:
             self.structure = structure
         if structure == self.structure:
@@ -65,7 +53,7 @@ class _Results:
 
 
 def _reordered(tree: Any, structure: Structure) -> list[Tensor]:
-    parts, own = _flatten_values(tree)
+    parts, own = flatten(tree, numbers=True)
     if own == structure:
         return parts
     keys = getattr(structure.maker, "keys", ())
@@ -83,7 +71,7 @@ def scan(body: Callable[..., Any], initial: Any, sequence: Any, *, reverse: bool
     If `sequence` is an integer, it calls `body(state)` that often. If the body gives a pair of the
     state and something more, so does `scan`, with all of those stacked along a new first axis.
     """
-    start, form = _flatten_values(initial)
+    start, form = flatten(initial, numbers=True)
     rounds = sequence if isinstance(sequence, int | np.integer | Size) else None
     entries, entry_form = flatten(sequence if rounds is None else None)
     if rounds is None and not entries:
@@ -116,7 +104,7 @@ def while_loop(
     max_steps: int = 10_000,
 ) -> _State:
     """Replaces the state by `body(state)` while `condition(state)`, which is one bool, holds."""
-    start, form = _flatten_values(initial)
+    start, form = flatten(initial, numbers=True)
     state = _Results("while_loop: the body must give a state of the same form", form)
     last = apply(
         "while_loop",
@@ -148,7 +136,7 @@ def _transformed(name: str, function: Callable[..., _Result]) -> Callable[..., _
     @functools.wraps(function, updated=())
     def transformed(*args: Any, **kwargs: Any) -> Any:
         inputs, structure = flatten((args, kwargs))
-        form = _Results(f"{name}: the function must give the same form in every call")
+        form = _Results(f"{name}: the function must always give one form", numbers=name == "vmap")
 
         def flat(parts: list[Tensor]) -> list[Tensor]:
             positional, keywords = unflatten(structure, parts)
@@ -176,7 +164,7 @@ def _with_rule(
     def customized(*args: Any) -> Any:
         inputs, structure = flatten(args)
         count = len(inputs)
-        form = _Results(f"{name}: the function must give the same form in every call")
+        form = _Results(f"{name}: the function must always give one form", numbers=False)
 
         def flat_rule(parts: list[Tensor]) -> list[Tensor]:
             x, y = unflatten(structure, parts), form.unflatten(parts[count:])

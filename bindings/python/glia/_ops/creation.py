@@ -11,7 +11,7 @@ import numpy as np
 from glia import _native
 from glia._complex import ComplexTensor
 from glia._dispatch import apply
-from glia._dtypes import PARTS, DTypeLike, as_dtype, float32
+from glia._dtypes import PARTS, DType, DTypeLike, as_dtype, float32
 from glia._promotion import as_sizes, as_tensor, operation, tensors
 from glia._sizes import Size, larger
 from glia._tensor import Integer, Number, Shape, Tensor, TensorLike
@@ -92,7 +92,7 @@ def arange(
     if stop is None and is_whole and isinstance(step, int) and step == 1:
         return _placed(apply("arange", larger(end, 0), dtype), device)
     count = -((first - end) // step) if is_whole else math.ceil((end - first) / step)
-    steps = apply("arange", larger(count, 0), "int64" if is_whole else "float64")
+    steps = apply("arange", larger(count, 0), DType.int64 if is_whole else DType.float64)
     return _placed((steps * step + first).to(dtype), device)
 
 

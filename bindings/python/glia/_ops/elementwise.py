@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from glia import _native
 from glia._complex import ComplexTensor
 from glia._dispatch import apply
-from glia._dtypes import FLOATING
+from glia._dtypes import FLOATING, INTEGERS
+from glia._ops.creation import arange, ones_like
 from glia._promotion import (
     agree,
     as_tensor,
@@ -40,9 +42,13 @@ _Binary = Callable[[TensorLike, TensorLike], Tensor]
 def _unary(name: str, doc: str, if_complex: Callable[[ComplexTensor], Any] | None = None) -> _Unary:
     """A function that gives fractions, and so takes integers as float32."""
 
-    def function(x: Any) -> Any:
-        x = floating(x)
-        return if_complex(x) if if_complex and isinstance(x, ComplexTensor) else apply(name, x)
+    def function(x: TensorLike) -> Any:
+        value = floating(x)
+        if isinstance(value, Tensor):
+            return apply(name, value)
+        if if_complex is None:
+            raise TypeError(f"{name} takes no complex numbers")
+        return if_complex(value)
 
     return named(function, name, doc)
 
@@ -63,22 +69,20 @@ def _binary(
     if_bool: str | None = None,
     if_complex: Callable[[Any, Any], Any] | None = None,
 ) -> _Binary:
-    def function(a: Any, b: Any) -> Any:
-        if agree(a, b):
+    ready = FLOATING if least == "float32" else FLOATING | ({"int64"} if exact else INTEGERS)
+
+    def function(a: TensorLike, b: TensorLike) -> Any:
+        if agree(a, b, ready):
             return apply(name, a, b)
         a, b = operands(a, b, least=least, exact=exact)
-        if if_complex and ComplexTensor in (type(a), type(b)):
-            return if_complex(a, b)
-        return apply(if_bool if if_bool and _dtype_of(a, b) == "bool" else name, a, b)
+        if ComplexTensor not in (type(a), type(b)):
+            is_bool = any(isinstance(x, Tensor) and x._dtype == "bool" for x in (a, b))
+            return apply(if_bool if if_bool and is_bool else name, a, b)
+        if if_complex is None:
+            raise TypeError(f"{name} takes no complex numbers")
+        return if_complex(a, b)
 
     return named(function, name, doc)
-
-
-def _dtype_of(a: Any, b: Any) -> str:
-    """Of two promoted operands, one of which may be a number."""
-    if not (isinstance(a, Tensor | ComplexTensor) or isinstance(b, Tensor | ComplexTensor)):
-        raise TypeError("the operands must be tensors or numbers")
-    return (a if isinstance(a, Tensor | ComplexTensor) else b).dtype  # type: ignore[no-any-return]
 
 
 def _complex_row(name: str) -> Callable[..., ComplexTensor]:
@@ -98,10 +102,12 @@ def _complex_sqrt(z: ComplexTensor) -> ComplexTensor:
     return polar(sqrt(abs(z)), angle(z) / 2)
 
 
-add = _binary(
+add: _Binary = _binary(
     "add", "`a + b`", if_bool="logical_or", if_complex=lambda a, b: linear_in_all(add, a, b)
 )
-subtract = _binary("subtract", "`a - b`", if_complex=lambda a, b: linear_in_all(subtract, a, b))
+subtract: _Binary = _binary(
+    "subtract", "`a - b`", if_complex=lambda a, b: linear_in_all(subtract, a, b)
+)
 multiply = _binary(
     "multiply", "`a * b`", if_bool="logical_and", if_complex=_complex_row("complex_multiply")
 )
@@ -135,7 +141,9 @@ sqrt = _unary("sqrt", "The square root.", _complex_sqrt)
 rsqrt = _unary("rsqrt", "`1 / sqrt(x)`")
 exp = _unary("exp", "The exponential function.", _complex_row("complex_exp"))
 expm1 = _unary("expm1", "`exp(x) - 1`, precise near 0.")
-log = _unary("log", "The natural logarithm.", lambda z: ComplexTensor(log(abs(z)), angle(z)))
+log: _Unary = _unary(
+    "log", "The natural logarithm.", lambda z: ComplexTensor(log(abs(z)), angle(z))
+)
 log1p = _unary("log1p", "`log(1 + x)`, precise near 0.")
 sin = _unary("sin", "The sine.")
 cos = _unary("cos", "The cosine.")
@@ -184,27 +192,44 @@ def pow(base: TensorLike, exponent: TensorLike) -> Tensor:
         return operation("pow", base, exponent)
     is_fraction = isinstance(exponent, int) and exponent < 0
     a, b = operands(base, exponent, least="float32" if is_fraction else "int64")
-    if ComplexTensor not in (type(a), type(b)):
+    dtypes = {x.dtype for x in (a, b) if isinstance(x, Tensor | ComplexTensor)}
+    if dtypes <= FLOATING:
         return operation("pow", a, b)
     if isinstance(b, int):
-        return _whole_power(a, b) if b >= 0 else 1 / _whole_power(a, -b)
+        return _by_squaring(a, b) if b >= 0 else 1 / _by_squaring(a, -b)
     a, b = tensors(a, b)
+    if dtypes <= INTEGERS:
+        return _integer_power(a, b)
     # 0 has no logarithm.
     is_zero = a == 0
-    return where(is_zero, (b == 0).to(a.real.dtype), exp(log(where(is_zero, 1, a) + 0j) * b))
+    logarithm = log(where(is_zero, 1, a + 0j))
+    return where(is_zero, b == 0, exp(logarithm * b))
 
 
-def _whole_power(x: Any, exponent: int) -> Tensor:
+def _by_squaring(x: Tensor, exponent: int) -> Tensor:
     if exponent < 2:
-        return +x if exponent else where(True, 1, x)  # type: ignore[no-any-return]
-    even = _whole_power(x * x, exponent // 2)
-    return multiply(even, x) if exponent % 2 else even
+        return +x if exponent else ones_like(x)
+    even = _by_squaring(x * x, exponent // 2)
+    return even * x if exponent % 2 else even
+
+
+def _integer_power(base: Tensor, exponent: Tensor) -> Tensor:
+    if not _native.is_tracing() and (exponent < 0).any():
+        raise ValueError("an integer to a negative power is no integer; make the base a float")
+    # Beyond 63, only the powers of 0, 1 and -1 fit. The look-up refuses what is negative.
+    capped = where(exponent < 64, exponent, 64 + exponent % 2)
+    rest = operation("index_select", arange(66, device=base.device), 0, capped)
+    result = ones_like(base)
+    for _ in range(7):
+        result = where(rest % 2 == 1, result * base, result)
+        base, rest = base * base, rest // 2
+    return result
 
 
 def clamp(x: TensorLike, low: TensorLike | None = None, high: TensorLike | None = None) -> Tensor:
     """`x`, kept within the bounds that are given."""
     value, low, high = operands(as_tensor(x), low, high)
-    if value._dtype in FLOATING:
+    if value.dtype in FLOATING:
         bounds = (-math.inf if low is None else low, math.inf if high is None else high)
         return operation("clamp", value, *bounds)
     raised = +value if low is None else maximum(value, low)
@@ -265,7 +290,7 @@ def _bitwise(name: str, logical: _Binary, doc: str) -> _Binary:
         if a._dtype == "bool":
             return logical(a, b)
         # The library has no kernels for bits, so each bit becomes a bool along a new axis.
-        worth = as_tensor([1 << bit for bit in range(63)] + [-(1 << 63)])
+        worth = Tensor([1 << bit for bit in range(63)] + [-(1 << 63)], device=a.device)
         bits = [x[..., None] // worth[:-1] % 2 != 0 for x in (a, b)]
         low = apply("sum", logical(*bits) * worth[:-1], -1, False)
         return add(low, logical(a < 0, b < 0) * worth[-1]).to(a.dtype)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
-from glia._promotion import as_tensor, floating, named, operation, stored_as, tensors
+from glia._promotion import as_tensor, floating, named, operation, optional, stored_as, tensors
 from glia._tensor import Tensor, TensorLike
 
 __all__ = [
@@ -24,7 +24,7 @@ def _reduced(
     name: str, inputs: Sequence[Any], reduction: str, sample_weight: Any, mask: Any
 ) -> Tensor:
     weight = None if sample_weight is None else stored_as(sample_weight, inputs[0])
-    return operation(name, *inputs, reduction, weight, as_tensor(mask))
+    return operation(name, *inputs, reduction, weight, optional(mask))
 
 
 class _PlainLoss(Protocol):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Literal
 
+from glia._dtypes import float64
 from glia._promotion import floating, operation, stored_as
 from glia._tensor import Tensor, TensorLike
 
@@ -32,7 +33,9 @@ def odeint(
     """The solution of dy/dt = `rate(t, y)` at each of the `times`, as [times, samples, ...]."""
     start = floating(initial)
     options = (method, steps, rtol, atol, max_step, max_steps)
-    return operation("odeint", _on_lists(rate), start, stored_as(times, start), *options)
+    # Late times that lie close together need float64, whatever the state's dtype.
+    moments = floating(times) if isinstance(times, Tensor) else Tensor(times, float64, start.device)
+    return operation("odeint", _on_lists(rate), start, moments, *options)
 
 
 def find_root(

@@ -6,7 +6,7 @@ from typing import Any
 
 from glia._complex import ComplexTensor
 from glia._dispatch import apply
-from glia._promotion import agree, as_sizes, as_tensor, linear_in_each, operation, tensors
+from glia._promotion import agree, as_sizes, linear_in_each, operation, optional, tensors
 from glia._tensor import Axes, Number, Tensor, TensorLike
 
 __all__ = ["contract", "cross", "einsum", "linear", "matmul", "scaled_dot_product_attention"]
@@ -64,7 +64,7 @@ def scaled_dot_product_attention(
     A bool mask is true where a query may see a key. Any other mask is added to the scores.
     """
     inputs = tensors(query, key, value, least="float32")
-    scores = as_tensor(mask)
+    scores = optional(mask)
     if scores is not None and scores.dtype.is_floating:
         scores = scores.to(inputs[0].dtype)
     return operation("scaled_dot_product_attention", *inputs, scores, is_causal, dropout_p, scale)

@@ -1,4 +1,4 @@
-"""Operations on [batch, channels, space...]. An option has a value for each axis, or one for all."""
+"""Operations on [batch, channels, space...]. An option has a value per axis, or one for all."""
 
 from __future__ import annotations
 
