@@ -34,50 +34,12 @@ def combined(function, start, key, values):
     return result
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "abs",
-        "sign",
-        "round",
-        "ceil",
-        "floor",
-        "negative",
-        "reciprocal",
-        "square",
-        "sqrt",
-        "exp",
-        "expm1",
-        "log",
-        "log1p",
-        "sin",
-        "cos",
-        "tan",
-        "sinh",
-        "cosh",
-        "tanh",
-        "isnan",
-        "isfinite",
-        "logical_not",
-        "sum",
-        "mean",
-        "prod",
-        "min",
-        "max",
-        "argmin",
-        "argmax",
-        "any",
-        "all",
-        "sort",
-        "argsort",
-        "tril",
-        "triu",
-        "diagonal",
-        "diag",
-        "angle",
-        "conj",
-    ],
-)
+NUMPY_NAMES = """abs sign round ceil floor negative reciprocal square sqrt exp expm1 log log1p sin
+cos tan sinh cosh tanh isnan isfinite logical_not sum mean prod min max argmin argmax any all sort
+argsort tril triu diagonal diag angle conj"""
+
+
+@pytest.mark.parametrize("name", NUMPY_NAMES.split())
 def test_functions_of_one_tensor_with_numpys_name(name):
     assert_same(getattr(glia, name)(A), getattr(np, name)(A))
 
@@ -136,6 +98,14 @@ CASES = [
         lambda: glia.softmax(A, 0, 2) + glia.log_softmax(A),
         softmax(2 * A, 0) + np.log(softmax(A, 1)),
     ),
+    (lambda: glia.relu6(9 * A) + glia.relu1(-2 * A), (9 * A).clip(0, 6) - (2 * A).clip(0, 1)),
+    (lambda: glia.log_sigmoid(A) + glia.softsign(A), A / (1 + A) - np.log1p(np.exp(-A))),
+    (lambda: glia.gelu(A), A * (1 + np.vectorize(math.erf)(A / 2**0.5)) / 2),
+    (lambda: glia.binary_cross_entropy(A, A > 0), -np.log(A).mean()),
+    (lambda: glia.binary_cross_entropy_with_logits(A, 0 * A), np.log1p(np.exp(A)).mean()),
+    (lambda: glia.relative_l2_loss(3 * A, A), 2),
+    (lambda: glia.segment_sum(A, ROWS, 3), combined(np.add, 0 * A, ROWS, A)),
+    (lambda: glia.segment_softmax(A, [0, 0, 0], 1), softmax(A, 0)),
     (lambda: glia.variance(A, 0, True, 0), A.var(0, keepdims=True)),
     (lambda: glia.norm(Z, axes=1), np.linalg.norm(Z, axis=1)),
     (lambda: glia.logsumexp(A, ()) + glia.cumprod(A, 1), A + A.cumprod(1)),

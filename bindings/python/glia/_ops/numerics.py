@@ -33,7 +33,7 @@ def odeint(
     """The solution of dy/dt = `rate(t, y)` at each of the `times`, as [times, samples, ...]."""
     start = floating(initial)
     options = (method, steps, rtol, atol, max_step, max_steps)
-    # Late times that lie close together need float64, whatever the state's dtype.
+    # Unrounded, so that the solver can refuse times which the state's dtype does not tell apart.
     moments = floating(times) if isinstance(times, Tensor) else Tensor(times, float64, start.device)
     return operation("odeint", _on_lists(rate), start, moments, *options)
 
