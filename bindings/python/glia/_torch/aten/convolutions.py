@@ -35,6 +35,12 @@ def linear(x: Any, weight: Any, bias: Any) -> Tensor | ComplexTensor:
     return _applied(_linear, x, weight, bias)
 
 
+@converts("bilinear")
+def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product = glia.einsum("...i,oij,...j->...o", a, weight, b)
+    return product if bias is None else product + bias
+
+
 @converts("convolution", complex=True)
 def convolution(
     x: Any,

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import glia
 from glia import DType, Tensor
+from glia._sizes import larger
 from glia._torch.aten.moving import Count, along, filled, is_fixed, moves
 from glia._torch.aten.registry import Unsupported, converts
 
@@ -22,6 +24,11 @@ def _wrapped(index: Tensor, size: Count) -> Tensor:
     """Counts negative indices from the end. Those out of range stay as they are, for the error."""
     index = index.to(DType.int64)
     return glia.where(glia.logical_and(index < 0, index >= -size), index + size, index)
+
+
+def _checked(index: Tensor, size: Count) -> Tensor:
+    """The same indices, which are an error if any is out of range."""
+    return glia.index_select(glia.arange(size), 0, index)
 
 
 def _is_mask(index: Tensor | None) -> bool:
@@ -43,15 +50,11 @@ class _Merged:
         self.values = glia.flatten(self._permuted, self.axis, self.axis + len(used) - 1)
 
         (size, self.index), *rest = ((x.shape[a], _wrapped(i, x.shape[a])) for a, i in used.items())
+        # An index beyond its own axis could still lie within the merged one.
         if rest:
-            self.index = self._checked(self.index, size)
+            self.index = _checked(self.index, size)
         for size, index in rest:
-            self.index = self.index * size + self._checked(index, size)
-
-    @staticmethod
-    def _checked(index: Tensor, size: Count) -> Tensor:
-        """An index beyond its own axis could still lie within the merged one."""
-        return glia.index_select(glia.arange(size), 0, index)
+            self.index = self.index * size + _checked(index, size)
 
     def restored(self, values: Tensor) -> Tensor:
         back = [self._order.index(axis) for axis in range(len(self._order))]
@@ -156,6 +159,24 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     # Elements before the first that is selected read the padding.
     taken = glia.index_select(glia.pad(glia.flatten(source), 0, 1, 0), 0, turns)
     return glia.where(mask == 1, taken, x)
+
+
+@converts("repeat_interleave.Tensor")
+def repeated_indices(repeats: Tensor, *, output_size: Count) -> Tensor:
+    ends = glia.cumsum(repeats.to(DType.int64), 0)
+    indices = glia.searchsorted(ends, glia.arange(output_size), right=True)
+    is_wrong = glia.logical_or(glia.sum(repeats) != output_size, glia.any(repeats < 0))
+    return _checked(glia.where(is_wrong, -1, indices), repeats.shape[0])
+
+
+@converts("nonzero_static")
+def nonzero_static(x: Tensor, *, size: Count, fill_value: int) -> Tensor:
+    counts = glia.cumsum(glia.flatten(x != 0).to(DType.int64), 0)
+    places = glia.unsqueeze(glia.searchsorted(counts, glia.arange(size), right=True), 1)
+    strides = [larger(math.prod(x.shape[axis + 1 :]), 1) for axis in range(x.ndim)]
+    columns = [places // stride % larger(n, 1) for stride, n in zip(strides, x.shape, strict=True)]
+    indices = glia.concat([glia.zeros([size, 0], DType.int64), *columns], 1)
+    return glia.where(places < math.prod(x.shape), indices, fill_value)
 
 
 @converts("one_hot")

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import glia
-from glia import DType, Tensor
+from glia import Tensor
 from glia._dispatch import apply
+from glia._torch.aten.operands import widened
 from glia._torch.aten.registry import converts
 
 State = Sequence[Tensor]
@@ -25,11 +26,6 @@ def _gru_step(x: Tensor, hidden: Tensor, state: State) -> State:
     xs, hs = glia.chunk(x, 3, 1), glia.chunk(hidden, 3, 1)  # reset, update, candidate
     candidate = glia.tanh(xs[2] + glia.sigmoid(xs[0] + hs[0]) * hs[2])
     return [glia.lerp(candidate, state[0], glia.sigmoid(xs[1] + hs[1]))]
-
-
-def _widened(x: Tensor) -> Tensor:
-    """In bfloat16, a state would lose the small changes of each step."""
-    return x.to(DType.float32) if x.dtype == DType.bfloat16 else x
 
 
 def _scan(
@@ -67,9 +63,10 @@ def recurrent(
     batch_first: bool,
 ) -> tuple[Tensor, ...]:
     parts = [state] if isinstance(state, Tensor) else state
-    starts = list(zip(*(glia.unbind(_widened(part)) for part in parts), strict=True))
+    # In bfloat16, a state would lose the small changes of each step.
+    starts = list(zip(*(glia.unbind(widened(part)) for part in parts), strict=True))
     count = len(weights) // len(starts)
-    sequence = _widened(glia.transpose(x, 0, 1) if batch_first else x)
+    sequence = widened(glia.transpose(x, 0, 1) if batch_first else x)
     ends: list[State] = []
     for layer in range(layers):
         if layer > 0 and train and dropout > 0:
@@ -77,7 +74,7 @@ def recurrent(
             sequence = glia.transpose(glia.dropout(glia.transpose(sequence, 0, 1), dropout), 0, 1)
         outputs = []
         for reverse in (False, True)[: 1 + bidirectional]:
-            own = [_widened(each) for each in weights[len(ends) * count :][:count]]
+            own = [widened(each) for each in weights[len(ends) * count :][:count]]
             *end, output = _scan(step, sequence, starts[len(ends)], own, has_biases, reverse)
             ends.append(end)
             outputs.append(output)

@@ -28,18 +28,15 @@ def _cubic(distance: Tensor, slope: float) -> Tensor:
 
 
 def _filtered(
-    x: Tensor, axis: int, count: Count, step: float, mode: str, antialias: bool
+    x: Tensor, axis: int, count: Count, step: Any, is_cubic: bool, spread: float | None
 ) -> Tensor:
-    size, is_cubic = x.shape[axis], mode == "cubic"
+    """An antialiasing filter has a `spread`, and gives no weight to points beyond the ends."""
+    size, radius = x.shape[axis], math.ceil((1 + is_cubic) * (spread or 1))
     places = glia.unsqueeze((glia.arange(count, dtype=DType.float64) + 0.5) * step - 0.5, 1)
-    spread = max(step, 1) if antialias else 1
-    radius = math.ceil((1 + is_cubic) * spread)
-    points = glia.floor(places) + glia.arange(2 * radius, dtype=DType.float64) + (1 - radius)
-    distance = glia.abs(points - places) / spread
-    weights = (
-        _cubic(distance, -0.5 if antialias else -0.75) if is_cubic else glia.relu(1 - distance)
-    )
-    if antialias:
+    points = glia.floor(places) + glia.arange(1 - radius, 1 + radius, dtype=DType.float64)
+    distance = glia.abs(points - places) / (spread or 1)
+    weights = _cubic(distance, -0.5 if spread else -0.75) if is_cubic else glia.relu(1 - distance)
+    if spread:
         weights = glia.where(glia.logical_and(points >= 0, points < size), weights, 0)
     # A NaN must not spread from a point that has no weight.
     points = glia.clamp(glia.where(weights == 0, glia.round(places), points), 0, size - 1)
@@ -48,45 +45,47 @@ def _filtered(
     return glia.sum(glia.index_select(x, axis, points.to(DType.int64)) * weights, axis + 1)
 
 
-def _follows_sizes(size: Count, count: Count, factor: float | None) -> bool:
-    """Whether a scale factor says no more than the sizes do."""
-    if factor is None:
-        return True
-    if isinstance(size, int) and isinstance(count, int):
-        return count in (size, size * factor)
-    return float(factor).is_integer()
-
-
-def _resampled(
-    x: Tensor, counts: Counts, factors: Factors, mode: str, align_corners: bool, antialias: bool
-) -> Tensor:
-    if align_corners and antialias:
-        raise Unsupported("antialias does not combine with align_corners")
-    axes = list(zip(x.shape[2:], counts, factors, strict=True))
-    if align_corners or (mode != "nearest-exact" and all(_follows_sizes(*each) for each in axes)):
-        return glia.interpolate(
-            x, counts, mode=mode, align_corners=align_corners, antialias=antialias
-        )
-    for axis, (size, count, factor) in enumerate(axes, 2):
+def _scaled(x: Tensor, counts: Counts, factors: Factors, mode: str, antialias: bool) -> Tensor:
+    """Resamples in steps that come from the scale factors, and not from the rounded sizes."""
+    for axis, (size, count, factor) in enumerate(zip(x.shape[2:], counts, factors, strict=True), 2):
+        # Where PyTorch's kernels for the CPU ignore the factor.
+        if mode == "nearest" and len(counts) == 2:
+            ignores = ((count == size) | (count == 2 * size)) & (sum(counts) <= 128)
+        else:
+            ignores = count == size if mode == "linear" or antialias else False
+        step = size / count if factor is None else ignores * size / count + (1 - ignores) / factor
         if mode.startswith("nearest"):
-            step = size / count if factor is None else 1 / factor
             x = _nearest(x, axis, count, step, 0.5 if mode == "nearest-exact" else 0)
         else:
-            x = _filtered(
-                x, axis, count, size / count if factor is None else 1 / factor, mode, antialias
-            )
+            spread = max(1 / factor if factor else float(step), 1) if antialias else None
+            x = _filtered(x, axis, count, step, mode == "cubic", spread)
     return x
 
 
-def upsample(mode: str, antialias: bool, x: Tensor, counts: Counts | None, *options: Any) -> Tensor:
+def _is_exact(size: Count, count: Count, factor: float | None) -> bool:
+    """Whether a scale factor says no more than the sizes do."""
+    if factor is None:
+        return True
+    is_known = isinstance(size, int) and isinstance(count, int)
+    return count == size * factor if is_known else float(factor).is_integer()
+
+
+def upsample(mode: Any, antialias: bool, x: Tensor, counts: Counts | None, *options: Any) -> Tensor:
     """Takes `align_corners` unless it picks the nearest, and then scale factors, listed or not."""
     align_corners, *factors = (False, *options) if mode.startswith("nearest") else options
+    if align_corners and antialias:
+        raise Unsupported("antialias does not combine with align_corners")
+    sizes = x.shape[2:]
     if counts is None:
         factors = factors[0]
-        counts = [math.floor(n * factor) for n, factor in zip(x.shape[2:], factors, strict=True)]
+        counts = [math.floor(size * factor) for size, factor in zip(sizes, factors, strict=True)]
     elif len(factors) < len(counts):
         factors = [None] * len(counts)
-    return _resampled(x, counts, factors, mode, align_corners, antialias)
+    if align_corners or (mode != "nearest-exact" and all(map(_is_exact, sizes, counts, factors))):
+        return glia.interpolate(
+            x, counts, mode=mode, align_corners=align_corners, antialias=antialias
+        )
+    return _scaled(x, counts, factors, mode, antialias)
 
 
 for _names, _mode, _antialias in (
