@@ -63,21 +63,18 @@ class Cells:
         return x.to(next(floats, x.dtype)) if x.dtype == torch.float64 else x
 
     def adopt_constants(self, program: Program, module: torch.nn.Module) -> None:
-        # A closure or a plain list reaches a cell without going through its module.
         named = itertools.chain(module.named_parameters(), module.named_buffers())
-        own = {(x.data_ptr(), x.shape, x.stride()): path for path, x in named}
+        owners = {x.untyped_storage().data_ptr(): path for path, x in named if x.numel()}
         for place, x in enumerate(program.sources):
             if not isinstance(x, torch.Tensor):
                 continue
             if why := _why_not_plain(x):
                 raise refusal("a constant tensor", why)
-            path = own.get((x.data_ptr(), x.shape, x.stride()))
-            if path is not None and (x.requires_grad or not self.parameters.get(path)):
-                program.sources[place] = path
-            elif x.numel() <= _SMALL and x.isfinite().all():
-                program.sources[place] = _copy(x)
-            else:
-                program.sources[place] = self._add_constant(x)
+            if path := owners.get(x.untyped_storage().data_ptr()):
+                why = "it would not follow that one's changes; make the view in forward"
+                raise refusal(f"a stored view of '{path}'", why)
+            is_small = x.numel() <= _SMALL and x.isfinite().all()
+            program.sources[place] = _copy(x) if is_small else self._add_constant(x)
 
     def _add_constant(self, x: torch.Tensor) -> str:
         x = _copy(x)

@@ -64,17 +64,23 @@ def without_folders(text: str) -> str:
 
 
 def _users_line(innermost_first: Iterable[tuple[FrameType, int]]) -> str:
-    """The innermost line of the model outside PyTorch, or else that of one of PyTorch's layers."""
-    layer = ""
+    """The innermost line outside PyTorch, and if that is a library's, the user's line above it.
+
+    A model that is made of PyTorch's layers alone has only their lines.
+    """
+    layer = library = ""
     for frame, number in innermost_first:
         module, code = module_of(frame), frame.f_code
         if module == "glia._torch.tracing":
             break
         if module.partition(".")[0] not in _MACHINERY:
-            return source_line(code.co_filename, number)
-        if not layer and module.startswith("torch.nn.modules") and code.co_name == "forward":
+            line = source_line(code.co_filename, number)
+            if "-packages/" not in code.co_filename:
+                return f"{line}\n      and within that at {library}" if library else line
+            library = library or line
+        elif not layer and module.startswith("torch.nn.modules") and code.co_name == "forward":
             layer = source_line(code.co_filename, number)
-    return layer
+    return library or layer
 
 
 def current_line() -> str:

@@ -17,8 +17,9 @@ from glia._torch import calls
 from glia._torch.axes import Axes, DynamicAxes, attempts, default_axes, requested_axes
 from glia._torch.cells import Cells
 from glia._torch.errors import ConversionError, Problem
-from glia._torch.program import Program, TensorType, lower
+from glia._torch.program import Program, lower
 from glia._torch.state import in_mode
+from glia._torch.steps import TensorType
 from glia._torch.tracing import Trace, trace
 
 # An export changes PyTorch's globals while it runs.

@@ -8,8 +8,9 @@ so all that it concludes follows from the guards that the converted model checks
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 import sympy
@@ -20,10 +21,11 @@ from glia._torch.errors import current_line, module_of
 _SOLVER = ("torch", "torch.fx.experimental.sym_node", "torch.fx.experimental.symbolic_shapes")
 _SHAPE_RULES = (
     "torch._meta_registrations",
-    "torch._prims_common",
     "torch._subclasses",
     "torch._prims",
 )
+#: These read sizes only to choose the order of a contraction's products.
+_PLANNERS = ("opt_einsum",)
 _LAYOUT_RULES = {
     "_collapse_view_helper",
     "_compute_stride",
@@ -59,39 +61,38 @@ class Guards:
     """Stands between a `ShapeEnv` and those who ask it about sizes."""
 
     def __init__(self, shape_env: Any) -> None:
-        self.found: dict[sympy.Basic, Guard] = {}
+        self._found: dict[sympy.Basic, Guard] = {}
         self._evaluate = shape_env.evaluate_sym_node
         self._shape_env = shape_env
         shape_env.evaluate_sym_node = self._answer
 
     def _answer(self, node: Any, *args: Any, **kwargs: Any) -> Any:
-        question = node.expr
-        if node.hint is None or not question.free_symbols:
+        if node.hint is None or not node.expr.free_symbols:
             return self._evaluate(node, *args, **kwargs)
-        asker: FrameType = sys._getframe(1)
-        entries = []
+        asker, solver = sys._getframe(1), []
         while module_of(asker) in _SOLVER and asker.f_back is not None:
-            entries.append(asker.f_code.co_name)
-            is_method = module_of(asker).endswith("sym_node")
+            solver.append(asker)
             asker = asker.f_back
+        module, function = module_of(asker), asker.f_code.co_name
         # Only C++ calls the methods of a `SymNode` itself.
-        is_from_cpp = is_method
-        is_branch = not is_from_cpp and not module_of(asker).startswith("torch.")
-        if not node.is_bool():
-            condition = sympy.Eq(question, node.hint)
-        else:
-            condition = question if node.hint else sympy.Not(question)
-            if not is_branch and "expect_true" not in entries:
-                is_general = is_from_cpp or module_of(asker).startswith(_SHAPE_RULES)
-                is_about_layout = asker.f_code.co_name in _LAYOUT_RULES
-                if is_about_layout or (is_general and _excludes_special_case(condition)):
-                    return sympy.true if node.hint else sympy.false
+        is_from_cpp = bool(solver) and module_of(solver[-1]).endswith("sym_node")
+        is_branch = not is_from_cpp and not module.startswith("torch.")
+        is_check = any(frame.f_code.co_name == "expect_true" for frame in solver)
+
+        if module.startswith(_PLANNERS):
+            return sympy.sympify(node.hint)
+        if node.is_bool() and not is_branch and not is_check:
+            condition = node.expr if node.hint else sympy.Not(node.expr)
+            is_general = is_from_cpp or module.startswith(_SHAPE_RULES)
+            if function in _LAYOUT_RULES or (is_general and _excludes_special_case(condition)):
+                return sympy.sympify(node.hint)
+
         before = len(self._shape_env.guards)
         answer = self._evaluate(node, *args, **kwargs)
-        if len(self._shape_env.guards) > before:
-            where = torch.fx.traceback.get_current_meta().get("stack_trace")
-            where = current_line() if is_branch or not where else where
-            self.found[self._shape_env.guards[-1].expr] = Guard(condition, where, is_branch)
+        for guard in self._shape_env.guards[before:]:
+            operators_line = torch.fx.traceback.get_current_meta().get("stack_trace")
+            where = current_line() if is_branch or not operators_line else operators_line
+            self._found[guard.expr] = Guard(guard.expr, where, is_branch)
         return answer
 
     def all(self) -> list[Guard]:
@@ -99,4 +100,23 @@ class Guards:
         conditions = [guard.expr for guard in self._shape_env.guards]
         for checks in self._shape_env.deferred_runtime_asserts.values():
             conditions += [check.expr for check in checks]
-        return [self.found.get(each, Guard(each, "", False)) for each in conditions]
+        return [self._found.get(each, Guard(each, "", False)) for each in conditions]
+
+
+@contextmanager
+def dynamic_len(module: torch.nn.Module) -> Iterator[None]:
+    """Lets the code of the module's classes keep `len(x)` dynamic, which Python's `len` cannot."""
+    names = {type(layer).__module__ for layer in module.modules()}
+    files = [sys.modules[name] for name in names & sys.modules.keys()]
+    files = [
+        each
+        for each in files
+        if not hasattr(each, "len") and not each.__name__.startswith("torch.")
+    ]
+    for file in files:
+        vars(file)["len"] = lambda x: x.__len__() if isinstance(x, torch.Tensor) else len(x)
+    try:
+        yield
+    finally:
+        for file in files:
+            del vars(file)["len"]

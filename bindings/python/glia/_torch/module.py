@@ -15,6 +15,7 @@ from glia._dispatch import call_module
 from glia._tensor import Tensor, tensor
 from glia._torch import calls
 from glia.nn._builtin import Builtin, Known
+from glia.nn._module import _detached
 from glia.nn._state import Weight
 
 
@@ -103,9 +104,6 @@ class Converted(Builtin):
         super()._adopt(handle, known)
         vars(self)["_form"] = _Form(handle.config()["python"]["torch"])
 
-    def _dtype(self) -> None:
-        """The graph converts each input to its own dtype."""
-
     def _title(self) -> str:
         return str(self._form.description["name"])
 
@@ -120,17 +118,15 @@ class Converted(Builtin):
         hidden = dict(own)
         for key, entry in self._form.description["state"]:
             given = state.pop(prefix + key, None)
-            if entry is not None and "array" in entry and not key.endswith("_extra_state"):
-                path = entry["array"]["path"]
-                hidden.pop(path, None)
-                if given is not None:
-                    given = given.detach() if hasattr(given, "detach") else given
-                    state[prefix + path] = (
-                        _interleaved(given) if entry["array"]["complex"] else given
-                    )
-            elif key.endswith("_extra_state") and given is not None:
-                if _values(given) != _values(calls.builder(entry, _weight)(own)):
+            if key.endswith("_extra_state"):
+                expected = _values(calls.builder(entry, _weight)(own))
+                if given is not None and _values(given) != expected:
                     raise _native.InputError(
                         f"'{prefix}{key}' differs from the one that the module was converted with"
                     )
+            elif cell := entry and entry.get("array"):
+                hidden.pop(cell["path"], None)
+                if given is not None:
+                    given = _interleaved(_detached(given)) if cell["complex"] else given
+                    state[prefix + cell["path"]] = given
         state.update({prefix + path: value for path, value in hidden.items()})

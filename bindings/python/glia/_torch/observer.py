@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -11,7 +12,8 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from glia._torch import placeholders
-from glia._torch.errors import Problem, current_line, source_line
+from glia._torch.equivalents import equivalents
+from glia._torch.errors import Problem, current_line
 
 Tensor = torch.Tensor
 BRANCH_ON_DATA = (
@@ -45,8 +47,10 @@ def _tensors(tree: Any) -> list[Tensor]:
 
 
 class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, problems: list[Problem]) -> None:
+    def __init__(self, problems: list[Problem], stand_ins: Mapping[int, Tensor]) -> None:
+        """`stand_ins` has the trace's tensor for the `id` of each real parameter and buffer."""
         super().__init__()
+        self._stand_ins = stand_ins
         self.problems = problems
         #: The tensors that have been arguments, by their `id`.
         self.used: dict[int, Tensor] = {}
@@ -65,6 +69,12 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         line = current_line()
         torch.fx.traceback.set_stack_trace([line])
         tensors = _tensors((args, kwargs))
+        # A closure or a plain list reaches a cell without going through its module.
+        if any(id(x) in self._stand_ins for x in tensors):
+            args, kwargs = tree_map_only(
+                Tensor, lambda x: self._stand_ins.get(id(x), x), (args, kwargs)
+            )
+            tensors = _tensors((args, kwargs))
         self.used.update((id(x), x) for x in tensors)
         self.check_unchanged(tensors)
         if function in _REFUSED:
@@ -80,6 +90,7 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             self._guard_squeeze(*args, **kwargs)
         if function in placeholders.recurrences and isinstance(args[3], bool):
             function = placeholders.recurrences[function]
+        function = equivalents.get(function, function)
         if not torch.is_grad_enabled() and function is not Tensor.requires_grad_:
             args, kwargs = tree_map_only(Tensor, self._without_history, (args, kwargs))
         return self._call(function, args, kwargs, line)
@@ -99,10 +110,11 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
                 continue
             seen.add(node)
             pending += [earlier for earlier, _ in node.next_functions]
-            if isinstance(node, torch.autograd.function.BackwardCFunction):
-                kind, code = node._forward_cls, node._forward_cls.backward.__code__
+            kind: Any = getattr(node, "_forward_cls", None)
+            if kind is not None and not kind.__module__.startswith("torch._higher_order_ops"):
+                code = inspect.unwrap(kind.backward).__code__
                 why = "its own backward would not run; write it with operators and detach()"
-                where = source_line(code.co_filename, code.co_firstlineno)
+                where = f"{code.co_filename}:{code.co_firstlineno}"
                 self.problems.append(Problem(f"the autograd.Function {kind.__name__}", why, where))
 
     def _call(self, function: Any, args: Any, kwargs: Any, line: str) -> Any:

@@ -1,4 +1,4 @@
-"""An exported graph in functional ATen operators, as plain data."""
+"""Lowers a trace to functional ATen operators."""
 
 from __future__ import annotations
 
@@ -14,44 +14,13 @@ from glia._torch import calls, placeholders
 from glia._torch.aten import registry
 from glia._torch.errors import ConversionError, Problem
 from glia._torch.guards import Guard
+from glia._torch.rewrites import distribute_linears
+from glia._torch.steps import Body, Ref, Step, TensorType
 from glia._torch.tracing import PREFIX, Trace, problems_of
 
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 #: These check what `Program.guards` holds, or what is fixed by now.
 _CHECKS = ("aten._assert_scalar", "aten._assert_tensor_metadata", "aten.sym_constrain_range")
-
-
-@dataclass(frozen=True)
-class Ref:
-    """An input, a cell or a step's result."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class TensorType:
-    dtype: torch.dtype
-    shape: tuple[int | sympy.Expr, ...]
-
-
-@dataclass
-class Step:
-    name: str
-    operator: str
-    args: list[Any]
-    kwargs: dict[str, Any]
-    #: A `TensorType`, a number's expression, or a list of these.
-    result: Any
-    where: str
-    #: The strides and the offset of the first argument, for a converter that asks for them.
-    strides: Any = None
-
-
-@dataclass
-class Body:
-    inputs: list[str]
-    steps: list[Step]
-    outputs: list[Any]
 
 
 @dataclass
@@ -163,12 +132,15 @@ def lower(trace: Trace) -> Program:
         node.name: node.meta.get("val") for node in exported.graph.find_nodes(op="placeholder")
     }
 
+    types = {Ref(name): _plain(value) for name, value in values.items()}
+    body.steps = distribute_linears(body.steps, types, trace.example_of)
+
     sources: list[int | str | torch.Tensor] = []
     shapes: list[tuple[int | sympy.Expr, ...]] = []
     for spec in exported.graph_signature.input_specs:
         if spec.kind == InputKind.USER_INPUT:
             sources.append(len(shapes))
-            shapes.append(_plain(values[spec.arg.name]).shape)
+            shapes.append(types[Ref(spec.arg.name)].shape)
         elif spec.kind in (InputKind.PARAMETER, InputKind.BUFFER):
             sources.append(spec.target.removeprefix(PREFIX))
         elif spec.kind == InputKind.CONSTANT_TENSOR:

@@ -13,7 +13,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from glia._torch import calls
 from glia._torch.axes import Axes, stand_in
 from glia._torch.errors import ConversionError, Problem, line_of, refusal
-from glia._torch.guards import Guards
+from glia._torch.guards import Guards, dynamic_len
 from glia._torch.observer import BRANCH_ON_DATA, Observer
 from glia._torch.state import Attributes, without_python_draws
 
@@ -34,6 +34,17 @@ class Trace:
     result_paths: list[calls.Path] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     assigns_attributes: bool = False
+    #: The number that each symbol stood for.
+    examples: dict[sympy.Symbol, sympy.Integer] = field(default_factory=dict)
+
+    def example_of(self, size: int | sympy.Expr) -> int:
+        """0 for a size that comes from the data."""
+        value = sympy.sympify(size).xreplace(self.examples)
+        return int(value) if value.is_number else 0
+
+
+def _cells(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return dict([*module.named_parameters(), *module.named_buffers()])
 
 
 class _Flat(torch.nn.Module):  # type: ignore[misc]
@@ -42,6 +53,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, module: torch.nn.Module, example: Any, trace: Trace) -> None:
         super().__init__()
         self.module, self.trace = module, trace
+        self.cell_ids = {path: id(x) for path, x in _cells(module).items()}
         # An attribute would be searched for tensors.
         self.arguments = lambda inputs: calls.with_arrays(example, iter(inputs))
 
@@ -50,6 +62,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
             for axis, size in enumerate(x.shape):
                 if isinstance(size, torch.SymInt):
                     self.trace.symbols[size.node.expr] = place, axis
+                    self.trace.examples[size.node.expr] = sympy.Integer(size.node.hint)
                     self.trace.guards = self.trace.guards or Guards(size.node.shape_env)
         # These are stand-ins, for parameters that may be unfrozen after the conversion.
         for parameter in self.module.parameters():
@@ -63,7 +76,9 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
 
     def call(self, inputs: Sequence[torch.Tensor]) -> tuple[Any, Observer]:
         args, kwargs = self.arguments(inputs)
-        with Observer(self.trace.problems) as observer:
+        cells = _cells(self.module)
+        stand_ins = {real: cells[path] for path, real in self.cell_ids.items() if path in cells}
+        with dynamic_len(self.module), Observer(self.trace.problems, stand_ins) as observer:
             return self.module(*args, **kwargs), observer
 
     def observe(self, inputs: Sequence[torch.Tensor], attributes: Attributes) -> Any:

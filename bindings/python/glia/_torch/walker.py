@@ -15,7 +15,8 @@ from glia._recording import Recorder
 from glia._sizes import Size
 from glia._torch.aten.registry import Converter, Result, Unsupported, find_converter
 from glia._torch.errors import Problem, without_folders
-from glia._torch.program import Body, Ref, Step, TensorType, operator_named
+from glia._torch.program import operator_named
+from glia._torch.steps import Body, Ref, Step, TensorType
 from glia._torch.symbols import FROM_DATA, Symbols
 from glia._torch.values import part_dtype
 

@@ -1,0 +1,80 @@
+"""Other ways to write those of PyTorch's functions that would fix a size or copy needlessly."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import torch
+from torch.nn import functional
+from torch.utils._pytree import tree_leaves
+
+_SIGNATURE = inspect.signature(functional.multi_head_attention_forward)
+_UNUSUAL = ("add_zero_attn", "need_weights", "use_separate_proj_weight")
+_UNUSUAL_TENSORS = ("bias_k", "bias_v", "static_k", "static_v")
+
+
+def _multi_head_attention(*args: Any, **kwargs: Any) -> Any:
+    """The usual self-attention with the batch first. PyTorch's own order costs five copies."""
+    bound = _SIGNATURE.bind(*args, **kwargs)
+    bound.apply_defaults()
+    given = bound.arguments
+    x, mask, padding = given["query"], given["attn_mask"], given["key_padding_mask"]
+    if (
+        not (x is given["key"] is given["value"] and x.dim() == 3)
+        or any(given[name] for name in _UNUSUAL)
+        or any(given[name] is not None for name in _UNUSUAL_TENSORS)
+        or any(m is not None and (m.dim(), m.dtype) != (2, x.dtype) for m in (mask, padding))
+        or (given["is_causal"] and mask is None)
+    ):
+        return functional.multi_head_attention_forward(*args, **kwargs)
+
+    is_causal = given["is_causal"] and padding is None
+    if padding is not None:
+        mask = padding[:, None, None] if mask is None else padding[:, None, None] + mask
+    packed = functional.linear(x.transpose(0, 1), given["in_proj_weight"], given["in_proj_bias"])
+    heads = packed.unflatten(2, (3, given["num_heads"], -1)).permute(2, 0, 3, 1, 4)
+    mixed: torch.Tensor = functional.scaled_dot_product_attention(
+        *heads.unbind(),
+        attn_mask=None if is_causal else mask,
+        dropout_p=given["dropout_p"] if given["training"] else 0.0,
+        is_causal=is_causal,
+    )
+    joined = mixed.transpose(1, 2).flatten(2)
+    y = functional.linear(joined, given["out_proj_weight"], given["out_proj_bias"])
+    return y.transpose(0, 1), None
+
+
+def _max_pool1d(
+    input: torch.Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> torch.Tensor:
+    options = (1, kernel_size), (1, stride or kernel_size), (0, padding), (1, dilation)
+    pairs = [(first, *tree_leaves(own)) for first, own in options]
+    return torch.max_pool2d(input.unsqueeze(-2), *pairs, ceil_mode).squeeze(-2)
+
+
+def _take_along_dim(input: torch.Tensor, indices: torch.Tensor, dim: int | None = None) -> Any:
+    if dim is None:
+        input, indices, dim = input.flatten(), indices.flatten(), 0
+    size = input.shape[dim]
+
+    def without_axis(x: torch.Tensor) -> list[Any]:
+        return [1 if axis == dim % x.dim() else n for axis, n in enumerate(x.shape)]
+
+    shape = list(torch.broadcast_shapes(without_axis(input), without_axis(indices)))
+    shape[dim] = -1
+    wrapped = torch.where(indices < 0, indices + size, indices)
+    return input.expand(shape).gather(dim, wrapped.expand(shape))
+
+
+equivalents: dict[Any, Any] = {
+    functional.multi_head_attention_forward: _multi_head_attention,
+    **dict.fromkeys((functional.max_pool1d, torch.max_pool1d), _max_pool1d),
+    **dict.fromkeys((torch.take_along_dim, torch.Tensor.take_along_dim), _take_along_dim),
+}

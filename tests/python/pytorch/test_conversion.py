@@ -1,0 +1,493 @@
+import collections
+import copy
+import dataclasses
+import pickle
+import random
+import subprocess
+import sys
+
+import glia
+import numpy as np
+import pytest
+import torch
+from agreement import assert_agrees, assert_close
+from torch import nn
+from torch.nn import functional
+
+
+class Net(nn.Module):
+    """A function of the module and its inputs, around a linear layer and the given members."""
+
+    def __init__(self, function, **members):
+        super().__init__()
+        self.function, self.linear = function, nn.Linear(3, 3)
+        for name, member in members.items():
+            is_buffer = type(member) is torch.Tensor
+            self.register_buffer(name, member) if is_buffer else setattr(self, name, member)
+
+    def forward(self, *args, **kwargs):
+        return self.function(self, *args, **kwargs)
+
+
+def rows(count):
+    return torch.randn(count, 3)
+
+
+def refusal(module, *args, **kwargs):
+    with pytest.raises(NotImplementedError) as raised:
+        glia.from_torch(module, args or rows(4), **kwargs)
+    return str(raised.value)
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+# Sizes
+
+
+def test_an_example_of_one_sample_gives_a_dynamic_batch():
+    module = Net(lambda net, x: net.linear(x).view(len(x), -1).t().contiguous() / x.shape[0])
+    model = glia.from_torch(module, rows(1).numpy().astype(np.float64))
+    for batch in 1, 2, 7:
+        assert_agrees(model, module, rows(batch))
+
+
+def test_other_axes_are_dynamic_on_request():
+    module = nn.Sequential(nn.Conv1d(2, 3, 3, stride=2), nn.Upsample(scale_factor=2), nn.Flatten())
+    model = glia.from_torch(module, torch.randn(2, 2, 9), dynamic_axes={"input": [0, -1]})
+    for batch, length in (1, 3), (3, 14):
+        assert_agrees(model, module, torch.randn(batch, 2, length))
+    with pytest.raises(glia.InputError, match="dynamic axes"):
+        glia.from_torch(module, torch.randn(2, 2, 9))(np.ones((2, 2, 11)))
+
+
+def test_a_requested_axis_that_the_code_fixes_is_refused():
+    message = refusal(Net(lambda net, x: net.linear(x)), dynamic_axes={0: 1})
+    assert "axis 1 of 'args.0'" in message
+    assert "net.linear(x)" in message
+    with pytest.raises(ValueError, match="has no axis 2"):
+        glia.from_torch(nn.ReLU(), rows(2), dynamic_axes={0: [2]})
+    with pytest.raises(ValueError, match="none of the tensor arguments input"):
+        glia.from_torch(nn.ReLU(), rows(2), dynamic_axes={"x": [0]})
+
+
+@pytest.mark.parametrize(
+    ("function", "taken", "refused"),
+    [
+        (lambda net, x: x * 2 if x.shape[0] == 1 else net.linear(x), [2, 9], [1]),
+        (lambda net, x: x * 2 if x.shape[0] % 2 else net.linear(x), [2, 8], [1, 5]),
+        (lambda net, x: x * 2 if x.shape[0] > 512 else net.linear(x), [1, 512], [513]),
+        (lambda net, x: sum(net.linear(x[i]) for i in range(x.shape[0])), [4], [1, 5]),
+        (lambda net, x: net.linear(x).squeeze(), [2, 5], [1]),
+    ],
+)
+def test_a_branch_on_a_size_becomes_a_check(function, taken, refused, tmp_path):
+    module = Net(function)
+    glia.save(glia.from_torch(module, rows(4)), tmp_path / "model.glia")
+    model = glia.load_model(tmp_path / "model.glia")
+    for batch in taken:
+        assert_agrees(model, module, rows(batch))
+    line = f"at test_conversion.py:{function.__code__.co_firstlineno}: "
+    for batch in refused:
+        with pytest.raises(glia.InputError, match=line):
+            model(rows(batch))
+    with pytest.raises(glia.InputError):
+        model(rows(0))
+
+
+def test_the_examples_own_branch_is_kept_for_one_sample():
+    module = Net(lambda net, x: net.linear(x) if x.shape[0] == 1 else x)
+    model = glia.from_torch(module, rows(1))
+    assert_agrees(model, module, rows(1))
+    with pytest.raises(glia.InputError):
+        model(rows(2))
+
+
+def test_slices_are_cut_short_by_a_small_batch():
+    def function(net, x):
+        head = net.linear(x)[:3]
+        return head / head.shape[0], x[1:].sum(0), x[-2:], x[::2]
+
+    module = Net(function)
+    model = glia.from_torch(module, rows(5))
+    for batch in 1, 2, 3, 8:
+        assert_agrees(model, module, rows(batch))
+
+
+def test_inputs_have_their_own_sizes_unless_the_code_joins_them():
+    module = Net(lambda net, x, y, z: net.linear(x + y) @ z.T)
+    model = glia.from_torch(module, (rows(2), rows(2), rows(2)))
+    assert_agrees(model, module, rows(3), rows(3), rows(5))
+    with pytest.raises(glia.InputError):
+        model(rows(3), rows(4), rows(5))
+
+
+def test_a_recurrent_layer_takes_any_batch_and_length_with_its_state():
+    module = nn.LSTM(3, 4)
+    model = glia.from_torch(module, (torch.randn(5, 1, 3), tuple(torch.randn(2, 1, 1, 4))))
+    assert_agrees(model, module, torch.randn(7, 3, 3), tuple(torch.randn(2, 1, 3, 4)))
+
+
+# Arguments and results
+
+Pair = collections.namedtuple("Pair", "low high")
+
+
+@dataclasses.dataclass
+class Summary:
+    pair: Pair
+    more: dict
+
+
+class Nested(nn.Linear):
+    def forward(self, weight, extra, scale=1.0, *, mask=None):
+        y = super().forward(weight + extra["shift"][0]) * scale
+        return Summary(Pair(y.amin(1), y.amax(1)), {"y": [y, None], 2: "text"})
+
+
+def test_nested_arguments_and_results_survive_a_file(tmp_path):
+    module, extra = Nested(3, 2), {"shift": [rows(2)]}
+    glia.save(glia.from_torch(module, (rows(2), extra, 2.0)), tmp_path / "model.glia")
+    model, x = glia.load_model(tmp_path / "model.glia"), rows(2)
+    assert_agrees(model, module, x, scale=2.0, extra=extra, mask=None)
+    result = glia.compile(model)(x.numpy(), extra, 2.0)
+    assert_close(result.pair.high, module(x, extra, 2.0).pair.high)
+    assert (result[1]["y"][1], result["more"][2]) == (None, "text")
+
+    with pytest.raises(TypeError, match=r"'scale' is 3\.0, but was 2\.0"):
+        model(x, extra, 3.0)
+    with pytest.raises(TypeError, match=r"'scale' is 1\.0, but was 2\.0"):
+        model(x, extra)
+    with pytest.raises(TypeError, match="'mask' is a Tensor, but was None"):
+        model(x, extra, 2.0, mask=x)
+    with pytest.raises(TypeError, match=r"'extra\.shift\.0' must be a tensor"):
+        model(x, {}, 2.0)
+
+
+def test_objects_that_could_hide_tensors_are_refused():
+    with pytest.raises(TypeError, match="is a object"):
+        glia.from_torch(nn.ReLU(), object())
+    with pytest.raises(TypeError, match=r"takes a torch\.nn\.Module"):
+        glia.from_torch(torch.relu, rows(2))
+    assert "is a Normal" in refusal(
+        Net(lambda net, x: torch.distributions.Normal(x, 1.0, validate_args=False))
+    )
+
+
+def test_complex_inputs_weights_and_results():
+    gain = nn.Parameter(torch.randn(3, dtype=torch.complex128))
+    module = Net(lambda net, z: z * net.gain + net.linear(z.real), gain=gain).double()
+    model = glia.from_torch(module, torch.randn(2, 3, dtype=torch.complex128))
+    assert_agrees(model, module, torch.randn(5, 3, dtype=torch.complex128))
+    assert model.gain.shape == (3, 2)
+    model.gain.assign(model.gain * 2)
+    expected = 2 * gain.detach()
+    module.load_state_dict(model.state_dict(), strict=True)
+    assert torch.equal(module.gain, expected)
+
+
+# State
+
+
+class Stateful(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(3, 3), nn.Linear(3, 3)
+        self.second.weight = self.first.weight
+        self.second.bias.requires_grad_(False)
+        self.register_buffer("kept", torch.randn(3))
+        self.register_buffer("passing", torch.randn(3), persistent=False)
+        self.table, self.by_the_side = torch.randn(3, 20), [self.first.bias]
+        self.version = {"number": 2}
+
+    def forward(self, x):
+        y = self.second(self.first(x * self.kept + self.passing)) * self.by_the_side[0]
+        return y @ self.table
+
+    def get_extra_state(self):
+        return self.version
+
+    def set_extra_state(self, state):
+        self.version = state
+
+
+def test_names_ties_and_the_state_dict_are_pytorchs(tmp_path):
+    module = Stateful()
+    model = glia.from_torch(module, rows(2))
+    assert [(name, p.trainable) for name, p in model.named_parameters()] == [
+        (name, p.requires_grad) for name, p in module.named_parameters()
+    ]
+    glia.save(model, tmp_path / "model.glia")
+    for each in glia.load_model(tmp_path / "model.glia"), pickle.loads(pickle.dumps(model)):
+        assert each.second.weight.id == each.first.weight.id
+        assert list(each.state_dict()) == list(module.state_dict())
+        assert_agrees(each, module, rows(5))
+
+    other = Stateful()
+    other.version = {"number": 3}
+    with pytest.raises(glia.InputError, match="_extra_state"):
+        model.load_state_dict(other.state_dict())
+    other.load_state_dict(model.state_dict(), strict=True)
+    assert other.version == {"number": 2}
+    assert torch.equal(other.second.weight, module.first.weight)
+    other.kept += 1
+    model.load_state_dict(other.state_dict())
+    assert_close(model.kept, other.kept)
+
+
+def test_the_users_module_and_generator_are_untouched():
+    def function(net, x):
+        if "grid" not in net.cache:
+            net.cache["grid"] = torch.arange(3.0)
+        return net.drop(net.norm(x + net.cache["grid"]))
+
+    module, x = Net(function, cache={}, norm=nn.BatchNorm1d(3), drop=nn.Dropout()), rows(4)
+    module.drop.eval()
+    state, generator = copy.deepcopy(module.state_dict()), torch.get_rng_state()
+    model = glia.from_torch(module, x)
+    model(x)
+    model.linear.weight.assign(glia.zeros((3, 3)))
+    assert module.cache == {}
+    assert [each.training for each in module.modules()] == [True, True, True, False]
+    assert all(torch.equal(value, state[name]) for name, value in module.state_dict().items())
+    assert torch.equal(generator, torch.get_rng_state())
+
+
+def test_a_saved_model_opens_without_pytorch(tmp_path):
+    module = Net(lambda net, x: {"y": net.linear(x)})
+    glia.save(glia.from_torch(module, rows(2)), tmp_path / "model.glia")
+    code = (
+        "import sys, glia; y = glia.load_model('model.glia')(glia.ones((1, 3)))['y'];"
+        "assert 'torch' not in sys.modules; print(float(y.sum()))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, timeout=100)
+    assert float(printed) == pytest.approx(module(torch.ones(1, 3))["y"].sum().item(), abs=1e-5)
+
+
+# Modes
+
+
+def test_batch_norm_updates_unless_it_is_frozen_or_held_in_evaluation():
+    module = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.BatchNorm1d(3).eval())
+    model = glia.from_torch(module, rows(1))
+    assert model.training
+    for batch in 4, 6:
+        assert_agrees(model, module, rows(batch))
+    for name, buffer in model.named_buffers():
+        assert_close(buffer, module.get_buffer(name))
+    assert_agrees(model.eval(), module.eval(), rows(1))
+
+    x = rows(5)
+    assert_close(model.train().freeze("1.*")(x), module(x))
+    assert_close(model[1].running_mean, module[1].running_mean)
+
+
+def test_dropout_draws_anew_in_each_compiled_call():
+    model = glia.from_torch(nn.Dropout(0.25).eval(), torch.ones(2, 2000))
+    x = glia.ones((3, 2000))
+    assert np.array_equal(model(x), x)
+    call = glia.compile(model.train())
+    first, second = call(x).numpy(), call(x).numpy()
+    assert not np.array_equal(first, second)
+    assert np.unique(first) == pytest.approx([0, 4 / 3])
+    assert first.mean() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_other_mode_may_fail_alone(training):
+    module = Net(lambda net, x: net.linear(x) if net.training == training or x.sum() > 0 else x)
+    model = glia.from_torch(module.train(training), rows(2))
+    assert_agrees(model, module, rows(3))
+    with pytest.raises(glia.InputError, match="a branch on a tensor's values"):
+        model.train(not training)(rows(3))
+
+
+def test_the_modes_may_give_different_results():
+    module = Net(lambda net, x: (net.linear(x), x * 2) if net.training else net.linear(x))
+    model = glia.from_torch(module, rows(2))
+    assert_agrees(model, module, rows(3))
+    assert_agrees(model.eval(), module.eval(), rows(3))
+
+
+def test_a_train_method_that_changes_weights_does_no_harm():
+    class Merging(nn.Linear):
+        def train(self, mode=True):
+            self.weight.data += -1 if mode else 1
+            return super().train(mode)
+
+    module = Merging(3, 3)
+    before = module.weight.detach().clone()
+    model = glia.from_torch(module, rows(2))
+    assert torch.equal(module.weight, before)
+    with pytest.raises(glia.InputError, match="changes the weights"):
+        model.eval()(rows(2))
+
+
+# Gradients
+
+
+def test_regions_without_gradients():
+    def function(net, x):
+        y = net.linear(x)
+        with torch.no_grad():
+            scale = net.linear(y).abs()
+            net.total.mul_(0.5).add_(y.mean(0))
+            with torch.enable_grad():
+                kept = y.sin()
+        return y * scale + y.detach() * y.data * kept + net.total + y.T.detach().T
+
+    module = Net(function, total=torch.zeros(3))
+    model = glia.from_torch(module, rows(2))
+    for batch in 3, 1:
+        assert_agrees(model, module, rows(batch))
+
+
+def test_a_gradient_inside_forward():
+    def forces(net, x):
+        x = x.detach().requires_grad_()
+        energy = net.linear(x).tanh().square().sum()
+        return -torch.autograd.grad(energy, x, create_graph=True)[0]
+
+    module, x = Net(forces).double(), rows(5).double()
+    model = glia.from_torch(module, rows(2).double())
+    assert_agrees(model, module, x)
+    with glia.no_grad():
+        assert_close(model(x), module(x))
+
+
+def test_second_derivatives():
+    module, x = Net(lambda net, x: net.linear(x).tanh().sum(1)).double(), rows(4).double()
+    points = glia.watch(glia.tensor(x))
+    laplacian = glia.laplacian(glia.from_torch(module, x)(points), points)
+    hessian = torch.autograd.functional.hessian(lambda x: module(x).sum(), x)
+    assert_close(laplacian, torch.einsum("aiai->a", hessian))
+
+
+def test_torch_cond():
+    module = Net(lambda net, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (net.linear(x),)))
+    model = glia.from_torch(module, rows(2))
+    for x in rows(3).abs(), -rows(1).abs():
+        assert_close(model(x), (torch.sin if x.sum() > 0 else torch.cos)(module.linear(x)))
+
+
+def test_a_graph_network_multiplies_each_node_once():
+    def function(net, nodes, edges, ends):
+        return net.edge(torch.cat([nodes[ends], edges, nodes.index_select(0, ends.flip(0))], -1))
+
+    module = Net(function, edge=nn.Linear(9, 4))
+    model = glia.from_torch(module, (rows(4), rows(9), torch.randint(4, (9,))))
+    inputs = rows(10), rows(1000), torch.randint(10, (1000,))
+    assert_agrees(model, module, *inputs)
+    assert glia.compile(model).build(*inputs).flops < 2 * 1000 * 9 * 4
+
+
+@pytest.mark.parametrize("batch_first", [False, True])
+def test_attention_with_masks(batch_first):
+    def function(net, x, padding):
+        order = torch.ones(4, 4, dtype=torch.bool).triu(1)
+        return (
+            net.layer(x, order, is_causal=True),
+            net.layer(x, order, padding),
+            net.layer(x, src_key_padding_mask=padding),
+            net.layer.self_attn(x, x, x),
+        )
+
+    def example(batch):
+        x = torch.randn(batch, 4, 6)
+        return x if batch_first else x.transpose(0, 1), torch.arange(4) > torch.randint(
+            4, (batch, 1)
+        )
+
+    layer = nn.TransformerEncoderLayer(6, 2, 8, dropout=0, batch_first=batch_first)
+    module = Net(function, layer=layer)
+    model = glia.from_torch(module, example(2))
+    for batch in 1, 3:
+        assert_agrees(model, module, *example(batch))
+
+
+# Refusals
+
+
+class Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
+def changes_behind_the_gradients_back(net, x):
+    y = net.linear(x)
+    y.data.clamp_(0, 1)
+    return y
+
+
+def counts_its_calls(net, x):
+    net.calls = getattr(net, "calls", 0) + 1
+    return x * net.calls
+
+
+def carries_a_tensor(net, x):
+    net.last = x + getattr(net, "last", 0)
+    return net.last
+
+
+def changes_a_weight(net, x):
+    y = net.linear(x)
+    with torch.no_grad():
+        net.linear.weight.mul_(0.5)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda net, x: Reverse.apply(net.linear(x)), "the autograd.Function Reverse"),
+        (lambda net, x: (x.register_hook(torch.neg), x)[1], "a hook on a gradient"),
+        (lambda net, x: functional.relu(x, inplace=True), "in-place change of an input"),
+        (changes_a_weight, "in-place change of an input or a parameter"),
+        (changes_behind_the_gradients_back, "y.data.clamp_"),
+        (counts_its_calls, "the attribute 'calls'"),
+        (carries_a_tensor, "the attribute 'last'"),
+        (lambda net, x: x * random.random(), "a random number from Python"),
+        (lambda net, x: x * np.random.rand(), "a random number from Python"),
+        (lambda net, x: x.half().float(), "no dtype float16"),
+        (lambda net, x: x * x.sum().item(), "comes from a tensor's elements"),
+        (lambda net, x: x if x.sum().item() > 0 else -x, "a branch on a tensor's values"),
+    ],
+)
+def test_what_a_graph_cannot_hold_is_refused(function, reason):
+    assert reason in refusal(Net(function))
+
+
+def test_absent_dtypes_are_refused_by_name():
+    assert "'weight': Glia has no dtype float16" in refusal(
+        nn.Embedding(4, 2).half(), torch.arange(2)
+    )
+
+
+def test_one_error_lists_every_problem_with_its_line():
+    @torch.library.custom_op("glia_tests::mystery", mutates_args=())
+    def mystery(x: torch.Tensor) -> torch.Tensor:
+        return x.clone()
+
+    mystery.register_fake(torch.empty_like)
+
+    def function(net, x):
+        y = mystery(x)
+        if y.sum() > 0:
+            y = y * 2
+        while y.max() > 1:
+            y = y / 2
+        return mystery(y[y > 0]), torch.nonzero(y)
+
+    message = refusal(Net(function))
+    assert message.count("glia_tests.mystery: Glia has no such operator") == 1
+    assert "aten.nonzero" in message
+    first = function.__code__.co_firstlineno
+    for offset, code in (1, "y = mystery(x)"), (2, "if y.sum"), (4, "while y"), (6, "return"):
+        assert f"test_conversion.py:{first + offset}: {code}" in message
