@@ -37,7 +37,7 @@ def linear(x: Any, weight: Any, bias: Any) -> Tensor | ComplexTensor:
 
 @converts("bilinear")
 def bilinear(a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product = glia.einsum("...i,oij,...j->...o", a, weight, b)
+    product: Tensor = glia.einsum("...i,oij,...j->...o", a, weight, b)
     return product if bias is None else product + bias
 
 

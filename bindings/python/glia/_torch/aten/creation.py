@@ -43,7 +43,7 @@ def empty(*arguments: Any, result: Result) -> Tensor:
 
 
 @converts("arange.start_step", "arange.start")
-def arange(start: Any, stop: Any, step: Any = 1, *, result: Result) -> Tensor:
+def arange(start: Any, stop: Any, step: Any = 1, *, result: Result) -> Any:
     if result.dtype.is_floating or not any(isinstance(n, float) for n in (start, stop, step)):
         return glia.arange(start, stop, step, dtype=result.dtype)
     return glia.arange(result.shape[0]) * math.trunc(step) + math.trunc(start)

@@ -66,7 +66,7 @@ def _slides(
         return values * (axes // len(values))
 
     options = map(per_axis, (kernel, stride or kernel, padding, dilation))
-    return [Slide(*each, ceil) for each in zip(x.shape[-axes:], *options, strict=True)]
+    return list(map(Slide, x.shape[-axes:], *options, [ceil] * axes))
 
 
 def _pooled(x: Tensor, slides: list[Slide], is_max: bool, include_pad: bool = True) -> Tensor:

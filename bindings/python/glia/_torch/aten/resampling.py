@@ -72,7 +72,7 @@ def _is_exact(size: Count, count: Count, factor: float | None) -> bool:
 
 def upsample(mode: Any, antialias: bool, x: Tensor, counts: Counts | None, *options: Any) -> Tensor:
     """Takes `align_corners` unless it picks the nearest, and then scale factors, listed or not."""
-    align_corners, *factors = (False, *options) if mode.startswith("nearest") else options
+    align_corners, factors = (False, options) if "nearest" in mode else (options[0], options[1:])
     if align_corners and antialias:
         raise Unsupported("antialias does not combine with align_corners")
     sizes = x.shape[2:]
@@ -80,7 +80,7 @@ def upsample(mode: Any, antialias: bool, x: Tensor, counts: Counts | None, *opti
         factors = factors[0]
         counts = [math.floor(size * factor) for size, factor in zip(sizes, factors, strict=True)]
     elif len(factors) < len(counts):
-        factors = [None] * len(counts)
+        factors = (None,) * len(counts)
     if align_corners or (mode != "nearest-exact" and all(map(_is_exact, sizes, counts, factors))):
         return glia.interpolate(
             x, counts, mode=mode, align_corners=align_corners, antialias=antialias

@@ -101,7 +101,7 @@ def split(x: Tensor, sizes: Counts, dim: int) -> list[Tensor]:
 
 
 @moves("cat")
-def concat(parts: Sequence[Tensor], dim: int, *, result: Result) -> Tensor:
+def concat(parts: Sequence[Tensor], dim: int, *, result: Result) -> Any:
     # PyTorch skips empty vectors among tensors of any rank.
     rank = max(part.ndim for part in parts)
     kept = [part.to(result.dtype) for part in parts if part.ndim == rank]
@@ -111,7 +111,7 @@ def concat(parts: Sequence[Tensor], dim: int, *, result: Result) -> Tensor:
 @moves("slice_scatter", data=(0, 1))
 def slice_scatter(
     x: Tensor, source: Tensor, dim: int, start: Count, stop: Count, step: Count
-) -> Tensor:
+) -> Any:
     source = source.to(x.dtype)
     if is_fixed(step, 1):
         skipped = 0 if start is None else glia.slice(x, dim, 0, start).shape[dim]
@@ -120,7 +120,7 @@ def slice_scatter(
 
 
 @moves("select_scatter", data=(0, 1))
-def select_scatter(x: Tensor, source: Tensor, dim: int, index: Count) -> Tensor:
+def select_scatter(x: Tensor, source: Tensor, dim: int, index: Count) -> Any:
     return glia.update_slice(x, dim, index, source.to(x.dtype))
 
 
