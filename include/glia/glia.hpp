@@ -19,6 +19,7 @@
 #include <glia/inspect.hpp>
 #include <glia/job.hpp>
 #include <glia/linalg.hpp>
+#include <glia/matching.hpp>
 #include <glia/memory.hpp>
 #include <glia/model_file.hpp>
 #include <glia/models.hpp>

@@ -29,8 +29,6 @@ Operations scientific_operations() {
           "complex_angle", +[](Complex z) { return angle(z); }),
       row(
           "complex_exp", +[](Complex z) { return exp(z); }),
-      row(
-          "complex_matmul", +[](Complex a, Complex b) { return matmul(a, b); }),
 
       // The transforms of one and of two axes are cases of these.
       row("fftn", over_axes<fft::fftn, ComplexOperand>),

@@ -53,7 +53,7 @@ const std::shared_ptr<Storage>& Value::elements() const {
   if (is_traced()) {
     fail(
         "cannot read a traced tensor of {}: it has no elements while a function is compiled, and "
-        "a C++ branch on them would be frozen. Use `where`, or return it and read the result",
+        "a branch on them would be frozen. Use `where`, or return it and read the result",
         type);
   }
   return storage;

@@ -118,6 +118,8 @@ Values run(const Graph& graph, const Values& inputs, Scope scope) {
     try {
       run_node(node, scope);
     } catch (const Error& error) {
+      // Glia's own operations name themselves, and their results have no names that a user knows.
+      if (native_operator(node.op) != nullptr) throw InputError(error.what());
       fail<InputError>("{} for '{}': {}", node.op, node.outputs.empty() ? "" : node.outputs[0],
                        error.what());
     }

@@ -192,3 +192,9 @@ def test_a_generator_has_a_stream_of_its_own():
     draw = glia.compile(lambda: generator.kaiming_uniform((4, 4)))
     assert draw().tolist() != draw().tolist()
     assert set(glia.dropout(glia.ones(100)).tolist()) == {0, 2}
+
+
+@pytest.mark.parametrize("shapes", [[(2, 3), (3, 4)], [(3,), (5, 3, 2)], [(5, 1, 2, 3), (3,)]])
+def test_integer_matrices_multiply_exactly(shapes):
+    a, b = (np.random.default_rng(0).integers(-(2**29), 2**29, shape) for shape in shapes)
+    np.testing.assert_array_equal(glia.tensor(a) @ b, a @ b)

@@ -53,7 +53,7 @@ Argument to_argument(nb::handle object, const char* operation) {
     return to_arguments(object, operation);
   if (nb::isinstance<nb::callable>(object)) return to_function(object);
   // NumPy's scalars, and its vectors of sizes.
-  if (nb::hasattr(object, "tolist")) {
+  if (nb::hasattr(object, "__array_interface__") && nb::hasattr(object, "tolist")) {
     const Nesting nesting;
     return to_argument(object.attr("tolist")(), operation);
   }

@@ -46,7 +46,7 @@ Argument argument_from(const Config& given, const Call& call) {
         });
   }
   const auto place = given.get<std::size_t>("in");
-  if (place >= call.inputs.size()) fail("it has no input number {}", place + 1);
+  if (place >= call.inputs.size()) fail("{} has no input number {}", call.node.op, place + 1);
   return call.has(place) ? call[place].to(call.scope.device) : call.inputs[place].native;
 }
 
@@ -68,8 +68,8 @@ Values call_native(const Call& call) {
   Values results;
   add_results(operation_named(call.node.op)->call(arguments), results);
   if (results.size() != call.node.outputs.size()) {
-    fail("it gives {} results for inputs of these sizes, and gave {} when it was recorded",
-         results.size(), call.node.outputs.size());
+    fail("{} gives {} results for inputs of these sizes, and gave {} when it was recorded",
+         call.node.op, results.size(), call.node.outputs.size());
   }
   return results;
 }

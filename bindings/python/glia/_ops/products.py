@@ -6,6 +6,8 @@ from typing import Any
 
 from glia._complex import ComplexTensor
 from glia._dispatch import apply
+from glia._dtypes import FLOATING
+from glia._native import Error
 from glia._promotion import agree, as_sizes, linear_in_each, operation, optional, tensors
 from glia._tensor import Axes, Number, Tensor, TensorLike
 
@@ -18,7 +20,20 @@ def _product(name: str, a: Any, b: Any, *options: Any) -> Any:
 
 def matmul(a: TensorLike | ComplexTensor, b: TensorLike | ComplexTensor) -> Any:
     """`a @ b`, as in NumPy."""
-    return apply("matmul", a, b) if agree(a, b) else _product("matmul", a, b)
+    if agree(a, b):
+        return apply("matmul", a, b)
+    a, b = tensors(a, b)
+    are_whole = isinstance(a, Tensor) and a._dtype not in FLOATING
+    return _integer_matmul(a, b) if are_whole else _product("matmul", a, b)
+
+
+def _integer_matmul(a: Tensor, b: Any) -> Tensor:
+    """The library's products are for fractions, which would round large integers."""
+    if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
+        raise Error(f"matmul: the shapes {a._shape} and {b._shape} do not fit")
+    if b.ndim == 1:
+        return (a * b).sum(-1).to(a.dtype)
+    return (a[..., None] * (b if a.ndim == 1 else b[..., None, :, :])).sum(-2).to(a.dtype)
 
 
 def linear(
