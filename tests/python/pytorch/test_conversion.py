@@ -85,8 +85,8 @@ def test_a_requested_axis_that_the_code_fixes_is_refused():
 )
 def test_a_branch_on_a_size_becomes_a_check(function, taken, refused, tmp_path):
     module = Net(function)
-    glia.save(glia.from_torch(module, rows(4)), tmp_path / "model.glia")
-    model = glia.load_model(tmp_path / "model.glia")
+    glia.save(glia.from_torch(module, rows(4)), tmp_path / "model.safetensors")
+    model = glia.load_model(tmp_path / "model.safetensors")
     for batch in taken:
         assert_agrees(model, module, rows(batch))
     line = f"at test_conversion.py:{function.__code__.co_firstlineno}: "
@@ -114,6 +114,16 @@ def test_slices_are_cut_short_by_a_small_batch():
     model = glia.from_torch(module, rows(5))
     for batch in 1, 2, 3, 8:
         assert_agrees(model, module, rows(batch))
+
+
+def test_functions_whose_sizes_pytorch_would_fix():
+    def function(net, x, index):
+        pooled = functional.max_pool1d(x, 3, 2, 1, ceil_mode=True)
+        return pooled, x.take_along_dim(index, -1), torch.take_along_dim(x, index)
+
+    module, index = Net(function), torch.tensor([[[2, 0]]])
+    model = glia.from_torch(module, (torch.randn(2, 2, 6), index), dynamic_axes={0: [0, 2]})
+    assert_agrees(model, module, torch.randn(3, 2, 9), index)
 
 
 def test_inputs_have_their_own_sizes_unless_the_code_joins_them():
@@ -149,8 +159,8 @@ class Nested(nn.Linear):
 
 def test_nested_arguments_and_results_survive_a_file(tmp_path):
     module, extra = Nested(3, 2), {"shift": [rows(2)]}
-    glia.save(glia.from_torch(module, (rows(2), extra, 2.0)), tmp_path / "model.glia")
-    model, x = glia.load_model(tmp_path / "model.glia"), rows(2)
+    glia.save(glia.from_torch(module, (rows(2), extra, 2.0)), tmp_path / "model.safetensors")
+    model, x = glia.load_model(tmp_path / "model.safetensors"), rows(2)
     assert_agrees(model, module, x, scale=2.0, extra=extra, mask=None)
     result = glia.compile(model)(x.numpy(), extra, 2.0)
     assert_close(result.pair.high, module(x, extra, 2.0).pair.high)
@@ -219,8 +229,8 @@ def test_names_ties_and_the_state_dict_are_pytorchs(tmp_path):
     assert [(name, p.trainable) for name, p in model.named_parameters()] == [
         (name, p.requires_grad) for name, p in module.named_parameters()
     ]
-    glia.save(model, tmp_path / "model.glia")
-    for each in glia.load_model(tmp_path / "model.glia"), pickle.loads(pickle.dumps(model)):
+    glia.save(model, tmp_path / "model.safetensors")
+    for each in glia.load_model(tmp_path / "model.safetensors"), pickle.loads(pickle.dumps(model)):
         assert each.second.weight.id == each.first.weight.id
         assert list(each.state_dict()) == list(module.state_dict())
         assert_agrees(each, module, rows(5))
@@ -240,7 +250,7 @@ def test_names_ties_and_the_state_dict_are_pytorchs(tmp_path):
 def test_the_users_module_and_generator_are_untouched():
     def function(net, x):
         if "grid" not in net.cache:
-            net.cache["grid"] = torch.arange(3.0)
+            net.cache["grid"] = torch.arange(3).type_as(x) + x.new_ones(1)
         return net.drop(net.norm(x + net.cache["grid"]))
 
     module, x = Net(function, cache={}, norm=nn.BatchNorm1d(3), drop=nn.Dropout()), rows(4)
@@ -255,15 +265,46 @@ def test_the_users_module_and_generator_are_untouched():
     assert torch.equal(generator, torch.get_rng_state())
 
 
+def test_buffers_may_be_replaced_as_well_as_changed():
+    def function(net, x):
+        y = net.linear(x) + net.old
+        net.old, net.new = net.new, 0.5 * net.old + x.mean(0).detach()
+        net.count += 1
+        return y * net.count
+
+    module = Net(function, old=torch.zeros(3), new=torch.ones(3), count=torch.tensor(0))
+    model = glia.from_torch(module, rows(2))
+    for batch in 3, 1, 2, 2:
+        assert_agrees(model, module, rows(batch))
+
+
 def test_a_saved_model_opens_without_pytorch(tmp_path):
     module = Net(lambda net, x: {"y": net.linear(x)})
-    glia.save(glia.from_torch(module, rows(2)), tmp_path / "model.glia")
+    glia.save(glia.from_torch(module, rows(2)), tmp_path / "model.safetensors")
     code = (
-        "import sys, glia; y = glia.load_model('model.glia')(glia.ones((1, 3)))['y'];"
+        "import sys, glia; y = glia.load_model('model.safetensors')(glia.ones((1, 3)))['y'];"
         "assert 'torch' not in sys.modules; print(float(y.sum()))"
     )
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, timeout=100)
     assert float(printed) == pytest.approx(module(torch.ones(1, 3))["y"].sum().item(), abs=1e-5)
+
+
+def test_the_result_is_an_ordinary_module(tmp_path):
+    layers = nn.Linear(3, 16), nn.BatchNorm1d(16), nn.GELU(), nn.Dropout(0.01), nn.Linear(16, 1)
+    module = nn.Sequential(*layers)
+    model = glia.nn.Sequential(glia.from_torch(module, rows(2)), glia.nn.Identity())
+    x = np.random.default_rng(0).normal(size=(257, 3))
+    y = x[:, :1] * x[:, 1:2]
+    glia.train(model, (x, y), glia.optim.Adam(model.parameters(), lr=0.02), epochs=30)
+    module.load_state_dict(model[0].state_dict(), strict=True)
+    expected = module.eval()(torch.tensor(x).float())
+    assert np.mean((expected.detach().numpy() - y) ** 2) < 0.2 * y.var()
+
+    glia.save(model, tmp_path / "model.safetensors")
+    glia.export_onnx(model, tmp_path / "model.onnx")
+    for name in "model.safetensors", "model.onnx":
+        assert_close(np.float32(glia.Predictor(tmp_path / name)(x)), expected)
+    assert_close(model.clone().eval().to("float64")(x), module.double()(torch.tensor(x)))
 
 
 # Modes
@@ -342,6 +383,21 @@ def test_regions_without_gradients():
     model = glia.from_torch(module, rows(2))
     for batch in 3, 1:
         assert_agrees(model, module, rows(batch))
+
+
+def test_flags_that_forward_sets():
+    def function(net, x):
+        net.linear.weight.requires_grad_(False)
+        y = net.linear(x)
+        net.linear.weight.requires_grad = True
+        cut = y * 2
+        cut.detach_()
+        with torch.no_grad():
+            same = y.float()
+        return net.linear(y) * cut.requires_grad_() + same
+
+    module = Net(function)
+    assert_agrees(glia.from_torch(module, rows(2)), module, rows(3))
 
 
 def test_a_gradient_inside_forward():
@@ -436,6 +492,15 @@ def carries_a_tensor(net, x):
     return net.last
 
 
+def keeps_the_first(make):
+    def function(net, x):
+        if not hasattr(net, "first"):
+            net.first = make(x)
+        return x + net.first
+
+    return function
+
+
 def changes_a_weight(net, x):
     y = net.linear(x)
     with torch.no_grad():
@@ -453,6 +518,11 @@ def changes_a_weight(net, x):
         (changes_behind_the_gradients_back, "y.data.clamp_"),
         (counts_its_calls, "the attribute 'calls'"),
         (carries_a_tensor, "the attribute 'last'"),
+        (keeps_the_first(lambda x: x.mean(0)), "'first': the first call sets it"),
+        (keeps_the_first(lambda x: torch.randn(3)), "'first': the first call sets it"),
+        (keeps_the_first(lambda x: nn.Parameter(torch.ones(3))), "the parameter 'first'"),
+        (lambda net, x: (torch.manual_seed(0), torch.rand_like(x))[1], "a seed"),
+        (lambda net, x: torch.func.grad(torch.sum)(x), "a gradient of torch.func"),
         (lambda net, x: x * random.random(), "a random number from Python"),
         (lambda net, x: x * np.random.rand(), "a random number from Python"),
         (lambda net, x: x.half().float(), "no dtype float16"),

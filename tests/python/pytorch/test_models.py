@@ -144,8 +144,8 @@ def test_model_agrees_with_pytorch(name, tmp_path):
             parameter += 0.05 * torch.randn_like(parameter)
 
     model = glia.from_torch(module, *example(2))
-    glia.save(model, tmp_path / "model.glia")
-    loaded = glia.load_model(tmp_path / "model.glia")
+    glia.save(model, tmp_path / "model.safetensors")
+    loaded = glia.load_model(tmp_path / "model.safetensors")
     for each, batch in (model, 2), (model, 1), (loaded, 3):
         args, kwargs = example(batch)
         assert_agrees(each, module, *args, **kwargs)

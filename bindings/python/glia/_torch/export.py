@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,10 +21,11 @@ from glia._torch.errors import ConversionError, Problem
 from glia._torch.program import Program, lower
 from glia._torch.state import in_mode
 from glia._torch.steps import TensorType
-from glia._torch.tracing import Trace, trace
+from glia._torch.tracing import Trace, problems_of, trace
 
 # An export changes PyTorch's globals while it runs.
 _exporting = threading.RLock()
+_LOGGERS = ("torch.fx.experimental.symbolic_shapes", "torch._subclasses.fake_tensor")
 
 
 @dataclass
@@ -50,10 +52,24 @@ class Exported:
 def _export_settings() -> Iterator[None]:
     # Without this, PyTorch takes every dynamic size for 2 or more, and keeps no guard for that.
     any_size = torch.fx.experimental._config.patch(backed_size_oblivious=True)
-    with _exporting, any_size, torch.inference_mode(False), torch.enable_grad():  # noqa: SIM117
+    with _exporting, any_size, torch.inference_mode(False), torch.enable_grad(), _quiet():
+        yield
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """PyTorch logs the errors that become problems, and those of attempts that are given up."""
+    loggers = [logging.getLogger(name) for name in _LOGGERS]
+    before = [logger.disabled for logger in loggers]
+    try:
+        for logger in loggers:
+            logger.disabled = True
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"torch\.|copyreg")
             yield
+    finally:
+        for logger, disabled in zip(loggers, before, strict=True):
+            logger.disabled = disabled
 
 
 def _as_torch(array: Any) -> torch.Tensor:
@@ -129,8 +145,8 @@ def export(
                 with in_mode(module, not module.training):
                     second = trace(module, example, inputs, axes)
                 other = None if _are_alike(present, second) else lower(second)
-        except ConversionError as error:
-            other = ConversionError(Problem(p.what, p.why, p.where) for p in error.problems)
+        except Exception as error:
+            other = ConversionError(Problem(p.what, p.why, p.where) for p in problems_of(error))
 
     for each in program, other:
         if isinstance(each, Program):

@@ -13,14 +13,16 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from glia._torch import placeholders
 from glia._torch.equivalents import equivalents
-from glia._torch.errors import Problem, current_line
+from glia._torch.errors import Problem, current_line, refusal
 
 Tensor = torch.Tensor
 BRANCH_ON_DATA = (
     "a branch on a tensor's values",
-    "a graph holds only one of the branches; use torch.where or torch.cond",
+    "Python cannot read them in a graph; use tensor operations, torch.where or torch.cond",
 )
 _DETACH = (Tensor.detach, torch.detach, Tensor.data.__get__)
+_DETACH_IN_PLACE = (Tensor.detach_, torch.detach_)
+_FLAGS = (Tensor.requires_grad_, Tensor.requires_grad.__set__, *_DETACH_IN_PLACE)
 _QUERIES = {
     *(Tensor.dim, Tensor.is_floating_point, Tensor.numel, Tensor.size),
     *(
@@ -48,9 +50,14 @@ def _tensors(tree: Any) -> list[Tensor]:
 
 class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __init__(self, problems: list[Problem], stand_ins: Mapping[int, Tensor]) -> None:
-        """`stand_ins` has the trace's tensor for the `id` of each real parameter and buffer."""
+        """`stand_ins` has the trace's tensor for the `id` of each real parameter and buffer.
+
+        A closure or a plain list reaches the real one, without going through its module.
+        """
         super().__init__()
-        self._stand_ins = stand_ins
+        self._stand_ins = dict(stand_ins)
+        #: The tensors whose stand-ins lack their history, and whether that is for good.
+        self._cut: dict[int, tuple[Tensor, bool]] = {}
         self.problems = problems
         #: The tensors that have been arguments, by their `id`.
         self.used: dict[int, Tensor] = {}
@@ -68,12 +75,11 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return function(*args, **kwargs)
         line = current_line()
         torch.fx.traceback.set_stack_trace([line])
+        if function in _FLAGS and self._set_flag(function, *args, **kwargs):
+            return args[0]
         tensors = _tensors((args, kwargs))
-        # A closure or a plain list reaches a cell without going through its module.
         if any(id(x) in self._stand_ins for x in tensors):
-            args, kwargs = tree_map_only(
-                Tensor, lambda x: self._stand_ins.get(id(x), x), (args, kwargs)
-            )
+            args, kwargs = tree_map_only(Tensor, self.stand_in, (args, kwargs))
             tensors = _tensors((args, kwargs))
         self.used.update((id(x), x) for x in tensors)
         self.check_unchanged(tensors)
@@ -91,9 +97,15 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         if function in placeholders.recurrences and isinstance(args[3], bool):
             function = placeholders.recurrences[function]
         function = equivalents.get(function, function)
-        if not torch.is_grad_enabled() and function is not Tensor.requires_grad_:
-            args, kwargs = tree_map_only(Tensor, self._without_history, (args, kwargs))
-        return self._call(function, args, kwargs, line)
+        if torch.is_grad_enabled() or function in _FLAGS:
+            return self._call(function, args, kwargs, line)
+        args, kwargs = tree_map_only(Tensor, self._without_history, (args, kwargs))
+        result = self._call(function, args, kwargs, line)
+        # A function that has nothing to do gives its argument back, and that keeps its history.
+        return tensors[0] if tensors and result is _tensors((args, kwargs))[0] else result
+
+    def stand_in(self, x: Tensor) -> Tensor:
+        return self.stand_in(self._stand_ins[id(x)]) if id(x) in self._stand_ins else x
 
     def check_unchanged(self, tensors: Iterable[Tensor]) -> None:
         for x in tensors if self._changed else ():
@@ -125,6 +137,17 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self._changed.update((_storage(x), line) for x, old in versions if x._version != old)
         return result
 
+    def _set_flag(self, function: Any, x: Tensor, requires_grad: bool = True) -> bool:
+        """Whether it has cut the tensor's history or restored it, which a graph would not show."""
+        is_final = function in _DETACH_IN_PLACE
+        if (is_final or not requires_grad) and (x := self.stand_in(x)).requires_grad:
+            self._stand_ins[id(x)], self._cut[id(x)] = x.detach(), (x, is_final)
+            return True
+        if requires_grad and not is_final and not self._cut.get(id(x), (x, True))[1]:
+            del self._stand_ins[id(x)], self._cut[id(x)]
+            return True
+        return False
+
     def _detach(self, x: Tensor) -> Tensor:
         if x.requires_grad:
             self._shared.add(_storage(x))
@@ -136,6 +159,8 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def _grad(
         self, ys: Any, xs: Any, *, grad_outputs: Any, create_graph: bool, **options: Any
     ) -> Any:
+        if torch._C._are_functorch_transforms_active():
+            raise refusal("a gradient of torch.func", "use torch.autograd.grad", current_line())
         if options.get("is_grads_batched") or any(x.is_complex() for x in (*ys, *xs)):
             why = "batched and complex gradients are not converted"
             self.problems.append(Problem("torch.autograd.grad", why, current_line()))

@@ -157,6 +157,10 @@ def lower(trace: Trace) -> Program:
             what = "an in-place change of an input or a parameter"
             problems.append(Problem(what, "change a copy instead", lines.get(output, "")))
 
+    results = [place for place, target in enumerate(targets) if target is None]
+    for place, path in zip(results[len(trace.result_paths) :], trace.assigned, strict=True):
+        targets[place] = path
+
     guards = trace.guards.all() if trace.guards else []
     return Program(
         body,

@@ -13,20 +13,21 @@ import torch
 from glia._torch.errors import refusal
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_UNUSUAL_SEED = 0x5EED_0F_617A
 
 
 class Attributes:
     """The attributes of a module and its descendants, with the items of their lists and dicts."""
 
-    def __init__(self, module: torch.nn.Module, *, with_registries: bool) -> None:
+    def __init__(self, module: torch.nn.Module) -> None:
         self._saved: list[tuple[str, Any, Any]] = []
         for path, layer in module.named_modules():
             prefix = f"{path}." if path else ""
             self._saved.append((prefix, vars(layer), vars(layer).copy()))
             for name, value in vars(layer).items():
-                is_kept = with_registries or name not in _REGISTRIES
-                if is_kept and isinstance(value, list | dict | set):
-                    self._saved.append((f"{prefix}{name}.", value, value.copy()))
+                if isinstance(value, list | dict | set):
+                    within = prefix if name in _REGISTRIES else f"{prefix}{name}."
+                    self._saved.append((within, value, value.copy()))
 
     def changes(self) -> Iterator[tuple[str, Any, Any]]:
         """The path, the old value and the new one of each that has been assigned to since."""
@@ -47,7 +48,7 @@ class Attributes:
 @contextmanager
 def in_mode(module: torch.nn.Module, training: bool) -> Iterator[None]:
     """In the module's present mode, its children stay as the user holds them."""
-    attributes = Attributes(module, with_registries=True)
+    attributes = Attributes(module)
     switches = training != module.training
     has_own_switch = any(type(each).train is not torch.nn.Module.train for each in module.modules())
     tensors = [*module.parameters(), *module.buffers()] if switches and has_own_switch else []
@@ -66,10 +67,16 @@ def in_mode(module: torch.nn.Module, training: bool) -> Iterator[None]:
 
 
 @contextmanager
-def without_python_draws() -> Iterator[None]:
+def without_other_generators() -> Iterator[None]:
+    """A graph draws from Glia's generator alone, and cannot seed it."""
     python: Any = random.getstate()
     numpy: Any = np.random.get_state()
+    torch.default_generator.manual_seed(_UNUSUAL_SEED)
     yield
+    if torch.default_generator.initial_seed() != _UNUSUAL_SEED:
+        raise refusal(
+            "a seed that forward sets", "draw the numbers once, and keep them in a buffer"
+        )
     now: Any = np.random.get_state()
     if random.getstate() != python or now[2:] != numpy[2:] or (now[1] != numpy[1]).any():
         random.setstate(python)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,10 +15,11 @@ from glia._torch.axes import Axes, stand_in
 from glia._torch.errors import ConversionError, Problem, line_of, refusal
 from glia._torch.guards import Guards, dynamic_len
 from glia._torch.observer import BRANCH_ON_DATA, Observer
-from glia._torch.state import Attributes, without_python_draws
+from glia._torch.state import Attributes, without_other_generators
 
 #: What the names of the module's parameters begin with in an exported program.
 PREFIX = "module."
+_FIRST_CALL = "the first call sets it for all later ones; call the module before converting it"
 
 
 @dataclass
@@ -29,13 +30,15 @@ class Trace:
     guards: Guards | None = None
     #: The input and the axis whose size each symbol is.
     symbols: dict[sympy.Symbol, tuple[int, int]] = field(default_factory=dict)
+    #: The number that each symbol stood for.
+    examples: dict[sympy.Symbol, sympy.Integer] = field(default_factory=dict)
     #: The structure of the result, and the path of each tensor in it.
     result: calls.Json = field(default_factory=dict)
     result_paths: list[calls.Path] = field(default_factory=list)
+    #: The program gives the result's tensors, and then new values for these.
+    assigned: list[str] = field(default_factory=list)
+    sets_attributes: bool = False
     problems: list[Problem] = field(default_factory=list)
-    assigns_attributes: bool = False
-    #: The number that each symbol stood for.
-    examples: dict[sympy.Symbol, sympy.Integer] = field(default_factory=dict)
 
     def example_of(self, size: int | sympy.Expr) -> int:
         """0 for a size that comes from the data."""
@@ -45,6 +48,11 @@ class Trace:
 
 def _cells(module: torch.nn.Module) -> dict[str, torch.Tensor]:
     return dict([*module.named_parameters(), *module.named_buffers()])
+
+
+def _is_like(a: torch.Tensor, b: torch.Tensor) -> bool:
+    is_fixed = all(isinstance(size, int) for size in (*a.shape, *b.shape))
+    return is_fixed and (a.shape, a.dtype) == (b.shape, b.dtype)
 
 
 class _Flat(torch.nn.Module):  # type: ignore[misc]
@@ -67,28 +75,42 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         # These are stand-ins, for parameters that may be unfrozen after the conversion.
         for parameter in self.module.parameters():
             parameter.requires_grad = parameter.is_floating_point() or parameter.is_complex()
-        attributes = Attributes(self.module, with_registries=False)
+        attributes = Attributes(self.module)
         try:
-            with torch.fx.traceback.preserve_node_meta(), without_python_draws():
+            with torch.fx.traceback.preserve_node_meta(), without_other_generators():
                 return self.observe(inputs, attributes)
+        except GuardOnDataDependentSymNode as error:
+            # PyTorch would print its graph for this error.
+            raise refusal(*BRANCH_ON_DATA, line_of(error)) from None
         finally:
             attributes.restore()
 
-    def call(self, inputs: Sequence[torch.Tensor]) -> tuple[Any, Observer]:
+    def call(self, inputs: Sequence[torch.Tensor]) -> tuple[Any, Observer, dict[str, torch.Tensor]]:
+        """The result, who watched it being made, and the buffers that were replaced by their like."""
         args, kwargs = self.arguments(inputs)
         cells = _cells(self.module)
         stand_ins = {real: cells[path] for path, real in self.cell_ids.items() if path in cells}
         with dynamic_len(self.module), Observer(self.trace.problems, stand_ins) as observer:
-            return self.module(*args, **kwargs), observer
+            result = self.module(*args, **kwargs)
+        assigned = {}
+        for path, new in _cells(self.module).items():
+            old = cells.get(path)
+            if new is not old and isinstance(new, torch.nn.Parameter):
+                self.trace.problems.append(Problem(f"the parameter '{path}'", _FIRST_CALL))
+            elif new is not old and old is not None and _is_like(old, new):
+                assigned[path] = new
+                owner, _, name = path.rpartition(".")
+                self.module.get_submodule(owner)._buffers[name] = old
+        return result, observer, assigned
 
     def observe(self, inputs: Sequence[torch.Tensor], attributes: Attributes) -> Any:
-        result, observer = self.call(inputs)
+        result, observer, assigned = self.call(inputs)
         tensors: list[torch.Tensor] = []
 
         def note(path: calls.Path, x: Any) -> calls.Json:
             if not isinstance(x, torch.Tensor):
                 raise TypeError(f"'{'.'.join(path) or 'it'}' is a {type(x).__name__}")
-            tensors.append(x)
+            tensors.append(observer.stand_in(x))
             self.trace.result_paths.append(path)
             return {"index": len(tensors) - 1, "complex": x.is_complex()}
 
@@ -102,29 +124,62 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
             raise refusal("the result", "it holds no tensor")
         observer.check_unchanged(tensors)
         observer.check_history(tensors)
-        self.trace.assigns_attributes = any(
+        self.trace.assigned = list(assigned)
+        self.trace.sets_attributes = any(
             isinstance(leaf, int | float | torch.Tensor)
             and not isinstance(leaf, torch.nn.Parameter)
             for _, _, new in attributes.changes()
             for _, leaf in calls.leaves(new)
         )
-        return tuple(tensors)
+        return *tensors, *assigned.values()
 
 
 class _Twice(_Flat):
-    """Tells a cache, which a second call leaves alone or ignores, from state that it carries on."""
+    """Finds the attributes through which one call affects the next. It gives their tensors."""
 
     def observe(self, inputs: Sequence[torch.Tensor], attributes: Attributes) -> Any:
         self.call(inputs)
-        after_first = Attributes(self.module, with_registries=False)
-        _, observer = self.call(inputs)
-        why = "each call changes it, and a graph keeps only the state that is in buffers"
-        raise ConversionError(
-            Problem(f"the attribute '{path}'", why)
-            for path, old, new in after_first.changes()
-            if (isinstance(old, int | float) and isinstance(new, int | float) and old != new)
-            or any(id(leaf) in observer.used for _, leaf in calls.leaves(old))
-        )
+        first, after_first = list(attributes.changes()), Attributes(self.module)
+        used = self.call(inputs)[1].used
+        changed = {path: new for path, _, new in after_first.changes()}
+        carried = []
+        for path, before, value in first:
+            read = [leaf for _, leaf in calls.leaves(value) if id(leaf) in used]
+            is_count = isinstance(value, int | float)
+            if path in changed and (read or (is_count and changed[path] != value)):
+                why = "each call changes it, and a graph keeps only the state that is in buffers"
+                self.trace.problems.append(Problem(f"the attribute '{path}'", why))
+            elif isinstance(before, bool) and isinstance(value, bool):
+                self.trace.problems.append(Problem(f"the attribute '{path}'", _FIRST_CALL))
+            else:
+                carried += read
+                self.trace.assigned += [path] * len(read)
+        return tuple(carried)
+
+
+def _is_repeatable(result: torch.fx.Node, inputs: Sequence[str]) -> bool:
+    """Whether a cached value comes neither from an input's elements nor from a draw."""
+    pending, seen = [result], {result}
+    while pending:
+        node = pending.pop()
+        name = str(node.target)
+        if node.name in inputs or torch.Tag.nondeterministic_seeded in getattr(
+            node.target, "tags", ()
+        ):
+            return False
+        reads_only_types = any(part in name for part in ("sym_size", "_like.", ".new_"))
+        used = node.all_input_nodes[: 0 if reads_only_types else 1 if "_as." in name else None]
+        pending += set(used) - seen
+        seen.update(used)
+    return True
+
+
+def _hidden_state(twice: Trace) -> Iterator[Problem]:
+    yield from twice.problems
+    inputs = twice.program.graph_signature.user_inputs
+    for path, node in zip(twice.assigned, twice.program.graph.output_node().args[0], strict=True):
+        if not _is_repeatable(node, inputs):
+            yield Problem(f"the attribute '{path}'", _FIRST_CALL)
 
 
 def problems_of(error: Exception) -> list[Problem]:
@@ -145,24 +200,23 @@ def trace(
     """`example` is the pair of arguments and keyword arguments, whose tensors are `inputs`."""
     stand_ins = tuple(stand_in(x, own) for x, own in zip(inputs, axes, strict=True))
     shapes = tuple(dict.fromkeys(own, torch.export.Dim.AUTO) for own in axes)
+    dynamic = (shapes,) if any(axes) else None
 
-    def run(kind: type[_Flat], found: Trace) -> Any:
-        flat = kind(module, example, found)
-        dynamic = (shapes,) if any(axes) else None
-        return torch.export.export(flat, stand_ins, dynamic_shapes=dynamic, strict=False)
-
-    found = Trace()
-    try:
-        found.program = run(_Flat, found)
-    except Exception as error:
-        # What follows a made-up answer to a branch may fail for that reason alone.
-        is_consequence = any(problem.what == BRANCH_ON_DATA[0] for problem in found.problems)
-        raise ConversionError(
-            found.problems + ([] if is_consequence else problems_of(error))
-        ) from error
-    if found.assigns_attributes:
+    def run(kind: type[_Flat]) -> Trace:
+        found = Trace()
         try:
-            run(_Twice, Trace())
+            flat = kind(module, example, found)
+            found.program = torch.export.export(
+                flat, stand_ins, dynamic_shapes=dynamic, strict=False
+            )
         except Exception as error:
-            found.problems += problems_of(error)
+            # What follows a made-up answer to a branch may fail for that reason alone.
+            has_guessed = any(problem.what == BRANCH_ON_DATA[0] for problem in found.problems)
+            more = [] if has_guessed else problems_of(error)
+            raise ConversionError(found.problems + more) from error
+        return found
+
+    found = run(_Flat)
+    if found.sets_attributes and not found.problems:
+        found.problems += _hidden_state(run(_Twice))
     return found
