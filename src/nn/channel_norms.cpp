@@ -87,6 +87,7 @@ Tensor group_norm(const Tensor& x, Integer groups, const ChannelAffine& affine) 
   require_channels(x);
   if (groups < 1 || x.size(1) % groups != 0)
     fail("group_norm: the channels of {} do not make {} equal groups", x.shape(), groups);
+  if (!(affine.eps >= 0)) fail("group_norm: eps must not be negative, but is {}", affine.eps);
   const Tensor gain = affine.weight.defined() ? per_channel(affine.weight, x) : Tensor();
   return finish_norm(affine, ir::group_norm(ir::widened(x), groups, gain, affine.eps), x);
 }

@@ -80,10 +80,8 @@ def test_writes_into_views():
 
 def test_padding_crops_and_follows_every_size():
     def pads(x):
-        modes = "reflect", "replicate", "circular"
-        padded = [
-            F.pad(x, amounts, mode) for mode in modes for amounts in [(2, 1, 0, 2), (-1, 2, 1, -1)]
-        ]
+        modes, amounts = ("reflect", "replicate", "circular"), [(2, 1, 0, 2), (-1, 2, 1, -1)]
+        padded = [F.pad(x, each, mode) for mode in modes for each in amounts]
         return [*padded, F.pad(x, (-1, 2, 0, 0, 1, 1), value=3.5)]
 
     agrees_at(Results(pads), (2, 2, 6, 7), (1, 2, 5, 9))
@@ -177,9 +175,9 @@ def test_convolutions():
 
 def test_pooling():
     def pools(x):
-        values, places = F.max_pool2d(x, 2, return_indices=True)
+        values, places = F.max_pool2d(x, 3, 2, return_indices=True)
         return [
-            F.max_unpool2d(values, places, 2, output_size=x.shape[2:]),
+            F.max_unpool2d(values, places, 3, 2, output_size=x.shape[2:]),
             F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
             *F.max_pool2d(x, 2, (2, 1), 1, dilation=2, ceil_mode=True, return_indices=True),
             F.avg_pool1d(x[:, 0], 3, 2),
@@ -215,6 +213,7 @@ def test_norms_update_their_statistics():
         nn.GroupNorm(2, 4),
         nn.LayerNorm([4, 5]),
         nn.RMSNorm(5),
+        *(nn.GroupNorm(2, 4, -1e-3), nn.LayerNorm(5, -1e-3), nn.RMSNorm(5, -1e-3)),
     )
     model = agrees_at(module, (3, 4, 5), (1, 4, 5), (6, 4, 5))
     buffers = dict(model.named_buffers())
@@ -222,6 +221,11 @@ def test_norms_update_their_statistics():
         assert_close(buffers[name].numpy(), expected, name)
     model.eval()
     assert_agrees(model, module.eval(), draw(2, 4, 5))
+
+
+def test_glias_own_group_norm_refuses_a_negative_eps():
+    with pytest.raises(glia.Error, match="eps must not be negative"):
+        glia.group_norm(np.ones((2, 4, 3)), 2, eps=-0.5)
 
 
 def test_a_frozen_batch_norm_uses_and_keeps_its_statistics():
@@ -302,6 +306,7 @@ def test_losses():
     [
         (lambda x: x.T.as_strided((2, 2), (1, 2)), "not contiguous"),
         (lambda x: x[0].as_strided((2, 4), (4, 1)), "outside its input"),
+        (lambda x: F.interpolate(x.byte()[None, None], 3, mode="bilinear"), "not for uint8"),
         (lambda x: x.index_put((x > 0,), x[0]), "depends on the data"),
     ],
 )

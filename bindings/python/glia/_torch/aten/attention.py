@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import glia
 from glia import DType, Tensor
 from glia._torch.aten.moving import Count
@@ -34,6 +36,21 @@ def attention(
     return glia.scaled_dot_product_attention(
         query, key, value, mask=mask, is_causal=is_causal, dropout_p=dropout_p, scale=scale
     )
+
+
+@converts("_scaled_dot_product_flash_attention_for_cpu")
+def flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    *options: Any,
+    attn_mask: Tensor | None,
+    scale: float | None,
+) -> tuple[Tensor, None]:
+    """PyTorch's own decomposition gives something else in place of the second result."""
+    dropout_p, is_causal = options
+    y = attention(query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=True)
+    return y, None
 
 
 @converts("native_dropout")

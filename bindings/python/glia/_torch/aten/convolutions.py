@@ -7,7 +7,7 @@ from typing import Any
 
 import glia
 from glia import ComplexTensor, Tensor
-from glia._torch.aten.moving import Count, Counts
+from glia._torch.aten.moving import Count, Counts, require_floating
 from glia._torch.aten.registry import converts
 
 Layer = Callable[[Tensor, Tensor, Tensor | None], Tensor]
@@ -15,6 +15,7 @@ Layer = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 def _applied(layer: Layer, x: Any, weight: Any, bias: Any) -> Tensor | ComplexTensor:
     if not isinstance(x, ComplexTensor):
+        require_floating(x)
         return layer(x, weight, bias)
     real, imag = (None, None) if bias is None else (bias.real, bias.imag)
     return ComplexTensor(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glia
 from glia import DType, Tensor
 from glia._torch.aten.moving import moves
+from glia._torch.aten.operands import with_gradient_of
 from glia._torch.aten.registry import Unsupported, converts
 
 _MEAN, _MAX = 1, 2
@@ -20,7 +21,7 @@ def embedding(
             glia.zeros([table.shape[0]], DType.int64), 0, ids, glia.ones(ids.shape, DType.int64)
         )
         counts = glia.unsqueeze(glia.index_select(uses, 0, ids), -1).to(table.dtype)
-        rows = glia.detach(rows) + (rows - glia.detach(rows)) / counts
+        rows = with_gradient_of(rows / counts, rows)
     if padding_id < 0:
         return rows
     return glia.where(glia.unsqueeze(ids == padding_id, -1), glia.detach(rows), rows)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import glia
 from glia import ComplexTensor, Tensor
-from glia._torch.aten.registry import Function, converts
+from glia._torch.aten.registry import Function, Unsupported, converts
 
 #: An integer, or a `Size` in its place.
 Count: TypeAlias = Any
@@ -21,6 +21,12 @@ END = 2**63 - 1
 def is_fixed(count: Count, value: int) -> bool:
     """Whether a count has this value in every call."""
     return isinstance(count, int) and count == value
+
+
+def require_floating(x: Tensor) -> None:
+    """For operators in which PyTorch keeps to integers, and Glia would round them to float32."""
+    if not x.dtype.is_floating:
+        raise Unsupported(f"it is converted for floating-point numbers, not for {x.dtype}")
 
 
 def along(vector: Tensor, axis: int, rank: int) -> Tensor:

@@ -10,7 +10,8 @@ from functools import partial
 import glia
 from glia import DType, Tensor
 from glia._sizes import larger, smaller
-from glia._torch.aten.moving import Count, Counts, along, is_fixed
+from glia._torch.aten.moving import Count, Counts, along, is_fixed, require_floating
+from glia._torch.aten.operands import with_gradient_of
 from glia._torch.aten.registry import converts
 
 Option = int | Sequence[int]
@@ -141,6 +142,7 @@ def avg_pool(
     include_pad: bool,
     divisor: int | None = None,
 ) -> Tensor:
+    require_floating(x)
     slides = _slides(x, axes, kernel, stride, padding, 1, ceil)
     if not ceil and divisor is None:
         return _pooled(x, slides, is_max=False, include_pad=include_pad)
@@ -188,7 +190,9 @@ def adaptive_avg_pool(axes: int, x: Tensor, counts: Counts) -> Tensor:
 def max_unpool(x: Tensor, places: Tensor, sizes: Counts, *geometry: Option) -> Tensor:
     axes = len(sizes)
     blank = glia.zeros([*x.shape[:-axes], math.prod(sizes)], x.dtype)
-    flat = glia.scatter(blank, -1, glia.flatten(places, -axes), glia.flatten(x, -axes))
+    arguments = blank, -1, glia.flatten(places, -axes), glia.flatten(x, -axes)
+    # Overlapping windows may share a place. PyTorch gives each of them its whole gradient.
+    flat = with_gradient_of(glia.scatter_add(*arguments), glia.scatter(*arguments))
     return glia.unflatten(flat, -1, sizes)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import glia
 from glia import DType, Tensor
-from glia._torch.aten.moving import Count, Counts
+from glia._torch.aten.moving import Count, Counts, require_floating
 from glia._torch.aten.registry import Unsupported, converts
 
 Factors = Sequence[float | None]
@@ -75,6 +75,8 @@ def upsample(mode: Any, antialias: bool, x: Tensor, counts: Counts | None, *opti
     align_corners, factors = (False, options) if "nearest" in mode else (options[0], options[1:])
     if align_corners and antialias:
         raise Unsupported("antialias does not combine with align_corners")
+    if "nearest" not in mode:
+        require_floating(x)
     sizes = x.shape[2:]
     if counts is None:
         factors = factors[0]

@@ -172,33 +172,20 @@ def unfold(x: Tensor, dim: int, size: int, step: int) -> Tensor:
     return glia.move_axis(windows, dim % x.ndim + 1, -1)
 
 
-def _strided_places(
-    x: Tensor, layout: Any, shape: Counts, strides: Counts, offset: Count
-) -> Tensor:
-    """Where a strided view reads `x`, in row-major order, given its layout in PyTorch's memory."""
-    own_strides, own_offset = layout
+@moves("as_strided")
+def as_strided(x: Tensor, shape: Counts, steps: Counts, offset: Count, *, strides: Any) -> Tensor:
+    own_steps, own_offset = strides
     count: Count = 1
-    for size, stride in zip(x.shape[::-1], own_strides[::-1], strict=True):
-        if not is_fixed(size, 1) and stride != count:
+    for size, step in zip(x.shape[::-1], own_steps[::-1], strict=True):
+        if not is_fixed(size, 1) and step != count:
             raise Unsupported("its input is not contiguous in PyTorch's memory")
         count *= size
     first = 0 if offset is None else offset - own_offset
-    last = first + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    last = first + sum((size - 1) * step for size, step in zip(shape, steps, strict=True))
     is_known = isinstance(last, int) and isinstance(count, int)
     if is_known and 0 not in shape and not 0 <= first <= last < count:
         raise Unsupported("it reaches memory outside its input")
     places = glia.full([], first, glia.DType.int64)
-    for size, stride in zip(shape, strides, strict=True):
-        places = glia.unsqueeze(places, -1) + glia.arange(size) * stride
-    return places
-
-
-@moves("as_strided")
-def as_strided(x: Tensor, *view: Any, strides: Any) -> Tensor:
-    return glia.index_select(glia.flatten(x), 0, _strided_places(x, strides, *view))
-
-
-@moves("as_strided_scatter", data=(0, 1))
-def as_strided_scatter(x: Tensor, source: Tensor, *view: Any, strides: Any) -> Tensor:
-    places = _strided_places(x, strides, *view)
-    return glia.reshape(glia.index_copy(glia.flatten(x), 0, places, source.to(x.dtype)), x.shape)
+    for size, step in zip(shape, steps, strict=True):
+        places = glia.unsqueeze(places, -1) + glia.arange(size) * step
+    return glia.index_select(glia.flatten(x), 0, places)
