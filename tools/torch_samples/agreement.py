@@ -13,7 +13,7 @@ _TOLERANCES = {
     torch.float32: (1.3e-6, 1e-5),
     torch.float64: (1e-7, 1e-7),
 }
-#: By how much Glia's error in float32 may exceed PyTorch's own.
+#: By what factor an error in float32 may exceed the greatest that PyTorch has in the same tensor.
 _LEEWAY = 4
 
 
@@ -40,8 +40,9 @@ def value_fault(
         return None
     exact = truth() if actual.is_floating_point() else None
     if exact is not None:
-        allowed = max(1, _LEEWAY * _errors(expected, exact).nan_to_num(posinf=0).max().item())
-        errors = errors.masked_fill(_errors(actual, exact) <= allowed, 0)
+        ours, theirs = ((x - exact).abs() for x in (actual, expected))
+        allowed = _LEEWAY * theirs.nan_to_num(0, 0).max()
+        errors = errors.masked_fill((_errors(actual, exact) <= 1) | (ours <= allowed), 0)
         if (errors <= 1).all():
             return None
     worst = errors.argmax()
@@ -53,11 +54,15 @@ def value_fault(
 
 def distribution_fault(actual: torch.Tensor, expected: torch.Tensor) -> str | None:
     """Compares the quantiles of each element, whose draws lie along the first axis."""
-    ours, theirs = (x.sort(0).values for x in (actual, expected))
+    if expected.numel() == 0:
+        return None
+    ours, theirs = (x.double().sort(0).values for x in (actual, expected))
     # Kolmogorov and Smirnov's bound, which equal distributions exceed once in 1e10 times.
     ranks = math.ceil(math.sqrt(len(ours) * math.log(2e10)))
+    # Two roundings of a value that comes up often are the same quantile.
+    slack = 1e-4 * theirs[[ranks, -ranks]].abs().nan_to_num(0, 0).max()
     for low, high in ((ours[:-ranks], theirs[ranks:]), (theirs[:-ranks], ours[ranks:])):
-        is_amiss = ~(low <= high) & (_errors(low, high) > 1) & ~high.isnan()
+        is_amiss = ~(low <= high + slack) & ~high.isnan()
         if is_amiss.any():
             return f"the distributions of {int(is_amiss.any(0).sum())} elements differ"
     return None

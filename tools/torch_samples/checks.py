@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,7 @@ class Report:
     findings: dict[Verdict, list[str]] = dataclasses.field(default_factory=dict)
     #: Why another batch size was refused. It is empty if that ran, and None if none was tried.
     resizing: str | None = None
+    seconds: float = 0
 
     @property
     def verdict(self) -> Verdict:
@@ -66,10 +68,10 @@ class Report:
 
     def describe(self, faults: int) -> str:
         counts = ", ".join(f"{len(each)} {v.name.lower()}" for v, each in self.findings.items())
-        lines = [f"{self.verdict.name:9} {self.name}: {counts}"]
+        lines = [f"{self.verdict.name:9} {self.name}: {counts} ({self.seconds:.1f} s)"]
         if self.resizing:
             lines.append(f"    at another batch size: {self.resizing[:300]}")
-        for verdict in (Verdict.WRONG, Verdict.REFUSED):
+        for verdict in (Verdict.WRONG, Verdict.REFUSED, Verdict.UNTESTED):
             lines += [f"    {fault}" for fault in self.findings.get(verdict, [])[:faults]]
         return "\n".join(lines)
 
@@ -146,16 +148,22 @@ def _try_other_size(report: Report, samples: Sequence[Sample], cache: Cache) -> 
 
 
 def check_operator(operator: Any, settings: Settings) -> Report:
-    report = Report(operator.full_name)
-    samples = list(samples_of(operator, settings.dtypes, settings.samples))
+    report, start = Report(operator.full_name), time.process_time()
+    samples = []
+    for sample in samples_of(operator, settings.dtypes, settings.samples):
+        if sample.failure is None:
+            samples.append(sample)
+        else:
+            report.note(sample, Verdict.UNTESTED, sample.failure)
     glia.manual_seed(0)
     random = [sample for sample in samples if sample.is_random]
     draws = min(max(_DRAWS_PER_OPERATOR // max(len(random), 1), 200), 2000)
     for group, calls in ([s for s in samples if not s.is_random], 1), (random, draws):
-        for start in range(0, len(group), _SAMPLES_PER_EXPORT):
-            batch = group[start : start + _SAMPLES_PER_EXPORT]
+        for first in range(0, len(group), _SAMPLES_PER_EXPORT):
+            batch = group[first : first + _SAMPLES_PER_EXPORT]
             for sample, outcome in running.in_glia(batch, settings.cache, calls):
                 report.note(sample, *_judge(sample, outcome))
     if settings.resizes and report.verdict is Verdict.PASSED:
         _try_other_size(report, samples, settings.cache)
+    report.seconds = time.process_time() - start
     return report

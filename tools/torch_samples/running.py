@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import gc
 import hashlib
 import os
 import pickle
@@ -66,13 +67,18 @@ def _exporting_code() -> str:
 
 def _exported(samples: Sequence[Sample], axes: Axes) -> export.Exported:
     inputs = tuple(x.detach() for sample in samples for x in sample.inputs)
-    return export.export(Together(samples), inputs, None, axes)
+    return export.export(Together(samples), inputs, None, axes, both_modes=False)
 
 
 def warm_up() -> None:
-    """Does the imports of a first export, which each forked process would otherwise repeat."""
-    convert(export.export(torch.nn.Softmin(1), (torch.ones(2, 3),)))
+    """Does the work of a first export, which each forked process would otherwise repeat."""
+    convert(export.export(torch.nn.Softmin(1), (torch.ones(2, 3),), both_modes=False))
     _exporting_code()
+    # PyTorch would list all of its operators anew for each export.
+    exporter = torch.export.exported_program
+    exporter._collect_all_valid_cia_ops = functools.cache(exporter._collect_all_valid_cia_ops)
+    exporter._collect_all_valid_cia_ops()
+    gc.freeze()
 
 
 @dataclasses.dataclass
@@ -82,7 +88,7 @@ class Cache:
     is_lenient: bool
 
     def exported(self, samples: Sequence[Sample], axes: Axes) -> export.Exported:
-        key = repr((torch.__version__, [sample.label for sample in samples], axes))
+        key = repr((torch.__version__, [(each.label, each.changed) for each in samples], axes))
         digest = hashlib.sha256(key.encode()).hexdigest()[:16]
         path = self.folder / f"{samples[0].operator.full_name}-{digest}.pickle"
         if path.exists():

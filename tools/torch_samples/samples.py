@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 from torch.testing._internal import common_methods_invocations as database
+from torch.testing._internal import common_utils, opinfo
 from torch.utils import _pytree as trees
 
 Tensors = list[torch.Tensor]
@@ -23,6 +24,8 @@ def operators(dtypes: Sequence[str]) -> list[Any]:
     # The samples of random operators would otherwise draw the same numbers in each call.
     # As a function of PyTorch's, this does not count as the source of a refusal.
     database.wrapper_set_seed = types.FunctionType(_call.__code__, vars(database))
+    # Each list of samples would search the stack for the test that asks for it.
+    common_utils.extract_test_fn = opinfo.core.extract_test_fn = lambda: None
     return [operator for operator in database.op_db if _supported(operator, dtypes)]
 
 
@@ -86,6 +89,8 @@ class Sample:
     #: Inputs that the operator changes. It gets copies, which count among its results.
     changed: frozenset[int] = frozenset()
     is_random: bool = False
+    #: Why PyTorch itself cannot run it on the CPU.
+    failure: str | None = None
 
     def __call__(self, inputs: Sequence[torch.Tensor], call: Callable[..., Any] = _call) -> Tensors:
         inputs = [x.clone() if place in self.changed else x for place, x in enumerate(inputs)]
@@ -148,22 +153,22 @@ def _restored(x: torch.Tensor, example: torch.Tensor) -> torch.Tensor:
 
 def _own_copy(x: torch.Tensor) -> torch.Tensor:
     """It keeps the strides and the offset."""
-    return copy.deepcopy(_real(x.detach()))
+    return copy.deepcopy(_real(x.detach())) if x.layout == torch.strided else x.detach().clone()
 
 
 def _changed_by(sample: Sample) -> frozenset[int]:
     inputs = [_own_copy(x) for x in sample.inputs]
+    versions = [x._version for x in inputs]
     sample(inputs)
     return frozenset(
         place
-        for place, (before, after) in enumerate(zip(sample.inputs, inputs, strict=True))
-        if after.layout == torch.strided
-        and (after._version or not torch.allclose(before, after, 0, 0, equal_nan=True))
+        for place, (old, new) in enumerate(zip(sample.inputs, inputs, strict=True))
+        if new._version != versions[place]
+        or (new.layout == torch.strided and not torch.allclose(old, new, 0, 0, equal_nan=True))
     )
 
 
 def samples_of(operator: Any, dtypes: Sequence[str], limit: int | None) -> Iterator[Sample]:
-    """Those that PyTorch itself can run on the CPU."""
     for dtype in _supported(operator, dtypes):
         torch.manual_seed(0)
         differentiable = dtype in operator.supported_backward_dtypes("cpu")
@@ -176,18 +181,17 @@ def samples_of(operator: Any, dtypes: Sequence[str], limit: int | None) -> Itera
             )
             shown = trees.tree_map_only(torch.Tensor, lambda x: f"<{list(x.shape)}>", arguments)
             label = f"{str(dtype).removeprefix('torch.')} #{number} {shown}".replace("'", "")
+            tensors = (x for x in leaves if torch.is_tensor(x))
+            inputs = [_own_copy(x).requires_grad_(x.requires_grad) for x in tensors]
+            sample, state = (
+                Sample(operator, label, structure, leaves, inputs),
+                torch.get_rng_state(),
+            )
             try:
-                inputs = [
-                    _own_copy(x).requires_grad_(x.requires_grad)
-                    for x in leaves
-                    if torch.is_tensor(x)
-                ]
-                sample = Sample(operator, label, structure, leaves, inputs)
-                state = torch.get_rng_state()
                 sample.changed = _changed_by(sample)
-                sample.is_random = not torch.equal(state, torch.get_rng_state())
-            except (RuntimeError, AssertionError):
-                continue
+            except (RuntimeError, AssertionError) as error:
+                sample.failure = str(error)
+            sample.is_random = not torch.equal(state, torch.get_rng_state())
             yield sample
 
 

@@ -76,7 +76,7 @@ for _name in (
 elementwise("exp2")(lambda x: glia.pow(2, x))
 elementwise("log2")(lambda x: glia.log(cast(x, DType.float64)) / math.log(2))
 elementwise("log10")(lambda x: glia.log(cast(x, DType.float64)) / math.log(10))
-elementwise("ldexp")(lambda x, n: x * glia.pow(2, n))
+elementwise("ldexp")(lambda x, n: x * glia.pow(2, n // 2) * glia.pow(2, n - n // 2))
 elementwise("remainder")(glia.mod)
 elementwise("floor_divide")(glia.floor_divide)
 elementwise("fmax")(lambda a, b: glia.maximum(_unless_nan(a, b), _unless_nan(b, a)))

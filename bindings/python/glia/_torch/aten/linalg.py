@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -30,14 +31,10 @@ def _as_matrices(b: Tensor, a: Tensor) -> Tensor:
     return glia.unsqueeze(b, 0) if b.ndim == a.ndim - 1 else b
 
 
-def _identity_like(a: Tensor) -> Tensor:
-    return glia.eye(a.shape[-1], dtype=a.dtype)
-
-
 converts("linalg_det")(lambda a: linalg.det(a))
 converts("linalg_slogdet")(lambda a: tuple(linalg.slogdet(a)))
 converts("linalg_inv")(lambda a: linalg.inv(a))
-converts("linalg_inv_ex")(lambda a: _with_status(linalg.inv, a))
+converts("linalg_inv_ex")(lambda a, *, check_errors: _with_status(linalg.inv, a))
 converts("linalg_svdvals")(lambda a: linalg.svdvals(a))
 converts("linalg_svd")(lambda a, is_full: tuple(linalg.svd(a, full_matrices=is_full)))
 converts("linalg_eigh")(lambda a, half: tuple(linalg.eigh(_symmetric(a, half in "Uu"))))
@@ -50,7 +47,7 @@ def cholesky(a: Tensor, *, upper: bool) -> Tensor:
 
 
 @converts("linalg_cholesky_ex")
-def cholesky_with_status(a: Tensor, *, upper: bool) -> tuple[Tensor, Tensor]:
+def cholesky_with_status(a: Tensor, *, upper: bool, check_errors: bool) -> tuple[Tensor, Tensor]:
     return _with_status(lambda a: cholesky(a, upper=upper), a)
 
 
@@ -62,7 +59,9 @@ def solve(a: Tensor, b: Tensor, *, left: bool) -> Tensor:
 
 
 @converts("linalg_solve_ex")
-def solve_with_status(a: Tensor, b: Tensor, *, left: bool) -> tuple[Tensor, Tensor]:
+def solve_with_status(
+    a: Tensor, b: Tensor, *, left: bool, check_errors: bool
+) -> tuple[Tensor, Tensor]:
     return _with_status(lambda a: solve(a, b, left=left), a)
 
 
@@ -90,7 +89,10 @@ def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
 
 @converts("cholesky_inverse")
 def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
-    return cholesky_solve(_identity_like(factor), factor, upper)
+    """PyTorch reads one triangle, but gives the gradient of a full matrix."""
+    lower = transpose(factor) if upper else factor
+    inverse = linalg.inv(with_gradient_of(lower, glia.tril(lower)))
+    return transpose(inverse) @ inverse
 
 
 @converts("linalg_qr")
@@ -104,6 +106,27 @@ def svd(a: Tensor, is_full: bool, has_vectors: bool) -> tuple[Tensor, ...]:
     if has_vectors:
         return tuple(linalg.svd(a, full_matrices=is_full))
     return glia.zeros((0,), a.dtype), linalg.svdvals(a), glia.zeros((0,), a.dtype)
+
+
+@converts("linalg_matrix_exp")
+def matrix_exp(a: Tensor) -> Tensor:
+    """Taylor's series of `a`, halved until its norm is below 1, and then squared as often."""
+    a = cast(a, DType.float64)
+    size = glia.norm(glia.detach(a), axes=(-2, -1), keep_dims=True)
+    halvings = glia.where(
+        glia.isfinite(size), glia.relu(glia.ceil(glia.log(size) / math.log(2))), 0
+    )
+    small, identity = a / glia.pow(2, halvings), glia.eye(a.shape[-1], DType.float64)
+    total = identity
+    for power in range(18, 0, -1):
+        total = identity + small @ total / power
+
+    def square(state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        total, left = state
+        due = glia.where(left > 0, total, 0)
+        return glia.where(left > 0, due @ due, total), left - 1
+
+    return glia.while_loop(lambda state: glia.any(state[1] > 0), square, (total, halvings))[0]
 
 
 @converts("linalg_pinv.atol_rtol_tensor", "linalg_pinv.atol_rtol_float")

@@ -30,4 +30,6 @@ _register_with_addend("addmm.default", "addmv", "baddbmm.default", product=glia.
 _register_with_addend("addbmm", product=partial(glia.einsum, "bij,bjk->ik"))
 _register_with_addend("addr", product=lambda a, b: a.unsqueeze(-1) * b)
 
-converts("einsum.default", complex=True)(lambda equation, parts: glia.einsum(equation, *parts))
+converts("einsum.default", complex=True)(
+    lambda equation, parts, *, path: glia.einsum(equation, *parts)
+)

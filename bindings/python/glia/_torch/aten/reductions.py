@@ -166,7 +166,8 @@ def distances(a: Tensor, b: Tensor, order: float, _compute_mode: int | None = No
 
 @converts("_euclidean_dist")
 def euclidean_distances(a: Tensor, b: Tensor) -> Tensor:
-    """By a product, as PyTorch has it for many points."""
+    """By a product, as PyTorch has it for many points. In float32 too much would cancel."""
+    a, b = cast(a, DType.float64), cast(b, DType.float64)
     a_squares, b_squares = (glia.sum(x * x, -1, keep_dims=True) for x in (a, b))
     squares = a_squares + glia.transpose(b_squares) - 2 * glia.matmul(a, glia.transpose(b))
     return _flat_at_zero(glia.sqrt, glia.relu(squares))

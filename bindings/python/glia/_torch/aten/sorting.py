@@ -28,7 +28,7 @@ def sort(x: Tensor, dim: int, descending: bool) -> Found:
 
 
 @converts("sort.stable")
-def stable_sort(x: Tensor, *, dim: int, descending: bool) -> Found:
+def stable_sort(x: Tensor, *, stable: bool | None, dim: int, descending: bool) -> Found:
     return sort(x, dim, descending)  # type: ignore[no-any-return]
 
 
@@ -96,6 +96,7 @@ def searchsorted(
     sequence: Tensor,
     values: Operand,
     *,
+    out_int32: bool,
     right: bool,
     side: str | None = None,
     sorter: Tensor | None = None,
@@ -108,12 +109,12 @@ def searchsorted(
 
 
 @converts("bucketize")
-def bucketize(values: Operand, boundaries: Tensor, *, right: bool) -> Tensor:
-    return searchsorted(boundaries, values, right=right)
+def bucketize(values: Operand, boundaries: Tensor, *, out_int32: bool, right: bool) -> Tensor:
+    return searchsorted(boundaries, values, out_int32=out_int32, right=right)
 
 
 @converts("isin")
-def isin(values: Operand, members: Operand, *, invert: bool) -> Tensor:
+def isin(values: Operand, members: Operand, *, assume_unique: bool, invert: bool) -> Tensor:
     dtype = common_dtype(values, members)
     values = as_tensor(values, dtype)
     ordered = glia.sort(glia.reshape(as_tensor(members, dtype), (-1,)))

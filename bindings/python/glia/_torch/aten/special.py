@@ -120,6 +120,22 @@ def log_ndtr(x: Tensor) -> Tensor:
     )
 
 
+@_in_float64("special_ndtri")
+def ndtri(p: Tensor) -> Tensor:
+    def tail(p: Tensor) -> Tensor:
+        """By Newton's method, since `2 * p - 1` would lose the digits of a small `p`."""
+        target = glia.log(p)
+        x = -glia.sqrt(-2 * target - glia.log(-4 * math.pi * target))
+        for _ in range(3):
+            ratio = _scaled_tail(x * -math.sqrt(0.5)) / 2
+            x = x - (glia.log(ratio) - x * x / 2 - target) * ratio * math.sqrt(2 * math.pi)
+        return x
+
+    is_tail = (p > 0) & (p < 1e-4)
+    middle = math.sqrt(2) * glia.erfinv(2 * glia.where(is_tail, 0.5, p) - 1)
+    return glia.where(is_tail, tail(glia.where(is_tail, p, 1e-4)), middle)
+
+
 def _from_afar(x: Tensor, series: Unary, step: Unary) -> Tensor:
     """A function of x >= 0, given its asymptotic series and its `step`, f(x) - f(x + 1)."""
 
