@@ -301,7 +301,7 @@ def test_the_result_is_an_ordinary_module(tmp_path):
     assert np.mean((expected.detach().numpy() - y) ** 2) < 0.2 * y.var()
 
     glia.save(model, tmp_path / "model.safetensors")
-    glia.export_onnx(model, tmp_path / "model.onnx")
+    glia.export_onnx(model[0], tmp_path / "model.onnx")
     for name in "model.safetensors", "model.onnx":
         assert_close(np.float32(glia.Predictor(tmp_path / name)(x)), expected)
     assert_close(model.clone().eval().to("float64")(x), module.double()(torch.tensor(x)))
@@ -411,6 +411,14 @@ def test_a_gradient_inside_forward():
     assert_agrees(model, module, x)
     with glia.no_grad():
         assert_close(model(x), module(x))
+
+
+def test_a_loss_may_have_weights_among_the_inputs():
+    def function(net, x, target, weight):
+        return functional.binary_cross_entropy_with_logits(net.linear(x), target, weight)
+
+    module, inputs = Net(function), (rows(4), *torch.rand(2, 4, 3))
+    assert_close(glia.from_torch(module, inputs)(*inputs), module(*inputs))
 
 
 def test_second_derivatives():
@@ -532,6 +540,10 @@ def changes_a_weight(net, x):
 )
 def test_what_a_graph_cannot_hold_is_refused(function, reason):
     assert reason in refusal(Net(function))
+
+
+def test_the_memory_around_an_example_is_not_converted():
+    assert "as_strided" in refusal(Net(lambda net, x: x.as_strided((2,), (1,), 4)), rows(4)[1:])
 
 
 def test_absent_dtypes_are_refused_by_name():

@@ -20,7 +20,7 @@ def twin_of(wrapped):
     return twin
 
 
-def test_first_and_second_derivatives_pass_pytorchs_checks():
+def test_derivatives_up_to_the_third_pass_pytorchs_checks():
     wrapped = glia.to_torch(network())
     names = [name for name, _ in wrapped.named_parameters()]
 
@@ -31,6 +31,11 @@ def test_first_and_second_derivatives_pass_pytorchs_checks():
     inputs = [x.detach().clone().requires_grad_() for x in inputs]
     assert torch.autograd.gradcheck(call, inputs)
     assert torch.autograd.gradgradcheck(call, inputs)
+
+    def slope(x):
+        return torch.autograd.grad(wrapped(x).sum(), x, create_graph=True)
+
+    assert torch.autograd.gradgradcheck(slope, inputs[0])
 
 
 def test_torch_optim_trains_a_copy_as_it_does_pytorchs_own():

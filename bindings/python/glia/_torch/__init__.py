@@ -21,8 +21,8 @@ def from_torch(
 ) -> Module:
     """A copy of a PyTorch module as one of Glia's, for calls like the example.
 
-    The first axis of each input may have any size, unless `dynamic_axes` lists the axes by argument,
-    as in `{"x": [0, 2]}`. It raises a `NotImplementedError` with all that cannot be converted.
+    Each input's first axis may have any size, unless `dynamic_axes` lists the axes by argument, as
+    in `{"x": [0, 2]}`. It raises a `NotImplementedError` with all that cannot be converted.
     """
     from glia._torch.conversion import convert
     from glia._torch.export import export

@@ -76,4 +76,5 @@ def attempts(axes: Axes, inputs: Sequence[torch.Tensor]) -> list[Axes]:
 def stand_in(x: torch.Tensor, axes: Iterable[int]) -> torch.Tensor:
     """What PyTorch traces with in place of `x`. It would take a size of 1 for a special case."""
     shape = [max(size, 2) if axis in axes else size for axis, size in enumerate(x.shape)]
-    return torch.empty(shape, dtype=x.dtype, requires_grad=x.is_floating_point() or x.is_complex())
+    has_gradient = x.is_floating_point() or x.is_complex()
+    return torch.empty(shape, dtype=x.dtype, device=x.device, requires_grad=has_gradient)

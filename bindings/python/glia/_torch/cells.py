@@ -49,18 +49,13 @@ class Cells:
                 self.ties[path] = first[id(x)]
                 continue
             self.values[path] = _copy(x)
-            if path in parameters:
+            if path in parameters and (x.is_floating_point() or x.is_complex()):
                 self.parameters[path] = x.requires_grad
         #: The entries of the module's `state_dict()`, each as a tree of the cells' paths.
         self.state = self._describe_state(module, first)
 
     def paths(self) -> set[str]:
         return {*self.values, *self.ties}
-
-    def in_working_dtype(self, x: torch.Tensor) -> torch.Tensor:
-        """NumPy's floats have 64 bits by default, which says nothing of what the module wants."""
-        floats = (each.dtype for each in self.values.values() if each.is_floating_point())
-        return x.to(next(floats, x.dtype)) if x.dtype == torch.float64 else x
 
     def adopt_constants(self, program: Program, module: torch.nn.Module) -> None:
         named = itertools.chain(module.named_parameters(), module.named_buffers())

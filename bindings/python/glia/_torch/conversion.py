@@ -25,7 +25,7 @@ from glia._torch.walker import Walker
 
 
 def _stored(x: Any) -> glia.Tensor:
-    return glia.to_interleaved(x) if isinstance(x, ComplexTensor) else x  # type: ignore[no-any-return]
+    return glia.to_interleaved(x) if isinstance(x, ComplexTensor) else x
 
 
 class _Recording:
@@ -152,7 +152,7 @@ class _Recording:
 def _require_dtypes(exported: Exported) -> None:
     named = dict(zip(exported.call.arrays, exported.inputs, strict=True)) | exported.cells.values
     constants = [each for each in exported.program.sources if not isinstance(each, int | str)]
-    problems = {}
+    problems: dict[Any, Problem] = {}
     for name, x in [*named.items(), *(("a constant", each) for each in constants)]:
         try:
             part_dtype(x.dtype)

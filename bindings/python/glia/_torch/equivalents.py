@@ -1,4 +1,4 @@
-"""Other ways to write those of PyTorch's functions that would fix a size or copy needlessly."""
+"""Other ways to write those of PyTorch's functions that would fix a size, copy, or not trace."""
 
 from __future__ import annotations
 
@@ -73,7 +73,34 @@ def _take_along_dim(input: torch.Tensor, indices: torch.Tensor, dim: int | None 
     return input.expand(shape).gather(dim, wrapped.expand(shape))
 
 
+def _without_gradients(function: Any, *names: str) -> Any:
+    """Every real input of a trace has history, which PyTorch refuses in these arguments."""
+    signature = inspect.signature(function)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        has_gradients = function is functional.cross_entropy and given["target"].is_floating_point()
+        for name in () if has_gradients else names:
+            if getattr(given.get(name), "requires_grad", False):
+                given[name] = given[name].detach()
+        return function(**given)
+
+    return call
+
+
+_NOT_DIFFERENTIABLE = {
+    functional.batch_norm: ("running_mean", "running_var"),
+    functional.binary_cross_entropy: ("weight",),
+    functional.binary_cross_entropy_with_logits: ("weight", "pos_weight"),
+    functional.cross_entropy: ("weight",),
+    functional.instance_norm: ("running_mean", "running_var"),
+    functional.multi_margin_loss: ("weight",),
+    functional.nll_loss: ("weight",),
+    functional.soft_margin_loss: ("target",),
+}
+
 equivalents: dict[Any, Any] = {
+    **{each: _without_gradients(each, *names) for each, names in _NOT_DIFFERENTIABLE.items()},
     functional.multi_head_attention_forward: _multi_head_attention,
     **dict.fromkeys((functional.max_pool1d, torch.max_pool1d), _max_pool1d),
     **dict.fromkeys((torch.take_along_dim, torch.Tensor.take_along_dim), _take_along_dim),

@@ -17,7 +17,7 @@ import torch
 from glia._torch import calls
 from glia._torch.axes import Axes, DynamicAxes, attempts, default_axes, requested_axes
 from glia._torch.cells import Cells
-from glia._torch.errors import ConversionError, Problem
+from glia._torch.errors import ConversionError, Problem, refusal
 from glia._torch.program import Program, lower
 from glia._torch.state import in_mode
 from glia._torch.steps import TensorType
@@ -72,8 +72,14 @@ def _quiet() -> Iterator[None]:
             logger.disabled = disabled
 
 
-def _as_torch(array: Any) -> torch.Tensor:
-    return array if isinstance(array, torch.Tensor) else torch.tensor(np.asarray(array))
+def _as_torch(array: Any, module: torch.nn.Module) -> torch.Tensor:
+    if isinstance(array, torch.Tensor):
+        return array
+    x = torch.tensor(np.asarray(array))
+    cells = (*module.parameters(), *module.buffers())
+    weight = next((each for each in cells if each.is_floating_point()), x)
+    # NumPy's floats have 64 bits by default, which says nothing of what the module wants.
+    return x.to(weight.device, weight.dtype if x.dtype == torch.float64 else x.dtype)
 
 
 def _are_alike(first: Trace, second: Trace) -> bool:
@@ -122,16 +128,16 @@ def export(
     *,
     both_modes: bool = True,
 ) -> Exported:
-    if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
+    if isinstance(module, torch.jit.ScriptModule):
+        raise TypeError("PyTorch cannot export TorchScript; give the module that it was made from")
+    if not isinstance(module, torch.nn.Module):
         raise TypeError(f"from_torch takes a torch.nn.Module, not a {type(module).__name__}")
     example = (tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs or {}))
     call = calls.Call.of(module.forward, *example)
-    inputs = [_as_torch(array) for array in call.arrays_of(*example)]
     cells = Cells(module)
-    inputs = [
-        x if isinstance(array, torch.Tensor) else cells.in_working_dtype(x)
-        for x, array in zip(inputs, call.arrays_of(*example), strict=True)
-    ]
+    inputs = [_as_torch(array, module) for array in call.arrays_of(*example)]
+    if any(x.layout != torch.strided or x.is_nested for x in inputs):
+        raise refusal("the example", "Glia has only dense tensors")
     if dynamic_axes is None:
         choices = attempts(default_axes(module, inputs), inputs)
     else:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -15,7 +16,6 @@ from glia._torch import placeholders
 from glia._torch.equivalents import equivalents
 from glia._torch.errors import Problem, current_line, refusal
 
-Tensor = torch.Tensor
 BRANCH_ON_DATA = (
     "a branch on a tensor's values",
     "Python cannot read them in a graph; use tensor operations, torch.where or torch.cond",
@@ -61,6 +61,8 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         self.problems = problems
         #: The tensors that have been arguments, by their `id`.
         self.used: dict[int, Tensor] = {}
+        #: The lines whose results depend on how a tensor lies in memory.
+        self.strided_lines: list[str] = []
         self._branches: Counter[str] = Counter()
         #: The memory that a tensor with history shares with a detached one.
         self._shared: set[int] = set()
@@ -92,6 +94,8 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return self._grad(*args, **kwargs)
         if function is Tensor.__bool__:
             return self._truth(args[0], line)
+        if "as_strided" in getattr(function, "__name__", ""):
+            self.strided_lines.append(line)
         if function in _SQUEEZE:
             self._guard_squeeze(*args, **kwargs)
         if function in placeholders.recurrences and isinstance(args[3], bool):

@@ -1,4 +1,4 @@
-"""Operators that carry through `torch.export` what it would lose or unroll. They only have shapes."""
+"""Operators with only shapes, which carry through `torch.export` what it would unroll."""
 
 from __future__ import annotations
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -60,7 +59,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 class Symbols:
     def __init__(self, values: Mapping[sympy.Basic, Any]) -> None:
-        self._values = ChainMap({}, values)  # type: ignore[arg-type]
+        self._values: dict[sympy.Basic, Any] = dict(values)
 
     def nested(self) -> Symbols:
         """For a branch, whose sizes the code after it cannot use."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import sympy
 import torch
+from torch._subclasses.fake_tensor import DataDependentOutputException
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from glia._torch import calls
@@ -38,6 +40,7 @@ class Trace:
     #: The program gives the result's tensors, and then new values for these.
     assigned: list[str] = field(default_factory=list)
     sets_attributes: bool = False
+    strided_lines: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
     def example_of(self, size: int | sympy.Expr) -> int:
@@ -63,9 +66,9 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         self.module, self.trace = module, trace
         self.cell_ids = {path: id(x) for path, x in _cells(module).items()}
         # An attribute would be searched for tensors.
-        self.arguments = lambda inputs: calls.with_arrays(example, iter(inputs))
+        self.arguments = functools.partial(calls.with_arrays, example)
 
-    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def forward(self, *inputs: torch.Tensor) -> Any:
         for place, x in enumerate(inputs):
             for axis, size in enumerate(x.shape):
                 if isinstance(size, torch.SymInt):
@@ -86,8 +89,8 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
             attributes.restore()
 
     def call(self, inputs: Sequence[torch.Tensor]) -> tuple[Any, Observer, dict[str, torch.Tensor]]:
-        """The result, who watched it being made, and the buffers that were replaced by their like."""
-        args, kwargs = self.arguments(inputs)
+        """The result, its observer, and the buffers that were replaced by others of their type."""
+        args, kwargs = self.arguments(iter(inputs))
         cells = _cells(self.module)
         stand_ins = {real: cells[path] for path, real in self.cell_ids.items() if path in cells}
         with dynamic_len(self.module), Observer(self.trace.problems, stand_ins) as observer:
@@ -124,7 +127,7 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
             raise refusal("the result", "it holds no tensor")
         observer.check_unchanged(tensors)
         observer.check_history(tensors)
-        self.trace.assigned = list(assigned)
+        self.trace.assigned, self.trace.strided_lines = list(assigned), observer.strided_lines
         self.trace.sets_attributes = any(
             isinstance(leaf, int | float | torch.Tensor)
             and not isinstance(leaf, torch.nn.Parameter)
@@ -187,10 +190,12 @@ def problems_of(error: Exception) -> list[Problem]:
         return error.problems
     text = str(error).strip().partition("\n")[0]
     what, why = "torch.export", f"{type(error).__name__}: {text}"
-    if isinstance(error, GuardOnDataDependentSymNode):
+    if isinstance(error, GuardOnDataDependentSymNode | DataDependentOutputException):
         what, why = BRANCH_ON_DATA
     elif "leaf Variable" in text:
         what, why = "an in-place change of an input or a parameter", "change a copy instead"
+    elif "SymInt" in text:
+        why += "; this code needs fixed sizes, which dynamic_axes={} gives it"
     return [Problem(what, why, line_of(error), error)]
 
 
@@ -217,6 +222,9 @@ def trace(
         return found
 
     found = run(_Flat)
+    if any(x.storage_offset() or not x.is_contiguous() for x in inputs):
+        why = "the example is a view of other memory, and Glia's inputs are not"
+        found.problems += [Problem("as_strided", why, line) for line in found.strided_lines]
     if found.sets_attributes and not found.problems:
         found.problems += _hidden_state(run(_Twice))
     return found
