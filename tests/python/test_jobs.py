@@ -68,11 +68,32 @@ def test_ctrl_c_stops_a_job_that_resumes_exactly(tmp_path):
     assert resumed.scores == whole.scores
 
 
-def test_scheduler_signal_leaves_a_checkpoint_on_request(tmp_path):
-    send = glia.Callback(on_epoch=lambda _: signal.raise_signal(signal.SIGTERM))
-    with pytest.raises(KeyboardInterrupt, match="after step 3"):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
+def test_scheduler_signal_leaves_a_checkpoint_and_differs_from_ctrl_c(tmp_path, number):
+    before = signal.getsignal(number)
+    send = glia.Callback(on_epoch=lambda _: signal.raise_signal(number))
+    with pytest.raises(KeyboardInterrupt if number == signal.SIGINT else SystemExit) as caught:
         glia.run_job(JOB, tmp_path, on_signal=True, callbacks=[send])
+    assert number == signal.SIGINT or (type(caught.value), caught.value.code) == (
+        glia.Terminated,
+        75,
+    )
+    assert len(caught.value.history.batch_losses) == 3
+    assert signal.getsignal(number) is before
     assert glia.run_job(JOB, tmp_path, resume=True).history.timing.samples == 9 * 16
+
+
+def test_scheduler_signal_ends_a_whole_ensemble(tmp_path):
+    job, epochs = JOB | {"ensemble": {"members": 3}}, []
+
+    def send(progress):
+        epochs.append(progress.epoch)
+        signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(glia.Terminated):
+        glia.run_job(job, tmp_path / "a", on_signal=True, callbacks=[glia.Callback(on_epoch=send)])
+    assert epochs == [1]
+    assert glia.run_job(job, tmp_path / "a", resume=True).scores == glia.run_job(job).scores
 
 
 def test_each_member_of_an_ensemble_reports_its_own_history():

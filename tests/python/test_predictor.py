@@ -220,3 +220,22 @@ def test_dynamic_axes_take_another_grid(columns):
     assert result.lat.identical(coarse.lat)
     expected = predictor(columns).heating.isel(lat=[0, 2])
     np.testing.assert_allclose(result.transpose(*expected.dims), expected, rtol=1e-5)
+
+
+def test_module_in_python_needs_no_signature_for_several_inputs_and_outputs():
+    class Pair(nn.Module):
+        def __init__(self):
+            self.table = nn.Embedding(4, 3)
+
+        def forward(self, x, ids, factor=2):
+            return x * self.table(ids), factor * x.sum(1)
+
+    model = Pair()
+    predictor, table = glia.Predictor(model), model.table.weight.numpy()
+    for rows in 5, 2:
+        x, ids = np.random.default_rng(0).normal(size=(rows, 3)), np.arange(rows) % 4
+        product, total = predictor(x, ids)
+        np.testing.assert_allclose(product, x * table[ids], rtol=1e-5)
+        np.testing.assert_allclose(total, 2 * x.sum(1), rtol=1e-5)
+    np.testing.assert_array_equal(predictor(ids=ids, x=x)["output_1"], total)
+    np.testing.assert_allclose(glia.Predictor(model.table)(ids), table[ids])

@@ -68,6 +68,34 @@ def check_ctrl_c_on_one_rank_stops_both(comm, folder):
     assert_same_weights(model, alone)
 
 
+def check_scheduler_signal_on_one_rank_ends_both(comm, folder):
+    def send(progress):
+        if comm.rank == 1:
+            signal.raise_signal(signal.SIGTERM)
+
+    checkpoint = glia.Checkpoint(folder / "terminated.safetensors", on_signal=True)
+    options = {"epochs": 4, "checkpoint": checkpoint, "comm": comm}
+    with pytest.raises(glia.Terminated):
+        glia.train(make_model(), (X, Y), **options, callbacks=[glia.Callback(on_step=send)])
+    assert checkpoint.path.exists()
+
+
+def check_trainer_finds_labels(comm, folder):
+    shared, alone = (glia.Trainer(nn.Linear(3, 2).to(glia.float64)) for _ in range(2))
+    shared.distribute(comm)
+    alone.model.load_state_dict(shared.model.state_dict())
+    x, y = share_of(comm)
+    for _ in range(2):
+        loss = shared.step((x, (y[:, 0] > 0).astype(int))).loss
+        assert loss == pytest.approx(alone.step((X, (Y[:, 0] > 0).astype(int))).loss, rel=1e-9)
+
+
+def check_ranks_reduce_numbers_and_arrays(comm, folder):
+    with glia.dist.data_parallel(make_model(), comm) as ranks:
+        assert ranks.sum(ranks.rank + 1).item() == 3
+        assert ranks.all_gather(np.full(1, ranks.rank)).tolist() == [0, 1]
+
+
 def check_job(comm, folder):
     job = {
         "data": {"file": {"x": X, "y": Y}, "targets": "y"},

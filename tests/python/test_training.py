@@ -361,3 +361,28 @@ def test_trainer_in_a_cycle_is_collected_and_refuses_to_be_reentered():
     del owner
     gc.collect()
     assert alive() is None
+
+
+def test_trainer_takes_labels_as_train_does():
+    x, labels = np.random.default_rng(0).normal(size=(12, 3)), np.arange(12) % 3
+    history = glia.train(make_model(3), (x, labels), epochs=3, loss="cross_entropy")
+    trainer = glia.Trainer(make_model(3))
+    losses = [trainer.step((x, labels)).loss for _ in range(3)]
+    assert losses == pytest.approx(history.batch_losses, rel=1e-5)
+
+
+def test_whole_numbers_become_real_only_where_the_model_needs_that():
+    class Mixed(nn.Module):
+        def __init__(self):
+            self.table, self.layer = nn.Embedding(4, 1), nn.Linear(3, 1)
+
+        def forward(self, ids, counts):
+            return self.table(ids) + self.layer(counts)
+
+    ids, counts, y = np.arange(8) % 4, np.arange(24).reshape(8, 3), np.ones(8)
+    model = Mixed()
+    weight, bias, table = (x.numpy() for x in (*model.layer.parameters(), model.table.weight))
+    linear = counts @ weight.T + bias
+    np.testing.assert_allclose(glia.predict(model.layer, counts), linear, atol=1e-5)
+    loss = glia.train(model, ((ids, counts), y)).batch_losses[0]
+    assert loss == pytest.approx(np.mean((table[ids] + linear - 1) ** 2), rel=1e-5)

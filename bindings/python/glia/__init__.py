@@ -11,6 +11,7 @@ from glia import nn as nn
 from glia import optim as optim
 from glia._callbacks import Callback as Callback
 from glia._callbacks import Progress as Progress
+from glia._callbacks import Terminated as Terminated
 from glia._callbacks import early_stopping as early_stopping
 from glia._callbacks import keep_best as keep_best
 from glia._callbacks import log_epochs as log_epochs
@@ -48,6 +49,7 @@ from glia._ops.reductions import *  # noqa: F403
 from glia._ops.shaping import *  # noqa: F403
 from glia._ops.spatial import *  # noqa: F403
 from glia._predictor import Predictor as Predictor
+from glia._predictor import predict as predict
 from glia._settings import enable_grad as enable_grad
 from glia._settings import no_grad as no_grad
 from glia._settings import precision as precision
@@ -60,9 +62,8 @@ from glia._tensor import Tensor as Tensor
 from glia._tensor import tensor as tensor
 from glia._torch import from_torch as from_torch
 from glia._torch import to_torch as to_torch
+from glia._trainer import StepResult as StepResult
+from glia._trainer import Trainer as Trainer
 from glia._training import Checkpoint as Checkpoint
-from glia._training import StepResult as StepResult
-from glia._training import Trainer as Trainer
-from glia._training import predict as predict
 from glia._training import train as train
 from glia._version import __version__ as __version__

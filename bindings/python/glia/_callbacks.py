@@ -14,12 +14,23 @@ from glia._history import History, describe_scores
 from glia._progress import ProgressBar, is_watched
 
 if TYPE_CHECKING:
+    from glia.dist import Communicator
     from glia.nn import Module
     from glia.optim import Optimizer
 
 _EVENTS = ("on_start", "on_step", "on_epoch", "on_end")
 #: Seconds between two looks at the signals and two drawings of the bar. Each takes the GIL.
 _GLANCE = 0.1
+_FROM_SCHEDULER = (signal.SIGTERM, signal.SIGUSR1)
+
+
+class Terminated(SystemExit):
+    """A scheduler's signal has ended training. Unless it is caught, the exit status is 75."""
+
+    history: History
+
+    def __init__(self, code: int = 75) -> None:
+        super().__init__(code)
 
 
 @dataclass
@@ -133,25 +144,26 @@ class Run:
     Ctrl-C does not wait, so that it also ends a callback that is stuck.
     """
 
-    def __init__(
-        self,
-        progress: bool | None,
-        model: "Module | None" = None,
-        optimizer: "Optimizer | None" = None,
-    ) -> None:
-        self.optimizer = optimizer
+    def __init__(self, progress: bool | None, on_signal: bool) -> None:
+        self.model: Module | None = None
+        self.optimizer: Optimizer | None = None
         self.interruption: BaseException | None = None
-        self._model = model
         self._shows_progress = progress
         self._bar: ProgressBar | None = None
-        self._handlers: dict[int, Callable[[int, FrameType | None], object]] = {}
+        self._handlers: dict[int, Any] = {}
+        self._is_main = threading.current_thread() is threading.main_thread()
+        # Python can set handlers only on its main thread, and can put back only its own.
+        can_watch = self._is_main and None not in map(signal.getsignal, _FROM_SCHEDULER)
+        self._watched = _FROM_SCHEDULER if on_signal and can_watch else ()
+        #: Whether the library has to watch instead.
+        self.signal_option = {"on_signal": on_signal and not can_watch}
 
     def __enter__(self) -> "Run":
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-                if callable(handler := signal.getsignal(number)):
-                    self._handlers[number] = handler
-                    signal.signal(number, self._defer)
+        for number in (signal.SIGINT, *_FROM_SCHEDULER) if self._is_main else ():
+            handler = signal.getsignal(number)
+            if callable(handler) or (number in self._watched and handler != signal.SIG_IGN):
+                self._handlers[number] = handler
+                signal.signal(number, self._defer)
         return self
 
     def __exit__(
@@ -168,6 +180,8 @@ class Run:
 
     def _defer(self, number: int, frame: FrameType | None) -> None:
         try:
+            if number in self._watched:
+                raise Terminated
             self._handlers[number](number, frame)
         except BaseException as raised:
             if self.interruption is not None and number == signal.SIGINT:
@@ -177,7 +191,7 @@ class Run:
     def model_of(self, handle: _native.Module) -> "Module":
         from glia.nn._builtin import wrap
 
-        return wrap(handle) if self._model is None else self._model
+        return wrap(handle) if self.model is None else self.model
 
     def callbacks(self, given: Iterable[AnyCallback]) -> list[_native.Callback]:
         """The library's form of the user's callbacks, and one that draws and looks for signals."""
@@ -203,11 +217,18 @@ class Run:
             )
         return [_native.reporting(_Listener(self, callback), ["on_start", *hooks], 0, False)]
 
+    def agree(self, ranks: "Communicator | None") -> None:
+        """A scheduler's signal to one rank holds for all. None leaves before the root is done."""
+        is_terminated = isinstance(self.interruption, Terminated)
+        if ranks is not None and ranks.max(int(is_terminated)).item():
+            self.interruption = self.interruption or Terminated()
+
     def finish(self, history: History, checkpoint: str | None) -> None:
-        """Raises what has waited. Ranks that got no signal of their own raise KeyboardInterrupt."""
+        """Raises what has waited. Ranks that got no Ctrl-C of their own raise it too."""
         if self.interruption is None and not history.interrupted:
             return
-        error, self.interruption = self.interruption or KeyboardInterrupt(), None
+        usual = Terminated if self.signal_option["on_signal"] else KeyboardInterrupt
+        error, self.interruption = self.interruption or usual(), None
         if isinstance(error, KeyboardInterrupt) and not error.args:
             way_on = f"; resume=True goes on from {checkpoint}" if checkpoint else ""
             error.args = (f"training stopped after step {len(history.batch_losses)}{way_on}",)

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sized
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from glia import _native
 from glia._dtypes import DType
 from glia._interchange import from_dlpack
+from glia._tables import (
+    by_name,
+    is_pandas,
+    is_table,
+    require_same_rows,
+    texts_of,
+    with_class_numbers,
+)
 from glia._tensor import Tensor, tensor
 
 if TYPE_CHECKING:
@@ -40,6 +50,13 @@ class Dataset:
         return self.size
 
 
+class Trace(NamedTuple):
+    """The dtype in which a model takes each input, and the shape of a sample of each output."""
+
+    dtypes: list[DType]
+    shapes: list[list[int]]
+
+
 def is_xarray(value: object) -> bool:
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(value, xarray.Dataset | xarray.DataArray)
@@ -55,6 +72,13 @@ def as_numpy(values: Any) -> NDArray[Any]:
     if hasattr(values, "filled") and np.ma.is_masked(values):
         values = values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
     array = np.asarray(values)
+    if array.dtype.kind in "OSTU" and texts_of(array) is not None:
+        raise TypeError(
+            "an array must hold real numbers, integers or bools; texts are only for a model whose "
+            "signature has them as classes, as glia.signature_of makes it"
+        )
+    if array.dtype.kind == "O" and is_pandas(values):
+        array = values.to_numpy(float, na_value=np.nan)  # Its columns differ, or may hold NA.
     kind, name = array.dtype.kind, array.dtype.name
     if kind not in "biuf":
         raise TypeError(f"an array must hold real numbers, integers or bools, not {array.dtype}")
@@ -100,23 +124,51 @@ def numbered(stem: str, position: int) -> str:
     return f"{stem}_{position}" if position > 0 else stem
 
 
-def by_name(values: Any) -> dict[str, Any] | None:
-    """The entries of a mapping or the columns of a table. None for anything else."""
-    if isinstance(values, Mapping):
-        return dict(values)
-    return {name: values[name] for name in values.columns} if hasattr(values, "columns") else None
-
-
 def gathered(named: dict[str, Any]) -> Any:
     """One data set, if the arrays are xarray's, so that the names of their dimensions count."""
     if not any(map(is_xarray, named.values())):
+        require_same_rows(named.values())
         return named
     from glia._xarray import joined
 
     return joined(named)
 
 
-def _ports(stem: str, side: Any, fields: list[dict[str, Any]] | None) -> dict[str, Any]:
+def traced(model: _native.Module, inputs: list[Tensor], real: DType | None) -> Trace | None:
+    """Finds the fewest whole-number inputs that must be real. None if the model takes no mix."""
+    whole = [i for i, x in enumerate(inputs) if real is not None and not x.dtype.is_floating]
+    for count in range(len(whole) + 1):
+        for chosen in itertools.islice(itertools.combinations(whole, count), 16):
+            tried = [x.to(real) if real and i in chosen else x for i, x in enumerate(inputs)]
+            with suppress(Exception):  # The call itself is about to give the cause.
+                shapes = _native.output_shapes(model, tried)
+                return Trace([x.dtype for x in tried], [shape[1:] for shape in shapes])
+    return None
+
+
+def _is_weight(name: Any) -> bool:
+    return name == "sample_weight" or str(name).rstrip("_0123456789") == "mask"
+
+
+def fields_by_key(signature: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The fields under their keys in a batch."""
+    fields = {field["name"]: field for field in signature["inputs"]}
+    for field in signature["outputs"]:
+        fields[("target." if field["name"] in fields else "") + field["name"]] = field
+    return fields
+
+
+def used_names(names: Iterable[Any], fields: Collection[str]) -> list[str]:
+    """What training reads of a table or a data set, which may hold anything else besides."""
+    names = list(names)
+    if "sample_weights" in names and "sample_weights" not in fields:
+        raise _native.InputError("the key for weights is 'sample_weight', not 'sample_weights'")
+    return [name for name in names if name in fields or _is_weight(name)]
+
+
+def _ports(
+    stem: str, side: Any, fields: list[dict[str, Any]] | None, ports: Sized
+) -> dict[str, Any]:
     """Where the model has fields, what has names goes by them, and never by its position."""
     if fields is not None and is_xarray(side):
         from glia._xarray import as_dataset
@@ -127,13 +179,35 @@ def _ports(stem: str, side: Any, fields: list[dict[str, Any]] | None) -> dict[st
     if (fields is not None or isinstance(side, Mapping)) and (named := by_name(side)) is not None:
         return named
     arrays = side if isinstance(side, tuple) else (side,)
+    require_same_rows(arrays)
+    if fields is not None and len(fields) == len(arrays):
+        if len(fields) != len(ports):
+            return {field["name"]: array for field, array in zip(fields, arrays, strict=True)}
+        arrays = tuple(map(with_class_numbers, arrays, fields))
     return {numbered(stem, position): array for position, array in enumerate(arrays)}
+
+
+def _require_same_samples(arrays: list[Any]) -> None:
+    """Without a signature, xarray's arrays also have their samples along the first axis."""
+    require_same_rows(arrays)
+    if labelled := [x for x in arrays if is_xarray(x) and getattr(x, "ndim", 0) > 0]:
+        from glia._xarray import require_aligned
+
+        if {x.dims[0] for x in labelled} & {dim for x in labelled for dim in x.dims[1:]}:
+            found = [x.dims for x in labelled]
+            raise _native.InputError(f"the samples' dimension must come first in each of {found}")
+        require_aligned(*(x[x.dims[0]] for x in labelled))
 
 
 def _named_arrays(data: Any, signature: dict[str, Any]) -> dict[str, Any]:
     if isinstance(data, tuple | list) and len(data) == 2:
-        inputs = _ports("inputs", data[0], signature.get("inputs"))
-        targets = _ports("targets", data[1], signature.get("outputs"))
+        require_same_rows(data)
+        inputs = _ports(
+            "inputs", data[0], signature.get("inputs"), signature.get("input_ports", ())
+        )
+        targets = _ports(
+            "targets", data[1], signature.get("outputs"), signature.get("output_ports", ())
+        )
         return inputs | {f"target.{key}" if key in inputs else key: y for key, y in targets.items()}
     if (named := by_name(data)) is None:
         raise TypeError(
@@ -152,28 +226,26 @@ class Feeder:
         self._dtype = weights_dtype(model)
         self._pairs_outputs = self._signature is None and not has_objective
         self._has_objective, self._has_own_loss = has_objective, has_own_loss
-        self._output_shapes: dict[object, list[list[int]]] = {}
+        self._fields = {} if self._signature is None else fields_by_key(self._signature)
+        self._traces: dict[object, Trace] = {}
+        self._columns: dict[str, list[Any]] = {}
         #: Whether some targets count more than others.
         self.has_weights = (self._signature or {}).get("missing") == "mask"
         #: Whether all targets are integers that lack one axis of their output.
         self.has_labels = False
 
     def batch(self, data: Any) -> Batch:
-        if not is_xarray(data):
-            data = _named_arrays(data, self._signature or {})
-            data = data if self._signature is None else gathered(data)
-        if is_xarray(data):
-            from glia._xarray import training_arrays
-
-            data = training_arrays(data, self._signature, takes_all=self._has_objective)
         batch = {}
-        for name, values in data.items():
+        for name, values in self._arrays(data).items():
             if not isinstance(name, str):
                 raise TypeError(f"the data's names must be texts, unlike {name!r}")
+            if is_table(values):
+                values = self._in_first_order(name, values)
+            values = with_class_numbers(values, self._fields.get(name, {}))
             batch[name] = as_tensor(values, self._dtype)
-            self.has_weights |= name == "sample_weight" or name.partition("_")[0] == "mask"
+            self.has_weights |= _is_weight(name) and name not in self._fields
         if self._pairs_outputs:
-            self._fit_targets(batch)
+            self._fit_to_model(batch)
         return batch
 
     def dataset(self, data: Data | Dataset) -> _native.Dataset:
@@ -187,15 +259,36 @@ class Feeder:
             load([0])  # The default loss depends on the targets.
         return _native.Dataset(data.size, load)
 
-    def _fit_targets(self, batch: Batch) -> None:
-        """Pairs [n] with [n, 1], and tells labels from real values that happen to be whole."""
+    def _arrays(self, data: Any) -> dict[str, Any]:
+        if is_table(data) and self._fields and not self._has_objective:
+            return {name: data[name] for name in used_names(data.columns, self._fields)}
+        if not is_xarray(data):
+            data = _named_arrays(data, self._signature or {})
+            if self._fields:
+                data = gathered(data)
+            else:
+                _require_same_samples(list(data.values()))
+        if not is_xarray(data):
+            return dict(data)
+        from glia._xarray import training_arrays
+
+        return training_arrays(data, self._fields, takes_all=self._has_objective)
+
+    def _in_first_order(self, name: str, table: Any) -> Any:
+        """A table that goes by position has its columns as the first such table had them."""
+        columns = list(table.columns)
+        first = self._columns.setdefault(name, columns)
+        return table[first] if columns != first and set(columns) == set(first) else table
+
+    def _fit_to_model(self, batch: Batch) -> None:
+        """Pairs [n] with [n, 1], and tells indices and labels from real values that are whole."""
         if "inputs" not in batch:
             raise _native.InputError(
                 f"the model has no signature, and so no use for the names {list(batch)}; give "
                 "(inputs, targets), an objective, or model.with_signature(glia.signature_of(...))"
             )
         are_labels = []
-        for position, shape in enumerate(self._outputs_for(batch)):
+        for position, shape in enumerate(self._convert_inputs(batch)):
             name = numbered("targets", position)
             target = batch.get(name)
             if target is None or target.ndim == 0:
@@ -215,16 +308,15 @@ class Feeder:
             batch[name] = target
         self.has_labels = bool(are_labels) and all(are_labels)
 
-    def _outputs_for(self, batch: Batch) -> list[list[int]]:
-        """The shape of a sample of each output."""
-        inputs: list[Tensor] = []
-        while (name := numbered("inputs", len(inputs))) in batch:
-            inputs.append(batch[name])
-        key = tuple(x.shape[1:] for x in inputs)
-        if key not in self._output_shapes:
-            try:
-                shapes = _native.output_shapes(self._model, inputs)
-            except _native.Error:
-                return []  # It cannot be traced, or else training is about to give the cause.
-            self._output_shapes[key] = [shape[1:] for shape in shapes]
-        return self._output_shapes[key]
+    def _convert_inputs(self, batch: Batch) -> list[list[int]]:
+        """Gives the shape of a sample of each output, or none if the model cannot be traced."""
+        every = (numbered("inputs", position) for position in itertools.count())
+        inputs = {name: batch[name] for name in itertools.takewhile(batch.__contains__, every)}
+        key = tuple((x.dtype, x.shape[1:]) for x in inputs.values())
+        trace = self._traces.get(key) or traced(self._model, list(inputs.values()), self._dtype)
+        if trace is None:
+            return []
+        self._traces[key] = trace
+        for (name, x), dtype in zip(inputs.items(), trace.dtypes, strict=True):
+            batch[name] = x if x.dtype is dtype else x.to(dtype)
+        return trace.shapes

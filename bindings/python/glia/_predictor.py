@@ -2,23 +2,58 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
 from glia import _native
-from glia._data import as_numpy, borrow, by_name, gathered, is_xarray
+from glia._criterion import require
+from glia._data import (
+    as_numpy,
+    as_tensor,
+    borrow,
+    gathered,
+    is_xarray,
+    numbered,
+    traced,
+    weights_dtype,
+)
 from glia._files import Path, load_model
-from glia._training import _require
+from glia._signature import in_order
+from glia._tables import by_name, is_table, require_same_rows, with_class_numbers
+from glia._tensor import Tensor
 from glia.nn import Module
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
     from glia._xarray import Arrays
     from glia._xarray_results import Prediction
+
+
+@overload
+def predict(model: Module, samples: Tensor, batch_size: int = 256) -> Tensor: ...
+@overload
+def predict(model: Module, samples: Any, batch_size: int = 256) -> NDArray[Any]: ...
+def predict(model: Module, samples: Any, batch_size: int = 256) -> Any:
+    """The outputs in evaluation mode and without history. They are a tensor if the samples are."""
+    require(model, Module, "the model")
+    handle, real, given = model._handle(), weights_dtype(model), samples
+    if isinstance(samples, Mapping | tuple):
+        raise TypeError("predict takes one array or table; glia.Predictor(model) takes several")
+    if handle.has_signature:
+        columns = in_order(handle, [samples], {})
+        given = np.column_stack(list(map(as_numpy, columns))) if is_table(samples) else columns[0]
+    inputs = as_tensor(given, real)
+    if not inputs.dtype.is_floating and (trace := traced(handle, [inputs], real)):
+        inputs = inputs.to(trace.dtypes[0])
+    outputs = _native.predict(handle, inputs, batch_size)
+    return outputs if isinstance(samples, Tensor) else np.array(outputs)
 
 
 @dataclass(frozen=True)
@@ -96,6 +131,30 @@ def _run(call: Callable[..., Any], *named: Mapping[str, Any]) -> Any:
     return np.array(results)
 
 
+def _argument_names(model: Module) -> list[str]:
+    """Those that `forward` must be given."""
+    return [
+        each.name
+        for each in inspect.signature(model.forward).parameters.values()
+        if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD
+    ]
+
+
+def _with_open_fields(model: Module, are_indices: dict[str, bool], outputs: int) -> Module:
+    """A signature that passes arrays of any shape to the network, and back, as they are."""
+    sides = {"input": are_indices, "output": {numbered("output", i): False for i in range(outputs)}}
+    signature: dict[str, Any] = {}
+    for side, names in sides.items():
+        fields, ports = signature[f"{side}s"], signature[f"{side}_ports"] = [], []
+        for position, (name, is_index) in enumerate(names.items()):
+            shared = {"name": name, "shape": [-1]} | ({"dtype": "int64"} if is_index else {})
+            rows = numbered("batch", position) if side == "input" else "batch"
+            kind = "index" if is_index else "real"
+            fields.append(shared | {"kind": kind, "rows": rows, "has_any_shape": True})
+            ports.append(shared | {"fields": [name], "network_shape": [-1]})
+    return model.with_signature(signature)
+
+
 class Predictor:
     """A compiled model in evaluation mode, which any number of threads may call at once.
 
@@ -111,11 +170,13 @@ class Predictor:
                 model.to(device)
         elif device is not None:
             raise TypeError("a module runs on its own device; move it with `to`")
-        _require(model, Module, "the model")
+        require(model, Module, "the model")
         self._model = model
-        self._native = _native.Predictor(model._handle())
-        self._inputs = tuple(map(_field_of, self.signature["inputs"]))
-        self._outputs = tuple(map(_field_of, self._native.outputs()))
+        #: A Python module without a signature shows only in its first call what it takes and gives.
+        self._is_open = model._handle().type == "python" and model.signature is None
+        names = _argument_names(model) if self._is_open else []
+        is_plain = len(names) < 2
+        self._serve(model if is_plain else _with_open_fields(model, dict.fromkeys(names, False), 1))
 
     @property
     def model(self) -> Module:
@@ -184,18 +245,54 @@ class Predictor:
         inputs, outputs = (", ".join(map(str, side)) for side in (self._inputs, self._outputs))
         return f"Predictor({inputs} -> {outputs})"
 
+    def _serve(self, model: Module) -> None:
+        self._native = _native.Predictor(model._handle())
+        self._fields = {field["name"]: field for field in self.signature["inputs"]}
+        self._inputs = tuple(map(_field_of, self._fields.values()))
+        self._outputs = tuple(map(_field_of, self._native.outputs()))
+
+    def _settle(self, inputs: Any) -> None:
+        named = _separate(self._inputs, inputs)
+        if named.keys() != self._fields.keys():
+            return
+        real = weights_dtype(self._model)
+        tensors = [as_tensor(named[name], real) for name in self._fields]
+        if (trace := traced(self._model._handle(), tensors, real)) is None:
+            return
+        are_indices = [not dtype.is_floating and dtype != "bool" for dtype in trace.dtypes]
+        if len(trace.shapes) > 1 or any(are_indices):
+            kinds = dict(zip(self._fields, are_indices, strict=True))
+            self._serve(_with_open_fields(self._model, kinds, len(trace.shapes)))
+        self._is_open = False
+
     def _gather(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        """A tuple or a dict of arrays, or what is xarray's."""
+        """A tuple or a dict of arrays of numbers, or what is xarray's."""
         if bool(arrays) == bool(named):
             raise TypeError("give the inputs either by position or by name")
-        if len(arrays) == 1 and type(arrays[0]) is np.ndarray:
-            return arrays
-        if len(arrays) == 1 and is_xarray(arrays[0]):
-            return arrays[0]
+        is_plain = len(arrays) == 1 and type(arrays[0]) is np.ndarray
+        inputs = arrays if is_plain and arrays[0].dtype.kind == "f" else self._sort(arrays, named)
+        if self._is_open and not is_xarray(inputs):
+            self._settle(inputs)
+        return inputs
+
+    def _sort(self, arrays: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        fields = self._fields
+        first: Any = arrays[0] if len(arrays) == 1 else None
+        if is_xarray(first):
+            return first
         if any(map(is_xarray, arrays)):
             return gathered(dict(_separate(self._inputs, arrays)))
-        found = by_name(arrays[0]) if len(arrays) == 1 else named or None
-        return arrays if found is None else gathered(found)
+        if is_table(first) and self._model.signature is None and len(fields) == 1:
+            return arrays
+        if is_table(first) and any(name in first.columns for name in fields):
+            named = {name: first[name] for name in fields if name in first.columns}
+        elif not (named := by_name(first) or named):
+            require_same_rows(arrays)
+            is_apart = len(arrays) == len(fields)
+            return tuple(map(with_class_numbers, arrays, fields.values())) if is_apart else arrays
+        if is_xarray(inputs := gathered(named)):
+            return inputs
+        return {name: with_class_numbers(x, fields.get(name, {})) for name, x in inputs.items()}
 
     def _labelled(self, data: Any) -> Prediction:
         from glia._xarray_results import Prediction

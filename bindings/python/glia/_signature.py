@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
+
 from glia import _native
+from glia._data import is_xarray
+from glia._tables import is_table, require_same_rows, with_class_numbers
+from glia._tensor import Tensor
 
 Normalization: TypeAlias = Literal["none", "standard", "minmax"]
 #: Names, or tables with a "name", or for each name its shape or a table of what else is known.
@@ -57,16 +62,43 @@ def _table(name: str, value: Any) -> Mapping[str, Any]:
     )
 
 
+def _is_plain(x: Any) -> bool:
+    return isinstance(x, np.ndarray) and x.dtype.kind in "biuf"
+
+
 def in_order(model: _native.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """The inputs of a model that has a signature, which may be given by their fields' names."""
-    if len(args) == 1 and isinstance(args[0], Mapping):
-        kwargs, args = {**args[0], **kwargs}, []
-    if not kwargs:
+    if args and not kwargs and all(isinstance(x, Tensor) or _is_plain(x) for x in args):
         return list(args)
-    names = [field["name"] for field in (model.signature() or {})["inputs"]][len(args) :]
-    if set(names) != set(kwargs):
-        raise TypeError(f"the model takes {names} by name, not {list(kwargs)}")
-    return [*args, *(kwargs[name] for name in names)]
+    fields = (model.signature() or {})["inputs"]
+    names = [field["name"] for field in fields]
+    if len(args) == 1 and is_table(table := args[0]):
+        kwargs, args = (
+            {name: table[name] for name in names if name in table.columns} | {**kwargs},
+            [],
+        )
+    if any(is_xarray(x) and len(x.dims) > 1 for x in (*args, *kwargs.values())):
+        raise TypeError(
+            "a module reads axes by position; glia.Predictor(model) goes by xarray's dimensions"
+        )
+    if len(args) == 1 and isinstance(args[0], Mapping):
+        return in_order(model, [], {**args[0], **kwargs})
+    if (kwargs or not args) and set(names[len(args) :]) != set(kwargs):
+        raise TypeError(f"the model takes {names[len(args) :]} by name, not {list(kwargs)}")
+    given = [*args, *(kwargs[name] for name in names[len(args) :] if kwargs)]
+    require_same_rows(given)
+    return list(map(with_class_numbers, given, fields)) if len(given) == len(fields) else given
+
+
+def require_order(names: Sequence[str], signature: Mapping[str, Any] | None, side: str) -> None:
+    """Refuses if `forward` has these names for its inputs or outputs, but in other places."""
+    ports = [port["fields"] for port in (signature or {}).get(f"{side}_ports", [])]
+    places = {fields[0]: i for i, fields in enumerate(ports) if len(fields) == 1}
+    if len(ports) > 1 and any(places.get(name, i) != i for i, name in enumerate(names)):
+        raise _native.InputError(
+            f"`forward` has the {side}s {list(names)}, but the signature has {list(places)}; they "
+            "are paired by position, so list both in one order"
+        )
 
 
 def summarize(signature: Mapping[str, Any] | None) -> list[str]:

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from xarray.coding.times import encode_cf_datetime, encode_cf_timedelta
 
 from glia import _native
-from glia._data import as_numpy
+from glia._data import as_numpy, used_names
 from glia._native import InputError
+from glia._tables import texts_of, with_class_numbers
 
 #: A field or an axis, as a signature's config has it: without what has its default value.
 Table: TypeAlias = dict[str, Any]
@@ -57,17 +58,13 @@ def _numbers(variable: xr.DataArray, wanted: Table) -> tuple[NDArray[Any], Table
     return values, {"units": own, "calendar": calendar}
 
 
-def _texts(values: NDArray[Any]) -> list[str]:
-    return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in values.flat]
-
-
 def describe_axis(data: xr.DataArray | xr.Dataset, dim: Hashable, wanted: Table) -> Table:
     axis: Table = {"name": str(dim)}
     if dim not in data.coords:
         return axis
     values, meaning = _numbers(data.coords[dim], wanted)
     if values.dtype.kind not in "biuf":
-        return axis | {"labels": _texts(values)}
+        return axis | {"labels": list(map(str, texts_of(values) or values.flat))}
     if not np.isfinite(values).all():
         return axis
     return axis | meaning | {"coordinates": values.astype(float).tolist()}
@@ -76,14 +73,7 @@ def describe_axis(data: xr.DataArray | xr.Dataset, dim: Hashable, wanted: Table)
 def describe(variable: xr.DataArray, dims: Sequence[Hashable], wanted: Table) -> tuple[Any, Table]:
     """The variable's numbers, and the field whose samples have these of its dimensions."""
     values, found = _numbers(variable, wanted)
-    if values.dtype.kind in "OSUT" and "classes" in wanted:
-        numbers = {name: number for number, name in enumerate(wanted["classes"])}
-        if unknown := set(texts := _texts(values)) - numbers.keys():
-            raise InputError(
-                f"the variable {variable.name!r} holds {min(unknown)!r}, but the model has only "
-                f"{wanted['classes']}"
-            )
-        values = np.array([numbers[text] for text in texts], np.int64).reshape(values.shape)
+    values = with_class_numbers(values, wanted)
     flags = np.ravel(variable.attrs.get("flag_values", [])).tolist()
     meanings = dict(zip(flags, variable.attrs.get("flag_meanings", "").split(), strict=False))
     if meanings and all(isinstance(flag, int) and 0 <= flag < 1 << 16 for flag in meanings):
@@ -144,8 +134,18 @@ def joined(arrays: Mapping[str, Any]) -> xr.Dataset:
     """Raises unless all are xarray's, and agree in the coordinates that they share."""
     if plain := [name for name, x in arrays.items() if not isinstance(x, xr.DataArray)]:
         raise TypeError(f"beside xarray's arrays, {plain[0]!r} needs names for its dimensions too")
-    aligned = xr.align(*arrays.values(), join="exact", copy=False)
-    return xr.Dataset(dict(zip(arrays, aligned, strict=True)))
+    require_aligned(*arrays.values())
+    return xr.Dataset(arrays)
+
+
+def require_aligned(*arrays: Any) -> None:
+    try:
+        xr.align(*arrays, join="exact", copy=False)
+    except ValueError as error:
+        raise InputError(
+            f"the arrays lie at different coordinates ({error}); pair them by label with "
+            "`reindex_like`, or by position with `drop_vars`"
+        ) from None
 
 
 class Samples:
@@ -200,22 +200,15 @@ class Samples:
         return self.take(variable, within, {"name": str(variable.name), "has_any_shape": True})
 
 
-def training_arrays(data: Any, signature: Table | None, *, takes_all: bool) -> Arrays:
-    """The signature's fields, with any weights and masks, or else all of the variables."""
+def training_arrays(data: Any, fields: Mapping[str, Table], *, takes_all: bool) -> Arrays:
+    """The fields with any weights and masks, or all of the variables if there are no fields."""
     if not isinstance(data, xr.Dataset) or not data.data_vars:
         raise TypeError("the data must be a Dataset with the inputs and the targets")
-    if signature is None:
-        first = str(next(iter(data.data_vars)))
-        fields = {first: {"name": first, "has_any_shape": True}}
-    else:
-        fields = {field["name"]: field for field in signature["inputs"]}
-        for field in signature["outputs"]:
-            fields[("target." if field["name"] in fields else "") + field["name"]] = field
+    names = list(map(str, data.data_vars))
+    used = names if takes_all or not fields else used_names(names, fields)
+    fields = fields or {names[0]: {"name": names[0], "has_any_shape": True}}
     samples = Samples(data, {name: fields[name] for name in fields if name in data.variables})
     if not samples.arrays:
-        raise InputError(f"the data set has {list(data.data_vars)}, but the model {list(fields)}")
-    for name in map(str, data.data_vars):
-        is_weight = name == "sample_weight" or name.rstrip("_0123456789") == "mask"
-        if name not in fields and (takes_all or is_weight or signature is None):
-            samples.arrays[name] = samples.take_other(data[name])
-    return samples.arrays
+        raise InputError(f"the data set has {names}, but the model {list(fields)}")
+    others = {name: samples.take_other(data[name]) for name in used if name not in fields}
+    return samples.arrays | others

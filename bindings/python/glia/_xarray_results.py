@@ -17,6 +17,7 @@ from glia._xarray import (
     axes_of,
     describe_axis,
     dims_within,
+    require_aligned,
     rows_of,
 )
 
@@ -144,7 +145,7 @@ class Prediction:
         """What a product multiplies by. It lies on the inputs' grid, and has units of its own."""
         data = as_dataset(given, fields)
         known = {field["name"]: field for field in fields}
-        xr.align(self._data, data, join="exact", copy=False)
+        require_aligned(self._data, data)
         arrays = {}
         for name, variable in data.data_vars.items():
             if name not in known:

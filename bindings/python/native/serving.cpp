@@ -2,6 +2,7 @@
 
 #include <glia/matching.hpp>
 #include <glia/predictor.hpp>
+#include <glia/train.hpp>
 
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -46,6 +47,23 @@ void bind_serving(nb::module_& native) {
       .def("outputs", [](const Predictor& self) {
         return to_python(Signature{.outputs = self.outputs()}.to_config()["outputs"]);
       });
+  native.def(
+      "predict",
+      [](const nn::Module& model, const Tensor& samples, std::int64_t batch_size) {
+        return predict(model, samples, batch_size);
+      },
+      unlocked);
+  native.def(
+      "output_shapes",
+      [](const nn::Module& model, const std::vector<Tensor>& inputs) {
+        std::vector<TensorType> types;
+        for (const Tensor& x : inputs) types.push_back({x.shape(), x.dtype(), model.device()});
+        std::vector<std::vector<std::int64_t>> shapes;
+        for (const TensorType& type : model.output_types(types))
+          shapes.emplace_back(type.shape.begin(), type.shape.end());
+        return shapes;
+      },
+      unlocked);
   native.def("require_matching",
              [](nb::handle wanted, nb::handle found, const std::string& origin) {
                require_matching(field_from(wanted), field_from(found), origin);

@@ -1,7 +1,5 @@
-#include "boundary.hpp"
+#include "training.hpp"
 
-#include <glia/dist/data_parallel.hpp>
-#include <glia/dist/world.hpp>
 #include <glia/job.hpp>
 
 #include <nanobind/stl/optional.h>
@@ -9,24 +7,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
-#include <chrono>
-
 namespace glia::python {
 namespace {
-
-using Unlocked = nb::call_guard<InLibrary>;
-
-/// A Python function, as one that the library may call on any thread.
-template <class Result, class... Arguments>
-std::function<Result(const Arguments&...)> callback_of(nb::handle callable) {
-  if (callable.is_none()) return {};
-  return [function = Reference(callable)](const Arguments&... arguments) -> Result {
-    const InPython python;
-    const nb::object result = function.get()(arguments...);
-    if constexpr (!std::is_void_v<Result>) return nb::cast<Result>(result);
-  };
-}
 
 template <class T>
 std::optional<T> optional_entry(const nb::dict& options, const char* key) {
@@ -49,82 +31,6 @@ Options step_options(const nb::dict& given) {
   options.compile = nb::cast<bool>(given["compile"]);
   options.precision = optional_entry<Precision>(given, "precision");
   return options;
-}
-
-/// The history from that step and that epoch on.
-nb::dict news_of(const History& history, std::size_t step = 0, std::size_t epoch = 0) {
-  nb::list losses, epochs;
-  for (const double loss : std::span(history.batch_losses).subspan(step)) losses.append(loss);
-  for (const EpochResult& each : std::span(history.epochs).subspan(epoch))
-    epochs.append(nb::make_tuple(each.train_loss, each.val_loss, each.metrics));
-  const auto& [loading, compute, communication, validation, samples, flops] = history.timing;
-  nb::dict news;
-  news["batch_losses"] = nb::make_tuple(step, losses);
-  news["epochs"] = nb::make_tuple(epoch, epochs);
-  news["timing"] = nb::make_tuple(loading, compute, communication, validation, samples, flops);
-  news["interrupted"] = history.interrupted;
-  return news;
-}
-
-/// Tells a Python object of a run's events. It gets copies alone, so it may keep all that it sees.
-class Reporter {
- public:
-  Reporter(nb::handle listener, double interval) : listener_(listener), interval_(interval) {}
-
-  void report(std::string_view event, Progress& progress) {
-    const bool starts = event == "on_start";
-    const auto now = std::chrono::steady_clock::now();
-    if (!starts && event != "on_end" && now - last_report_ < interval_) return;
-    last_report_ = now;
-    if (starts) steps_ = epochs_ = 0;
-    const History& history = progress.history;
-    const InPython python;
-    nb::dict news = news_of(history, std::exchange(steps_, history.batch_losses.size()),
-                            std::exchange(epochs_, history.epochs.size()));
-    news["position"] = nb::make_tuple(progress.epoch, progress.step);
-    if (starts) {
-      news["run"] = nb::make_tuple(progress.total_epochs(), progress.length.total_steps,
-                                   progress.ranks.is_root(), nn::Module(progress.model));
-    }
-    const nb::object wishes = listener_.get().attr("hear")(event.data(), news);
-    progress.stop |= nb::cast<bool>(wishes[0]);
-    progress.checkpoint |= nb::cast<bool>(wishes[1]);
-    progress.interrupt |= nb::cast<bool>(wishes[2]);
-  }
-
- private:
-  Reference listener_;
-  std::chrono::duration<double> interval_;
-  std::chrono::steady_clock::time_point last_report_;
-  std::size_t steps_ = 0, epochs_ = 0;
-};
-
-/// Steps and epochs are reported at most once in `interval` seconds.
-Callback reporting(nb::handle listener, const std::vector<std::string>& events, double interval,
-                   bool is_passive) {
-  const auto reporter = std::make_shared<Reporter>(listener, interval);
-  const auto hook = [&](const char* event) -> Callback::Hook {
-    if (std::ranges::count(events, event) == 0) return {};
-    return [reporter, event](Progress& progress) { reporter->report(event, progress); };
-  };
-  return {.on_step = hook("on_step"),
-          .on_epoch = hook("on_epoch"),
-          .on_end = hook("on_end"),
-          .on_start = hook("on_start"),
-          .is_passive = is_passive};
-}
-
-/// Carries a text through checkpoints.
-Callback storing(const std::string& key, nb::handle give, nb::handle take) {
-  const auto save = [key, text = callback_of<std::string>(give)](Archive& archive) {
-    archive.set_text(key, text());
-  };
-  const auto resume = [key, accept = callback_of<void, std::string>(take)](const Archive& archive) {
-    const std::string* text = archive.find_text(key);
-    if (text == nullptr) throw InputError("the checkpoint has no state for " + key);
-    accept(*text);
-  };
-  return {.on_save = save, .on_resume = resume, .is_passive = true};
 }
 
 nb::dict train_model(const nn::Module& model, const Dataset& data,
@@ -211,16 +117,6 @@ void bind_datasets(nb::module_& native) {
           Unlocked());
 }
 
-void bind_callbacks(nb::module_& native) {
-  const nb::class_<Callback> callback(native, "Callback");
-  native.def("early_stopping", early_stopping);
-  native.def("keep_best", keep_best);
-  native.def("save_best", [](nb::handle path) { return save_best(to_text(path)); });
-  native.def("log_tensorboard", [](nb::handle path) { return log_tensorboard(to_text(path)); });
-  native.def("reporting", reporting);
-  native.def("storing", storing);
-}
-
 void bind_trainer(nb::module_& native) {
   // A text stands for a batch that could not be made, so that all ranks hear of it.
   const auto source = [](const TensorMap& batch, const std::string& fault) -> Trainer::BatchSource {
@@ -276,49 +172,6 @@ void bind_trainer(nb::module_& native) {
       .def("distribute", &Trainer::distribute, Unlocked());
 }
 
-/// Lives from the start of a `with` block until `close`.
-struct RankScope {
-  std::optional<dist::DataParallel> together;
-  std::optional<dist::Alone> alone;
-};
-
-void bind_ranks(nb::module_& native) {
-  using dist::Communicator;
-  nb::class_<Communicator>(native, "Communicator")
-      .def_static("from_mpi_handle", dist::from_mpi_handle, Unlocked())
-      .def_prop_ro("rank", &Communicator::rank)
-      .def_prop_ro("size", &Communicator::size)
-      .def("barrier", &Communicator::barrier, Unlocked())
-      .def("sum", &Communicator::sum, Unlocked())
-      .def("mean", &Communicator::mean, Unlocked())
-      .def("min", &Communicator::min, Unlocked())
-      .def("max", &Communicator::max, Unlocked())
-      .def(
-          "all_gather",
-          [](const Communicator& self, const Tensor& x, std::int64_t axis) {
-            return self.all_gather(x, axis);
-          },
-          nb::arg("x"), nb::arg("axis") = 0, Unlocked())
-      .def(
-          "announce_failure",
-          [](const Communicator& self, const std::string& cause) {
-            self.announce_failure(Error(cause));
-          },
-          Unlocked());
-  nb::class_<RankScope>(native, "RankScope")
-      .def("__init__", [](RankScope* self) { (new (self) RankScope)->alone.emplace(); })
-      .def(
-          "__init__",
-          [](RankScope* self, const nn::Module& model, const Communicator& ranks) {
-            (new (self) RankScope)->together.emplace(model, ranks);
-          },
-          Unlocked())
-      .def("close", [](RankScope& self) {
-        self.together.reset();
-        self.alone.reset();
-      });
-}
-
 }  // namespace
 
 void bind_training(nb::module_& native) {
@@ -328,23 +181,6 @@ void bind_training(nb::module_& native) {
   bind_ranks(native);
   native.def("train", train_model);
   native.def("run_job", run_python_job);
-  native.def(
-      "predict",
-      [](const nn::Module& model, const Tensor& samples, std::int64_t batch_size) {
-        return predict(model, samples, batch_size);
-      },
-      Unlocked());
-  native.def(
-      "output_shapes",
-      [](const nn::Module& model, const std::vector<Tensor>& inputs) {
-        std::vector<TensorType> types;
-        for (const Tensor& x : inputs) types.push_back({x.shape(), x.dtype(), model.device()});
-        std::vector<std::vector<std::int64_t>> shapes;
-        for (const TensorType& type : model.output_types(types))
-          shapes.emplace_back(type.shape.begin(), type.shape.end());
-        return shapes;
-      },
-      Unlocked());
 }
 
 }  // namespace glia::python
