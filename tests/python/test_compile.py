@@ -2,10 +2,11 @@ import asyncio
 import dataclasses
 import gc
 import pickle
+import random
 import resource
 import threading
 import weakref
-from collections import namedtuple
+from collections import deque, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -199,3 +200,126 @@ def test_memory_is_flat_over_a_million_calls():
     for _ in range(1_000_000):
         function({"x": x})
     assert resident_bytes() - before < 500_000
+
+
+def test_it_follows_values_along_every_path():
+    class Base:
+        shared = 1.0
+
+        def total(self):
+            return self.shared + self._hidden
+
+    class Settings(Base):
+        __slots__ = ("slot",)
+
+        @property
+        def value(self):
+            return super().total() + self.slot
+
+    def read(given):
+        return given.value
+
+    settings, table, queue, default = Settings(), {"a": 0.0}, deque([0.0], maxlen=1), [0.0]
+    settings._hidden = settings.slot = 0.0
+
+    @glia.no_grad()
+    def rest(first=default):
+        return sum(table.values()) + queue[-1] + first[0]
+
+    function = glia.compile(lambda x, others: x * (read(settings) + rest() + others[0].shared))
+    changes = [
+        lambda: setattr(settings, "_hidden", 1.0),
+        lambda: setattr(settings, "slot", 1.0),
+        lambda: setattr(settings, "shared", 2.0),
+        lambda: setattr(Base, "shared", 2.0),
+        lambda: setattr(other, "shared", 3.0),
+        lambda: table.update(b=1.0),
+        lambda: queue.append(1.0),
+        lambda: default.insert(0, 1.0),
+        lambda: setattr(Base, "total", lambda self: 4.0),
+    ]
+    other, one = Base(), glia.tensor(1.0)
+    assert function(one, [other]).item() == 2
+    for expected, change in enumerate(changes, 3):
+        change()
+        assert function(one, [other]).item() == expected
+
+
+class Stateful:
+    def __init__(self):
+        self.count, self.field, self.array = 0, glia.ones((2,)), np.ones(2)
+        self.losses, self.batches, self.rng = [], iter(range(9)), np.random.default_rng(0)
+
+    def counts(self, x):
+        self.count += 1
+
+    def steps(self, x):
+        self.field = self.field * 2
+
+    def writes(self, x):
+        self.array[0] += 1
+
+    def logs(self, x):
+        self.losses.append(x.sum())
+
+    def iterates(self, x):
+        return x * next(self.batches)
+
+    def draws(self, x):
+        return x + self.rng.normal()
+
+    def draws_from_numpy(self, x):
+        return x + np.random.rand(2)
+
+    def draws_from_python(self, x):
+        return x + random.random()
+
+
+@pytest.mark.parametrize("name", [name for name in vars(Stateful) if name[0] != "_"])
+def test_what_a_replay_would_leave_out_is_refused(name):
+    function, x = glia.compile(getattr(Stateful(), name)), glia.ones((2,))
+    function(x)
+    for _ in range(2):
+        with pytest.raises(glia.Error, match="in each call"):
+            function(x)
+
+
+def test_a_first_call_may_set_things_up():
+    total, traces = glia.Buffer(0.0), []
+    state = SimpleNamespace(is_new=True)
+
+    @glia.compile
+    def add(x):
+        traces.append(None)
+        if state.is_new:
+            total.assign(100.0)
+            state.is_new, state.noise = False, np.random.rand()
+        state.latest = x.sum()
+        total.assign(total + state.latest)
+        return total
+
+    assert [add(glia.ones((n,))).item() for n in (1, 2) * 5][-2:] == [113, 115]
+    count = len(traces)
+    assert [add(glia.ones((n,))).item() for n in (1, 2)] == [116, 118]
+    assert len(traces) == count
+
+
+def test_a_host_call_may_draw_and_iterate():
+    numbers, rng = iter(range(9)), np.random.default_rng(0)
+    function = glia.compile(
+        lambda x: glia.host_call(lambda _: next(numbers) + rng.uniform(0, 0.5), [x], x)
+    )
+    assert [int(function(glia.tensor(0.0))) for _ in range(4)] == [0, 1, 2, 3]
+
+
+def test_training_refuses_a_forward_that_draws_from_numpy():
+    class Noisy(glia.nn.Module):
+        def __init__(self):
+            self.weight = glia.Parameter(1.0)
+
+        def forward(self, x):
+            return self.weight * (x + np.random.normal())
+
+    model, x = Noisy(), np.ones((4, 1), np.float32)
+    with pytest.raises(glia.Error, match=r"draws from `numpy\.random`"):
+        glia.train(model, (x, x), glia.optim.SGD(model.parameters()), epochs=1)

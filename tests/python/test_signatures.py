@@ -105,3 +105,16 @@ def test_an_ensemble_gives_the_mean_and_the_spread():
     ensemble = nn.make_ensemble(members)
     assert [field["name"] for field in ensemble.signature["outputs"]] == ["rain", "rain_spread"]
     np.testing.assert_allclose(flat(ensemble(T, P)[0]), 2 * EXPECTED - 10)
+
+
+def test_names_in_another_order_than_in_forward_are_refused():
+    class Column(nn.Module):
+        def forward(self, heat, water):
+            return {"rain": water * 2, "warming": heat * 3}
+
+    model = Column().with_signature(["heat", "water"], ["rain", "warming"])
+    assert [y.item() for y in model(water=[1.0], heat=[10.0])] == [2, 30]
+    with pytest.raises(glia.InputError, match="one order"):
+        Column().with_signature(["water", "heat"], ["rain", "warming"])
+    with pytest.raises(glia.Error, match="one order"):
+        Column().with_signature(["heat", "water"], ["warming", "rain"])(water=[1.0], heat=[10.0])

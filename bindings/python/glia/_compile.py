@@ -8,34 +8,44 @@ from types import MethodType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from glia import _native
-from glia._captures import Captures, note_function, tracing
-from glia._captures import note_capture as note_capture
+from glia._captures import Captures, Effects, note_function, searching, tracing
 from glia._dispatch import recorder
-from glia._trees import Statics, flatten, unflatten
+from glia._trees import Statics, Structure, flatten, unflatten
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
+def _leaves(structure: Structure) -> list[Any]:
+    return [*structure.leaf, *(leaf for child in structure.children for leaf in _leaves(child))]
+
+
 def _call_noting(function: Callable[..., Result], arguments: tuple[Any, Any]) -> Result:
+    note_function(function, _leaves(flatten(arguments)[1]))
     args, kwargs = arguments
-    result = function(*args, **kwargs)
-    note_function(function, arguments)
-    return result
+    return function(*args, **kwargs)
 
 
 class _Traces:
     """A function's plans, for as long as all that it captures stays the same."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], effects: Effects) -> None:
         self.function = function
+        self.effects = effects
         self.plans = _native.Plans()
         self.statics = Statics()
         self.captures = Captures()
+        self.is_spent = False
 
     def __call__(self, arguments: tuple[Any, Any]) -> Any:
-        with self.captures.noting():
-            return _call_noting(self.function, arguments)
+        tensors, structure = flatten(arguments)
+        with searching() as search:
+            result = _call_noting(self.function, arguments)
+        after = search.repeated()
+        self.captures.add(after)
+        types = structure, [(x._dtype, x._shape) for x in tensors]
+        self.is_spent |= self.effects.forbid_replay(search.found, after, types)
+        return result
 
 
 class Compiled(Generic[Parameters, Result]):
@@ -45,18 +55,16 @@ class Compiled(Generic[Parameters, Result]):
         if not callable(function):
             raise TypeError(f"compile takes a function, not a {type(function).__name__}")
         functools.update_wrapper(self, function, updated=())
-        self._traces = _Traces(function)
+        self._traces = _Traces(function, Effects())
         self._attribute: str | None = None
 
     def __call__(self, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
-        traces = self._traces
         if tracing.get() is not None or recorder.get() is not None:
             # It becomes part of the outer trace, with all that it captures.
             tensors, structure = flatten((args, kwargs))
-            inner: Result = _call_noting(traces.function, unflatten(structure, tensors))
+            inner: Result = _call_noting(self._traces.function, unflatten(structure, tensors))
             return inner
-        if not traces.captures.are_unchanged():
-            traces = self._traces = _Traces(traces.function)
+        traces = self._valid_traces()
         result: Result = traces.plans.call(traces, traces.statics, (args, kwargs))
         return result
 
@@ -69,10 +77,14 @@ class Compiled(Generic[Parameters, Result]):
         return self._report(max(repeats, 1), (args, kwargs))
 
     def _report(self, repeats: int, arguments: tuple[Any, Any]) -> _native.PlanReport:
-        traces = self._traces
-        if not traces.captures.are_unchanged():
-            traces = self._traces = _Traces(traces.function)
+        traces = self._valid_traces()
         return traces.plans.report(traces, traces.statics, arguments, repeats)
+
+    def _valid_traces(self) -> _Traces:
+        traces = self._traces
+        if traces.is_spent or not traces.captures.are_unchanged():
+            traces = self._traces = _Traces(traces.function, traces.effects)
+        return traces
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._attribute = name

@@ -188,21 +188,26 @@ class Plans {
   Compiled<FlatPair(const std::vector<Tensor>&, const std::vector<std::int64_t>&)> compiled_;
 };
 
-bool has_items(PyObject* list, PyObject* tuple) {
-  return std::ranges::equal(std::span(PySequence_Fast_ITEMS(list), Py_SIZE(list)),
+bool has_items(PyObject* holder, PyObject* tuple) {
+  const auto items = nb::steal(PySequence_Fast(holder, "this holds no items"));
+  if (!items.is_valid()) throw nb::python_error();
+  return std::ranges::equal(std::span(PySequence_Fast_ITEMS(items.ptr()), Py_SIZE(items.ptr())),
                             std::span(PySequence_Fast_ITEMS(tuple), Py_SIZE(tuple)));
 }
 
-/// Whether each (holder, key, content) of `glia._captures` still has those very objects.
-bool are_unchanged(const nb::list& captures) {
+bool holds(PyObject* holder, PyObject* key, PyObject* content, nb::handle absent) {
+  if (key == Py_Ellipsis) return has_items(holder, content);
+  if (!PyCell_Check(holder) && !PyDict_Check(holder))
+    return nb::getattr(holder, key, absent).ptr() == content;
+  PyObject* const now = PyCell_Check(holder) ? PyCell_GET(holder) : PyDict_GetItem(holder, key);
+  return (now == nullptr ? absent.ptr() : now) == content;
+}
+
+/// Whether each `glia._captures.Capture` still has those very objects.
+bool are_unchanged(const nb::list& captures, nb::handle absent) {
   for (const nb::handle capture : captures) {
-    PyObject* const holder = PyTuple_GET_ITEM(capture.ptr(), 0);
-    PyObject* const key = PyTuple_GET_ITEM(capture.ptr(), 1);
-    PyObject* const old = PyTuple_GET_ITEM(capture.ptr(), 2);
-    const bool is_same = PyCell_Check(holder)   ? PyCell_GET(holder) == old
-                         : PyList_Check(holder) ? has_items(holder, old)
-                                                : PyDict_GetItem(holder, key) == old;
-    if (!is_same) return false;
+    PyObject* const* const parts = PySequence_Fast_ITEMS(capture.ptr());
+    if (!holds(parts[0], parts[1], parts[2], absent)) return false;
   }
   return true;
 }

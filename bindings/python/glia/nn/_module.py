@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import inspect
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import glia  # The description of a module is built on this class.
 from glia import _native, _signature
-from glia._captures import note_function
+from glia._captures import note_function, refusing_draws
 from glia._dispatch import call_module, recorder
 from glia._dtypes import DTypeLike, as_dtype
 from glia._tensor import Buffer, Cell, Parameter, Tensor, tensor
@@ -238,7 +239,11 @@ class Module:
         Give a whole signature as a dict, or the two sides as names or as `{name: shape}`.
         """
         whole = _signature.expand(inputs, outputs, normalize, options)
-        return self._with_core(self._handle().with_signature(whole))
+        twin = self._with_core(self._handle().with_signature(whole))
+        if twin._core.type == "python":
+            names = list(inspect.signature(self.forward).parameters)
+            _signature.require_order(names, twin.signature, "input")
+        return twin
 
     def without_signature(self: Self) -> Self:
         """The network alone, which shares the members and works on normalised values."""
@@ -344,7 +349,11 @@ class Adapter:
         self._call_before = module._notes.latest_call
 
     def forward(self, inputs: list[Tensor]) -> list[Tensor]:
-        return flatten(self._module._run(*self._call.arguments(inputs)))[0]
+        with refusing_draws():
+            result = self._module._run(*self._call.arguments(inputs))
+        if isinstance(result, dict):
+            _signature.require_order(list(result), self._module.signature, "output")
+        return flatten(result)[0]
 
     def describe(self) -> dict[str, Any]:
         """The config. Earlier calls have no part in it, so that a resumed run has the same one."""
