@@ -132,3 +132,16 @@ def test_misuse_is_refused():
         with pytest.raises(error):
             action()
     assert optimizer.step_count == 0
+
+
+def test_gradients_by_other_parameters_are_refused():
+    old, new = nn.Linear(2, 1), nn.Linear(2, 1)
+    optimizer, sums = optim.SGD(old.parameters(), lr=1), optim.GradientAccumulator(new.parameters())
+    gradients = glia.grad(loss_of(new), new.parameters())
+    sums.add(gradients)
+    for given in (gradients, optim.clip_grad_norm(gradients, 1), sums.take()):
+        with pytest.raises(glia.Error, match="another parameter"):
+            optimizer.step(given)
+    expected = (old.bias - gradients[1]).tolist()
+    optimizer.step(list(gradients))
+    assert old.bias.tolist() == expected

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, ValuesView
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Sequence, ValuesView
+from typing import Any, TypeVar, cast
 
 from glia import _native
 from glia._dispatch import apply
@@ -18,6 +18,17 @@ __all__ = [
 ]  # fmt: skip
 
 _Tree = TypeVar("_Tree")
+
+
+class Gradients(list[Tensor]):
+    """Gradients that know their targets, so that no optimizer takes them for other parameters."""
+
+    def __init__(self, gradients: Iterable[Tensor], cell_ids: Sequence[int] = ()) -> None:
+        super().__init__(gradients)
+        self.cell_ids = cell_ids
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
 
 
 def _each(name: str, tree: Any) -> Any:
@@ -61,8 +72,10 @@ def grad(y: Tensor, x: _Tree) -> _Tree:
     The result can be differentiated again.
     """
     targets, structure = _tensors_of("grad", x)
-    result: _Tree = unflatten(structure, apply("grad", y, targets))
-    return result
+    result = unflatten(structure, apply("grad", y, targets))
+    if type(result) is list and all(isinstance(each, Tensor) for each in result):
+        result = Gradients(result, [target._cell_id for target in targets])
+    return cast("_Tree", result)
 
 
 def _directions(name: str, tree: Any, like: Any) -> list[Tensor]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from glia import _native
+from glia._ops.autodiff import Gradients
 from glia._tensor import Parameter, Tensor, TensorLike, tensor
 from glia.nn._module import Module
 
@@ -18,22 +19,24 @@ def grad_norm(gradients: Iterable[TensorLike]) -> Tensor:
 
 def clip_grad_norm(gradients: Iterable[TensorLike], max_norm: float) -> list[Tensor]:
     """The gradients, scaled down together if their norm is above `max_norm`."""
-    return _native.clip_grad_norm(as_gradients(gradients), max_norm)
+    clipped = _native.clip_grad_norm(as_gradients(gradients), max_norm)
+    return Gradients(clipped, getattr(gradients, "cell_ids", ()))
 
 
 class GradientAccumulator:
     """Averages the gradients of several batches for one step. Both its calls can be compiled."""
 
     def __init__(self, parameters: Iterable[Parameter]) -> None:
-        self._sums = _native.GradientAccumulator(list(parameters))
+        self._parameters = list(parameters)
+        self._sums = _native.GradientAccumulator(self._parameters)
 
     def add(self, gradients: Iterable[TensorLike], weight: TensorLike = 1) -> None:
         """For batches of unequal size, give each its size as its weight."""
-        self._sums.add(as_gradients(gradients), tensor(weight, "float64"))
+        self._sums.add(as_gradients(gradients, self._parameters), tensor(weight, "float64"))
 
     def take(self) -> list[Tensor]:
         """The weighted mean of what was added since the last call."""
-        return self._sums.take()
+        return Gradients(self._sums.take(), [parameter.id for parameter in self._parameters])
 
 
 class WeightAverage:
@@ -77,10 +80,21 @@ class WeightAverage:
     __setstate__ = load_state_dict
 
 
-def as_gradients(gradients: Iterable[TensorLike]) -> list[Tensor]:
+def as_gradients(
+    gradients: Iterable[TensorLike], parameters: Sequence[Parameter] = ()
+) -> list[Tensor]:
     if isinstance(gradients, Tensor | Mapping):
         raise TypeError("give a list with a gradient for each parameter, as `glia.grad` makes it")
     given = list(gradients)
     if any(isinstance(x, Parameter) for x in given):
         raise TypeError("these are parameters; give their gradients, as `glia.grad` makes them")
+    targets = getattr(gradients, "cell_ids", ())
+    is_comparable = len(targets) == len(given) == len(parameters)
+    for place, target in enumerate(targets if is_comparable else ()):
+        if target and target != parameters[place]._cell_id:
+            raise _native.Error(
+                f"gradient {place} was taken by another parameter than the one that it would "
+                "update. A new model needs a new optimizer, and `optimizer.parameters()` has the "
+                "right order. If this is meant, pass `list(gradients)`"
+            )
     return [x if isinstance(x, Tensor) else tensor(x) for x in given]

@@ -57,7 +57,7 @@ class Optimizer:
         """Takes a gradient for each parameter, or a function that gives the loss as `minimize`."""
         if callable(gradients):
             return self.minimize(gradients)
-        self._optimizer.step(as_gradients(gradients))
+        self._optimizer.step(as_gradients(gradients, self._parameters))
         return None
 
     def minimize(self, objective: Objective) -> Tensor:
@@ -70,7 +70,7 @@ class Optimizer:
                     return result, list(glia.grad(result, tuple(self._parameters)))
             if not isinstance(result, tuple | list) or len(result) != 2:
                 raise TypeError("an objective must give the loss, or that and its gradients")
-            return tensor(result[0]), as_gradients(result[1])
+            return tensor(result[0]), as_gradients(result[1], self._parameters)
 
         return self._optimizer.step_on(loss_and_gradients)
 
