@@ -223,3 +223,51 @@ def test_bad_paths_and_files(path):
         glia.load_model(path)
     with pytest.raises(TypeError, match="Module"):
         glia.save({}, path)
+
+
+class Features(nn.Module):
+    def __init__(self, activation=glia.tanh, seed=0):
+        self.directions = np.random.default_rng(seed).standard_normal((2, 3))
+        self.layers = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm(3), nn.Dropout(0.5))
+        self.activation = activation
+
+    def forward(self, x):
+        self.latest = self.activation(self.layers(glia.sin(x @ self.directions)))
+        return self.latest + glia.rand(self.latest.shape)
+
+
+def test_code_that_gives_other_results_is_refused(path):
+    model = Features()
+    model(rows(5, 2))
+    glia.save(model, path)
+    for other in (Features(activation=glia.relu), Features(seed=1)):
+        other.layers[1].eval()
+        before = other.layers[0].weight.tolist()
+        with pytest.raises(glia.InputError, match="compare=False"):
+            glia.load(other, path)
+        assert other.layers[0].weight.tolist() == before
+        assert [each.training for each in other.modules()] == [True, True, True, False, True]
+        glia.load(other, path, compare=False)
+        same(other.layers[0].weight, model.layers[0].weight)
+    rewritten = Features(activation=lambda x: 2 * glia.sigmoid(2 * x) - 1).to("float64")
+    glia.manual_seed(1)
+    glia.load(rewritten, path)
+    assert glia.rand(()).item() == glia.Generator(seed=1).uniform(()).item()
+    same(rewritten.layers[0].weight, model.layers[0].weight)
+
+
+def test_saving_leaves_the_attributes_as_they_were(path):
+    model = Features()
+    model(rows(5, 2))
+    latest = model.latest
+    glia.save(model, path, rows(3, 2))
+    assert model.latest is latest
+
+
+def test_numpy_takes_the_sizes_of_a_recording(path):
+    def scaled(x):
+        y = 2 * x
+        return y / np.sqrt(y.shape[0]) * np.log(y.shape[1]) + np.arange(3.0) / y.shape[1]
+
+    glia.save(nn.Lambda(scaled), path, rows(4, 3))
+    same(glia.load_model(path)(x := rows(9, 3)), scaled(x))

@@ -12,7 +12,8 @@ from glia import _native
 from glia._compile import compile
 from glia.nn._builtin import wrap
 from glia.nn._calls import Call, with_tensors
-from glia.nn._description import DynamicAxes, input_ports, recorded_handle
+from glia.nn._comparison import is_known_to_differ
+from glia.nn._description import DynamicAxes, input_ports, keeping_attributes, recorded_handle
 from glia.nn._module import Adapter, Module
 from glia.optim import Optimizer
 
@@ -47,10 +48,22 @@ def save_weights(model: Module, path: Path) -> None:
     _native.save_weights(model._handle(), target)
 
 
-def load(model: Module, path: Path, optimizer: Optimizer | None = None) -> None:
-    """Assigns a file's weights and signature to a model. If it raises, nothing has changed."""
+def load(
+    model: Module, path: Path, optimizer: Optimizer | None = None, *, compare: bool = True
+) -> None:
+    """Assigns a file's weights and signature to a model. If it raises, nothing has changed.
+
+    Python code that gives other results than the saved model is refused, unless `compare` is False.
+    """
     _require_module(model)
-    _native.load(model._handle(), _found(path), None if optimizer is None else optimizer._handle())
+    handle, source = model._handle(), _found(path)
+    if compare and handle.type == "python" and is_known_to_differ(model, source):
+        raise _native.InputError(
+            f"{source}: with these weights, this {type(model).__name__} gives other results than "
+            "the saved model. Its code or its options differ, or a random tensor of it is no "
+            "`glia.Buffer`. To take the weights all the same, pass `compare=False`"
+        )
+    _native.load(handle, source, None if optimizer is None else optimizer._handle())
 
 
 def load_model(path: Path) -> Module:
@@ -107,7 +120,8 @@ def _trace(model: Module, examples: Any) -> None:
     def call() -> None:
         model.eval()(*args, **kwargs)
 
-    compile(call).build()
+    with keeping_attributes(model):
+        compile(call).build()
 
 
 def _require_module(model: object) -> None:

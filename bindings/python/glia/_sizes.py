@@ -2,10 +2,23 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from glia._dispatch import apply, recorder
+
+# fmt: off
+_OPERATORS: dict[Any, Callable[..., Any]] = {
+    np.add: operator.add, np.subtract: operator.sub, np.multiply: operator.mul,
+    np.divide: operator.truediv, np.floor_divide: operator.floordiv, np.mod: operator.mod,
+    np.power: operator.pow, np.less: operator.lt, np.less_equal: operator.le,
+    np.greater: operator.gt, np.greater_equal: operator.ge, np.equal: operator.eq,
+    np.not_equal: operator.ne, np.sqrt: lambda size: size**0.5,
+}
+# fmt: on
 
 
 def _arithmetic(symbol: str, *, swapped: bool = False) -> Callable[[Size, Any], Any]:
@@ -31,7 +44,6 @@ class Size:
     """A number in a recording. To branch on it or convert it pins the graph to the same answer."""
 
     __slots__ = ("example", "name")
-    __array_ufunc__ = None
 
     def __init__(self, name: str, example: Any) -> None:
         self.name = name
@@ -76,6 +88,17 @@ class Size:
 
     def __trunc__(self) -> Any:
         return abs(self).__floor__() * (1 - 2 * (self < 0))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        """NumPy's arithmetic on numbers keeps it variable, and all else pins it."""
+        values = [
+            x.item() if isinstance(x, np.generic | np.ndarray) and not x.ndim else x for x in inputs
+        ]
+        is_plain = method == "__call__" and not options and ufunc in _OPERATORS
+        if is_plain and not any(isinstance(x, np.ndarray | list | tuple) for x in values):
+            return _OPERATORS[ufunc](*values)
+        pinned = [x._pinned() if isinstance(x, Size) else x for x in inputs]
+        return getattr(ufunc, method)(*pinned, **options)
 
     def __bool__(self) -> bool:
         truth = bool(self.example)

@@ -42,8 +42,26 @@ def recorded_handle(module: Module, dynamic_axes: DynamicAxes | None = None) -> 
         ) from error
 
 
+@contextlib.contextmanager
+def keeping_attributes(module: Module) -> Iterator[None]:
+    """Undoes what `forward` assigns while it is recorded, such as a tensor that has no elements."""
+    before = [(vars(each), dict(vars(each))) for each in module.modules()]
+    try:
+        yield
+    finally:
+        for attributes, old in before:
+            attributes.update(old)
+            for name in attributes.keys() - old.keys():
+                del attributes[name]
+
+
 def describe(module: Module, dynamic_axes: DynamicAxes | None = None) -> dict[str, Any]:
     """The config of the type "recorded", on the types of the module's latest call."""
+    with keeping_attributes(module):
+        return _describe(module, dynamic_axes)
+
+
+def _describe(module: Module, dynamic_axes: DynamicAxes | None) -> dict[str, Any]:
     call = module._notes.latest_call
     if call is None:
         raise _native.Error("its inputs are not known; call it first, or give `example_inputs`")
@@ -143,9 +161,8 @@ class _Recording:
             if all(set(port.dynamic) <= {0} for port in ports):
                 _declare(graph["outputs"], [(ports, shapes), (other_ports, other_shapes)])
             return graph
-        raise _native.Error(f"it fails at other sizes of its inputs: {failures[0]}") from failures[
-            0
-        ]
+        first = failures[0]
+        raise _native.Error(f"it fails at other sizes of its inputs: {first}") from first
 
     def _graph(self, ports: list[Port], training: bool) -> tuple[Graph, Shapes]:
         shapes: Shapes = []
