@@ -121,3 +121,13 @@ def test_a_recording_fixes_no_size(function):
 def test_bad_keys(key, error):
     with pytest.raises(error):
         glia.zeros(3)[key]
+
+
+def test_every_block_is_updated_as_in_numpy():
+    array = np.arange(12.0).reshape(3, 4)
+    bounds = (None, -9, -2, 0, 1, 3, 9)
+    slices = [slice(start, stop) for start in bounds for stop in bounds]
+    for key in [(), ..., *[k for s in slices for k in (s, (-1, s), (s, ..., 2), (s, s), (..., s))]]:
+        expected = array.copy()
+        expected[key] += 100
+        assert_array_equal(glia.tensor(array).at[key].add(100), expected)

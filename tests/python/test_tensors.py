@@ -168,3 +168,8 @@ def test_copies(clone):
 def test_bad_input_raises_pythons_own_errors(function, error):
     with pytest.raises(error):
         function()
+
+
+def test_pythons_types_as_dtypes_are_numpys():
+    for kind in (bool, int, float, complex):
+        assert glia.zeros(2, dtype=kind).dtype == np.zeros(2, dtype=kind).dtype

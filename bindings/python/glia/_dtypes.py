@@ -62,15 +62,13 @@ DEFAULTS = {builtins.bool: "bool", int: "int64", float: "float32", complex: "com
 
 
 def _name_of(dtype: DTypeLike) -> str:
-    if isinstance(dtype, type) and dtype in DEFAULTS:
-        return DEFAULTS[dtype]
     if isinstance(dtype, type | np.dtype):
         return np.dtype(dtype).name
     return str(dtype).removeprefix("torch.")
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
-    """Takes `glia.float32`, `np.float32`, "float32" or `float`."""
+    """Takes `glia.float32`, `np.float32`, "float32", or `float`, which is float64 as in NumPy."""
     name = dtype if isinstance(dtype, str) else _name_of(dtype)
     if name not in BY_NAME:
         raise TypeError(f"Glia has no dtype {name}; it has {', '.join(BY_NAME)}")

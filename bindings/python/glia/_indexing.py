@@ -15,7 +15,7 @@ from glia import _native
 from glia._complex import ComplexTensor
 from glia._dtypes import INTEGERS
 from glia._promotion import as_indices, operation, stored_as
-from glia._sizes import Size
+from glia._sizes import Size, larger, smaller
 from glia._tensor import Tensor
 
 #: The end of any axis, so that a slice need not know the size.
@@ -193,8 +193,44 @@ class Updater:
         if is_mask and not values.ndim and key._shape == x._shape[: key.ndim]:
             # This needs none of the mask's elements, so it can be compiled.
             return glia.where(key[(..., *[None] * (x.ndim - key.ndim))], combine(x, values), x)
+        items = key if isinstance(key, tuple) else (key,)
+        if all(map(_is_block, items)):
+            block = take(x, key)
+            return _with_block(x, items, combine(block, _spread(values, block)))
         places = take(glia.arange(math.prod(x.shape), device=x.device).reshape(x.shape), key)
-        while values.ndim > places.ndim and values._shape[0] == 1:
-            values = values.squeeze(0)
-        values = glia.broadcast_to(values, places.shape)
+        values = _spread(values, places)
         return operation(row, x.flatten(), 0, places.flatten(), values.flatten()).reshape(x.shape)
+
+
+def _spread(values: Tensor, like: Tensor) -> Tensor:
+    while values.ndim > like.ndim and values._shape[0] == 1:
+        values = values.squeeze(0)
+    return glia.broadcast_to(values, like.shape)
+
+
+def _is_block(item: Any) -> bool:
+    """Whether it names entries that lie side by side, from a place that is a plain number."""
+    if type(item) is slice:
+        return item.step is None and (item.start is None or type(item.start) is int)
+    return item is ... or type(item) is int
+
+
+def _with_block(x: Tensor, items: tuple[Any, ...], block: Tensor, axis: int = 0) -> Tensor:
+    """`x` with `block` in the place of `x[items]`, where the items begin at this axis."""
+    if not items:
+        return block
+    item, rest = items[0], items[1:]
+    if item is ...:
+        return _with_block(x, rest, block, x.ndim - len(rest))
+    if type(item) is int:
+        inner = _with_block(operation("select", x, axis, item), rest, block, axis)
+        return operation(
+            "update_slice", x, axis, item if item >= 0 else x.shape[axis] + item, inner
+        )
+    part = _sliced(x, axis, item)
+    inner = _with_block(part, rest, block, axis + 1)
+    if part is x:
+        return inner
+    start, size = _bound(item.start or 0), x.shape[axis]
+    start = smaller(start, size) if start >= 0 else larger(size + start, 0)
+    return operation("update_slice", x, axis, start, inner)

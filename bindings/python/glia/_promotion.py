@@ -25,6 +25,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _TENSORS = (Tensor, ComplexTensor)
 _REAL_NUMBERS = (int, float, Size)
 _NUMPY_NUMBERS = (np.number, np.bool_)
+_ARRAY_DTYPES: dict[Any, str] = {np.dtype(name): name for name in ("float32", "float64")}
 _WIDTH = {name: place for place, name in enumerate(BY_NAME)}
 _KIND = {"bool": 0} | dict.fromkeys(INTEGERS, 1) | dict.fromkeys(FLOATING, 2)
 
@@ -87,15 +88,27 @@ def operands(*values: Any, least: str = "bool", exact: bool = False) -> list[Any
 
     With `exact`, the dtype is wide enough to compare the values as they were given.
     """
-    return _promote(values, least, exact, keep_numbers=True)
+    return _if_alike(values) or _promote(values, least, exact, keep_numbers=True)
 
 
 def tensors(*values: Any, least: str = "bool") -> list[Any]:
     """The same, with tensors in place of the numbers too."""
-    dtypes = {x._dtype if isinstance(x, Tensor) else None for x in values if x is not None}
-    if len(dtypes) == 1 and dtypes <= FLOATING:
-        return list(values)
-    return _promote(values, least, exact=False, keep_numbers=False)
+    return _if_alike(values) or _promote(values, least, exact=False, keep_numbers=False)
+
+
+def _if_alike(values: tuple[Any, ...]) -> list[Any] | None:
+    """The short way, for tensors and plain arrays that have one floating-point dtype already."""
+    kinds: set[tuple[str | None, str]] = set()
+    for x in values:
+        if isinstance(x, Tensor):
+            kinds.add((x._dtype, x._device))
+        elif type(x) is np.ndarray:
+            kinds.add((_ARRAY_DTYPES.get(x.dtype), "cpu"))
+        elif x is not None:
+            return None
+    if len(kinds) != 1 or kinds.pop()[0] not in FLOATING:
+        return None
+    return [convert(x, None) if type(x) is np.ndarray else x for x in values]
 
 
 def stored_as(value: Any, target: Tensor) -> Tensor:
