@@ -127,3 +127,12 @@ def test_dimensions_of_xarray_are_never_read_by_position():
         glia.train(linear(3, 3), (square.T, square.T[::-1]))
     with pytest.raises(glia.InputError, match="must come first"):
         glia.train(linear(3, 3), (square.T, square))
+
+
+def test_a_land_mask_is_not_taken_for_that_of_the_loss():
+    data = xr.Dataset({"x": ("cell", [1.0, 2, 3]), "y": ("cell", [1.0, 2, 1e6])})
+    model = linear(1, 1).with_signature(["x"], ["y"], normalize="none")
+    with pytest.raises(glia.InputError, match="loss_mask"):
+        glia.train(model, data.assign(mask=data.y < 5))
+    for masked in data.assign(loss_mask=data.y < 5), data.assign(loss_mask=data.y < 5).to_pandas():
+        assert glia.train(model, masked).batch_losses[0] < 100

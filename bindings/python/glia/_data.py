@@ -166,6 +166,21 @@ def used_names(names: Iterable[Any], fields: Collection[str]) -> list[str]:
     return [name for name in names if name in fields or _is_weight(name)]
 
 
+def _with_loss_mask(data: Any, fields: Collection[str]) -> Any:
+    """A batch calls the loss's mask "mask", which in a user's data is as likely that of the land."""
+    if "mask" in data and "mask" not in fields:
+        raise _native.InputError(
+            "the model has no field 'mask': drop it from the data, or call it 'loss_mask' if the "
+            "loss is to count only where it is true"
+        )
+    if "loss_mask" not in data or "loss_mask" in fields:
+        return data
+    if "mask" in fields:
+        raise _native.InputError("'loss_mask' cannot be used beside a field that is called 'mask'")
+    names = {"loss_mask": "mask"}
+    return data.rename(columns=names) if is_table(data) else data.rename(names)
+
+
 def _ports(
     stem: str, side: Any, fields: list[dict[str, Any]] | None, ports: Sized
 ) -> dict[str, Any]:
@@ -260,8 +275,10 @@ class Feeder:
         return _native.Dataset(data.size, load)
 
     def _arrays(self, data: Any) -> dict[str, Any]:
-        if is_table(data) and self._fields and not self._has_objective:
-            return {name: data[name] for name in used_names(data.columns, self._fields)}
+        if (is_table(data) or is_xarray(data)) and self._fields and not self._has_objective:
+            data = _with_loss_mask(data, self._fields)
+            if is_table(data):
+                return {name: data[name] for name in used_names(data.columns, self._fields)}
         if not is_xarray(data):
             data = _named_arrays(data, self._signature or {})
             if self._fields:
