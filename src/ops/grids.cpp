@@ -49,8 +49,11 @@ class GridAxis {
  private:
   Tensor brought_inside(Tensor places) const {
     if (options_.padding_mode == GridPadding::zeros) return places;
-    if (options_.padding_mode == GridPadding::reflection && span_ > 0)
-      places = start_ + (span_ - abs(mod(places - start_, 2 * span_) - span_));
+    if (options_.padding_mode == GridPadding::reflection && span_ > 0) {
+      // Folding in this way rounds nothing, so it moves no place into another cell.
+      const Tensor phase = mod(abs(places - start_), 2 * span_);
+      places = start_ + where(phase < span_, phase, 2 * span_ - phase);
+    }
     // Unlike `clamp`, this gives a place at an end no gradient, as PyTorch does here.
     return where(places <= 0, 0, where(places >= last_, last_, places));
   }
