@@ -138,14 +138,14 @@ def write_quirks() -> None:
         air = file.createVariable("air", "i2", ("time",))
         air[:] = [-20000, 0, 30000]
         air.scale_factor, air.add_offset = np.float32(0.01), np.float32(300)
-        air.setncatts({"valid_range": np.float32([100, 400])})
+        air.setncatts({"valid_range": np.array([100, 400], np.float32)})
         text = file.createVariable("text", "f4", ("time",))
         text[:] = [1, -9999, 3]
         text.setncatts({"missing_value": "-9999"})
         file.createVariable("counts", "i4", ("time",))[:2] = [1, 2]
     with h5py.File(FOLDER / "quirks.h5", "w") as file:
         for name, mark in (("text", "-9999"), ("bytes", np.bytes_("-9999"))):
-            file[name] = np.float32([1, -9999, 3])
+            file[name] = np.array([1, -9999, 3], np.float32)
             file[name].attrs["missing_value"] = mark
 
 
@@ -156,9 +156,9 @@ def write_gaps() -> None:
             part[:2, :3] = 1
             part[2:, 3:] = 0
         file.create_dataset("never", (2,), "f8")
-        file["unsigned"] = np.uint8([200]).view(np.int8)
+        file["unsigned"] = np.array([200], np.uint8).view(np.int8)
         file["unsigned"].attrs.update({"_Unsigned": "true", "scale_factor": np.float32(0.5)})
-        file["huge"] = np.uint64([1, 2**64 - 1])
+        file["huge"] = np.array([1, 2**64 - 1], np.uint64)
         file["huge"].attrs["_FillValue"] = np.uint64(2**64 - 1)
     with h5py.File(FOLDER / "elsewhere.h5", "w") as file:
         file["linked"] = h5py.ExternalLink("absent.h5", "x")

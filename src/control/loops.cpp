@@ -107,7 +107,7 @@ void refuse_changing_round(const LoopCall& call, const NestedTrace& trace) {
   if (trace.close(/*hoists=*/false) == trace_users_round(call).close(/*hoists=*/false)) return;
   fail(
       "{}: the body does something else when it is called again. It is traced, and not called in "
-      "each round, so a C++ counter would be frozen; carry that in the state, as a tensor",
+      "each round, so a plain counter would be frozen; carry that in the state, as a tensor",
       call.name);
 }
 

@@ -326,7 +326,7 @@ TEST_P(Loops, MistakesAreRefused) {
       [&](const Tensor& x) {
         return scan([&](const Tensor& h) { return h * (time += 0.1); }, x, 10);
       },
-      {"C++ counter"}));
+      {"plain counter"}));
   EXPECT_TRUE(refuses(
       [](const Tensor& x) {
         return scan([](std::pair<Tensor, int> now) { return std::pair(now.first, now.second + 1); },

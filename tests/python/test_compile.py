@@ -252,6 +252,7 @@ class Stateful:
 
     def counts(self, x):
         self.count += 1
+        return x / self.count
 
     def steps(self, x):
         self.field = self.field * 2
@@ -323,3 +324,26 @@ def test_training_refuses_a_forward_that_draws_from_numpy():
     model, x = Noisy(), np.ones((4, 1), np.float32)
     with pytest.raises(glia.Error, match=r"draws from `numpy\.random`"):
         glia.train(model, (x, x), glia.optim.SGD(model.parameters()), epochs=1)
+
+
+def test_a_counter_that_is_never_read_counts_the_traces():
+    count, table = 0, {"traces": 0}
+
+    @glia.compile
+    def doubled(x):
+        nonlocal count
+        count += 1
+        table["traces"] += 1
+        return 2 * x
+
+    assert [doubled(glia.tensor(x)).item() for x in (1.0, 2.0, 3.0)] == [2, 4, 6]
+    assert (count, table["traces"]) == (1, 1)
+
+
+def test_a_change_to_an_argument_is_not_lost():
+    @glia.compile
+    def advance(state):
+        state["u"] = state["u"] * 2
+
+    with pytest.raises(glia.Error, match="Return a changed copy"):
+        advance({"u": np.ones(2)})

@@ -65,3 +65,7 @@ def traced_cond(a, b):
 def test_faulty_functions(function, error):
     with pytest.raises(error):
         function()
+
+
+def test_a_float_in_the_state_follows_the_tensors():
+    assert glia.scan(lambda total, x: total + x, 0.1, np.array([0.2])).item() == 0.1 + 0.2

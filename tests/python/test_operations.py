@@ -198,3 +198,11 @@ def test_a_generator_has_a_stream_of_its_own():
 def test_integer_matrices_multiply_exactly(shapes):
     a, b = (np.random.default_rng(0).integers(-(2**29), 2**29, shape) for shape in shapes)
     np.testing.assert_array_equal(glia.tensor(a) @ b, a @ b)
+
+
+def test_reductions_take_the_names_of_numpy_and_pytorch():
+    x = glia.tensor(A)
+    np.testing.assert_allclose(x.sum(axis=1, keepdims=True), A.sum(axis=1, keepdims=True))
+    np.testing.assert_allclose(glia.variance(x, dim=0, keepdim=True), A.var(0, ddof=1)[None])
+    with pytest.raises(TypeError, match="'axis'"):
+        x.max(0, axis=1)

@@ -12,12 +12,13 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from glia import _native
+from glia._bytecode import names_in
 from glia._tensor import Tensor
 
 tracing: ContextVar[Search | None] = ContextVar("glia.captures", default=None)
@@ -94,21 +95,6 @@ def _content(holder: Any, key: Any) -> Any:
         return _ABSENT
 
 
-@functools.lru_cache(maxsize=1024)
-def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
-    """The globals and the attributes that some code reads."""
-    steps = list(dis.get_instructions(code))
-    variables = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    loads = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
-    attributes = {step.argval for step in steps if step.opname in loads}
-    attributes |= {"__next__"} if "next" in variables else set()
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            variables |= _names_in(inner)[0]
-            attributes |= _names_in(inner)[1]
-    return frozenset(variables), frozenset(attributes)
-
-
 def _is_users(scope: dict[str, Any]) -> bool:
     """Installed packages are taken not to change under a trace."""
     name, file = str(scope.get("__name__")), str(scope.get("__file__"))
@@ -138,12 +124,23 @@ class Search:
         self._pending: deque[tuple[object, str]] = deque()
         self._objects: list[tuple[object, str]] = []
         self._attributes = {"__call__", "__getitem__", "__wrapped__"}
+        self._tallied: set[str] = set()
+        self._read: set[str] = set()
 
     def start_at(self, value: object) -> None:
         self._roots.append(value)
         self._visit(value, type(value).__name__)
         while self._pending:
             self._open(*self._pending.popleft())
+
+    def influences(self) -> Places:
+        """What was found, but for counters that the code never reads. Those count its traces."""
+        counters = self._tallied - self._read
+        return {
+            place: capture
+            for place, capture in self.found.items()
+            if capture.key is _ELEMENTS or capture.name.partition("[")[0] not in counters
+        }
 
     def repeated(self) -> Places:
         """The same places with what they hold now, and those that can be reached only now."""
@@ -197,7 +194,9 @@ class Search:
 
     def _visit_function(self, function: FunctionType) -> None:
         code = function.__code__
-        variables, attributes = _names_in(code)
+        variables, attributes, tallied, read = names_in(code)
+        self._tallied |= tallied
+        self._read |= read
         if new := attributes - self._attributes:
             self._attributes |= new
             for value, name in list(self._objects):

@@ -41,10 +41,16 @@ class _Traces:
         tensors, structure = flatten(arguments)
         with searching() as search:
             result = _call_noting(self.function, arguments)
+        now, form = flatten(arguments)
+        if form != structure or any(a is not b for a, b in zip(now, tensors, strict=True)):
+            raise _native.Error(
+                "a compiled function has changed a list, a dict or a dataclass among its "
+                "arguments, which its caller would not see. Return a changed copy"
+            )
         after = search.repeated()
         self.captures.add(after)
         types = structure, [(x._dtype, x._shape) for x in tensors]
-        self.is_spent |= self.effects.forbid_replay(search.found, after, types)
+        self.is_spent |= self.effects.forbid_replay(search.influences(), after, types)
         return result
 
 

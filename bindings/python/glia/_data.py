@@ -167,7 +167,7 @@ def used_names(names: Iterable[Any], fields: Collection[str]) -> list[str]:
 
 
 def _with_loss_mask(data: Any, fields: Collection[str]) -> Any:
-    """A batch calls the loss's mask "mask", which in a user's data is as likely that of the land."""
+    """A batch calls the loss's mask "mask", which in a user's data may be that of the land."""
     if "mask" in data and "mask" not in fields:
         raise _native.InputError(
             "the model has no field 'mask': drop it from the data, or call it 'loss_mask' if the "

@@ -36,6 +36,16 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[[Any, TensorLik
     return method
 
 
+def _reduction(name: str) -> Callable[..., Tensor]:
+    def method(
+        self: Tensor, axes: Axes | None = None, keep_dims: bool = False, **spelled: Any
+    ) -> Any:
+        return getattr(glia, name)(self, axes, keep_dims, **spelled)
+
+    method.__name__, method.__doc__ = name, f"See `glia.{name}`."
+    return method
+
+
 def _operators(name: str) -> tuple[Callable[[Any, TensorLike], Tensor], ...]:
     return _operator(name), _operator(name, reflected=True)
 
@@ -156,41 +166,9 @@ class Tensor(_native.Value):
         """See `glia.unsqueeze`."""
         return glia.unsqueeze(self, axis)
 
-    def sum(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.sum`."""
-        return glia.sum(self, axes, keep_dims)
-
-    def mean(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.mean`."""
-        return glia.mean(self, axes, keep_dims)
-
-    def prod(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.prod`."""
-        return glia.prod(self, axes, keep_dims)
-
-    def min(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.min`."""
-        return glia.min(self, axes, keep_dims)
-
-    def max(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.max`."""
-        return glia.max(self, axes, keep_dims)
-
-    def argmin(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.argmin`."""
-        return glia.argmin(self, axes, keep_dims)
-
-    def argmax(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.argmax`."""
-        return glia.argmax(self, axes, keep_dims)
-
-    def any(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.any`."""
-        return glia.any(self, axes, keep_dims)
-
-    def all(self, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        """See `glia.all`."""
-        return glia.all(self, axes, keep_dims)
+    sum, mean, prod, min, max = map(_reduction, ("sum", "mean", "prod", "min", "max"))
+    argmin, argmax, any, all = map(_reduction, ("argmin", "argmax", "any", "all"))
+    astype = to
 
     __add__, __radd__ = _operators("add")
     __sub__, __rsub__ = _operators("subtract")

@@ -71,13 +71,17 @@ class Structure(NamedTuple):
     leaf: tuple[Any, ...] = ()
 
 
-def flatten(tree: Any, *, numbers: bool = False) -> tuple[list[Tensor], Structure]:
-    """The tensors in a tree, and all else that it is. Arrays become tensors, and `numbers` may."""
+def flatten(tree: Any, *, numbers: bool | str = False) -> tuple[list[Tensor], Structure]:
+    """The tensors in a tree, and all else that it is. Arrays become tensors.
+
+    With `numbers`, so do numbers. It may name the dtype for Python's floats.
+    """
     tensors: list[Tensor] = []
 
     def visit(node: Any) -> Structure:
         if numbers and isinstance(node, int | float | complex | np.number | np.bool_):
-            return visit(tensor(node))
+            is_weak = type(node) is float and isinstance(numbers, str)
+            return visit(tensor(node, str(numbers) if is_weak else None))
         if isinstance(node, Tensor):
             tensors.append(node)
             return Structure()

@@ -65,17 +65,23 @@ def _reordered(tree: Any, structure: Structure) -> list[Tensor]:
     return [part for child, expected in pairs for part in _reordered(child, expected)]
 
 
+def _real_dtype(*trees: Any) -> str:
+    """What Python's floats become in a loop's state. They follow the tensors, as in arithmetic."""
+    dtypes = {x._dtype for x in flatten(trees)[0]}
+    return "float64" if "float64" in dtypes and "float32" not in dtypes else "float32"
+
+
 def scan(body: Callable[..., Any], initial: Any, sequence: Any, *, reverse: bool = False) -> Any:
     """Calls `body(state, entry)` for each entry along the first axis, and gives the last state.
 
     If `sequence` is an integer, it calls `body(state)` that often. If the body gives a pair of the
     state and something more, so does `scan`, with all of those stacked along a new first axis.
     """
-    start, form = flatten(initial, numbers=True)
     rounds = sequence if isinstance(sequence, int | np.integer | Size) else None
     entries, entry_form = flatten(sequence if rounds is None else None)
     if rounds is None and not entries:
         entries, entry_form = flatten(as_tensor(sequence))
+    start, form = flatten(initial, numbers=_real_dtype(initial, entries))
     if rounds is not None and reverse:
         raise ValueError("scan: only a sequence can be reversed")
     state = _Results("scan: the body must give the state, or a pair of it and what to stack", form)
@@ -104,7 +110,7 @@ def while_loop(
     max_steps: int = 10_000,
 ) -> _State:
     """Replaces the state by `body(state)` while `condition(state)`, which is one bool, holds."""
-    start, form = flatten(initial, numbers=True)
+    start, form = flatten(initial, numbers=_real_dtype(initial))
     state = _Results("while_loop: the body must give a state of the same form", form)
     last = apply(
         "while_loop",

@@ -27,7 +27,7 @@ def matmul(a: TensorLike | ComplexTensor, b: TensorLike | ComplexTensor) -> Any:
     return _integer_matmul(a, b) if are_whole else _product("matmul", a, b)
 
 
-def _integer_matmul(a: Tensor, b: Any) -> Tensor:
+def _integer_matmul(a: Tensor, b: Tensor) -> Tensor:
     """The library's products are for fractions, which would round large integers."""
     if 0 in (a.ndim, b.ndim) or a.shape[-1] != b.shape[-min(b.ndim, 2)]:
         raise Error(f"matmul: the shapes {a._shape} and {b._shape} do not fit")

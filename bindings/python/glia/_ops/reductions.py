@@ -19,13 +19,27 @@ __all__ = [
 
 class _Reduction(Protocol):
     def __call__(
-        self, x: TensorLike, axes: Axes | None = None, keep_dims: bool = False
+        self, x: TensorLike, /, axes: Axes | None = None, keep_dims: bool = False, **spelled: Any
     ) -> Tensor: ...
 
 
+def _options(axes: Axes | None, keep_dims: bool, spelled: dict[str, Any]) -> tuple[Any, bool]:
+    """They may also have the names that NumPy and PyTorch give them."""
+    for key, value in spelled.items():
+        if key in ("axis", "dim") and axes is None:
+            axes = value
+        elif key in ("keepdims", "keepdim") and not keep_dims:
+            keep_dims = value
+        else:
+            raise TypeError(f"the keyword argument '{key}' is unknown, or repeats another")
+    return as_sizes(axes), keep_dims
+
+
 def _reduction(name: str, doc: str, prepare: Callable[[Any], Any] = as_tensor) -> _Reduction:
-    def function(x: TensorLike, axes: Axes | None = None, keep_dims: bool = False) -> Tensor:
-        return operation(name, prepare(x), as_sizes(axes), keep_dims)
+    def function(
+        x: TensorLike, /, axes: Axes | None = None, keep_dims: bool = False, **spelled: Any
+    ) -> Tensor:
+        return operation(name, prepare(x), *_options(axes, keep_dims, spelled))
 
     return named(function, name, doc)
 
@@ -43,19 +57,27 @@ all = _reduction("all", "Whether all elements are not 0.")
 
 
 def norm(
-    x: TensorLike | ComplexTensor, *, axes: Axes | None = None, keep_dims: bool = False
+    x: TensorLike | ComplexTensor,
+    *,
+    axes: Axes | None = None,
+    keep_dims: bool = False,
+    **spelled: Any,
 ) -> Tensor:
     """The Euclidean norm. `axes` needs its name, since PyTorch's `norm(x, 1)` is the 1-norm."""
     value = floating(x)
     magnitudes = abs(value) if isinstance(value, ComplexTensor) else value
-    return operation("norm", magnitudes, as_sizes(axes), keep_dims)
+    return operation("norm", magnitudes, *_options(axes, keep_dims, spelled))
 
 
 def variance(
-    x: TensorLike, axes: Axes | None = None, keep_dims: bool = False, correction: int = 1
+    x: TensorLike,
+    axes: Axes | None = None,
+    keep_dims: bool = False,
+    correction: int = 1,
+    **spelled: Any,
 ) -> Tensor:
     """Divides by the count less `correction`: 1 is the unbiased estimate, 0 the population's."""
-    return operation("variance", floating(x), as_sizes(axes), keep_dims, correction)
+    return operation("variance", floating(x), *_options(axes, keep_dims, spelled), correction)
 
 
 @partwise
