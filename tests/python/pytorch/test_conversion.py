@@ -81,6 +81,8 @@ def test_a_requested_axis_that_the_code_fixes_is_refused():
         (lambda net, x: x * 2 if x.shape[0] > 512 else net.linear(x), [1, 512], [513]),
         (lambda net, x: sum(net.linear(x[i]) for i in range(x.shape[0])), [4], [1, 5]),
         (lambda net, x: net.linear(x).squeeze(), [2, 5], [1]),
+        (lambda net, x: torch.cross(x, net.linear(x)), [1, 5], [3]),
+        (lambda net, x: torch.linalg.solve(x.exp().diag_embed(), net.linear.weight), [1, 5], [3]),
     ],
 )
 def test_a_branch_on_a_size_becomes_a_check(function, taken, refused, tmp_path):
@@ -108,7 +110,14 @@ def test_the_examples_own_branch_is_kept_for_one_sample():
 def test_slices_are_cut_short_by_a_small_batch():
     def function(net, x):
         head = net.linear(x)[:3]
-        return head / head.shape[0], x[1:].sum(0), x[-2:], x[::2]
+        return (
+            head / head.shape[0],
+            x[1:].sum(0),
+            x[-2:],
+            x[::2],
+            x[: len(x) - 1],
+            x[-len(x) // 2 :],
+        )
 
     module = Net(function)
     model = glia.from_torch(module, rows(5))
@@ -119,11 +128,13 @@ def test_slices_are_cut_short_by_a_small_batch():
 def test_functions_whose_sizes_pytorch_would_fix():
     def function(net, x, index):
         pooled = functional.max_pool1d(x, 3, 2, 1, ceil_mode=True)
-        return pooled, x.take_along_dim(index, -1), torch.take_along_dim(x, index)
+        taken = x.take_along_dim(index, -1), torch.take_along_dim(x, index)
+        return pooled, taken, torch.linspace(0, 1, len(x)), torch.cdist(x.mT, x.mT + 1)
 
     module, index = Net(function), torch.tensor([[[2, 0]]])
     model = glia.from_torch(module, (torch.randn(2, 2, 6), index), dynamic_axes={0: [0, 2]})
-    assert_agrees(model, module, torch.randn(3, 2, 9), index)
+    for batch, length in (3, 9), (1, 30):
+        assert_agrees(model, module, torch.randn(batch, 2, length), index)
 
 
 def test_inputs_have_their_own_sizes_unless_the_code_joins_them():

@@ -152,5 +152,24 @@ def test_model_agrees_with_pytorch(name, tmp_path):
     module.load_state_dict(loaded.state_dict(), strict=True)
     loaded.load_state_dict(module.state_dict(), strict=True)
 
-    trained = model.train()(*args, **kwargs)
-    assert len(arrays(trained)) == len(arrays(module.train()(*args, **kwargs)))
+    args, kwargs = example(6)
+    trained = arrays(model.train()(*args, **kwargs))
+    first, second = (arrays(module.train()(*args, **kwargs)) for _ in range(2))
+    assert [y.shape for y in trained] == [y.shape for y in first]
+    if all(map(torch.equal, first, second)):  # It has no dropout.
+        assert_agrees(model, module, *args, **kwargs)
+
+
+def test_a_fourier_operator_takes_any_resolution():
+    module = MODELS["neuraloperator fno"][0]()
+    model = glia.from_torch(module, torch.randn(2, 2, 12, 12), dynamic_axes={"x": [0, 2, 3]})
+    for shape in (1, 2, 16, 20), (3, 2, 32, 14):
+        assert_agrees(model, module, torch.randn(shape))
+
+
+def test_a_language_model_takes_any_length():
+    module = MODELS["transformers llama"][0]().eval()
+    axes = dict.fromkeys(["input_ids", "attention_mask"], (0, 1))
+    model = glia.from_torch(module, *uncached(2), dynamic_axes=axes)
+    ids = torch.randint(50, (1, 11))
+    assert_agrees(model, module, ids, attention_mask=torch.ones_like(ids), use_cache=False)

@@ -9,7 +9,10 @@ import torch
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
+from glia._torch import placeholders
+
 _SIGNATURE = inspect.signature(functional.multi_head_attention_forward)
+_BY_SIZE = "use_mm_for_euclid_dist_if_necessary"
 _UNUSUAL = ("add_zero_attn", "need_weights", "use_separate_proj_weight")
 _UNUSUAL_TENSORS = ("bias_k", "bias_v", "static_k", "static_v")
 
@@ -73,6 +76,23 @@ def _take_along_dim(input: torch.Tensor, indices: torch.Tensor, dim: int | None 
     return input.expand(shape).gather(dim, wrapped.expand(shape))
 
 
+def _linspace(start: Any, end: Any, steps: Any, **options: Any) -> Any:
+    if not isinstance(steps, torch.SymInt) or any(map(torch.is_tensor, (start, end))):
+        return torch.linspace(start, end, steps, **options)
+    like = torch.linspace(start, end, 2, **options)
+    points = placeholders.linspace(start, end, steps, dtype=like.dtype, device=like.device)
+    return points.requires_grad_() if like.requires_grad else points
+
+
+def _cdist(x1: Any, x2: Any, p: float = 2.0, compute_mode: str = _BY_SIZE) -> Any:
+    """PyTorch chooses between two formulas by the sizes. The example's serves for all."""
+    if compute_mode == _BY_SIZE:
+        rows = (x.shape[-2] for x in (x1, x2))
+        is_large = any((n if isinstance(n, int) else n.node.hint) > 25 for n in rows)
+        compute_mode = "use_mm_for_euclid_dist" if is_large else "donot_use_mm_for_euclid_dist"
+    return torch.cdist(x1, x2, p, compute_mode)
+
+
 def _without_gradients(function: Any, *names: str) -> Any:
     """Every real input of a trace has history, which PyTorch refuses in these arguments."""
     signature = inspect.signature(function)
@@ -101,6 +121,8 @@ _NOT_DIFFERENTIABLE = {
 
 equivalents: dict[Any, Any] = {
     **{each: _without_gradients(each, *names) for each, names in _NOT_DIFFERENTIABLE.items()},
+    torch.cdist: _cdist,
+    torch.linspace: _linspace,
     functional.multi_head_attention_forward: _multi_head_attention,
     **dict.fromkeys((functional.max_pool1d, torch.max_pool1d), _max_pool1d),
     **dict.fromkeys((torch.take_along_dim, torch.Tensor.take_along_dim), _take_along_dim),

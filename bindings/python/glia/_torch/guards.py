@@ -15,6 +15,7 @@ from typing import Any
 
 import sympy
 import torch
+from torch.utils._pytree import tree_leaves
 
 from glia._torch.errors import current_line, module_of
 
@@ -101,6 +102,38 @@ class Guards:
         for checks in self._shape_env.deferred_runtime_asserts.values():
             conditions += [check.expr for check in checks]
         return [self._found.get(each, Guard(each, "", False)) for each in conditions]
+
+
+def _squeeze(input: torch.Tensor, dim: Any = None, *others: int, axis: Any = None) -> None:
+    dim = axis if dim is None else dim
+    axes = range(input.dim()) if dim is None else [*tree_leaves(dim), *others]
+    for each in axes if input.dim() else ():
+        bool(input.shape[each] == 1)
+
+
+def _cross(input: torch.Tensor, other: torch.Tensor, dim: int | None = None, **_: Any) -> None:
+    any(size == 3 for size in (input.shape if dim is None else ()))
+
+
+def _solve(A: torch.Tensor, B: torch.Tensor, **_: Any) -> None:
+    bool(B.dim() == A.dim() - 1 and tuple(B.shape) == tuple(A.shape[:-1]))
+
+
+def _index(x: torch.Tensor, key: Any, value: Any = None) -> None:
+    """PyTorch gives up on a slice unless it knows from which end each bound counts."""
+    for each in key if isinstance(key, tuple | list) else [key]:
+        for bound in (each.start, each.stop) if isinstance(each, slice) else [each]:
+            if isinstance(bound, torch.SymInt) and bound.node.hint is not None:
+                bool(bound >= 0)
+
+
+#: The functions whose meaning depends on a size, each with one that asks what they ask in secret.
+hidden_branches: dict[Any, Any] = {
+    **dict.fromkeys((torch.squeeze, torch.Tensor.squeeze, torch.Tensor.squeeze_), _squeeze),
+    **dict.fromkeys((torch.Tensor.__getitem__, torch.Tensor.__setitem__), _index),
+    **dict.fromkeys((torch.cross, torch.Tensor.cross), _cross),
+    **dict.fromkeys((torch.linalg.solve, torch.linalg.solve_ex), _solve),
+}
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from glia._torch import placeholders
 from glia._torch.equivalents import equivalents
 from glia._torch.errors import Problem, current_line, refusal
+from glia._torch.guards import hidden_branches
 
 BRANCH_ON_DATA = (
     "a branch on a tensor's values",
@@ -30,7 +31,6 @@ _QUERIES = {
         for name in ("device", "dtype", "ndim", "requires_grad", "shape")
     ),
 }
-_SQUEEZE = (Tensor.squeeze, Tensor.squeeze_, torch.squeeze)
 _HOOKS = (Tensor.register_hook, Tensor.register_post_accumulate_grad_hook)
 _REFUSED = {
     **dict.fromkeys(_HOOKS, ("a hook on a gradient", "its Python code would not run")),
@@ -96,8 +96,8 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return self._truth(args[0], line)
         if "as_strided" in getattr(function, "__name__", ""):
             self.strided_lines.append(line)
-        if function in _SQUEEZE:
-            self._guard_squeeze(*args, **kwargs)
+        if function in hidden_branches:
+            hidden_branches[function](*args, **kwargs)
         if function in placeholders.recurrences and isinstance(args[3], bool):
             function = placeholders.recurrences[function]
         function = equivalents.get(function, function)
@@ -183,11 +183,3 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         # The trace goes on, to find the other problems too. Either answer may end a loop.
         self._branches[line] += 1
         return self._branches[line] % 2 == 1
-
-    @staticmethod
-    def _guard_squeeze(input: Tensor, dim: Any = None, *others: int, axis: Any = None) -> None:
-        """The result's rank depends on which sizes are 1, which PyTorch does not record."""
-        dim = axis if dim is None else dim
-        axes = range(input.dim()) if dim is None else [*tree_leaves(dim), *others]
-        for each in axes if input.dim() else ():
-            bool(input.shape[each] == 1)

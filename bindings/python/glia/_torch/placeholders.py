@@ -1,4 +1,4 @@
-"""Operators with only shapes, which carry through `torch.export` what it would unroll."""
+"""Operators with only shapes, which carry through `torch.export` what it would fix or lose."""
 
 from __future__ import annotations
 
@@ -36,6 +36,13 @@ def _recurrence(name: str) -> Any:
 recurrences = {
     getattr(torch, name): _recurrence(name) for name in ("lstm", "gru", "rnn_tanh", "rnn_relu")
 }
+
+linspace = _define(
+    "linspace",
+    "(Scalar start, Scalar end, SymInt steps, *, ScalarType dtype, Device device) -> Tensor",
+    lambda start, end, steps, **options: torch.empty(steps, **options),
+)
+originals[str(linspace)] = "aten.linspace.default"
 
 vjp = _define(
     "vjp",
