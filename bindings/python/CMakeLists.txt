@@ -7,6 +7,7 @@ find_package(nanobind 3 CONFIG REQUIRED)
 string(REPLACE -Wl,--no-undefined "" CMAKE_MODULE_LINKER_FLAGS "${CMAKE_MODULE_LINKER_FLAGS}")
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(glia_python NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(glia_python PRIVATE glia glia_plugins)
 target_include_directories(glia_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 

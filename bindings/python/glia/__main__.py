@@ -34,7 +34,7 @@ def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     _unbind()
-    command = _PREFIX / "bin/glia"
+    command = str(_PREFIX / "bin/glia")
     os.execv(command, [command, *arguments])
 
 
