@@ -180,7 +180,7 @@ def test_pooling():
             F.max_unpool2d(values, places, 3, 2, output_size=x.shape[2:]),
             F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
             *F.max_pool2d(x, 2, (2, 1), 1, dilation=2, ceil_mode=True, return_indices=True),
-            F.avg_pool1d(x[:, 0], 3, 2),
+            F.max_pool1d(x[:, 0], 3, 2),
             F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
             F.avg_pool2d(x, 3, 2, 1, ceil_mode=True, count_include_pad=False),
             F.avg_pool2d(x, 2, divisor_override=3),
