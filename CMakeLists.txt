@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
+if(GLIA_WHEEL)
+  include(cmake/packages.cmake)  # Before `project`, which needs the compilers.
+endif()
 project(glia VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Trains neural networks and runs them inside native programs")
 

@@ -21,9 +21,10 @@ configure configure-tests:
 	@tools/install-packages $(PACKAGES)
 	cmake --preset $(PRESET) $(python_flags) $(CMAKE_FLAGS)
 
-# All that `pip install .` needs.
+# All that `pip install .` needs. An MPI that is there stays the default, since mpi4py may use it.
 packages:
-	@tools/install-packages $(PACKAGES) $(PYTHON_PACKAGES)
+	@tools/install-packages $(PYTHON_PACKAGES) \
+	  $(filter-out $(if $(shell command -v mpicxx),libopenmpi-dev openmpi-bin),$(PACKAGES))
 
 # Trains the Fashion-MNIST example, into a new folder each time.
 run: build

@@ -5,16 +5,15 @@ find_package(nanobind 3 CONFIG REQUIRED)
 
 # The interpreter that loads the module has the rest of its symbols.
 string(REPLACE -Wl,--no-undefined "" CMAKE_MODULE_LINKER_FLAGS "${CMAKE_MODULE_LINKER_FLAGS}")
-file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(glia_python NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(glia_python NB_SUPPRESS_WARNINGS)
+glia_sources(glia_python native)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(glia_python PRIVATE glia glia_plugins)
 target_include_directories(glia_python SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
 
 # With this folder on Python's path, the package runs from its sources.
 set(package ${PROJECT_BINARY_DIR}/python/glia)
-set_target_properties(glia_python PROPERTIES OUTPUT_NAME _native UNITY_BUILD OFF
-                      LIBRARY_OUTPUT_DIRECTORY ${package})
+set_target_properties(glia_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 file(CONFIGURE OUTPUT ${package}/__init__.py CONTENT [[
 __path__.append("@CMAKE_CURRENT_SOURCE_DIR@/glia")
 __file__ = __path__[-1] + "/__init__.py"

@@ -7,7 +7,7 @@ import sys
 from check_snippets import FENCE, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("python*.md"))]
-TORCH_IMPORT = re.compile(r"^\s*(import|from) (torch|timm|transformers)", re.MULTILINE)
+TORCH_IMPORT = re.compile(r"^\s*(import|from) .*\b(torch|timm|transformers)\b", re.MULTILINE)
 
 
 def script_of(page, *, with_torch):
