@@ -24,7 +24,7 @@ void for_each_choice(const Config& choice, Signature& signature, const Apply& ap
   if (is_by_name) choice.check_keys(names);
   for (std::vector<Field>* side : {&signature.inputs, &signature.outputs}) {
     for (Field& field : *side) {
-      const std::string& name = field.statistic == Statistic::value ? field.name : field.target;
+      const std::string& name = target_name(field);
       if (const Config* own = is_by_name ? choice.find(name) : &choice) apply(field, *own);
     }
   }
@@ -96,8 +96,7 @@ void for_each_target(const Config* table, Signature& signature, const Apply& app
   check_keys(*table, names_of(targets_of(signature)));
   for (Field& field : signature.outputs) {
     if (field.statistic == Statistic::spread) continue;
-    const Config* own =
-        table->find(field.statistic == Statistic::value ? field.name : field.target);
+    const Config* own = table->find(target_name(field));
     if (own != nullptr) apply(field, *own);
   }
 }

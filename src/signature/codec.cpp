@@ -242,7 +242,7 @@ std::vector<Tensor> Codec::inputs_in(const Batch& batch) const {
 }
 
 std::string Codec::target_key(const Field& field) const {
-  const std::string& name = field.statistic == Statistic::value ? field.name : field.target;
+  const std::string& name = target_name(field);
   return inputs.positions.contains(name) ? "target." + name : name;
 }
 

@@ -30,6 +30,11 @@ std::string numbered(std::string_view stem, std::size_t position);
 /// "0", "1" and so on, for classes that have no names.
 Names counted_classes(std::int64_t count);
 
+/// The target that an output predicts, or of which it is a spread or a quantile.
+inline const std::string& target_name(const Field& output) {
+  return output.statistic == Statistic::value ? output.name : output.target;
+}
+
 inline Shape sample_shape(const Shape& samples) { return samples.range(1, samples.size()); }
 inline Shape sample_shape(const Tensor& samples) { return sample_shape(samples.shape()); }
 Shape with_batch_axis(Shape sample, std::int64_t samples);

@@ -94,7 +94,7 @@ Tensor PortLoss::losses_by_field(const PortCodec& port, const Tensor& prediction
   double elements = 0, elements_of_targets = 0;
   for (std::size_t i = 0; i < x.size(); ++i) {
     const Field& field = port.field(i);
-    const std::string& target = field.statistic == Statistic::value ? field.name : field.target;
+    const std::string& target = target_name(field);
     const std::size_t whole = position_of([&](const Field& other) { return other.name == target; });
     const std::string type = losses_[whole].type();
     double weight = port.field(whole).weight;
