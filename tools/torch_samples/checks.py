@@ -7,6 +7,7 @@ import dataclasses
 import enum
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import glia
@@ -21,9 +22,6 @@ _UNINITIALISED = {
     *("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided"),
     *("resize_", "resize_as_"),
 }
-
-#: Where PyTorch gives NaN for these operators, Glia gives 0 by design.
-_ZERO_FOR_NAN: dict[str, str] = {}
 
 _SAMPLES_PER_EXPORT = 150
 _DRAWS_PER_OPERATOR = 10_000
@@ -94,12 +92,10 @@ def _judge(sample: Sample, outcome: list[Results] | Exception) -> Finding:
 
 
 def _of_values(sample: Sample, actual: Results) -> dict[str, str | None]:
-    def fault(name: str, expected: torch.Tensor) -> str | None:
-        if sample.operator.name in _ZERO_FOR_NAN:
-            expected = expected.masked_fill(expected.isnan() & (actual[name] == 0), 0)
-        return agreement.value_fault(actual[name], expected, lambda: sample.exact.get(name))
-
-    return {name: fault(name, expected) for name, expected in sample.expected.items()}
+    return {
+        name: agreement.value_fault(actual[name], expected, partial(sample.exact, name))
+        for name, expected in sample.expected.items()
+    }
 
 
 def _of_draws(sample: Sample, ours: list[Results]) -> dict[str, str | None]:

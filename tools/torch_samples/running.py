@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import dataclasses
 import functools
 import gc
@@ -21,7 +22,7 @@ from glia._torch.errors import ConversionError, Problem
 
 from torch_samples.samples import Results, Sample, Together, cotangent
 
-Axes = dict[int, list[int]]
+Axes = dict[int | str, list[int]]
 
 
 class Refusal(Exception):
@@ -79,6 +80,7 @@ def warm_up() -> None:
     exporter._collect_all_valid_cia_ops = functools.cache(exporter._collect_all_valid_cia_ops)
     exporter._collect_all_valid_cia_ops()
     gc.freeze()
+    atexit.register(gc.unfreeze)
 
 
 @dataclasses.dataclass

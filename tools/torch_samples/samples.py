@@ -49,15 +49,11 @@ def _of_svd(u: torch.Tensor, values: torch.Tensor, v: torch.Tensor) -> Tensors:
 
 
 def _of_qr(q: torch.Tensor, r: torch.Tensor) -> Tensors:
-    if q.dim() < 2:
-        return [q, r.abs().detach()]
-    rank = min(q.size(-2), r.size(-1))
-    thin_q, thin_r = q[..., :rank], r[..., :rank, :]
-    return [thin_q.abs(), r.abs(), thin_q @ thin_r, _gram(q)]
+    return [q[..., : r.size(-1)], r, _gram(q)] if q.dim() > 1 else [q, r]
 
 
-#: The signs of these factors are free, and so are the vectors that complete a basis. What is
-#: compared in their place determines the rest.
+#: The signs of eigenvectors and singular vectors are free, and so are the vectors that complete a
+#: basis. What is compared in their place determines the rest.
 _UNIQUE_FORMS: dict[str, Callable[..., Tensors]] = {
     "linalg.eigh": _of_eigh,
     "linalg.qr": _of_qr,
@@ -133,14 +129,13 @@ class Sample:
     def expected(self) -> Results:
         return self.in_pytorch()
 
-    @functools.cached_property
-    def exact(self) -> Results:
-        """The same from inputs in float64, if they have less."""
+    def exact(self, name: str) -> torch.Tensor | None:
+        """A result or a gradient from inputs in float64, if they have less."""
         if any(x.dtype == torch.float32 for x in self.inputs):
             wide = [x.double() if x.is_floating_point() else x for x in self.inputs]
             with contextlib.suppress(RuntimeError):
-                return self.with_inputs(wide).in_pytorch()
-        return {}
+                return self.with_inputs(wide).in_pytorch().get(name)
+        return None
 
 
 def _real(x: torch.Tensor) -> torch.Tensor:

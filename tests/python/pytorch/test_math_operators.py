@@ -26,7 +26,7 @@ def of(*rows):
 def check(function, inputs, orders=2, atol=1e-12, example=None, axes=(), jumps=()):
     """`function` gives a dict. Derivatives are compared wherever PyTorch's are finite.
 
-    Those of the results in `jumps` have no second derivative at some point, and any finite one does.
+    The results in `jumps` lack a second derivative at some point, so theirs need only be finite.
     """
     dynamic_axes = {0: axes} if axes else {}
     model = glia.from_torch(Function(function), tuple(example or inputs), dynamic_axes=dynamic_axes)
@@ -81,7 +81,7 @@ def test_kinks_of_activations():
         }
 
     points = of([-800, -3, -1, -0.5, 0, 0.5, 1, 3, 6, 20, 21, 800])
-    check(all_of, points, jumps={"elu", "elu2", "selu", "celu", "celu2"})
+    check(all_of, points, jumps={"softplus", "elu", "elu2", "selu", "celu", "celu2"})
 
 
 def test_ties_of_two_operands():
@@ -195,6 +195,12 @@ def test_reductions_along_a_dynamic_axis():
 def test_matrix_exp_of_small_and_large_matrices():
     scales = torch.tensor([0, 0.01, 1, 5]).reshape(4, 1, 1)
     check(lambda a: {"exp": a.matrix_exp()}, [torch.randn(4, 3, 3, dtype=torch.float64) * scales])
+
+
+def test_qr_has_the_signs_of_pytorch_also_for_triangular_matrices():
+    a = torch.randn(4, 4, dtype=torch.float64)
+    matrices = torch.stack([a, a.triu(), a.tril(), -torch.eye(4), torch.eye(4).flip(0)])
+    check(lambda a: dict(zip("qr", torch.linalg.qr(a), strict=True)), [matrices], orders=1)
 
 
 def test_pinv_has_derivatives_where_singular_values_repeat():

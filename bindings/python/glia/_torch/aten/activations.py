@@ -14,16 +14,17 @@ for _name in ("relu", "leaky_relu", "sigmoid", "silu", "log_sigmoid"):
     elementwise(_name)(getattr(glia, _name))
 
 elementwise("mish")(lambda x: x * glia.tanh(glia.softplus(x)))
-elementwise("hardswish")(lambda x: x * hardsigmoid(x))
 elementwise("hardshrink")(lambda x, width: glia.where(glia.abs(x) <= width, 0, x))
 elementwise("threshold")(lambda x, limit, value: glia.where(x <= limit, value, x))
 elementwise("_prelu_kernel")(lambda x, weight: glia.where(x > 0, x, x * weight))
-elementwise("celu")(lambda x, alpha: elu(x, alpha, 1, 1 / alpha))
 
 
 @elementwise("hardsigmoid")
 def hardsigmoid(x: Tensor) -> Tensor:
     return (clamp(widened(x), -3, 3) + 3) / 6
+
+
+elementwise("hardswish")(lambda x: x * hardsigmoid(x))
 
 
 @elementwise("softshrink")
@@ -38,6 +39,9 @@ def elu(x: Tensor, alpha: float, scale: float, input_scale: float) -> Tensor:
     is_positive = x > 0
     bend = glia.expm1(glia.where(is_positive, 0, x) * input_scale)
     return glia.where(is_positive, x, bend * alpha) * scale
+
+
+elementwise("celu")(lambda x, alpha: elu(x, alpha, 1, 1 / alpha))
 
 
 @elementwise("softplus")
@@ -57,7 +61,7 @@ def gelu(x: Tensor, *, approximate: str) -> Tensor:
 @converts("glu")
 def glu(x: Tensor, dim: int) -> Tensor:
     values, gates = glia.chunk(x, 2, dim)
-    return values * glia.sigmoid(gates)
+    return glia.multiply(values, glia.sigmoid(gates))
 
 
 @converts("_softmax")

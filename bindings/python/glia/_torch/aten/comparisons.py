@@ -46,7 +46,7 @@ converts("isinf")(lambda x: ~(glia.isfinite(x) | glia.isnan(x)))
 @converts("signbit")
 def has_sign_bit(x: Tensor) -> Tensor:
     if not x.dtype.is_floating:
-        return cast(x, DType.int64) < 0
+        return x < 0
     return (x < 0) | (1 / x == -math.inf) & (x == 0)
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import glia
 from glia import Tensor
 from glia._torch.aten.elementwise import logaddexp
-from glia._torch.aten.operands import cast, is_number, positions_along, taking_scalars, widened
+from glia._torch.aten.operands import is_number, positions_along, taking_scalars, widened
 from glia._torch.aten.registry import Result, converts
 
 Combine = Callable[[Tensor, Tensor], Tensor]
@@ -17,16 +18,16 @@ Combine = Callable[[Tensor, Tensor], Tensor]
 @converts("cumsum.default")
 @taking_scalars
 def cumsum(x: Tensor, dim: int, *, result: Result) -> Tensor:
-    return glia.cumsum(cast(x, result.dtype), dim)
+    return glia.cumsum(x.to(result.dtype), dim)
 
 
 @converts("cumprod.default")
 @taking_scalars
 def cumprod(x: Tensor, dim: int, *, result: Result) -> Tensor:
-    return glia.cumprod(cast(x, result.dtype), dim)
+    return glia.cumprod(x.to(result.dtype), dim)
 
 
-def _running(combine: Combine, x: Tensor, dim: int, initial: Callable[[Tensor], Tensor]) -> Tensor:
+def _running(combine: Combine, x: Tensor, dim: int, initial: Callable[[Tensor], Tensor]) -> Any:
     """`initial` makes the state before the first entry from that entry."""
 
     def step(state: Tensor, entry: Tensor) -> tuple[Tensor, Tensor]:
@@ -54,7 +55,7 @@ converts("cummin.default")(taking_scalars(lambda x, dim: _records(glia.minimum, 
 
 @converts("logcumsumexp.default")
 @taking_scalars
-def logcumsumexp(x: Tensor, dim: int) -> Tensor:
+def logcumsumexp(x: Tensor, dim: int) -> Any:
     if is_number(x.shape[dim], 0):
         return x
     return _running(logaddexp, widened(x), dim, lambda first: glia.full_like(first, -math.inf))

@@ -86,7 +86,7 @@ def _share(result: Result) -> Tensor:
 @converts("bernoulli")
 def bernoulli(x: Tensor, probability: Operand = None, *, result: Result) -> Tensor:
     share = _share(result)
-    return share < _fixed(x if probability is None else probability, share.dtype)
+    return glia.less(share, _fixed(x if probability is None else probability, share.dtype))
 
 
 def _waiting_time(result: Result) -> Tensor:

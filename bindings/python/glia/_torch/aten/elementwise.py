@@ -28,7 +28,7 @@ _GREATEST = {
 
 
 def elementwise(*names: str, complex: bool = False) -> Callable[[Function], Function]:
-    """Registers a formula. Its first operand is a tensor, and all tensors have the result's dtype."""
+    """Registers a formula. It gets a tensor first, and all tensors in the result's dtype."""
 
     def register(formula: Function) -> Function:
         @converts(*names, complex=complex)
@@ -83,7 +83,6 @@ elementwise("fmax")(lambda a, b: glia.maximum(_unless_nan(a, b), _unless_nan(b, 
 elementwise("fmin")(lambda a, b: glia.minimum(_unless_nan(a, b), _unless_nan(b, a)))
 elementwise("floor")(glia.floor)
 elementwise("ceil")(glia.ceil)
-elementwise("frac")(lambda x: x - truncate(x))
 
 
 def _unless_nan(x: Tensor, other: Tensor) -> Tensor:
@@ -93,6 +92,9 @@ def _unless_nan(x: Tensor, other: Tensor) -> Tensor:
 @elementwise("trunc")
 def truncate(x: Tensor) -> Tensor:
     return glia.where(x < 0, glia.ceil(x), glia.floor(x))
+
+
+elementwise("frac")(lambda x: x - truncate(x))
 
 
 @converts("round")

@@ -9,8 +9,8 @@ from glia import ComplexTensor, Tensor, fft
 from glia._torch.aten.registry import Result, converts
 
 #: ATen's normalisations divide by 1, by the root of the length, and by the length.
-_FORWARD = ("backward", "ortho", "forward")
-_INVERSE = ("forward", "ortho", "backward")
+_FORWARD: Any = ("backward", "ortho", "forward")
+_INVERSE: Any = ("forward", "ortho", "backward")
 
 
 @converts("_fft_r2c")

@@ -4,13 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import glia
 from glia import DType, Tensor, linalg, transpose
-from glia._sizes import larger
-from glia._torch.aten.operands import Operand, cast, is_number, with_gradient_of
-from glia._torch.aten.registry import converts
+from glia._sizes import larger, smaller
+from glia._torch.aten.operands import (
+    Operand,
+    as_tensor,
+    cast,
+    is_number,
+    positions_along,
+    with_gradient_of,
+)
+from glia._torch.aten.registry import Result, Unsupported, converts
 
 
 def _with_status(function: Callable[..., Tensor], a: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
@@ -22,7 +29,6 @@ def _symmetric(a: Tensor, upper: bool = False) -> Tensor:
     """PyTorch reads one triangle, but gives the gradient of a symmetric matrix."""
     half = transpose(a) if upper else a
     mirrored = glia.tril(half) + transpose(glia.tril(half, -1))
-    # The gradient by the other triangle must not depend on what that holds.
     return with_gradient_of((a + transpose(a)) / 2, mirrored)
 
 
@@ -39,6 +45,12 @@ converts("linalg_svdvals")(lambda a: linalg.svdvals(a))
 converts("linalg_svd")(lambda a, is_full: tuple(linalg.svd(a, full_matrices=is_full)))
 converts("linalg_eigh")(lambda a, half: tuple(linalg.eigh(_symmetric(a, half in "Uu"))))
 converts("linalg_eigvalsh")(lambda a, half: linalg.eigvalsh(_symmetric(a, half in "Uu")))
+
+
+@converts("linalg_tensorinv")
+def tensorinv(a: Tensor, split: int, *, result: Result) -> Tensor:
+    rows = math.prod(a.shape[:split])
+    return glia.reshape(linalg.inv(glia.reshape(a, (rows, rows))), result.shape)
 
 
 @converts("linalg_cholesky")
@@ -88,17 +100,45 @@ def cholesky_solve(b: Tensor, factor: Tensor, upper: bool) -> Tensor:
 
 
 @converts("cholesky_inverse")
-def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
+def cholesky_inverse(factor: Tensor, upper: bool) -> Any:
     """PyTorch reads one triangle, but gives the gradient of a full matrix."""
     lower = transpose(factor) if upper else factor
     inverse = linalg.inv(with_gradient_of(lower, glia.tril(lower)))
     return transpose(inverse) @ inverse
 
 
+def _householder_signs(q: Tensor, count: Any) -> Any:
+    """The signs that LAPACK gives to the first columns of `q`, by replaying its reflections."""
+    rows = positions_along(q, -2)
+
+    def reflect(rest: Tensor, k: Tensor) -> tuple[Tensor, Tensor]:
+        k = glia.reshape(k, (1,))
+        row, column = glia.index_select(rest, -2, k), glia.index_select(rest, -1, k)
+        corner, below = glia.index_select(row, -1, k), glia.where(rows > k, column, 0)
+        away = glia.where(corner < 0, 1, -glia.ones_like(corner))
+        # A column with only zeros below the diagonal is not reflected.
+        sign = glia.where(glia.any(below != 0, -2, keep_dims=True), away, -away)
+        return rest - below * row / (corner - away), sign[..., 0]
+
+    _, signs = glia.scan(reflect, glia.detach(q), glia.arange(count))
+    return glia.move_axis(signs, 0, -1)
+
+
 @converts("linalg_qr")
-def qr(a: Tensor, mode: str) -> tuple[Tensor, Tensor]:
+def qr(a: Tensor, mode: str, *, result: Any) -> tuple[Tensor, Tensor]:
+    """The signs are free, but a trained model has come to rely on PyTorch's."""
     q, r = linalg.qr(a, complete=mode == "complete")
+    count = smaller(*a.shape[-2:])
+    if not is_number(count, 0):
+        signs = _householder_signs(q, count)
+        signs = glia.pad(signs, -1, 0, result[1].shape[-2] - count, value=1)
+        q, r = q * signs, r * transpose(signs)
     return glia.zeros((0,), a.dtype) if mode == "r" else q, r
+
+
+@converts("linalg_lu_factor", "linalg_ldl_factor")
+def packed_factors(*_: Any, pivot: bool = True, hermitian: bool = False) -> NoReturn:
+    raise Unsupported("Glia gives no packed factors; use torch.linalg.solve or cholesky")
 
 
 @converts("_linalg_svd")
@@ -113,9 +153,8 @@ def matrix_exp(a: Tensor) -> Tensor:
     """Taylor's series of `a`, halved until its norm is below 1, and then squared as often."""
     a = cast(a, DType.float64)
     size = glia.norm(glia.detach(a), axes=(-2, -1), keep_dims=True)
-    halvings = glia.where(
-        glia.isfinite(size), glia.relu(glia.ceil(glia.log(size) / math.log(2))), 0
-    )
+    halvings = glia.relu(glia.ceil(glia.log(size) / math.log(2)))
+    halvings = glia.where(glia.isfinite(size), halvings, 0)
     small, identity = a / glia.pow(2, halvings), glia.eye(a.shape[-1], DType.float64)
     total = identity
     for power in range(18, 0, -1):
@@ -130,17 +169,15 @@ def matrix_exp(a: Tensor) -> Tensor:
 
 
 @converts("linalg_pinv.atol_rtol_tensor", "linalg_pinv.atol_rtol_float")
-def pinv(a: Tensor, *, atol: Operand, rtol: Operand, hermitian: bool) -> Tensor:
+def pinv(a: Tensor, *, atol: Operand, rtol: Operand, hermitian: bool) -> Any:
+    if hermitian:
+        raise Unsupported("leave out hermitian=True, which changes nothing for a symmetric matrix")
     if any(is_number(size, 0) for size in a.shape):
         return transpose(a)
     rounding = (2.0**-52 if a.dtype == DType.float64 else 2.0**-23) * larger(*a.shape[-2:])
-    atol = cast(0 if atol is None else atol, DType.float64)
+    atol = as_tensor(0 if atol is None else atol, DType.float64)
     if rtol is None:
-        rtol = glia.where(
-            glia.full((), 0.0, DType.float64) < atol, 0, glia.full((), rounding, DType.float64)
-        )
-    if hermitian:
-        a = with_gradient_of(a, _symmetric(a))
+        rtol = glia.where(atol > 0, 0, as_tensor(rounding, DType.float64))
     a = cast(a, DType.float64)
     u, values, vh = linalg.svd(glia.detach(a), full_matrices=False)
     floor = glia.maximum(glia.select(values, -1, 0) * cast(rtol, DType.float64), atol)

@@ -100,4 +100,4 @@ def positions_along(x: Tensor, axis: int) -> Tensor:
 def with_gradient_of(stand_in: Tensor, value: Tensor) -> Tensor:
     """`value`, with the derivatives of `stand_in`."""
     fixed = glia.detach(stand_in)
-    return glia.detach(value) + glia.where(glia.isfinite(fixed), stand_in - fixed, 0)
+    return glia.add(glia.detach(value), glia.where(glia.isfinite(fixed), stand_in - fixed, 0))

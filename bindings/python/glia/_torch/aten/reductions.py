@@ -174,7 +174,7 @@ def euclidean_distances(a: Tensor, b: Tensor) -> Tensor:
 
 
 @converts("_pdist_forward")
-def distances_of_pairs(x: Tensor, order: float) -> Tensor:
+def distances_of_pairs(x: Tensor, order: float) -> Any:
     count = x.shape[0]
     places = glia.arange(count)
     is_pair = glia.flatten(glia.unsqueeze(places, 1) < places)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import glia
 from glia import Tensor
@@ -114,7 +115,7 @@ def bucketize(values: Operand, boundaries: Tensor, *, out_int32: bool, right: bo
 
 
 @converts("isin")
-def isin(values: Operand, members: Operand, *, assume_unique: bool, invert: bool) -> Tensor:
+def isin(values: Operand, members: Operand, *, assume_unique: bool, invert: bool) -> Any:
     dtype = common_dtype(values, members)
     values = as_tensor(values, dtype)
     ordered = glia.sort(glia.reshape(as_tensor(members, dtype), (-1,)))

@@ -173,12 +173,12 @@ def polygamma(order: int, x: Tensor) -> Tensor:
     ]
 
     def step(x: Tensor) -> Tensor:
-        return sign * float(factorial(order)) * glia.pow(x, -order - 1)
+        return glia.pow(x, -order - 1) * float(sign * factorial(order))
 
     def series(x: Tensor) -> Tensor:
-        leading = float(factorial(order - 1)) * glia.pow(x, -order) if order else -glia.log(x)
+        leading = glia.pow(x, -order) * float(factorial(order - 1)) if order else -glia.log(x)
         rest = _polynomial(terms, 1 / (x * x)) * glia.pow(x, -order - 2)
-        return sign * (leading + rest) + step(x) / 2
+        return (leading + rest) * sign + step(x) / 2
 
     x = cast(x, DType.float64)
     value = _from_afar(glia.where(x < 0, 1 - x, x), series, step)
