@@ -129,6 +129,7 @@ void Container::declare(Traits& traits) const {
     const Traits own = layer.traits();
     if (own.passes_inputs_on) continue;
     traits.inputs = own.inputs;
+    traits.declared.inputs = own.declared.inputs;
     return;
   }
   traits.passes_inputs_on = true;

@@ -4,6 +4,7 @@
 // - "layers": the children, which the graphs call by their names;
 // - "dtype": that of their first parameter when the graphs were recorded;
 // - "python": what only that language needs.
+// Either graph may hold another as "one_sample", which takes its place for the inputs that it fits.
 #include "core/fault.hpp"
 #include "io/architecture.hpp"
 #include "nn/builtin.hpp"
@@ -16,24 +17,42 @@
 namespace glia::onnx {
 namespace {
 
+Graph supported_graph(const Config& table) {
+  Graph graph = graph_from(table);
+  require_support(graph, newest_opset);
+  return graph;
+}
+
+struct Mode {
+  explicit Mode(const Config& table) : usual(supported_graph(table)) {
+    if (const Config* own = table.find("one_sample")) one_sample = supported_graph(*own);
+  }
+
+  const Graph& graph_for(const Tensors& inputs) const {
+    const auto fits = [](const ValueInfo& info, const Tensor& x) { return info.takes(x.shape()); };
+    return one_sample && std::ranges::equal(one_sample->inputs, inputs, fits) ? *one_sample : usual;
+  }
+
+  Graph usual;
+  std::optional<Graph> one_sample;
+};
+
 struct Graphs {
-  explicit Graphs(const Config& config) : evaluation(graph_from(config["graph"])) {
-    require_support(evaluation, newest_opset);
-    traits = traits_of(evaluation);
+  explicit Graphs(const Config& config) : evaluation(config["graph"]) {
+    traits = traits_of(evaluation.usual);
     const Config* const other = config.find("training");
     if (other == nullptr) return;
     if (other->kind() == Config::Kind::text) {
       why_not_training = other->as<std::string>();
       return;
     }
-    training = graph_from(*other);
-    require_support(*training, newest_opset);
+    training.emplace(*other);
     traits.needs_several_samples =
-        std::ranges::count(training->nodes, "glia.batch_norm", &Node::op) > 0;
+        std::ranges::count(training->usual.nodes, "glia.batch_norm", &Node::op) > 0;
   }
 
-  Graph evaluation;
-  std::optional<Graph> training;
+  Mode evaluation;
+  std::optional<Mode> training;
   std::string why_not_training;
   nn::Traits traits;
 };
@@ -54,7 +73,7 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
 
  protected:
   Tensors forward_many(const Tensors& inputs) const override {
-    const Graph& graph = graph_for_mode();
+    const Graph& graph = mode().graph_for(inputs);
     check(graph, inputs);
     Scope scope{.opset = newest_opset,
                 .native = native_dtype(),
@@ -99,7 +118,7 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
     traits = in_working_dtype(graphs_->traits);
     if (layers_.empty() || traits.inputs.size() != 1) return;
     // A child that takes the input as it is knows better where the channels are.
-    const Graph& graph = graphs_->evaluation;
+    const Graph& graph = graphs_->evaluation.usual;
     for (const auto& [name, layer] : layers_) {
       const std::vector<nn::Traits::Input> own = layer.traits().inputs;
       const Names reads{name, graph.inputs[0].name};
@@ -109,10 +128,10 @@ class Recorded : public nn::Layer<Recorded, GraphModule> {
   }
 
  private:
-  const Graph& graph_for_mode() const {
+  const Mode& mode() const {
     const bool differs = graphs_->training || !graphs_->why_not_training.empty();
     if (!differs || !training()) return graphs_->evaluation;
-    if (const auto& graph = graphs_->training) return *graph;
+    if (const auto& own = graphs_->training) return *own;
     fail<InputError>("it runs only in evaluation mode: {}", graphs_->why_not_training);
   }
 

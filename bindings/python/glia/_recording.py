@@ -104,6 +104,18 @@ class Recorder:
         results: list[Tensor] = self._add(node, self._unwatched(module.call, inputs), inputs)
         return results
 
+    def attach_rule(
+        self, xs: list[Tensor], ys: list[Tensor], rule: Callable[[list[Tensor]], list[Tensor]]
+    ) -> list[Tensor]:
+        """`ys` with a gradient rule that is made of operations alone, and is recorded at once."""
+        node: Node = {"op": "glia.custom_vjp", "in": [], "out": []}
+        described, actual = self._describe((lambda _: ys, rule, xs), node)
+        node["attributes"] = {"arguments": described}
+        actual[1]([self._unwatched(_native.apply, "detach", (x,)) for x in (*xs, *ys, *ys)])
+        attached = self._unwatched(_native.apply, "custom_vjp", tuple(actual))
+        results: list[Tensor] = self._add(node, attached, (rule, xs))
+        return results
+
     def shape_of(self, x: Tensor) -> tuple[Any, ...]:
         known = self._find(x)
         if known is None:

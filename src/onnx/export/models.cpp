@@ -61,6 +61,13 @@ bool has_typical_sizes(const Field& field) {
   return true;
 }
 
+/// Empty unless the model is an imported or a recorded graph.
+std::vector<ValueInfo> graph_inputs_of(const nn::Module& model) {
+  if (const Graph* graph = graph_of(model)) return graph->inputs;
+  if (model.type() != "recorded") return {};
+  return infos_from(model.config()["graph"]["inputs"]);
+}
+
 /// A name for the rows and for each dynamic axis, and "" for the others.
 Names axis_names_of(const PortCodec& port, OpenAxes open) {
   const Field& field = port.field();
@@ -88,6 +95,7 @@ class ModelExport {
       : signed_(nn::with_some_signature(model, /*is_strict=*/options.shape.empty())),
         network_(model.without_signature()),
         origin_(graph_of(model)),
+        graph_inputs_(graph_inputs_of(model)),
         options_(options),
         weights_(nn::dtype_of_weights(model)),
         inner_(nn::codec_of(signed_)),
@@ -212,9 +220,8 @@ class ModelExport {
           "the model does not say what shape a sample has; give it with --shape, or `shape` in "
           "C++");
     }
-    if (origin_ == nullptr) return {type, names};
-    const auto info = std::ranges::find(origin_->inputs, port.port.name, &ValueInfo::name);
-    if (info == origin_->inputs.end() || info->shape.empty()) return {type, names};
+    const auto info = std::ranges::find(graph_inputs_, port.port.name, &ValueInfo::name);
+    if (info == graph_inputs_.end() || info->shape.empty()) return {type, names};
     for (std::size_t axis = 1; axis < std::min(names.size(), info->shape.size()); ++axis) {
       if (!names[axis].empty() && !info->axis_names[axis].empty())
         names[axis] = info->axis_names[axis];
@@ -241,6 +248,7 @@ class ModelExport {
   nn::Module signed_, network_;
   /// The graph that the model came from, if any.
   const Graph* origin_;
+  std::vector<ValueInfo> graph_inputs_;
   const OnnxModelOptions& options_;
   DType weights_;
   /// The model's signature, and the file's.

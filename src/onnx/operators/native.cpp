@@ -16,6 +16,28 @@ const dispatch::Operation* operation_named(std::string_view name) {
                                          : nullptr;
 }
 
+/// A body with copies of the values that it reads, for an operation that calls it after the run.
+class KeptBody {
+ public:
+  KeptBody(const Graph& body, const Scope& scope) : body_(body), scope_(scope.inner()) {
+    scope_.outer = nullptr;
+    scope_.observer = {};
+    for (const std::string_view name : names_read_by(body_)) {
+      if (const Value* value = scope.find(name)) scope_.values[name] = *value;
+    }
+  }
+  KeptBody(const KeptBody&) = delete;
+
+  Tensors operator()(const Tensors& x) const {
+    return tensors_of(run(body_, {x.begin(), x.end()}, scope_.inner()));
+  }
+
+ private:
+  Graph body_;
+  /// Its names are those in `body_`.
+  Scope scope_;
+};
+
 Argument argument_from(const Config& given, const Call& call) {
   switch (given.kind()) {
     case Config::Kind::null:
@@ -40,10 +62,14 @@ Argument argument_from(const Config& given, const Call& call) {
   if (const Config* dtype = given.find("dtype"))
     return std::string(to_string(call.scope.in_use(parse_dtype(dtype->as<std::string>()))));
   if (const Config* name = given.find("body")) {
-    return TensorFunction(
-        [&body = call.body(name->as<std::string>().c_str()), &call](const Tensors& x) {
-          return tensors_of(run(body, {x.begin(), x.end()}, call.scope.inner()));
-        });
+    const Graph& body = call.body(name->as<std::string>().c_str());
+    if (operation_named(call.node.op)->keeps_functions) {
+      const auto kept = std::make_shared<const KeptBody>(body, call.scope);
+      return TensorFunction([kept](const Tensors& x) { return (*kept)(x); });
+    }
+    return TensorFunction([&body, &call](const Tensors& x) {
+      return tensors_of(run(body, {x.begin(), x.end()}, call.scope.inner()));
+    });
   }
   const auto place = given.get<std::size_t>("in");
   if (place >= call.inputs.size()) fail("{} has no input number {}", call.node.op, place + 1);
@@ -78,9 +104,7 @@ Values call_native(const Call& call) {
 
 const Operator* native_operator(std::string_view name) {
   static const Operator any{native_prefix, "arguments", call_native};
-  const dispatch::Operation* const operation = operation_named(name);
-  // A body needs its scope, which ends with the run.
-  return operation != nullptr && !operation->keeps_functions ? &any : nullptr;
+  return operation_named(name) != nullptr && name != "glia.host_call" ? &any : nullptr;
 }
 
 }  // namespace glia::onnx

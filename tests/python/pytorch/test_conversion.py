@@ -76,11 +76,12 @@ def test_a_requested_axis_that_the_code_fixes_is_refused():
 @pytest.mark.parametrize(
     ("function", "taken", "refused"),
     [
-        (lambda net, x: x * 2 if x.shape[0] == 1 else net.linear(x), [2, 9], [1]),
-        (lambda net, x: x * 2 if x.shape[0] % 2 else net.linear(x), [2, 8], [1, 5]),
+        (lambda net, x: x * 2 if x.shape[0] == 1 else net.linear(x), [1, 2, 9], []),
+        (lambda net, x: x[:, :2] if x.shape[0] == 1 else net.linear(x), [2, 9], [1]),
+        (lambda net, x: x * 2 if x.shape[0] % 2 else net.linear(x), [1, 2, 8], [3, 5]),
         (lambda net, x: x * 2 if x.shape[0] > 512 else net.linear(x), [1, 512], [513]),
         (lambda net, x: sum(net.linear(x[i]) for i in range(x.shape[0])), [4], [1, 5]),
-        (lambda net, x: net.linear(x).squeeze(), [2, 5], [1]),
+        (lambda net, x: net.linear(x).squeeze().softmax(1), [2, 5], [1]),
         (lambda net, x: torch.cross(x, net.linear(x)), [1, 5], [3]),
         (lambda net, x: torch.linalg.solve(x.exp().diag_embed(), net.linear.weight), [1, 5], [3]),
     ],
@@ -100,11 +101,50 @@ def test_a_branch_on_a_size_becomes_a_check(function, taken, refused, tmp_path):
 
 
 def test_the_examples_own_branch_is_kept_for_one_sample():
-    module = Net(lambda net, x: net.linear(x) if x.shape[0] == 1 else x)
+    module = Net(lambda net, x: net.linear(x) if x.shape[0] == 1 else x[:, :2])
     model = glia.from_torch(module, rows(1))
     assert_agrees(model, module, rows(1))
     with pytest.raises(glia.InputError):
         model(rows(2))
+
+
+@pytest.mark.parametrize("example", [1, 4])
+def test_a_squeezed_result_keeps_its_batch_of_one(example, tmp_path):
+    def function(net, x, shift, points):
+        y = (net.linear(x) + shift).squeeze()
+        return y.softmax(-1)[..., :1].squeeze(), y @ points.T
+
+    module = Net(function)
+    model = glia.from_torch(module, (rows(example), rows(example), rows(5)))
+    assert_agrees(model, module, rows(3), rows(3), rows(2))
+    glia.save(model, tmp_path / "model.safetensors")
+    inputs = rows(1), rows(1), rows(7)
+    results = glia.compile(glia.load_model(tmp_path / "model.safetensors"))(*inputs)
+    for actual, expected in zip(results, module(*inputs), strict=True):
+        assert_close(actual, expected[None])
+
+
+def test_a_squeezing_model_trains_and_predicts_on_one_sample(tmp_path):
+    module, x = Net(lambda net, x: net.linear(x)[:, :1].squeeze()), rows(5)
+    model = glia.nn.Sequential(glia.from_torch(module, x), glia.nn.Tanh())
+    glia.train(model, (x, x[:, 0]), epochs=1, batch_size=4)
+    module.load_state_dict(model[0].state_dict())
+    glia.save(model, tmp_path / "model.safetensors")
+    glia.export_onnx(model, tmp_path / "model.onnx")
+    for name in "model.safetensors", "model.onnx":
+        predictor = glia.Predictor(tmp_path / name)
+        for batch in 1, 5:
+            assert_close(np.float32(predictor(x[:batch].numpy())), module(x).tanh()[:batch])
+
+
+def test_a_graph_may_have_any_number_of_edges(tmp_path):
+    module = Net(lambda net, x, edges: x.index_add(0, edges[1], net.linear(x)[edges[0]]))
+    model = glia.from_torch(module, (rows(4), torch.randint(4, (2, 6))))
+    inputs = rows(5), torch.randint(5, (2, 9))
+    assert_agrees(model, module, *inputs)
+    glia.export_onnx(model, tmp_path / "model.onnx")
+    exported = glia.Predictor(tmp_path / "model.onnx")
+    assert_close(np.float32(exported(*(x.numpy() for x in inputs))), module(*inputs))
 
 
 def test_slices_are_cut_short_by_a_small_batch():
@@ -333,7 +373,8 @@ def test_batch_norm_updates_unless_it_is_frozen_or_held_in_evaluation():
 
     x = rows(5)
     assert_close(model.train().freeze("1.*")(x), module(x))
-    assert_close(model[1].running_mean, module[1].running_mean)
+    for name, buffer in model.named_buffers():
+        assert_close(buffer, module.get_buffer(name))
 
 
 def test_dropout_draws_anew_in_each_compiled_call():
@@ -482,7 +523,13 @@ def test_attention_with_masks(batch_first):
         assert_agrees(model, module, *example(batch))
 
 
-# Refusals
+def test_an_encoder_takes_a_mask_that_may_be_causal():
+    module = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, 0, batch_first=True), 1)
+    causal = nn.Transformer.generate_square_subsequent_mask(3)
+    model = glia.from_torch(module, (torch.randn(2, 3, 4), causal))
+    assert_agrees(model, module, torch.randn(5, 3, 4), torch.randn(3, 3))
+    x = torch.randn(1, 3, 4)
+    assert_close(model(x, causal), module(x, causal))
 
 
 class Reverse(torch.autograd.Function):
@@ -493,6 +540,81 @@ class Reverse(torch.autograd.Function):
     @staticmethod
     def backward(ctx, gradient):
         return -gradient
+
+
+class Surrogate(torch.autograd.Function):
+    """Its backward is not its derivative, and reads inputs, an output and a constant."""
+
+    @staticmethod
+    def forward(x, factor, gain):
+        y = (x * gain).tanh()
+        return y, x.argmax(1), x.cos(), y.round() * factor
+
+    @staticmethod
+    def setup_context(ctx, inputs, outputs):
+        x, ctx.factor, gain = inputs
+        ctx.mark_non_differentiable(outputs[2])
+        ctx.save_for_backward(x, gain, outputs[0], outputs[2])
+
+    @staticmethod
+    def backward(ctx, first, _, __, last):
+        x, gain, y, constant = ctx.saved_tensors
+        last = last.clone()
+        last[x < 0] = 0
+        return first * y * constant + last * x * gain / len(x), None, first * x * ctx.factor
+
+
+def test_a_function_keeps_its_own_backward_at_every_order(tmp_path):
+    def function(net, x):
+        y, _, constant, rounded = Surrogate.apply(net.linear(x), 3, net.gain)
+        return Reverse.apply(y * constant).sin() + rounded * y
+
+    module = Net(function, gain=nn.Parameter(torch.randn(3))).double()
+    glia.save(glia.from_torch(module, rows(4).double()), tmp_path / "model.safetensors")
+    model = glia.load_model(tmp_path / "model.safetensors")
+
+    def second(x):
+        x = glia.watch(x)
+        return glia.grad((glia.grad(model(x).sum(), x) ** 2).sum(), [x, model.gain])
+
+    for batch in 1, 5:
+        x = rows(batch).double().requires_grad_()
+        assert_agrees(model, module, x)
+        (slope,) = torch.autograd.grad(module(x).sum(), x, create_graph=True)
+        expected = torch.autograd.grad(slope.square().sum(), [x, module.gain])
+        for each in second, glia.compile(second):
+            for pair in zip(each(glia.tensor(x.detach())), expected, strict=True):
+                assert_close(*pair)
+
+
+# Refusals
+
+
+class Once(Reverse):
+    backward = staticmethod(torch.autograd.function.once_differentiable(Reverse.backward))
+
+
+class Counting(Reverse):
+    @staticmethod
+    def forward(ctx, x, count):
+        ctx.count = count
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        ctx.count += 1
+        return gradient, None
+
+
+def test_a_backward_with_an_effect_is_refused():
+    module = Net(lambda net, x: Counting.apply(x, net.count), count=torch.zeros(()))
+    assert "a backward that changes other tensors" in refusal(module)
+
+
+def test_an_old_pytorch_is_refused(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.8.0+cpu")
+    with pytest.raises(ImportError, match=r"PyTorch 2\.13 or newer, not 2\.8\.0"):
+        glia.from_torch(nn.ReLU(), rows(2))
 
 
 def changes_behind_the_gradients_back(net, x):
@@ -530,7 +652,7 @@ def changes_a_weight(net, x):
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda net, x: Reverse.apply(net.linear(x)), "the autograd.Function Reverse"),
+        (lambda net, x: Once.apply(net.linear(x)), "the autograd.Function Once"),
         (lambda net, x: (x.register_hook(torch.neg), x)[1], "a hook on a gradient"),
         (lambda net, x: functional.relu(x, inplace=True), "in-place change of an input"),
         (changes_a_weight, "in-place change of an input or a parameter"),

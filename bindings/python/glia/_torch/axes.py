@@ -36,7 +36,7 @@ def requested_axes(wanted: DynamicAxes, call: Call, inputs: Sequence[torch.Tenso
 
 
 def default_axes(module: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> Axes:
-    """The first axis, and the second where PyTorch's layers for sequences have their batch."""
+    """The first axis, and the second where sequences have their batch or a graph its edges."""
     layers = list(module.modules())
     has_time_first = any(getattr(layer, "batch_first", True) is False for layer in layers)
     states = {
@@ -48,6 +48,9 @@ def default_axes(module: torch.nn.Module, inputs: Sequence[torch.Tensor]) -> Axe
 
     def axes_of(place: int, x: torch.Tensor) -> range:
         if place > 0 and x.dim() == 3 and (x.shape[0], x.shape[2]) in states:
+            return range(1, 2)
+        is_pairs = x.dtype == torch.int64 and x.dim() == 2 and len(x) == 2
+        if is_pairs and inputs[0].is_floating_point() and inputs[0].shape[:1] != (2,):
             return range(1, 2)
         is_sequence = x.dim() == (3 if x.is_floating_point() else 2)
         return range(2 if has_time_first and is_sequence else min(x.dim(), 1))

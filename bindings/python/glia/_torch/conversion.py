@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from typing import Any
 
@@ -48,6 +49,10 @@ class _Recording:
             graph["nodes"].insert(
                 0, {"op": "glia.require", "in": [], "out": [], "attributes": attributes}
             )
+        elif single := self._program.one_sample:
+            # Without it, the usual graph refuses one sample, and names the line.
+            with contextlib.suppress(ConversionError, Unsupported):
+                graph["one_sample"] = _Recording(self._exported, single, self._members).graph()
         return graph
 
     def _name(self, name: str) -> str:
@@ -57,7 +62,9 @@ class _Recording:
 
     def _port(self, place: int) -> Port:
         key, example = self._exported.call.arrays[place], self._exported.inputs[place]
-        name, shape, dynamic = self._name(key), list(example.shape), {}
+        name, dynamic = self._name(key), {}
+        sizes = zip(self._program.shapes[place], example.shape, strict=True)
+        shape = [traced if isinstance(traced, int) else given for traced, given in sizes]
         for symbol, (owner, axis) in self._program.symbols.items():
             if owner != place:
                 continue
@@ -117,6 +124,16 @@ class _Recording:
             except Unsupported as error:
                 self._problems.append(Problem("a check of sizes", str(error), guard.where))
 
+    def _assign(self, path: str, value: glia.Tensor) -> None:
+        ties = self._exported.cells.ties
+        cell = self._members[ties.get(path, path)]
+        sibling = path.removesuffix("num_batches_tracked") + "weight"
+        weight = self._members.get(ties.get(sibling, sibling))
+        # A frozen batch norm keeps its statistics, and so its count of them.
+        if weight is not None and path.endswith("num_batches_tracked"):
+            value = glia.where(glia.full([], apply("is_frozen", weight), glia.bool), cell, value)
+        apply("assign", cell, value)
+
     def _run(self, inputs: list[glia.Tensor]) -> dict[str, glia.Tensor]:
         program, watching = self._program, recorder.get()
         assert watching is not None
@@ -141,7 +158,7 @@ class _Recording:
         )
         for path, value in pairs:
             if path is not None:
-                apply("assign", self._members[self._exported.cells.ties.get(path, path)], value)
+                self._assign(path, value)
         names = [
             self._name("_".join(path if path and path[0].isidentifier() else ("output", *path)))
             for path in program.result_paths

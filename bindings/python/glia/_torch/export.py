@@ -18,6 +18,7 @@ from glia._torch import calls
 from glia._torch.axes import Axes, DynamicAxes, attempts, default_axes, requested_axes
 from glia._torch.cells import Cells
 from glia._torch.errors import ConversionError, Problem, refusal
+from glia._torch.one_sample import with_one_sample
 from glia._torch.program import Program, lower
 from glia._torch.state import in_mode
 from glia._torch.steps import TensorType
@@ -25,6 +26,8 @@ from glia._torch.tracing import Trace, problems_of, trace
 
 # An export changes PyTorch's globals while it runs.
 _exporting = threading.RLock()
+#: Older ones lose what `no_grad` does to a gradient, or fix sizes that may vary.
+_OLDEST = (2, 13)
 _LOGGERS = ("torch.fx.experimental.symbolic_shapes", "torch._subclasses.fake_tensor")
 
 
@@ -95,11 +98,25 @@ def _are_alike(first: Trace, second: Trace) -> bool:
 
 def _takes(program: Program, inputs: Sequence[torch.Tensor]) -> bool:
     """The trace had a size of 2 where the example has 1, and may have taken another branch."""
+    for shape, x in zip(program.shapes, inputs, strict=True):
+        if any(isinstance(a, int) and a != b for a, b in zip(shape, x.shape, strict=True)):
+            return False
     sizes = {
         symbol: sympy.Integer(inputs[place].shape[axis])
         for symbol, (place, axis) in program.symbols.items()
     }
-    return all(guard.condition.xreplace(sizes) != sympy.false for guard in program.guards)
+    if all(guard.condition.xreplace(sizes) != sympy.false for guard in program.guards):
+        return True
+    single = program.one_sample
+    return single is not None and _takes(single, inputs)
+
+
+def _lowered(
+    module: torch.nn.Module, example: Any, inputs: Sequence[torch.Tensor], axes: Axes, traced: Trace
+) -> Program:
+    return with_one_sample(
+        lower(traced), inputs, axes, lambda *single: lower(trace(module, example, *single))
+    )
 
 
 def _best_trace(
@@ -111,7 +128,7 @@ def _best_trace(
         try:
             with in_mode(module, module.training):
                 traced = trace(module, example, inputs, axes)
-            made.append((axes, traced, lower(traced)))
+                made.append((axes, traced, _lowered(module, example, inputs, axes, traced)))
             if _takes(made[-1][2], inputs):
                 return made[-1]
         except ConversionError:
@@ -128,6 +145,9 @@ def export(
     *,
     both_modes: bool = True,
 ) -> Exported:
+    if tuple(map(int, torch.__version__.split(".")[:2])) < _OLDEST:
+        oldest = ".".join(map(str, _OLDEST))
+        raise ImportError(f"from_torch needs PyTorch {oldest} or newer, not {torch.__version__}")
     if isinstance(module, torch.jit.ScriptModule):
         raise TypeError("PyTorch cannot export TorchScript; give the module that it was made from")
     if not isinstance(module, torch.nn.Module):
@@ -150,13 +170,17 @@ def export(
             if both_modes:
                 with in_mode(module, not module.training):
                     second = trace(module, example, inputs, axes)
-                other = None if _are_alike(present, second) else lower(second)
+                    # A branch for one sample may depend on the mode, where the usual one does not.
+                    if program.one_sample or not _are_alike(present, second):
+                        other = _lowered(module, example, inputs, axes, second)
         except Exception as error:
             other = ConversionError(Problem(p.what, p.why, p.where) for p in problems_of(error))
 
     for each in program, other:
         if isinstance(each, Program):
             cells.adopt_constants(each, module)
+            if each.one_sample:
+                cells.adopt_constants(each.one_sample, module)
     return Exported(
         name=type(module).__name__,
         call=call,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -129,7 +130,7 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             kind: Any = getattr(node, "_forward_cls", None)
             if kind is not None and not kind.__module__.startswith("torch._higher_order_ops"):
                 code = inspect.unwrap(kind.backward).__code__
-                why = "its own backward would not run; write it with operators and detach()"
+                why = "write `.apply(...)` in forward, and give it an undecorated backward"
                 where = f"{code.co_filename}:{code.co_firstlineno}"
                 self.problems.append(Problem(f"the autograd.Function {kind.__name__}", why, where))
 
@@ -176,6 +177,10 @@ class Observer(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return tuple(each if create_graph else each.detach() for each in gradients)
 
     def _truth(self, x: Tensor, line: str) -> bool:
+        # A transformer asks this only for a faster kernel, and otherwise uses the mask as it is.
+        frames = traceback.walk_stack(inspect.currentframe())
+        if any(frame.f_code.co_name == "_detect_is_causal_mask" for frame, _ in frames):
+            return False
         try:
             return bool(x)
         except GuardOnDataDependentSymNode:

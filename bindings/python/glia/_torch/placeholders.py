@@ -49,3 +49,14 @@ vjp = _define(
     "(Tensor[] ys, Tensor[] xs, Tensor[] cotangents) -> Tensor[]",
     lambda ys, xs, cotangents: [x.new_empty(x.shape) for x in xs],
 )
+
+begin_rule = _define(
+    "begin_rule",
+    "(Tensor[] likes) -> Tensor[]",
+    lambda likes: [x.new_empty(x.shape) for x in likes],
+)
+end_rule = _define(
+    "end_rule",
+    "(Tensor[] xs, Tensor[] ys, Tensor[] gradients, Tensor[] begun) -> Tensor[]",
+    lambda xs, ys, gradients, begun: [y.new_empty(y.shape) for y in ys],
+)

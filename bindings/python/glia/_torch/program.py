@@ -15,6 +15,7 @@ from glia._torch.aten import registry
 from glia._torch.errors import ConversionError, Problem
 from glia._torch.guards import Guard
 from glia._torch.rewrites import distribute_linears
+from glia._torch.rules import nest_rules
 from glia._torch.steps import Body, Ref, Step, TensorType
 from glia._torch.tracing import PREFIX, Trace, problems_of
 
@@ -39,6 +40,9 @@ class Program:
     problems: list[Problem]
     #: The operators that PyTorch has decomposed.
     decomposed: set[str]
+    result_types: list[TensorType]
+    #: What takes its place for a batch of one.
+    one_sample: Program | None = None
 
     def is_stale(self) -> bool:
         """Whether it would come out otherwise with the converters that there are now."""
@@ -161,6 +165,8 @@ def lower(trace: Trace) -> Program:
     for place, path in zip(results[len(trace.result_paths) :], trace.assigned, strict=True):
         targets[place] = path
 
+    types |= {Ref(step.name): step.result for step in body.steps}
+    nest_rules(body)
     guards = trace.guards.all() if trace.guards else []
     return Program(
         body,
@@ -173,4 +179,5 @@ def lower(trace: Trace) -> Program:
         trace.result_paths,
         problems,
         decomposed,
+        [types[body.outputs[place]] for place in results[: len(trace.result_paths)]],
     )

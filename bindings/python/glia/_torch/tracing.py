@@ -17,6 +17,7 @@ from glia._torch.axes import Axes, stand_in
 from glia._torch.errors import ConversionError, Problem, line_of, refusal
 from glia._torch.guards import Guards, dynamic_len
 from glia._torch.observer import BRANCH_ON_DATA, Observer
+from glia._torch.rules import tracing_functions
 from glia._torch.state import Attributes, without_other_generators
 
 #: What the names of the module's parameters begin with in an exported program.
@@ -93,7 +94,8 @@ class _Flat(torch.nn.Module):  # type: ignore[misc]
         args, kwargs = self.arguments(iter(inputs))
         cells = _cells(self.module)
         stand_ins = {real: cells[path] for path, real in self.cell_ids.items() if path in cells}
-        with dynamic_len(self.module), Observer(self.trace.problems, stand_ins) as observer:
+        observer = Observer(self.trace.problems, stand_ins)
+        with dynamic_len(self.module), tracing_functions(observer), observer:
             result = self.module(*args, **kwargs)
         assigned = {}
         for path, new in _cells(self.module).items():

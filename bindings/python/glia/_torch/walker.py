@@ -193,6 +193,15 @@ class Walker:
     def _vjp(self, step: Step, ys: list[Any], xs: list[Any], cotangents: list[Any]) -> Any:
         return apply("vjp", ys, xs, cotangents)
 
+    def _nested(self) -> Walker:
+        symbols = self._symbols.nested()
+        return Walker(self._recorder, symbols, self._examples, self._axis_names, self._problems)
+
+    def _rule(self, step: Step, xs: list[Any], ys: list[Any], rule: Body, outer: list[Any]) -> Any:
+        return self._recorder.attach_rule(
+            xs, ys, lambda own: self._nested().run(rule, [own, *outer])
+        )
+
     def _cond(
         self, step: Step, test: Any, if_true: Body, if_false: Body, operands: list[Any]
     ) -> Any:
@@ -202,10 +211,7 @@ class Walker:
             test = apply("full", [], test, glia.bool)
 
         def branch(body: Body) -> Any:
-            symbols = self._symbols.nested()
-            inner = Walker(
-                self._recorder, symbols, self._examples, self._axis_names, self._problems
-            )
+            inner = self._nested()
             return lambda _: inner.run(body, operands)
 
         return apply("cond", apply("reshape", test != 0, []), branch(if_true), branch(if_false))
@@ -215,4 +221,5 @@ class Walker:
         "cond": _cond,
         "aten.detach.default": _detach,
         "glia.vjp.default": _vjp,
+        "glia.end_rule.default": _rule,
     }
