@@ -167,7 +167,7 @@ def lgamma(x: Tensor) -> Tensor:
 
 @converts("polygamma")
 def polygamma(order: int, x: Tensor) -> Tensor:
-    sign, factorial = (-1) ** (order + 1), math.factorial
+    sign, factorial = 1 if order % 2 else -1, math.factorial
     terms = [
         b * factorial(2 * k + order - 1) / factorial(2 * k) for k, b in enumerate(_BERNOULLI, 1)
     ]
