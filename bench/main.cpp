@@ -16,6 +16,7 @@ void run(const std::string& name, const bench::Options& options) {
   if (name == "attention-memory") bench::report_attention_memory(options);
   if (name == "sorting") bench::time_sorting(options);
   if (name == "model") bench::time_model_file(options);
+  if (name == "call") bench::time_compiled_call(options);
   if (name == "generate") bench::time_generation(options);
   if (name == "fft") bench::time_transforms(options);
   if (name == "products") bench::time_products(options);
@@ -34,7 +35,7 @@ int main(int argc, char** argv) {
   for (const bench::Workload& workload : bench::workloads()) names.emplace_back(workload.name);
   std::vector<std::string> known = names;
   known.insert(known.end(),
-               {"model", "generate", "attention-memory", "products", "sorting", "fft"});
+               {"model", "call", "generate", "attention-memory", "products", "sorting", "fft"});
 
   bench::Options options;
   int threads = 0;

@@ -46,6 +46,8 @@ void time_sorting(const Options& options);
 void time_transforms(const Options& options);
 /// The time between the ends of two predictions, of all callers together.
 void time_model_file(const Options& options);
+/// A compiled sum of two tiny tensors, which is all overhead.
+void time_compiled_call(const Options& options);
 /// One more token of the smallest GPT-2, after those of the context.
 void time_generation(const Options& options);
 

@@ -94,6 +94,16 @@ void time_model_file(const Options& options) {
   (options.json ? std::cerr : std::cout) << network.profile(20, listed) << '\n';
 }
 
+void time_compiled_call(const Options& options) {
+  constexpr int calls = 1000;
+  const auto add = compile([](const Tensor& a, const Tensor& b) { return a + b; });
+  const Tensor x = ones({4});
+  const auto repeated = [&] {
+    for (int i = 0; i < calls; ++i) add(x, x);
+  };
+  print_time(options, "call", median(time_calls(repeated, options.seconds)) / calls);
+}
+
 void time_generation(const Options& options) {
   const nn::GPT2 model({});
   model.eval();

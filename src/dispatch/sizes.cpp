@@ -53,7 +53,7 @@ Argument on_reals(Operator op, double a, double b) {
 Argument arithmetic(const Given& symbol, Scalar a, Scalar b) {
   const auto op =
       symbol.among<Operator>({"+", "-", "*", "//", "%", "**", "min", "max", "/", "==", "<"});
-  const Argument real = on_reals(op, a.real(), b.real());
+  Argument real = on_reals(op, a.real(), b.real());
   const bool is_fraction = op == Operator::power && b.real() < 0;
   if (!a.is_integer() || !b.is_integer() || op >= Operator::divide || is_fraction) return real;
   // An operand is kept as it is, since the greatest integer stands for the end of an axis.

@@ -310,7 +310,7 @@ INSTANTIATE_TEST_SUITE_P(Table, EveryLayer, ::testing::ValuesIn(cases()),
 
 TEST(LayerTable, CoversEveryBuiltInType) {
   // A decoder block is saved as the encoder layer that it is. The others have their own tests.
-  std::set<std::string> covered{"decoder_block", "ensemble", "onnx"};
+  std::set<std::string> covered{"decoder_block", "ensemble", "onnx", "recorded"};
   for (const Case& each : cases()) covered.insert(each.module.type());
   for (const std::string& type : module_types()) {
     EXPECT_TRUE(covered.contains(type) || type.starts_with("test_")) << type;

@@ -57,6 +57,7 @@ void bind_serving(nb::module_& native) {
       "output_shapes",
       [](const nn::Module& model, const std::vector<Tensor>& inputs) {
         std::vector<TensorType> types;
+        types.reserve(inputs.size());
         for (const Tensor& x : inputs) types.push_back({x.shape(), x.dtype(), model.device()});
         std::vector<std::vector<std::int64_t>> shapes;
         for (const TensorType& type : model.output_types(types))
