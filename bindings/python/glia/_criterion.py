@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeAlias
 from glia import _native
 from glia._data import Batch, Feeder, as_tensor
 from glia._ops.shaping import broadcast_to
+from glia._settings import precision_named
 from glia._tensor import Tensor
 from glia.nn import Module
 
@@ -29,13 +30,6 @@ _LOSS_NAMES = {
     "binary_cross_entropy": "binary_cross_entropy",
     "binary_cross_entropy_with_logits": "binary_cross_entropy_with_logits",
 }
-
-
-def require(value: object, kind: type, name: str) -> None:
-    if not isinstance(value, kind):
-        found = f"{type(value).__module__}.{type(value).__name__}"
-        way_out = "; glia.from_torch converts it" if hasattr(value, "forward") else ""
-        raise TypeError(f"{name} must be a glia {kind.__name__}, not {found}{way_out}")
 
 
 def _paired(target: Tensor, prediction: Tensor) -> Tensor:
@@ -71,11 +65,6 @@ class Criterion:
         return self._feeder
 
     def options(self, clip_norm: float, compile: bool, precision: str | None) -> dict[str, Any]:
-        choices = _native.Precision.__members__
-        if precision is not None and precision not in choices:
-            raise ValueError(
-                f"the precision must be one of {', '.join(choices)}, not {precision!r}"
-            )
         # Python's collector cannot see a cycle that passes through the library.
         own = weakref.proxy(self)
         return {
@@ -84,7 +73,7 @@ class Criterion:
             "metrics": None if self._metrics is None else lambda *pair: own._measure(*pair),
             "clip_norm": float(clip_norm),
             "compile": bool(compile),
-            "precision": None if precision is None else choices[precision],
+            "precision": None if precision is None else precision_named(precision),
         }
 
     def _losses(self, prediction: Tensor, target: Tensor) -> Tensor:

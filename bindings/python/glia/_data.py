@@ -13,7 +13,8 @@ import numpy as np
 
 from glia import _native
 from glia._dtypes import DType
-from glia._interchange import from_dlpack
+from glia._interchange import detached, from_dlpack
+from glia._names import numbered
 from glia._tables import (
     by_name,
     is_pandas,
@@ -66,9 +67,7 @@ def as_numpy(values: Any) -> NDArray[Any]:
     """An array of a dtype that Glia has, which shares the memory of `values` where it can."""
     if type(values) is np.ndarray and values.dtype in _OWN_DTYPES and values.flags.aligned:
         return values
-    if hasattr(values, "requires_grad") and not isinstance(values, Tensor):
-        values = values.detach().cpu()
-        values = values.float() if str(values.dtype) == "torch.bfloat16" else values
+    values = detached(values)
     if hasattr(values, "filled") and np.ma.is_masked(values):
         values = values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
     array = np.asarray(values)
@@ -118,10 +117,6 @@ def weights_dtype(model: Module) -> DType | None:
     if model.signature is not None:
         return None
     return next((each.dtype for each in model.parameters() if each.dtype.is_floating), None)
-
-
-def numbered(stem: str, position: int) -> str:
-    return f"{stem}_{position}" if position > 0 else stem
 
 
 def gathered(named: dict[str, Any]) -> Any:

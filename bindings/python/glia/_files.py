@@ -55,7 +55,7 @@ def load(
 
     Python code that gives other results than the saved model is refused, unless `compare` is False.
     """
-    _require_module(model)
+    require(model, Module, "the model")
     handle, source = model._handle(), _found(path)
     if compare and handle.type == "python" and is_known_to_differ(model, source):
         raise _native.InputError(
@@ -124,10 +124,11 @@ def _trace(model: Module, examples: Any) -> None:
         compile(call).build()
 
 
-def _require_module(model: object) -> None:
-    if not isinstance(model, Module):
-        hint = "; convert it with glia.from_torch" if hasattr(model, "state_dict") else ""
-        raise TypeError(f"the model must be a glia.nn.Module, not a {type(model).__name__}{hint}")
+def require(value: object, kind: type, name: str) -> None:
+    if not isinstance(value, kind):
+        found = f"{type(value).__module__}.{type(value).__name__}"
+        way_out = "; glia.from_torch converts it" if hasattr(value, "forward") else ""
+        raise TypeError(f"{name} must be a glia {kind.__name__}, not {found}{way_out}")
 
 
 def _found(path: Path) -> str:
@@ -138,7 +139,7 @@ def _found(path: Path) -> str:
 
 
 def _writable(model: object, path: Path) -> str:
-    _require_module(model)
+    require(model, Module, "the model")
     name = os.fsdecode(path)
     if "\0" in name:
         raise ValueError("a path cannot hold a null character")

@@ -98,6 +98,14 @@ def _from_array(array: np.ndarray[Any, Any], dtype: str | None) -> Any:
     return result if dtype in (None, own) else result.to(dtype)
 
 
+def detached(value: Any) -> Any:
+    """PyTorch's tensors may have a history, a device and a dtype that NumPy does not take."""
+    if isinstance(value, Tensor) or not hasattr(value, "detach"):
+        return value
+    plain = value.detach().cpu()
+    return plain.float() if str(plain.dtype) == "torch.bfloat16" else plain
+
+
 def from_dlpack(array: Any) -> Tensor:
     """Borrows the memory of another library's array, so the tensor sees later writes to it."""
     if not hasattr(array, "__dlpack__"):

@@ -12,18 +12,17 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from glia import _native
-from glia._criterion import require
 from glia._data import (
     as_numpy,
     as_tensor,
     borrow,
     gathered,
     is_xarray,
-    numbered,
     traced,
     weights_dtype,
 )
-from glia._files import Path, load_model
+from glia._files import Path, load_model, require
+from glia._names import numbered
 from glia._signature import in_order
 from glia._tables import by_name, is_table, require_same_rows, with_class_numbers
 from glia._tensor import Tensor

@@ -34,13 +34,17 @@ def enable_grad() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def precision(name: Literal["full", "bfloat16", "tf32"]) -> Iterator[None]:
-    """Sets how matrix products and convolutions of float32 tensors multiply."""
+def precision_named(name: str) -> _native.Precision:
     choices = _native.Precision.__members__
     if name not in choices:
         raise ValueError(f"the precision must be one of {', '.join(choices)}, not {name!r}")
-    with override(precision=choices[name]):
+    return choices[name]
+
+
+@contextmanager
+def precision(name: Literal["full", "bfloat16", "tf32"]) -> Iterator[None]:
+    """Sets how matrix products and convolutions of float32 tensors multiply."""
+    with override(precision=precision_named(name)):
         yield
 
 

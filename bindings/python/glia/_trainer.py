@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from glia import _native, dist
-from glia._criterion import Criterion, Loss, Metrics, Objective, Precision, require
+from glia._criterion import Criterion, Loss, Metrics, Objective, Precision
 from glia._data import Batch, Data
-from glia._files import Path
+from glia._files import Path, require
 from glia._history import to_numbers
 from glia._tensor import Parameter, tensor
 from glia.nn import Module

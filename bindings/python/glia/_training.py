@@ -12,9 +12,9 @@ import numpy as np
 
 from glia import _native, dist
 from glia._callbacks import AnyCallback, Run
-from glia._criterion import Criterion, Loss, Metrics, Objective, Precision, require
+from glia._criterion import Criterion, Loss, Metrics, Objective, Precision
 from glia._data import Data, Dataset
-from glia._files import Path
+from glia._files import Path, require
 from glia._history import History
 from glia.nn import Module
 from glia.optim import Adam, Optimizer, Schedule, ScheduleLike

@@ -7,7 +7,7 @@ import enum
 import inspect
 import json
 from collections import namedtuple
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,10 +72,6 @@ def static_text(value: Any) -> str | None:
     is_plain = isinstance(value, int | float | complex | str | slice | enum.Enum | None)
     is_torchs = type(value).__module__ == "torch" and type(value).__name__ in ("dtype", "device")
     return repr(value) if is_plain or is_torchs else None
-
-
-def unique(name: str, taken: Collection[str]) -> str:
-    return unique(f"{name}_", taken) if name in taken else name
 
 
 @dataclasses.dataclass

@@ -12,9 +12,9 @@ import glia
 from glia import _native
 from glia._complex import ComplexTensor
 from glia._dispatch import apply, recorder
+from glia._names import unused
 from glia._recording import Graph, Port, record
 from glia._sizes import require
-from glia._torch import calls
 from glia._torch.aten.registry import Unsupported
 from glia._torch.errors import ConversionError, Problem, without_folders
 from glia._torch.export import Exported
@@ -56,9 +56,7 @@ class _Recording:
         return graph
 
     def _name(self, name: str) -> str:
-        name = calls.unique(name.replace(".", "_"), self._taken)
-        self._taken.add(name)
-        return name
+        return unused(name.replace(".", "_"), self._taken)
 
     def _port(self, place: int) -> Port:
         key, example = self._exported.call.arrays[place], self._exported.inputs[place]

@@ -12,10 +12,10 @@ import glia
 from glia import _native
 from glia._complex import ComplexTensor
 from glia._dispatch import call_module
+from glia._interchange import detached
 from glia._tensor import Tensor, tensor
 from glia._torch import calls
 from glia.nn._builtin import Builtin, Known
-from glia.nn._module import _detached
 from glia.nn._state import Weight
 
 
@@ -127,6 +127,6 @@ class Converted(Builtin):
             elif cell := entry and entry.get("array"):
                 hidden.pop(cell["path"], None)
                 if given is not None:
-                    given = _interleaved(_detached(given)) if cell["complex"] else given
+                    given = _interleaved(detached(given)) if cell["complex"] else given
                     state[prefix + cell["path"]] = given
         state.update({prefix + path: value for path, value in hidden.items()})

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from glia import _native
+from glia._names import numbered, unused
 from glia._recording import Graph, Port, record
 from glia._settings import enable_grad
 from glia._tensor import Buffer, Cell, Parameter, Tensor
@@ -119,7 +120,7 @@ def input_ports(
     ports = []
     for position, (name, (dtype, shape)) in enumerate(zip(names, call.types, strict=True)):
         axes = (
-            {0: _numbered("rows", n) if (n := counts.index(shape[0])) else "batch"} if shape else {}
+            {0: numbered("rows", n) if (n := counts.index(shape[0])) else "batch"} if shape else {}
         )
         if position < len(signed):
             sizes = enumerate(signed[position].get("network_shape", []), 1)
@@ -129,7 +130,7 @@ def input_ports(
             axes = {axis + len(shape) * (axis < 0): text for axis, text in entries if text}
             if not all(0 <= a < len(shape) and isinstance(text, str) for a, text in axes.items()):
                 raise ValueError(f"{given} are no names for the axes of '{name}', {list(shape)}")
-        ports.append(Port(_unused(name, taken), dtype, shape, axes))
+        ports.append(Port(unused(name, taken), dtype, shape, axes))
     return ports
 
 
@@ -178,7 +179,7 @@ class _Recording:
                 raise _native.Error("it gives no tensor")
             shapes[:] = [x._shape for x in tensors]
             taken = {*self.members, *(port.name for port in ports)}
-            names = [_unused(name, taken) for name in _names_in(result, "output")]
+            names = [unused(name, taken) for name in _names_in(result, "output")]
             return dict(zip(names, tensors, strict=True))
 
         with enable_grad():
@@ -205,28 +206,17 @@ def _input_names(module: Module, call: Call) -> list[str]:
     args, kwargs = call.arguments([Tensor(0)] * len(call.types))
     options = inspect.signature(module.forward).parameters.values()
     formal = [o.name for o in options if o.kind in (o.POSITIONAL_ONLY, o.POSITIONAL_OR_KEYWORD)]
-    spare = (_numbered("input", n) for n in itertools.count(len(formal)))
+    spare = (numbered("input", n) for n in itertools.count(len(formal)))
     arguments = [*zip(itertools.chain(formal, spare), args, strict=False), *kwargs.items()]
     taken: set[str] = set()
-    return [_unused(name, taken) for key, value in arguments for name in _names_in(value, key)]
+    return [unused(name, taken) for key, value in arguments for name in _names_in(value, key)]
 
 
 def _names_in(tree: Any, name: str) -> list[str]:
     """A name for each tensor, from the keys of a dict or else by number."""
     if isinstance(tree, dict):
         return [each for key, value in tree.items() for each in _names_in(value, str(key))]
-    return [_numbered(name, n) for n in range(len(flatten(tree)[0]))]
-
-
-def _numbered(name: str, number: int) -> str:
-    return f"{name}_{number}" if number else name
-
-
-def _unused(name: str, taken: set[str]) -> str:
-    while name in taken:
-        name += "_"
-    taken.add(name)
-    return name
+    return [numbered(name, n) for n in range(len(flatten(tree)[0]))]
 
 
 def _resized(ports: list[Port], resize: Callable[[int], int]) -> list[Port]:

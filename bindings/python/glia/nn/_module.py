@@ -14,6 +14,7 @@ from glia import _native, _signature
 from glia._captures import note_function, refusing_draws
 from glia._dispatch import call_module, recorder
 from glia._dtypes import DTypeLike, as_dtype
+from glia._interchange import detached
 from glia._tensor import Buffer, Cell, Parameter, Tensor, tensor
 from glia._trees import flatten
 from glia.nn._calls import Call, with_tensors
@@ -217,7 +218,7 @@ class Module:
         if not strict:
             given = {path: given[path] for path in given if path in cells}
             given |= {path: cells[path] for path in missing}
-        values = {path: tensor(_detached(value)) for path, value in given.items()}
+        values = {path: tensor(detached(value)) for path, value in given.items()}
         self._handle().load_state(values, getattr(state, "signatures", {}))
         return Mismatch(missing, unexpected)
 
@@ -380,11 +381,3 @@ def _revive(
 
 def _holding_itself(path: str) -> ValueError:
     return ValueError(f"with '{path}' a module holds itself; refer to a parent by a `weakref.ref`")
-
-
-def _detached(value: Any) -> Any:
-    """PyTorch's tensors may have a history, a device and a dtype that NumPy does not take."""
-    if isinstance(value, Tensor) or not hasattr(value, "detach"):
-        return value
-    plain = value.detach().cpu()
-    return plain.float() if str(plain.dtype) == "torch.bfloat16" else plain
